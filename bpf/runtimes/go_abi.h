@@ -1,0 +1,45 @@
+/* What the Go adapter's user-space half tells its BPF half. */
+#pragma once
+
+#include <linux/types.h>
+
+/* A probe's cookie. The goroutine is in AX unless noted. */
+enum go_site {
+    GO_SITE_RUN,          /* execute: runnable to running */
+    GO_SITE_PARK,         /* park_m: running to waiting */
+    GO_SITE_READY,        /* waiting to runnable, wherever that happens */
+    GO_SITE_YIELD,        /* goschedImpl, goyield_m: running to runnable */
+    GO_SITE_SUSPEND,      /* preemptPark, before any other thread can resume the goroutine */
+    GO_SITE_SYSCALL_EXIT, /* exitsyscall0, exitsyscallNoP: back from a system call, with no P */
+    GO_SITE_CREATE,       /* newproc's call of runqput; the goroutine is in BX */
+    GO_SITE_EXIT,         /* goexit0, gdestroy: running to dead */
+    GO_SITE_COROUTINE,    /* coroswitch_m's call of gogo; the goroutine is m.curg */
+    GO_SITE_STEAL,        /* runqsteal, once runqgrab has taken EAX goroutines and EAX is not 0 */
+    GO_SITE_WORKER_PARK,  /* stopm, once for each time that the thread goes to sleep */
+    GO_SITE_IO_POLL,      /* findRunnable's calls of netpoll */
+    GO_SITE_SET_LABELS,   /* runtime_setProfLabel; the new labels are in AX. May fire twice */
+};
+
+enum go_labels_form {
+    GO_LABELS_MAP,   /* up to 1.23: a pointer to a map[string]string */
+    GO_LABELS_SLICE, /* from 1.24: a pointer to a slice of key and value strings */
+};
+
+#define GO_WAIT_REASONS 64
+#define GO_LABEL_KEY_MAX 64
+#define GO_RUNQ_SIZE 256
+
+/* Each g_, m_ and p_ member is that field's offset in the runtime's structure. */
+struct go_config {
+    __u64 allgs;      /* address, in the process, of the slice of all goroutines */
+    __s32 tls_offset; /* of the current g, from the thread pointer */
+    __u32 g_goid, g_atomicstatus, g_waitreason, g_startpc, g_m, g_preempt, g_labels;
+    __u32 g_tracking_seq;                     /* one byte that moves when g stops running */
+    __u32 g_sched_sp, g_sched_pc, g_sched_bp; /* where a goroutine that is not running stands */
+    __u32 m_curg, m_p;
+    __u32 p_runqhead, p_runqtail, p_runq, p_runnext, p_schedtick;
+    __u8 wait_phase[GO_WAIT_REASONS]; /* the enum phase of each wait reason */
+    __u8 labels_form;
+    __u8 label_key_length; /* 0: group by start function */
+    char label_key[GO_LABEL_KEY_MAX];
+};

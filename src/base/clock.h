@@ -1,0 +1,24 @@
+/* Time in nanoseconds. */
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+#define NS_PER_US INT64_C(1000)
+#define NS_PER_MS INT64_C(1000000)
+#define NS_PER_S INT64_C(1000000000)
+
+/* 0 if the clock cannot be read, as with the CPU clock of a process that is gone. */
+static inline int64_t clock_read_ns(clockid_t clock)
+{
+    struct timespec time = {0};
+
+    clock_gettime(clock, &time);
+    return time.tv_sec * NS_PER_S + time.tv_nsec;
+}
+
+/* The clock that BPF programs read. */
+static inline int64_t now_ns(void)
+{
+    return clock_read_ns(CLOCK_MONOTONIC);
+}

@@ -1,0 +1,70 @@
+#include "base/text.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/memory.h"
+
+/* Returns the length of the character at `s`, or 0 if the bytes there are not one. */
+static size_t decode(const unsigned char *s, uint32_t *code)
+{
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+
+    *code = s[0];
+    if (s[0] < 0x80)
+        return 1;
+    if (s[0] < 0xc0 || s[0] >= 0xf8)
+        return 0;
+
+    size_t length = s[0] < 0xe0 ? 2 : s[0] < 0xf0 ? 3 : 4;
+    *code &= 0x7fU >> length;
+    for (size_t i = 1; i < length; i++) {
+        if ((s[i] & 0xc0) != 0x80)
+            return 0;
+        *code = *code << 6 | (s[i] & 0x3f);
+    }
+    bool surrogate = *code >= 0xd800 && *code <= 0xdfff;
+    return *code < least[length] || *code > 0x10ffff || surrogate ? 0 : length;
+}
+
+static bool steers_terminal(uint32_t code)
+{
+    return code < 0x20 || (code >= 0x7f && code <= 0x9f) || code == 0x200e || code == 0x200f ||
+           (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+}
+
+static char *rewrite(const char *bytes, bool escape)
+{
+    size_t size = strlen(bytes) * 4 + 1;
+    char *out = xcalloc(size, 1);
+    size_t used = 0;
+
+    while (*bytes) {
+        uint32_t code;
+        size_t length = decode((const unsigned char *)bytes, &code);
+
+        if (length == 0) {
+            used += snprintf(out + used, size - used, "\xef\xbf\xbd");
+            length = 1;
+        } else if (escape && steers_terminal(code)) {
+            used += snprintf(out + used, size - used, code < 0x100 ? "\\x%02x" : "\\u%04x", code);
+        } else {
+            memcpy(out + used, bytes, length);
+            used += length;
+        }
+        bytes += length;
+    }
+    return out;
+}
+
+char *text_valid_utf8(const char *bytes)
+{
+    return rewrite(bytes, false);
+}
+
+char *text_printable(const char *bytes)
+{
+    return rewrite(bytes, true);
+}

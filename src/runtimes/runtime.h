@@ -1,0 +1,93 @@
+/* The user-space half of an adapter: it recognises a runtime, finds its sites, names its fibers. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "bpf/group_key.h"
+#include "bpf/runtimes/table.h"
+#include "target/process.h"
+
+/* What a runtime shows, beyond the start and end of slices. What it does not show is null. */
+enum ability {
+    /* Through probes. */
+    SHOWS_READY = 1 << 0, /* the end of a park, so queued and parked time can be told apart */
+    SHOWS_STEALS = 1 << 1,
+    SHOWS_PARKS = 1 << 2,
+    SHOWS_IO_POLLS = 1 << 3,
+    SHOWS_EXTERNAL_POLLS = 1 << 4,
+    SHOWS_HANDOFFS = 1 << 5,
+    /* In its memory. */
+    SHOWS_CURRENT_FIBER = 1 << 6,
+    SHOWS_FIBER_LIST = 1 << 7,
+    SHOWS_WORKER_COUNTS = 1 << 8, /* each worker's slices and steals */
+};
+
+struct probe_site {
+    const struct module *module;
+    uint64_t offset;           /* in the module's file */
+    uint64_t semaphore_offset; /* likewise; 0 if there is none */
+    uint32_t cookie;           /* for the adapter's BPF half */
+    bool is_rare;              /* not part of every switch, so worth keeping between bursts */
+    bool is_stepped;           /* the kernel cannot emulate the instruction, so a hit costs more */
+};
+
+struct runtime_options {
+    const char *name;      /* NULL: whichever is found */
+    const char *label_key; /* group by this label; NULL: by name */
+};
+
+/* A place in the target's code. The strings last as long as the runtime. */
+struct code_location {
+    const char *function;
+    const char *file; /* NULL if unknown */
+    int line;
+};
+
+/* An adapter makes this the first member of its own state. */
+struct runtime {
+    const struct adapter *adapter;
+    struct process *process;
+    char version[32]; /* "" if unknown */
+    unsigned abilities;
+    VEC(struct probe_site) sites;
+    union runtime_config config;
+};
+
+struct adapter {
+    const char *name;
+    enum runtime_id id;
+    bool has_labels;
+
+    /* 0 with *out NULL: not this runtime. -1: it is, but it cannot be observed safely. */
+    int (*open)(struct process *process, const struct runtime_options *options,
+                struct runtime **out, struct error *error);
+
+    /* Optional. Takes in a module that was loaded after open(). A failure changes nothing. */
+    int (*add_module)(struct runtime *runtime, const struct module *module, struct error *error);
+
+    /* The name of a group whose key is an address: the caller's to free, or NULL if it has none. */
+    char *(*name_address)(struct runtime *runtime, uint64_t address);
+
+    /* Optional. Fills up to `capacity` frames for an address in the process, the innermost of any
+     * inlined calls first, and returns how many; 0 leaves the address to the ELF symbols. */
+    size_t (*locate)(struct runtime *runtime, uint64_t address, struct code_location *frames,
+                     size_t capacity);
+
+    /* Frees what open() made, except `sites`. */
+    void (*close)(struct runtime *runtime);
+};
+
+#define X(name) extern const struct adapter name##_adapter;
+RUNTIMES(X)
+#undef X
+
+/* NULL if no adapter has that name. */
+const struct adapter *adapter_named(const char *name);
+
+/* 0 with *out NULL if the process has no supported runtime, or not yet. */
+int runtime_open(struct process *process, const struct runtime_options *options,
+                 struct runtime **out, struct error *error);
+void runtime_close(struct runtime *runtime);

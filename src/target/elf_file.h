@@ -1,0 +1,43 @@
+/*
+ * An x86-64 ELF file that the target controls, so every offset and length in it is checked.
+ * Addresses here are the file's own; add a module's bias for the address in the process.
+ */
+#pragma once
+
+#include <libelf.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct elf_file;
+
+struct elf_section {
+    uint64_t address;
+    uint64_t size;
+};
+
+/* Takes over `fd`. NULL, with `fd` closed, if it is not an x86-64 ELF file. */
+struct elf_file *elf_file_open(int fd);
+void elf_file_close(struct elf_file *file);
+
+int elf_file_fd(const struct elf_file *file);
+Elf *elf_file_libelf(const struct elf_file *file);
+uint64_t elf_file_entry(const struct elf_file *file);
+
+/* The dynamic loader that it asks for, or NULL. */
+const char *elf_file_interpreter(const struct elf_file *file);
+
+/* The GNU build id in hex, or "". */
+const char *elf_file_build_id(const struct elf_file *file);
+
+bool elf_file_section(const struct elf_file *file, const char *name, struct elf_section *section);
+
+/* Looks in the full and the dynamic symbol table for a defined symbol. */
+bool elf_file_symbol(const struct elf_file *file, const char *name, uint64_t *address);
+
+/* Conversions through the load segments. False outside the part that the file backs. */
+bool elf_file_offset_of(const struct elf_file *file, uint64_t address, uint64_t *offset);
+bool elf_file_address_of(const struct elf_file *file, uint64_t offset, uint64_t *address);
+
+/* Copies loaded bytes. False unless the file holds all of them. */
+bool elf_file_read(const struct elf_file *file, uint64_t address, void *out, size_t size);
