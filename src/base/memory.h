@@ -22,9 +22,9 @@ char *xasprintf(const char *format, ...) __attribute__((format(printf, 1, 2), re
     ((vec)->items = vec_grow((vec)->items, (vec)->count, &(vec)->capacity, sizeof *(vec)->items), \
      &(vec)->items[(vec)->count++])
 
-#define vec_each(item, vec)                                                                        \
-    for (__typeof__((vec)->items) item = (vec)->items; item && item < (vec)->items + (vec)->count; \
-         item++)
+#define vec_each(item, vec)                              \
+    for (__typeof__(&*(vec)->items) item = (vec)->items; \
+         item && item < (vec)->items + (vec)->count; item++)
 
 void *vec_grow(void *items, size_t count, size_t *capacity, size_t item_size)
     __attribute__((returns_nonnull));

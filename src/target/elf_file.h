@@ -30,10 +30,20 @@ const char *elf_file_interpreter(const struct elf_file *file);
 /* The GNU build id in hex, or "". */
 const char *elf_file_build_id(const struct elf_file *file);
 
+/* The headers of its load segments. */
+const Elf64_Phdr *elf_file_loads(const struct elf_file *file, size_t *count);
+
 bool elf_file_section(const struct elf_file *file, const char *name, struct elf_section *section);
+
+/* A section's bytes, loaded or not, for the caller to free. NULL if missing, too big or cut off. */
+void *elf_file_copy_section(const struct elf_file *file, const char *name, size_t size_max,
+                            size_t *size);
 
 /* Looks in the full and the dynamic symbol table for a defined symbol. */
 bool elf_file_symbol(const struct elf_file *file, const char *name, uint64_t *address);
+
+/* Whether the name has several addresses, as static variables of different sources can. */
+bool elf_file_symbol_is_ambiguous(const struct elf_file *file, const char *name);
 
 /* Conversions through the load segments. False outside the part that the file backs. */
 bool elf_file_offset_of(const struct elf_file *file, uint64_t address, uint64_t *offset);

@@ -1,0 +1,313 @@
+#include "target/elf_file.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+
+/* A sparse file can claim any size, so its length alone bounds nothing. */
+#define SEGMENTS_MAX 256
+#define SECTIONS_MAX (1 << 17)
+#define TABLE_BYTES_MAX (1 << 29)
+#define NOTE_BYTES_MAX (1 << 16)
+#define INTERPRETER_BYTES_MAX 4096
+#define BUILD_ID_BYTES_MAX 64
+
+struct elf_file {
+    int fd;
+    Elf *elf;
+    uint64_t entry;
+    VEC(Elf64_Phdr) loads;
+    char *interpreter;
+    char build_id[BUILD_ID_BYTES_MAX * 2 + 1];
+};
+
+static bool read_at(int fd, uint64_t offset, void *out, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t got = pread(fd, (char *)out + done, size - done, (off_t)(offset + done));
+
+        if (got <= 0)
+            return false;
+        done += got;
+    }
+    return true;
+}
+
+static bool read_header(int fd, Elf64_Ehdr *header)
+{
+    struct stat status;
+    Elf64_Shdr first;
+
+    if (fstat(fd, &status) || !S_ISREG(status.st_mode) || !read_at(fd, 0, header, sizeof *header))
+        return false;
+    if (memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 || header->e_ident[EI_CLASS] != ELFCLASS64 ||
+        header->e_ident[EI_DATA] != ELFDATA2LSB || header->e_machine != EM_X86_64 ||
+        header->e_phnum > SEGMENTS_MAX)
+        return false;
+    /* A count that overflows the header is in the first section, and libelf allocates for it. */
+    return header->e_shnum || !header->e_shoff ||
+           !read_at(fd, header->e_shoff, &first, sizeof first) || first.sh_size <= SECTIONS_MAX;
+}
+
+static void read_interpreter(struct elf_file *file, const Elf64_Phdr *segment)
+{
+    char path[INTERPRETER_BYTES_MAX + 1] = "";
+
+    if (segment->p_filesz <= INTERPRETER_BYTES_MAX &&
+        read_at(file->fd, segment->p_offset, path, segment->p_filesz))
+        file->interpreter = xstrdup(path);
+}
+
+static size_t round_up(size_t size, size_t step)
+{
+    return (size + step - 1) / step * step;
+}
+
+static void find_build_id(struct elf_file *file, uint64_t offset, uint64_t size, uint64_t alignment)
+{
+    if (file->build_id[0] || size > NOTE_BYTES_MAX)
+        return;
+
+    unsigned char *notes = xcalloc(size, 1);
+    size_t step = alignment == 8 ? 8 : 4;
+    Elf64_Nhdr note;
+
+    if (!read_at(file->fd, offset, notes, size))
+        size = 0;
+    for (size_t at = 0; at + sizeof note <= size;) {
+        memcpy(&note, notes + at, sizeof note);
+
+        size_t name = at + sizeof note;
+        size_t id = round_up(name + note.n_namesz, step);
+        if (id + note.n_descsz > size)
+            break;
+        if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof "GNU" &&
+            memcmp(notes + name, "GNU", sizeof "GNU") == 0 && note.n_descsz <= BUILD_ID_BYTES_MAX) {
+            for (size_t i = 0; i < note.n_descsz; i++)
+                snprintf(file->build_id + 2 * i, 3, "%02x", notes[id + i]);
+            break;
+        }
+        at = round_up(id + note.n_descsz, step);
+    }
+    free(notes);
+}
+
+static bool read_segments(struct elf_file *file, const Elf64_Ehdr *header)
+{
+    for (size_t i = 0; i < header->e_phnum; i++) {
+        Elf64_Phdr segment;
+
+        if (!read_at(file->fd, header->e_phoff + i * sizeof segment, &segment, sizeof segment))
+            return false;
+        if (segment.p_type == PT_LOAD)
+            *vec_push(&file->loads) = segment;
+        else if (segment.p_type == PT_INTERP && !file->interpreter)
+            read_interpreter(file, &segment);
+        else if (segment.p_type == PT_NOTE)
+            find_build_id(file, segment.p_offset, segment.p_filesz, segment.p_align);
+    }
+    return true;
+}
+
+static bool is_readable_table(Elf *elf, size_t index)
+{
+    const Elf64_Shdr *header = elf64_getshdr(elf_getscn(elf, index));
+
+    return header && header->sh_size <= TABLE_BYTES_MAX && !(header->sh_flags & SHF_COMPRESSED);
+}
+
+static const Elf64_Shdr *find_section(const struct elf_file *file, const char *name)
+{
+    size_t names;
+
+    if (elf_getshdrstrndx(file->elf, &names) || !is_readable_table(file->elf, names))
+        return NULL;
+    for (Elf_Scn *each = NULL; (each = elf_nextscn(file->elf, each));) {
+        const Elf64_Shdr *header = elf64_getshdr(each);
+        const char *its_name = header ? elf_strptr(file->elf, names, header->sh_name) : NULL;
+
+        if (its_name && strcmp(its_name, name) == 0)
+            return header;
+    }
+    return NULL;
+}
+
+struct elf_file *elf_file_open(int fd)
+{
+    struct elf_file *file = xcalloc(1, sizeof *file);
+    Elf64_Ehdr header;
+
+    file->fd = fd;
+    elf_version(EV_CURRENT);
+    /* Not ELF_C_READ_MMAP: a file truncated under a mapping would end us with SIGBUS. */
+    if (read_header(fd, &header) && read_segments(file, &header))
+        file->elf = elf_begin(fd, ELF_C_READ, NULL);
+    if (!file->elf) {
+        elf_file_close(file);
+        return NULL;
+    }
+    file->entry = header.e_entry;
+
+    /* Some linkers leave this note outside every note segment. */
+    const Elf64_Shdr *note = file->build_id[0] ? NULL : find_section(file, ".note.gnu.build-id");
+    if (note)
+        find_build_id(file, note->sh_offset, note->sh_size, note->sh_addralign);
+    return file;
+}
+
+void elf_file_close(struct elf_file *file)
+{
+    if (!file)
+        return;
+    elf_end(file->elf);
+    if (file->fd >= 0)
+        close(file->fd);
+    free(file->loads.items);
+    free(file->interpreter);
+    free(file);
+}
+
+int elf_file_fd(const struct elf_file *file)
+{
+    return file->fd;
+}
+
+Elf *elf_file_libelf(const struct elf_file *file)
+{
+    return file->elf;
+}
+
+uint64_t elf_file_entry(const struct elf_file *file)
+{
+    return file->entry;
+}
+
+const char *elf_file_interpreter(const struct elf_file *file)
+{
+    return file->interpreter;
+}
+
+const char *elf_file_build_id(const struct elf_file *file)
+{
+    return file->build_id;
+}
+
+const Elf64_Phdr *elf_file_loads(const struct elf_file *file, size_t *count)
+{
+    *count = file->loads.count;
+    return file->loads.items;
+}
+
+bool elf_file_section(const struct elf_file *file, const char *name, struct elf_section *section)
+{
+    const Elf64_Shdr *header = find_section(file, name);
+
+    if (header)
+        *section = (struct elf_section){.address = header->sh_addr, .size = header->sh_size};
+    return header != NULL;
+}
+
+void *elf_file_copy_section(const struct elf_file *file, const char *name, size_t size_max,
+                            size_t *size)
+{
+    const Elf64_Shdr *header = find_section(file, name);
+
+    if (!header || header->sh_type == SHT_NOBITS || header->sh_size > size_max)
+        return NULL;
+
+    void *bytes = xcalloc(header->sh_size, 1);
+    if (!read_at(file->fd, header->sh_offset, bytes, header->sh_size)) {
+        free(bytes);
+        return NULL;
+    }
+    *size = header->sh_size;
+    return bytes;
+}
+
+/* Looks in the first table of that type for a definition whose address is not `*except`. */
+static bool find_symbol(Elf *elf, Elf64_Word type, const char *name, const uint64_t *except,
+                        uint64_t *address)
+{
+    const Elf64_Shdr *header = NULL;
+    Elf_Scn *table = NULL;
+
+    while ((table = elf_nextscn(elf, table)))
+        if ((header = elf64_getshdr(table)) && header->sh_type == type)
+            break;
+    if (!table || !is_readable_table(elf, elf_ndxscn(table)) ||
+        !is_readable_table(elf, header->sh_link))
+        return false;
+
+    const Elf_Data *symbols = elf_getdata(table, NULL);
+    const Elf_Data *names = elf_getdata(elf_getscn(elf, header->sh_link), NULL);
+    size_t name_size = strlen(name) + 1;
+    if (!symbols || !symbols->d_buf || !names || !names->d_buf)
+        return false;
+
+    for (size_t i = 0; i < symbols->d_size / sizeof(Elf64_Sym); i++) {
+        const Elf64_Sym *symbol = (const Elf64_Sym *)symbols->d_buf + i;
+
+        if (symbol->st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol->st_info) == STT_FILE ||
+            symbol->st_name + name_size > names->d_size || (except && symbol->st_value == *except))
+            continue;
+        if (memcmp((const char *)names->d_buf + symbol->st_name, name, name_size) == 0) {
+            *address = symbol->st_value;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool elf_file_symbol(const struct elf_file *file, const char *name, uint64_t *address)
+{
+    return find_symbol(file->elf, SHT_SYMTAB, name, NULL, address) ||
+           find_symbol(file->elf, SHT_DYNSYM, name, NULL, address);
+}
+
+bool elf_file_symbol_is_ambiguous(const struct elf_file *file, const char *name)
+{
+    uint64_t first, second;
+
+    return elf_file_symbol(file, name, &first) &&
+           find_symbol(file->elf, SHT_SYMTAB, name, &first, &second);
+}
+
+static const Elf64_Phdr *load_at(const struct elf_file *file, uint64_t address)
+{
+    vec_each (load, &file->loads)
+        if (address >= load->p_vaddr && address - load->p_vaddr < load->p_filesz)
+            return load;
+    return NULL;
+}
+
+bool elf_file_offset_of(const struct elf_file *file, uint64_t address, uint64_t *offset)
+{
+    const Elf64_Phdr *load = load_at(file, address);
+
+    if (load)
+        *offset = load->p_offset + (address - load->p_vaddr);
+    return load != NULL;
+}
+
+bool elf_file_address_of(const struct elf_file *file, uint64_t offset, uint64_t *address)
+{
+    vec_each (load, &file->loads) {
+        if (offset >= load->p_offset && offset - load->p_offset < load->p_filesz) {
+            *address = load->p_vaddr + (offset - load->p_offset);
+            return true;
+        }
+    }
+    return false;
+}
+
+bool elf_file_read(const struct elf_file *file, uint64_t address, void *out, size_t size)
+{
+    const Elf64_Phdr *load = load_at(file, address);
+
+    return load && size <= load->p_filesz - (address - load->p_vaddr) &&
+           read_at(file->fd, load->p_offset + (address - load->p_vaddr), out, size);
+}

@@ -1,0 +1,393 @@
+#include "target/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "target/cgroup.h"
+#include "target/maps.h"
+#include "target/procfs.h"
+
+#define PAGE_BYTES UINT64_C(4096)
+#define MODULES_MAX 4096
+#define EXEC_WAIT_MS 200
+
+struct open_module {
+    struct module module;
+    struct file_identity file;
+};
+
+struct open_process {
+    struct process process;
+    /* /proc/PID/mem. Unlike a thread's id, it outlives that thread and never names a stranger. */
+    int memory;
+};
+
+struct scan {
+    struct process *process;
+    int dir;
+    uint64_t entry;                /* where the program starts; 0 until exec has mapped it */
+    struct file_identity rejected; /* a JIT compiler can map one file thousands of times */
+};
+
+static uint64_t page_floor(uint64_t value)
+{
+    return value & ~(PAGE_BYTES - 1);
+}
+
+static bool same_file(const struct file_identity *a, const struct file_identity *b)
+{
+    return a->device == b->device && a->inode == b->inode;
+}
+
+/* Asks the headers, not the neighbouring mappings, which the loader may not have made yet. */
+static bool place_module(struct module *module, const struct code_mapping *mapping)
+{
+    size_t count;
+    const Elf64_Phdr *loads = elf_file_loads(module->elf, &count);
+
+    for (size_t i = 0; i < count; i++) {
+        const Elf64_Phdr *load = &loads[i];
+
+        if (!(load->p_flags & PF_X) || mapping->offset < page_floor(load->p_offset) ||
+            mapping->offset >= load->p_offset + load->p_filesz)
+            continue;
+        module->bias = mapping->start - mapping->offset + load->p_offset - load->p_vaddr;
+        module->start = module->bias + page_floor(load->p_vaddr);
+        module->end = module->bias + page_floor(load->p_vaddr + load->p_filesz + PAGE_BYTES - 1);
+        module->file_offset = page_floor(load->p_offset);
+        return true;
+    }
+    return false;
+}
+
+static bool is_known(const struct process *process, const struct code_mapping *mapping)
+{
+    const struct module *module = process_module_at(process, mapping->start);
+    size_t count;
+
+    if (!module || !same_file(&((const struct open_module *)module)->file, &mapping->file))
+        return false;
+
+    const Elf64_Phdr *loads = elf_file_loads(module->elf, &count);
+    for (size_t i = 0; i < count; i++)
+        if (module->bias + loads[i].p_vaddr - loads[i].p_offset == mapping->start - mapping->offset)
+            return true;
+    return false;
+}
+
+static void take_mapping(const struct code_mapping *mapping, void *context)
+{
+    struct scan *scan = context;
+
+    if (scan->process->modules.count >= MODULES_MAX || same_file(&mapping->file, &scan->rejected) ||
+        is_known(scan->process, mapping))
+        return;
+
+    int fd = maps_open_file(scan->dir, mapping);
+    struct module module = {.elf = fd < 0 ? NULL : elf_file_open(fd)};
+    if (!module.elf) {
+        scan->rejected = mapping->file;
+        return;
+    }
+    if (!place_module(&module, mapping)) {
+        elf_file_close(module.elf);
+        return;
+    }
+    module.path = xstrdup(mapping->path);
+    module.is_executable = module.bias + elf_file_entry(module.elf) == scan->entry;
+
+    struct open_module *kept = xcalloc(1, sizeof *kept);
+    *kept = (struct open_module){.module = module, .file = mapping->file};
+    *vec_push(&scan->process->modules) = &kept->module;
+}
+
+static uint64_t read_entry(int dir)
+{
+    Elf64_auxv_t vector[64];
+    ssize_t length = procfs_read(dir, "auxv", (char *)vector, sizeof vector);
+
+    for (ssize_t i = 0; i < length / (ssize_t)sizeof *vector; i++)
+        if (vector[i].a_type == AT_ENTRY)
+            return vector[i].a_un.a_val;
+    return 0;
+}
+
+/* Reads give 0 bytes, rather than an error, once exec or exit has done away with the memory. */
+static int follow_memory(struct open_process *self, int dir)
+{
+    char byte;
+
+    if (self->memory >= 0 && pread(self->memory, &byte, 1, 0) != 0)
+        return 0;
+
+    int memory = openat(dir, "mem", O_RDONLY | O_CLOEXEC);
+    if (memory < 0)
+        return -errno;
+    if (self->memory >= 0)
+        close(self->memory);
+    self->memory = memory;
+    return 0;
+}
+
+size_t process_scan_modules(struct process *process)
+{
+    size_t before = process->modules.count;
+    struct scan scan = {.process = process, .dir = procfs_open_live(process->pid)};
+
+    if (scan.dir < 0)
+        return 0;
+    /* While it has not ended, its id cannot have gone to another process. */
+    if (!process_has_ended(process))
+        scan.entry = read_entry(scan.dir);
+    if (scan.entry && follow_memory((struct open_process *)process, scan.dir) == 0)
+        maps_each_code(scan.dir, take_mapping, &scan);
+    close(scan.dir);
+    return process->modules.count - before;
+}
+
+static int refuse(pid_t pid, int cause, struct error *error)
+{
+    if (cause == ESRCH || cause == ENOENT)
+        return fail(error, STATUS_NO_PROCESS,
+                    "no such process: %d is not running; check the id with ps", pid);
+    if (cause == EACCES || cause == EPERM)
+        return fail(error, STATUS_HOST,
+                    "cannot read process %d: missing CAP_SYS_PTRACE; run with sudo", pid);
+    if (cause == ENOSYS)
+        return fail(error, STATUS_HOST,
+                    "cannot watch process %d: pidfd_open is missing; use a newer kernel, or allow "
+                    "that call in the container's seccomp profile",
+                    pid);
+    return fail(error, STATUS_FAILED, "cannot open process %d: %s", pid, strerror(cause));
+}
+
+static int open_pidfd(struct process *process, struct error *error)
+{
+    process->pidfd = (int)syscall(SYS_pidfd_open, process->pid, 0);
+    if (process->pidfd >= 0)
+        return 0;
+
+    int cause = errno;
+    pid_t owner = procfs_process_of(process->pid);
+    if (owner > 0 && owner != process->pid)
+        return fail(error, STATUS_NO_PROCESS,
+                    "no such process: %d is a thread of process %d; use -p %d", process->pid, owner,
+                    owner);
+    return refuse(process->pid, cause == EINVAL ? ESRCH : cause, error);
+}
+
+static void read_command(struct process *process)
+{
+    char path[32];
+
+    snprintf(path, sizeof path, "/proc/%d/comm", process->pid);
+    ssize_t length = procfs_read(AT_FDCWD, path, process->command, sizeof process->command);
+    if (length > 0)
+        process->command[length - 1] = '\0';
+}
+
+static int check_program(struct open_process *self, int dir, struct error *error)
+{
+    const struct process *process = &self->process;
+    char ident[EI_NIDENT] = "";
+
+    if (procfs_is_kernel_thread(dir))
+        return fail(error, STATUS_NO_RUNTIME,
+                    "%d (%s) is a kernel thread, which runs no fibers; choose a user process",
+                    process->pid, process->command);
+
+    int result = follow_memory(self, dir);
+    if (result < 0)
+        return refuse(process->pid, -result, error);
+
+    procfs_read(dir, "exe", ident, sizeof ident);
+    if (ident[EI_CLASS] == ELFCLASS32)
+        return fail(error, STATUS_NO_RUNTIME,
+                    "process %d (%s) is a 32-bit program, which is not supported; build it for "
+                    "64 bits",
+                    process->pid, process->command);
+    return 0;
+}
+
+static int open_parts(struct open_process *self, struct error *error)
+{
+    struct process *process = &self->process;
+
+    if (open_pidfd(process, error))
+        return -1;
+    read_command(process);
+
+    int dir = procfs_open_live(process->pid);
+    if (dir < 0)
+        return refuse(process->pid, -dir, error);
+
+    int result = check_program(self, dir, error);
+    close(dir);
+    if (result)
+        return -1;
+
+    /* A process caught in the middle of exec has nothing mapped yet. */
+    struct pollfd ended = {.fd = process->pidfd, .events = POLLIN};
+    for (int waited_ms = 0; waited_ms < EXEC_WAIT_MS; waited_ms += 10) {
+        if (process_scan_modules(process))
+            return 0;
+        if (poll(&ended, 1, 10) > 0)
+            return refuse(process->pid, ESRCH, error);
+    }
+    if (geteuid() != 0)
+        return fail(error, STATUS_HOST,
+                    "cannot open the files of process %d: missing CAP_SYS_ADMIN; run with sudo",
+                    process->pid);
+    return fail(error, STATUS_NO_RUNTIME,
+                "process %d (%s) runs no code from an ELF file that can be read; is it packed?",
+                process->pid, process->command);
+}
+
+struct process *process_open(pid_t pid, struct error *error)
+{
+    struct open_process *self = xcalloc(1, sizeof *self);
+
+    *self = (struct open_process){.process = {.pid = pid, .pidfd = -1}, .memory = -1};
+    if (open_parts(self, error)) {
+        process_close(&self->process);
+        return NULL;
+    }
+    return &self->process;
+}
+
+void process_close(struct process *process)
+{
+    struct open_process *self = (struct open_process *)process;
+
+    if (!process)
+        return;
+    vec_each (module, &process->modules) {
+        elf_file_close((*module)->elf);
+        free((*module)->path);
+        free(*module);
+    }
+    free(process->modules.items);
+    if (process->pidfd >= 0)
+        close(process->pidfd);
+    if (self->memory >= 0)
+        close(self->memory);
+    free(self);
+}
+
+static const Elf64_Phdr *segment_at(const struct module *module, uint64_t address)
+{
+    size_t count;
+    const Elf64_Phdr *loads = elf_file_loads(module->elf, &count);
+
+    for (size_t i = 0; i < count; i++)
+        if (address - module->bias - loads[i].p_vaddr < loads[i].p_memsz)
+            return &loads[i];
+    return NULL;
+}
+
+const struct module *process_module_at(const struct process *process, uint64_t address)
+{
+    for (size_t i = process->modules.count; i-- > 0;) {
+        const struct module *module = process->modules.items[i];
+        size_t count;
+        const Elf64_Phdr *loads = elf_file_loads(module->elf, &count);
+
+        /* A segment is mapped from the start of its first page. */
+        for (size_t j = 0; j < count; j++)
+            if (address - module->bias >= page_floor(loads[j].p_vaddr) &&
+                address - module->bias < loads[j].p_vaddr + loads[j].p_memsz)
+                return module;
+    }
+    return NULL;
+}
+
+bool process_has_ended(const struct process *process)
+{
+    struct pollfd ended = {.fd = process->pidfd, .events = POLLIN};
+
+    return poll(&ended, 1, 0) > 0;
+}
+
+static ssize_t read_memory(const struct process *process, uint64_t address, void *out, size_t size)
+{
+    return pread(((const struct open_process *)process)->memory, out, size, (off_t)address);
+}
+
+bool process_read(const struct process *process, uint64_t address, void *out, size_t size)
+{
+    return read_memory(process, address, out, size) == (ssize_t)size;
+}
+
+/* What is writable may have changed since it was loaded, so the file cannot speak for it. */
+static ssize_t read_constant(const struct process *process, uint64_t address, void *out,
+                             size_t size)
+{
+    const struct module *module = process_module_at(process, address);
+    const Elf64_Phdr *load = module ? segment_at(module, address) : NULL;
+
+    if (!load || (load->p_flags & PF_W))
+        return -1;
+
+    uint64_t left = load->p_vaddr + load->p_memsz - (address - module->bias);
+    if (size > left)
+        size = left;
+    return elf_file_read(module->elf, address - module->bias, out, size) ? (ssize_t)size : -1;
+}
+
+bool process_read_string(const struct process *process, uint64_t address, char *out, size_t size)
+{
+    if (size == 0)
+        return false;
+
+    /* A page at a time, so that no page beyond the string's end is brought in. */
+    for (size_t used = 0; used < size - 1;) {
+        size_t wanted = PAGE_BYTES - (address + used) % PAGE_BYTES;
+
+        if (wanted > size - 1 - used)
+            wanted = size - 1 - used;
+
+        ssize_t got = read_memory(process, address + used, out + used, wanted);
+        if (got <= 0)
+            got = read_constant(process, address + used, out + used, wanted);
+        if (got <= 0) {
+            out[0] = '\0';
+            return false;
+        }
+        if (memchr(out + used, '\0', got))
+            break;
+        used += got;
+    }
+    out[size - 1] = '\0';
+    return true;
+}
+
+int64_t process_cpu_ns(const struct process *process)
+{
+    struct timespec time;
+    clockid_t clock;
+
+    if (clock_getcpuclockid(process->pid, &clock) || clock_gettime(clock, &time))
+        return -1;
+    /* Signal 0 is never delivered. It tells whether the id still meant this process. */
+    if (syscall(SYS_pidfd_send_signal, process->pidfd, 0, NULL, 0) && errno == ESRCH)
+        return -1;
+    return time.tv_sec * NS_PER_S + time.tv_nsec;
+}
+
+double process_cpu_quota(const struct process *process)
+{
+    int dir = procfs_open_live(process->pid);
+
+    if (dir < 0)
+        return 0;
+
+    double cores = cgroup_cpu_quota(dir, "/proc/self/mountinfo");
+    close(dir);
+    return cores;
+}

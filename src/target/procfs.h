@@ -1,0 +1,22 @@
+/* Reading a process's directory in /proc. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdio.h>
+#include <sys/types.h>
+
+/*
+ * Opens the directory of one of its threads that still runs, because the process's own shows no
+ * memory, files or cgroup once the main thread has exited. Negative errno: -ESRCH if none runs.
+ */
+int procfs_open_live(pid_t pid);
+
+FILE *procfs_fopen(int dir, const char *name);
+
+/* The start of a file, with a zero after it. Returns its length, or a negative errno. */
+ssize_t procfs_read(int dir, const char *name, char *out, size_t size);
+
+/* The process that a thread belongs to, or a negative errno. */
+pid_t procfs_process_of(pid_t tid);
+
+bool procfs_is_kernel_thread(int dir);
