@@ -1,0 +1,152 @@
+/* Unmodified Go programs. All is read from the executable: the process may not have started yet. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtimes/go/build_info.h"
+#include "runtimes/go/globals.h"
+#include "runtimes/go/names.h"
+#include "runtimes/go/sites.h"
+#include "runtimes/go/types.h"
+#include "runtimes/runtime.h"
+
+#define OLDEST_MINOR 18
+#define NEWEST_MINOR 26
+#define FIRST_MINOR_WITH_LABEL_SLICE 24
+
+struct go_runtime {
+    struct runtime runtime;
+    const struct module *executable;
+    struct go_image *image;
+    struct go_moduledata module;
+    struct go_names names;
+};
+
+static void go_close(struct runtime *runtime)
+{
+    struct go_runtime *go = (struct go_runtime *)runtime;
+
+    go_names_free(&go->names);
+    go_image_close(go->image);
+    free(go);
+}
+
+static int read_version(const struct go_runtime *go, struct go_version *version,
+                        struct error *error)
+{
+    const char *path = go->executable->path;
+
+    if (!go_build_info_version(go->executable->elf, go->image, version))
+        return fail(error, STATUS_NO_RUNTIME,
+                    "cannot profile %s: its Go version is older than 1.%d or was removed; "
+                    "rebuild it with Go 1.%d to 1.%d",
+                    path, OLDEST_MINOR, OLDEST_MINOR, NEWEST_MINOR);
+    if (version->minor < OLDEST_MINOR || version->minor > NEWEST_MINOR)
+        return fail(error, STATUS_NO_RUNTIME,
+                    "cannot profile %s: the scheduler of Go %s is unknown to this fiberprof; "
+                    "upgrade fiberprof, or rebuild it with Go 1.%d to 1.%d",
+                    path, version->text, OLDEST_MINOR, NEWEST_MINOR);
+    return 0;
+}
+
+static int set_label_key(struct go_config *config, const char *key, int minor, struct error *error)
+{
+    config->labels_form = minor >= FIRST_MINOR_WITH_LABEL_SLICE ? GO_LABELS_SLICE : GO_LABELS_MAP;
+    if (!key)
+        return 0;
+
+    size_t length = strlen(key);
+
+    if (length == 0 || length > sizeof config->label_key)
+        return fail(error, STATUS_USAGE, "cannot group by that label: give a key of 1 to %zu bytes",
+                    sizeof config->label_key);
+    config->label_key_length = length;
+    memcpy(config->label_key, key, length);
+    return 0;
+}
+
+static int discover(struct go_runtime *go, int minor, struct error *error)
+{
+    struct go_config *config = &go->runtime.config.go;
+
+    if (!go_moduledata_find(go->executable->elf, go->image, &go->module))
+        return fail(error, STATUS_NO_RUNTIME, "its function table is missing or altered");
+    if (go_types_find_offsets(&go->module, minor, config, error) < 0 ||
+        go_globals_find(&go->module, go->executable->bias, config, error) < 0)
+        return -1;
+    go_image_drop_relocations(go->image);
+    return go_sites_find(&go->module, go->executable, config->label_key_length > 0, &go->runtime,
+                         error);
+}
+
+static int prepare(struct go_runtime *go, const struct runtime_options *options,
+                   struct error *error)
+{
+    struct go_version version;
+    struct error cause;
+
+    if (read_version(go, &version, error) < 0 ||
+        set_label_key(&go->runtime.config.go, options->label_key, version.minor, error) < 0)
+        return -1;
+    if (discover(go, version.minor, &cause) < 0)
+        return fail(error, STATUS_NO_RUNTIME,
+                    "cannot verify the layout of Go %s in %s: %s; rebuild it with a stock Go "
+                    "toolchain, with -pgo=off and no obfuscation",
+                    version.text, go->executable->path, cause.message);
+    snprintf(go->runtime.version, sizeof go->runtime.version, "%s", version.text);
+    return 0;
+}
+
+static int go_open(struct process *process, const struct runtime_options *options,
+                   struct runtime **out, struct error *error)
+{
+    const struct module *executable = NULL;
+
+    *out = NULL;
+    vec_each (module, &process->modules)
+        if ((*module)->is_executable)
+            executable = *module;
+    if (!executable || !go_build_info_present(executable->elf))
+        return 0;
+
+    struct go_runtime *go = xcalloc(1, sizeof *go);
+
+    go->runtime.adapter = &go_adapter;
+    go->runtime.process = process;
+    go->runtime.abilities = SHOWS_CURRENT_FIBER | SHOWS_FIBER_LIST;
+    go->executable = executable;
+    go->image = go_image_open(executable->elf);
+    go->names.module = &go->module;
+    if (prepare(go, options, error) < 0) {
+        free(go->runtime.sites.items);
+        go_close(&go->runtime);
+        return -1;
+    }
+    *out = &go->runtime;
+    return 0;
+}
+
+static char *go_name_address(struct runtime *runtime, uint64_t address)
+{
+    struct go_runtime *go = (struct go_runtime *)runtime;
+
+    return go_names_start_function(&go->names, address - go->executable->bias);
+}
+
+static size_t go_locate(struct runtime *runtime, uint64_t address, struct code_location *frames,
+                        size_t capacity)
+{
+    struct go_runtime *go = (struct go_runtime *)runtime;
+
+    return go_names_locate(&go->names, address - go->executable->bias, frames, capacity);
+}
+
+const struct adapter go_adapter = {
+    .name = "go",
+    .id = RUNTIME_go,
+    .has_labels = true,
+    .open = go_open,
+    .name_address = go_name_address,
+    .locate = go_locate,
+    .close = go_close,
+};

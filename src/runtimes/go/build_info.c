@@ -1,0 +1,58 @@
+#include "runtimes/go/build_info.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define SECTION ".go.buildinfo"
+#define MAGIC "\xff Go buildinf:"
+#define FLAG_INLINE_STRINGS 2
+
+/* As debug/buildinfo reads it. The version follows. */
+struct header {
+    char magic[sizeof MAGIC - 1];
+    uint8_t pointer_size, flags;
+    uint8_t unused[16];
+};
+
+bool go_build_info_present(const struct elf_file *elf)
+{
+    struct elf_section section;
+
+    return elf_file_section(elf, SECTION, &section) ||
+           elf_file_section(elf, ".gopclntab", &section);
+}
+
+bool go_version_parse(const char *text, struct go_version *version)
+{
+    const char *start = strstr(text, "go1.");
+
+    if (!start || !isdigit((unsigned char)start[strlen("go1.")]))
+        return false;
+
+    const char *number = start + strlen("go");
+    long minor = strtol(number + strlen("1."), NULL, 10);
+
+    if (minor > 999)
+        return false;
+    version->minor = (int)minor;
+    snprintf(version->text, sizeof version->text, "%.*s",
+             (int)strspn(number, "0123456789.abcdefghijklmnopqrstuvwxyz"), number);
+    return true;
+}
+
+bool go_build_info_version(const struct elf_file *elf, struct go_image *image,
+                           struct go_version *version)
+{
+    struct elf_section section;
+    struct header header;
+    char text[128];
+
+    return elf_file_section(elf, SECTION, &section) &&
+           go_image_read(image, section.address, &header, sizeof header) &&
+           memcmp(header.magic, MAGIC, sizeof header.magic) == 0 &&
+           header.flags & FLAG_INLINE_STRINGS &&
+           go_image_read_counted(image, section.address + sizeof header, text, sizeof text) &&
+           go_version_parse(text, version);
+}

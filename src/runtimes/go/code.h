@@ -1,0 +1,14 @@
+/* The machine code of Go functions. */
+#pragma once
+
+#include "runtimes/go/pclntab.h"
+#include "target/x86.h"
+
+/* On failure these leave `code` empty. */
+bool go_code_decode(const struct go_moduledata *module, const struct go_function *function,
+                    x86_code *code);
+bool go_code_decode_named(const struct go_moduledata *module, const char *name, x86_code *code);
+
+/* False only if the function has no direct call of `target`. */
+bool go_code_may_call(const struct go_moduledata *module, const struct go_function *function,
+                      uint64_t target);

@@ -1,0 +1,14 @@
+/* The runtime's variables, found through the code that uses them. */
+#pragma once
+
+#include "base/error.h"
+#include "bpf/phase.h"
+#include "bpf/runtimes/go_abi.h"
+#include "runtimes/go/moduledata.h"
+
+/* Fills allgs, tls_offset and wait_phase. */
+int go_globals_find(const struct go_moduledata *module, uint64_t bias, struct go_config *config,
+                    struct error *error);
+
+/* The phase of a goroutine that waits for `reason`, in the runtime's words. */
+enum phase go_wait_phase(const char *reason);

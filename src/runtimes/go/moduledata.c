@@ -1,0 +1,137 @@
+#include "runtimes/go/moduledata.h"
+
+#include "base/memory.h"
+
+#define MAGIC_1_18 0xfffffff0
+#define MAGIC_1_20 0xfffffff1
+#define FUNCTIONS_MAX (4U << 20)
+#define SEARCH_BYTES_MAX (256U << 20)
+#define SEARCH_WORDS 2048
+
+/* runtime.pcHeader, 1.18 to 1.26. The tables are given as offsets from the header. */
+struct pc_header {
+    uint32_t magic;
+    uint8_t padding[2], instruction_size, pointer_size;
+    uint64_t function_count, file_count, unused;
+    uint64_t function_names, unit_files, file_names, pc_tables, functions;
+};
+
+/* Words of runtime.moduledata, 1.18 to 1.26. A slice takes three. */
+enum word {
+    WORD_HEADER = 0,
+    WORD_FUNCTION_NAMES = 1,
+    WORD_UNIT_FILES = 4,
+    WORD_FILE_NAMES = 7,
+    WORD_PC_TABLES = 10,
+    WORD_FUNCTIONS = 13,
+    WORD_MIN_PC = 20,
+    WORD_MAX_PC = 21,
+    WORD_TEXT = 22,
+    WORD_BSS = 28,
+    /* 1.20 put the two bounds of the coverage counters before these. */
+    WORD_TYPES = 35,
+    WORD_FUNCDATA = 38,
+    WORDS_ADDED_IN_1_20 = 2,
+    WORD_COUNT = 41,
+};
+
+static bool header_agrees(const struct pc_header *header, const uint64_t *words)
+{
+    uint64_t base = words[WORD_HEADER];
+
+    return (header->magic == MAGIC_1_18 || header->magic == MAGIC_1_20) &&
+           header->instruction_size == 1 && header->pointer_size == 8 &&
+           header->function_count > 0 && header->function_count <= FUNCTIONS_MAX &&
+           base + header->function_names == words[WORD_FUNCTION_NAMES] &&
+           base + header->unit_files == words[WORD_UNIT_FILES] &&
+           base + header->file_names == words[WORD_FILE_NAMES] &&
+           base + header->pc_tables == words[WORD_PC_TABLES] &&
+           base + header->functions == words[WORD_FUNCTIONS];
+}
+
+/* The check of runtime.moduledataverify1. */
+static bool text_agrees(const struct go_moduledata *module, const uint64_t *words)
+{
+    uint64_t last_row = module->functions + module->function_count * sizeof(uint32_t[2]);
+    uint32_t first, last;
+
+    return go_image_read(module->image, module->functions, &first, sizeof first) &&
+           go_image_read(module->image, last_row, &last, sizeof last) &&
+           module->text.start + first == words[WORD_MIN_PC] &&
+           module->text.start + last == words[WORD_MAX_PC];
+}
+
+static bool parse(struct go_image *image, uint64_t address, struct go_moduledata *module)
+{
+    uint64_t words[WORD_COUNT];
+    struct pc_header header;
+
+    if (!go_image_read_words(image, address, words, WORD_COUNT) ||
+        !go_image_read(image, words[WORD_HEADER], &header, sizeof header) ||
+        !header_agrees(&header, words))
+        return false;
+
+    const uint64_t *later = header.magic == MAGIC_1_20 ? words + WORDS_ADDED_IN_1_20 : words;
+
+    *module = (struct go_moduledata){
+        .image = image,
+        .has_start_lines = header.magic == MAGIC_1_20,
+        .function_count = header.function_count,
+        .function_names = words[WORD_FUNCTION_NAMES],
+        .unit_files = words[WORD_UNIT_FILES],
+        .file_names = words[WORD_FILE_NAMES],
+        .pc_tables = words[WORD_PC_TABLES],
+        .functions = words[WORD_FUNCTIONS],
+        .funcdata = later[WORD_FUNCDATA],
+        .text = {words[WORD_TEXT], words[WORD_MAX_PC]},
+        .bss = {words[WORD_BSS], words[WORD_BSS + 1]},
+        .types = {later[WORD_TYPES], later[WORD_TYPES + 1]},
+    };
+    return text_agrees(module, words);
+}
+
+/* It opens with pointers to the header and to the function names, which come right after it. */
+static bool may_start(const uint64_t *words)
+{
+    uint64_t distance = words[WORD_FUNCTION_NAMES] - words[WORD_HEADER];
+
+    return distance >= sizeof(struct pc_header) && distance <= 2 * sizeof(struct pc_header);
+}
+
+static bool search_section(struct go_image *image, struct elf_section section,
+                           struct go_moduledata *module)
+{
+    uint64_t words[SEARCH_WORDS];
+    uint64_t total = (section.size < SEARCH_BYTES_MAX ? section.size : SEARCH_BYTES_MAX) / 8;
+
+    for (uint64_t done = 0; done + 1 < total; done += SEARCH_WORDS - 1) {
+        size_t count = total - done < SEARCH_WORDS ? total - done : SEARCH_WORDS;
+        uint64_t address = section.address + done * sizeof *words;
+
+        if (!go_image_read_words(image, address, words, count))
+            return false;
+        for (size_t i = 0; i + 1 < count; i++)
+            if (may_start(words + i) && parse(image, address + i * sizeof *words, module))
+                return true;
+    }
+    return false;
+}
+
+/* Starting here finds the pclntab even where an external linker merged its section away. */
+static bool search(const struct elf_file *elf, struct go_image *image, struct go_moduledata *module)
+{
+    static const char *const homes[] = {".go.module" /* from 1.26 */, ".noptrdata"};
+    struct elf_section section;
+
+    for (size_t i = 0; i < ARRAY_SIZE(homes); i++)
+        if (elf_file_section(elf, homes[i], &section) && search_section(image, section, module))
+            return true;
+    return false;
+}
+
+bool go_moduledata_find(const struct elf_file *elf, struct go_image *image,
+                        struct go_moduledata *module)
+{
+    return search(elf, image, module) ||
+           (go_image_load_relocations(image) && search(elf, image, module));
+}

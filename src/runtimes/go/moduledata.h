@@ -1,0 +1,27 @@
+/* runtime.firstmoduledata: the linker's index of the tables in a Go executable. */
+#pragma once
+
+#include "runtimes/go/image.h"
+
+struct go_range {
+    uint64_t start, end;
+};
+
+struct go_moduledata {
+    struct go_image *image;
+    bool has_start_lines; /* the pclntab's format since 1.20 */
+    uint32_t function_count;
+    /* The parts of the pclntab. */
+    uint64_t function_names, unit_files, file_names, pc_tables, functions;
+    uint64_t funcdata; /* go:func.* */
+    struct go_range text, bss, types;
+};
+
+/* False unless one is found that agrees with the pclntab that it points to. */
+bool go_moduledata_find(const struct elf_file *elf, struct go_image *image,
+                        struct go_moduledata *module);
+
+static inline bool go_range_holds(struct go_range range, uint64_t address)
+{
+    return address >= range.start && address < range.end;
+}

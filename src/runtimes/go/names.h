@@ -1,0 +1,19 @@
+/* Names for addresses in Go code. They come from the file, so they outlast the process. */
+#pragma once
+
+#include "runtimes/go/moduledata.h"
+#include "runtimes/runtime.h"
+
+/* Zeroed but for `module`, it is ready for use. */
+struct go_names {
+    const struct go_moduledata *module;
+    struct go_string *strings; /* all that go_names_locate() has handed out */
+};
+
+/* The function that a goroutine with this g.startpc runs: the caller's to free, or NULL. */
+char *go_names_start_function(const struct go_names *names, uint64_t pc);
+
+size_t go_names_locate(struct go_names *names, uint64_t pc, struct code_location *locations,
+                       size_t capacity);
+
+void go_names_free(struct go_names *names);

@@ -1,0 +1,359 @@
+/*
+ * Nearly every site is a call from one runtime function to another. The caller is taken from the
+ * inline tree, so a site is found in every function that it was inlined into. If the callee was
+ * inlined, no call is left to probe, and that is noticed too.
+ */
+#include "runtimes/go/sites.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtimes/go/code.h"
+
+#define CASGSTATUS "runtime.casgstatus"
+#define RUNTIME_FUNCTIONS_MAX 16384
+#define RUNTIME_BYTES_MAX (8U << 20)
+#define INLINED_CALLS_MAX 4096
+#define SITES_MAX 256
+
+/* g.atomicstatus, 1.18 to 1.26. */
+enum g_status {
+    G_RUNNABLE = 1,
+    G_RUNNING = 2,
+    G_SYSCALL = 3,
+    G_WAITING = 4,
+    G_DEAD = 6,
+};
+
+enum placement {
+    ON_CALL,
+    ON_NONZERO_RESULT,
+    ON_ENTRY, /* of `caller`, with its first argument in AX */
+};
+
+struct rule {
+    enum go_site site;
+    enum placement placement;
+    const char *caller;     /* NULL: any other */
+    const char *callee;     /* NULL for ON_ENTRY */
+    enum g_status from, to; /* casgstatus's arguments in BX and CX; 0 for other callees */
+};
+
+#define TRANSITION(site, caller, from, to)          \
+    {                                               \
+        site, ON_CALL, caller, CASGSTATUS, from, to \
+    }
+#define CALL(site, caller, callee)          \
+    {                                       \
+        site, ON_CALL, caller, callee, 0, 0 \
+    }
+#define ENTRY(site, function)                \
+    {                                        \
+        site, ON_ENTRY, function, NULL, 0, 0 \
+    }
+
+/* The first match counts. A caller that is named here must match, and must yield a site. */
+static const struct rule rules[] = {
+    TRANSITION(GO_SITE_RUN, "runtime.execute", G_RUNNABLE, G_RUNNING),
+    /* Others make this transition too, such as GC workers, but they stay on the CPU. */
+    TRANSITION(GO_SITE_PARK, "runtime.park_m", G_RUNNING, G_WAITING),
+    TRANSITION(GO_SITE_READY, "runtime.park_m", G_WAITING, G_RUNNABLE),
+    TRANSITION(GO_SITE_READY, "runtime.ready", G_WAITING, G_RUNNABLE),
+    TRANSITION(GO_SITE_READY, "runtime.injectglist", G_WAITING, G_RUNNABLE),
+    TRANSITION(GO_SITE_READY, "runtime.findRunnable", G_WAITING, G_RUNNABLE),
+    TRANSITION(GO_SITE_READY, "runtime.findrunnable", G_WAITING, G_RUNNABLE), /* 1.18 */
+    TRANSITION(GO_SITE_READY, "runtime.(*gcControllerState).findRunnableGCWorker", G_WAITING,
+               G_RUNNABLE),
+    TRANSITION(GO_SITE_YIELD, "runtime.goschedImpl", G_RUNNING, G_RUNNABLE),
+    TRANSITION(GO_SITE_YIELD, "runtime.goyield_m", G_RUNNING, G_RUNNABLE),
+    TRANSITION(GO_SITE_SYSCALL_EXIT, "runtime.exitsyscall0", G_SYSCALL, G_RUNNABLE),
+    TRANSITION(GO_SITE_SYSCALL_EXIT, "runtime.exitsyscallNoP", G_RUNNING, G_RUNNABLE), /* 1.26 */
+    TRANSITION(GO_SITE_EXIT, "runtime.gdestroy", G_RUNNING, G_DEAD), /* from 1.22 */
+    TRANSITION(GO_SITE_EXIT, NULL, G_RUNNING, G_DEAD),               /* goexit0, up to 1.21 */
+    TRANSITION(GO_SITE_READY, NULL, G_WAITING, G_RUNNABLE),
+    TRANSITION(GO_SITE_YIELD, NULL, G_RUNNING, G_RUNNABLE),
+    /* It runs on the system stack, which never grows, so its entry is passed only once. */
+    ENTRY(GO_SITE_SUSPEND, "runtime.preemptPark"),
+    ENTRY(GO_SITE_SET_LABELS, "runtime/pprof.runtime_setProfLabel"),
+    CALL(GO_SITE_CREATE, "runtime.newproc.func1", "runtime.runqput"),
+    CALL(GO_SITE_COROUTINE, "runtime.coroswitch_m", "runtime.gogo"),
+    CALL(GO_SITE_WORKER_PARK, "runtime.stopm", "runtime.mput"),
+    CALL(GO_SITE_IO_POLL, "runtime.findRunnable", "runtime.netpoll"),
+    CALL(GO_SITE_IO_POLL, "runtime.findrunnable", "runtime.netpoll"),
+    {GO_SITE_STEAL, ON_NONZERO_RESULT, "runtime.runqsteal", "runtime.runqgrab", 0, 0},
+};
+
+static const struct {
+    const char *event;
+    unsigned ability; /* what is lost without this site; 0 if nothing works without it */
+    bool may_be_unlinked;
+} kinds[] = {
+    [GO_SITE_RUN] = {.event = "runs a goroutine"},
+    [GO_SITE_PARK] = {.event = "parks a goroutine"},
+    [GO_SITE_READY] = {.event = "wakes a goroutine"},
+    [GO_SITE_YIELD] = {.event = "preempts a goroutine"},
+    [GO_SITE_SUSPEND] = {.event = "suspends a goroutine"},
+    [GO_SITE_SYSCALL_EXIT] = {.event = "leaves a system call"},
+    [GO_SITE_CREATE] = {.event = "starts a goroutine"},
+    [GO_SITE_EXIT] = {.event = "ends a goroutine"},
+    [GO_SITE_COROUTINE] = {.event = "switches coroutines", .may_be_unlinked = true},
+    [GO_SITE_STEAL] = {.event = "steals goroutines", .ability = SHOWS_STEALS},
+    [GO_SITE_WORKER_PARK] = {.event = "parks a thread", .ability = SHOWS_PARKS},
+    [GO_SITE_IO_POLL] = {.event = "polls for I/O", .ability = SHOWS_IO_POLLS},
+    [GO_SITE_SET_LABELS] = {.event = "sets labels", .may_be_unlinked = true},
+};
+
+struct search {
+    const struct go_moduledata *module;
+    const struct module *executable;
+    bool wants_labels;
+    struct go_function casgstatus;
+    VEC(struct probe_site) sites;
+    struct {
+        bool is_linked; /* the caller is in the program, inlined or not */
+        bool is_found;
+        bool is_inlined_away; /* in at least one place */
+        bool is_unrecognised; /* likewise */
+    } outcomes[ARRAY_SIZE(rules)];
+};
+
+struct name {
+    char text[GO_SHORT_NAME_MAX];
+};
+
+static struct name read_name(const struct search *search, uint64_t address)
+{
+    struct name name;
+
+    if (!go_image_read_string(search->module->image, address, name.text, sizeof name.text))
+        name.text[0] = '\0';
+    return name;
+}
+
+/* The function in whose source the instruction at `pc` was written. */
+static struct name source_function(const struct search *search, const struct go_function *function,
+                                   uint64_t pc)
+{
+    struct go_frame frame;
+
+    if (go_pclntab_frames(search->module, function, pc, &frame, 1) == 0)
+        return (struct name){""};
+    return read_name(search, frame.function);
+}
+
+static bool is_named(const char *wanted, const struct name *name)
+{
+    return wanted && strcmp(wanted, name->text) == 0;
+}
+
+static void add_site(struct search *search, size_t rule, const struct x86_instruction *at)
+{
+    uint64_t offset;
+
+    if (!at || at->probe == X86_PROBE_REFUSED || search->sites.count == SITES_MAX ||
+        !elf_file_offset_of(search->executable->elf, at->address, &offset)) {
+        search->outcomes[rule].is_unrecognised = true;
+        return;
+    }
+    search->outcomes[rule].is_found = true;
+    *vec_push(&search->sites) = (struct probe_site){
+        .module = search->executable,
+        .offset = offset,
+        .cookie = rules[rule].site,
+        .is_rare = rules[rule].site == GO_SITE_STEAL,
+        .is_stepped = at->probe == X86_PROBE_STEPPED,
+    };
+}
+
+static bool arguments_match(const struct rule *rule, const x86_code *code,
+                            const struct x86_instruction *call)
+{
+    int64_t from, to;
+
+    return !rule->from || (x86_constant_at(code, call, X86_BX, &from) && from == rule->from &&
+                           x86_constant_at(code, call, X86_CX, &to) && to == rule->to);
+}
+
+static void examine_call(struct search *search, const struct go_function *function,
+                         const x86_code *code, const struct x86_instruction *call)
+{
+    struct go_function target;
+
+    if (!go_pclntab_function_at(search->module, call->first.value, &target))
+        return;
+
+    struct name callee = read_name(search, target.name);
+    bool is_of_interest = false;
+
+    for (size_t i = 0; i < ARRAY_SIZE(rules); i++)
+        is_of_interest |= is_named(rules[i].callee, &callee);
+    if (!is_of_interest)
+        return;
+
+    struct name caller = source_function(search, function, call->address);
+    bool *mismatch = NULL;
+
+    /* Its calls of casgstatus are only the slow path of a switch that has its own site. */
+    if (is_named("runtime.coroswitch_m", &caller) && is_named(CASGSTATUS, &callee))
+        return;
+    for (size_t i = 0; i < ARRAY_SIZE(rules); i++) {
+        const struct rule *rule = &rules[i];
+
+        if (!is_named(rule->callee, &callee) ||
+            (rule->caller ? !is_named(rule->caller, &caller) : mismatch != NULL))
+            continue;
+        if (arguments_match(rule, code, call)) {
+            add_site(search, i,
+                     rule->placement == ON_CALL ? call : x86_nonzero_result_site(code, call));
+            return;
+        }
+        if (rule->caller)
+            mismatch = &search->outcomes[i].is_unrecognised;
+    }
+    if (mismatch)
+        *mismatch = true;
+}
+
+/* Returns whether a rule names it as a caller. */
+static bool note_linked(struct search *search, const struct name *name)
+{
+    bool is_caller = false;
+
+    for (size_t i = 0; i < ARRAY_SIZE(rules); i++)
+        if (is_named(rules[i].caller, name))
+            is_caller = search->outcomes[i].is_linked = true;
+    return is_caller;
+}
+
+static void note_inlined(struct search *search, const struct go_function *function,
+                         const struct go_inlined_call *call, const struct name *callee)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(rules); i++) {
+        if (rules[i].placement == ON_ENTRY && is_named(rules[i].caller, callee)) {
+            search->outcomes[i].is_inlined_away = true;
+        } else if (is_named(rules[i].callee, callee)) {
+            struct name caller = source_function(search, function, call->caller_pc);
+
+            search->outcomes[i].is_inlined_away |= is_named(rules[i].caller, &caller);
+        }
+    }
+}
+
+/* False if the function cannot be read. */
+static bool examine_function(struct search *search, const struct go_function *function)
+{
+    uint32_t inlined_count = go_pclntab_inlined_count(search->module, function);
+    struct name name = read_name(search, function->name);
+    bool has_caller = note_linked(search, &name);
+    x86_code code;
+
+    for (uint32_t i = 0; i < inlined_count; i++) {
+        struct go_inlined_call call;
+
+        if (i == INLINED_CALLS_MAX || !go_pclntab_inlined_call(search->module, function, i, &call))
+            return false;
+
+        struct name callee = read_name(search, call.callee);
+
+        has_caller |= note_linked(search, &callee);
+        note_inlined(search, function, &call, &callee);
+    }
+    if (!has_caller && !go_code_may_call(search->module, function, search->casgstatus.entry))
+        return true;
+    if (!go_code_decode(search->module, function, &code))
+        return false;
+    for (size_t i = 0; i < ARRAY_SIZE(rules); i++)
+        if (rules[i].placement == ON_ENTRY && is_named(rules[i].caller, &name))
+            add_site(search, i, x86_entry_site(&code, X86_AX));
+    vec_each (at, &code)
+        if (at->operation == X86_CALL && at->first.kind == X86_OPERAND_CONSTANT)
+            examine_call(search, function, &code, at);
+    free(code.items);
+    return true;
+}
+
+/* Takes the package's functions by their unit: some bear another package's name (go:linkname). */
+static int examine_runtime(struct search *search, struct error *error)
+{
+    uint64_t count = 0, bytes = 0;
+
+    if (!go_pclntab_function_named(search->module, CASGSTATUS, &search->casgstatus))
+        return fail(error, STATUS_NO_RUNTIME, "it has no " CASGSTATUS);
+    for (uint32_t i = 0; i < search->module->function_count; i++) {
+        struct go_function function;
+
+        if (!go_pclntab_function(search->module, i, &function))
+            return fail(error, STATUS_NO_RUNTIME, "its function table is damaged");
+        if (function.unit != search->casgstatus.unit)
+            continue;
+        bytes += function.end - function.entry;
+        if (++count > RUNTIME_FUNCTIONS_MAX || bytes > RUNTIME_BYTES_MAX)
+            return fail(error, STATUS_NO_RUNTIME, "its runtime is larger than any of Go's");
+        if (!examine_function(search, &function))
+            return fail(error, STATUS_NO_RUNTIME, "%s cannot be decoded",
+                        read_name(search, function.name).text);
+    }
+    return 0;
+}
+
+/* Fails unless every place at which the event happens has a site. */
+static int check_complete(const struct search *search, enum go_site site, struct error *error)
+{
+    bool is_found = false;
+
+    for (size_t i = 0; i < ARRAY_SIZE(rules); i++) {
+        const char *caller = rules[i].caller ? rules[i].caller : "the runtime";
+
+        if (rules[i].site != site)
+            continue;
+        if (search->outcomes[i].is_inlined_away)
+            return fail(error, STATUS_NO_RUNTIME,
+                        "the call with which %s %s was inlined, as -pgo can do", caller,
+                        kinds[site].event);
+        if (search->outcomes[i].is_unrecognised ||
+            (search->outcomes[i].is_linked && !search->outcomes[i].is_found))
+            return fail(error, STATUS_NO_RUNTIME, "the code with which %s %s is unfamiliar", caller,
+                        kinds[site].event);
+        is_found |= search->outcomes[i].is_found;
+    }
+    if (!is_found && !kinds[site].may_be_unlinked)
+        return fail(error, STATUS_NO_RUNTIME, "it has no code that %s", kinds[site].event);
+    return 0;
+}
+
+static int keep_complete(const struct search *search, struct runtime *runtime, struct error *error)
+{
+    for (enum go_site site = 0; site < ARRAY_SIZE(kinds); site++) {
+        struct error cause;
+
+        if (site == GO_SITE_SET_LABELS && !search->wants_labels)
+            continue;
+        if (check_complete(search, site, &cause) < 0) {
+            /* Null is better than a count that misses some. */
+            if (kinds[site].ability)
+                continue;
+            *error = cause;
+            return -1;
+        }
+        runtime->abilities |= kinds[site].ability;
+        vec_each (found, &search->sites)
+            if (found->cookie == site)
+                *vec_push(&runtime->sites) = *found;
+    }
+    runtime->abilities |= SHOWS_READY;
+    return 0;
+}
+
+int go_sites_find(const struct go_moduledata *module, const struct module *executable,
+                  bool wants_labels, struct runtime *runtime, struct error *error)
+{
+    struct search search = {
+        .module = module,
+        .executable = executable,
+        .wants_labels = wants_labels,
+    };
+    int result = examine_runtime(&search, error) < 0 ? -1 : keep_complete(&search, runtime, error);
+
+    free(search.sites.items);
+    return result;
+}

@@ -1,0 +1,194 @@
+#include "runtimes/go/types.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtimes/go/code.h"
+
+#define KIND_MASK 0x1f
+#define KIND_POINTER 22
+#define KIND_STRUCT 25
+#define FIELDS_MAX 512
+#define STRUCT_SIZE_MAX (1U << 20)
+
+/* internal/abi.Type (runtime._type up to 1.20), and what follows it for pointers and structures. */
+struct type {
+    uint64_t size, pointer_bytes;
+    uint32_t hash;
+    uint8_t flags, align, field_align, kind;
+    uint64_t equal, gc_data;
+    uint32_t name, pointer_to_this;
+    uint64_t element; /* of a pointer */
+    uint64_t fields, field_count;
+};
+
+/* internal/abi.StructField */
+struct field {
+    uint64_t name, type, offset;
+};
+
+struct reader {
+    const struct go_moduledata *module;
+    unsigned offset_shift; /* up to 1.18 the lowest bit of an offset marks an embedded field */
+    struct error *error;
+};
+
+struct wanted_field {
+    const char *name;
+    uint64_t size;
+    __u32 *offset;
+};
+
+static bool read_type(const struct reader *reader, uint64_t address, struct type *type)
+{
+    uint64_t words[sizeof *type / sizeof(uint64_t)];
+
+    if (!go_range_holds(reader->module->types, address) ||
+        !go_image_read_words(reader->module->image, address, words, ARRAY_SIZE(words)))
+        return false;
+    memcpy(type, words, sizeof *type);
+    return true;
+}
+
+/* A name is a byte of flags and a counted string. A type shares "*T" with its pointer type. */
+static bool name_is(const struct reader *reader, uint64_t address, const char *wanted)
+{
+    char name[GO_SHORT_NAME_MAX];
+
+    return go_image_read_counted(reader->module->image, address + 1, name, sizeof name) &&
+           strcmp(name + (name[0] == '*'), wanted) == 0;
+}
+
+static bool is_struct_named(const struct reader *reader, const struct type *type, const char *name)
+{
+    return (type->kind & KIND_MASK) == KIND_STRUCT && type->size <= STRUCT_SIZE_MAX &&
+           type->field_count <= FIELDS_MAX &&
+           name_is(reader, reader->module->types.start + type->name, name);
+}
+
+/* A function that allocates a structure loads the address of its descriptor. */
+static int find_struct(const struct reader *reader, const char *name, const char *allocator,
+                       struct type *type)
+{
+    x86_code code;
+    bool is_found = false;
+
+    go_code_decode_named(reader->module, allocator, &code);
+    vec_each (at, &code) {
+        is_found = at->operation == X86_LOAD_ADDRESS && at->second.kind == X86_OPERAND_GLOBAL &&
+                   read_type(reader, at->second.value, type) && is_struct_named(reader, type, name);
+        if (is_found)
+            break;
+    }
+    free(code.items);
+    if (!is_found)
+        return fail(reader->error, STATUS_NO_RUNTIME, "%s does not lead to the type %s", allocator,
+                    name);
+    return 0;
+}
+
+static bool find_field(const struct reader *reader, const struct type *parent, const char *name,
+                       __u32 *offset, struct type *type)
+{
+    for (uint64_t i = 0; i < parent->field_count; i++) {
+        uint64_t words[3];
+
+        if (!go_image_read_words(reader->module->image, parent->fields + i * sizeof words, words,
+                                 ARRAY_SIZE(words)))
+            return false;
+
+        struct field field = {words[0], words[1], words[2] >> reader->offset_shift};
+
+        if (!name_is(reader, field.name, name))
+            continue;
+        *offset = field.offset;
+        return read_type(reader, field.type, type) && field.offset <= parent->size &&
+               type->size <= parent->size - field.offset;
+    }
+    return false;
+}
+
+static int find_fields(const struct reader *reader, const struct type *parent,
+                       const char *parent_name, const struct wanted_field *wanted)
+{
+    for (; wanted->name; wanted++) {
+        struct type type;
+
+        if (!find_field(reader, parent, wanted->name, wanted->offset, &type) ||
+            type.size != wanted->size || type.align == 0 || *wanted->offset % type.align != 0)
+            return fail(reader->error, STATUS_NO_RUNTIME,
+                        "runtime.%s has no field %s of %llu bytes", parent_name, wanted->name,
+                        (unsigned long long)wanted->size);
+    }
+    return 0;
+}
+
+static int find_saved_registers(const struct reader *reader, const struct type *g,
+                                struct go_config *config)
+{
+    const struct wanted_field fields[] = {
+        {"sp", 8, &config->g_sched_sp},
+        {"pc", 8, &config->g_sched_pc},
+        {"bp", 8, &config->g_sched_bp},
+        {0},
+    };
+    struct type gobuf;
+    __u32 sched;
+
+    if (!find_field(reader, g, "sched", &sched, &gobuf) ||
+        !is_struct_named(reader, &gobuf, "runtime.gobuf"))
+        return fail(reader->error, STATUS_NO_RUNTIME, "runtime.g has no gobuf named sched");
+    if (find_fields(reader, &gobuf, "gobuf", fields) < 0)
+        return -1;
+    for (const struct wanted_field *field = fields; field->name; field++)
+        *field->offset += sched;
+    return 0;
+}
+
+static int find_m(const struct reader *reader, const struct type *g, struct go_config *config)
+{
+    const struct wanted_field fields[] = {
+        {"curg", 8, &config->m_curg},
+        {"p", 8, &config->m_p},
+        {0},
+    };
+    struct type pointer, m;
+
+    if (!find_field(reader, g, "m", &config->g_m, &pointer) ||
+        (pointer.kind & KIND_MASK) != KIND_POINTER || !read_type(reader, pointer.element, &m) ||
+        !is_struct_named(reader, &m, "runtime.m"))
+        return fail(reader->error, STATUS_NO_RUNTIME, "runtime.g has no pointer to its m");
+    return find_fields(reader, &m, "m", fields);
+}
+
+int go_types_find_offsets(const struct go_moduledata *module, int minor, struct go_config *config,
+                          struct error *error)
+{
+    const struct wanted_field g_fields[] = {
+        {"goid", 8, &config->g_goid},
+        {"atomicstatus", 4, &config->g_atomicstatus},
+        {"waitreason", 1, &config->g_waitreason},
+        {"startpc", 8, &config->g_startpc},
+        {"preempt", 1, &config->g_preempt},
+        {"labels", 8, &config->g_labels},
+        {"trackingSeq", 1, &config->g_tracking_seq},
+        {0},
+    };
+    const struct wanted_field p_fields[] = {
+        {"runqhead", 4, &config->p_runqhead},
+        {"runqtail", 4, &config->p_runqtail},
+        {"runq", sizeof(uint64_t[GO_RUNQ_SIZE]), &config->p_runq},
+        {"runnext", 8, &config->p_runnext},
+        {"schedtick", 4, &config->p_schedtick},
+        {0},
+    };
+    const struct reader reader = {.module = module, .offset_shift = minor <= 18, .error = error};
+    struct type g, p;
+
+    if (find_struct(&reader, "runtime.g", "runtime.malg", &g) < 0 ||
+        find_fields(&reader, &g, "g", g_fields) < 0 ||
+        find_saved_registers(&reader, &g, config) < 0 || find_m(&reader, &g, config) < 0 ||
+        find_struct(&reader, "runtime.p", "runtime.procresize", &p) < 0)
+        return -1;
+    return find_fields(&reader, &p, "p", p_fields);
+}
