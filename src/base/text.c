@@ -1,16 +1,14 @@
 #include "base/text.h"
 
-#include <stdbool.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/memory.h"
 
-/* Returns the length of the character at `s`, or 0 if the bytes there are not one. */
-static size_t decode(const unsigned char *s, uint32_t *code)
+size_t text_decode(const char *bytes, uint32_t *code)
 {
     static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    const unsigned char *s = (const unsigned char *)bytes;
 
     *code = s[0];
     if (s[0] < 0x80)
@@ -29,7 +27,7 @@ static size_t decode(const unsigned char *s, uint32_t *code)
     return *code < least[length] || *code > 0x10ffff || surrogate ? 0 : length;
 }
 
-static bool steers_terminal(uint32_t code)
+bool text_steers_terminal(uint32_t code)
 {
     return code < 0x20 || (code >= 0x7f && code <= 0x9f) || code == 0x200e || code == 0x200f ||
            (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
@@ -43,12 +41,12 @@ static char *rewrite(const char *bytes, bool escape)
 
     while (*bytes) {
         uint32_t code;
-        size_t length = decode((const unsigned char *)bytes, &code);
+        size_t length = text_decode(bytes, &code);
 
         if (length == 0) {
             used += snprintf(out + used, size - used, "\xef\xbf\xbd");
             length = 1;
-        } else if (escape && steers_terminal(code)) {
+        } else if (escape && text_steers_terminal(code)) {
             used += snprintf(out + used, size - used, code < 0x100 ? "\\x%02x" : "\\u%04x", code);
         } else {
             memcpy(out + used, bytes, length);

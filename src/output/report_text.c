@@ -1,0 +1,196 @@
+#include "output/report_text.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/clock.h"
+#include "output/style.h"
+#include "output/table.h"
+#include "output/units.h"
+#include "output/width.h"
+#include "output/words.h"
+
+/* The rows of the two further tables in a summary by group. */
+#define SUMMARY_FIBERS 5
+#define SUMMARY_WORKERS 16
+
+#define RUNTIME_COLUMNS 20
+
+struct page {
+    FILE *out;
+    const struct snapshot *snapshot;
+    const struct report_options *options;
+    metric_set estimates; /* those that were printed */
+    bool has_unknown;
+};
+
+__attribute__((format(printf, 3, 4))) static void
+write_note(const struct page *page, enum style style, const char *format, ...)
+{
+    va_list args;
+
+    fputs(style_on(style, page->options->color), page->out);
+    va_start(args, format);
+    vfprintf(page->out, format, args);
+    va_end(args);
+    fprintf(page->out, "%s\n", style_off(style, page->options->color));
+}
+
+static const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+/* Such as "14:02:11 +1.00s  auto (burst)  cost 0.7%". */
+static char *describe_period(const struct snapshot *snapshot)
+{
+    const struct quality *quality = &snapshot->quality;
+    const char *asked = words_mode(quality->mode);
+    const char *done = words_effective_mode(quality->effective_mode);
+    time_t start_s = snapshot->start_unix_ns / NS_PER_S;
+    struct tm start = {0};
+    char mode[32];
+    char cost[32] = "";
+
+    localtime_r(&start_s, &start);
+    if (strcmp(asked, done) == 0)
+        snprintf(mode, sizeof mode, "%s", done);
+    else
+        snprintf(mode, sizeof mode, "%s (%s)", asked, done);
+    if (isfinite(quality->overhead_pct) && quality->overhead_pct >= 0)
+        snprintf(cost, sizeof cost, "  cost %s", units_percent(quality->overhead_pct / 100).text);
+    return xasprintf("%02d:%02d:%02d +%s  %s%s", start.tm_hour, start.tm_min, start.tm_sec,
+                     units_duration((double)snapshot->duration_ns).text, mode, cost);
+}
+
+static void write_header(const struct page *page)
+{
+    const struct snapshot *snapshot = page->snapshot;
+    const char *title = snapshot->is_summary ? "Summary: " : "";
+    const char *version = snapshot->runtime_version;
+    char *full_runtime =
+        xasprintf("%s%s%s", snapshot->runtime, version ? " " : "", version ? version : "");
+    char *runtime = width_fit(full_runtime, RUNTIME_COLUMNS);
+    char *period = describe_period(snapshot);
+    char *rest = xasprintf("  pid %d  %s  %s", snapshot->pid, runtime, period);
+    char *command = width_fit(snapshot->command ? snapshot->command : "(unnamed)",
+                              TEXT_COLUMNS - width_of(title) - width_of(rest));
+    bool color = page->options->color;
+
+    fprintf(page->out, "%s%s%s%s%s\n", style_on(STYLE_BOLD, color), title, command,
+            style_off(STYLE_BOLD, color), rest);
+    free(command);
+    free(rest);
+    free(period);
+    free(runtime);
+    free(full_runtime);
+}
+
+static void write_table(struct page *page, enum report_by by, size_t row_limit)
+{
+    static const char *const nouns[] = {
+        [BY_GROUP] = "group",
+        [BY_FIBER] = "fiber",
+        [BY_WORKER] = "worker",
+    };
+    bool is_main = by == page->options->by;
+    struct table_options options = {
+        .by = by,
+        .sort = is_main || by != BY_WORKER ? page->options->sort : METRIC_RUN,
+        .color = page->options->color,
+        .row_limit = row_limit,
+        .has_totals = is_main || by == BY_WORKER,
+    };
+    struct table_result result = table_write(page->out, page->snapshot, &options);
+    size_t more = result.rows_left_out;
+
+    page->estimates |= result.estimates;
+    page->has_unknown |= result.has_unknown;
+    if (more > 0 && is_main)
+        write_note(page, STYLE_FAINT, "The total includes %zu more %s%s; --top 0 lists all.", more,
+                   nouns[by], plural(more));
+    else if (more > 0)
+        write_note(page, STYLE_FAINT, "%zu more %s%s; see --by %s.", more, nouns[by], plural(more),
+                   nouns[by]);
+}
+
+static void write_rough_note(const struct page *page, metric_set rough)
+{
+    char line[TEXT_COLUMNS + 1] = "~ Slices are too short to estimate well. Rough:";
+    char name[METRIC_NAME_SIZE];
+
+    while (words_take_metric(&rough, name)) {
+        if (strlen(line) + strlen(name) + 2 > TEXT_COLUMNS) {
+            write_note(page, STYLE_WARNING, "%s", line);
+            snprintf(line, sizeof line, " ");
+        }
+        size_t used = strlen(line);
+        snprintf(line + used, sizeof line - used, " %s%c", name, rough ? ',' : '.');
+    }
+    write_note(page, STYLE_WARNING, "%s", line);
+}
+
+static void write_notes(const struct page *page)
+{
+    const struct quality *quality = &page->snapshot->quality;
+
+    if (page->snapshot->is_summary && (page->estimates || page->has_unknown))
+        write_note(page, STYLE_FAINT, "%s%s%s", page->estimates ? "~ estimated" : "",
+                   page->estimates && page->has_unknown ? "   " : "",
+                   page->has_unknown ? "- not measured" : "");
+    if (page->estimates & quality->rough)
+        write_rough_note(page, page->estimates & quality->rough);
+    if (quality->lost > 0)
+        write_note(page, STYLE_WARNING, "%" PRId64 " event%s lost: figures may be too low.",
+                   quality->lost, plural(quality->lost));
+    if (quality->unlisted_fibers > 0)
+        write_note(page, STYLE_FAINT,
+                   "The fiber table was full: %" PRId64 " fiber%s counted by group only.",
+                   quality->unlisted_fibers, plural(quality->unlisted_fibers));
+    if (quality->ungrouped_fibers > 0)
+        write_note(page, STYLE_WARNING,
+                   "The group table was full: %" PRId64 " fiber%s counted under (other).",
+                   quality->ungrouped_fibers, plural(quality->ungrouped_fibers));
+}
+
+/* Fibers that wait for a worker are news even if none ran. */
+static bool anything_happened(const struct row *totals)
+{
+    return totals->values[METRIC_RUN] > 0 || totals->values[METRIC_SLICES] > 0 ||
+           totals->values[METRIC_QUEUED] > 0;
+}
+
+void report_text_write(FILE *out, const struct snapshot *snapshot,
+                       const struct report_options *options)
+{
+    struct page page = {.out = out, .snapshot = snapshot, .options = options};
+    bool is_active = anything_happened(&snapshot->totals);
+    /* Whoever asks for workers, or for an order such as parked time, wants idle rows too. */
+    bool wants_idle_rows = options->by == BY_WORKER
+                               ? snapshot->workers.total > 0
+                               : options->sort != METRIC_RUN && snapshot->groups.total > 0;
+
+    write_header(&page);
+    if (!is_active)
+        write_note(&page, STYLE_PLAIN, "%s",
+                   snapshot->quality.effective_mode == EFFECTIVE_EXACT
+                       ? "No fiber ran."
+                       : "No fiber was seen running.");
+    if (is_active || wants_idle_rows)
+        write_table(&page, options->by, SIZE_MAX);
+    if (is_active && snapshot->is_summary && options->by == BY_GROUP) {
+        if (snapshot->fibers.shown.count > 0) {
+            fputc('\n', out);
+            write_table(&page, BY_FIBER, SUMMARY_FIBERS);
+        }
+        if (snapshot->workers.shown.count > 0) {
+            fputc('\n', out);
+            write_table(&page, BY_WORKER, SUMMARY_WORKERS);
+        }
+    }
+    write_notes(&page);
+}

@@ -1,0 +1,81 @@
+#include "output/words.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/clock.h"
+
+const char *words_type(const struct snapshot *snapshot)
+{
+    return snapshot->is_summary ? "summary" : "interval";
+}
+
+const char *words_mode(enum mode mode)
+{
+    static const char *const words[] = {
+        [MODE_AUTO] = "auto",
+        [MODE_EXACT] = "exact",
+        [MODE_SAMPLE] = "sample",
+    };
+
+    return words[mode];
+}
+
+const char *words_effective_mode(enum effective_mode mode)
+{
+    static const char *const words[] = {
+        [EFFECTIVE_EXACT] = "exact",
+        [EFFECTIVE_BURST] = "burst",
+        [EFFECTIVE_SAMPLE] = "sample",
+        [EFFECTIVE_MIXED] = "mixed",
+    };
+
+    return words[mode];
+}
+
+const char *words_fiber_state(enum fiber_state state)
+{
+    static const char *const words[] = {
+        [FIBER_RUNNING] = "running",
+        [FIBER_QUEUED] = "queued",
+        [FIBER_PARKED] = "parked",
+        [FIBER_DONE] = "done",
+    };
+
+    return words[state];
+}
+
+void words_timestamp(int64_t unix_ns, char text[TIMESTAMP_SIZE])
+{
+    time_t seconds = unix_ns / NS_PER_S;
+    struct tm time = {0};
+
+    gmtime_r(&seconds, &time);
+    size_t used = strftime(text, TIMESTAMP_SIZE, "%Y-%m-%dT%H:%M:%S", &time);
+    snprintf(text + used, TIMESTAMP_SIZE - used, ".%03dZ", (int)(unix_ns % NS_PER_S / NS_PER_MS));
+}
+
+void words_outer_name(enum metric metric, char name[METRIC_NAME_SIZE])
+{
+    const char *full = metric_table[metric].name;
+
+    snprintf(name, METRIC_NAME_SIZE, "%.*s", (int)strcspn(full, "."), full);
+}
+
+bool words_take_metric(metric_set *set, char name[METRIC_NAME_SIZE])
+{
+    bool found = false;
+
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+        char outer[METRIC_NAME_SIZE];
+
+        if (!(*set & METRIC_BIT(metric)))
+            continue;
+        words_outer_name(metric, found ? outer : name);
+        if (!found || strcmp(outer, name) == 0)
+            *set &= ~METRIC_BIT(metric);
+        found = true;
+    }
+    return found;
+}
