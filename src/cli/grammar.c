@@ -1,0 +1,293 @@
+#include "cli/grammar.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "cli/values.h"
+#include "output/words.h"
+
+#define INTERVAL_MIN_NS (10 * NS_PER_MS)
+#define TIME_MAX_NS (NS_PER_S * 3600 * 24 * 365)
+#define FREQUENCY_MAX_HZ 10000
+#define ALL_WORDS (~0U)
+
+#define expected(error, ...) fail(error, STATUS_USAGE, "expected " __VA_ARGS__)
+
+static const char *const format_words[] = {
+    [FORMAT_TEXT] = "text",   [FORMAT_JSON] = "json",     [FORMAT_CSV] = "csv",
+    [FORMAT_PPROF] = "pprof", [FORMAT_FOLDED] = "folded", [FORMAT_HTML] = "html",
+};
+
+static char *list_words(const char *const *words, size_t count, unsigned allowed)
+{
+    char *list = xstrdup("");
+
+    allowed &= BIT(count) - 1;
+    for (size_t i = 0; i < count; i++) {
+        if (!(allowed & BIT(i)))
+            continue;
+        allowed &= ~BIT(i);
+
+        char *longer = xasprintf("%s%s%s", list, !*list ? "" : allowed ? ", " : " or ", words[i]);
+        free(list);
+        list = longer;
+    }
+    return list;
+}
+
+char *grammar_list_formats(unsigned formats)
+{
+    return list_words(format_words, ARRAY_SIZE(format_words), formats);
+}
+
+char *grammar_list_runtimes(void)
+{
+#define X(name) #name,
+    static const char *const words[] = {RUNTIMES(X)};
+#undef X
+
+    return list_words(words, ARRAY_SIZE(words), ALL_WORDS);
+}
+
+/* Returns the index of `value` among the allowed words. */
+static int choose(const char *value, const char *const *words, size_t count, unsigned allowed,
+                  struct error *error)
+{
+    for (size_t i = 0; i < count; i++) {
+        if ((allowed & BIT(i)) && strcmp(value, words[i]) == 0)
+            return (int)i;
+    }
+
+    char *list = list_words(words, count, allowed);
+    error_set(error, STATUS_USAGE, "expected %s", list);
+    free(list);
+    return -1;
+}
+
+static int set_pid(struct options *options, const char *value, struct error *error)
+{
+    uint64_t pid;
+
+    if (!values_integer(value, 1, INT_MAX, &pid))
+        return expected(error, "one process id; pgrep finds it by name");
+    options->pid = (pid_t)pid;
+    return 0;
+}
+
+static int set_interval(struct options *options, const char *value, struct error *error)
+{
+    int64_t *ns = &options->interval_ns;
+
+    if (!values_duration(value, ns) || (*ns > 0 && *ns < INTERVAL_MIN_NS) || *ns > TIME_MAX_NS)
+        return expected(error, "a time from 10ms to a year, such as 500ms or 5s, or 0 for the "
+                               "summary alone");
+    return 0;
+}
+
+static int set_duration(struct options *options, const char *value, struct error *error)
+{
+    if (!values_duration(value, &options->duration_ns) || options->duration_ns > TIME_MAX_NS)
+        return expected(error, "a time of up to a year, such as 500ms, 10s or 2m");
+    return 0;
+}
+
+static int set_format(struct options *options, const char *value, struct error *error)
+{
+    int format = choose(value, format_words, ARRAY_SIZE(format_words),
+                        grammar_command(options->command)->formats, error);
+
+    if (format < 0)
+        return -1;
+    options->format = format;
+    return 0;
+}
+
+static int set_output(struct options *options, const char *value, struct error *error)
+{
+    if (!*value)
+        return expected(error, "a file's name");
+    options->output = strcmp(value, "-") == 0 ? NULL : value;
+    return 0;
+}
+
+static int set_by(struct options *options, const char *value, struct error *error)
+{
+    static const char *const words[] = {
+        [BY_GROUP] = "group",
+        [BY_FIBER] = "fiber",
+        [BY_WORKER] = "worker",
+    };
+    int by = choose(value, words, ARRAY_SIZE(words), ALL_WORDS, error);
+
+    if (by < 0)
+        return -1;
+    options->by = by;
+    return 0;
+}
+
+static int set_group_by(struct options *options, const char *value, struct error *error)
+{
+    size_t prefix = strlen("label:");
+
+    if (strcmp(value, "name") == 0)
+        options->runtime.label_key = NULL;
+    else if (strncmp(value, "label:", prefix) == 0 && value[prefix])
+        options->runtime.label_key = value + prefix;
+    else
+        return expected(error, "name or label:KEY");
+    return 0;
+}
+
+static int set_sort(struct options *options, const char *value, struct error *error)
+{
+    struct suggestion suggestion = {.typed = value};
+    char *with_unit = xasprintf("%s_ns", value);
+    bool found = metric_named(value, &options->ranking.key) ||
+                 metric_named(with_unit, &options->ranking.key);
+
+    free(with_unit);
+    if (found)
+        return 0;
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+        values_suggest(&suggestion, metric_table[metric].name);
+    if (suggestion.best)
+        return expected(error, "a metric; did you mean %s?", suggestion.best);
+    return expected(error, "a metric, such as run, blocked, queued or steals; --help lists all");
+}
+
+static int set_top(struct options *options, const char *value, struct error *error)
+{
+    uint64_t top;
+
+    if (!values_integer(value, 0, INT_MAX, &top))
+        return expected(error, "a number of rows, or 0 for all");
+    options->ranking.top = top;
+    return 0;
+}
+
+static int set_mode(struct options *options, const char *value, struct error *error)
+{
+    const char *const words[] = {
+        [MODE_AUTO] = words_mode(MODE_AUTO),
+        [MODE_EXACT] = words_mode(MODE_EXACT),
+        [MODE_SAMPLE] = words_mode(MODE_SAMPLE),
+    };
+    int mode = choose(value, words, ARRAY_SIZE(words), ALL_WORDS, error);
+
+    if (mode < 0)
+        return -1;
+    options->mode = mode;
+    return 0;
+}
+
+static int set_budget(struct options *options, const char *value, struct error *error)
+{
+    double *percent = &options->budget_pct;
+
+    if (!values_percent(value, percent) || *percent < 0.01 || *percent > 100)
+        return expected(error, "a percentage from 0.01 to 100");
+    return 0;
+}
+
+static int set_frequency(struct options *options, const char *value, struct error *error)
+{
+    uint64_t hz;
+
+    if (!values_integer(value, 1, FREQUENCY_MAX_HZ, &hz))
+        return expected(error, "1 to %d samples a second", FREQUENCY_MAX_HZ);
+    options->frequency_hz = (int)hz;
+    options->frequency_given = true;
+    return 0;
+}
+
+static int set_runtime(struct options *options, const char *value, struct error *error)
+{
+    if (adapter_named(value)) {
+        options->runtime.name = value;
+        return 0;
+    }
+
+    char *list = grammar_list_runtimes();
+    error_set(error, STATUS_USAGE, "this version does not support that runtime; expected %s", list);
+    free(list);
+    return -1;
+}
+
+static int set_fiber(struct options *options, const char *value, struct error *error)
+{
+    if (!values_id(value, &options->fiber) || options->fiber == 0)
+        return expected(error, "a fiber's id, as `fiberprof --by fiber` shows it");
+    return 0;
+}
+
+static int set_group(struct options *options, const char *value, struct error *error)
+{
+    if (!*value)
+        return expected(error, "a group's name");
+    options->group = value;
+    return 0;
+}
+
+#define REPORT BIT(COMMAND_REPORT)
+#define PROFILE BIT(COMMAND_PROFILE)
+#define CHECK BIT(COMMAND_CHECK)
+
+const struct command_spec grammar_commands[] = {
+    {NULL, COMMAND_REPORT, true, BIT(FORMAT_TEXT) | BIT(FORMAT_JSON) | BIT(FORMAT_CSV),
+     "Show where the fibers of a process run, queue and lose the CPU"},
+    {"profile", COMMAND_PROFILE, true,
+     BIT(FORMAT_TEXT) | BIT(FORMAT_PPROF) | BIT(FORMAT_FOLDED) | BIT(FORMAT_HTML),
+     "Sample stacks, each tagged with its fiber, group and worker"},
+    {"check", COMMAND_CHECK, false, 0,
+     "Say what this kernel and a target allow, and how to fix what they don't"},
+    {0},
+};
+
+#define VALUE(letter, name, value, commands, set, help) \
+    {                                                   \
+        name, letter, commands, value, set, 0, help     \
+    }
+#define FLAG(name, commands, member, help)                                    \
+    {                                                                         \
+        name, 0, commands, NULL, NULL, offsetof(struct options, member), help \
+    }
+
+const struct option_spec grammar_options[] = {
+    VALUE('p', "pid", "PID", REPORT | PROFILE | CHECK, set_pid, "the process to look at"),
+    VALUE('i', "interval", "T", REPORT, set_interval,
+          "time between reports; 0 for the summary alone (default 1s)"),
+    VALUE('d', "duration", "T", REPORT | PROFILE, set_duration,
+          "stop after 500ms, 10s, 2m, ... (default: at Ctrl-C or the target's exit)"),
+    VALUE(0, "format", "F", REPORT | PROFILE, set_format, " (default text)"),
+    VALUE('o', "output", "FILE", REPORT | PROFILE, set_output,
+          "write here, not to standard output"),
+    VALUE(0, "by", "WHAT", REPORT, set_by,
+          "rows of text and CSV: group (default), fiber or worker"),
+    VALUE(0, "group-by", "WHAT", REPORT | PROFILE, set_group_by,
+          "what makes a group: name (default), or label:KEY for a profiler label"),
+    VALUE(0, "sort", "KEY", REPORT, set_sort, "order rows by this metric (default run)"),
+    VALUE(0, "top", "N", REPORT | PROFILE, set_top, "how many rows; 0 for all (default 20)"),
+    VALUE(0, "mode", "M", REPORT, set_mode, "auto (default), exact or sample; see Overhead"),
+    VALUE(0, "budget", "PCT", REPORT, set_budget,
+          "the most that auto may cost, as a share of the target's CPU (default 1)"),
+    VALUE('F', "frequency", "HZ", REPORT | PROFILE, set_frequency,
+          "samples a second per running worker (default 499)"),
+    FLAG("off-cpu", PROFILE, off_cpu, "stacks at which gaps began, weighted by their length"),
+    FLAG("parked", PROFILE, parked, "stacks at which fibers wait, weighted by the wait"),
+    FLAG("kernel", PROFILE, kernel, "include kernel frames"),
+    VALUE(0, "fiber", "ID", PROFILE, set_fiber, "only this fiber"),
+    VALUE(0, "group", "NAME", PROFILE, set_group, "only the fibers of this group"),
+    VALUE(0, "runtime", "NAME", REPORT | PROFILE | CHECK, set_runtime, " (default: detected)"),
+    {0},
+};
+
+const struct command_spec *grammar_command(enum command command)
+{
+    for (const struct command_spec *spec = grammar_commands; spec->summary; spec++) {
+        if (spec->command == command)
+            return spec;
+    }
+    return &grammar_commands[0];
+}

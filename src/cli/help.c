@@ -1,0 +1,131 @@
+#include "cli/help.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/grammar.h"
+
+#define LABEL_COLUMNS 22
+#define LINE_COLUMNS 100
+
+static const char *const details[] = {
+    [COMMAND_REPORT] =
+        "Examples:\n"
+        "  sudo fiberprof -p 4121                          a report each second, then a summary\n"
+        "  sudo fiberprof -p 4121 -i 0 -d 10               one summary of ten seconds\n"
+        "  sudo fiberprof -p 4121 --by fiber --sort queued the fibers that wait most for a worker\n"
+        "  sudo fiberprof -p 4121 --format json | jq .totals\n"
+        "  sudo fiberprof --mode exact -- ./server --port 8080\n"
+        "\n"
+        "Reading a report:\n"
+        "  A fiber is what the runtime schedules, a worker is a thread that runs fibers, and a\n"
+        "  group is all fibers of one name. A slice is one stay of a fiber on a worker. A gap is\n"
+        "  time within a slice in which the worker was off the CPU: blocked in the kernel,\n"
+        "  preempted by another thread, or throttled by a CPU quota. ~ marks an estimate, and -\n"
+        "  what was not measured.\n"
+        "\n"
+        "Overhead:\n"
+        "  exact probes every switch, at a few microseconds each, which can halve the speed of a\n"
+        "  busy server. sample puts no probe in the target. auto is exact while that fits\n"
+        "  --budget, and otherwise combines samples with short bursts of probes. Each report's\n"
+        "  first line shows the current cost.\n",
+    [COMMAND_PROFILE] =
+        "Without --format, the ending of -o chooses: .pprof, .prof, .pb.gz, .folded, .collapsed "
+        "or\n"
+        ".html.\n"
+        "\n"
+        "Examples:\n"
+        "  sudo fiberprof profile -p 4121 -d 10                  the functions that use the CPU\n"
+        "  sudo fiberprof profile -p 4121 -d 10 -o cpu.html      a flame graph\n"
+        "  sudo fiberprof profile -p 4121 -d 10 -o cpu.pb.gz     for pprof\n"
+        "  sudo fiberprof profile -p 4121 -d 10 --off-cpu        where fibers hold up their "
+        "worker\n"
+        "  sudo fiberprof profile --group main.worker -- ./server\n"
+        "\n"
+        "Overhead:\n"
+        "  Each sample costs the target some microseconds, so the cost grows with -F.\n",
+    [COMMAND_CHECK] = "Examples:\n"
+                      "  sudo fiberprof check            this kernel and these privileges\n"
+                      "  sudo fiberprof check -p 4121    and that process's runtime\n",
+};
+
+static const char exit_codes[] =
+    "Exit codes:\n"
+    "  0 done    2 wrong usage        4 missing privilege or kernel feature\n"
+    "  1 failed  3 no such process    5 no supported runtime in the process\n";
+
+static void print_usage(FILE *out, const struct command_spec *command)
+{
+    const char *space = command->name ? " " : "";
+    const char *name = command->name ? command->name : "";
+
+    fprintf(out, "%s.\n\nUsage:\n", command->summary);
+    if (command->needs_target)
+        fprintf(out, "  fiberprof%s%s -p PID [options]\n  fiberprof%s%s [options] -- CMD ARGS\n",
+                space, name, space, name);
+    else
+        fprintf(out, "  fiberprof%s%s [options]\n", space, name);
+    if (command->name)
+        return;
+
+    fputs("\nOther commands, each with its own --help:\n", out);
+    for (const struct command_spec *other = grammar_commands; other->summary; other++) {
+        if (other->name)
+            fprintf(out, "  %-*s%s\n", LABEL_COLUMNS, other->name, other->summary);
+    }
+}
+
+static void print_options(FILE *out, const struct command_spec *command)
+{
+    fputs("\nOptions:\n", out);
+    for (const struct option_spec *spec = grammar_options; spec->name; spec++) {
+        char letter[4] = "";
+
+        if (!(spec->commands & BIT(command->command)))
+            continue;
+        if (spec->letter)
+            snprintf(letter, sizeof letter, "-%c,", spec->letter);
+
+        char *label = xasprintf("%-3s --%s %s", letter, spec->name, spec->value ? spec->value : "");
+        char *choices = strcmp(spec->name, "format") == 0 ? grammar_list_formats(command->formats)
+                        : strcmp(spec->name, "runtime") == 0 ? grammar_list_runtimes()
+                                                             : xstrdup("");
+        fprintf(out, "  %-*s%s%s\n", LABEL_COLUMNS, label, choices, spec->help);
+        free(choices);
+        free(label);
+    }
+    fprintf(out, "  %-*s%s\n", LABEL_COLUMNS, "-h, --help", "show this help");
+    fprintf(out, "  %-*s%s\n\n", LABEL_COLUMNS, "-V, --version", "show the version");
+}
+
+static void print_sort_keys(FILE *out)
+{
+    int used = LINE_COLUMNS;
+
+    fputs("Keys for --sort, in which _ns may be left out:", out);
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+        const char *name = metric_table[metric].name;
+
+        if (used + 1 + strlen(name) > LINE_COLUMNS - 8)
+            used = fprintf(out, "\n ") - 1;
+        used += fprintf(out, " %s", name);
+    }
+    fputs("\n\n", out);
+}
+
+void help_print(FILE *out, const struct options *options)
+{
+    const struct command_spec *command = grammar_command(options->help_topic);
+
+    if (options->command == COMMAND_VERSION) {
+        fputs("fiberprof " FIBERPROF_VERSION "\n", out);
+        return;
+    }
+    print_usage(out, command);
+    print_options(out, command);
+    if (command->command == COMMAND_REPORT)
+        print_sort_keys(out);
+    fprintf(out, "%s\n%s", details[command->command], exit_codes);
+    if (command->needs_target)
+        fputs("  With -- CMD, the command's own status comes first if it is not 0.\n", out);
+}

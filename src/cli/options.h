@@ -1,0 +1,52 @@
+/* The command line. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "model/snapshot.h"
+#include "output/format.h"
+#include "output/report.h"
+#include "runtimes/runtime.h"
+
+enum command {
+    COMMAND_REPORT,
+    COMMAND_PROFILE,
+    COMMAND_CHECK,
+    COMMAND_HELP,
+    COMMAND_VERSION,
+};
+
+/* Its strings point into the arguments. */
+struct options {
+    enum command command;
+    enum command help_topic; /* the command that COMMAND_HELP is about */
+
+    pid_t pid;   /* 0 if none was given */
+    char **argv; /* what follows "--", ended by NULL; NULL if none was given */
+    struct runtime_options runtime;
+
+    int64_t interval_ns; /* 0: the summary alone */
+    int64_t duration_ns; /* 0: no limit */
+    enum mode mode;
+    double budget_pct;
+    int frequency_hz;
+    bool frequency_given;
+
+    enum format format;
+    const char *output; /* NULL: standard output */
+    enum report_by by;
+    struct ranking ranking;
+
+    /* For profile. */
+    bool off_cpu;
+    bool parked;
+    bool kernel;
+    uint64_t fiber;    /* 0: all */
+    const char *group; /* NULL: all */
+};
+
+/* argv[argc] is NULL. Fails with STATUS_USAGE. */
+int options_parse(int argc, char **argv, struct options *options, struct error *error);
