@@ -6,7 +6,7 @@
 
 #define OPCODE_CALL 0xe8
 #define CALL_SIZE 5
-#define TRAILS_MAX 128
+#define TRAILS_MAX 256
 
 static enum x86_register register_of(unsigned name)
 {
@@ -177,7 +177,7 @@ static bool is_direct_jump(const struct x86_instruction *at)
 
 static bool falls_through(const struct x86_instruction *at)
 {
-    return at->operation != X86_JUMP && at->operation != X86_RETURN;
+    return at->operation != X86_JUMP && at->operation != X86_RETURN && !at->never_returns;
 }
 
 static void count_jumps(x86_code *code)
@@ -259,6 +259,9 @@ static bool step_back(struct constant_search *search, struct trail trail,
             return false;
         trail.reg = before->second.reg;
     }
+    for (const struct trail *seen = search->trails; seen < search->trails + search->count; seen++)
+        if (seen->at == before && seen->reg == trail.reg && seen->is_32_bits == trail.is_32_bits)
+            return true;
     if (search->count == TRAILS_MAX)
         return false;
     trail.at = before;

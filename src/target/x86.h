@@ -63,6 +63,7 @@ struct x86_instruction {
     enum x86_probe_kind probe;
     uint16_t written; /* a bit for each enum x86_register */
     uint16_t jumps_here;
+    bool never_returns; /* for the caller to set on a call, if it knows the callee */
 };
 
 /* One function. Release it with free(code.items). */

@@ -1,6 +1,7 @@
 #include "runtimes/go/code.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* The runtime's largest functions have some 10 KB. */
 #define FUNCTION_SIZE_MAX (256U << 10)
@@ -20,6 +21,30 @@ static uint8_t *read_bytes(const struct go_moduledata *module, const struct go_f
     return NULL;
 }
 
+bool go_code_callee(const struct go_moduledata *module, const struct x86_instruction *at,
+                    char name[GO_SHORT_NAME_MAX])
+{
+    struct go_function callee;
+
+    return at->operation == X86_CALL && at->first.kind == X86_OPERAND_CONSTANT &&
+           go_pclntab_function_at(module, at->first.value, &callee) &&
+           go_image_read_string(module->image, callee.name, name, GO_SHORT_NAME_MAX);
+}
+
+/* The compiler puts unrelated code right after a call of one of these. */
+static bool never_returns(const char *name)
+{
+    static const char *const prefixes[] = {
+        "runtime.throw",       "runtime.gopanic",     "runtime.panicIndex", "runtime.panicSlice",
+        "runtime.panicBounds", "runtime.panicdivide", "runtime.panicshift",
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    return false;
+}
+
 bool go_code_decode(const struct go_moduledata *module, const struct go_function *function,
                     x86_code *code)
 {
@@ -31,6 +56,11 @@ bool go_code_decode(const struct go_moduledata *module, const struct go_function
         bytes && x86_decode(bytes, function->end - function->entry, function->entry, code);
 
     free(bytes);
+    vec_each (at, code) {
+        char callee[GO_SHORT_NAME_MAX];
+
+        at->never_returns = go_code_callee(module, at, callee) && never_returns(callee);
+    }
     return is_decoded;
 }
 

@@ -177,14 +177,11 @@ static bool arguments_match(const struct rule *rule, const x86_code *code,
 static void examine_call(struct search *search, const struct go_function *function,
                          const x86_code *code, const struct x86_instruction *call)
 {
-    struct go_function target;
-
-    if (!go_pclntab_function_at(search->module, call->first.value, &target))
-        return;
-
-    struct name callee = read_name(search, target.name);
+    struct name callee;
     bool is_of_interest = false;
 
+    if (!go_code_callee(search->module, call, callee.text))
+        return;
     for (size_t i = 0; i < ARRAY_SIZE(rules); i++)
         is_of_interest |= is_named(rules[i].callee, &callee);
     if (!is_of_interest)
@@ -266,7 +263,7 @@ static bool examine_function(struct search *search, const struct go_function *fu
         if (rules[i].placement == ON_ENTRY && is_named(rules[i].caller, &name))
             add_site(search, i, x86_entry_site(&code, X86_AX));
     vec_each (at, &code)
-        if (at->operation == X86_CALL && at->first.kind == X86_OPERAND_CONSTANT)
+        if (at->operation == X86_CALL && !at->never_returns)
             examine_call(search, function, &code, at);
     free(code.items);
     return true;
