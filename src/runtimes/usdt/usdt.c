@@ -1,0 +1,302 @@
+/* The adapter for any runtime that fires the USDT probes of provider "fiberprof". */
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtimes/runtime.h"
+#include "runtimes/usdt/arch.h"
+#include "runtimes/usdt/notes.h"
+#include "runtimes/usdt/operand.h"
+
+#define PROVIDER "fiberprof"
+#define BEACON_SECTION ".fiberprof.beacon"
+#define SITES_MAX 8192
+
+#define BIT(probe) (1U << (probe))
+#define SLICE_PROBES (BIT(USDT_RUN) | BIT(USDT_NEST) | BIT(USDT_STOP))
+#define PUBLISHING_PROBES (SLICE_PROBES | BIT(USDT_STEAL))
+
+static const struct {
+    const char *name;
+    const char *parameters;
+    size_t operand_count;
+    unsigned abilities;
+} probes[] = {
+    [USDT_RUN] = {"run", "fiber, name", 2, 0},
+    [USDT_NEST] = {"nest", "fiber, name", 2, 0},
+    [USDT_STOP] = {"stop", "fiber, reason", 2, 0},
+    [USDT_SPAWN] = {"spawn", "fiber, parent, name", 3, 0},
+    [USDT_READY] = {"ready", "fiber", 1, SHOWS_READY},
+    [USDT_STEAL] = {"steal", "fiber, victim_tid", 2, SHOWS_STEALS},
+    [USDT_WORKER] = {"worker", "state, queue_len", 2,
+                     SHOWS_PARKS | SHOWS_IO_POLLS | SHOWS_EXTERNAL_POLLS | SHOWS_HANDOFFS},
+};
+
+struct usdt_runtime {
+    struct runtime runtime;
+    size_t note_count, spec_count, beacon_count;
+    bool has_provider;
+    unsigned present;     /* a bit for each probe that has a site */
+    unsigned unpublished; /* likewise, if the site is in a module whose record we cannot find */
+};
+
+static int probe_named(const char *name)
+{
+    for (size_t probe = 0; probe < ARRAY_SIZE(probes); probe++)
+        if (strcmp(probes[probe].name, name) == 0)
+            return (int)probe;
+    return -1;
+}
+
+static int parse_spec(const struct usdt_note *note, const struct module *module,
+                      struct usdt_spec *spec, struct error *error)
+{
+    char *operands = xstrdup(note->operands);
+    char *rest = NULL;
+    int result = 0;
+
+    for (size_t i = 0; result == 0 && i < probes[spec->probe].operand_count; i++) {
+        const char *text = strtok_r(i == 0 ? operands : NULL, " \t", &rest);
+        const char *why = text ? usdt_operand_parse(text, module, &spec->operands[i]) : NULL;
+
+        if (!text)
+            result = fail(error, STATUS_NO_RUNTIME,
+                          "probe " PROVIDER ":%s in %.200s has too few operands (\"%.80s\"); fire "
+                          "it as %s(%s)",
+                          note->name, module->path, note->operands, note->name,
+                          probes[spec->probe].parameters);
+        else if (why)
+            result = fail(error, STATUS_NO_RUNTIME,
+                          "cannot read operand %.80s of probe " PROVIDER ":%s in %.200s: %s; fire "
+                          "it through <fiberprof/probes.h>, or build with "
+                          "-DSTAP_SDT_ARG_CONSTRAINT=nr",
+                          text, note->name, module->path, why);
+    }
+    free(operands);
+    return result;
+}
+
+/* Returns the spec's index, or -1 if the table is full. */
+static int intern_spec(struct usdt_runtime *usdt, const struct usdt_spec *spec)
+{
+    struct usdt_spec *specs = usdt->runtime.config.usdt.specs;
+
+    /* NOLINTBEGIN(bugprone-suspicious-memory-comparison): the padding is zeroed. */
+    for (size_t i = 0; i < usdt->spec_count; i++)
+        if (memcmp(&specs[i], spec, sizeof *spec) == 0)
+            return (int)i;
+    /* NOLINTEND(bugprone-suspicious-memory-comparison) */
+    if (usdt->spec_count == USDT_SPECS_MAX)
+        return -1;
+    memcpy(&specs[usdt->spec_count], spec, sizeof *spec);
+    return (int)usdt->spec_count++;
+}
+
+static bool is_code(const struct elf_file *file, uint64_t address)
+{
+    size_t count;
+    const Elf64_Phdr *loads = elf_file_loads(file, &count);
+
+    for (size_t i = 0; i < count; i++)
+        if (address - loads[i].p_vaddr < loads[i].p_filesz)
+            return loads[i].p_flags & PF_X;
+    return false;
+}
+
+static int locate_site(const struct usdt_note *note, struct probe_site *site, struct error *error)
+{
+    const struct module *module = site->module;
+
+    if (!is_code(module->elf, note->address) || !usdt_is_nop(module->elf, note->address) ||
+        !elf_file_offset_of(module->elf, note->address, &site->offset))
+        return fail(error, STATUS_NO_RUNTIME,
+                    "probe " PROVIDER ":%s in %.200s is not on a one-byte nop (at %#lx), so it is "
+                    "unsafe to attach; rebuild the file, and do not rewrite it after linking",
+                    note->name, module->path, note->address);
+    /* The kernel counts only in a semaphore that the file backs, so not in .bss. */
+    if (note->semaphore &&
+        (note->semaphore % sizeof(uint16_t) ||
+         !elf_file_offset_of(module->elf, note->semaphore, &site->semaphore_offset)))
+        return fail(error, STATUS_NO_RUNTIME,
+                    "the semaphore of probe " PROVIDER ":%s in %.200s is misaligned or not in the "
+                    "file; define it as an unsigned short in section .probes",
+                    note->name, module->path);
+    return 0;
+}
+
+/* A linker that folds identical functions keeps the notes of both. */
+static bool has_site(const struct runtime *runtime, const struct probe_site *site)
+{
+    vec_each (known, &runtime->sites)
+        if (known->module == site->module && known->offset == site->offset &&
+            known->cookie == site->cookie)
+            return true;
+    return false;
+}
+
+static int add_site(struct usdt_runtime *usdt, const struct module *module,
+                    const struct usdt_note *note, enum usdt_probe probe, struct error *error)
+{
+    struct probe_site site = {.module = module, .is_rare = probe == USDT_STEAL};
+    struct usdt_spec spec;
+
+    memset(&spec, 0, sizeof spec);
+    spec.probe = probe;
+    for (size_t i = 0; i < USDT_OPERANDS_MAX; i++) {
+        spec.operands[i].base = spec.operands[i].index = USDT_NO_REGISTER;
+        spec.operands[i].size = sizeof(uint64_t);
+    }
+    if (locate_site(note, &site, error) || parse_spec(note, module, &spec, error))
+        return -1;
+
+    int index = intern_spec(usdt, &spec);
+    if (index < 0 || ++usdt->note_count > SITES_MAX)
+        return fail(error, STATUS_NO_RUNTIME,
+                    "%.200s has too many " PROVIDER " probes (the limit is %d sites, with %d "
+                    "different sets of operands); fire them from functions that are not inlined",
+                    module->path, SITES_MAX, USDT_SPECS_MAX);
+    site.cookie = index;
+    if (!has_site(&usdt->runtime, &site))
+        *vec_push(&usdt->runtime.sites) = site;
+    return 0;
+}
+
+static bool add_beacon(struct usdt_runtime *usdt, const struct module *module)
+{
+    struct elf_section beacon;
+
+    if (usdt->beacon_count == USDT_BEACONS_MAX ||
+        !elf_file_section(module->elf, BEACON_SECTION, &beacon) || beacon.size != sizeof(int64_t))
+        return false;
+    usdt->runtime.config.usdt.beacons[usdt->beacon_count++] = module->bias + beacon.address;
+    return true;
+}
+
+static int add_notes(struct usdt_runtime *usdt, const struct module *module, struct error *error)
+{
+    struct usdt_notes notes;
+    bool is_intact = usdt_notes_read(module->elf, &notes);
+    unsigned found = 0;
+    int result = 0;
+
+    vec_each (note, &notes.list) {
+        if (result || strcmp(note->provider, PROVIDER) != 0)
+            continue;
+
+        int probe = probe_named(note->name);
+        usdt->has_provider = true;
+        if (!is_intact) {
+            result = fail(error, STATUS_NO_RUNTIME,
+                          "the USDT notes of %.200s are damaged, so some probes would be missed; "
+                          "rebuild the file",
+                          module->path);
+        } else if (probe >= 0) {
+            result = add_site(usdt, module, note, probe, error);
+            found |= BIT(probe);
+        }
+    }
+    usdt_notes_free(&notes);
+
+    usdt->present |= found;
+    if ((found & PUBLISHING_PROBES) && !add_beacon(usdt, module))
+        usdt->unpublished |= found & PUBLISHING_PROBES;
+    return result;
+}
+
+static unsigned abilities_of(const struct usdt_runtime *usdt)
+{
+    unsigned abilities = 0;
+
+    for (size_t probe = 0; probe < ARRAY_SIZE(probes); probe++)
+        if (usdt->present & BIT(probe))
+            abilities |= probes[probe].abilities;
+    if (!(usdt->unpublished & SLICE_PROBES))
+        abilities |= SHOWS_CURRENT_FIBER;
+    if (!usdt->unpublished)
+        abilities |= SHOWS_WORKER_COUNTS;
+    return abilities;
+}
+
+static int usdt_add_module(struct runtime *runtime, const struct module *module,
+                           struct error *error)
+{
+    struct usdt_runtime *usdt = (struct usdt_runtime *)runtime;
+    struct usdt_runtime *before = xcalloc(1, sizeof *before);
+
+    *before = *usdt;
+
+    int result = add_notes(usdt, module, error);
+    if (result) {
+        /* The array of sites may have moved. */
+        before->runtime.sites.items = runtime->sites.items;
+        before->runtime.sites.capacity = runtime->sites.capacity;
+        *usdt = *before;
+    }
+    free(before);
+    runtime->abilities = abilities_of(usdt);
+    return result;
+}
+
+static int require_slice_probes(const struct usdt_runtime *usdt, struct error *error)
+{
+    const struct process *process = usdt->runtime.process;
+    bool has_start = usdt->present & (BIT(USDT_RUN) | BIT(USDT_NEST));
+    bool has_stop = usdt->present & BIT(USDT_STOP);
+
+    if (has_start && has_stop)
+        return 0;
+    return fail(error, STATUS_NO_RUNTIME,
+                "process %d (%s) has " PROVIDER " probes but no %s probe; fire run and stop around "
+                "each slice",
+                process->pid, process->command,
+                has_start  ? "stop"
+                : has_stop ? "run"
+                           : "run or stop");
+}
+
+static void usdt_close(struct runtime *runtime)
+{
+    free(runtime);
+}
+
+static int usdt_open(struct process *process, const struct runtime_options *options,
+                     struct runtime **out, struct error *error)
+{
+    struct usdt_runtime *usdt = xcalloc(1, sizeof *usdt);
+    int result = 0;
+
+    (void)options;
+    *out = NULL;
+    usdt->runtime.adapter = &usdt_adapter;
+    usdt->runtime.process = process;
+    for (size_t i = 0; result == 0 && i < process->modules.count; i++)
+        result = add_notes(usdt, process->modules.items[i], error);
+    if (result == 0 && usdt->has_provider)
+        result = require_slice_probes(usdt, error);
+    if (result || !usdt->has_provider) {
+        free(usdt->runtime.sites.items);
+        usdt_close(&usdt->runtime);
+        return result;
+    }
+    usdt->runtime.abilities = abilities_of(usdt);
+    *out = &usdt->runtime;
+    return 0;
+}
+
+/* BPF cannot bring in a page, so a name that was not resident comes as its address. */
+static char *usdt_name_address(struct runtime *runtime, uint64_t address)
+{
+    char name[GROUP_TEXT_MAX];
+
+    if (!process_read_string(runtime->process, address, name, sizeof name) || !name[0])
+        return NULL;
+    return xstrdup(name);
+}
+
+const struct adapter usdt_adapter = {
+    .name = "usdt",
+    .id = RUNTIME_usdt,
+    .open = usdt_open,
+    .add_module = usdt_add_module,
+    .name_address = usdt_name_address,
+    .close = usdt_close,
+};
