@@ -13,7 +13,7 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 CFLAGS ?= -O2 -g
 # Generated and third-party headers are system headers: their warnings are not ours to mend.
 SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DFIBERPROF_VERSION='"$(VERSION)"' $(WARNINGS) \
-	-Isrc -I. -isystem $(BUILD)/generated \
+	-Isrc -I. -Iinclude -isystem $(BUILD)/generated \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
 LIBS := $(shell pkg-config --libs $(PACKAGES)) -pthread -lm
 BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -D__TARGET_ARCH_x86 -Wall -Wextra -Werror \
@@ -29,7 +29,7 @@ UNIT_SUPPORT := $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-all: $(BUILD)/fiberprof
+all: $(BUILD)/fiberprof $(BUILD)/fiberprof-demo
 
 $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
 	@mkdir -p $(@D)
@@ -46,6 +46,11 @@ $(BUILD)/obj/%.o: %.c | $(SKELETONS)
 
 $(BUILD)/fiberprof: $(SOURCES:%.c=$(BUILD)/obj/%.o)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+
+$(BUILD)/fiberprof-demo: $(wildcard demo/*.[ch] include/fiberprof/*.h)
+	@mkdir -p $(@D)
+	$(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(CFLAGS) -fno-omit-frame-pointer $(LDFLAGS) \
+		$(filter %.c,$^) -pthread -o $@
 
 $(BUILD)/sanitized/%.o: %.c | $(SKELETONS)
 	@mkdir -p $(@D)
