@@ -11,9 +11,10 @@
 static const char *const details[] = {
     [COMMAND_REPORT] =
         "Examples:\n"
-        "  sudo fiberprof -p 4121                          a report each second, then a summary\n"
-        "  sudo fiberprof -p 4121 -i 0 -d 10               one summary of ten seconds\n"
-        "  sudo fiberprof -p 4121 --by fiber --sort queued the fibers that wait most for a worker\n"
+        "  sudo fiberprof -p 4121                           a report each second, then a summary\n"
+        "  sudo fiberprof -p 4121 -i 0 -d 10                one summary of ten seconds\n"
+        "  sudo fiberprof -p 4121 --by fiber --sort queued  the fibers that wait most for a "
+        "worker\n"
         "  sudo fiberprof -p 4121 --format json | jq .totals\n"
         "  sudo fiberprof --mode exact -- ./server --port 8080\n"
         "\n"
