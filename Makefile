@@ -4,7 +4,9 @@ VERSION := 0.1.0
 BUILD ?= build
 PREFIX ?= /usr/local
 CLANG ?= clang
-BPFTOOL ?= $(shell PATH="$$PATH:/usr/sbin" command -v bpftool || echo bpftool)
+# Ubuntu's bpftool in PATH is a wrapper that works only with the running kernel's tools installed.
+BPFTOOL ?= $(or $(lastword $(wildcard /usr/lib/linux-tools/*/bpftool)), \
+	$(shell PATH="$$PATH:/usr/sbin" command -v bpftool),bpftool)
 PYTEST ?= pytest
 
 PACKAGES := libbpf libelf zlib capstone json-c
@@ -72,6 +74,8 @@ e2e: all
 	FIBERPROF_BUILD=$(abspath $(BUILD)) $(PYTEST) tests/e2e
 
 test: unit e2e
+
+include scripts/lint.mk
 
 install: all
 	install -D -m 755 $(BUILD)/fiberprof $(DESTDIR)$(PREFIX)/bin/fiberprof

@@ -14,6 +14,8 @@
 #define FIGURE_COLUMNS 6
 #define NARROW_FIGURE_COLUMNS 5
 
+#define RULE "--------------------"
+
 struct table {
     FILE *out;
     const struct snapshot *snapshot;
@@ -160,11 +162,10 @@ static void write_bands(const struct table *table)
             continue;
         }
         if (end - first > 1 && width >= length + 5) {
-            int start = (width - 1 - length) / 2;
+            int dashes = width - length - 3;
 
-            memset(text, '-', width - 1);
-            text[start - 1] = text[start + length] = ' ';
-            memcpy(text + start, band, length);
+            snprintf(text, sizeof text, "%.*s %s %.*s", dashes / 2, RULE, band, (dashes + 1) / 2,
+                     RULE);
         } else {
             snprintf(text, sizeof text, "%.*s", width, band);
         }
