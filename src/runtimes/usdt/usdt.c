@@ -141,10 +141,6 @@ static int add_site(struct usdt_runtime *usdt, const struct module *module,
 
     memset(&spec, 0, sizeof spec);
     spec.probe = probe;
-    for (size_t i = 0; i < USDT_OPERANDS_MAX; i++) {
-        spec.operands[i].base = spec.operands[i].index = USDT_NO_REGISTER;
-        spec.operands[i].size = sizeof(uint64_t);
-    }
     if (locate_site(note, &site, error) || parse_spec(note, module, &spec, error))
         return -1;
 
