@@ -170,8 +170,16 @@ static bool arguments_match(const struct rule *rule, const x86_code *code,
 {
     int64_t from, to;
 
-    return !rule->from || (x86_constant_at(code, call, X86_BX, &from) && from == rule->from &&
-                           x86_constant_at(code, call, X86_CX, &to) && to == rule->to);
+    if (!rule->from)
+        return true;
+
+    bool has_from = x86_constant_at(code, call, X86_BX, &from);
+    bool has_to = x86_constant_at(code, call, X86_CX, &to);
+
+    if ((has_from && from != rule->from) || (has_to && to != rule->to))
+        return false;
+    /* A constant can come from too far to trace. Either one tells a known caller's calls apart. */
+    return rule->caller ? has_from || has_to : has_from && has_to;
 }
 
 static void examine_call(struct search *search, const struct go_function *function,
