@@ -1,0 +1,96 @@
+"""Finding Go toolchains, building tests/targets/go with them, and reading Go's own traces."""
+
+import functools
+import json
+import os
+import re
+import shutil
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+from harness import BUILD, TARGETS, Child, missing, need
+
+OLDEST, DEBIAN, MIDDLE, NEWEST = "1.18", "1.19", "1.22", "1.26"
+BUILD_TIMEOUT_S = 600
+
+STRIP = "-ldflags=-s -w"
+VARIANTS = {
+    "plain": [],
+    "stripped": [STRIP],
+    "pie": ["-buildmode=pie", STRIP],
+    "cgo": ["-tags=foreign", "-buildmode=pie", f"{STRIP} -linkmode=external"],
+}
+
+
+@functools.cache
+def toolchain(release):
+    """The root of a Go installation of that release, such as "1.22"."""
+    downloads = Path(os.environ.get("FIBERPROF_TOOLCHAINS", "/opt/fiberprof-toolchains"))
+    roots = [*sorted(downloads.glob("go-*/go")), *sorted(Path("/usr/lib").glob("go-*"))]
+    if on_path := shutil.which("go"):
+        roots.append(Path(on_path).resolve().parents[1])
+    for root in roots:
+        version = root / "VERSION"
+        if version.is_file() and re.match(rf"go{re.escape(release)}\b", version.read_text()):
+            return root
+    return missing(f"Go {release}")
+
+
+def go(release, *args, cgo=False):
+    environment = {name: value for name, value in os.environ.items() if name != "GOROOT"}
+    environment.update(GOTOOLCHAIN="local", GOFLAGS="", CC="gcc", CGO_ENABLED=str(int(cgo)))
+    done = subprocess.run(
+        [toolchain(release) / "bin" / "go", *args],
+        cwd=TARGETS / "go",
+        env=environment,
+        capture_output=True,
+        text=True,
+        timeout=BUILD_TIMEOUT_S,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@functools.cache
+def build(release=NEWEST, variant="stripped"):
+    """The path of the program of loads."""
+    if variant == "cgo":
+        need("gcc")
+    program = BUILD.resolve() / "targets" / f"go{release}-{variant}"
+    flags = ["-buildvcs=false", *VARIANTS[variant]]
+    go(release, "build", *flags, "-o", program, cgo=variant == "cgo")
+    return program
+
+
+class Load(Child):
+    """One of the program's loads, ready to run."""
+
+    def __init__(self, program, *args, procs=2, preemptible=True):
+        debug = f"asyncpreemptoff={int(not preemptible)}"
+        environment = {**os.environ, "GOMAXPROCS": str(procs), "GODEBUG": debug}
+        super().__init__([program, *args], env=environment)
+        assert self.line() == "ready\n"
+
+    def run(self):
+        """Runs the load, and returns its own counts."""
+        self.tell()
+        return json.loads(self.line())
+
+
+def traced_slices(trace):
+    """The slices of each goroutine that began and ended within a file of runtime/trace."""
+    events = go(NEWEST, "tool", "trace", "-d=parsed", trace)
+    slices, began, ended, left_syscall = Counter(), set(), set(), set()
+    for goroutine, old, new in re.findall(r"GoID=(\d+) (\w+)->(\w+)", events):
+        if old == "NotExist":
+            began.add(goroutine)
+        elif new == "NotExist":
+            ended.add(goroutine)
+        elif (old, new) == ("Syscall", "Runnable"):
+            left_syscall.add(goroutine)
+        elif (old, new) == ("Runnable", "Running"):
+            # Going on after a system call is no new slice, even if it meant queueing.
+            slices[goroutine] += goroutine not in left_syscall
+            left_syscall.discard(goroutine)
+    return {goroutine: slices[goroutine] for goroutine in began & ended}

@@ -1,0 +1,214 @@
+"""Unmodified Go programs, checked against their own counts and against runtime/trace."""
+
+import json
+import shutil
+
+import pytest
+from go_builds import DEBIAN, MIDDLE, NEWEST, OLDEST, Load, build, traced_slices
+from harness import Reports, named, run
+
+each_end = pytest.mark.parametrize("release", [DEBIAN, NEWEST])
+
+
+@pytest.fixture
+def load(children):
+    def start_load(*args, **options):
+        children.append(Load(*args, **options))
+        return children[-1]
+
+    return start_load
+
+
+@pytest.fixture
+def measure(load, attach):
+    """Runs a load under fiberprof, and returns the load's own counts and the summary."""
+
+    def measure_load(*args, **options):
+        target = load(*args, **options)
+        profiler = attach(target.pid, "-i", 0)
+        counts = target.run()
+        return counts, profiler.interrupt().summary
+
+    return measure_load
+
+
+def fibers_by_group(summary, names):
+    return {name: named(summary["groups"], name)["fibers"] for name in names}
+
+
+@pytest.mark.parametrize(
+    ("release", "variant"),
+    [
+        (OLDEST, "stripped"),
+        *(
+            (release, kind)
+            for release in (DEBIAN, MIDDLE, NEWEST)
+            for kind in ("plain", "stripped")
+        ),
+        (NEWEST, "pie"),
+        (DEBIAN, "cgo"),
+    ],
+)
+def test_slices_agree_with_the_runtimes_own_trace(measure, tmp_path, release, variant):
+    counts, summary = measure(build(release, variant), "mixed", tmp_path / "trace")
+
+    expected = traced_slices(tmp_path / "trace")
+    reported = {fiber["id"]: fiber["slices"] for fiber in summary["fibers"]}
+    wrong = {id_: (n, reported.get(id_)) for id_, n in expected.items() if reported.get(id_) != n}
+    assert summary["runtime"] == "go"
+    assert summary["runtime_version"].startswith(release)
+    assert len(expected) >= 0.99 * counts["goroutines"]
+    assert len(wrong) <= 0.01 * len(expected), wrong
+
+
+@pytest.mark.parametrize(
+    ("release", "variant"), [(DEBIAN, "stripped"), (DEBIAN, "cgo"), (NEWEST, "stripped")]
+)
+def test_a_goroutine_that_never_yields_shows_in_every_interval(load, attach, release, variant):
+    target = load(build(release, variant), "hog", preemptible=False)
+
+    reports = attach(target.pid, "-i", "250ms", "-d", "1s").reports()
+
+    whole = [report for report in reports.intervals if report["duration_ns"] > 100e6]
+    assert len(whole) >= 3
+    for report in whole:
+        hog = named(report["groups"], "main.hog")
+        assert hog["run_ns"] == pytest.approx(report["duration_ns"], rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("release", "variant"), [(OLDEST, "stripped"), (DEBIAN, "cgo"), (NEWEST, "pie")]
+)
+def test_groups_bear_the_name_of_the_real_start_function(measure, release, variant):
+    counts, summary = measure(build(release, variant), "names")
+
+    assert fibers_by_group(summary, counts) == counts
+
+
+def test_a_command_is_followed_from_its_first_goroutine_and_named_after_its_exit(tmp_path):
+    output = tmp_path / "report"
+    options = ["--mode", "exact", "--format", "json", "--top", 0, "-o", output]
+
+    done = run(*options, "--", build(NEWEST, "pie"), "names", input="\n")
+
+    assert done.returncode == 0, done.stderr
+    counts = json.loads(done.stdout.splitlines()[-1])
+    summary = Reports(output.read_text()).summary
+    assert fibers_by_group(summary, counts) == counts
+    assert named(summary["fibers"], "runtime.main")["id"] == "1"
+
+
+@each_end
+def test_parked_time_goes_to_the_reason_for_the_wait(measure, release):
+    waited_ns, summary = measure(build(release), "waits")
+
+    waiters = {"timer": "Timer", "channel": "Channel", "lock": "Lock", "io": "IO"}
+    for reason, waiter in waiters.items():
+        group = named(summary["groups"], f"main.waitFor{waiter}")
+        parked_ns = group["parked_by"][reason]
+        assert 0.9 * group["parked_ns"] <= parked_ns <= waited_ns[reason], reason
+        assert parked_ns + group["queued_ns"] + group["offcpu_ns"] >= 0.9 * waited_ns[reason]
+
+
+@each_end
+def test_sleep_in_a_system_call_is_parked_time_and_no_gap_or_slice(measure, release):
+    counts, summary = measure(build(release), "syscalls", procs=1)
+
+    sleeper = named(summary["groups"], "main.waitInKernel")
+    assert 0.9 * counts["asleep_ns"] <= sleeper["parked_by"]["syscall"] <= counts["elapsed_ns"]
+    assert sleeper["blocked_ns"] < 0.1 * counts["asleep_ns"]
+    assert sleeper["slices"] == 1 + sleeper["preemptions"]
+
+
+@each_end
+def test_goroutines_parked_before_we_attached_show_parked_time(load, attach, release):
+    target = load(build(release), "idle", procs=1)
+
+    summary = attach(target.pid, "-i", 0, "-d", "500ms").reports().summary
+
+    for name, reason, count in [("idleOnChannel", "channel", 3), ("idleOnTimer", "timer", 1)]:
+        group = named(summary["groups"], f"main.{name}")
+        assert (group["fibers"], group["slices"], group["run_ns"]) == (count, 0, 0)
+        assert group["parked_by"][reason] == pytest.approx(count * summary["duration_ns"], rel=0.2)
+
+
+@each_end
+def test_a_goroutine_taken_from_another_queue_is_a_steal(measure, release):
+    counts, summary = measure(build(release), "steals", preemptible=False)
+
+    loot = named(summary["groups"], "main.loot")
+    assert loot["fibers"] == counts["steals"]
+    # Making a goroutine can be preempted, and then its own P runs it.
+    maker = named(summary["groups"], "runtime.main")
+    assert counts["steals"] - maker["preemptions"] <= loot["steals"] <= counts["steals"]
+    assert loot["steals"] > counts["steals"] / 2
+
+
+@each_end
+def test_a_change_of_thread_on_one_queue_is_a_migration_and_no_steal(measure, release):
+    counts, summary = measure(build(release), "migrations", procs=1)
+
+    mover = named(summary["groups"], "main.mover")
+    unseen_by_the_load = 2 * mover["preemptions"]
+    assert 0 <= mover["migrations"] - counts["migrations"] <= unseen_by_the_load
+    assert summary["totals"]["steals"] == 0
+
+
+@each_end
+def test_a_forced_switch_is_a_preemption_and_a_yield_is_not(measure, release):
+    counts, summary = measure(build(release), "preemptions", procs=1)
+
+    rivals = named(summary["groups"], "main.rival")
+    assert rivals["preemptions"] >= counts["turns"] - 1
+    assert rivals["slices"] == rivals["fibers"] + rivals["preemptions"]
+    yielder = named(summary["groups"], "main.yielder")
+    assert yielder["slices"] > counts["yields"]
+    assert yielder["preemptions"] < counts["yields"] / 10
+
+
+def test_each_switch_of_a_pull_iterator_starts_a_slice(measure):
+    counts, summary = measure(build(NEWEST), "pull")
+
+    for name, slices in [
+        ("main.consumer", counts["resumes"] + 1),
+        ("runtime.corostart", counts["resumes"]),
+    ]:
+        fiber = named(summary["fibers"], name)
+        assert fiber["slices"] - fiber["preemptions"] == slices, name
+
+
+def test_a_deleted_executable_is_still_probed_and_named(load, attach, tmp_path):
+    program = tmp_path / "deleted"
+    shutil.copy(build(), program)
+    target = load(program, "names")
+    program.unlink()
+
+    profiler = attach(target.pid, "-i", 0)
+    counts = target.run()
+
+    assert fibers_by_group(profiler.interrupt().summary, counts) == counts
+
+
+@pytest.mark.parametrize(
+    ("original", "altered", "cause"),
+    [
+        (b"\x0catomicstatus", b"\x0catomicstatuz", "no field atomicstatus"),
+        (b"\0runtime.casgstatus\0", b"\0runtime.casgstatuz\0", "no runtime.casgstatus"),
+        (b"\0runtime.park_m\0", b"\0runtime.park_z\0", "no code that parks a goroutine"),
+        (b"GC assist marking", b"GC assist barking", "wait reasons"),
+        (f"go{NEWEST}".encode(), b"go1.99", "Go 1.99"),
+    ],
+    ids=["field", "function", "site", "reasons", "release"],
+)
+def test_a_layout_that_cannot_be_verified_is_refused(load, tmp_path, original, altered, cause):
+    program = tmp_path / "altered"
+    program.write_bytes(build().read_bytes().replace(original, altered))
+    program.chmod(0o755)
+    target = load(program, "idle")
+
+    done = run("-p", target.pid, "-d", "100ms")
+
+    assert (done.returncode, done.stdout) == (5, "")
+    [line] = done.stderr.splitlines()
+    assert cause in line
+    assert "rebuild it" in line
