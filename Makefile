@@ -9,7 +9,7 @@ BPFTOOL ?= $(or $(lastword $(wildcard /usr/lib/linux-tools/*/bpftool)), \
 	$(shell PATH="$$PATH:/usr/sbin" command -v bpftool),bpftool)
 PYTEST ?= pytest
 
-PACKAGES := libbpf libelf zlib capstone json-c
+PACKAGES := libbpf libelf zlib capstone json-c libdw libprotobuf-c
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 CFLAGS ?= -O2 -g
@@ -17,13 +17,15 @@ CFLAGS ?= -O2 -g
 SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DFIBERPROF_VERSION='"$(VERSION)"' $(WARNINGS) \
 	-Isrc -I. -Iinclude -isystem $(BUILD)/generated \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
-LIBS := $(shell pkg-config --libs $(PACKAGES)) -pthread -lm
+LIBS := $(shell pkg-config --libs $(PACKAGES)) -liberty -pthread -lm
 BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -D__TARGET_ARCH_x86 -Wall -Wextra -Werror \
 	-I. -idirafter /usr/include/$(shell $(CC) -print-multiarch)
 
 SOURCES := $(sort $(shell find src -name '*.c'))
 LIBRARY_SOURCES := $(filter-out src/cli/main.c,$(SOURCES))
 SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/generated/%.skel.h,$(wildcard bpf/*.bpf.c))
+EMBEDDED := $(patsubst src/output/%,$(BUILD)/generated/%.inc,$(wildcard src/output/flame_graph/*))
+GENERATED := $(SKELETONS) $(EMBEDDED) $(BUILD)/generated/pprof.pb-c.h
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))
 
@@ -42,11 +44,23 @@ $(BUILD)/generated/%.skel.h: $(BUILD)/bpf/%.bpf.o
 	@mkdir -p $(@D)
 	$(BPFTOOL) gen skeleton $< name $*_bpf > $@
 
-$(BUILD)/obj/%.o: %.c | $(SKELETONS)
+# A file's bytes and a closing zero, for the initialiser of a char array.
+$(BUILD)/generated/%.inc: src/output/%
+	@mkdir -p $(@D)
+	{ od -An -v -td1 $< | sed 's/[0-9][0-9]*/&,/g'; echo 0; } > $@
+
+$(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: src/output/%.proto
+	@mkdir -p $(@D)
+	protoc-c -I$(<D) --c_out=$(@D) $<
+
+$(BUILD)/generated/%.pb-c.o: $(BUILD)/generated/%.pb-c.c
+	$(CC) $(CPPFLAGS) $(CFLAGS) -c $< -o $@
+
+$(BUILD)/obj/%.o: %.c | $(GENERATED)
 	@mkdir -p $(@D)
 	$(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c $< -o $@
 
-$(BUILD)/fiberprof: $(SOURCES:%.c=$(BUILD)/obj/%.o)
+$(BUILD)/fiberprof: $(SOURCES:%.c=$(BUILD)/obj/%.o) $(BUILD)/generated/pprof.pb-c.o
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
 
 $(BUILD)/fiberprof-demo: $(wildcard demo/*.[ch] include/fiberprof/*.h)
@@ -54,11 +68,12 @@ $(BUILD)/fiberprof-demo: $(wildcard demo/*.[ch] include/fiberprof/*.h)
 	$(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(CFLAGS) -fno-omit-frame-pointer $(LDFLAGS) \
 		$(filter %.c,$^) -pthread -o $@
 
-$(BUILD)/sanitized/%.o: %.c | $(SKELETONS)
+$(BUILD)/sanitized/%.o: %.c | $(GENERATED)
 	@mkdir -p $(@D)
 	$(CC) $(SOURCE_FLAGS) -O1 -g $(SANITIZERS) -MD -MP -c $< -o $@
 
-$(BUILD)/sanitized/libfiberprof.a: $(LIBRARY_SOURCES:%.c=$(BUILD)/sanitized/%.o)
+$(BUILD)/sanitized/libfiberprof.a: $(LIBRARY_SOURCES:%.c=$(BUILD)/sanitized/%.o) \
+		$(BUILD)/generated/pprof.pb-c.o
 	$(RM) $@
 	$(AR) rcs $@ $^
 
@@ -66,6 +81,8 @@ $(BUILD)/tests/unit/%: $(BUILD)/sanitized/tests/unit/%.o \
 		$(UNIT_SUPPORT:%.c=$(BUILD)/sanitized/%.o) $(BUILD)/sanitized/libfiberprof.a
 	@mkdir -p $(@D)
 	$(CC) $(SANITIZERS) $^ $(LIBS) -lcmocka -o $@
+
+include tests/unit/chain/chain.mk
 
 unit: $(UNIT_TESTS)
 	@set -e; for test in $^; do echo "$$test"; "$$test"; done

@@ -33,6 +33,6 @@ TIDY_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=75000
 TIDY_FLAGS = $(SOURCE_FLAGS) -Iinclude
 $(BUILD)/tidy/bpf/%: TIDY_FLAGS = $(BPF_FLAGS)
 
-$(BUILD)/tidy/%.ok: % $(LINT_HEADERS) .clang-tidy | $(SKELETONS)
+$(BUILD)/tidy/%.ok: % $(LINT_HEADERS) .clang-tidy | $(GENERATED)
 	@mkdir -p $(@D)
 	@$(CLANG_TIDY) --quiet $< -- $(TIDY_FLAGS) $(TIDY_BUDGET) > $@ 2>&1 || { cat $@; false; }

@@ -1,0 +1,29 @@
+/* A set of byte strings, numbered from 0 in the order in which they first came. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/memory.h"
+
+/* A zeroed table is empty. */
+struct intern {
+    struct intern_entry *by_bytes;
+    VEC(struct intern_entry *) by_id;
+    size_t memory_bytes;
+};
+
+uint32_t intern_add(struct intern *table, const void *bytes, size_t size);
+bool intern_find(const struct intern *table, const void *bytes, size_t size, uint32_t *id);
+
+/* The table's own copy: aligned to 8, followed by a zero byte, and never moved. */
+const void *intern_bytes(const struct intern *table, uint32_t id);
+size_t intern_size(const struct intern *table, uint32_t id);
+
+static inline size_t intern_count(const struct intern *table)
+{
+    return table->by_id.count;
+}
+
+void intern_clear(struct intern *table);
