@@ -76,18 +76,17 @@ enum fiberprof_gc_phase {
     !defined(__x86_64__) || !defined(__LP64__)
 
 /* A variable that only a probe reads still counts as used. */
-#define FIBERPROF_SKIP_(value) ((void)(0 ? (void)(value) : (void)0))
+#define FIBERPROF_SKIP_(a, b, c) ((void)(0 && ((void)(a), (void)(b), (void)(c), 0)))
 
-#define FIBERPROF_RUN(fiber, name) (FIBERPROF_SKIP_(fiber), FIBERPROF_SKIP_(name))
-#define FIBERPROF_NEST(fiber, name) (FIBERPROF_SKIP_(fiber), FIBERPROF_SKIP_(name))
-#define FIBERPROF_STOP(fiber, reason) (FIBERPROF_SKIP_(fiber), FIBERPROF_SKIP_(reason))
-#define FIBERPROF_SPAWN(fiber, parent, name) \
-    (FIBERPROF_SKIP_(fiber), FIBERPROF_SKIP_(parent), FIBERPROF_SKIP_(name))
-#define FIBERPROF_READY(fiber) FIBERPROF_SKIP_(fiber)
-#define FIBERPROF_STEAL(fiber, victim_tid) (FIBERPROF_SKIP_(fiber), FIBERPROF_SKIP_(victim_tid))
-#define FIBERPROF_WORKER(state, queue_len) (FIBERPROF_SKIP_(state), FIBERPROF_SKIP_(queue_len))
-#define FIBERPROF_GC(phase, begin) (FIBERPROF_SKIP_(phase), FIBERPROF_SKIP_(begin))
-#define FIBERPROF_ALLOC(bytes) FIBERPROF_SKIP_(bytes)
+#define FIBERPROF_RUN(fiber, name) FIBERPROF_SKIP_(fiber, name, 0)
+#define FIBERPROF_NEST(fiber, name) FIBERPROF_SKIP_(fiber, name, 0)
+#define FIBERPROF_STOP(fiber, reason) FIBERPROF_SKIP_(fiber, reason, 0)
+#define FIBERPROF_SPAWN(fiber, parent, name) FIBERPROF_SKIP_(fiber, parent, name)
+#define FIBERPROF_READY(fiber) FIBERPROF_SKIP_(fiber, 0, 0)
+#define FIBERPROF_STEAL(fiber, victim_tid) FIBERPROF_SKIP_(fiber, victim_tid, 0)
+#define FIBERPROF_WORKER(state, queue_len) FIBERPROF_SKIP_(state, queue_len, 0)
+#define FIBERPROF_GC(phase, begin) FIBERPROF_SKIP_(phase, begin, 0)
+#define FIBERPROF_ALLOC(bytes) FIBERPROF_SKIP_(bytes, 0, 0)
 
 #else
 
@@ -116,21 +115,23 @@ typedef unsigned long fiberprof_u64_;
 #define FIBERPROF_INLINE_ \
     extern __inline__ __attribute__((__gnu_inline__, __always_inline__, __no_instrument_function__))
 
+/* clang-format off */
+
 /* Zeros that a module has once, however many of its sources and probes define them. */
-#define FIBERPROF_DEFINE_(symbol, section, flags, type, bytes)              \
-    ".ifndef " symbol "\n"                                                  \
-    ".pushsection " section ",\"" flags "G\"," type "," section ",comdat\n" \
-    ".weak " symbol "\n"                                                    \
-    ".balign 8\n" symbol ": .zero " bytes "\n"                              \
-    ".size " symbol "," bytes "\n"                                          \
-    ".popsection\n"                                                         \
+#define FIBERPROF_DEFINE_(symbol, bytes, section, kind, group) \
+    ".ifndef " symbol "\n"                                     \
+    ".pushsection " section "," kind "," group ",comdat\n"     \
+    ".weak " symbol "\n"                                       \
+    ".balign 8\n"                                              \
+    symbol ": .zero " bytes "\n"                               \
+    ".size " symbol "," bytes "\n"                             \
+    ".popsection\n"                                            \
     ".endif\n"
 
 /*
  * A note of version 3: the site, a base that shows whether the file was moved, no semaphore, and
  * three strings. "?" has the linker drop the note along with a duplicate of a C++ inline function.
  */
-/* clang-format off */
 #define FIBERPROF_NOTE_(probe, operands)                                      \
     "7701: nop\n"                                                             \
     ".pushsection .note.stapsdt,\"?\",@note\n"                                \
@@ -141,8 +142,10 @@ typedef unsigned long fiberprof_u64_;
     ".asciz \"fiberprof\", \"" probe "\", \"" operands "\"\n"                 \
     "7703: .balign 4\n"                                                       \
     ".popsection\n"                                                           \
-    FIBERPROF_DEFINE_("_.stapsdt.base", ".stapsdt.base", "a", "@progbits", "1") \
+    FIBERPROF_DEFINE_("_.stapsdt.base", "1", ".stapsdt.base",                 \
+                      "\"aG\",@progbits", ".stapsdt.base")                    \
     ".hidden _.stapsdt.base\n"
+
 /* clang-format on */
 
 #ifdef FIBERPROF_NO_PUBLISH
@@ -246,14 +249,17 @@ FIBERPROF_INLINE_ void fiberprof_publish_steal_(void)
 /*
  * Defines the record, and writes its offset to the module's beacon, which fiberprof finds by the
  * section's name even in a stripped file. Weak variables in C would leave a copy for each source.
+ * Groups are named after symbols: lld 14 takes all that are named after a section for the same one.
  */
 __attribute__((__constructor__(101))) static void fiberprof_light_beacon_(void)
 {
     /* clang-format off */
     __asm__ __volatile__(
-        FIBERPROF_DEFINE_("fiberprof_record_v1", ".tbss.fiberprof", "awT", "@nobits", "104")
+        FIBERPROF_DEFINE_("fiberprof_record_v1", "104", ".tbss.fiberprof",
+                          "\"awTG\",@nobits", "fiberprof_record_v1")
         ".type fiberprof_record_v1,@tls_object\n"
-        FIBERPROF_DEFINE_("fiberprof_beacon_v1", ".fiberprof.beacon", "aw", "@progbits", "8")
+        FIBERPROF_DEFINE_("fiberprof_beacon_v1", "8", ".fiberprof.beacon",
+                          "\"awG\",@progbits", "fiberprof_beacon_v1")
         ".hidden fiberprof_beacon_v1\n"
         "movq %0, fiberprof_beacon_v1(%%rip)"
         :
