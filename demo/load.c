@@ -147,6 +147,7 @@ void load_start(struct group *group)
 {
     struct member *members = must(calloc(group->fibers, sizeof *members));
 
+    group->members = members;
     for (long i = 0; i < group->fibers; i++) {
         members[i].group = group;
         members[i].neighbour = &members[(i + 1) % group->fibers];

@@ -139,7 +139,7 @@ static const Elf64_Shdr *find_section(const struct elf_file *file, const char *n
 struct elf_file *elf_file_open(int fd)
 {
     struct elf_file *file = xcalloc(1, sizeof *file);
-    Elf64_Ehdr header;
+    Elf64_Ehdr header = {0};
 
     file->fd = fd;
     elf_version(EV_CURRENT);

@@ -86,7 +86,7 @@ static uint64_t lowest_code_address(Elf *elf)
     return lowest;
 }
 
-/* gold and lld keep the note of a function that they discard, as if that began at address 0. */
+/* lld keeps the note of a function that it discards, as if that began at address 0. */
 static void drop_discarded(struct usdt_notes *notes, uint64_t lowest_address)
 {
     size_t kept = 0;
@@ -103,8 +103,10 @@ bool usdt_notes_read(const struct elf_file *file, struct usdt_notes *notes)
     size_t size = 0;
     char *bytes = elf_file_copy_section(file, ".note.stapsdt", SECTION_BYTES_MAX, &size);
 
-    if (bytes)
-        elf_file_section(file, ".stapsdt.base", &base);
+    *notes = (struct usdt_notes){0};
+    if (!bytes)
+        return true;
+    elf_file_section(file, ".stapsdt.base", &base);
 
     bool is_intact = usdt_notes_parse(bytes, size, base.address, notes);
     drop_discarded(notes, lowest_code_address(elf_file_libelf(file)));

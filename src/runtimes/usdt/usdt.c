@@ -80,11 +80,9 @@ static int intern_spec(struct usdt_runtime *usdt, const struct usdt_spec *spec)
 {
     struct usdt_spec *specs = usdt->runtime.config.usdt.specs;
 
-    /* NOLINTBEGIN(bugprone-suspicious-memory-comparison): the padding is zeroed. */
     for (size_t i = 0; i < usdt->spec_count; i++)
-        if (memcmp(&specs[i], spec, sizeof *spec) == 0)
+        if (memcmp(&specs[i], spec, sizeof *spec) == 0) /* NOLINT: the padding is zeroed */
             return (int)i;
-    /* NOLINTEND(bugprone-suspicious-memory-comparison) */
     if (usdt->spec_count == USDT_SPECS_MAX)
         return -1;
     memcpy(&specs[usdt->spec_count], spec, sizeof *spec);
