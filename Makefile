@@ -19,7 +19,7 @@ SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DFIBERPROF_VERSION='"$(VERSION)"' $(WA
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
 LIBS := $(shell pkg-config --libs $(PACKAGES)) -liberty -pthread -lm
 BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -D__TARGET_ARCH_x86 -Wall -Wextra -Werror \
-	-I. -idirafter /usr/include/$(shell $(CC) -print-multiarch)
+	-Wno-unused-parameter -I. -idirafter /usr/include/$(shell $(CC) -print-multiarch)
 
 SOURCES := $(sort $(shell find src -name '*.c'))
 LIBRARY_SOURCES := $(filter-out src/cli/main.c,$(SOURCES))

@@ -17,9 +17,13 @@ enum phase {
     PHASE_CHANNEL,
     PHASE_GC,
     PHASE_OTHER,
-    /* A worker's phase only: on a CPU, with no fiber. */
+    /* A worker with no fiber: on a CPU, and off it. */
     PHASE_SCHEDULER,
+    PHASE_IDLE,
     PHASE_COUNT,
     /* Nothing is being counted. */
     PHASE_NONE = PHASE_COUNT,
 };
+
+#define PHASE_IS_GAP(phase) ((phase) >= PHASE_BLOCKED && (phase) <= PHASE_THROTTLED)
+#define PHASE_IS_WAIT(phase) ((phase) >= PHASE_QUEUED && (phase) <= PHASE_OTHER)

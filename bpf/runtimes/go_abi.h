@@ -40,6 +40,6 @@ struct go_config {
     __u32 p_runqhead, p_runqtail, p_runq, p_runnext, p_schedtick;
     __u8 wait_phase[GO_WAIT_REASONS]; /* the enum phase of each wait reason */
     __u8 labels_form;
-    __u8 label_key_length; /* 0: group by start function */
-    char label_key[GO_LABEL_KEY_MAX];
+    __u8 label_key_length;                                        /* 0: group by start function */
+    char label_key[GO_LABEL_KEY_MAX] __attribute__((aligned(8))); /* padded with zeros */
 };

@@ -47,5 +47,6 @@ struct usdt_config {
     /* Addresses in the process, 0 if unused. Each holds the offset of a usdt_published from the
      * thread pointer, as an __s64, once its module's constructor has run, and 0 before. */
     __u64 beacons[USDT_BEACONS_MAX];
+    __s64 tls_offsets[USDT_BEACONS_MAX]; /* what BPF found there */
     struct usdt_spec specs[USDT_SPECS_MAX];
 };

@@ -1,0 +1,60 @@
+/*
+ * What the BPF half of an adapter provides. For a runtime NAME in runtimes/table.h that is a
+ * program NAME_probe, which hands events to the ledger, and the functions declared below with NAME
+ * in place of "runtime" and its own config in place of the target.
+ */
+#pragma once
+
+#include "bpf/maps.h"
+#include "bpf/x86.h"
+
+/*
+ * Whose memory to read: NULL for the thread that we are running on. Another thread's can be read
+ * only by a program that may sleep, so NULL must be a constant by the time that peek is compiled.
+ */
+typedef struct task_struct *reader_t;
+
+static __always_inline bool peek(reader_t reader, void *out, __u32 size, __u64 address)
+{
+    if (reader)
+        return bpf_copy_from_user_task(out, size, (void *)address, reader, 0) == 0;
+    return bpf_probe_read_user(out, size, (void *)address) == 0;
+}
+
+/* 0 if it cannot be read. */
+#define PEEK(reader, type, address)                    \
+    ({                                                 \
+        type value_ = 0;                               \
+        peek(reader, &value_, sizeof value_, address); \
+        value_;                                        \
+    })
+
+/* A fiber, as found in the target's memory. */
+struct sighting {
+    __u64 id;    /* 0: none */
+    __u64 ref;   /* whatever the adapter needs to find its group */
+    __u32 phase; /* on a thread: PHASE_CPU, or PHASE_SYSCALL if a sleep now would hold up nobody */
+};
+
+/* What a runtime keeps about a worker anyway. The adapter sets what it has. */
+struct worker_view {
+    __u64 mark; /* the same twice only if the fiber is still in the same slice */
+    __s64 queue_len;
+    __u64 slices, steals;
+};
+
+/* Which fiber is on the thread with this thread pointer? */
+static void runtime_current(struct target *target, reader_t reader, __u64 tls,
+                            struct sighting *sighting);
+
+static void runtime_inspect(struct target *target, reader_t reader, __u64 tls,
+                            struct worker_view *view);
+
+/* `key` comes zeroed. */
+static void runtime_group_key(struct target *target, reader_t reader, __u64 ref,
+                              struct group_key *key);
+
+/* The runtime's list of fibers: its length, or 0 if it has none, and where it is. */
+static __u64 runtime_list(struct target *target, reader_t reader, __u64 *list);
+static void runtime_listed(struct target *target, reader_t reader, __u64 list, __u64 index,
+                           struct sighting *sighting);

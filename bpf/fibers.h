@@ -1,0 +1,234 @@
+/* The tables of fibers and groups, and a fiber's phases between its slices. */
+#pragma once
+
+#include "bpf/account.h"
+#include "bpf/adapter.h"
+
+/*
+ * A fiber's state is a time and a phase in one word, because its worker and its waker can change it
+ * at the same moment. A time before the probing window means that the phase is unknown. While the
+ * fiber has a worker, the worker keeps the phase, and the state holds one of these two.
+ */
+#define STATE_SEATED PHASE_CPU
+#define STATE_WOKEN_EARLY PHASE_BLOCKED /* made ready before its slice had ended */
+/* Between slices, in a phase that is not being counted. */
+#define STATE_UNCOUNTED PHASE_SCHEDULER
+
+#define STATE(since_ns, phase) ((since_ns) << 4 | (phase))
+#define STATE_SINCE(state) ((state) >> 4)
+
+/* As a fiber's last worker: it has run, but may have run again since. */
+#define WORKER_FORGOTTEN 0xffffffffU
+
+/* Rows that fibers which have not run leave free for those that do. */
+#define ROWS_RESERVED (ROWS_MAX / 2)
+
+static __always_inline __u32 state_phase(struct target *target, __u64 state)
+{
+    return STATE_SINCE(state) >= target->window_start_ns ? state & 15 : PHASE_NONE;
+}
+
+__noinline __u32 group_for(struct target *target, struct group_lookup *lookup)
+{
+    if (!target || !lookup)
+        return 0;
+
+    __u32 *known = bpf_map_lookup_elem(&group_by_key, lookup);
+    if (known)
+        return *known;
+
+    __u32 index = pool_take(TABLE_GROUPS, TARGETS_MAX);
+    struct group *group = group_at(index);
+    if (group) {
+        group->key = lookup->key;
+        if (bpf_map_update_elem(&group_by_key, lookup, &index, BPF_NOEXIST) == 0) {
+            ONCE(group->target) = target->index;
+            if (lookup->key.address)
+                ring_doorbell();
+            return index;
+        }
+        group->target = TARGET_DISCARDED;
+        known = bpf_map_lookup_elem(&group_by_key, lookup);
+        if (known)
+            return *known;
+    }
+    atomic_add(target->ungrouped_fibers, 1);
+    return target->other_group;
+}
+
+static __always_inline __u32 read_group(struct target *target, reader_t reader, __u64 ref)
+{
+    struct group_lookup lookup = {.target = target->index};
+
+    runtime_group_key(target, reader, ref, &lookup.key);
+    return group_for(target, &lookup);
+}
+
+/* Verified once, however many callers it has. */
+__noinline __u32 read_group_here(struct target *target, __u64 ref)
+{
+    return target ? read_group(target, NULL, ref) : 0;
+}
+
+/* Moves a fiber to a group. A group that it had none of before also gets its time so far. */
+__noinline int fiber_set_group(struct fiber *fiber, __u32 index)
+{
+    struct group *group = group_at(index);
+    if (!fiber || !group || fiber->group == index)
+        return 0;
+
+    struct group *old = group_at(fiber->group);
+    struct fiber_row *row = fiber_row_at(fiber->row);
+    if (old)
+        atomic_add(old->fibers_ended, 1);
+    atomic_add(group->fibers_seen, 1);
+    if (!old && fiber->early_steals)
+        atomic_add(group->account.counts[COUNT_STEALS], fiber->early_steals);
+    fiber->group = index;
+    if (!row)
+        return 0;
+
+    row->group = index;
+    for (int phase = 0; !old && phase <= PHASE_OTHER; phase++) {
+        __u64 tally = row->account.tallies[phase];
+        if (tally) {
+            atomic_add(group->account.tallies[phase], tally);
+            atomic_add(group->open_stays[phase], (__s8)tally);
+        }
+    }
+    return 0;
+}
+
+__noinline __u32 take_row(struct target *target, __u64 id, __u64 ref, __u32 group, __u32 reserve)
+{
+    __u32 index = pool_take(TABLE_ROWS, reserve);
+    struct fiber_row *row = fiber_row_at(index);
+
+    if (!target || !row)
+        return 0;
+    row->id = id;
+    row->ref = ref;
+    row->group = group;
+    barrier();
+    row->target = target->index;
+    return index;
+}
+
+static __always_inline struct fiber *fiber_find(struct target *target, __u64 id)
+{
+    struct fiber_key key = {target->index, id};
+
+    return bpf_map_lookup_elem(&fibers, &key);
+}
+
+__noinline int fiber_insert(struct target *target, __u64 id, __u64 ref, bool runs)
+{
+    if (!target)
+        return 0;
+
+    struct fiber_key key = {target->index, id};
+    struct fiber fiber = {.row = take_row(target, id, ref, 0, runs ? 0 : ROWS_RESERVED)};
+    bool is_exact = target->probing == PROBING_EXACT;
+
+    if (!fiber.row)
+        atomic_add(target->unlisted_fibers, 1);
+    /* With exits going unseen, only a row lets user space find the entry and clear it away. */
+    if (!fiber.row && !is_exact)
+        return 0;
+    if (bpf_map_update_elem(&fibers, &key, &fiber, BPF_NOEXIST) == 0)
+        return 0;
+
+    struct fiber_row *row = fiber_row_at(fiber.row);
+    if (row)
+        row->target = TARGET_DISCARDED;
+    if (!fiber_find(target, id))
+        atomic_add(target->lost, 1);
+    return 0;
+}
+
+/*
+ * The fiber's entry, made if need be. If it cannot be kept, that is `spare`, so that its group
+ * still gets its slice. A fiber that does not run and has no `ref` is named later, when it runs.
+ */
+static __always_inline struct fiber *fiber_get(struct target *target, reader_t reader, __u64 id,
+                                               __u64 ref, bool runs, struct fiber *spare)
+{
+    struct fiber *fiber = fiber_find(target, id);
+
+    if (!fiber) {
+        fiber_insert(target, id, ref, runs);
+        fiber = fiber_find(target, id);
+        if (!fiber) {
+            *spare = (struct fiber){0};
+            fiber = spare;
+        }
+    }
+    bool is_outdated = !target->probing || state_phase(target, fiber->state) == PHASE_NONE;
+    if (is_outdated && fiber->last_worker) {
+        fiber->last_worker = WORKER_FORGOTTEN;
+        fiber->carried_ns = 0;
+    }
+    if (fiber->group ? is_outdated && target->groups_change && ref : runs || ref)
+        fiber_set_group(fiber,
+                        reader ? read_group(target, reader, ref) : read_group_here(target, ref));
+    return fiber;
+}
+
+/* False if another thread changed the state since `old` was read. */
+__noinline int fiber_move(struct target *target, struct fiber *fiber, __u64 old, __u32 phase,
+                          __u64 now_ns)
+{
+    if (!target || !fiber)
+        return true;
+
+    bool is_exact = target->probing == PROBING_EXACT;
+    /* Without a row to hold it, time can be counted only once the fiber has a group. */
+    bool has_account = fiber->group || fiber->row;
+    if (PHASE_IS_WAIT(phase) && !(is_exact && has_account))
+        phase = STATE_UNCOUNTED;
+
+    now_ns = later(now_ns, later(STATE_SINCE(old), target->window_start_ns));
+    if (!atomic_swap_if(fiber->state, old, STATE(now_ns, phase)))
+        return false;
+
+    __u32 old_phase = state_phase(target, old);
+    if (PHASE_IS_WAIT(old_phase))
+        account_stay(fiber->group, fiber->row, old_phase, now_ns, -1);
+    if (PHASE_IS_WAIT(phase))
+        account_stay(fiber->group, fiber->row, phase, now_ns, 1);
+    return true;
+}
+
+/* Only one other thread can be in the way, and only once. Returns the state that was left. */
+static __always_inline __u64 fiber_force(struct target *target, struct fiber *fiber, __u32 phase,
+                                         __u64 now_ns)
+{
+    __u64 old = ONCE(fiber->state);
+
+    if (!fiber_move(target, fiber, old, phase, now_ns)) {
+        old = ONCE(fiber->state);
+        fiber_move(target, fiber, old, phase, now_ns);
+    }
+    return old;
+}
+
+__noinline int fiber_end(struct target *target, __u64 id, __u64 now_ns)
+{
+    struct fiber *fiber = target ? fiber_find(target, id) : NULL;
+    if (!fiber)
+        return 0;
+
+    if (!fiber->group)
+        fiber_set_group(fiber, read_group_here(target, 0));
+    fiber_force(target, fiber, PHASE_NONE, now_ns);
+    struct group *group = group_at(fiber->group);
+    if (group)
+        atomic_add(group->fibers_ended, 1);
+    struct fiber_row *row = fiber_row_at(fiber->row);
+    if (row)
+        row->done_ns = now_ns;
+
+    struct fiber_key key = {target->index, id};
+    bpf_map_delete_elem(&fibers, &key);
+    return 0;
+}

@@ -1,0 +1,59 @@
+/* Reading a thread's state from the kernel, and where kernels differ in that. */
+#pragma once
+
+#include "bpf/maps.h"
+
+/* The depth of fiberprof's own PID namespace. */
+__u32 pid_level;
+
+static __always_inline __u32 visible_tid(struct task_struct *task)
+{
+    struct upid *upid = (void *)BPF_CORE_READ(task, thread_pid) +
+                        bpf_core_field_offset(struct pid, numbers) +
+                        (__u64)pid_level * bpf_core_type_size(struct upid);
+
+    return BPF_CORE_READ(upid, nr);
+}
+
+/* From Linux 6.18 a CPU quota stops each task by itself; before, it stops a whole run queue. */
+static __always_inline bool throttles_queues(void)
+{
+    return !bpf_core_field_exists(struct task_struct, throttled) &&
+           bpf_core_field_exists(struct cfs_rq, throttled_clock_pelt_time);
+}
+
+static __always_inline enum os_state runnable_state(struct task_struct *task)
+{
+    if (bpf_core_field_exists(task->throttled))
+        return task->throttled ? OS_THROTTLED : OS_RUNNABLE;
+    if (throttles_queues() && task->se.cfs_rq->throttle_count)
+        return OS_THROTTLED;
+    return OS_RUNNABLE;
+}
+
+static __always_inline enum os_state os_state_now(struct task_struct *task)
+{
+    /* An int, or in newer kernels a byte. */
+    if (BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
+        return OS_RUNNING;
+    return task->__state == TASK_RUNNING ? runnable_state(task) : OS_SLEEPING;
+}
+
+/* A queue can be throttled and let go while a thread waits in it, so its clock is read twice. */
+static __always_inline void throttle_watch(struct worker *worker, struct task_struct *task)
+{
+    if (!throttles_queues())
+        return;
+    worker->throttle_queue = (__u64)BPF_CORE_READ(task, se.cfs_rq);
+    worker->throttle_clock_ns = task->se.cfs_rq->throttled_clock_pelt_time;
+}
+
+/* False if that is unknown, as when the thread has moved to another CPU. */
+static __always_inline bool throttled_since_watch(struct worker *worker, struct task_struct *task,
+                                                  __u64 *throttled_ns)
+{
+    if (!throttles_queues() || worker->throttle_queue != (__u64)BPF_CORE_READ(task, se.cfs_rq))
+        return false;
+    *throttled_ns = task->se.cfs_rq->throttled_clock_pelt_time - worker->throttle_clock_ns;
+    return true;
+}

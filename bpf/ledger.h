@@ -1,0 +1,364 @@
+/* The one fiber state machine. It knows no runtime: adapters hand it events. */
+#pragma once
+
+#include "bpf/meter.h"
+#include "bpf/worker.h"
+
+enum event_kind {
+    EVENT_RUN,     /* a slice starts, and ends any that is open on this thread */
+    EVENT_NEST,    /* a slice starts, and suspends any that is open until this one stops */
+    EVENT_STOP,    /* the slice ends, and the fiber waits in `phase` */
+    EVENT_PAUSE,   /* like STOP, but the fiber's next run goes on with the same slice */
+    EVENT_EXIT,    /* the slice ends, and the fiber with it */
+    EVENT_SPAWN,   /* a new fiber waits in `phase` */
+    EVENT_READY,   /* a fiber can run again */
+    EVENT_STEAL,   /* this worker took the fiber from another's queue */
+    EVENT_REGROUP, /* the running fiber now belongs to the group that `ref` leads to */
+    EVENT_WORKER,  /* this worker does what `counter` counts, if that is one */
+};
+
+struct event {
+    __u64 id, ref; /* as in a sighting */
+    __s64 queue_len;
+    __u8 kind, phase, counter;
+    __u8 is_preemption;
+};
+
+/* One hit of a probe. */
+struct hit {
+    struct target *target;
+    struct worker *worker;
+    __u64 now_ns;
+    __u32 cookie; /* the adapter's own */
+};
+
+/* A burst's slice, less what the probes added to it, tells how many slices the samples miss. */
+static __always_inline void weigh_burst_slice(struct target *target, struct worker *worker)
+{
+    struct seat *seat = &worker->seat;
+    __u64 period_ns = target->sample_period_ns;
+    __u64 probe_ns = seat->probe_ns;
+
+    if (probe_ns > seat->cpu_ns - seat->cpu_ns / 16)
+        probe_ns = seat->cpu_ns - seat->cpu_ns / 16;
+    __u64 cpu_ns = seat->cpu_ns - probe_ns;
+
+    /* A long slice is less likely to fit in a burst, so it stands for more of its kind. */
+    __u64 burst_ns = later(target->burst_ns, 4);
+    __u64 room_ns = burst_ns > seat->run_ns ? burst_ns - seat->run_ns : 0;
+    __u64 weight = 16 * burst_ns / later(room_ns, burst_ns / 4);
+
+    seat->run_ns -= probe_ns;
+    if (cpu_ns < period_ns)
+        account_count(worker, seat->group, seat->row, COUNT_MET_NEVER,
+                      weight * (period_ns - cpu_ns));
+    if (cpu_ns < 2 * period_ns)
+        account_count(worker, seat->group, seat->row, COUNT_MET_ONCE,
+                      weight * (cpu_ns < period_ns ? cpu_ns : 2 * period_ns - cpu_ns));
+}
+
+__noinline int end_slice(struct target *target, struct worker *worker, __u64 now_ns)
+{
+    if (!target || !worker)
+        return 0;
+
+    struct seat *seat = &worker->seat;
+    worker_set_phase(worker, PHASE_NONE, now_ns);
+    if (seat->is_whole && target->probing == PROBING_BURST)
+        weigh_burst_slice(target, worker);
+    if (seat->is_whole)
+        account_histogram(worker, seat->group, HISTOGRAM_SLICE, seat->run_ns);
+    account_length(worker, seat->group, seat->row, false, seat->run_ns);
+    seat->id = 0;
+    return 0;
+}
+
+/* The fiber has left this worker, and waits. */
+__noinline int begin_wait(struct target *target, struct worker *worker, struct fiber *fiber,
+                          __u32 phase, __u64 now_ns)
+{
+    if (!target || !worker || !fiber)
+        return 0;
+
+    for (int attempt = 0; attempt < 2; attempt++) {
+        __u64 old = ONCE(fiber->state);
+        __u32 old_phase = state_phase(target, old);
+
+        /* A runtime may tell of a stop only after another worker has picked the fiber up. */
+        if (old_phase != PHASE_NONE && fiber->last_worker != worker->kernel_tid)
+            break;
+        if (fiber_move(target, fiber, old, old_phase == STATE_WOKEN_EARLY ? PHASE_QUEUED : phase,
+                       now_ns))
+            break;
+    }
+    return 0;
+}
+
+/* Empties the seat with no word from the runtime on why. */
+static __always_inline void displace(struct target *target, struct worker *worker, bool suspends,
+                                     __u64 now_ns)
+{
+    struct fiber *fiber = fiber_find(target, worker->seat.id);
+    __u64 depth = worker->depth;
+
+    barrier_var(depth);
+    if (suspends && depth < NESTING_MAX) {
+        worker_set_phase(worker, PHASE_NONE, now_ns);
+        worker->outer[depth] = worker->seat;
+        worker->depth = depth + 1;
+    } else {
+        if (suspends)
+            atomic_add(target->lost, 1);
+        end_slice(target, worker, now_ns);
+    }
+    begin_wait(target, worker, fiber, PHASE_OTHER, now_ns);
+}
+
+__noinline int on_run(struct target *target, struct worker *worker, struct event *event,
+                      __u64 now_ns)
+{
+    if (!target || !worker || !event)
+        return 0;
+    if (worker->seat.id)
+        displace(target, worker, event->kind == EVENT_NEST, now_ns);
+
+    struct fiber spare;
+    struct fiber *fiber = fiber_get(target, NULL, event->id, event->ref, true, &spare);
+    __u64 old = fiber_force(target, fiber, STATE_SEATED, now_ns);
+    __u32 old_phase = state_phase(target, old);
+    __u32 last_worker = fiber->last_worker;
+    __u64 carried_ns = fiber->carried_ns;
+
+    if (!fiber->row && !last_worker && fiber != &spare) {
+        fiber->row = take_row(target, event->id, event->ref, fiber->group, 0);
+        if (fiber->row)
+            atomic_add(target->unlisted_fibers, -1);
+    }
+
+    worker_set_phase(worker, PHASE_NONE, now_ns);
+    worker_seat(worker, fiber, event->id, event->ref);
+    worker->seat.is_whole = !carried_ns || target->probing == PROBING_EXACT;
+    worker->seat.run_ns = carried_ns;
+    fiber->carried_ns = 0;
+    worker_set_phase(worker, PHASE_CPU, now_ns);
+
+    if (!carried_ns)
+        account_count(worker, fiber->group, fiber->row, COUNT_SLICES, 1);
+    if (old_phase == PHASE_QUEUED) {
+        __u64 queued_ns = later(now_ns, STATE_SINCE(old)) - STATE_SINCE(old);
+        worker->account.tallies[PHASE_QUEUED] += queued_ns << TALLY_SHIFT;
+        account_histogram(worker, fiber->group, HISTOGRAM_QUEUED, queued_ns);
+    }
+    if (!last_worker || last_worker == WORKER_FORGOTTEN)
+        return 0;
+    if (target->probing == PROBING_BURST)
+        account_count(worker, fiber->group, fiber->row, COUNT_RETURNS, 1);
+    if (last_worker != worker->kernel_tid)
+        account_count(worker, fiber->group, fiber->row, COUNT_MIGRATIONS, 1);
+    return 0;
+}
+
+static __always_inline void resume_outer(struct target *target, struct worker *worker, __u64 now_ns)
+{
+    __u64 depth = worker->depth - 1;
+
+    barrier_var(depth);
+    if (depth >= NESTING_MAX)
+        return;
+    worker->seat = worker->outer[depth];
+    worker->depth = depth;
+
+    struct fiber *fiber = fiber_find(target, worker->seat.id);
+    if (fiber)
+        fiber_force(target, fiber, STATE_SEATED, now_ns);
+}
+
+__noinline int on_stop(struct target *target, struct worker *worker, struct event *event,
+                       __u64 now_ns)
+{
+    if (!target || !worker || !event)
+        return 0;
+
+    struct seat *seat = &worker->seat;
+    if (seat->id && seat->id != event->id)
+        displace(target, worker, false, now_ns);
+
+    struct fiber spare = {0};
+    struct fiber *fiber = seat->id ? fiber_find(target, event->id)
+                                   : fiber_get(target, NULL, event->id, event->ref, false, &spare);
+    if (!seat->id && fiber && worker->phase == PHASE_NONE) {
+        /* This worker's first probe: the fiber has been here for as long as we have looked. */
+        struct sighting sighting = {event->id, event->ref, PHASE_CPU};
+        worker_adopt(target, worker, fiber, &sighting, unchanged_since(target, worker));
+        worker_set_phase(worker, PHASE_CPU, unchanged_since(target, worker));
+    }
+
+    if (!seat->id && fiber)
+        fiber->last_worker = worker->kernel_tid;
+    if (seat->id && event->is_preemption)
+        account_count(worker, seat->group, seat->row, COUNT_PREEMPTIONS, 1);
+    if (seat->id && event->kind == EVENT_PAUSE && fiber) {
+        worker_set_phase(worker, PHASE_NONE, now_ns);
+        fiber->carried_ns = later(seat->run_ns, 1);
+        seat->id = 0;
+    } else if (seat->id) {
+        end_slice(target, worker, now_ns);
+    }
+
+    if (event->kind == EVENT_EXIT)
+        fiber_end(target, event->id, now_ns);
+    else
+        begin_wait(target, worker, fiber, event->phase, now_ns);
+    resume_outer(target, worker, now_ns);
+    worker->is_worker = true;
+    worker_reflect(target, worker, OS_RUNNING, now_ns);
+    return 0;
+}
+
+/* The events that concern a fiber which is not on this worker. */
+__noinline int on_waiting_fiber(struct target *target, struct worker *worker, struct event *event,
+                                __u64 now_ns)
+{
+    if (!target || !worker || !event)
+        return 0;
+    /* An id that is spawned again belongs to a fiber whose end went unseen. */
+    if (event->kind == EVENT_SPAWN)
+        fiber_end(target, event->id, now_ns);
+
+    struct fiber spare;
+    struct fiber *fiber = fiber_get(target, NULL, event->id, event->ref, false, &spare);
+    if (event->kind == EVENT_STEAL) {
+        worker->is_worker = true;
+        account_count(worker, fiber->group, fiber->row, COUNT_STEALS, 1);
+        if (!fiber->group)
+            fiber->early_steals++;
+        return 0;
+    }
+
+    for (int attempt = 0; attempt < 2 && fiber != &spare; attempt++) {
+        __u64 old = ONCE(fiber->state);
+        __u32 old_phase = state_phase(target, old);
+        __u32 phase = event->kind == EVENT_SPAWN ? event->phase : PHASE_QUEUED;
+
+        if (old_phase == PHASE_QUEUED || old_phase == STATE_WOKEN_EARLY)
+            break;
+        if (fiber_move(target, fiber, old, old_phase == STATE_SEATED ? STATE_WOKEN_EARLY : phase,
+                       now_ns))
+            break;
+    }
+    return 0;
+}
+
+static __always_inline void on_regroup(struct target *target, struct worker *worker, __u64 ref,
+                                       __u64 now_ns)
+{
+    struct fiber *fiber = fiber_find(target, worker->seat.id);
+    __u32 group = read_group_here(target, ref);
+
+    worker_set_phase(worker, PHASE_NONE, now_ns);
+    if (fiber)
+        fiber_set_group(fiber, group);
+    worker->seat.group = group;
+    worker_set_phase(worker, PHASE_CPU, now_ns);
+}
+
+static __always_inline void on_worker(struct target *target, struct worker *worker,
+                                      struct event *event, __u64 now_ns)
+{
+    __u64 counter = event->counter;
+
+    barrier_var(counter);
+    if (counter <= WORKER_HANDOFFS)
+        worker->counts[counter]++;
+    if (event->queue_len >= 0)
+        worker->queue_len = event->queue_len;
+    worker->is_worker = true;
+    if (worker->phase == PHASE_NONE)
+        worker_reflect(target, worker, OS_RUNNING, now_ns);
+}
+
+/* Every event of every runtime passes here. */
+__noinline int ledger_record(struct target *target, struct worker *worker, struct event *event,
+                             __u64 now_ns)
+{
+    if (!target || !worker || !event)
+        return 0;
+
+    __u32 kind = event->kind;
+    if (!event->id && kind < EVENT_REGROUP) {
+        atomic_add(target->lost, 1);
+        return 0;
+    }
+    if (kind >= EVENT_SPAWN && kind <= EVENT_STEAL)
+        return on_waiting_fiber(target, worker, event, now_ns);
+    if (!target->probing)
+        return 0;
+
+    /* With no current fiber to read, only the probes below tell what this thread is doing. */
+    worker->window = target->window;
+    if (kind <= EVENT_NEST)
+        on_run(target, worker, event, now_ns);
+    else if (kind <= EVENT_EXIT)
+        on_stop(target, worker, event, now_ns);
+    else if (kind == EVENT_WORKER)
+        on_worker(target, worker, event, now_ns);
+    else if (worker->seat.id)
+        on_regroup(target, worker, event->ref, now_ns);
+    return 0;
+}
+
+/* The start of every adapter's probe. If it is true, the adapter must end with hit_end. */
+static __always_inline bool hit_begin(struct pt_regs *regs, struct hit *hit)
+{
+    __u64 cookie = bpf_get_attach_cookie(regs);
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct target *target = target_at((__u16)(cookie >> COOKIE_TARGET_SHIFT));
+
+    /* A child of vfork shares the memory that the probes are in. */
+    if (!target || target->kernel_tgid != (__u32)task->tgid || target->ended_ns)
+        return false;
+
+    struct worker *worker = worker_of(task);
+    if (!worker || worker->target != target->index)
+        worker = worker_enrol(target, task);
+    if (!worker) {
+        atomic_add(target->lost, 1);
+        return false;
+    }
+
+    __u64 now_ns = bpf_ktime_get_ns();
+    __u64 cost_ns = cookie & COOKIE_STEPPED ? target->stepped_hit_ns : target->hit_ns;
+    worker->counts[WORKER_HITS]++;
+    if (cookie & COOKIE_STANDING)
+        meter_charge(target, worker, METER_STANDING_PROBES, cost_ns, now_ns);
+    else
+        meter_charge(target, worker, METER_PROBES, cost_ns, now_ns);
+    if (!target->probing && !(cookie & COOKIE_STANDING))
+        return false;
+
+    if (!worker_lock(target, worker)) {
+        atomic_add(target->lost, 1);
+        worker->is_unsure = true;
+        return false;
+    }
+    worker->os = OS_WORD(target, OS_RUNNING);
+    if (target->probing && !worker->window && target->is_readable)
+        worker_join(target, worker);
+    if (target->probing)
+        worker->counts[WORKER_WINDOW_COST_NS] += cost_ns;
+    /* The hit that ends a slice stands in for the one that began it: half of each is inside. */
+    worker->seat.probe_ns += cost_ns;
+    *hit = (struct hit){target, worker, now_ns, (__u32)cookie};
+    return true;
+}
+
+static __always_inline void hit_record(struct hit *hit, struct event *event)
+{
+    ledger_record(hit->target, hit->worker, event, hit->now_ns);
+}
+
+static __always_inline int hit_end(struct hit *hit)
+{
+    worker_unlock(hit->target, hit->worker);
+    return 0;
+}

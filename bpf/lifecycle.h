@@ -1,0 +1,89 @@
+/* Threads that start and end, and processes that exec or exit. */
+#pragma once
+
+#include <bpf/bpf_tracing.h>
+
+#include "bpf/ledger.h"
+
+#define SIGNAL_STOP 19
+
+static __always_inline void end_target(struct target *target, __u64 now_ns)
+{
+    stop_probing(target, now_ns);
+    target->ended_ns = now_ns;
+    ring_doorbell();
+}
+
+/* Only for a command that we started, and only while it has one thread, so no call is cut short. */
+static __always_inline void hold(struct target *target, struct task_struct *task)
+{
+    if (target->holds && task->signal->nr_threads == 1 && bpf_send_signal(SIGNAL_STOP) == 0)
+        target->is_held = true;
+}
+
+SEC("tp_btf/sched_process_fork")
+int BPF_PROG(fork_hook, struct task_struct *parent, struct task_struct *child)
+{
+    struct target *target = target_of(child);
+    struct worker *worker = target ? worker_enrol(target, child) : NULL;
+
+    if (worker) {
+        worker->os = OS_WORD(target, OS_RUNNABLE);
+        worker->os_since_ns = bpf_ktime_get_ns();
+        worker->is_unsure = false;
+    }
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(exit_hook, struct task_struct *task)
+{
+    struct target *target = target_of(task);
+    if (!target)
+        return 0;
+
+    __u64 now_ns = bpf_ktime_get_ns();
+    struct worker *worker = worker_of(task);
+    if (worker && worker->target == target->index) {
+        bpf_task_storage_delete(&worker_by_task, task);
+        bpf_probe_read_kernel(worker->name, sizeof worker->name, task->comm);
+        if (worker_lock(target, worker)) {
+            if (worker->seat.id)
+                end_slice(target, worker, now_ns);
+            worker_set_phase(worker, PHASE_NONE, now_ns);
+            worker_unlock(target, worker);
+        }
+        worker->has_exited = true;
+    }
+    if (task->signal->live.counter == 0)
+        end_target(target, now_ns);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(exec_hook, struct task_struct *task)
+{
+    struct target *target = target_of(task);
+
+    if (target) {
+        hold(target, task);
+        target->has_execed = true;
+        end_target(target, bpf_ktime_get_ns());
+    }
+    return 0;
+}
+
+/* On the function that a dynamic loader calls, for debuggers, whenever it has mapped libraries. */
+SEC("uprobe")
+int loader_hook(struct pt_regs *regs)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct target *target = target_of(task);
+
+    if (target) {
+        hold(target, task);
+        target->has_new_code = true;
+        ring_doorbell();
+    }
+    return 0;
+}

@@ -1,0 +1,38 @@
+/* Counting what we cost the target, and stopping when an allowance is spent. */
+#pragma once
+
+#include "bpf/maps.h"
+
+/* A meter is shared by all CPUs, so each worker runs up this much before it pays. */
+#define BILL_NS 12000
+
+static __always_inline void stop_probing(struct target *target, __u64 now_ns)
+{
+    if (!target->probing)
+        return;
+    target->window_end_ns = now_ns;
+    ONCE(target->probing) = PROBING_OFF;
+}
+
+static __always_inline void meter_charge(struct target *target, struct worker *worker,
+                                         enum meter_id id, __u64 cost_ns, __u64 now_ns)
+{
+    struct meter *meter = &target->meters[id];
+    __u64 total_ns = worker->counts[WORKER_COST_NS + id] += cost_ns;
+    __u64 bill_ns = total_ns - worker->billed_ns[id];
+
+    if (bill_ns < BILL_NS)
+        return;
+    worker->billed_ns[id] = total_ns;
+    atomic_add(meter->total_ns, bill_ns);
+    if (!meter->stretch || meter->is_spent)
+        return;
+
+    meter->due_ns = later(meter->due_ns, now_ns) + bill_ns * meter->stretch;
+    if (meter->due_ns <= now_ns + meter->depth_ns)
+        return;
+    meter->is_spent = true;
+    if (id == METER_PROBES)
+        stop_probing(target, now_ns);
+    ring_doorbell();
+}

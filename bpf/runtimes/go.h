@@ -1,0 +1,224 @@
+/* The BPF half of the Go adapter. A ref is the address of a g. */
+#pragma once
+
+#include "bpf/ledger.h"
+#include "bpf/runtimes/go_labels.h"
+
+/* g.atomicstatus, the same from Go 1.18 to 1.26. */
+enum {
+    GO_RUNNABLE = 1,
+    GO_RUNNING = 2,
+    GO_SYSCALL = 3,
+    GO_WAITING = 4,
+    GO_COPYSTACK = 8,
+    GO_PREEMPTED = 9,
+    GO_LEAKED = 10,
+    GO_SCAN_BIT = 0x1000,
+};
+
+/* In a ref: the rest is the address of a set of labels, which no g holds yet. */
+#define GO_REF_LABELS 1
+
+/* Signal handlers and the scheduler run on a g of their own, so go by way of the m. */
+static __always_inline __u64 go_m(struct go_config *config, reader_t reader, __u64 tls)
+{
+    __u64 g = PEEK(reader, __u64, tls + config->tls_offset);
+
+    return g ? PEEK(reader, __u64, g + config->g_m) : 0;
+}
+
+static __always_inline __u32 go_status(struct go_config *config, reader_t reader, __u64 g)
+{
+    return PEEK(reader, __u32, g + config->g_atomicstatus) & ~GO_SCAN_BIT;
+}
+
+static __always_inline __u32 go_wait_phase(struct go_config *config, reader_t reader, __u64 g)
+{
+    __u64 reason = PEEK(reader, __u8, g + config->g_waitreason);
+
+    barrier_var(reason);
+    return reason < GO_WAIT_REASONS ? config->wait_phase[reason] : PHASE_OTHER;
+}
+
+static __always_inline void go_current(struct go_config *config, reader_t reader, __u64 tls,
+                                       struct sighting *sighting)
+{
+    __u64 m = go_m(config, reader, tls);
+    __u64 g = m ? PEEK(reader, __u64, m + config->m_curg) : 0;
+    __u32 status = g ? go_status(config, reader, g) : 0;
+
+    /* The collector's workers and assists call themselves waiting while they run. */
+    if (status != GO_RUNNING && status != GO_SYSCALL && status != GO_COPYSTACK &&
+        (status != GO_WAITING || go_wait_phase(config, reader, g) != PHASE_GC))
+        return;
+    sighting->id = PEEK(reader, __u64, g + config->g_goid);
+    sighting->ref = g;
+    sighting->phase = status == GO_SYSCALL ? PHASE_SYSCALL : PHASE_CPU;
+}
+
+static __always_inline void go_inspect(struct go_config *config, reader_t reader, __u64 tls,
+                                       struct worker_view *view)
+{
+    __u64 m = go_m(config, reader, tls);
+    __u64 p = m ? PEEK(reader, __u64, m + config->m_p) : 0;
+
+    if (reader) {
+        __u32 head = p ? PEEK(reader, __u32, p + config->p_runqhead) : 0;
+        __u32 length = p ? PEEK(reader, __u32, p + config->p_runqtail) - head : 0;
+        if (length <= GO_RUNQ_SIZE)
+            view->queue_len = length + (p && PEEK(reader, __u64, p + config->p_runnext));
+        return;
+    }
+    /* schedtick stands still while goroutines hand the P to one another; trackingSeq wraps. */
+    __u64 g = PEEK(reader, __u64, m + config->m_curg);
+    view->mark = (__u64)PEEK(reader, __u32, p + config->p_schedtick) << 8 |
+                 PEEK(reader, __u8, g + config->g_tracking_seq);
+}
+
+static __always_inline void go_group_key(struct go_config *config, reader_t reader, __u64 ref,
+                                         struct group_key *key)
+{
+    if (!config->label_key_length)
+        key->address = PEEK(reader, __u64, ref + config->g_startpc);
+    else
+        go_read_label(config, reader,
+                      ref & GO_REF_LABELS ? ref - GO_REF_LABELS
+                                          : PEEK(reader, __u64, ref + config->g_labels),
+                      key);
+}
+
+static __always_inline __u64 go_list(struct go_config *config, reader_t reader, __u64 *list)
+{
+    /* allgs only grows, and an array that it has outgrown is shorter, so the length comes first. */
+    __u64 length = PEEK(reader, __u64, config->allgs + 8);
+
+    *list = PEEK(reader, __u64, config->allgs);
+    return *list && length >> 28 == 0 ? length : 0;
+}
+
+static __always_inline void go_listed(struct go_config *config, reader_t reader, __u64 list,
+                                      __u64 index, struct sighting *sighting)
+{
+    __u64 g = PEEK(reader, __u64, list + 8 * index);
+    __u32 status = go_status(config, reader, g);
+
+    sighting->id = 0;
+    if (status == GO_RUNNABLE)
+        sighting->phase = PHASE_QUEUED;
+    else if (status == GO_PREEMPTED)
+        sighting->phase = PHASE_GC;
+    else if (status == GO_WAITING || status == GO_LEAKED)
+        sighting->phase = go_wait_phase(config, reader, g);
+    else
+        return;
+    /* With an m it is one of the collector's, at work. */
+    if (sighting->phase == PHASE_GC && PEEK(reader, __u64, g + config->g_m))
+        return;
+    sighting->id = PEEK(reader, __u64, g + config->g_goid);
+    sighting->ref = g;
+}
+
+struct go_steal {
+    struct hit *hit;
+    __u64 runq;
+    __u32 tail;
+};
+
+/* runqgrab has put the goroutines in the thief's queue, just past its tail. */
+static long go_record_steal(__u32 i, struct go_steal *steal)
+{
+    struct go_config *config = &steal->hit->target->config.go;
+    __u64 g = PEEK(NULL, __u64, steal->runq + 8ULL * ((steal->tail + i) % GO_RUNQ_SIZE));
+    struct event event = {PEEK(NULL, __u64, g + config->g_goid), g, .kind = EVENT_STEAL};
+
+    hit_record(steal->hit, &event);
+    return 0;
+}
+
+static __always_inline void go_steals(struct hit *hit, __u64 m, __u32 count)
+{
+    struct go_config *config = &hit->target->config.go;
+    __u64 p = PEEK(NULL, __u64, m + config->m_p);
+    struct go_steal steal = {hit, p + config->p_runq, PEEK(NULL, __u32, p + config->p_runqtail)};
+
+    bpf_loop(count < GO_RUNQ_SIZE ? count : GO_RUNQ_SIZE, go_record_steal, &steal, 0);
+}
+
+static __always_inline void go_event(struct hit *hit, __u64 g, struct event *event)
+{
+    struct go_config *config = &hit->target->config.go;
+
+    event->ref = g;
+    event->phase = PHASE_QUEUED;
+    switch (hit->cookie) {
+    case GO_SITE_RUN:
+    case GO_SITE_COROUTINE:
+        event->kind = EVENT_RUN;
+        break;
+    case GO_SITE_PARK:
+        event->kind = EVENT_STOP;
+        event->phase = go_wait_phase(config, NULL, g);
+        break;
+    case GO_SITE_YIELD:
+        event->kind = EVENT_STOP;
+        event->is_preemption = PEEK(NULL, __u8, g + config->g_preempt);
+        break;
+    case GO_SITE_SUSPEND:
+        event->kind = EVENT_STOP;
+        event->phase = PHASE_GC;
+        event->is_preemption = true;
+        break;
+    case GO_SITE_SYSCALL_EXIT:
+        event->kind = EVENT_PAUSE;
+        break;
+    case GO_SITE_EXIT:
+        event->kind = EVENT_EXIT;
+        break;
+    case GO_SITE_CREATE:
+        event->kind = EVENT_SPAWN;
+        break;
+    case GO_SITE_READY:
+        event->kind = EVENT_READY;
+        break;
+    case GO_SITE_SET_LABELS:
+        event->kind = EVENT_REGROUP;
+        event->ref = g + GO_REF_LABELS;
+        return;
+    default:
+        event->kind = EVENT_WORKER;
+        event->counter = hit->cookie == GO_SITE_WORKER_PARK ? WORKER_PARKS : WORKER_IO_POLLS;
+        event->queue_len = -1;
+        return;
+    }
+
+    struct seat *seat = &hit->worker->seat;
+    event->id = seat->id && seat->ref == g ? seat->id : PEEK(NULL, __u64, g + config->g_goid);
+}
+
+SEC("uprobe")
+int go_probe(struct pt_regs *regs)
+{
+    struct hit hit;
+    if (!hit_begin(regs, &hit))
+        return 0;
+
+    struct go_config *config = &hit.target->config.go;
+    __u64 first = GO_ARG1(regs), second = GO_ARG2(regs);
+    barrier_var(first);
+    barrier_var(second);
+    __u64 g = hit.cookie == GO_SITE_CREATE ? second : first;
+
+    if (hit.cookie == GO_SITE_STEAL || hit.cookie == GO_SITE_COROUTINE) {
+        __u64 m = go_m(config, NULL, thread_pointer(bpf_get_current_task_btf()));
+        if (hit.cookie == GO_SITE_STEAL) {
+            go_steals(&hit, m, first);
+            return hit_end(&hit);
+        }
+        g = PEEK(NULL, __u64, m + config->m_curg);
+    }
+
+    struct event event = {0};
+    go_event(&hit, g, &event);
+    hit_record(&hit, &event);
+    return hit_end(&hit);
+}

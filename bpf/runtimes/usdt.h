@@ -1,0 +1,170 @@
+/* The BPF half of the adapter for runtimes that fire our USDT probes. A ref is a name's address. */
+#pragma once
+
+#include "bpf/ledger.h"
+
+/* The arguments of the `stop` and `worker` probes, as include/fiberprof/probes.h numbers them. */
+enum {
+    USDT_STOP_YIELD,
+    USDT_STOP_PREEMPTED,
+    USDT_STOP_EXIT,
+    USDT_STOP_IO = 4,
+    USDT_STOP_CHANNEL = 7,
+};
+
+enum {
+    USDT_WORKER_PARKING = 1,
+    USDT_WORKER_HANDING_OFF = 4,
+};
+
+/* Each module has a record of its own unless the loader merged them; one has the fiber. */
+static __always_inline void usdt_read_published(struct usdt_config *config, reader_t reader,
+                                                __u64 tls, struct usdt_published *best)
+{
+    for (int i = 0; i < USDT_BEACONS_MAX && config->beacons[i] && !best->fiber; i++) {
+        struct usdt_published record;
+
+        if (!config->tls_offsets[i])
+            config->tls_offsets[i] = PEEK(reader, __s64, config->beacons[i]);
+        if (config->tls_offsets[i] &&
+            peek(reader, &record, sizeof record, tls + config->tls_offsets[i]) &&
+            (record.fiber || record.slices > best->slices))
+            *best = record;
+    }
+}
+
+static __always_inline void usdt_current(struct usdt_config *config, reader_t reader, __u64 tls,
+                                         struct sighting *sighting)
+{
+    struct usdt_published record = {0};
+
+    usdt_read_published(config, reader, tls, &record);
+    *sighting = (struct sighting){record.fiber, record.name, PHASE_CPU};
+}
+
+static __always_inline void usdt_inspect(struct usdt_config *config, reader_t reader, __u64 tls,
+                                         struct worker_view *view)
+{
+    struct usdt_published record = {0};
+
+    usdt_read_published(config, reader, tls, &record);
+    view->mark = view->slices = record.slices;
+    view->steals = record.steals;
+}
+
+static __always_inline void usdt_group_key(struct usdt_config *config, reader_t reader, __u64 name,
+                                           struct group_key *key)
+{
+    if (!name)
+        return;
+    /* A constant that the program never touched may not be in memory yet. User space can wait for
+     * the page, and joins groups that turn out to have one name. */
+    if (reader || bpf_probe_read_user_str(key->text, sizeof key->text, (void *)name) < 0)
+        key->address = name;
+}
+
+static __always_inline __u64 usdt_list(struct usdt_config *config, reader_t reader, __u64 *list)
+{
+    return 0;
+}
+
+static __always_inline void usdt_listed(struct usdt_config *config, reader_t reader, __u64 list,
+                                        __u64 index, struct sighting *sighting)
+{
+}
+
+static __always_inline __u64 usdt_register(struct pt_regs *regs, __u8 word)
+{
+    __u64 value = 0;
+
+    if (word < REGISTER_WORDS)
+        bpf_probe_read_kernel(&value, sizeof value, (__u64 *)regs + word);
+    return value;
+}
+
+/* False if it is in memory that cannot be read. */
+static __noinline bool usdt_operand(struct pt_regs *regs, struct usdt_operand *operand, __u64 *out)
+{
+    __u64 value = operand->constant + (usdt_register(regs, operand->base) >> operand->base_shift) +
+                  (usdt_register(regs, operand->index) << operand->scale_log2);
+    __u64 size = operand->size;
+
+    barrier_var(size);
+    if (size == 0 || size > sizeof value)
+        return true;
+    if (operand->in_memory && !peek(NULL, &value, size, value))
+        return false;
+
+    __u32 unused_bits = 64 - 8 * size;
+    value <<= unused_bits;
+    *out = operand->is_signed ? (__u64)((__s64)value >> unused_bits) : value >> unused_bits;
+    return true;
+}
+
+static __always_inline void usdt_stop_event(struct event *event, int reason)
+{
+    event->kind = reason == USDT_STOP_EXIT ? EVENT_EXIT : EVENT_STOP;
+    event->is_preemption = reason == USDT_STOP_PREEMPTED;
+    if (reason == USDT_STOP_YIELD || reason == USDT_STOP_PREEMPTED)
+        event->phase = PHASE_QUEUED;
+    else if (reason >= USDT_STOP_IO && reason <= USDT_STOP_CHANNEL)
+        event->phase = PHASE_IO + (reason - USDT_STOP_IO);
+    else
+        event->phase = PHASE_OTHER;
+}
+
+static __always_inline void usdt_event(struct event *event, __u32 probe, const __u64 *args)
+{
+    int state = (int)args[0];
+
+    event->id = args[0];
+    switch (probe) {
+    case USDT_RUN:
+    case USDT_NEST:
+        event->kind = probe == USDT_RUN ? EVENT_RUN : EVENT_NEST;
+        event->ref = args[1];
+        break;
+    case USDT_STOP:
+        usdt_stop_event(event, (int)args[1]);
+        break;
+    case USDT_SPAWN:
+        event->kind = EVENT_SPAWN;
+        event->phase = PHASE_OTHER;
+        event->ref = args[2];
+        break;
+    case USDT_READY:
+        event->kind = EVENT_READY;
+        break;
+    case USDT_STEAL:
+        event->kind = EVENT_STEAL;
+        break;
+    default:
+        event->kind = EVENT_WORKER;
+        event->counter = state >= USDT_WORKER_PARKING && state <= USDT_WORKER_HANDING_OFF
+                             ? WORKER_PARKS + (state - USDT_WORKER_PARKING)
+                             : WORKER_COUNTERS;
+        event->queue_len = (__s64)args[1];
+    }
+}
+
+SEC("uprobe")
+int usdt_probe(struct pt_regs *regs)
+{
+    struct hit hit;
+    if (!hit_begin(regs, &hit))
+        return 0;
+
+    struct usdt_spec *spec = &hit.target->config.usdt.specs[hit.cookie % USDT_SPECS_MAX];
+    __u64 args[USDT_OPERANDS_MAX] = {0};
+    for (int i = 0; i < USDT_OPERANDS_MAX && spec->operands[i].size; i++) {
+        if (!usdt_operand(regs, &spec->operands[i], &args[i])) {
+            atomic_add(hit.target->lost, 1);
+            return hit_end(&hit);
+        }
+    }
+
+    struct event event = {0};
+    usdt_event(&event, spec->probe, args);
+    hit_record(&hit, &event);
+    return hit_end(&hit);
+}

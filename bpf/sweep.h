@@ -1,0 +1,113 @@
+/* A visit to each thread of one target, for those that no hook or probe has met of late. */
+#pragma once
+
+#include "bpf/worker.h"
+
+/* The target that the iterators are to work on. */
+__u32 visited_target;
+
+/* An open slice or gap counts towards the maxima. Read with no lock, and dropped if it moved. */
+static __always_inline void measure_open_slice(struct worker *worker)
+{
+    __u32 seen = ONCE(worker->lock);
+    __u64 now_ns = bpf_ktime_get_ns();
+    barrier();
+    __u32 phase = worker->phase, group = worker->seat.group, row = worker->seat.row;
+    __u64 run_ns = worker->seat.run_ns + now_ns - worker->since_ns;
+    __u64 gap_ns = now_ns - worker->gap_start_ns;
+    barrier();
+
+    if (phase > PHASE_THROTTLED || (seen & 1) || seen != ONCE(worker->lock))
+        return;
+    account_length(worker, group, row, false, run_ns);
+    if (phase != PHASE_CPU)
+        account_length(worker, group, row, true, gap_ns);
+}
+
+static __always_inline void settle(struct target *target, struct worker *worker,
+                                   struct task_struct *task)
+{
+    __u32 seen = ONCE(worker->lock);
+    __u32 os = ONCE(worker->os);
+
+    if (target->follows_gaps && os >> 8 != target->gap_window &&
+        atomic_swap_if(worker->os, os, OS_WORD(target, os_state_now(task))))
+        worker->is_unsure = true;
+
+    bool is_off_cpu = OS_STATE(worker->os) != OS_RUNNING;
+    bool looks =
+        target->is_readable && target->follows_gaps &&
+        ((target->probing && !is_following(target, worker)) || (is_off_cpu && worker->is_unsure));
+    bool is_outdated = worker->window ? !is_following(target, worker)
+                                      : !target->follows_gaps && worker->phase != PHASE_NONE;
+    if (!looks && !is_outdated)
+        return;
+
+    struct sighting sighting = {0};
+    if (looks)
+        runtime_current(target, task, thread_pointer(task), &sighting);
+    /* If the lock has moved, the thread was met meanwhile, and what was read is of no use. */
+    if (!worker_lock_at(target, worker, seen))
+        return;
+
+    __u64 since_ns = bpf_ktime_get_ns();
+    if (looks) {
+        if (target->probing && !worker->window) {
+            since_ns = unchanged_since(target, worker);
+            worker->window = target->window;
+        }
+        worker_believe(target, worker, task, &sighting, since_ns);
+        if (OS_STATE(worker->os) == OS_SLEEPING)
+            worker->is_in_syscall = sighting.phase == PHASE_SYSCALL;
+    }
+    worker_reflect(target, worker, OS_STATE(ONCE(worker->os)), since_ns);
+    worker_unlock(target, worker);
+}
+
+static __always_inline void inspect(struct target *target, struct worker *worker,
+                                    struct task_struct *task)
+{
+    /* What a sleeping thread keeps does not change, and reading it again is the sweep's main cost.
+     */
+    __u32 seen = worker->lock + worker->counts[WORKER_SAMPLES];
+    if (target->follows_gaps && worker->os == OS_WORD(target, OS_SLEEPING) &&
+        worker->inspected_at == seen + 1)
+        return;
+    worker->inspected_at = seen + 1;
+
+    struct worker_view view = {.queue_len = -1};
+    runtime_inspect(target, task, thread_pointer(task), &view);
+    if (view.queue_len >= 0)
+        worker->queue_len = view.queue_len;
+    if (view.slices) {
+        worker->counts[WORKER_OWN_SLICES] = view.slices;
+        worker->counts[WORKER_OWN_STEALS] = view.steals;
+        worker->is_worker = true;
+    }
+    bpf_probe_read_kernel(worker->name, sizeof worker->name, task->comm);
+}
+
+SEC("iter.s/task")
+int sweep(struct bpf_iter__task *ctx)
+{
+    struct task_struct *task = ctx->task;
+    struct target *target = target_at(visited_target);
+
+    if (!task || !target || target->ended_ns)
+        return 0;
+    /* User space knows the process only by its number in its own namespace. */
+    if (!target->kernel_tgid) {
+        target->kernel_tgid = task->tgid;
+        pid_level = bpf_get_current_task_btf()->thread_pid->level;
+        return 0;
+    }
+
+    struct worker *worker = worker_enrol(target, task);
+    if (!worker)
+        return 0;
+    notice_new_code(target, task);
+    settle(target, worker, task);
+    measure_open_slice(worker);
+    inspect(target, worker, task);
+    return 0;
+}

@@ -1,0 +1,66 @@
+/* The kernel's types, as far as we read them. CO-RE finds each member's offset at load time. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/types.h>
+#include <stdbool.h>
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct upid {
+    int nr;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+
+struct mm_struct {
+    unsigned long exec_vm;
+};
+
+typedef struct {
+    int counter;
+} atomic_t;
+
+struct signal_struct {
+    atomic_t live;
+    int nr_threads;
+};
+
+struct cfs_rq {
+    int throttle_count;
+    __u64 throttled_clock_pelt_time;
+};
+
+struct sched_entity {
+    struct cfs_rq *cfs_rq;
+};
+
+struct thread_struct {
+    unsigned long fsbase;
+};
+
+struct task_struct {
+    unsigned int __state;
+    unsigned int flags;
+    int on_cpu;
+    bool throttled;
+    struct sched_entity se;
+    struct mm_struct *mm;
+    int pid, tgid;
+    struct pid *thread_pid;
+    struct signal_struct *signal;
+    char comm[16];
+    struct thread_struct thread;
+};
+
+struct bpf_iter__task {
+    struct task_struct *task;
+};
+
+#pragma clang attribute pop
+
+#define TASK_RUNNING 0
+#define PF_EXITING 4
