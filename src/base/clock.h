@@ -22,3 +22,10 @@ static inline int64_t now_ns(void)
 {
     return clock_read_ns(CLOCK_MONOTONIC);
 }
+
+/* A timeout; one that is already past is 0. */
+static inline struct timespec clock_span(int64_t span_ns)
+{
+    return span_ns > 0 ? (struct timespec){span_ns / NS_PER_S, span_ns % NS_PER_S}
+                       : (struct timespec){0};
+}

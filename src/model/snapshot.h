@@ -77,3 +77,6 @@ struct ranking {
     enum metric key;
     size_t top; /* 0: all */
 };
+
+/* Frees the rows of a snapshot that owns them, and their names. */
+void snapshot_release(struct snapshot *snapshot);

@@ -1,0 +1,40 @@
+/* How well a stretch of time was measured, and what that makes of a report's quality. */
+#pragma once
+
+#include "model/snapshot.h"
+
+enum row_kind {
+    ROW_TOTALS,
+    ROW_GROUP,
+    ROW_FIBER,
+    ROW_WORKER,
+    ROW_KINDS,
+};
+
+/* A stretch that was measured in one way throughout. */
+struct stretch {
+    int64_t duration_ns;
+    enum effective_mode mode; /* never mixed */
+    int64_t probed_ns;
+    int64_t sample_hz; /* 0 if nothing was sampled */
+    int64_t samples, probe_hits, lost, unlisted_fibers, ungrouped_fibers;
+    int64_t cost_ns;  /* to the target */
+    int64_t basis_ns; /* the CPU time that the cost is a share of */
+    metric_set known[ROW_KINDS];
+    metric_set estimated, rough;
+};
+
+/* The sum of a period's stretches. */
+struct coverage {
+    struct stretch sum;
+    int64_t mode_ns[EFFECTIVE_MIXED];
+    int64_t known_ns[ROW_KINDS][METRIC_COUNT];
+};
+
+void coverage_add(struct coverage *coverage, const struct stretch *stretch);
+bool coverage_is_exact(const struct coverage *coverage);
+
+/* The metrics that were measured for so much of the period that a figure can be given. */
+metric_set coverage_known(const struct coverage *coverage, enum row_kind kind);
+
+struct quality coverage_quality(const struct coverage *coverage, enum mode mode);

@@ -1,0 +1,24 @@
+#include "model/distribution.h"
+
+#include "model/metric.h"
+
+void distribution_add(struct distribution *sum, const uint32_t counts[HISTOGRAM_BUCKETS],
+                      double weight)
+{
+    for (int i = 0; i < HISTOGRAM_BUCKETS; i++)
+        sum->weights[i] += counts[i] * weight;
+}
+
+int64_t distribution_percentile(const struct distribution *distribution, double share)
+{
+    double total = 0, below = 0;
+
+    for (int i = 0; i < HISTOGRAM_BUCKETS; i++)
+        total += distribution->weights[i];
+    for (int i = 0; i < HISTOGRAM_BUCKETS && total > 0; i++) {
+        below += distribution->weights[i];
+        if (below >= total * share)
+            return (int64_t)histogram_middle_ns(i);
+    }
+    return UNKNOWN;
+}

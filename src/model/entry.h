@@ -1,0 +1,39 @@
+/* The running sums of one group, fiber or worker, for the interval and for the whole run. */
+#pragma once
+
+#include "model/coverage.h"
+#include "model/distribution.h"
+
+enum period {
+    PERIOD_INTERVAL,
+    PERIOD_RUN,
+    PERIODS,
+};
+
+struct sums {
+    int64_t values[METRIC_COUNT];
+    int64_t uncounted_cpu_ns; /* CPU time whose slices nothing counted */
+    bool is_active;
+};
+
+struct entry {
+    uint64_t id;
+    const char *name;
+    enum fiber_state state;
+    bool is_closed; /* nothing more will be added */
+    struct sums sums[PERIODS];
+    struct distribution (*lengths)[PERIODS][HISTOGRAM_KINDS]; /* NULL until there is one */
+};
+
+void entry_init(struct entry *entry, uint64_t id, const char *name);
+void entry_release(struct entry *entry);
+
+/* Adds one stretch's figures. Those that are UNKNOWN add nothing. */
+void entry_add(struct entry *entry, const int64_t values[METRIC_COUNT]);
+void entry_add_lengths(struct entry *entry, enum histogram_kind kind,
+                       const uint32_t counts[HISTOGRAM_BUCKETS], double weight);
+void entry_next_interval(struct entry *entry);
+
+/* What a report shows for one metric, given what the period could measure. */
+int64_t entry_value(const struct entry *entry, enum period period, metric_set known,
+                    enum metric metric);
