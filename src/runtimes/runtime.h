@@ -91,3 +91,7 @@ const struct adapter *adapter_named(const char *name);
 int runtime_open(struct process *process, const struct runtime_options *options,
                  struct runtime **out, struct error *error);
 void runtime_close(struct runtime *runtime);
+
+/* The error for a process in which runtime_open found nothing. Returns -1. */
+int runtime_fail_absent(const struct process *process, const struct runtime_options *options,
+                        struct error *error);

@@ -1,0 +1,102 @@
+#include "capture/calibrate.h"
+
+#include <fcntl.h>
+#include <linux/perf_event.h>
+#include <stdlib.h>
+#include <sys/auxv.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "capture/sampler.h"
+#include "target/x86_marks.h"
+
+/* What our programs add to the bare trap, switch or interrupt. `make bench` shows these. */
+#define PROBE_PROGRAM_NS 250
+#define SWITCH_PROGRAM_NS 500
+#define SAMPLE_PROGRAM_NS 1500
+
+#define ROUNDS 9
+#define HITS_PER_ROUND 16
+#define TIMER_PERIOD_NS (200 * NS_PER_US)
+#define INTERRUPTION_MIN_NS 400
+
+static int ascending(const void *left, const void *right)
+{
+    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+
+    return (a > b) - (a < b);
+}
+
+static int64_t median(int64_t times_ns[ROUNDS])
+{
+    qsort(times_ns, ROUNDS, sizeof *times_ns, ascending);
+    return times_ns[ROUNDS / 2];
+}
+
+static int64_t time_call_ns(void (*function)(void))
+{
+    int64_t times_ns[ROUNDS];
+
+    for (int round = 0; round < ROUNDS; round++) {
+        int64_t start_ns = now_ns();
+        for (int i = 0; i < HITS_PER_ROUND; i++)
+            function();
+        times_ns[round] = (now_ns() - start_ns) / HITS_PER_ROUND;
+    }
+    return median(times_ns);
+}
+
+static void time_probes(struct probes *scratch, struct costs *costs)
+{
+    struct module self = {.path = "fiberprof"};
+    struct probe_site sites[2] = {{.module = &self}, {.module = &self}};
+    struct error ignored;
+    int fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+
+    self.elf = fd < 0 ? NULL : elf_file_open(fd);
+    if (!self.elf)
+        return;
+    uint64_t bias = getauxval(AT_ENTRY) - elf_file_entry(self.elf);
+    if (elf_file_offset_of(self.elf, (uintptr_t)x86_emulated_mark - bias, &sites[0].offset) &&
+        elf_file_offset_of(self.elf, (uintptr_t)x86_stepped_mark - bias, &sites[1].offset) &&
+        probes_attach(scratch, sites, 2, SITES_ALL, &ignored) == 0) {
+        costs->hit_ns = time_call_ns(x86_emulated_mark) + PROBE_PROGRAM_NS;
+        costs->stepped_hit_ns = time_call_ns(x86_stepped_mark) + PROBE_PROGRAM_NS;
+    }
+    probes_detach(scratch);
+    elf_file_close(self.elf);
+}
+
+/* A loop that only reads the clock sees each interrupt as a jump. */
+static void time_samples(struct costs *costs)
+{
+    int timer = sampler_open_timer(0, -1, TIMER_PERIOD_NS);
+    int64_t jumps_ns[ROUNDS];
+    int count = 0;
+
+    if (timer < 0)
+        return;
+    ioctl(timer, PERF_EVENT_IOC_ENABLE, 0);
+    int64_t last_ns = now_ns(), deadline_ns = last_ns + TIMER_PERIOD_NS * 2 * ROUNDS;
+    while (count < ROUNDS && last_ns < deadline_ns) {
+        int64_t time_ns = now_ns();
+        if (time_ns - last_ns > INTERRUPTION_MIN_NS)
+            jumps_ns[count++] = time_ns - last_ns;
+        last_ns = time_ns;
+    }
+    close(timer);
+    if (count == ROUNDS)
+        costs->sample_ns = median(jumps_ns) + SAMPLE_PROGRAM_NS;
+}
+
+struct costs calibrate(struct probes *scratch, bool samples)
+{
+    struct costs costs = {1400, 5200, SWITCH_PROGRAM_NS, 6000};
+
+    if (scratch)
+        time_probes(scratch, &costs);
+    if (samples)
+        time_samples(&costs);
+    return costs;
+}

@@ -1,0 +1,45 @@
+/* One of the ways in which we cost the target time: on throughout, or only in short windows. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "bpf/abi.h"
+
+struct duty {
+    struct meter *meter;
+    double share[2]; /* of the budget: in windows, and when constant */
+    bool is_constant;
+    int64_t since_ns;          /* when it became constant, or its window opened */
+    uint64_t total_at_open_ns; /* the meter's, as the window opened */
+    uint64_t total_paid_ns;    /* the meter's, when the last window was paid for */
+    int quiet_windows, quiet_needed;
+};
+
+/* In all of these, `budget` is the cost allowed for each unit of time, and 0 means no limit. */
+
+void duty_go_constant(struct duty *duty, double budget, int64_t now_ns);
+
+/* Follows a change in the budget. */
+void duty_refresh(struct duty *duty, double budget);
+
+/* From constant to windows. The sooner that was needed, the longer it will stay so. */
+void duty_fall_back(struct duty *duty, int64_t now_ns);
+
+/* The meter runs out once the window has cost what `cycle_ns` earns. */
+void duty_open(struct duty *duty, double budget, int64_t cycle_ns, int64_t now_ns);
+void duty_close(struct duty *duty, double budget, int64_t now_ns);
+
+/* How long it takes to earn what windows have cost since the last call, and `extra_ns`. */
+int64_t duty_pay(struct duty *duty, double budget, int64_t extra_ns);
+
+static inline bool duty_is_spent(const struct duty *duty)
+{
+    return __atomic_load_n(&duty->meter->is_spent, __ATOMIC_ACQUIRE);
+}
+
+/* Have the last windows been so cheap that it could be constant again? */
+static inline bool duty_is_quiet(const struct duty *duty)
+{
+    return duty->quiet_windows >= duty->quiet_needed;
+}

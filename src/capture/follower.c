@@ -1,0 +1,212 @@
+#include "capture/follower.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "target/launch.h"
+
+/* Rows of finished fibers go back at a poll, so there is one this often whatever the interval. */
+#define POLL_EVERY_NS (1100 * NS_PER_MS)
+#define LOOK_EVERY_NS (100 * NS_PER_MS)
+
+static bool is_over(const struct follower *follower)
+{
+    return follower->state >= FOLLOWER_ENDED;
+}
+
+static bool has_exited(const struct follower *follower)
+{
+    struct pollfd process = {follower->pidfd, POLLIN, 0};
+
+    return poll(&process, 1, 0) > 0;
+}
+
+/* Time in which the process had no runtime, and so no fibers. */
+static void book_empty_time(struct follower *follower, int64_t end_ns)
+{
+    struct method method = {.mode = EFFECTIVE_EXACT, .abilities = follower->abilities};
+    struct stretch stretch = {0};
+
+    if (follower->state != FOLLOWER_MEASURING || end_ns <= follower->booked_ns)
+        return;
+    method.duration_ns = method.probed_ns = method.basis_ns = end_ns - follower->booked_ns;
+    method_describe(&method, &stretch);
+    books_end_stretch(follower->setup.books, &stretch);
+    follower->booked_ns = end_ns;
+}
+
+static void poll_image(struct follower *follower, bool is_last)
+{
+    if (follower->image->governor)
+        follower->booked_ns = governor_poll(follower->image->governor, is_last);
+    else
+        book_empty_time(follower, now_ns());
+}
+
+static void retire_image(struct follower *follower)
+{
+    struct image *image = follower->image;
+
+    if (!image)
+        return;
+    poll_image(follower, true);
+    image_stop(image);
+    *vec_push(&follower->past) = image;
+    follower->image = NULL;
+}
+
+static void free_past_images(struct follower *follower, size_t most_kept)
+{
+    size_t kept = 0, left = follower->past.count;
+
+    vec_each (image, &follower->past) {
+        if (left-- > most_kept || image_is_released(*image))
+            image_free(*image);
+        else
+            follower->past.items[kept++] = *image;
+    }
+    follower->past.count = kept;
+}
+
+static int look(struct follower *follower, struct error *error)
+{
+    struct image *image = follower->image;
+    bool was_measured = image->governor;
+
+    if (!was_measured)
+        book_empty_time(follower, now_ns());
+    int result = image_look(image, error);
+    if (image->process && (image->runtime || !follower->runtime))
+        snprintf(follower->command, sizeof follower->command, "%s", image->process->command);
+    if (result < 0 || !image->governor || was_measured)
+        return result;
+
+    follower->runtime = image->runtime->adapter->name;
+    follower->abilities = image->runtime->abilities;
+    memcpy(follower->runtime_version, image->runtime->version, sizeof follower->runtime_version);
+    follower->booked_ns = now_ns();
+    if (follower->state == FOLLOWER_WAITING)
+        follower->start_unix_ns = clock_read_ns(CLOCK_REALTIME);
+    follower->state = FOLLOWER_MEASURING;
+    return 0;
+}
+
+int follower_start(struct follower *follower, struct error *error)
+{
+    follower->pidfd = (int)syscall(SYS_pidfd_open, follower->setup.pid, 0);
+    follower->image = image_new(&follower->setup, error);
+    if (!follower->image)
+        return -1;
+    if (follower->launch)
+        return launch_release(follower->launch, error);
+    if (look(follower, error) < 0)
+        return -1;
+    if (follower->state == FOLLOWER_MEASURING)
+        return 0;
+    return runtime_fail_absent(follower->image->process, &follower->setup.runtime, error);
+}
+
+static int follow_exec(struct follower *follower, struct error *error)
+{
+    retire_image(follower);
+    free_past_images(follower, FOLLOWER_IMAGES - 1);
+    follower->image = image_new(&follower->setup, error);
+    if (!follower->image || look(follower, error) < 0)
+        return -1;
+    if (follower->state == FOLLOWER_MEASURING && !follower->image->runtime)
+        notice("process %d now runs %s, which shows no supported runtime so far",
+               follower->setup.pid, follower->image->process->command);
+    return 0;
+}
+
+static int serve_image(struct follower *follower, int64_t *next_ns, struct error *error)
+{
+    struct target *target = follower->image->target;
+    /* BPF holds the command before it tells why. */
+    bool has_news = __atomic_load_n(&target->ended_ns, __ATOMIC_ACQUIRE) || target->has_new_code;
+    bool is_held = has_news && __atomic_exchange_n(&target->is_held, false, __ATOMIC_SEQ_CST);
+    int result = 0;
+
+    if (has_news && target->has_execed)
+        result = follow_exec(follower, error);
+    else if (has_news && follower->image->process && !target->ended_ns)
+        result = look(follower, error);
+    else if (has_news)
+        target->has_new_code = false;
+    if (is_held)
+        launch_resume(follower->launch);
+    if (result < 0)
+        return -1;
+
+    struct image *image = follower->image;
+    if (!image->governor) {
+        ledger_sweep(follower->setup.ledger, image->target);
+        *next_ns = now_ns() + LOOK_EVERY_NS;
+        return 0;
+    }
+    if (governor_serve(image->governor, next_ns, error) < 0)
+        return -1;
+    reader_name_groups(image->reader);
+    if (now_ns() >= follower->booked_ns + POLL_EVERY_NS)
+        poll_image(follower, false);
+    return 0;
+}
+
+static void end_as(struct follower *follower, enum follower_state state)
+{
+    retire_image(follower);
+    follower->state = state;
+}
+
+int64_t follower_serve(struct follower *follower)
+{
+    int64_t next_ns = INT64_MAX;
+
+    if (is_over(follower))
+        return next_ns;
+
+    const struct target *target = follower->image->target;
+    bool has_ended = (target->ended_ns && !target->has_execed) || has_exited(follower);
+    /* What fails because the process is on its way out is no failure. */
+    if (!has_ended && serve_image(follower, &next_ns, &follower->error) < 0) {
+        has_ended = follower->error.status == STATUS_NO_PROCESS || has_exited(follower);
+        if (!has_ended)
+            end_as(follower, FOLLOWER_FAILED);
+    }
+    if (has_ended)
+        end_as(follower, FOLLOWER_ENDED);
+    else if (!is_over(follower))
+        free_past_images(follower, FOLLOWER_IMAGES);
+    return next_ns;
+}
+
+void follower_poll(struct follower *follower)
+{
+    follower_serve(follower);
+    if (!is_over(follower))
+        poll_image(follower, false);
+}
+
+void follower_end(struct follower *follower)
+{
+    follower_serve(follower);
+    if (!is_over(follower))
+        end_as(follower, FOLLOWER_ENDED);
+}
+
+void follower_release(struct follower *follower)
+{
+    if (follower->image)
+        image_free(follower->image);
+    free_past_images(follower, 0);
+    free(follower->past.items);
+    if (follower->pidfd > 0)
+        close(follower->pidfd);
+}

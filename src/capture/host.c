@@ -1,0 +1,87 @@
+#include "capture/host.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <linux/capability.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "capture/uprobe_link.h"
+
+#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
+#define UPROBE_TYPE "/sys/bus/event_source/devices/uprobe/type"
+
+int host_check_privilege(struct error *error)
+{
+    static const struct {
+        int number;
+        const char *name;
+    } needed[] = {{CAP_BPF, "CAP_BPF"}, {CAP_PERFMON, "CAP_PERFMON"}};
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct data[_LINUX_CAPABILITY_U32S_3] = {0};
+
+    syscall(SYS_capget, &header, data);
+    if (data[CAP_TO_INDEX(CAP_SYS_ADMIN)].effective & CAP_TO_MASK(CAP_SYS_ADMIN))
+        return 0;
+    for (size_t i = 0; i < ARRAY_SIZE(needed); i++) {
+        if (!(data[CAP_TO_INDEX(needed[i].number)].effective & CAP_TO_MASK(needed[i].number)))
+            return fail(error, STATUS_HOST, "cannot load BPF programs: missing %s; run with sudo",
+                        needed[i].name);
+    }
+    return 0;
+}
+
+int host_check_btf(struct error *error)
+{
+    if (access(KERNEL_BTF, R_OK) == 0)
+        return 0;
+    return fail(error, STATUS_HOST,
+                "the kernel's BTF is missing (" KERNEL_BTF "); mount sysfs, or boot a kernel built "
+                "with CONFIG_DEBUG_INFO_BTF=y");
+}
+
+int host_uprobe_type(void)
+{
+    char text[16];
+    FILE *file = fopen(UPROBE_TYPE, "re");
+
+    if (!file)
+        return -1;
+    int type = fgets(text, sizeof text, file) ? (int)strtol(text, NULL, 10) : -1;
+    fclose(file);
+    return type;
+}
+
+int host_check_uprobes(struct error *error)
+{
+    if (host_uprobe_type() >= 0)
+        return 0;
+    return fail(error, STATUS_HOST,
+                "the kernel has no uprobes (" UPROBE_TYPE "); boot one built with "
+                "CONFIG_UPROBE_EVENTS=y, or use --mode sample");
+}
+
+bool host_has_multi_uprobes(void)
+{
+    const struct bpf_insn return_zero[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
+                                           {.code = BPF_JMP | BPF_EXIT}};
+    LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = ATTACH_UPROBE_MULTI);
+
+    /* Lets tests walk the path of older kernels. */
+    if (getenv("FIBERPROF_SINGLE_UPROBES"))
+        return false;
+    int program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", return_zero, 2, &options);
+    if (program < 0)
+        return false;
+
+    /* Neither try can attach: "/" is no regular file. The first kernels with such links missed all
+     * threads but one; the change that mended that also made a negative pid invalid. */
+    struct uprobe_spot spot = {0};
+    bool exists = uprobe_link_many(program, 0, "/", &spot, 1) == -EBADF;
+    bool filters_by_process = uprobe_link_many(program, -1, "/", &spot, 1) == -EINVAL;
+    close(program);
+    return exists && filters_by_process;
+}

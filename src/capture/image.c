@@ -1,0 +1,133 @@
+#include "capture/image.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* What glibc's and musl's loaders call, for debuggers, around each change to the libraries. */
+#define LOADER_HOOK "_dl_debug_state"
+
+struct image *image_new(const struct image_setup *setup, struct error *error)
+{
+    struct target *target = ledger_add_target(setup->ledger, setup->pid, setup->holds, error);
+    if (!target)
+        return NULL;
+
+    struct image *image = xcalloc(1, sizeof *image);
+    image->setup = setup;
+    image->target = target;
+    image->loader = ledger_loader_probes(setup->ledger, setup->pid);
+    return image;
+}
+
+/* Without this, a runtime in a library is still found, only a moment after it has started. */
+static void watch_loader(struct image *image)
+{
+    vec_each (module, &image->process->modules) {
+        struct probe_site site = {.module = *module};
+        uint64_t address;
+        struct error ignored;
+
+        if (!(*module)->is_executable && elf_file_symbol((*module)->elf, LOADER_HOOK, &address) &&
+            elf_file_offset_of((*module)->elf, address, &site.offset))
+            probes_attach(&image->loader, &site, 1, SITES_ALL, &ignored);
+    }
+}
+
+static void publish_config(struct image *image)
+{
+    const struct runtime *runtime = image->runtime;
+
+    image->target->config = runtime->config;
+    image->target->is_readable = (runtime->abilities & SHOWS_CURRENT_FIBER) != 0;
+    __atomic_store_n(&image->target->runtime, runtime->adapter->id, __ATOMIC_SEQ_CST);
+}
+
+static int start_measuring(struct image *image, struct error *error)
+{
+    const struct image_setup *setup = image->setup;
+
+    if (setup->governor.mode == MODE_SAMPLE && !(image->runtime->abilities & SHOWS_CURRENT_FIBER))
+        return fail(
+            error, STATUS_NO_RUNTIME,
+            "cannot sample %s: its runtime shows its fibers through probes alone; use --mode "
+            "auto, or build it with fiberprof/probes.h",
+            image->process->command);
+    image->reader = reader_new(setup->ledger, image->target, image->runtime, setup->books);
+    image->target->groups_change = setup->runtime.label_key != NULL;
+    publish_config(image);
+    image->governor = governor_start(&setup->governor, &setup->costs, setup->ledger, image->target,
+                                     image->runtime, image->reader, error);
+    return image->governor ? 0 : -1;
+}
+
+static int add_modules(struct image *image, size_t first, struct error *error)
+{
+    struct runtime *runtime = image->runtime;
+    size_t known_sites = runtime->sites.count;
+
+    for (size_t i = first; runtime->adapter->add_module && i < image->process->modules.count; i++) {
+        if (runtime->adapter->add_module(runtime, image->process->modules.items[i], error) < 0)
+            return -1;
+    }
+    if (runtime->sites.count == known_sites)
+        return 0;
+    publish_config(image);
+    return governor_add_sites(image->governor, known_sites, error);
+}
+
+int image_look(struct image *image, struct error *error)
+{
+    const struct image_setup *setup = image->setup;
+    size_t first = image->modules_seen;
+
+    __atomic_store_n(&image->target->has_new_code, false, __ATOMIC_SEQ_CST);
+    if (image->process) {
+        process_scan_modules(image->process);
+    } else {
+        image->process = process_open(setup->pid, error);
+        if (!image->process)
+            return -1;
+        if (setup->holds)
+            watch_loader(image);
+    }
+    image->modules_seen = image->process->modules.count;
+    if (image->modules_seen == first)
+        return 0;
+    if (image->runtime)
+        return add_modules(image, first, error);
+    if (runtime_open(image->process, &setup->runtime, &image->runtime, error) < 0)
+        return -1;
+    return image->runtime ? start_measuring(image, error) : 0;
+}
+
+void image_stop(struct image *image)
+{
+    image->target->holds = false;
+    probes_detach(&image->loader);
+    if (image->governor)
+        governor_stop(image->governor);
+}
+
+bool image_is_released(const struct image *image)
+{
+    return !probes_are_closing(&image->loader) &&
+           (!image->governor || !governor_is_closing(image->governor));
+}
+
+void image_free(struct image *image)
+{
+    struct ledger *ledger = image->setup->ledger;
+
+    image_stop(image);
+    probes_release(&image->loader);
+    governor_free(image->governor);
+    reader_free(image->reader);
+    for (uint32_t cursor = 0; image->target->has_execed && image->target->unlisted_fibers &&
+                              ledger_forget_unlisted(ledger, image->target, &cursor);)
+        ;
+    ledger_remove_target(ledger, image->target);
+    runtime_close(image->runtime);
+    if (image->process)
+        process_close(image->process);
+    free(image);
+}

@@ -1,0 +1,39 @@
+/* One program image of a process: from the attach or an exec, to the next exec or the exit. */
+#pragma once
+
+#include "capture/governor.h"
+
+/* What all images of a process have in common. */
+struct image_setup {
+    struct ledger *ledger;
+    struct books *books;
+    struct governor_options governor;
+    struct runtime_options runtime;
+    struct costs costs;
+    pid_t pid;
+    bool holds; /* a command that we started */
+};
+
+struct image {
+    const struct image_setup *setup;
+    struct target *target;
+    struct process *process; /* NULL until it has been looked at */
+    struct runtime *runtime; /* NULL until one has been found; so are the next two */
+    struct reader *reader;
+    struct governor *governor;
+    struct probes loader;
+    size_t modules_seen;
+};
+
+/* Registers it, so that its end will be noticed. */
+struct image *image_new(const struct image_setup *setup, struct error *error);
+
+/* Looks at the code that is new since the last call, and starts measuring once it has a runtime. */
+int image_look(struct image *image, struct error *error);
+
+/* Returns at once, with nothing left on the target. */
+void image_stop(struct image *image);
+
+/* Has the kernel let go of all that image_stop took off, so that image_free will not wait? */
+bool image_is_released(const struct image *image);
+void image_free(struct image *image);

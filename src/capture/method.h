@@ -1,0 +1,23 @@
+/* How a stretch of time was measured, and so which metrics it can give. */
+#pragma once
+
+#include "model/coverage.h"
+
+struct method {
+    enum effective_mode mode; /* never mixed */
+    unsigned abilities;       /* the runtime's */
+    int64_t end_ns, duration_ns;
+    int64_t exact_end_ns; /* when exact probing last ended; 0 while it goes on */
+
+    /* For how much of the stretch each source was looking. */
+    int64_t probed_ns, gaps_ns, census_ns;
+    bool counts_all_steals;
+    bool is_seeding; /* some fibers that were waiting all along have yet to be found */
+
+    int64_t sample_period_ns, sample_cost_ns;
+    int64_t own_cost_ns; /* of attaching and detaching */
+    int64_t basis_ns;
+};
+
+/* Sets the stretch's known and estimated metrics, and the fields that only copy the method's. */
+void method_describe(const struct method *method, struct stretch *stretch);

@@ -1,0 +1,34 @@
+/* A set of attached probes. Descriptors hold them, so they end with us, however we end. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "runtimes/runtime.h"
+
+struct probes {
+    int program;
+    bool uses_multi_links;
+    pid_t pid;
+    uint32_t target;
+    VEC(int) links;
+    atomic_int closing; /* links that are still on their way out */
+};
+
+enum site_choice {
+    SITES_HOT = 1 << 0,
+    SITES_RARE = 1 << 1,
+    SITES_ALL = SITES_HOT | SITES_RARE,
+};
+
+/* Adds the chosen sites to the set, with one link for each module where the kernel allows. */
+int probes_attach(struct probes *probes, const struct probe_site *sites, size_t count,
+                  enum site_choice choice, struct error *error);
+
+/* Returns at once. The probes stop firing within moments, but the kernel takes about 100 ms to let
+ * go of a link, so other threads wait for that. */
+void probes_detach(struct probes *probes);
+
+bool probes_are_closing(const struct probes *probes);
+
+/* Detaches, and waits for that. */
+void probes_release(struct probes *probes);

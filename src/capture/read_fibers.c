@@ -1,0 +1,104 @@
+#include <string.h>
+
+#include "capture/views.h"
+
+/* Between bursts fibers end unseen, so with fewer free rows than this, idle ones are taken back. */
+#define ROWS_LOW (ROWS_MAX / 4)
+
+void fibers_claim(struct reader *reader)
+{
+    struct table *table = ledger_table(reader->ledger, TABLE_ROWS);
+
+    for (uint32_t index; (index = table_claim(table, reader->target->index));)
+        vec_push(&reader->fibers)->view.index = index;
+}
+
+static enum fiber_state state_in(enum phase phase)
+{
+    if (phase == PHASE_NONE)
+        return FIBER_UNKNOWN;
+    if (phase <= PHASE_THROTTLED)
+        return FIBER_RUNNING;
+    return phase == PHASE_QUEUED ? FIBER_QUEUED : FIBER_PARKED;
+}
+
+/* A fiber's group gets its time once it is named. This one never will be. */
+static void enter_as_unnamed(struct pass *pass, const struct entry *fiber)
+{
+    struct entry *group = books_group(pass->reader->books, NULL);
+    int64_t values[METRIC_COUNT];
+
+    memcpy(values, fiber->sums[PERIOD_RUN].values, sizeof values);
+    entry_add(group, values);
+    entry_add(books_totals(pass->reader->books), values);
+    books_count_fibers(group, 1, 0, 1);
+}
+
+static void enter_fiber(struct pass *pass, struct view *view, const struct fiber_row *row,
+                        struct reading *reading)
+{
+    int64_t values[METRIC_COUNT];
+
+    if (!view->entry)
+        view->entry = books_add_fiber(pass->reader->books, row->id);
+    view->entry->name = reader_group_name(pass->reader, row->group);
+    reading_limit(reading, &view->bookmark, PHASES_UP_TO(PHASE_OTHER), pass->method->duration_ns);
+    estimator_remember(&pass->estimator, &view->bursts, reading);
+    estimate(&pass->estimator, reading, &view->bursts, values);
+    estimate_cap(&pass->estimator, values);
+    if (pass->method->mode != EFFECTIVE_EXACT && view->bursts.slices == 0)
+        values[METRIC_SLICES] = values[METRIC_PREEMPTIONS] = values[METRIC_MIGRATIONS] = UNKNOWN;
+    pass_enter(pass, ROW_FIBER, view->entry, values);
+}
+
+/* Returns whether the row can go back. */
+static bool poll_fiber(struct pass *pass, struct fiber_view *fiber, bool needs_room)
+{
+    struct reader *reader = pass->reader;
+    struct view *view = &fiber->view;
+    struct fiber_row *row = reader_record(reader, TABLE_ROWS, view->index);
+    int64_t done_ns = (int64_t)__atomic_load_n(&row->done_ns, __ATOMIC_ACQUIRE);
+    struct reading reading;
+
+    reading_take(&reading, &row->account, NULL, &view->bookmark, pass->time);
+    if (!reading.is_empty)
+        enter_fiber(pass, view, row, &reading);
+    if (view->entry) {
+        view->entry->state =
+            done_ns || reader->target->ended_ns ? FIBER_DONE : state_in(reading.open_phase);
+        if (pass->is_last && !row->group)
+            enter_as_unnamed(pass, view->entry);
+    }
+
+    if (reading.open_stays > 0)
+        return false;
+    /* What happened after this stretch's end is left for the next one, and needs the row. */
+    if (done_ns || fiber->is_forgotten)
+        return done_ns <= pass->time.now_ns;
+    if (needs_room && reading.is_empty) {
+        ledger_forget_fiber(reader->ledger, reader->target, row->id);
+        fiber->is_forgotten = true;
+    }
+    return false;
+}
+
+void fibers_poll(struct pass *pass)
+{
+    struct reader *reader = pass->reader;
+    bool needs_room = table_free_count(ledger_table(reader->ledger, TABLE_ROWS)) < ROWS_LOW;
+    size_t kept = 0;
+
+    fibers_claim(reader);
+    vec_each (fiber, &reader->fibers) {
+        if (!poll_fiber(pass, fiber, needs_room)) {
+            if (fiber != &reader->fibers.items[kept])
+                reader->fibers.items[kept] = *fiber;
+            kept++;
+            continue;
+        }
+        if (fiber->view.entry)
+            fiber->view.entry->is_closed = true;
+        reader_put_back(reader, TABLE_ROWS, fiber->view.index, 0);
+    }
+    reader->fibers.count = kept;
+}

@@ -1,0 +1,101 @@
+#include "capture/views.h"
+
+#define WORKER_PHASES (PHASES_UP_TO(PHASE_SYSCALL) | 1U << PHASE_SCHEDULER | 1U << PHASE_IDLE)
+
+void workers_claim(struct reader *reader)
+{
+    struct table *table = ledger_table(reader->ledger, TABLE_WORKERS);
+
+    for (uint32_t index; (index = table_claim(table, reader->target->index));)
+        vec_push(&reader->workers)->view.index = index;
+}
+
+void reader_skip_history(struct reader *reader)
+{
+    workers_claim(reader);
+    vec_each (view, &reader->workers) {
+        const struct worker *worker = reader_record(reader, TABLE_WORKERS, view->view.index);
+
+        view->counts[WORKER_OWN_SLICES] = worker->counts[WORKER_OWN_SLICES];
+        view->counts[WORKER_OWN_STEALS] = worker->counts[WORKER_OWN_STEALS];
+    }
+}
+
+static void read_worker(struct pass *pass, struct worker_view *view)
+{
+    struct worker *worker = reader_record(pass->reader, TABLE_WORKERS, view->view.index);
+
+    view->has_exited = __atomic_load_n(&worker->has_exited, __ATOMIC_ACQUIRE);
+    reading_take(&view->reading, &worker->account, NULL, &view->view.bookmark, pass->time);
+    reading_limit(&view->reading, &view->view.bookmark, WORKER_PHASES, pass->method->duration_ns);
+    for (enum worker_counter counter = 0; counter < WORKER_COUNTERS; counter++) {
+        uint64_t count = __atomic_load_n(&worker->counts[counter], __ATOMIC_RELAXED);
+
+        /* The runtime's own counts are the target's to write, and may be anything. */
+        view->gains[counter] =
+            (count - view->counts[counter]) >> 44 ? 0 : (int64_t)(count - view->counts[counter]);
+        view->counts[counter] = count;
+    }
+}
+
+void workers_read(struct pass *pass)
+{
+    struct activity *activity = &pass->activity;
+
+    workers_claim(pass->reader);
+    vec_each (view, &pass->reader->workers) {
+        const struct reading *reading = &view->reading;
+        const int64_t *gains = view->gains;
+
+        read_worker(pass, view);
+        activity->sampled_ns +=
+            reading->counts[COUNT_SAMPLED_NS] + gains[WORKER_SAMPLED_SCHEDULER_NS];
+        activity->burst_cpu_ns += reading->ns[PHASE_CPU] + reading->ns[PHASE_SCHEDULER];
+        activity->burst_cost_ns += gains[WORKER_WINDOW_COST_NS];
+        activity->burst_steals += reading->counts[COUNT_STEALS];
+        activity->own_slices += gains[WORKER_OWN_SLICES];
+        activity->own_steals += gains[WORKER_OWN_STEALS];
+        pass->stretch.samples += gains[WORKER_SAMPLES];
+        pass->stretch.probe_hits += gains[WORKER_HITS];
+        for (enum meter_id meter = 0; meter < METERS; meter++)
+            pass->stretch.cost_ns += gains[WORKER_COST_NS + meter];
+    }
+}
+
+static void enter_worker(struct pass *pass, struct worker_view *view, const struct worker *worker)
+{
+    int64_t values[METRIC_COUNT];
+
+    if (!view->view.entry)
+        view->view.entry = books_add_worker(pass->reader->books, worker->tid);
+    books_name_worker(view->view.entry, worker->name);
+    estimator_remember(&pass->estimator, &view->view.bursts, &view->reading);
+    estimate(&pass->estimator, &view->reading, &view->view.bursts, values);
+    estimate_cap(&pass->estimator, values);
+    estimate_worker(&pass->estimator, &view->reading, view->gains, values);
+    values[METRIC_QUEUE_LEN] = worker->queue_len < 0 ? UNKNOWN : worker->queue_len;
+    pass_enter(pass, ROW_WORKER, view->view.entry, values);
+    pass_enter_lengths(pass, worker->histograms, &view->reading, values[METRIC_SLICES],
+                       view->view.entry, NULL);
+}
+
+void workers_enter(struct pass *pass)
+{
+    struct reader *reader = pass->reader;
+    size_t kept = 0;
+
+    vec_each (view, &reader->workers) {
+        const struct worker *worker = reader_record(reader, TABLE_WORKERS, view->view.index);
+
+        if (worker->is_worker)
+            enter_worker(pass, view, worker);
+        if (!view->has_exited) {
+            reader->workers.items[kept++] = *view;
+            continue;
+        }
+        if (view->view.entry)
+            view->view.entry->is_closed = true;
+        reader_put_back(reader, TABLE_WORKERS, view->view.index, worker->histograms);
+    }
+    reader->workers.count = kept;
+}

@@ -1,0 +1,138 @@
+#include "capture/reader.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "capture/views.h"
+
+struct reader *reader_new(struct ledger *ledger, struct target *target, struct runtime *runtime,
+                          struct books *books)
+{
+    struct reader *reader = xcalloc(1, sizeof *reader);
+
+    reader->ledger = ledger;
+    reader->target = target;
+    reader->runtime = runtime;
+    reader->books = books;
+
+    /* BPF leaves a free group for each target. */
+    target->other_group = table_take(ledger_table(ledger, TABLE_GROUPS));
+    struct group *other = reader_record(reader, TABLE_GROUPS, target->other_group);
+    snprintf(other->key.text, sizeof other->key.text, "(other)");
+    other->target = target->index;
+    return reader;
+}
+
+void reader_put_back(struct reader *reader, enum table_id table, uint32_t index,
+                     uint32_t histograms)
+{
+    struct table *histogram_table = ledger_table(reader->ledger, TABLE_HISTOGRAMS);
+
+    /* Histograms are found through their owners, but must be off the list of unclaimed records. */
+    while (histograms && table_claim(histogram_table, reader->target->index))
+        ;
+    if (histograms)
+        table_put_back(histogram_table, histograms);
+    table_put_back(ledger_table(reader->ledger, table), index);
+}
+
+static void close_entry(struct entry *entry)
+{
+    if (entry)
+        entry->is_closed = true;
+}
+
+void reader_free(struct reader *reader)
+{
+    if (!reader)
+        return;
+    reader_name_groups(reader);
+    workers_claim(reader);
+    fibers_claim(reader);
+    vec_each (view, &reader->groups) {
+        const struct group *group = reader_record(reader, TABLE_GROUPS, view->view.index);
+        reader_put_back(reader, TABLE_GROUPS, view->view.index, group->histograms);
+    }
+    vec_each (view, &reader->workers) {
+        const struct worker *worker = reader_record(reader, TABLE_WORKERS, view->view.index);
+        reader_put_back(reader, TABLE_WORKERS, view->view.index, worker->histograms);
+        close_entry(view->view.entry);
+    }
+    vec_each (view, &reader->fibers) {
+        const struct fiber_row *row = reader_record(reader, TABLE_ROWS, view->view.index);
+        if (!row->done_ns)
+            ledger_forget_fiber(reader->ledger, reader->target, row->id);
+        reader_put_back(reader, TABLE_ROWS, view->view.index, 0);
+        close_entry(view->view.entry);
+    }
+    free(reader->groups.items);
+    free(reader->workers.items);
+    free(reader->fibers.items);
+    free(reader);
+}
+
+void pass_enter(const struct pass *pass, enum row_kind kind, struct entry *entry,
+                int64_t values[METRIC_COUNT])
+{
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+        if (!(pass->stretch.known[kind] & METRIC_BIT(metric)))
+            values[metric] = UNKNOWN;
+    }
+    entry_add(entry, values);
+}
+
+void pass_enter_lengths(const struct pass *pass, uint32_t histograms, const struct reading *reading,
+                        int64_t slices, struct entry *entry, struct entry *also)
+{
+    struct histograms *record = reader_record(pass->reader, TABLE_HISTOGRAMS, histograms);
+    int64_t seen = reading->counts[COUNT_SLICES];
+    double weight = slices > seen && seen > 0 ? (double)slices / (double)seen : 1;
+
+    for (enum histogram_kind kind = 0; histograms && kind < HISTOGRAM_KINDS; kind++) {
+        uint32_t counts[HISTOGRAM_BUCKETS] = {0}, any = 0;
+
+        for (int i = 0; i < HISTOGRAM_BUCKETS; i++) {
+            __u32 *bucket = &record->buckets[kind][i];
+            if (__atomic_load_n(bucket, __ATOMIC_RELAXED))
+                any |= counts[i] = __atomic_exchange_n(bucket, 0, __ATOMIC_RELAXED);
+        }
+        if (any)
+            entry_add_lengths(entry, kind, counts, weight);
+        if (any && also)
+            entry_add_lengths(also, kind, counts, weight);
+    }
+}
+
+static int64_t gain(uint64_t *last, uint64_t now)
+{
+    int64_t gained = (int64_t)(now - *last);
+
+    *last = now;
+    return gained;
+}
+
+void reader_poll(struct reader *reader, const struct method *method, bool is_last)
+{
+    const struct target *target = reader->target;
+    struct pass pass = {
+        .reader = reader,
+        .method = method,
+        .time = {method->end_ns, method->exact_end_ns},
+        .is_last = is_last,
+    };
+
+    method_describe(method, &pass.stretch);
+    workers_read(&pass);
+    groups_read(&pass);
+    pass.estimator = estimator_new(method, &pass.activity);
+    groups_enter(&pass);
+    workers_enter(&pass);
+    fibers_poll(&pass);
+
+    pass.stretch.cost_ns += pass.stretch.samples * method->sample_cost_ns + method->own_cost_ns;
+    pass.stretch.lost = gain(&reader->lost, target->lost);
+    pass.stretch.unlisted_fibers = gain(&reader->unlisted_fibers, target->unlisted_fibers);
+    pass.stretch.ungrouped_fibers = gain(&reader->ungrouped_fibers, target->ungrouped_fibers);
+    books_end_stretch(reader->books, &pass.stretch);
+}

@@ -1,0 +1,27 @@
+/* Carries one target's figures from the ledger's tables into the books. */
+#pragma once
+
+#include "capture/ledger.h"
+#include "capture/method.h"
+#include "model/books.h"
+
+struct reader;
+
+/* Also gives the target its "(other)" group. */
+struct reader *reader_new(struct ledger *ledger, struct target *target, struct runtime *runtime,
+                          struct books *books);
+
+/* Puts the target's records back. BPF must be done with them. */
+void reader_free(struct reader *reader);
+
+/* What the runtime has counted so far is from before our time. */
+void reader_skip_history(struct reader *reader);
+
+/* Names the groups that are new. That can need the target's memory, so it should not wait. */
+void reader_name_groups(struct reader *reader);
+
+/* The name of a group of this target, or NULL. It lasts as long as the books. */
+const char *reader_group_name(struct reader *reader, uint32_t index);
+
+/* Reads the stretch that has just ended. */
+void reader_poll(struct reader *reader, const struct method *method, bool is_last);

@@ -1,0 +1,98 @@
+#include "capture/reading.h"
+
+#include <stddef.h>
+
+#define LOAD(lvalue) __atomic_load_n(&(lvalue), __ATOMIC_ACQUIRE)
+
+/* Reads a tally, and how many stays are open in it. */
+static uint64_t load_tally(const __u64 *tally, const __s32 *hint, int64_t *open)
+{
+    int32_t about = 0;
+    uint64_t word = LOAD(*tally);
+
+    /* The hint settles the count only if it was read at about the same moment as the word. */
+    for (int attempt = 0; hint && attempt < 100; attempt++) {
+        about = LOAD(*hint);
+        word = LOAD(*tally);
+        int32_t drift = LOAD(*hint) - about;
+        if (drift > -32 && drift < 32)
+            break;
+    }
+    *open = about + (int8_t)(word - (uint64_t)about);
+    return word;
+}
+
+static int64_t take_maximum(__u64 *maximum)
+{
+    return LOAD(*maximum) ? (int64_t)__atomic_exchange_n(maximum, 0, __ATOMIC_RELAXED) : 0;
+}
+
+static void take_phase(struct reading *reading, enum phase phase, __u64 *tally, __s32 *hint,
+                       uint64_t *read_ns, struct read_time time)
+{
+    int64_t open, until_ns = time.now_ns;
+    uint64_t word = load_tally(tally, hint, &open);
+
+    if (open && PHASE_IS_WAIT(phase) && time.waits_end_ns) {
+        until_ns = time.waits_end_ns;
+        __atomic_fetch_sub(tally, TALLY_ENTER(until_ns) * open, __ATOMIC_RELAXED);
+        if (hint)
+            __atomic_fetch_sub(hint, open, __ATOMIC_RELAXED);
+    } else if (open > 0) {
+        reading->open_stays += open;
+        reading->open_phase = phase;
+    }
+
+    /* Totals wrap, so only their difference means anything. */
+    uint64_t total = word - TALLY_ENTER(until_ns) * open;
+    int64_t gained_ns = (int64_t)(total - (*read_ns << TALLY_SHIFT)) >> TALLY_SHIFT;
+    if (gained_ns > 0) {
+        reading->ns[phase] = gained_ns;
+        reading->is_empty = false;
+        *read_ns += gained_ns;
+    }
+}
+
+void reading_take(struct reading *reading, struct account *account, __s32 *open_stays,
+                  struct bookmark *bookmark, struct read_time time)
+{
+    *reading = (struct reading){.open_phase = PHASE_NONE, .is_empty = true};
+    for (enum phase phase = 0; phase < PHASE_COUNT; phase++) {
+        if (LOAD(account->tallies[phase]))
+            take_phase(reading, phase, &account->tallies[phase],
+                       open_stays ? &open_stays[phase] : NULL, &bookmark->ns[phase], time);
+    }
+    for (enum counter counter = 0; counter < COUNTERS; counter++) {
+        uint64_t count = LOAD(account->counts[counter]);
+
+        reading->counts[counter] = (int64_t)(count - bookmark->counts[counter]);
+        reading->is_empty &= count == bookmark->counts[counter];
+        bookmark->counts[counter] = count;
+    }
+    reading->slice_max_ns = take_maximum(&account->slice_max_ns);
+    reading->gap_max_ns = take_maximum(&account->gap_max_ns);
+    reading->is_empty &= !reading->slice_max_ns && !reading->gap_max_ns;
+}
+
+void reading_limit(struct reading *reading, struct bookmark *bookmark, unsigned phases,
+                   int64_t limit_ns)
+{
+    for (;;) {
+        enum phase largest = PHASE_NONE;
+        int64_t excess_ns = -limit_ns;
+
+        for (enum phase phase = 0; phase < PHASE_COUNT; phase++) {
+            if (!(phases >> phase & 1))
+                continue;
+            excess_ns += reading->ns[phase];
+            if (largest == PHASE_NONE || reading->ns[phase] > reading->ns[largest])
+                largest = phase;
+        }
+        if (excess_ns <= 0 || largest == PHASE_NONE || reading->ns[largest] == 0)
+            return;
+        if (excess_ns > reading->ns[largest])
+            excess_ns = reading->ns[largest];
+        reading->ns[largest] -= excess_ns;
+        bookmark->ns[largest] -= excess_ns;
+    }
+}

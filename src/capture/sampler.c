@@ -1,0 +1,87 @@
+#include "capture/sampler.h"
+
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/random.h"
+
+#define JITTER 0.12
+
+struct sampler {
+    VEC(int) timers;
+    int64_t period_ns;
+};
+
+int sampler_open_timer(pid_t thread, int cpu, int64_t period_ns)
+{
+    struct perf_event_attr event = {
+        .size = sizeof event,
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_CPU_CLOCK,
+        .sample_period = period_ns,
+        .disabled = 1,
+    };
+
+    return (int)syscall(SYS_perf_event_open, &event, thread, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
+struct sampler *sampler_open(int program, struct error *error)
+{
+    struct sampler *sampler = xcalloc(1, sizeof *sampler);
+
+    for (int cpu = 0; cpu < libbpf_num_possible_cpus(); cpu++) {
+        int timer = sampler_open_timer(-1, cpu, NS_PER_S);
+
+        if (timer < 0 && errno == ENODEV)
+            continue; /* the CPU is offline */
+        if (timer >= 0)
+            *vec_push(&sampler->timers) = timer;
+        if (timer < 0 || ioctl(timer, PERF_EVENT_IOC_SET_BPF, program) < 0) {
+            error_set(error, STATUS_HOST,
+                      "cannot sample CPU %d: %s; run with sudo where perf events are allowed, or "
+                      "use --mode exact",
+                      cpu, strerror(errno));
+            sampler_close(sampler);
+            return NULL;
+        }
+    }
+    return sampler;
+}
+
+void sampler_close(struct sampler *sampler)
+{
+    if (!sampler)
+        return;
+    vec_each (timer, &sampler->timers)
+        close(*timer);
+    free(sampler->timers.items);
+    free(sampler);
+}
+
+void sampler_run(struct sampler *sampler, int64_t period_ns)
+{
+    if (period_ns == sampler->period_ns)
+        return;
+    sampler->period_ns = period_ns;
+    sampler_jitter(sampler);
+    vec_each (timer, &sampler->timers)
+        ioctl(*timer, period_ns ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
+void sampler_jitter(struct sampler *sampler)
+{
+    if (!sampler->period_ns)
+        return;
+    vec_each (timer, &sampler->timers) {
+        uint64_t period_ns = random_near(sampler->period_ns, JITTER);
+        ioctl(*timer, PERF_EVENT_IOC_PERIOD, &period_ns);
+    }
+}

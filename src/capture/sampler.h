@@ -1,0 +1,22 @@
+/* A timer on each CPU that runs a BPF program. One on each thread would slow its every switch. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+struct sampler;
+
+/* It starts out stopped. */
+struct sampler *sampler_open(int program, struct error *error);
+void sampler_close(struct sampler *sampler);
+
+/* A period of 0 stops it. */
+void sampler_run(struct sampler *sampler, int64_t period_ns);
+
+/* Picks a new period near the one asked for, so that periodic work is not aliased. */
+void sampler_jitter(struct sampler *sampler);
+
+/* A stopped software-clock event, since virtual machines often have no PMU; -1 with errno set. */
+int sampler_open_timer(pid_t thread, int cpu, int64_t period_ns);

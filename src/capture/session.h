@@ -1,0 +1,40 @@
+/*
+ * Measuring one process. A thread of its own does that, so that a caller who is stuck on its output
+ * never keeps probes on the target.
+ */
+#pragma once
+
+#include "capture/follower.h"
+
+struct session_options {
+    pid_t pid;
+    struct launch *launch; /* prepared, but not released; or NULL */
+    struct governor_options governor;
+    struct runtime_options runtime;
+    struct ranking ranking;
+};
+
+struct session_status {
+    enum follower_state state;
+    struct error error; /* if it failed */
+    char command[64], runtime_version[32];
+    const char *runtime; /* NULL if none was ever found */
+    bool can_burst;
+};
+
+struct session;
+
+struct session *session_start(const struct session_options *options, struct error *error);
+void session_free(struct session *session);
+
+/* Readable when the state has changed since the last session_status. */
+int session_news_fd(const struct session *session);
+void session_status(struct session *session, struct session_status *status);
+
+/* Stops measuring. What remains is the last interval and the summary. */
+void session_end(struct session *session);
+
+/* Taking the interval starts the next one. Release the snapshot with snapshot_release; its other
+ * strings are in `status`. */
+void session_snapshot(struct session *session, enum period period, struct session_status *status,
+                      struct snapshot *snapshot);

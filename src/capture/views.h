@@ -1,0 +1,83 @@
+/* A reader's own state, which it shares with the files that read each table. */
+#pragma once
+
+#include "capture/estimate.h"
+#include "capture/reader.h"
+
+/* What is kept about one record from poll to poll. */
+struct view {
+    uint32_t index;
+    struct entry *entry;
+    struct bookmark bookmark;
+    struct burst_memory bursts;
+};
+
+struct group_view {
+    struct view view;
+    struct reading reading;
+    uint64_t fibers_seen, fibers_ended;
+};
+
+struct worker_view {
+    struct view view;
+    struct reading reading;
+    uint64_t counts[WORKER_COUNTERS];
+    int64_t gains[WORKER_COUNTERS];
+    bool has_exited;
+};
+
+struct fiber_view {
+    struct view view;
+    bool is_forgotten; /* BPF can no longer find it, so its row goes back at the next poll */
+};
+
+struct reader {
+    struct ledger *ledger;
+    struct target *target;
+    struct runtime *runtime;
+    struct books *books;
+    VEC(struct group_view) groups;
+    VEC(struct worker_view) workers;
+    VEC(struct fiber_view) fibers;
+    struct entry *group_entries[GROUPS_MAX];
+    uint64_t lost, unlisted_fibers, ungrouped_fibers;
+};
+
+/* One poll. */
+struct pass {
+    struct reader *reader;
+    const struct method *method;
+    struct read_time time;
+    struct activity activity;
+    struct estimator estimator;
+    struct stretch stretch;
+    bool is_last;
+};
+
+#define PHASES_UP_TO(last) ((2U << (last)) - 1)
+
+static inline void *reader_record(const struct reader *reader, enum table_id table, uint32_t index)
+{
+    return table_record(ledger_table(reader->ledger, table), index);
+}
+
+/* Adds the figures that this kind of row can have in this stretch. */
+void pass_enter(const struct pass *pass, enum row_kind kind, struct entry *entry,
+                int64_t values[METRIC_COUNT]);
+
+/* Empties a set of histograms into an entry, and into `also` unless that is NULL. */
+void pass_enter_lengths(const struct pass *pass, uint32_t histograms, const struct reading *reading,
+                        int64_t slices, struct entry *entry, struct entry *also);
+
+/* Puts back a record, and the histograms that it owns, if any. */
+void reader_put_back(struct reader *reader, enum table_id table, uint32_t index,
+                     uint32_t histograms);
+
+/* Groups and workers are first read, quickly, and then entered. */
+void groups_read(struct pass *pass);
+void groups_enter(struct pass *pass);
+void workers_claim(struct reader *reader);
+void workers_read(struct pass *pass);
+void workers_enter(struct pass *pass);
+void fibers_claim(struct reader *reader);
+void fibers_poll(struct pass *pass);

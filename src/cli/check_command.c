@@ -1,0 +1,128 @@
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/utsname.h>
+
+#include "base/text.h"
+#include "capture/host.h"
+#include "capture/ledger.h"
+#include "capture/sampler.h"
+#include "cli/commands.h"
+
+/* Prints one line of the checklist. */
+__attribute__((format(printf, 3, 4))) static void say(const char *verdict, const char *subject,
+                                                      const char *format, ...)
+{
+    char line[1024];
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(line, sizeof line, format, args);
+    va_end(args);
+
+    char *safe = text_printable(line);
+    printf("%-5s %-13s %s\n", verdict, subject, safe);
+    free(safe);
+}
+
+/* Keeps the first failure's exit code in *status. */
+static bool judge(bool has_passed, const char *subject, const char *if_passed,
+                  const struct error *error, enum status *status)
+{
+    say(has_passed ? "ok" : "FAIL", subject, "%s", has_passed ? if_passed : error->message);
+    if (!has_passed && *status == STATUS_OK)
+        *status = error->status;
+    return has_passed;
+}
+
+static void check_programs(bool has_uprobes, enum status *status)
+{
+    struct ledger_options wanted = {
+        .targets = 1, .runtimes = ~0U, .probes = has_uprobes, .samples = true};
+    struct error error;
+    struct ledger *ledger = ledger_open(&wanted, &error);
+
+    if (!judge(ledger, "BPF programs", "the kernel accepts all of them", &error, status))
+        return;
+    judge(ledger_try_hooks(ledger, &error) == 0, "scheduler",
+          "it can be hooked, and each CPU can be sampled", &error, status);
+    if (ledger_has_multi_links(ledger))
+        say("ok", "bursts", "probes can be attached and taken off together");
+    else
+        say("warn", "bursts",
+            "no multi-uprobe links, so auto only samples a busy target; Linux 6.10 has them");
+    ledger_close(ledger);
+}
+
+static void check_host(enum status *status)
+{
+    struct utsname system;
+    struct error error;
+
+    uname(&system);
+    say("ok", "kernel", "%s %s on %s", system.sysname, system.release, system.machine);
+    bool can_load = judge(host_check_privilege(&error) == 0, "privilege", "may load BPF programs",
+                          &error, status);
+    can_load &=
+        judge(host_check_btf(&error) == 0, "BTF", "the kernel describes its types", &error, status);
+    bool has_uprobes = judge(host_check_uprobes(&error) == 0, "uprobes",
+                             "user-space code can be probed", &error, status);
+    if (can_load)
+        check_programs(has_uprobes, status);
+}
+
+static void describe_runtime(const struct runtime *runtime)
+{
+    static const struct {
+        enum ability ability;
+        const char *subject, *if_present, *if_absent;
+    } parts[] = {
+        {SHOWS_READY, "waits", "queued and parked time can be measured",
+         "queued and parked time will be null; the runtime needs a ready probe"},
+        {SHOWS_STEALS, "steals", "they can be counted",
+         "they will be null; the runtime needs a steal probe"},
+        {SHOWS_PARKS, "workers", "their parks and polls can be counted",
+         "parks and polls will be null; the runtime needs a worker probe"},
+        {SHOWS_CURRENT_FIBER, "sampling", "the current fiber can be read with no probe",
+         "only probes show the current fiber; build the runtime with fiberprof/probes.h"},
+    };
+
+    say("ok", "runtime", "%s%s%s, with %zu probe sites", runtime->adapter->name,
+        runtime->version[0] ? " " : "", runtime->version, runtime->sites.count);
+    for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+        bool is_present = runtime->abilities & parts[i].ability;
+        say(is_present ? "ok" : "warn", parts[i].subject, "%s",
+            is_present ? parts[i].if_present : parts[i].if_absent);
+    }
+}
+
+static void check_target(const struct options *options, enum status *status)
+{
+    struct runtime *runtime = NULL;
+    struct error error;
+    struct process *process = process_open(options->pid, &error);
+
+    if (!process) {
+        judge(false, "process", NULL, &error, status);
+        return;
+    }
+    say("ok", "process", "%s (pid %d)", process->command, process->pid);
+    if (runtime_open(process, &options->runtime, &runtime, &error) == 0 && !runtime)
+        runtime_fail_absent(process, &options->runtime, &error);
+    if (runtime)
+        describe_runtime(runtime);
+    else
+        judge(false, "runtime", NULL, &error, status);
+    runtime_close(runtime);
+    process_close(process);
+}
+
+int check_command(const struct options *options)
+{
+    enum status status = STATUS_OK;
+
+    check_host(&status);
+    if (options->pid)
+        check_target(options, &status);
+    return status;
+}

@@ -1,0 +1,7 @@
+/* The commands. Each returns the exit code. */
+#pragma once
+
+#include "cli/options.h"
+
+int report_command(const struct options *options);
+int check_command(const struct options *options);

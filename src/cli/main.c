@@ -1,0 +1,24 @@
+#include <stdio.h>
+
+#include "cli/commands.h"
+#include "cli/help.h"
+
+int main(int argc, char **argv)
+{
+    struct options options;
+    struct error error;
+
+    if (options_parse(argc, argv, &options, &error) < 0) {
+        notice("%s", error.message);
+        return error.status;
+    }
+    switch (options.command) {
+    case COMMAND_REPORT:
+        return report_command(&options);
+    case COMMAND_CHECK:
+        return check_command(&options);
+    default:
+        help_print(stdout, &options);
+        return STATUS_OK;
+    }
+}

@@ -1,0 +1,67 @@
+#include "base/clock.h"
+#include "cli/commands.h"
+#include "cli/watch.h"
+#include "output/report.h"
+
+#define COSTLY_PCT 10
+
+struct reporter {
+    struct watch watch;
+    struct report *report;
+    bool has_warned;
+};
+
+static void report_period(struct reporter *reporter, enum period period)
+{
+    struct watch *watch = &reporter->watch;
+    struct snapshot snapshot;
+
+    if (watch->is_output_closed)
+        return;
+    session_snapshot(watch->session, period, &watch->status, &snapshot);
+    if (period == PERIOD_RUN || snapshot.duration_ns > 0) {
+        report_write(reporter->report, &snapshot);
+        watch_flush(watch);
+    }
+    if (watch->options->mode == MODE_EXACT && snapshot.quality.overhead_pct > COSTLY_PCT &&
+        snapshot.duration_ns > 50 * NS_PER_MS && !reporter->has_warned) {
+        notice(
+            "warning: exact mode is costing the target about %.0f%% of its CPU time; --mode auto "
+            "keeps within a budget",
+            snapshot.quality.overhead_pct);
+        reporter->has_warned = true;
+    }
+    snapshot_release(&snapshot);
+}
+
+static void report_intervals(struct reporter *reporter)
+{
+    struct watch *watch = &reporter->watch;
+    int64_t interval_ns = watch->options->interval_ns;
+
+    /* After a stall, skip the reports that are overdue: the next one covers their time. */
+    while (watch_wait(watch, interval_ns ? now_ns() + interval_ns -
+                                               (now_ns() - watch->start_ns) % interval_ns
+                                         : INT64_MAX))
+        report_period(reporter, PERIOD_INTERVAL);
+    session_end(watch->session);
+    if (interval_ns)
+        report_period(reporter, PERIOD_INTERVAL);
+}
+
+int report_command(const struct options *options)
+{
+    struct reporter reporter = {0};
+    struct watch *watch = &reporter.watch;
+
+    if (watch_begin(watch, options, (struct session_options){0})) {
+        struct report_options style = {options->format, options->by, options->ranking.key,
+                                       watch->color};
+
+        reporter.report = report_new(watch->out, &style);
+        report_intervals(&reporter);
+        report_period(&reporter, PERIOD_RUN);
+        report_free(reporter.report);
+    }
+    return watch_end(watch);
+}

@@ -1,0 +1,61 @@
+#include "runtimes/runtime.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const struct adapter *const adapters[] = {
+#define X(name) &name##_adapter,
+    RUNTIMES(X)
+#undef X
+};
+
+const struct adapter *adapter_named(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(adapters); i++) {
+        if (strcmp(adapters[i]->name, name) == 0)
+            return adapters[i];
+    }
+    return NULL;
+}
+
+int runtime_open(struct process *process, const struct runtime_options *options,
+                 struct runtime **out, struct error *error)
+{
+    *out = NULL;
+    for (size_t i = 0; i < ARRAY_SIZE(adapters) && !*out; i++) {
+        if (options->name && strcmp(options->name, adapters[i]->name) != 0)
+            continue;
+        if (adapters[i]->open(process, options, out, error) < 0)
+            return -1;
+    }
+    if (*out && options->label_key && !(*out)->adapter->has_labels) {
+        error_set(error, STATUS_USAGE,
+                  "cannot group by label: the %s runtime has no labels; use --group-by name",
+                  (*out)->adapter->name);
+        runtime_close(*out);
+        *out = NULL;
+        return -1;
+    }
+    return 0;
+}
+
+int runtime_fail_absent(const struct process *process, const struct runtime_options *options,
+                        struct error *error)
+{
+    if (options->name)
+        return fail(error, STATUS_NO_RUNTIME,
+                    "no %s runtime in %s (pid %d); leave out --runtime to have it detected",
+                    options->name, process->command, process->pid);
+    return fail(error, STATUS_NO_RUNTIME,
+                "no supported runtime in %s (pid %d); 'fiberprof --help' lists them, and any other "
+                "can fire the probes of fiberprof/probes.h",
+                process->command, process->pid);
+}
+
+void runtime_close(struct runtime *runtime)
+{
+    if (!runtime)
+        return;
+    free(runtime->sites.items);
+    runtime->adapter->close(runtime);
+}

@@ -1,0 +1,128 @@
+#include "target/launch.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <pwd.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define STOP_WAIT_STEPS 2000
+#define STOP_WAIT_STEP_US 100
+
+static bool id_from(const char *variable, unsigned *id)
+{
+    const char *text = getenv(variable);
+    char *end;
+
+    if (!text || *text < '0' || *text > '9')
+        return false;
+    unsigned long value = strtoul(text, &end, 10);
+    *id = (unsigned)value;
+    return *end == '\0' && value < (uid_t)-1;
+}
+
+static int become_sudo_caller(void)
+{
+    uid_t uid;
+    gid_t gid;
+
+    if (geteuid() != 0 || !id_from("SUDO_UID", &uid) || uid == 0)
+        return 0;
+    const struct passwd *user = getpwuid(uid);
+    if (!id_from("SUDO_GID", &gid))
+        gid = user ? user->pw_gid : uid;
+    if (user) {
+        setenv("HOME", user->pw_dir, 1);
+        setenv("USER", user->pw_name, 1);
+        setenv("LOGNAME", user->pw_name, 1);
+    }
+    if ((user ? initgroups(user->pw_name, gid) : setgroups(0, NULL)) < 0 || setgid(gid) < 0)
+        return -1;
+    return setuid(uid);
+}
+
+static _Noreturn void run_child(int gate, char **argv, bool stdout_to_stderr)
+{
+    char go;
+
+    if (read(gate, &go, 1) != 1)
+        _exit(0);
+    if (become_sudo_caller() == 0) {
+        /* Should we be killed while it is stopped, it goes on. */
+        prctl(PR_SET_PDEATHSIG, SIGCONT);
+        if (stdout_to_stderr)
+            dup2(STDERR_FILENO, STDOUT_FILENO);
+        execvp(argv[0], argv);
+    }
+    int code = errno;
+    send(gate, &code, sizeof code, MSG_NOSIGNAL);
+    _exit(0);
+}
+
+int launch_prepare(struct launch *launch, char **argv, bool stdout_to_stderr, struct error *error)
+{
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail(error, STATUS_FAILED, "cannot start %s: %s", argv[0], strerror(errno));
+
+    pid_t pid = fork();
+    int code = errno;
+    if (pid == 0) {
+        close(ends[0]);
+        run_child(ends[1], argv, stdout_to_stderr);
+    }
+    close(ends[1]);
+    if (pid < 0) {
+        close(ends[0]);
+        return fail(error, STATUS_FAILED, "cannot start %s: %s", argv[0], strerror(code));
+    }
+    *launch = (struct launch){.pid = pid, .program = argv[0], .gate = ends[0]};
+    return 0;
+}
+
+int launch_release(struct launch *launch, struct error *error)
+{
+    int code = 0;
+
+    send(launch->gate, "", 1, MSG_NOSIGNAL);
+    while (read(launch->gate, &code, sizeof code) < 0 && errno == EINTR)
+        ;
+    if (code == 0)
+        return 0;
+    return fail(error, STATUS_FAILED, "cannot run %s: %s; check its path and permissions",
+                launch->program, strerror(code));
+}
+
+void launch_resume(const struct launch *launch)
+{
+    /* The stop may still be on its way, and would then outlast the signal to go on. */
+    for (int step = 0; step < STOP_WAIT_STEPS; step++) {
+        siginfo_t info = {0};
+        if (waitid(P_PID, launch->pid, &info, WSTOPPED | WEXITED | WNOHANG | WNOWAIT) < 0 ||
+            info.si_pid)
+            break;
+        usleep(STOP_WAIT_STEP_US);
+    }
+    kill(launch->pid, SIGCONT);
+}
+
+int launch_finish(struct launch *launch, int signal, bool has_got_signal)
+{
+    int status = 0;
+
+    close(launch->gate);
+    if (signal && !has_got_signal)
+        kill(launch->pid, signal);
+    kill(launch->pid, SIGCONT);
+    while (waitpid(launch->pid, &status, 0) < 0 && errno == EINTR)
+        ;
+    if (!WIFSIGNALED(status))
+        return WEXITSTATUS(status);
+    return WTERMSIG(status) == signal ? 0 : 128 + WTERMSIG(status);
+}
