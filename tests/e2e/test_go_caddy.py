@@ -40,7 +40,7 @@ def caddy(start, tmp_path):
 def test_caddy_under_load_is_led_by_its_connections(caddy, attach):
     server, url = caddy
     command = [need("wrk"), "--threads=1", f"--connections={CONNECTIONS}", "--duration=2s", url]
-    profiler = attach(server.pid)
+    profiler = attach(server.pid, "-i", 0)
 
     wrk = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S, check=True)
     summary = profiler.interrupt().summary
