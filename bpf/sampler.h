@@ -12,6 +12,9 @@ struct {
     __type(value, __u64);
 } last_sample_ns SEC(".maps");
 
+/* The event itself only tells the period that it was opened with. */
+__u64 timer_period_ns;
+
 /* The time that a sample stands for. User space keeps changing the period, which restarts it. */
 static __always_inline __u64 sample_weight_ns(__u64 period_ns)
 {
@@ -46,7 +49,7 @@ static __always_inline void follow_slice(struct worker *worker, struct fiber *fi
 SEC("perf_event")
 int sample(struct bpf_perf_event_data *ctx)
 {
-    __u64 weight_ns = sample_weight_ns(ctx->sample_period);
+    __u64 weight_ns = sample_weight_ns(timer_period_ns);
     struct task_struct *task = bpf_get_current_task_btf();
     struct worker *worker = is_watched(task) ? worker_of(task) : NULL;
     struct target *target = worker_target(worker);

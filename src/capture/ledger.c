@@ -404,6 +404,8 @@ int ledger_sample(struct ledger *ledger, struct target *target, int64_t period_n
         if (other->is_sampled && (!shortest_ns || (int64_t)other->sample_period_ns < shortest_ns))
             shortest_ns = (int64_t)other->sample_period_ns;
     }
+    if (shortest_ns)
+        ledger->bpf->bss->timer_period_ns = shortest_ns;
     if (ledger->sampler)
         sampler_run(ledger->sampler, shortest_ns);
     return 0;
