@@ -1,0 +1,104 @@
+#include "cli/invocation.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
+static volatile sig_atomic_t stop_signal, is_from_terminal;
+
+int invocation_prepare_launch(const struct options *options, struct launch *launch,
+                              struct error *error)
+{
+    bool would_corrupt = options->format != FORMAT_TEXT && !options->output;
+
+    return launch_prepare(launch, options->argv, would_corrupt, error);
+}
+
+static void on_stop_signal(int signal, siginfo_t *info, void *context)
+{
+    (void)context;
+    stop_signal = signal;
+    is_from_terminal = info->si_code == SI_KERNEL;
+}
+
+void invocation_catch_signals(void)
+{
+    struct sigaction action = {.sa_sigaction = on_stop_signal, .sa_flags = SA_SIGINFO};
+    struct sigaction before;
+
+    for (size_t i = 0; i < ARRAY_SIZE(stop_signals); i++) {
+        sigaction(stop_signals[i], NULL, &before);
+        /* Under nohup, go on. */
+        if (stop_signals[i] != SIGHUP || before.sa_handler != SIG_IGN)
+            sigaction(stop_signals[i], &action, NULL);
+    }
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+}
+
+bool invocation_is_interrupted(void)
+{
+    return stop_signal != 0;
+}
+
+void invocation_poll(struct pollfd *sources, size_t count, int64_t until_ns)
+{
+    struct timespec timeout = clock_span(MIN(until_ns - now_ns(), 3600 * NS_PER_S));
+    sigset_t signals, before;
+
+    sigemptyset(&signals);
+    for (size_t i = 0; i < ARRAY_SIZE(stop_signals); i++)
+        sigaddset(&signals, stop_signals[i]);
+    pthread_sigmask(SIG_BLOCK, &signals, &before);
+    if (!stop_signal)
+        ppoll(sources, count, &timeout, &before);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+FILE *invocation_open_output(const struct options *options, bool *color, struct error *error)
+{
+    const char *path = options->output, *no_color = getenv("NO_COLOR"), *term = getenv("TERM");
+    FILE *out = path && strcmp(path, "-") != 0 ? fopen(path, "we") : stdout;
+
+    if (!out) {
+        error_set(error, STATUS_FAILED, "cannot write to %s: %s; give -o another path", path,
+                  strerror(errno));
+        return NULL;
+    }
+    *color =
+        isatty(fileno(out)) && !(no_color && *no_color) && !(term && strcmp(term, "dumb") == 0);
+    return out;
+}
+
+bool invocation_flush(const struct options *options, FILE *out, struct error *error)
+{
+    if (fflush(out) == 0 && !ferror(out))
+        return true;
+    if (errno != EPIPE && errno != EINTR)
+        error_set(error, STATUS_FAILED, "cannot write the report to %s: %s",
+                  options->output ? options->output : "standard output", strerror(errno));
+    return false;
+}
+
+int invocation_end(FILE *out, struct launch *launch, const struct error *error)
+{
+    if (out && out != stdout)
+        fclose(out);
+    if (error->status != STATUS_OK)
+        notice("%s", error->message);
+    if (!launch->pid)
+        return error->status;
+
+    /* A command that ignores the signal must not make us unkillable too. */
+    for (size_t i = 0; i < ARRAY_SIZE(stop_signals); i++)
+        signal(stop_signals[i], SIG_DFL);
+    int own_status =
+        launch_finish(launch, stop_signal ? stop_signal : SIGTERM, stop_signal && is_from_terminal);
+    return own_status ? own_status : (int)error->status;
+}

@@ -1,0 +1,30 @@
+/* What a command that measures owes its caller, with or without a session: stopping at a signal,
+ * the output, `-- CMD` and the exit code. */
+#pragma once
+
+#include <poll.h>
+#include <stdio.h>
+
+#include "cli/options.h"
+#include "target/launch.h"
+
+/* Forks the command after "--", which then waits for launch_release(). Call it before
+ * invocation_catch_signals(), or the command inherits the signals that we ignore. */
+int invocation_prepare_launch(const struct options *options, struct launch *launch,
+                              struct error *error);
+
+void invocation_catch_signals(void);
+bool invocation_is_interrupted(void);
+
+/* Returns at `until_ns`, at an event or at a signal to stop, even one that came before. */
+void invocation_poll(struct pollfd *sources, size_t count, int64_t until_ns);
+
+/* The file of -o, or standard output; NULL on failure. */
+FILE *invocation_open_output(const struct options *options, bool *color, struct error *error);
+
+/* False if the output takes no more. A reader that has gone is no error. */
+bool invocation_flush(const struct options *options, FILE *out, struct error *error);
+
+/* Closes `out` (which may be NULL), prints the failure and ends the command, if there is one of
+ * each. Returns the exit code. */
+int invocation_end(FILE *out, struct launch *launch, const struct error *error);
