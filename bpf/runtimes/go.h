@@ -4,18 +4,6 @@
 #include "bpf/ledger.h"
 #include "bpf/runtimes/go_labels.h"
 
-/* g.atomicstatus, the same from Go 1.18 to 1.26. */
-enum {
-    GO_RUNNABLE = 1,
-    GO_RUNNING = 2,
-    GO_SYSCALL = 3,
-    GO_WAITING = 4,
-    GO_COPYSTACK = 8,
-    GO_PREEMPTED = 9,
-    GO_LEAKED = 10,
-    GO_SCAN_BIT = 0x1000,
-};
-
 /* In a ref: the rest is the address of a set of labels, which no g holds yet. */
 #define GO_REF_LABELS 1
 

@@ -20,6 +20,19 @@ enum go_site {
     GO_SITE_SET_LABELS,   /* runtime_setProfLabel; the new labels are in AX. May fire twice */
 };
 
+/* g.atomicstatus, the same from Go 1.18 to 1.26. */
+enum go_status {
+    GO_RUNNABLE = 1,
+    GO_RUNNING = 2,
+    GO_SYSCALL = 3,
+    GO_WAITING = 4,
+    GO_DEAD = 6,
+    GO_COPYSTACK = 8,
+    GO_PREEMPTED = 9,
+    GO_LEAKED = 10,
+    GO_SCAN_BIT = 0x1000,
+};
+
 enum go_labels_form {
     GO_LABELS_MAP,   /* up to 1.23: a pointer to a map[string]string */
     GO_LABELS_SLICE, /* from 1.24: a pointer to a slice of key and value strings */

@@ -45,17 +45,26 @@ static void publish_config(struct image *image)
 static int start_measuring(struct image *image, struct error *error)
 {
     const struct image_setup *setup = image->setup;
+    struct governor_options options = setup->governor;
 
-    if (setup->governor.mode == MODE_SAMPLE && !(image->runtime->abilities & SHOWS_CURRENT_FIBER))
+    if (options.mode == MODE_SAMPLE && !(image->runtime->abilities & SHOWS_CURRENT_FIBER))
         return fail(
             error, STATUS_NO_RUNTIME,
             "cannot sample %s: its runtime shows its fibers through probes alone; use --mode "
             "auto, or build it with fiberprof/probes.h",
             image->process->command);
+    if (image->runtime->sites.count == 0 && options.mode == MODE_EXACT) {
+        *error = image->runtime->why_no_sites;
+        return -1;
+    }
+    if (image->runtime->sites.count == 0 && options.mode == MODE_AUTO) {
+        notice("only sampling: %s", image->runtime->why_no_sites.message);
+        options.mode = MODE_SAMPLE;
+    }
     image->reader = reader_new(setup->ledger, image->target, image->runtime, setup->books);
     image->target->groups_change = setup->runtime.label_key != NULL;
     publish_config(image);
-    image->governor = governor_start(&setup->governor, &setup->costs, setup->ledger, image->target,
+    image->governor = governor_start(&options, &setup->costs, setup->ledger, image->target,
                                      image->runtime, image->reader, error);
     return image->governor ? 0 : -1;
 }

@@ -22,6 +22,21 @@ static enum fiber_state state_in(enum phase phase)
     return phase == PHASE_QUEUED ? FIBER_QUEUED : FIBER_PARKED;
 }
 
+/* With the probes off, the runtime's memory can still tell. That is a system call for each fiber,
+ * so until the end it is only for those that ran enough to be near the top of a report. */
+static enum fiber_state read_state(const struct pass *pass, const struct fiber_row *row,
+                                   const struct reading *reading)
+{
+    struct runtime *runtime = pass->reader->runtime;
+    bool is_prominent = reading->counts[COUNT_SAMPLED_NS] * 100 > pass->activity.sampled_ns;
+    enum phase phase;
+
+    if (!runtime->adapter->read_phase || !(is_prominent || pass->is_last) ||
+        !runtime->adapter->read_phase(runtime, row->id, row->ref, &phase))
+        return FIBER_UNKNOWN;
+    return phase == PHASE_NONE ? FIBER_DONE : state_in(phase);
+}
+
 /* A fiber's group gets its time once it is named. This one never will be. */
 static void enter_as_unnamed(struct pass *pass, const struct entry *fiber)
 {
@@ -66,6 +81,8 @@ static bool poll_fiber(struct pass *pass, struct fiber_view *fiber, bool needs_r
     if (view->entry) {
         view->entry->state =
             done_ns || reader->target->ended_ns ? FIBER_DONE : state_in(reading.open_phase);
+        if (view->entry->state == FIBER_UNKNOWN)
+            view->entry->state = read_state(pass, row, &reading);
         if (pass->is_last && !row->group)
             enter_as_unnamed(pass, view->entry);
     }

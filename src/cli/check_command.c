@@ -89,6 +89,10 @@ static void describe_runtime(const struct runtime *runtime)
 
     say("ok", "runtime", "%s%s%s, with %zu probe sites", runtime->adapter->name,
         runtime->version[0] ? " " : "", runtime->version, runtime->sites.count);
+    if (runtime->sites.count == 0) {
+        say("warn", "probes", "it can only be sampled: %s", runtime->why_no_sites.message);
+        return;
+    }
     for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
         bool is_present = runtime->abilities & parts[i].ability;
         say(is_present ? "ok" : "warn", parts[i].subject, "%s",

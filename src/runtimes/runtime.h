@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "bpf/group_key.h"
+#include "bpf/phase.h"
 #include "bpf/runtimes/table.h"
 #include "target/process.h"
 
@@ -53,6 +54,7 @@ struct runtime {
     char version[32]; /* "" if unknown */
     unsigned abilities;
     VEC(struct probe_site) sites;
+    struct error why_no_sites; /* if there are none: it can then only be sampled */
     union runtime_config config;
 };
 
@@ -75,6 +77,10 @@ struct adapter {
      * inlined calls first, and returns how many; 0 leaves the address to the ELF symbols. */
     size_t (*locate)(struct runtime *runtime, uint64_t address, struct code_location *frames,
                      size_t capacity);
+
+    /* Optional. What a fiber is doing now, from memory: PHASE_CPU if it has a worker, a waiting
+     * phase, or PHASE_NONE if it has ended. False if that cannot be read. */
+    bool (*read_phase)(struct runtime *runtime, uint64_t id, uint64_t ref, enum phase *phase);
 
     /* Frees what open() made, except `sites`. */
     void (*close)(struct runtime *runtime);

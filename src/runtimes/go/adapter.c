@@ -75,8 +75,24 @@ static int discover(struct go_runtime *go, int minor, struct error *error)
         go_globals_find(&go->module, go->executable->bias, config, error) < 0)
         return -1;
     go_image_drop_relocations(go->image);
-    return go_sites_find(&go->module, go->executable, config->label_key_length > 0, &go->runtime,
-                         error);
+    return 0;
+}
+
+/* Samples need only the layout, so they still work where the sites cannot all be found. */
+static void find_sites(struct go_runtime *go)
+{
+    struct runtime *runtime = &go->runtime;
+    unsigned abilities = runtime->abilities;
+    struct error cause;
+
+    if (go_sites_find(&go->module, go->executable, runtime->config.go.label_key_length > 0, runtime,
+                      &cause) == 0)
+        return;
+    runtime->sites.count = 0;
+    runtime->abilities = abilities;
+    error_set(&runtime->why_no_sites, STATUS_NO_RUNTIME,
+              "cannot probe Go %s in %s: %s; rebuild it with a stock Go toolchain and -pgo=off",
+              runtime->version, go->executable->path, cause.message);
 }
 
 static int prepare(struct go_runtime *go, const struct runtime_options *options,
@@ -91,9 +107,10 @@ static int prepare(struct go_runtime *go, const struct runtime_options *options,
     if (discover(go, version.minor, &cause) < 0)
         return fail(error, STATUS_NO_RUNTIME,
                     "cannot verify the layout of Go %s in %s: %s; rebuild it with a stock Go "
-                    "toolchain, with -pgo=off and no obfuscation",
+                    "toolchain and no obfuscation",
                     version.text, go->executable->path, cause.message);
     snprintf(go->runtime.version, sizeof go->runtime.version, "%s", version.text);
+    find_sites(go);
     return 0;
 }
 
@@ -141,6 +158,26 @@ static size_t go_locate(struct runtime *runtime, uint64_t address, struct code_l
     return go_names_locate(&go->names, address - go->executable->bias, frames, capacity);
 }
 
+static bool go_read_phase(struct runtime *runtime, uint64_t id, uint64_t g, enum phase *phase)
+{
+    const struct go_config *config = &runtime->config.go;
+    uint64_t goid;
+    uint32_t status;
+
+    if (!process_read(runtime->process, g + config->g_atomicstatus, &status, sizeof status) ||
+        !process_read(runtime->process, g + config->g_goid, &goid, sizeof goid))
+        return false;
+    status &= ~GO_SCAN_BIT;
+    /* A g is never freed, only used again. */
+    if (goid != id || status == GO_DEAD)
+        *phase = PHASE_NONE;
+    else if (status == GO_RUNNABLE)
+        *phase = PHASE_QUEUED;
+    else
+        *phase = status == GO_RUNNING || status == GO_COPYSTACK ? PHASE_CPU : PHASE_OTHER;
+    return true;
+}
+
 const struct adapter go_adapter = {
     .name = "go",
     .id = RUNTIME_go,
@@ -148,5 +185,6 @@ const struct adapter go_adapter = {
     .open = go_open,
     .name_address = go_name_address,
     .locate = go_locate,
+    .read_phase = go_read_phase,
     .close = go_close,
 };

@@ -16,15 +16,6 @@
 #define INLINED_CALLS_MAX 4096
 #define SITES_MAX 256
 
-/* g.atomicstatus, 1.18 to 1.26. */
-enum g_status {
-    G_RUNNABLE = 1,
-    G_RUNNING = 2,
-    G_SYSCALL = 3,
-    G_WAITING = 4,
-    G_DEAD = 6,
-};
-
 enum placement {
     ON_CALL,
     ON_NONZERO_RESULT,
@@ -36,7 +27,7 @@ struct rule {
     enum placement placement;
     const char *caller;     /* NULL: any other */
     const char *callee;     /* NULL for ON_ENTRY */
-    enum g_status from, to; /* casgstatus's arguments in BX and CX; 0 for other callees */
+    enum go_status from, to; /* casgstatus's arguments in BX and CX; 0 for other callees */
 };
 
 #define TRANSITION(site, caller, from, to)          \
@@ -54,24 +45,24 @@ struct rule {
 
 /* The first match counts. A caller that is named here must match, and must yield a site. */
 static const struct rule rules[] = {
-    TRANSITION(GO_SITE_RUN, "runtime.execute", G_RUNNABLE, G_RUNNING),
+    TRANSITION(GO_SITE_RUN, "runtime.execute", GO_RUNNABLE, GO_RUNNING),
     /* Others make this transition too, such as GC workers, but they stay on the CPU. */
-    TRANSITION(GO_SITE_PARK, "runtime.park_m", G_RUNNING, G_WAITING),
-    TRANSITION(GO_SITE_READY, "runtime.park_m", G_WAITING, G_RUNNABLE),
-    TRANSITION(GO_SITE_READY, "runtime.ready", G_WAITING, G_RUNNABLE),
-    TRANSITION(GO_SITE_READY, "runtime.injectglist", G_WAITING, G_RUNNABLE),
-    TRANSITION(GO_SITE_READY, "runtime.findRunnable", G_WAITING, G_RUNNABLE),
-    TRANSITION(GO_SITE_READY, "runtime.findrunnable", G_WAITING, G_RUNNABLE), /* 1.18 */
-    TRANSITION(GO_SITE_READY, "runtime.(*gcControllerState).findRunnableGCWorker", G_WAITING,
-               G_RUNNABLE),
-    TRANSITION(GO_SITE_YIELD, "runtime.goschedImpl", G_RUNNING, G_RUNNABLE),
-    TRANSITION(GO_SITE_YIELD, "runtime.goyield_m", G_RUNNING, G_RUNNABLE),
-    TRANSITION(GO_SITE_SYSCALL_EXIT, "runtime.exitsyscall0", G_SYSCALL, G_RUNNABLE),
-    TRANSITION(GO_SITE_SYSCALL_EXIT, "runtime.exitsyscallNoP", G_RUNNING, G_RUNNABLE), /* 1.26 */
-    TRANSITION(GO_SITE_EXIT, "runtime.gdestroy", G_RUNNING, G_DEAD), /* from 1.22 */
-    TRANSITION(GO_SITE_EXIT, NULL, G_RUNNING, G_DEAD),               /* goexit0, up to 1.21 */
-    TRANSITION(GO_SITE_READY, NULL, G_WAITING, G_RUNNABLE),
-    TRANSITION(GO_SITE_YIELD, NULL, G_RUNNING, G_RUNNABLE),
+    TRANSITION(GO_SITE_PARK, "runtime.park_m", GO_RUNNING, GO_WAITING),
+    TRANSITION(GO_SITE_READY, "runtime.park_m", GO_WAITING, GO_RUNNABLE),
+    TRANSITION(GO_SITE_READY, "runtime.ready", GO_WAITING, GO_RUNNABLE),
+    TRANSITION(GO_SITE_READY, "runtime.injectglist", GO_WAITING, GO_RUNNABLE),
+    TRANSITION(GO_SITE_READY, "runtime.findRunnable", GO_WAITING, GO_RUNNABLE),
+    TRANSITION(GO_SITE_READY, "runtime.findrunnable", GO_WAITING, GO_RUNNABLE), /* 1.18 */
+    TRANSITION(GO_SITE_READY, "runtime.(*gcControllerState).findRunnableGCWorker", GO_WAITING,
+               GO_RUNNABLE),
+    TRANSITION(GO_SITE_YIELD, "runtime.goschedImpl", GO_RUNNING, GO_RUNNABLE),
+    TRANSITION(GO_SITE_YIELD, "runtime.goyield_m", GO_RUNNING, GO_RUNNABLE),
+    TRANSITION(GO_SITE_SYSCALL_EXIT, "runtime.exitsyscall0", GO_SYSCALL, GO_RUNNABLE),
+    TRANSITION(GO_SITE_SYSCALL_EXIT, "runtime.exitsyscallNoP", GO_RUNNING, GO_RUNNABLE), /* 1.26 */
+    TRANSITION(GO_SITE_EXIT, "runtime.gdestroy", GO_RUNNING, GO_DEAD), /* from 1.22 */
+    TRANSITION(GO_SITE_EXIT, NULL, GO_RUNNING, GO_DEAD),               /* goexit0, up to 1.21 */
+    TRANSITION(GO_SITE_READY, NULL, GO_WAITING, GO_RUNNABLE),
+    TRANSITION(GO_SITE_YIELD, NULL, GO_RUNNING, GO_RUNNABLE),
     /* It runs on the system stack, which never grows, so its entry is passed only once. */
     ENTRY(GO_SITE_SUSPEND, "runtime.preemptPark"),
     ENTRY(GO_SITE_SET_LABELS, "runtime/pprof.runtime_setProfLabel"),

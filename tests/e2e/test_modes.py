@@ -1,0 +1,243 @@
+"""Sampling and the governor, held against the loads' own counts."""
+
+import json
+import os
+import time
+
+import pytest
+from c_targets import MS, build, play, start_demo
+from go_builds import DEBIAN, NEWEST, Load
+from go_builds import build as build_go
+from harness import DEMO, ROOT, Profiler, named, run
+
+HOT = "--group=hot:8:0:yield"
+
+
+def own_sum(own, name, key):
+    return sum(fiber[key] for fiber in own["fibers"] if fiber["name"] == name)
+
+
+@pytest.fixture
+def measure_demo(start, attach):
+    """Runs the demo's load under fiberprof, and returns the reports and the demo's own counts."""
+
+    def measure(mode, *args, options=(), program=DEMO):
+        demo = start_demo(start, *args, program=(program,))
+        profiler = attach(demo.pid, *options, mode=mode)
+        own = play(demo)
+        return profiler.interrupt(), own
+
+    return measure
+
+
+@pytest.fixture
+def measure_go(children, attach):
+    def measure(mode, release, *args, options=()):
+        children.append(Load(build_go(release), *args, procs=1))
+        target = children[-1]
+        profiler = attach(target.pid, "-i", 0, *options, mode=mode)
+        own = target.run()
+        return profiler.interrupt().summary, own
+
+    return measure
+
+
+@pytest.fixture(scope="module")
+def probes_only_demo(tmp_path_factory):
+    program = tmp_path_factory.mktemp("demo") / "demo"
+    sources = sorted((ROOT / "demo").glob("*.c"))
+    return build(program, "-DFIBERPROF_NO_PUBLISH", "-pthread", *sources)
+
+
+def test_auto_is_the_default_and_exact_on_a_quiet_program(start, children):
+    demo = start_demo(start, "--workers=1", "--rounds=100", "--group=naps:2:100:sleep=10000")
+    children.append(Profiler("-p", demo.pid, "--format", "json"))
+    own = play(demo)
+    summary = children[-1].interrupt().summary
+
+    quality = summary["quality"]
+    assert (quality["mode"], quality["effective_mode"]) == ("auto", "exact")
+    assert (quality["estimated"], quality["probed_fraction"]) == ([], 1)
+    assert summary["totals"]["slices"] == own_sum(own, "naps", "slices")
+
+
+def test_auto_estimates_the_time_and_slices_of_each_group(measure_demo):
+    groups = {"brief": "brief:300:10:yield", "middle": "middle:12:250:yield", "long": "long:1:5000:yield"}
+    args = [f"--group={group}" for group in groups.values()]
+    reports, own = measure_demo("auto", "--workers=1", "--duration=15", *args)
+
+    summary = reports.summary
+    assert summary["quality"]["effective_mode"] == "burst"
+    assert {"run_ns", "slices"} <= set(summary["quality"]["estimated"])
+    assert summary["quality"]["rough"] == []
+    assert summary["totals"]["queued_ns"] is None
+    for name in groups:
+        group = named(summary["groups"], name)
+        assert group["run_ns"] == pytest.approx(own_sum(own, name, "run_ns"), rel=0.1), name
+        assert group["slices"] == pytest.approx(own_sum(own, name, "slices"), rel=0.2), name
+
+
+def test_auto_estimates_steals_that_are_too_many_to_probe(measure_demo):
+    reports, own = measure_demo("auto", "--duration=15", "--group=ring:4:20:channel")
+
+    steals = own_sum(own, "ring", "steals")
+    assert steals > 1000
+    assert named(reports.summary["groups"], "ring")["steals"] == pytest.approx(steals, rel=0.2)
+
+
+@pytest.mark.parametrize("release", [DEBIAN, NEWEST])
+def test_auto_estimates_time_slices_and_queue_delay_of_a_busy_go_program(measure_go, release):
+    summary, own = measure_go("auto", release, "busy", 15)
+
+    assert summary["quality"]["effective_mode"] == "burst"
+    assert "queued_ns" in summary["quality"]["estimated"]
+    for name in ("brief", "long"):
+        group = named(summary["groups"], f"main.{name}Turns")
+        assert group["run_ns"] == pytest.approx(own[f"{name}.run_ns"], rel=0.1), name
+        assert group["slices"] == pytest.approx(own[f"{name}.slices"], rel=0.2), name
+        delay_ns = own[f"{name}.queued_ns"] / own[f"{name}.slices"]
+        assert delay_ns > 15 * MS
+        assert group["queued_ns"] / group["slices"] == pytest.approx(delay_ns, rel=0.25), name
+
+
+def test_very_short_slices_are_flagged_as_rough(measure_demo):
+    reports, own = measure_demo("auto", "--workers=1", "--duration=2", HOT)
+
+    assert "slices" in reports.summary["quality"]["rough"]
+    assert reports.summary["totals"]["slices"] == pytest.approx(
+        own_sum(own, "hot", "slices"), rel=0.02
+    )
+
+
+def test_a_fiber_that_no_burst_saw_has_null_slices(measure_demo):
+    reports, _ = measure_demo("auto", "--workers=1", "--duration=3", "--group=crowd:20000:50:yield")
+
+    sampled = [fiber for fiber in reports.intervals[1]["fibers"] if fiber["cpu_ns"]]
+    assert any(fiber["slices"] is None for fiber in sampled)
+    assert all(fiber["slices"] != 0 for fiber in reports.summary["fibers"])
+
+
+def test_a_step_to_a_million_switches_a_second_keeps_the_budget_and_ends_exact(start, attach):
+    demo = start(DEMO, "--workers=1", "--duration=0", HOT)
+    assert demo.line() == "running\n"
+    demo.tell("pause")
+    profiler = attach(demo.pid, mode="auto")
+    qualities = []
+
+    def read_until(mode):
+        for _ in range(15):
+            qualities.append(json.loads(profiler.line())["quality"])
+            if qualities[-1]["effective_mode"] == mode:
+                return
+        pytest.fail(f"never {mode}: {qualities}")
+
+    read_until("exact")
+    demo.tell("resume")
+    for _ in range(3):
+        read_until("burst")
+    demo.tell("pause")
+    read_until("exact")
+
+    assert max(quality["probe_hits"] for quality in qualities) > 100
+    assert max(quality["overhead_pct"] for quality in qualities) <= 1, qualities
+
+
+def test_a_load_heavy_in_os_switches_has_only_a_share_of_its_gaps_followed(measure_demo):
+    reports, own = measure_demo("auto", "--duration=6", "--group=naps:4:1:block=1")
+
+    naps = named(reports.summary["groups"], "naps")
+    assert "blocked_ns" in reports.summary["quality"]["estimated"]
+    assert naps["run_ns"] == pytest.approx(own_sum(own, "naps", "run_ns"), rel=0.2)
+    assert naps["gaps"] == pytest.approx(own_sum(own, "naps", "slices"), rel=0.3)
+
+
+def test_sample_mode_has_no_probe_and_still_catches_a_hog_and_exact_gaps(measure_demo):
+    groups = ["hog:1:40000:yield", "blocker:1:100:block=20000", "polite:100:200:yield"]
+    args = [f"--group={group}" for group in groups]
+    reports, own = measure_demo("sample", "--workers=1", "--rounds=50", *args)
+
+    summary = reports.summary
+    quality = summary["quality"]
+    assert (quality["effective_mode"], quality["probe_hits"]) == ("sample", 0)
+    assert "cpu_ns" in quality["estimated"]
+    assert not {"blocked_ns", "gaps", "slices"} & set(quality["estimated"])
+    hog, blocker = named(summary["groups"], "hog"), named(summary["groups"], "blocker")
+    assert hog["run_ns"] == pytest.approx(own_sum(own, "hog", "run_ns"), rel=0.1)
+    assert hog["slice_max_ns"] > 30 * MS
+    assert hog["slices"] is None
+    assert 50 * 20 * MS * 0.99 <= blocker["blocked_ns"] <= own_sum(own, "blocker", "run_ns")
+    assert summary["totals"]["slices"] == sum(fiber["slices"] for fiber in own["fibers"])
+
+
+def test_work_in_step_with_the_sampling_period_is_not_aliased(measure_demo):
+    args = ["--workers=1", "--duration=4", "--group=a:1:1000:yield", "--group=b:1:1000:yield"]
+    reports, own = measure_demo("sample", *args, options=("-F", 500))
+
+    for report in reports.intervals[1:3]:
+        share = named(report["groups"], "a")["cpu_ns"] / report["totals"]["cpu_ns"]
+        assert 0.35 < share < 0.65
+
+
+def test_a_runtime_with_probes_alone_is_estimated_from_bursts(measure_demo, probes_only_demo):
+    args = ["--workers=1", "--duration=10", "--group=a:3:30:yield", "--group=b:1:30:yield"]
+    reports, own = measure_demo("auto", *args, program=probes_only_demo)
+
+    assert reports.summary["quality"]["effective_mode"] == "burst"
+    for name in "ab":
+        group = named(reports.summary["groups"], name)
+        assert group["run_ns"] == pytest.approx(own_sum(own, name, "run_ns"), rel=0.1)
+        assert group["slices"] == pytest.approx(own_sum(own, name, "slices"), rel=0.2)
+
+
+def test_a_runtime_with_probes_alone_cannot_be_sampled(start, probes_only_demo):
+    demo = start_demo(start, program=(probes_only_demo,))
+
+    done = run("-p", demo.pid, "--mode", "sample")
+
+    assert (done.returncode, done.stdout) == (5, "")
+    assert "--mode auto" in done.stderr
+
+
+def test_exact_mode_warns_when_it_is_costly(measure_demo):
+    costly, _ = measure_demo("exact", "--workers=1", "--duration=0.5", HOT)
+    cheap, _ = measure_demo("exact", "--workers=1", "--duration=0.5", "--group=a:2:5000:yield")
+
+    assert "exact mode is costing" in costly.stderr
+    assert cheap.stderr == ""
+
+
+@pytest.mark.parametrize("mode", ["exact", "sample"])
+@pytest.mark.parametrize("release", [DEBIAN, NEWEST])
+def test_groups_can_follow_a_pprof_label(measure_go, mode, release):
+    summary, own = measure_go(mode, release, "labels", 3, options=("--group-by", "label:route"))
+
+    for route, spent_ns in own.items():
+        assert named(summary["groups"], route)["run_ns"] == pytest.approx(spent_ns, rel=0.15)
+
+
+def test_without_multi_uprobe_links_a_busy_target_is_only_sampled(start, attach, monkeypatch):
+    monkeypatch.setenv("FIBERPROF_SINGLE_UPROBES", "1")
+    demo = start_demo(start, "--workers=1", "--rounds=300", "--group=a:2:100:yield")
+    exact = attach(demo.pid)
+    own = play(demo)
+    busy = start(DEMO, "--workers=1", "--duration=0", HOT)
+    assert busy.line() == "running\n"
+
+    quality = attach(busy.pid, "-d", "2s", mode="auto").reports().summary["quality"]
+
+    assert exact.interrupt().summary["totals"]["slices"] == own_sum(own, "a", "slices")
+    assert (quality["effective_mode"], quality["probe_hits"]) == ("sample", 0)
+
+
+def test_a_reader_that_stalls_neither_keeps_probes_on_nor_corrupts_the_output(start, attach):
+    demo = start(DEMO, "--workers=1", "--duration=0", "--group=crowd:2000:0:yield")
+    assert demo.line() == "running\n"
+    profiler = attach(demo.pid, "-i", "100ms", mode="auto")
+    time.sleep(2)
+
+    with open(f"/proc/{profiler.pid}/wchan") as waiting_in:
+        assert "pipe_write" in waiting_in.read()
+    reports = profiler.interrupt()
+
+    assert reports.summary["quality"]["probed_fraction"] < 0.2
+    assert os.path.exists(f"/proc/{demo.pid}")
