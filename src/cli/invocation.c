@@ -22,14 +22,22 @@ int invocation_prepare_launch(const struct options *options, struct launch *laun
 
 static void on_stop_signal(int signal, siginfo_t *info, void *context)
 {
+    static int64_t first_ns;
+
     (void)context;
+    /* The report is stuck in its pipe, and the user insists. One key press can arrive twice. */
+    if (!stop_signal)
+        first_ns = now_ns();
+    else if (now_ns() - first_ns > NS_PER_S)
+        _exit(STATUS_FAILED);
     stop_signal = signal;
     is_from_terminal = info->si_code == SI_KERNEL;
 }
 
 void invocation_catch_signals(void)
 {
-    struct sigaction action = {.sa_sigaction = on_stop_signal, .sa_flags = SA_SIGINFO};
+    /* stdio throws its buffer away when a write is interrupted. */
+    struct sigaction action = {.sa_sigaction = on_stop_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
     struct sigaction before;
 
     for (size_t i = 0; i < ARRAY_SIZE(stop_signals); i++) {
