@@ -104,13 +104,12 @@ int follower_start(struct follower *follower, struct error *error)
     follower->image = image_new(&follower->setup, error);
     if (!follower->image)
         return -1;
+    error_set(&follower->error, STATUS_NO_RUNTIME, "the command ended before it showed a runtime");
     if (follower->launch)
         return launch_release(follower->launch, error);
     if (look(follower, error) < 0)
         return -1;
-    if (follower->state == FOLLOWER_MEASURING)
-        return 0;
-    return runtime_fail_absent(follower->image->process, &follower->setup.runtime, error);
+    return follower->state == FOLLOWER_MEASURING ? 0 : -1;
 }
 
 static int follow_exec(struct follower *follower, struct error *error)

@@ -19,7 +19,7 @@ struct follower {
     struct image_setup setup;
     struct launch *launch; /* NULL for a process that was already running */
     enum follower_state state;
-    struct error error; /* why it failed */
+    struct error error; /* why it failed, or why it has no runtime */
 
     struct image *image;
     VEC(struct image *) past; /* until the kernel has let go of their probes */

@@ -136,7 +136,7 @@ static void end_stretch(struct governor *governor, int64_t end_ns, bool is_last)
 {
     struct method *method = &governor->method;
     int64_t start_ns = governor->stretch_start_ns;
-    int64_t cpu_ns = MAX(process_cpu_ns(governor->runtime->process), governor->stretch_cpu_ns);
+    int64_t cpu_ns = process_cpu_ns(governor->runtime->process);
 
     method->end_ns = end_ns = MAX(end_ns, start_ns);
     method->duration_ns = end_ns - start_ns;
@@ -150,6 +150,8 @@ static void end_stretch(struct governor *governor, int64_t end_ns, bool is_last)
     method->census_ns = governor->chores.census_ns;
     method->counts_all_steals = governor->steals.is_constant;
     method->is_seeding = governor->chores.seed_at_ns != 0;
+    if (cpu_ns < governor->stretch_cpu_ns) /* the process is gone */
+        cpu_ns = governor->stretch_cpu_ns;
     method->basis_ns = MAX(cpu_ns - governor->stretch_cpu_ns,
                            (int64_t)(governor->least_cores * (double)method->duration_ns));
 
@@ -271,7 +273,8 @@ static void pay_for_window(struct governor *governor)
 
     for (size_t i = can_burst(governor) ? 0 : 2; i < ARRAY_SIZE(duties); i++) {
         if (!duties[i]->is_constant) {
-            cycle_ns = MAX(duty_pay(duties[i], governor->budget, extra_ns), cycle_ns);
+            int64_t earning_ns = duty_pay(duties[i], governor->budget, extra_ns);
+            cycle_ns = MAX(earning_ns, cycle_ns);
             extra_ns = 0;
         }
     }

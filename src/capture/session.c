@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
-#include <sys/syscall.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -24,19 +24,17 @@ struct session {
     int64_t reported_ns; /* the length of the intervals so far */
 };
 
-/* Each moment between a spent allowance and our answer is the target's loss, so ask the kernel to
- * let this thread in at once. It hardly runs. */
+/*
+ * Each moment between a spent allowance and our answer is the target's loss. An ordinary thread
+ * waits up to a tick behind a busy worker, as do the threads that it starts to close links, so this
+ * one asks to be real-time. It hardly runs.
+ */
 static void become_prompt(void)
 {
-    struct {
-        uint32_t size, policy;
-        uint64_t flags;
-        int32_t nice;
-        uint32_t priority;
-        uint64_t slice_ns, deadline_ns, period_ns;
-    } attributes = {.size = sizeof attributes, .nice = -20, .slice_ns = 100 * NS_PER_US};
+    struct sched_param lowest = {.sched_priority = 1};
 
-    syscall(SYS_sched_setattr, 0, &attributes, 0);
+    if (pthread_setschedparam(pthread_self(), SCHED_FIFO, &lowest) != 0)
+        setpriority(PRIO_PROCESS, gettid(), -20);
 }
 
 static void wait_for_work(struct session *session, int64_t next_ns)
@@ -59,7 +57,8 @@ static void *measure(void *argument)
     struct session *session = argument;
     enum follower_state told = FOLLOWER_WAITING;
 
-    become_prompt();
+    if (session->follower.setup.governor.mode == MODE_AUTO)
+        become_prompt();
     while (told < FOLLOWER_ENDED) {
         pthread_mutex_lock(&session->lock);
         ledger_answer_doorbell(session->follower.setup.ledger);
@@ -137,7 +136,11 @@ struct session *session_start(const struct session_options *options, struct erro
     struct session *session = xcalloc(1, sizeof *session);
     sigset_t all, before;
 
-    pthread_mutex_init(&session->lock, NULL);
+    pthread_mutexattr_t inheriting;
+    pthread_mutexattr_init(&inheriting);
+    pthread_mutexattr_setprotocol(&inheriting, PTHREAD_PRIO_INHERIT);
+    pthread_mutex_init(&session->lock, &inheriting);
+    pthread_mutexattr_destroy(&inheriting);
     session->news_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     session->nudge_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 

@@ -16,7 +16,7 @@ struct session_options {
 
 struct session_status {
     enum follower_state state;
-    struct error error; /* if it failed */
+    struct error error; /* if it failed, or has no runtime */
     char command[64], runtime_version[32];
     const char *runtime; /* NULL if none was ever found */
     bool can_burst;

@@ -111,9 +111,7 @@ static void check_target(const struct options *options, enum status *status)
         return;
     }
     say("ok", "process", "%s (pid %d)", process->command, process->pid);
-    if (runtime_open(process, &options->runtime, &runtime, &error) == 0 && !runtime)
-        runtime_fail_absent(process, &options->runtime, &error);
-    if (runtime)
+    if (runtime_open(process, &options->runtime, &runtime, &error) == 0 && runtime)
         describe_runtime(runtime);
     else
         judge(false, "runtime", NULL, &error, status);

@@ -54,11 +54,9 @@ static bool await_runtime(struct watch *watch, pid_t pid)
     while (!status->runtime && !must_stop(watch))
         sleep_until(watch, watch->deadline_ns);
     if (!status->runtime) {
-        struct process process = {.pid = pid};
-
-        snprintf(process.command, sizeof process.command, "%s", status->command);
-        if (status->state != FOLLOWER_FAILED && !invocation_is_interrupted())
-            runtime_fail_absent(&process, &watch->options->runtime, &watch->error);
+        session_status(watch->session, &watch->status);
+        if (!invocation_is_interrupted())
+            watch->error = status->error;
         return false;
     }
 

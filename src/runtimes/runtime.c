@@ -18,10 +18,25 @@ const struct adapter *adapter_named(const char *name)
     return NULL;
 }
 
+static void explain_absence(const struct process *process, const struct runtime_options *options,
+                            struct error *error)
+{
+    if (options->name)
+        error_set(error, STATUS_NO_RUNTIME,
+                  "no %s runtime in %s (pid %d); leave out --runtime to have it detected",
+                  options->name, process->command, process->pid);
+    else
+        error_set(error, STATUS_NO_RUNTIME,
+                  "no supported runtime in %s (pid %d); 'fiberprof --help' lists them, and any other "
+                  "can fire the probes of fiberprof/probes.h",
+                  process->command, process->pid);
+}
+
 int runtime_open(struct process *process, const struct runtime_options *options,
                  struct runtime **out, struct error *error)
 {
     *out = NULL;
+    explain_absence(process, options, error);
     for (size_t i = 0; i < ARRAY_SIZE(adapters) && !*out; i++) {
         if (options->name && strcmp(options->name, adapters[i]->name) != 0)
             continue;
@@ -37,19 +52,6 @@ int runtime_open(struct process *process, const struct runtime_options *options,
         return -1;
     }
     return 0;
-}
-
-int runtime_fail_absent(const struct process *process, const struct runtime_options *options,
-                        struct error *error)
-{
-    if (options->name)
-        return fail(error, STATUS_NO_RUNTIME,
-                    "no %s runtime in %s (pid %d); leave out --runtime to have it detected",
-                    options->name, process->command, process->pid);
-    return fail(error, STATUS_NO_RUNTIME,
-                "no supported runtime in %s (pid %d); 'fiberprof --help' lists them, and any other "
-                "can fire the probes of fiberprof/probes.h",
-                process->command, process->pid);
 }
 
 void runtime_close(struct runtime *runtime)

@@ -63,7 +63,8 @@ struct adapter {
     enum runtime_id id;
     bool has_labels;
 
-    /* 0 with *out NULL: not this runtime. -1: it is, but it cannot be observed safely. */
+    /* 0 with *out NULL: not this runtime, or not yet; `error` may then say what is lacking.
+     * -1: it is, but it cannot be observed safely. */
     int (*open)(struct process *process, const struct runtime_options *options,
                 struct runtime **out, struct error *error);
 
@@ -93,11 +94,7 @@ RUNTIMES(X)
 /* NULL if no adapter has that name. */
 const struct adapter *adapter_named(const char *name);
 
-/* 0 with *out NULL if the process has no supported runtime, or not yet. */
+/* 0 with *out NULL if the process has no supported runtime, or not yet. `error` then says so. */
 int runtime_open(struct process *process, const struct runtime_options *options,
                  struct runtime **out, struct error *error);
 void runtime_close(struct runtime *runtime);
-
-/* The error for a process in which runtime_open found nothing. Returns -1. */
-int runtime_fail_absent(const struct process *process, const struct runtime_options *options,
-                        struct error *error);

@@ -264,9 +264,8 @@ static int usdt_open(struct process *process, const struct runtime_options *opti
     usdt->runtime.process = process;
     for (size_t i = 0; result == 0 && i < process->modules.count; i++)
         result = add_notes(usdt, process->modules.items[i], error);
-    if (result == 0 && usdt->has_provider)
-        result = require_slice_probes(usdt, error);
-    if (result || !usdt->has_provider) {
+    /* A library that is yet to be loaded may have the probes that are missing. */
+    if (result || !usdt->has_provider || require_slice_probes(usdt, error) < 0) {
         free(usdt->runtime.sites.items);
         usdt_close(&usdt->runtime);
         return result;
