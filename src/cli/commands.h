@@ -4,4 +4,5 @@
 #include "cli/options.h"
 
 int report_command(const struct options *options);
+int cpu_command(const struct options *options);
 int check_command(const struct options *options);

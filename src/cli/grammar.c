@@ -232,6 +232,7 @@ static int set_group(struct options *options, const char *value, struct error *e
 
 #define REPORT BIT(COMMAND_REPORT)
 #define PROFILE BIT(COMMAND_PROFILE)
+#define CPU BIT(COMMAND_CPU)
 #define CHECK BIT(COMMAND_CHECK)
 
 const struct command_spec grammar_commands[] = {
@@ -240,6 +241,8 @@ const struct command_spec grammar_commands[] = {
     {"profile", COMMAND_PROFILE, true,
      BIT(FORMAT_TEXT) | BIT(FORMAT_PPROF) | BIT(FORMAT_FOLDED) | BIT(FORMAT_HTML),
      "Sample stacks, each tagged with its fiber, group and worker"},
+    {"cpu", COMMAND_CPU, true, BIT(FORMAT_TEXT) | BIT(FORMAT_JSON),
+     "Explain why perf and /proc disagree about any process's CPU time"},
     {"check", COMMAND_CHECK, false, 0,
      "Say what this kernel and a target allow, and how to fix what they don't"},
     {0},
@@ -255,20 +258,20 @@ const struct command_spec grammar_commands[] = {
     }
 
 const struct option_spec grammar_options[] = {
-    VALUE('p', "pid", "PID", REPORT | PROFILE | CHECK, set_pid, "the process to look at"),
+    VALUE('p', "pid", "PID", REPORT | PROFILE | CPU | CHECK, set_pid, "the process to look at"),
     VALUE('i', "interval", "T", REPORT, set_interval,
           "time between reports; 0 for the summary alone (default 1s)"),
-    VALUE('d', "duration", "T", REPORT | PROFILE, set_duration,
+    VALUE('d', "duration", "T", REPORT | PROFILE | CPU, set_duration,
           "stop after 500ms, 10s, 2m, ... (default: at Ctrl-C or the target's exit)"),
-    VALUE(0, "format", "F", REPORT | PROFILE, set_format, " (default text)"),
-    VALUE('o', "output", "FILE", REPORT | PROFILE, set_output,
+    VALUE(0, "format", "F", REPORT | PROFILE | CPU, set_format, " (default text)"),
+    VALUE('o', "output", "FILE", REPORT | PROFILE | CPU, set_output,
           "write here, not to standard output"),
     VALUE(0, "by", "WHAT", REPORT, set_by,
           "rows of text and CSV: group (default), fiber or worker"),
     VALUE(0, "group-by", "WHAT", REPORT | PROFILE, set_group_by,
           "what makes a group: name (default), or label:KEY for a profiler label"),
     VALUE(0, "sort", "KEY", REPORT, set_sort, "order rows by this metric (default run)"),
-    VALUE(0, "top", "N", REPORT | PROFILE, set_top, "how many rows; 0 for all (default 20)"),
+    VALUE(0, "top", "N", REPORT | PROFILE | CPU, set_top, "how many rows; 0 for all (default 20)"),
     VALUE(0, "mode", "M", REPORT, set_mode, "auto (default), exact or sample; see Overhead"),
     VALUE(0, "budget", "PCT", REPORT, set_budget,
           "the most that auto may cost, as a share of the target's CPU (default 1)"),

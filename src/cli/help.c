@@ -45,6 +45,15 @@ static const char *const details[] = {
         "\n"
         "Overhead:\n"
         "  Each sample costs the target some microseconds, so the cost grows with -F.\n",
+    [COMMAND_CPU] =
+        "With -p it stops after 5s, unless -d says otherwise (-d 0: never).\n"
+        "\n"
+        "Examples:\n"
+        "  sudo fiberprof cpu -p 4121           four counters, and the parts of their difference\n"
+        "  sudo fiberprof cpu -- ./benchmark    the same for a command's whole run\n"
+        "\n"
+        "Overhead:\n"
+        "  No probe goes into the target. Each of its context switches and interrupts is timed.\n",
     [COMMAND_CHECK] = "Examples:\n"
                       "  sudo fiberprof check            this kernel and these privileges\n"
                       "  sudo fiberprof check -p 4121    and that process's runtime\n",

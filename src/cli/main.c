@@ -15,6 +15,8 @@ int main(int argc, char **argv)
     switch (options.command) {
     case COMMAND_REPORT:
         return report_command(&options);
+    case COMMAND_CPU:
+        return cpu_command(&options);
     case COMMAND_CHECK:
         return check_command(&options);
     default:

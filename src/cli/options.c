@@ -7,6 +7,8 @@
 #include "cli/grammar.h"
 #include "cli/values.h"
 
+#define CPU_DURATION_NS (5 * NS_PER_S)
+
 #define usage(error, ...) fail(error, STATUS_USAGE, __VA_ARGS__)
 /* An argument in a message: short enough to leave room for the fix. */
 #define QUOTED "'%.80s'"
@@ -26,7 +28,7 @@ struct parser {
     char **next;
     const struct command_spec *command;
     char title[32]; /* "fiberprof" and the command's name */
-    bool format_given;
+    bool format_given, duration_given;
     struct options *options;
     struct error *error;
 };
@@ -139,6 +141,7 @@ static int parse_option(struct parser *parser, const char *argument)
         return usage(error, "%s is given twice; run one fiberprof for each process", name);
     if (spec->set(parser->options, value, &cause) < 0)
         return usage(error, "bad %s " QUOTED ": %s", name, value, cause.message);
+    parser->duration_given |= spec->letter == 'd';
     parser->format_given |= strcmp(spec->name, "format") == 0;
     return 0;
 }
@@ -234,5 +237,7 @@ int options_parse(int argc, char **argv, struct options *options, struct error *
     }
     if (options->output && !parser.format_given)
         options->format = format_for_file(options->output, parser.command->formats);
+    if (options->command == COMMAND_CPU && options->pid && !parser.duration_given)
+        options->duration_ns = CPU_DURATION_NS;
     return check_combination(&parser);
 }
