@@ -93,6 +93,7 @@ e2e: all
 test: unit e2e
 
 include scripts/lint.mk
+include tests/bench/bench.mk
 
 install: all
 	install -D -m 755 $(BUILD)/fiberprof $(DESTDIR)$(PREFIX)/bin/fiberprof

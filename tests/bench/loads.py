@@ -1,0 +1,122 @@
+"""The programs to be observed, and how fast they are going."""
+
+import json
+import mmap
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from children import DEMO, PROGRAMS, Child, Failure, load_cpus, other_cpus
+
+WARM_UP_S = 0.3
+CONNECTIONS = 64
+
+
+@dataclass(frozen=True)
+class Kind:
+    about: str
+    runtime: str
+    command: tuple
+    unit: str = "switch"
+    has_workers: bool = True  # else it uses one CPU, whatever --workers says
+
+
+def demo(group):
+    return (DEMO, "--duration", 0, "--group", group)
+
+
+LOADS = {
+    "pingpong": Kind("Go, channel ping-pong", "go", (PROGRAMS / "goload", "pingpong")),
+    "http": Kind("Go, net/http under wrk", "go", (PROGRAMS / "goload", "http"), "request"),
+    "relay": Kind(
+        "each slice blocks in the kernel",
+        "usdt",
+        (PROGRAMS / "workers", "relay"),
+        has_workers=False,
+    ),
+    "demo-tiny": Kind("the demo, fibers that only yield", "usdt", demo("tiny:64:0:yield")),
+    "demo-10us": Kind("the demo, slices of 10 µs", "usdt", demo("short:64:10:yield")),
+    "paced": Kind(
+        "slices of 1 µs by the clock", "usdt", (PROGRAMS / "workers", "paced"), has_workers=False
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """A load's counters, or their growth between two times."""
+
+    seconds: float
+    work: int
+    units: int
+    cpu_s: float
+
+    def __add__(self, other):
+        return Stretch(*(a + b for a, b in zip(vars(self).values(), vars(other).values())))
+
+    def __sub__(self, other):
+        return Stretch(*(a - b for a, b in zip(vars(self).values(), vars(other).values())))
+
+    def __str__(self):
+        return f"{self.rate:,.0f}/s with {self.cores:.3f} cores for {self.seconds:.3f} s"
+
+    @property
+    def cores(self):
+        return self.cpu_s / self.seconds
+
+    @property
+    def rate(self):
+        if self.work <= 0:
+            raise Failure("the load did no work in a phase; try a longer --phase")
+        return self.work / self.seconds
+
+
+class Load(Child):
+    def __init__(self, command, cpus, env=None):
+        super().__init__(command, cpus, env)
+        self.urls = self.first_line("running").split()[1:]
+
+    def count(self):
+        counts = json.loads(self.ask("count"))
+        # The demo's slices last a set time, so what they lose shows in the work that they did.
+        work = sum(counts.get("work", {}).values()) or counts["slices"]
+        return Stretch(counts["time_ns"] / 1e9, work, counts["slices"], self.cpu_s())
+
+    def during(self, seconds):
+        before = self.count()
+        time.sleep(seconds)
+        return self.count() - before
+
+
+class GoLoad(Load):
+    def __init__(self, command, cpus):
+        with tempfile.NamedTemporaryFile() as file:
+            file.truncate(8)
+            self.progress = memoryview(mmap.mmap(file.fileno(), 8)).cast("Q")
+            super().__init__(command, cpus, {"GOLOAD_PROGRESS": file.name})
+
+    def count(self):
+        if self.process.poll() is not None:
+            raise self.ended()
+        done = self.progress[0]
+        return Stretch(time.monotonic(), done, done, self.cpu_s())
+
+
+def wrk(url, options, at_most_s):
+    limits = ["--threads=1", f"--connections={CONNECTIONS}", f"--duration={int(at_most_s) + 10}s"]
+    return Child(["wrk", *limits, url], other_cpus(options))
+
+
+@contextmanager
+def running(name, options, at_most_s):
+    kind = LOADS[name]
+    cpus = load_cpus(options) if kind.has_workers else load_cpus(options)[-1:]
+    workers = ("--workers", len(cpus)) if kind.command[0] == DEMO else ()
+    with ExitStack() as stack:
+        start = GoLoad if kind.runtime == "go" else Load
+        load = stack.enter_context(start([*kind.command, *workers], cpus))
+        for url in load.urls:
+            stack.enter_context(wrk(url, options, at_most_s))
+        time.sleep(WARM_UP_S)
+        yield load

@@ -1,0 +1,105 @@
+#!/usr/bin/env python3
+"""Measures what fiberprof costs, and prints Markdown. Run as root on a quiet machine.
+
+With no options it runs every part, in about ten minutes. A missed target is a result, not an error:
+the exit status is 1 only if something could not be measured.
+
+examples:
+  run.py --load pingpong --observer none,auto --pairs 8
+  run.py --load demo-tiny --observer exact,empty,bpftrace
+  run.py --part programs --load relay --observer exact
+  run.py --part crowds --scale 0.1
+"""
+
+import argparse
+import os
+import shlex
+import signal
+import sys
+import time
+
+import footprint
+import header
+import programs
+import startup
+import step
+import throughput
+from children import CPUS, Failure, other_cpus
+from loads import LOADS
+from observers import OBSERVERS
+from page import Page, machine, progress
+
+PARTS = {
+    "throughput": throughput.run,
+    "header": header.run,
+    "startup": startup.run,
+    "sleepers": footprint.run_sleepers,
+    "crowds": footprint.run_crowds,
+    "step": step.run,
+    "programs": programs.run,
+}
+
+
+def some_of(names):
+    def parse(text):
+        chosen = list(dict.fromkeys(text.split(",")))
+        if not set(chosen) <= set(names):
+            raise argparse.ArgumentTypeError(f"choose among {', '.join(names)}")
+        return chosen
+
+    return {"type": parse, "metavar": "A,B", "help": ", ".join(names)}
+
+
+def between(kind, least, most):
+    def number(text):
+        if not least <= kind(text) <= most:
+            raise argparse.ArgumentTypeError(f"must be from {least} to {most}")
+        return kind(text)
+
+    return number
+
+
+def parse_options():
+    formatter = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=formatter)
+    add = parser.add_argument
+    add("--part", **some_of(PARTS))
+    add("--load", **some_of(LOADS))
+    add("--observer", **some_of(OBSERVERS))
+    add("--pairs", type=between(int, 1, 10_000), metavar="N", help="pairs a cell, or repetitions")
+    add("--phase", type=between(float, 0.05, 30), metavar="S", help="seconds on, and seconds off")
+    add("--scale", type=between(float, 0.001, 3), default=1, help="of crowds and sleepers' time")
+    add("--workers", type=between(int, 1, len(CPUS)), default=1, help="CPUs for the load (1)")
+    add("--share-cpu", action="store_true", help="run observers on the load's CPUs")
+    add("--verbose", action="store_true", help="print each pair on standard error")
+    options = parser.parse_args()
+    if os.geteuid() != 0:
+        parser.error("loading BPF programs needs root; run with sudo")
+    options.part = options.part or (["throughput"] if options.load or options.observer else PARTS)
+    return options
+
+
+def main():
+    options = parse_options()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    os.sched_setaffinity(0, other_cpus(options))
+    page, status = Page(), 0
+    command = shlex.join(["tests/bench/run.py", *sys.argv[1:]]) if sys.argv[1:] else "make bench"
+    page.text(f"`{command}` on {machine()} Loads are pinned to {options.workers} of the CPUs.")
+    for part in options.part:
+        began_s = time.monotonic()
+        try:
+            PARTS[part](page, options)
+        except Failure as failure:
+            page.target(part, "can be measured", failure, False)
+            status = 1
+        progress(f"{part}: took {time.monotonic() - began_s:.0f} s")
+    page.finish()
+    return status
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(130)
