@@ -1,0 +1,20 @@
+/* The events of one of fiberprof's own traces, in the file's order. */
+#pragma once
+
+#include "trace/line.h"
+
+struct trace_reader {
+    struct trace_health health;
+    uint64_t crystal_lines; /* skipped */
+    bool has_second_trace;  /* reading stopped at its trace.start */
+    struct trace_input *input;
+    struct trace_block *block;
+};
+
+int trace_reader_open(struct trace_reader *reader, const char *path, struct error *error);
+
+/* The event holds until the next call. False at the end, and after a failure. */
+bool trace_reader_next(struct trace_reader *reader, struct trace_event *event);
+
+/* Fails if reading did, or if the file held no usable trace. The counts stay readable. */
+int trace_reader_close(struct trace_reader *reader, struct error *error);
