@@ -16,8 +16,9 @@
 #define expected(error, ...) fail(error, STATUS_USAGE, "expected " __VA_ARGS__)
 
 static const char *const format_words[] = {
-    [FORMAT_TEXT] = "text",   [FORMAT_JSON] = "json",     [FORMAT_CSV] = "csv",
-    [FORMAT_PPROF] = "pprof", [FORMAT_FOLDED] = "folded", [FORMAT_HTML] = "html",
+    [FORMAT_TEXT] = "text",         [FORMAT_JSON] = "json",     [FORMAT_CSV] = "csv",
+    [FORMAT_PPROF] = "pprof",       [FORMAT_FOLDED] = "folded", [FORMAT_HTML] = "html",
+    [FORMAT_TIMELINE] = "timeline",
 };
 
 static char *list_words(const char *const *words, size_t count, unsigned allowed)
@@ -127,6 +128,17 @@ static int set_by(struct options *options, const char *value, struct error *erro
     return 0;
 }
 
+static int set_stats_by(struct options *options, const char *value, struct error *error)
+{
+    static const char *const words[] = {[STATS_BY_FIBER] = "fiber", [STATS_BY_THREAD] = "thread"};
+    int by = choose(value, words, ARRAY_SIZE(words), ~BIT(STATS_BY_NOTHING), error);
+
+    if (by < 0)
+        return -1;
+    options->stats_by = by;
+    return 0;
+}
+
 static int set_group_by(struct options *options, const char *value, struct error *error)
 {
     size_t prefix = strlen("label:");
@@ -233,6 +245,8 @@ static int set_group(struct options *options, const char *value, struct error *e
 #define REPORT BIT(COMMAND_REPORT)
 #define PROFILE BIT(COMMAND_PROFILE)
 #define CPU BIT(COMMAND_CPU)
+#define STATS BIT(COMMAND_STATS)
+#define CONVERT BIT(COMMAND_CONVERT)
 #define CHECK BIT(COMMAND_CHECK)
 
 const struct command_spec grammar_commands[] = {
@@ -243,6 +257,11 @@ const struct command_spec grammar_commands[] = {
      "Sample stacks, each tagged with its fiber, group and worker"},
     {"cpu", COMMAND_CPU, true, BIT(FORMAT_TEXT) | BIT(FORMAT_JSON),
      "Explain why perf and /proc disagree about any process's CPU time"},
+    {"stats", COMMAND_STATS, false, BIT(FORMAT_TEXT) | BIT(FORMAT_JSON),
+     "Count the events of a trace, and sum their durations and sizes"},
+    {"convert", COMMAND_CONVERT, false,
+     BIT(FORMAT_PPROF) | BIT(FORMAT_FOLDED) | BIT(FORMAT_HTML) | BIT(FORMAT_TIMELINE),
+     "Make a timeline, a flame graph or a pprof file from a trace"},
     {"check", COMMAND_CHECK, false, 0,
      "Say what this kernel and a target allow, and how to fix what they don't"},
     {0},
@@ -263,15 +282,18 @@ const struct option_spec grammar_options[] = {
           "time between reports; 0 for the summary alone (default 1s)"),
     VALUE('d', "duration", "T", REPORT | PROFILE | CPU, set_duration,
           "stop after 500ms, 10s, 2m, ... (default: at Ctrl-C or the target's exit)"),
-    VALUE(0, "format", "F", REPORT | PROFILE | CPU, set_format, " (default text)"),
-    VALUE('o', "output", "FILE", REPORT | PROFILE | CPU, set_output,
+    VALUE(0, "format", "F", REPORT | PROFILE | CPU | STATS, set_format, " (default text)"),
+    VALUE(0, "format", "F", CONVERT, set_format, " (default: by the ending of -o)"),
+    VALUE('o', "output", "FILE", REPORT | PROFILE | CPU | STATS | CONVERT, set_output,
           "write here, not to standard output"),
     VALUE(0, "by", "WHAT", REPORT, set_by,
           "rows of text and CSV: group (default), fiber or worker"),
+    VALUE(0, "by", "WHAT", STATS, set_stats_by, "also give the figures of each fiber or thread"),
     VALUE(0, "group-by", "WHAT", REPORT | PROFILE, set_group_by,
           "what makes a group: name (default), or label:KEY for a profiler label"),
     VALUE(0, "sort", "KEY", REPORT, set_sort, "order rows by this metric (default run)"),
-    VALUE(0, "top", "N", REPORT | PROFILE | CPU, set_top, "how many rows; 0 for all (default 20)"),
+    VALUE(0, "top", "N", REPORT | PROFILE | CPU | STATS, set_top,
+          "how many rows; 0 for all (default 20)"),
     VALUE(0, "mode", "M", REPORT, set_mode, "auto (default), exact or sample; see Overhead"),
     VALUE(0, "budget", "PCT", REPORT, set_budget,
           "the most that auto may cost, as a share of the target's CPU (default 1)"),

@@ -30,6 +30,11 @@ extern const struct option_spec grammar_options[];
 
 const struct command_spec *grammar_command(enum command command);
 
+static inline bool grammar_reads_file(enum command command)
+{
+    return command == COMMAND_STATS || command == COMMAND_CONVERT;
+}
+
 /* "a, b or c", for the caller to free. */
 char *grammar_list_formats(unsigned formats);
 char *grammar_list_runtimes(void);

@@ -54,6 +54,22 @@ static const char *const details[] = {
         "\n"
         "Overhead:\n"
         "  No probe goes into the target. Each of its context switches and interrupts is timed.\n",
+    [COMMAND_STATS] =
+        "FILE is a trace of fiberprof's or Crystal's, plain or gzipped; - is standard input.\n"
+        "\n"
+        "Examples:\n"
+        "  fiberprof stats app.trace.gz\n"
+        "  fiberprof stats app.trace --by fiber --top 5    the fibers with the most events\n"
+        "  fiberprof stats app.trace --format json | jq .events\n",
+    [COMMAND_CONVERT] =
+        "FILE is a trace, plain or gzipped; - is standard input. Every format but timeline needs\n"
+        "the trace's cpu section. Without --format, the ending of -o chooses: .json (a timeline),\n"
+        ".html, .pprof, .prof, .pb.gz, .folded or .collapsed.\n"
+        "\n"
+        "Examples:\n"
+        "  fiberprof convert app.trace -o timeline.json    for Perfetto\n"
+        "  fiberprof convert app.trace -o cpu.html         a flame graph\n"
+        "  fiberprof convert app.trace -o cpu.pb.gz        for pprof\n",
     [COMMAND_CHECK] = "Examples:\n"
                       "  sudo fiberprof check            this kernel and these privileges\n"
                       "  sudo fiberprof check -p 4121    and that process's runtime\n",
@@ -74,7 +90,8 @@ static void print_usage(FILE *out, const struct command_spec *command)
         fprintf(out, "  fiberprof%s%s -p PID [options]\n  fiberprof%s%s [options] -- CMD ARGS\n",
                 space, name, space, name);
     else
-        fprintf(out, "  fiberprof%s%s [options]\n", space, name);
+        fprintf(out, "  fiberprof%s%s%s [options]\n", space, name,
+                grammar_reads_file(command->command) ? " FILE" : "");
     if (command->name)
         return;
 

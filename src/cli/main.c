@@ -17,6 +17,10 @@ int main(int argc, char **argv)
         return report_command(&options);
     case COMMAND_CPU:
         return cpu_command(&options);
+    case COMMAND_STATS:
+        return stats_command(&options);
+    case COMMAND_CONVERT:
+        return convert_command(&options);
     case COMMAND_CHECK:
         return check_command(&options);
     default:

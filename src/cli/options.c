@@ -109,10 +109,21 @@ static const struct option_spec *find_option(const char *argument, const char **
     return by_letter;
 }
 
+/* Commands may each have their own entry for an option's name. */
+static const struct option_spec *for_command(const struct option_spec *found, enum command command)
+{
+    for (const struct option_spec *spec = grammar_options; found && spec->name; spec++) {
+        if ((spec->commands & BIT(command)) && strcmp(spec->name, found->name) == 0)
+            return spec;
+    }
+    return found;
+}
+
 static int parse_option(struct parser *parser, const char *argument)
 {
     const char *value = NULL;
-    const struct option_spec *spec = find_option(argument, &value);
+    const struct option_spec *spec =
+        for_command(find_option(argument, &value), parser->command->command);
     struct error *error = parser->error;
     struct error cause;
     char name[32];
@@ -154,6 +165,7 @@ static enum format format_for_file(const char *path, unsigned allowed)
     } endings[] = {
         {".pprof", FORMAT_PPROF},   {".prof", FORMAT_PPROF},       {".pb.gz", FORMAT_PPROF},
         {".folded", FORMAT_FOLDED}, {".collapsed", FORMAT_FOLDED}, {".html", FORMAT_HTML},
+        {".json", FORMAT_TIMELINE},
     };
     size_t length = strlen(path);
 
@@ -167,12 +179,25 @@ static enum format format_for_file(const char *path, unsigned allowed)
     return FORMAT_TEXT;
 }
 
+static int take_input(struct parser *parser, const char *path)
+{
+    if (parser->options->input)
+        return usage(parser->error, "unexpected " QUOTED "; %s reads one file, or - for a pipe",
+                     path, parser->title);
+    parser->options->input = path;
+    return 0;
+}
+
 static int check_combination(const struct parser *parser)
 {
     const struct options *options = parser->options;
     const struct metric_info *key = &metric_table[options->ranking.key];
     struct error *error = parser->error;
 
+    if (grammar_reads_file(options->command) && !options->input)
+        return usage(error, "no trace; write %s FILE, or - for standard input", parser->title);
+    if (options->command == COMMAND_CONVERT && options->format == FORMAT_TEXT)
+        return usage(error, "no format; give --format timeline, html, pprof or folded");
     if (options->argv && !parser->command->needs_target)
         return usage(error, "%s runs no program; start it, then give -p PID", parser->title);
     if (options->argv && !options->argv[0])
@@ -227,13 +252,19 @@ int options_parse(int argc, char **argv, struct options *options, struct error *
 
     while (*parser.next && !options->argv) {
         const char *argument = *parser.next++;
+        bool is_word = argument[0] != '-' || !argument[1];
+        bool is_divider = strcmp(argument, "--") == 0;
 
-        if (strcmp(argument, "--") == 0)
+        if (grammar_reads_file(options->command) && (is_word || (is_divider && *parser.next))) {
+            if (take_input(&parser, is_word ? argument : *parser.next++) < 0)
+                return -1;
+        } else if (is_divider) {
             options->argv = parser.next;
-        else if (argument[0] != '-' || !argument[1])
+        } else if (is_word) {
             return reject_word(&parser, argument);
-        else if (parse_option(&parser, argument) < 0)
+        } else if (parse_option(&parser, argument) < 0) {
             return -1;
+        }
     }
     if (options->output && !parser.format_given)
         options->format = format_for_file(options->output, parser.command->formats);

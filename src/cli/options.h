@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "model/snapshot.h"
+#include "model/stats.h"
 #include "output/format.h"
 #include "output/report.h"
 #include "runtimes/runtime.h"
@@ -15,6 +16,8 @@ enum command {
     COMMAND_REPORT,
     COMMAND_PROFILE,
     COMMAND_CPU,
+    COMMAND_STATS,
+    COMMAND_CONVERT,
     COMMAND_CHECK,
     COMMAND_HELP,
     COMMAND_VERSION,
@@ -40,6 +43,10 @@ struct options {
     const char *output; /* NULL: standard output */
     enum report_by by;
     struct ranking ranking;
+
+    /* For stats and convert. */
+    const char *input; /* "-": standard input */
+    enum stats_by stats_by;
 
     /* For profile. */
     bool off_cpu;

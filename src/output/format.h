@@ -8,4 +8,5 @@ enum format {
     FORMAT_PPROF,
     FORMAT_FOLDED,
     FORMAT_HTML,
+    FORMAT_TIMELINE,
 };

@@ -55,8 +55,8 @@ static void write_name(struct timeline_json *json, const struct timeline_item *i
     fputs("}}", json->out);
 }
 
-static void write_span(struct timeline_json *json, const struct timeline_item *item,
-                       int64_t d_ns, const char *category)
+static void write_span(struct timeline_json *json, const struct timeline_item *item, int64_t d_ns,
+                       const char *category)
 {
     begin_event(json, 'X', item->area, item->track, item->name);
     write_us(json->out, "ts", item->start_ns);

@@ -40,7 +40,7 @@ enum trace_op {
 #define X(op, name) op,
     TRACE_OPS(X)
 #undef X
-        TRACE_UNKNOWN,
+    TRACE_UNKNOWN,
 };
 
 const char *trace_op_name(enum trace_op op);

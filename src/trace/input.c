@@ -72,8 +72,9 @@ struct trace_input *trace_input_open(const char *path, struct error *error)
     int fd = is_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
 
     if (fd < 0) {
-        error_set(error, STATUS_FAILED, "cannot read %.200s: %s; name a trace file, or - for a pipe",
-                  path, strerror(errno));
+        error_set(error, STATUS_FAILED,
+                  "cannot read %.200s: %s; name a trace file, or - for a pipe", path,
+                  strerror(errno));
         return NULL;
     }
 
@@ -196,13 +197,14 @@ void trace_input_stop(struct trace_input *input)
 static int judge(const struct trace_input *input, const struct trace_health *health,
                  struct error *error)
 {
-    const char *why = input->is_utf16           ? "it is UTF-16; recode it with iconv -f UTF-16"
-                      : health->is_gzip_damaged ? "its gzip data is damaged; copy it again"
-                      : health->is_gzip_cut     ? "its gzip data is cut off; copy it again"
-                      : health->cut_lines && !health->foreign_lines
-                          ? "its only line has no newline, so it may be cut off; add one if it is whole"
-                          : "expected lines such as \"sched.run t=1536163 fiber=17\", as "
-                            "`fiberprof trace` writes them";
+    const char *why =
+        input->is_utf16           ? "it is UTF-16; recode it with iconv -f UTF-16"
+        : health->is_gzip_damaged ? "its gzip data is damaged; copy it again"
+        : health->is_gzip_cut     ? "its gzip data is cut off; copy it again"
+        : health->cut_lines && !health->foreign_lines
+            ? "its only line has no newline, so it may be cut off; add one if it is whole"
+            : "expected lines such as \"sched.run t=1536163 fiber=17\", as "
+              "`fiberprof trace` writes them";
 
     if (input->read_errno)
         return fail(error, STATUS_FAILED,

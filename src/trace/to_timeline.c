@@ -251,10 +251,10 @@ static void end_arrows(struct to_timeline *timeline, uint64_t fiber, const struc
             continue;
         arrow->fiber = 0;
         if (worker)
-            emit(timeline, (struct timeline_item){
-                               TIMELINE_ARROW, TIMELINE_WORKERS, arrow->thread, worker->id,
-                               arrow->t_ns, t_ns, .name = kind == ARROW_WAKE ? "wake-up" : "steal",
-                               .fiber = fiber});
+            emit(timeline, (struct timeline_item){TIMELINE_ARROW, TIMELINE_WORKERS, arrow->thread,
+                                                  worker->id, arrow->t_ns, t_ns,
+                                                  .name = kind == ARROW_WAKE ? "wake-up" : "steal",
+                                                  .fiber = fiber});
     }
 }
 

@@ -204,7 +204,8 @@ static void each_help_fits_and_its_examples_parse(void **state)
 {
     (void)state;
     for (const struct command_spec *spec = grammar_commands; spec->summary; spec++) {
-        const char *prefix = "  sudo fiberprof ";
+        const char *prefix =
+            grammar_reads_file(spec->command) ? "  fiberprof " : "  sudo fiberprof ";
         char *text, *rest = NULL;
         size_t size, examples = 0;
         FILE *out = open_memstream(&text, &size);
@@ -216,6 +217,8 @@ static void each_help_fits_and_its_examples_parse(void **state)
             if (strncmp(line, prefix, strlen(prefix)) != 0)
                 continue;
             line += strlen(prefix);
+            if (strstr(line, "[options]"))
+                continue;
             line[strcspn(line, "|")] = '\0';
             char *comment = strstr(line, "  ");
             if (comment)
