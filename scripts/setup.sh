@@ -70,6 +70,19 @@ install_bpftool() {
     fi
 }
 
+# Likewise perf, which the tests compare CPU times with.
+install_perf() {
+    if is_installed linux-perf || compgen -G '/usr/lib/linux-tools/*/perf' >/dev/null; then
+        return
+    fi
+    update_package_lists
+    if [[ $(LC_ALL=C apt-cache policy linux-perf) == *"Candidate: "[0-9]* ]]; then
+        install_packages linux-perf
+    else
+        install_packages linux-tools-generic
+    fi
+}
+
 install_for_build() {
     install_packages "${BUILD_PACKAGES[@]}"
     install_bpftool
@@ -118,6 +131,7 @@ install_go_versions() {
 install_for_tests() {
     install_for_build
     install_test_packages
+    install_perf
     install_ruff
     install_go_versions
 }

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -28,6 +29,7 @@ struct family {
 
 struct tracked {
     bool is_known, began;
+    uint32_t version; /* of its record, at the first reading */
     int event;
     int64_t before_event_ns; /* on the CPU before `event` was opened, by our clock */
     struct cpu_figures first;
@@ -124,6 +126,9 @@ static struct cpu_thread read_thread(const struct cpu_window *window, uint32_t s
         /* Where the file is gone, the hooks have read the number that it would show. */
         if (schedstat_ns != CPU_UNKNOWN)
             of[CPU_SCHEDSTAT] = schedstat_ns;
+        /* Older kernels, 6.1 among them, charge a real-time thread without a tracepoint. */
+        int64_t unseen_ns = of[CPU_SCHEDSTAT] - (int64_t)record.runtime_ns;
+        of[CPU_TICK_LAG] -= MAX(0, MIN(unseen_ns, of[CPU_TICK_LAG]));
         /* cputime_adjust() makes utime and stime add up to schedstat; /proc rounds each down. */
         of[CPU_TICK_ROUNDING] = cpu_difference(stat.cpu_ns, of[CPU_SCHEDSTAT]);
         if (now_ns() - began_ns < READING_SKEW_MAX_NS &&
@@ -194,6 +199,32 @@ static void forget(struct cpu_window *window, uint32_t slot)
     *tracked = (struct tracked){.event = -1};
 }
 
+static bool has_run(const struct cpu_window *window, uint32_t slot)
+{
+    struct audit_record record = cpu_hooks_read(window->hooks, slot);
+
+    return record.state == AUDIT_ON_CPU || record.version != window->by_slot.items[slot].version;
+}
+
+static void read_changed_threads(struct cpu_window *window)
+{
+    size_t count = count_slots(window);
+
+    for (uint32_t slot = 0; slot < count; slot++) {
+        struct tracked *tracked = &window->by_slot.items[slot];
+        struct audit_record record = cpu_hooks_read(window->hooks, slot);
+
+        if (record.state == AUDIT_DEAD) {
+            forget(window, slot);
+            cpu_hooks_recycle(window->hooks, slot);
+        } else if (is_alive(&record) && (!tracked->is_known || has_run(window, slot))) {
+            tracked->version = record.version;
+            tracked->first = read_thread(window, slot).figures;
+            tracked->is_known = true;
+        }
+    }
+}
+
 static void take_first_readings(struct cpu_window *window)
 {
     for (uint32_t slot = 0; slot < count_slots(window); slot++) {
@@ -205,22 +236,12 @@ static void take_first_readings(struct cpu_window *window)
     /* After a tick, the hooks have seen the scheduler charge each thread that runs. */
     usleep(LONGEST_TICK_US);
 
-    size_t count = count_slots(window);
+    /* Reading thousands of threads takes a while, so those that ran meanwhile are read again. */
+    read_changed_threads(window);
     vec_each (family, &window->families)
         family->first_ns = cpu_counters_task_clock_ns(family->event);
     window->first = read_process(window);
-    for (uint32_t slot = 0; slot < count; slot++) {
-        struct tracked *tracked = &window->by_slot.items[slot];
-        uint32_t state = cpu_hooks_read(window->hooks, slot).state;
-
-        if (state == AUDIT_DEAD) {
-            forget(window, slot);
-            cpu_hooks_recycle(window->hooks, slot);
-        } else if (state != AUDIT_FREE) {
-            tracked->first = read_thread(window, slot).figures;
-            tracked->is_known = true;
-        }
-    }
+    read_changed_threads(window);
 }
 
 static void meet(struct cpu_window *window, uint32_t slot, const struct audit_record *record)
@@ -364,6 +385,18 @@ static int64_t sum_families(const struct cpu_window *window)
     return window->lacks_family ? CPU_UNKNOWN : sum_ns;
 }
 
+static void take_last_readings(struct cpu_window *window, bool only_if_run)
+{
+    for (uint32_t slot = 0; slot < window->by_slot.count; slot++) {
+        struct tracked *tracked = &window->by_slot.items[slot];
+
+        if (tracked->is_known && (!only_if_run || has_run(window, slot))) {
+            take_last_reading(window, slot);
+            tracked->is_known = false;
+        }
+    }
+}
+
 void cpu_window_close(struct cpu_window *window)
 {
     struct cpu_audit *audit = window->audit;
@@ -376,10 +409,8 @@ void cpu_window_close(struct cpu_window *window)
     /* In the order of the first readings, so that each counter's window is as long. */
     totals[CPU_TASK_CLOCK] = sum_families(window);
     struct process_reading last = read_process(window), *first = &window->first;
-    for (uint32_t slot = 0; slot < window->by_slot.count; slot++) {
-        if (window->by_slot.items[slot].is_known)
-            take_last_reading(window, slot);
-    }
+    take_last_readings(window, true);
+    take_last_readings(window, false);
     totals[CPU_PROC_STAT] = cpu_difference(last.stat_ns, first->stat_ns);
     totals[CPU_TICK_ROUNDING] =
         cpu_difference(totals[CPU_PROC_STAT], cpu_difference(last.exact_ns, first->exact_ns));

@@ -1,3 +1,4 @@
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -36,11 +37,12 @@ static const struct {
 static struct figure milliseconds(int64_t ns, bool with_sign, bool is_estimate)
 {
     struct figure figure = {"-"};
-    double ms = (double)ns / NS_PER_MS;
+    /* What rounds to nothing has no sign. */
+    double ms = fabs((double)ns) < 50 * NS_PER_US ? 0 : (double)ns / NS_PER_MS;
 
     if (ns != CPU_UNKNOWN)
         snprintf(figure.text, sizeof figure.text, "%s%s%.*f", is_estimate ? "~" : "",
-                 with_sign && ns > 0 ? "+" : "", ms < 1e6 ? 1 : 0, ms);
+                 with_sign && ms > 0 ? "+" : "", ms < 1e6 ? 1 : 0, ms);
     return figure;
 }
 

@@ -3,7 +3,7 @@
 import json
 import os
 import signal
-import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -52,10 +52,20 @@ def proc_stat_ns(pid):
     return (int(fields[11]) + int(fields[12])) * 1000 * MS // os.sysconf("SC_CLK_TCK")
 
 
+def child_of(pid):
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            if stat.read_text().rpartition(")")[2].split()[1] == str(pid):
+                return int(stat.parent.name)
+    raise AssertionError(f"{pid} has no child")
+
+
 def start_perf(start, pid):
     """perf stat, once it has confirmed that it counts."""
     options = ("-x,", "-e", "task-clock", "-D", -1, "--control", "fd:0,1")
-    perf = start(need("perf"), "stat", *options, "-p", pid)
+    # Ubuntu's perf in PATH is a wrapper that wants the running kernel's own tools.
+    program = max(Path("/usr/lib/linux-tools").glob("*/perf"), default=None) or need("perf")
+    perf = start(program, "stat", *options, "-p", pid)
     perf.tell("enable")
     assert perf.line() == "ack\n"
     return perf
@@ -129,7 +139,7 @@ def test_more_threads_than_the_table_holds_can_come_and_go(load, audit):
 
 def test_a_process_in_another_pid_namespace_has_our_ids(load, audit):
     outer = load("park", 500, 0, prefix=(need("unshare"), "--pid", "--fork", "--kill-child"))
-    pid = int(subprocess.check_output([need("pgrep"), "-P", str(outer.pid)]))
+    pid = child_of(outer.pid)
     profiler = audit(pid)
     own = play(outer)
     (thread,) = result(profiler)["threads"]

@@ -4,12 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <cmocka.h>
-
 #include "base/clock.h"
 #include "capture/cpu_counters.h"
 #include "cli/options.h"
 #include "output/cpu_write.h"
+
+/* cmocka has a fail() of its own. */
+#undef fail
+#include <cmocka.h>
 
 /* perf says 3.96 CPUs and /proc 3.19. */
 static const struct cpu_figures stolen = {{
