@@ -224,6 +224,22 @@ void estimate_worker(const struct estimator *estimator, const struct reading *re
         values[METRIC_STEALS] = counts[WORKER_OWN_STEALS];
 }
 
+int64_t estimate_unattributed_ns(const struct estimator *estimator, const struct reading *reading,
+                                 const int64_t counts[WORKER_COUNTERS])
+{
+    if (is_exact(estimator) || is_readable(estimator) || estimator->method->probed_ns == 0)
+        return 0;
+
+    int64_t sampled_ns = counts[WORKER_SAMPLED_SCHEDULER_NS];
+    int64_t seen_ns = reading->ns[PHASE_SCHEDULER];
+    for (enum phase phase = PHASE_CPU; phase <= PHASE_THROTTLED; phase++)
+        seen_ns += reading->ns[phase];
+    int64_t missing_ns =
+        sampled_ns - scaled(seen_ns + reading->ns[PHASE_IDLE], estimator->wall_scale);
+    /* A little is only chance. */
+    return missing_ns > sampled_ns / 4 ? missing_ns : 0;
+}
+
 void estimator_fit(struct estimator *estimator, const int64_t (*groups)[METRIC_COUNT], size_t count,
                    int64_t own_slices)
 {

@@ -44,6 +44,10 @@ void estimate_cap(const struct estimator *estimator, int64_t values[METRIC_COUNT
 void estimate_worker(const struct estimator *estimator, const struct reading *reading,
                      const int64_t counts[WORKER_COUNTERS], int64_t values[METRIC_COUNT]);
 
+/* A worker's CPU time that bursts do not account for, where they are all that there is. */
+int64_t estimate_unattributed_ns(const struct estimator *estimator, const struct reading *reading,
+                                 const int64_t counts[WORKER_COUNTERS]);
+
 /* Finds the bias at which the groups' slices add up to the runtime's own count. `groups` are their
  * estimates with no bias. */
 void estimator_fit(struct estimator *estimator, const int64_t (*groups)[METRIC_COUNT], size_t count,

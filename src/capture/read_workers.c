@@ -62,6 +62,25 @@ void workers_read(struct pass *pass)
     }
 }
 
+/* With probes alone, a slice that outlasts a burst is never seen, but samples show its CPU time. */
+static void enter_unattributed(struct pass *pass, const struct worker_view *view,
+                               int64_t values[METRIC_COUNT])
+{
+    int64_t missing_ns = estimate_unattributed_ns(&pass->estimator, &view->reading, view->gains);
+    int64_t room_ns = pass->method->duration_ns - values[METRIC_RUN];
+    int64_t missing[METRIC_COUNT];
+
+    if (missing_ns <= 0)
+        return;
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+        missing[metric] = UNKNOWN;
+    missing[METRIC_RUN] = missing[METRIC_CPU] = missing_ns < room_ns ? missing_ns : room_ns;
+    values[METRIC_RUN] += missing[METRIC_RUN];
+    values[METRIC_CPU] += missing[METRIC_CPU];
+    pass_enter(pass, ROW_GROUP, books_group(pass->reader->books, "(unattributed)"), missing);
+    pass_enter(pass, ROW_TOTALS, books_totals(pass->reader->books), missing);
+}
+
 static void enter_worker(struct pass *pass, struct worker_view *view, const struct worker *worker)
 {
     int64_t values[METRIC_COUNT];
@@ -72,6 +91,7 @@ static void enter_worker(struct pass *pass, struct worker_view *view, const stru
     estimator_remember(&pass->estimator, &view->view.bursts, &view->reading);
     estimate(&pass->estimator, &view->reading, &view->view.bursts, values);
     estimate_cap(&pass->estimator, values);
+    enter_unattributed(pass, view, values);
     estimate_worker(&pass->estimator, &view->reading, view->gains, values);
     values[METRIC_QUEUE_LEN] = worker->queue_len < 0 ? UNKNOWN : worker->queue_len;
     pass_enter(pass, ROW_WORKER, view->view.entry, values);

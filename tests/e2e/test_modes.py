@@ -62,7 +62,11 @@ def test_auto_is_the_default_and_exact_on_a_quiet_program(start, children):
 
 
 def test_auto_estimates_the_time_and_slices_of_each_group(measure_demo):
-    groups = {"brief": "brief:300:10:yield", "middle": "middle:12:250:yield", "long": "long:1:5000:yield"}
+    groups = {
+        "brief": "brief:300:10:yield",
+        "middle": "middle:12:250:yield",
+        "long": "long:1:5000:yield",
+    }
     args = [f"--group={group}" for group in groups.values()]
     reports, own = measure_demo("auto", "--workers=1", "--duration=15", *args)
 
@@ -143,7 +147,7 @@ def test_a_step_to_a_million_switches_a_second_keeps_the_budget_and_ends_exact(s
 
 
 def test_a_load_heavy_in_os_switches_has_only_a_share_of_its_gaps_followed(measure_demo):
-    reports, own = measure_demo("auto", "--duration=6", "--group=naps:4:1:block=1")
+    reports, own = measure_demo("auto", "--duration=8", "--group=naps:4:1:block=1")
 
     naps = named(reports.summary["groups"], "naps")
     assert "blocked_ns" in reports.summary["quality"]["estimated"]
@@ -241,3 +245,31 @@ def test_a_reader_that_stalls_neither_keeps_probes_on_nor_corrupts_the_output(st
 
     assert reports.summary["quality"]["probed_fraction"] < 0.2
     assert os.path.exists(f"/proc/{demo.pid}")
+
+
+def test_time_that_bursts_cannot_see_is_shown_as_unattributed(measure_demo, probes_only_demo):
+    args = ["--workers=1", "--duration=6", "--group=hot:2000:0:yield", "--group=hog:1:50000:yield"]
+    reports, own = measure_demo("auto", *args, program=probes_only_demo)
+
+    rows = [group for group in reports.summary["groups"] if group["name"] != "hot"]
+    expected_ns = own_sum(own, "hog", "run_ns")
+    assert sum(group["run_ns"] for group in rows) == pytest.approx(expected_ns, rel=0.5)
+
+
+def test_waits_from_before_a_busy_spell_leave_nothing_stale(start, attach):
+    demo = start(DEMO, "--workers=1", "--duration=0", HOT, "--group=naps:5:0:sleep=50000")
+    assert demo.line() == "running\n"
+    profiler = attach(demo.pid, "-i", "500ms", mode="auto")
+    while json.loads(profiler.line())["quality"]["effective_mode"] != "burst":
+        pass
+    demo.tell("pause")
+    for _ in range(30):
+        if (report := json.loads(profiler.line()))["quality"]["effective_mode"] == "exact":
+            break
+
+    assert report["quality"]["estimated"] == []
+    assert report["totals"]["slice_max_ns"] < 100 * MS
+    totals = report["totals"]
+    assert (
+        totals["run_ns"] + totals["queued_ns"] + totals["parked_ns"] <= 13 * report["duration_ns"]
+    )
