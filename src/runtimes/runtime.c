@@ -35,14 +35,20 @@ static void explain_absence(const struct process *process, const struct runtime_
 int runtime_open(struct process *process, const struct runtime_options *options,
                  struct runtime **out, struct error *error)
 {
+    struct error reason;
+
     *out = NULL;
-    explain_absence(process, options, error);
+    explain_absence(process, options, &reason);
     for (size_t i = 0; i < ARRAY_SIZE(adapters) && !*out; i++) {
         if (options->name && strcmp(options->name, adapters[i]->name) != 0)
             continue;
-        if (adapters[i]->open(process, options, out, error) < 0)
+        if (adapters[i]->open(process, options, out, &reason) < 0) {
+            *error = reason;
             return -1;
+        }
     }
+    if (!*out)
+        *error = reason;
     if (*out && options->label_key && !(*out)->adapter->has_labels) {
         error_set(error, STATUS_USAGE,
                   "cannot group by label: the %s runtime has no labels; use --group-by name",
