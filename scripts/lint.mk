@@ -30,7 +30,8 @@ lint-tidy: $(LINT_SOURCES:%=$(BUILD)/tidy/%.ok)
 
 # A third of the analyser's usual budget of paths per function, to keep lint within minutes.
 TIDY_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=75000
-TIDY_FLAGS = $(SOURCE_FLAGS) -Iinclude
+# The analyser assumes that no system function frees memory, but libbpf frees skeletons.
+TIDY_FLAGS = $(SOURCE_FLAGS) -Iinclude --no-system-header-prefix=bpf/libbpf.h
 $(BUILD)/tidy/bpf/%: TIDY_FLAGS = $(BPF_FLAGS)
 
 $(BUILD)/tidy/%.ok: % $(LINT_HEADERS) .clang-tidy | $(GENERATED)
