@@ -3,6 +3,7 @@
 
 #include <linux/types.h>
 
+#include "bpf/gc_abi.h"
 #include "bpf/group_key.h"
 #include "bpf/histogram.h"
 #include "bpf/phase.h"
@@ -235,6 +236,7 @@ struct target {
 
     __u64 hit_ns, stepped_hit_ns, switch_ns; /* what each costs the target */
     struct meter meters[METERS];
+    struct collector gc;
 
     /* News for user space. */
     __u64 ended_ns;

@@ -15,6 +15,7 @@ enum event_kind {
     EVENT_STEAL,   /* this worker took the fiber from another's queue */
     EVENT_REGROUP, /* the running fiber now belongs to the group that `ref` leads to */
     EVENT_WORKER,  /* this worker does what `counter` counts, if that is one */
+    EVENT_GC,      /* phases of the collector end, and others begin */
 };
 
 struct event {
@@ -22,6 +23,7 @@ struct event {
     __s64 queue_len;
     __u8 kind, phase, counter;
     __u8 is_preemption;
+    __u8 gc_ends, gc_begins; /* a bit for each enum gc_phase */
 };
 
 /* One hit of a probe. */
@@ -277,6 +279,25 @@ static __always_inline void on_worker(struct target *target, struct worker *work
         worker_reflect(target, worker, OS_RUNNING, now_ns);
 }
 
+__noinline int on_gc(struct target *target, struct worker *worker, struct event *event,
+                     __u64 now_ns)
+{
+    if (!target || !worker || !event)
+        return 0;
+
+    for (int phase = GC_PHASES - 1; phase >= 0; phase--) {
+        if (event->gc_ends >> phase & 1)
+            gc_end(target, worker, phase, now_ns);
+    }
+    for (int phase = 0; phase < GC_PHASES; phase++) {
+        if (event->gc_begins >> phase & 1)
+            gc_begin(target, worker, phase, now_ns);
+    }
+    if (worker->seat.id)
+        worker_reflect(target, worker, OS_RUNNING, now_ns);
+    return 0;
+}
+
 /* Every event of every runtime passes here. */
 __noinline int ledger_record(struct target *target, struct worker *worker, struct event *event,
                              __u64 now_ns)
@@ -291,6 +312,8 @@ __noinline int ledger_record(struct target *target, struct worker *worker, struc
     }
     if (kind >= EVENT_SPAWN && kind <= EVENT_STEAL)
         return on_waiting_fiber(target, worker, event, now_ns);
+    if (kind == EVENT_GC)
+        return on_gc(target, worker, event, now_ns);
     if (!target->probing)
         return 0;
 
@@ -339,6 +362,9 @@ static __always_inline bool hit_begin(struct pt_regs *regs, struct hit *hit)
     if (!worker_lock(target, worker)) {
         atomic_add(target->lost, 1);
         worker->is_unsure = true;
+        /* This may have been the end of a pause, which must not seem to go on for ever. */
+        if (cookie & COOKIE_STANDING)
+            gc_end(target, worker, GC_PAUSE, now_ns);
         return false;
     }
     worker->os = OS_WORD(target, OS_RUNNING);

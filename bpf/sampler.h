@@ -67,6 +67,9 @@ int sample(struct bpf_perf_event_data *ctx)
         return 0;
     }
 
+    if (gc_is_stopped_by(target, worker))
+        return 0;
+
     struct fiber spare;
     struct fiber *fiber = fiber_get(target, NULL, sighting.id, sighting.ref, true, &spare);
     struct worker_view view = {0};

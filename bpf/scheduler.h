@@ -119,8 +119,10 @@ int BPF_PROG(wakeup_hook, struct task_struct *task)
     struct target *target = worker_target(worker);
     if (!target || !target->follows_gaps || worker->os != OS_WORD(target, OS_SLEEPING))
         return 0;
+    if (worker->phase == PHASE_GC)
+        worker_outlast_pause(target, worker, bpf_ktime_get_ns());
     /* Only a blocked fiber's time changes its name here. */
-    if (worker->phase != PHASE_BLOCKED && worker->phase != PHASE_NONE)
+    if (worker->phase != PHASE_BLOCKED && worker->phase != PHASE_NONE && worker->phase != PHASE_GC)
         return 0;
 
     __u64 now_ns = bpf_ktime_get_ns();

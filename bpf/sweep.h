@@ -107,6 +107,8 @@ int sweep(struct bpf_iter__task *ctx)
         return 0;
     notice_new_code(target, task);
     settle(target, worker, task);
+    if (worker->phase == PHASE_GC && worker->os == OS_WORD(target, OS_SLEEPING))
+        worker_outlast_pause(target, worker, bpf_ktime_get_ns());
     measure_open_slice(worker);
     inspect(target, worker, task);
     return 0;

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "bpf/fibers.h"
+#include "bpf/gc.h"
 #include "bpf/threads.h"
 
 /* Every change of a worker's phase, and so of its fiber's, passes here. */
@@ -22,7 +23,7 @@ __noinline int worker_set_phase(struct worker *worker, __u32 phase, __u64 now_ns
     barrier_var(old);
     if (old < PHASE_COUNT)
         worker->account.tallies[old] -= TALLY_ENTER(now_ns);
-    if (old <= PHASE_SYSCALL)
+    if (old <= PHASE_GC)
         account_stay(seat->group, seat->row, old, now_ns, -1);
     if (old <= PHASE_THROTTLED)
         seat->run_ns += now_ns - worker->since_ns;
@@ -42,7 +43,7 @@ __noinline int worker_set_phase(struct worker *worker, __u32 phase, __u64 now_ns
     barrier_var(new);
     if (new < PHASE_COUNT)
         worker->account.tallies[new] += TALLY_ENTER(now_ns);
-    if (new <= PHASE_SYSCALL)
+    if (new <= PHASE_GC)
         account_stay(seat->group, seat->row, new, now_ns, 1);
     worker->phase = new;
     worker->since_ns = now_ns;
@@ -66,6 +67,8 @@ __noinline int worker_reflect(struct target *target, struct worker *worker, __u3
 
     if (!follows && (os == OS_RUNNING || !target->follows_gaps || !target->is_readable))
         phase = PHASE_NONE;
+    else if (is_seated && !worker->is_in_syscall && gc_holds(target, worker, os))
+        phase = PHASE_GC;
     else if (os == OS_RUNNING)
         phase = is_seated ? PHASE_CPU : PHASE_SCHEDULER;
     else if (!is_seated)
@@ -210,4 +213,16 @@ static __always_inline void worker_unlock(struct target *target, struct worker *
         worker_catch_up(target, worker);
     barrier();
     ONCE(worker->lock) = worker->lock + 1;
+}
+
+/* For a sleeper that a pause was holding: if it has slept on since, that was its own doing. */
+static __always_inline void worker_outlast_pause(struct target *target, struct worker *worker,
+                                                 __u64 now_ns)
+{
+    if (gc_has_let_go(target, now_ns) && worker_lock(target, worker)) {
+        if (worker->phase == PHASE_GC)
+            worker_set_phase(worker, PHASE_BLOCKED,
+                             later(target->gc.resumed_ns, target->polled_ns));
+        worker_unlock(target, worker);
+    }
 }

@@ -132,6 +132,26 @@ static __always_inline void go_steals(struct hit *hit, __u64 m, __u32 count)
     bpf_loop(count < GO_RUNQ_SIZE ? count : GO_RUNQ_SIZE, go_record_steal, &steal, 0);
 }
 
+static __always_inline void go_gc_event(__u32 site, struct event *event)
+{
+    event->kind = EVENT_GC;
+    if (site == GO_SITE_STOP_WORLD) {
+        event->gc_begins = 1 << GC_PAUSE;
+    } else if (site == GO_SITE_START_WORLD) {
+        event->gc_ends = 1 << GC_PAUSE;
+    } else if (site == GO_SITE_GC_START) {
+        event->gc_begins = 1 << GC_CYCLE;
+    } else if (site == GO_SITE_MARK_START) {
+        event->gc_ends = 1 << GC_SWEEP;
+        event->gc_begins = 1 << GC_MARK;
+    } else if (site == GO_SITE_SWEEP_START) {
+        event->gc_ends = 1 << GC_MARK | 1 << GC_CYCLE;
+        event->gc_begins = 1 << GC_SWEEP;
+    } else {
+        event->gc_ends = 1 << GC_SWEEP;
+    }
+}
+
 static __always_inline void go_event(struct hit *hit, __u64 g, struct event *event)
 {
     struct go_config *config = &hit->target->config.go;
@@ -206,7 +226,10 @@ int go_probe(struct pt_regs *regs)
     }
 
     struct event event = {0};
-    go_event(&hit, g, &event);
+    if (hit.cookie >= GO_SITE_STOP_WORLD)
+        go_gc_event(hit.cookie, &event);
+    else
+        go_event(&hit, g, &event);
     hit_record(&hit, &event);
     return hit_end(&hit);
 }

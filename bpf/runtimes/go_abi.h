@@ -18,6 +18,12 @@ enum go_site {
     GO_SITE_WORKER_PARK,  /* stopm, once for each time that the thread goes to sleep */
     GO_SITE_IO_POLL,      /* findRunnable's calls of netpoll */
     GO_SITE_SET_LABELS,   /* runtime_setProfLabel; the new labels are in AX. May fire twice */
+    GO_SITE_STOP_WORLD,   /* stopTheWorldWithSema's entry */
+    GO_SITE_START_WORLD,  /* startTheWorldWithSema, as it hands out the Ps */
+    GO_SITE_GC_START,     /* gcStart, once it is sure that this thread starts a cycle */
+    GO_SITE_MARK_START,   /* gcStart, with the world stopped */
+    GO_SITE_SWEEP_START,  /* gcSweep's entry: marking is over, and Go counts the cycle as done */
+    GO_SITE_SWEEP_END,    /* sweepone, when it has found no span left */
 };
 
 /* g.atomicstatus, the same from Go 1.18 to 1.26. */

@@ -138,6 +138,13 @@ static __always_inline void usdt_event(struct event *event, __u32 probe, const _
     case USDT_STEAL:
         event->kind = EVENT_STEAL;
         break;
+    case USDT_GC:
+        event->kind = EVENT_GC;
+        if ((__u32)state < GC_PHASES && (int)args[1])
+            event->gc_begins = 1 << state;
+        else if ((__u32)state < GC_PHASES)
+            event->gc_ends = 1 << state;
+        break;
     default:
         event->kind = EVENT_WORKER;
         event->counter = state >= USDT_WORKER_PARKING && state <= USDT_WORKER_HANDING_OFF

@@ -11,6 +11,7 @@ enum usdt_probe {
     USDT_READY,
     USDT_STEAL,
     USDT_WORKER,
+    USDT_GC,
 };
 
 #define USDT_NO_REGISTER 0xff

@@ -178,7 +178,16 @@ static int stand_steals(struct governor *governor, struct error *error)
     if (governor->steals.is_constant)
         return 0;
     duty_go_constant(&governor->steals, governor->budget, now_ns());
-    return attach(governor, &governor->standing, 0, SITES_RARE, error);
+    if (attach(governor, &governor->standing, 0, SITES_RARE, error) < 0)
+        return -1;
+    reader_follow_gc(governor->reader, true);
+    return 0;
+}
+
+static void detach_standing(struct governor *governor)
+{
+    reader_follow_gc(governor->reader, false);
+    probes_detach(&governor->standing);
 }
 
 /* The stretch before has been ended, or this is the start. */
@@ -218,7 +227,7 @@ static int leave_exact(struct governor *governor, struct error *error)
     int64_t end_ns = end_probing(governor);
 
     if (!can_burst(governor))
-        probes_detach(&governor->standing);
+        detach_standing(governor);
     governor->method.exact_end_ns = end_ns;
     ledger_sweep(governor->ledger, governor->target);
     end_stretch(governor, end_ns, false);
@@ -313,7 +322,7 @@ static int shed_load(struct governor *governor, struct error *error)
     bool sheds_switches = switches->is_constant && duty_is_spent(switches);
 
     if (sheds_steals)
-        probes_detach(&governor->standing);
+        detach_standing(governor);
     if (governor->probes.is_constant &&
         (duty_is_spent(&governor->probes) || sheds_steals || sheds_switches)) {
         if (leave_exact(governor, error) < 0)

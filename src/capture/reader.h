@@ -23,5 +23,8 @@ void reader_name_groups(struct reader *reader);
 /* The name of a group of this target, or NULL. It lasts as long as the books. */
 const char *reader_group_name(struct reader *reader, uint32_t index);
 
+/* Whether the collector's probes are there to stay. Off, it ends the phases under way. */
+void reader_follow_gc(struct reader *reader, bool on);
+
 /* Reads the stretch that has just ended. */
 void reader_poll(struct reader *reader, const struct method *method, bool is_last);

@@ -41,6 +41,7 @@ struct reader {
     VEC(struct fiber_view) fibers;
     struct entry *group_entries[GROUPS_MAX];
     uint64_t lost, unlisted_fibers, ungrouped_fibers;
+    uint64_t gc_ns[GC_PHASES], gc_counts[GC_PHASES]; /* read so far */
 };
 
 /* One poll. */
@@ -81,3 +82,4 @@ void workers_read(struct pass *pass);
 void workers_enter(struct pass *pass);
 void fibers_claim(struct reader *reader);
 void fibers_poll(struct pass *pass);
+void gc_read(struct pass *pass);

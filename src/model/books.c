@@ -265,6 +265,7 @@ void books_snapshot(const struct books *books, enum period period, struct snapsh
     snapshot->is_summary = period == PERIOD_RUN;
     snapshot->duration_ns = coverage->sum.duration_ns;
     snapshot->quality = coverage_quality(coverage, books->mode);
+    snapshot->gc = coverage_gc(coverage);
     fill_row(books, ROW_TOTALS, &books->totals, period, coverage_known(coverage, ROW_TOTALS),
              &snapshot->totals);
     snapshot->totals.values[METRIC_FIBERS] = 0;

@@ -10,6 +10,12 @@ void coverage_add(struct coverage *coverage, const struct stretch *stretch)
 {
     struct stretch *sum = &coverage->sum;
 
+    if (sum->duration_ns == 0)
+        sum->gc = gc_unknown();
+    gc_add(&sum->gc, &stretch->gc);
+    if (gc_is_known(&stretch->gc))
+        coverage->gc_known_ns += stretch->duration_ns;
+
     sum->duration_ns += stretch->duration_ns;
     sum->mode = stretch->mode;
     sum->probed_ns += stretch->probed_ns;
@@ -110,4 +116,14 @@ struct quality coverage_quality(const struct coverage *coverage, enum mode mode)
         .estimated = estimated,
         .rough = sum->rough & estimated,
     };
+}
+
+struct gc_figures coverage_gc(const struct coverage *coverage)
+{
+    struct gc_figures gc = coverage->sum.gc;
+
+    if (ratio(coverage->gc_known_ns, coverage->sum.duration_ns, 0) < 1 - UNMEASURED_SHARE_MAX)
+        return gc_unknown();
+    gc.is_estimated = coverage->gc_known_ns < coverage->sum.duration_ns || coverage->sum.lost;
+    return gc;
 }

@@ -22,6 +22,7 @@ struct stretch {
     int64_t basis_ns; /* the CPU time that the cost is a share of */
     metric_set known[ROW_KINDS];
     metric_set estimated, rough;
+    struct gc_figures gc;
 };
 
 /* The sum of a period's stretches. */
@@ -29,6 +30,7 @@ struct coverage {
     struct stretch sum;
     int64_t mode_ns[EFFECTIVE_MIXED];
     int64_t known_ns[ROW_KINDS][METRIC_COUNT];
+    int64_t gc_known_ns;
 };
 
 void coverage_add(struct coverage *coverage, const struct stretch *stretch);
@@ -38,3 +40,4 @@ bool coverage_is_exact(const struct coverage *coverage);
 metric_set coverage_known(const struct coverage *coverage, enum row_kind kind);
 
 struct quality coverage_quality(const struct coverage *coverage, enum mode mode);
+struct gc_figures coverage_gc(const struct coverage *coverage);

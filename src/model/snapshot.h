@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #include "base/memory.h"
+#include "model/gc.h"
 #include "model/metric.h"
 
 /* What the user asked for. */
@@ -68,6 +69,7 @@ struct snapshot {
     int64_t start_unix_ns;
     int64_t duration_ns;
     struct quality quality;
+    struct gc_figures gc;
     struct row totals;
     struct rows groups, fibers, workers;
 };

@@ -146,6 +146,22 @@ static json_object *quality_object(const struct quality *quality)
     return object;
 }
 
+static json_object *gc_object(const struct gc_figures *gc)
+{
+    if (!gc_is_known(gc))
+        return NULL;
+
+    json_object *object = made(json_object_new_object());
+    add(object, "cycles", integer(gc->cycles));
+    add(object, "pauses", integer(gc->pauses));
+    add(object, "pause_ns", integer(gc->pause_ns));
+    add(object, "pause_max_ns", integer(gc->pause_max_ns));
+    add(object, "mark_ns", integer(gc->mark_ns));
+    add(object, "sweep_ns", integer(gc->sweep_ns));
+    add(object, "estimated", made(json_object_new_boolean(gc->is_estimated)));
+    return object;
+}
+
 /* Writes and frees a value. json-c leaves C1 controls and direction marks as they are, and a
  * terminal would obey them. They occur only within strings, where an escape means the same. */
 static void write_value(FILE *out, json_object *value)
@@ -202,6 +218,7 @@ void report_json_write(FILE *out, const struct snapshot *snapshot)
     write_member(out, "quality", quality_object(&snapshot->quality));
     write_member(out, "totals",
                  with_metrics(made(json_object_new_object()), &snapshot->totals, IN_GROUP));
+    write_member(out, "gc", gc_object(&snapshot->gc));
     write_rows(out, "groups", &snapshot->groups, IN_GROUP);
     write_rows(out, "fibers", &snapshot->fibers, IN_FIBER);
     write_rows(out, "workers", &snapshot->workers, IN_WORKER);

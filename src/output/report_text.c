@@ -134,6 +134,33 @@ static void write_rough_note(const struct page *page, metric_set rough)
     write_note(page, STYLE_WARNING, "%s", line);
 }
 
+static void write_gc(struct page *page)
+{
+    const struct gc_figures *gc = &page->snapshot->gc;
+    const struct {
+        const char *label;
+        int64_t value;
+        struct figure (*format)(double);
+    } parts[] = {
+        {"cycles", gc->cycles, units_count},      {"pauses", gc->pauses, units_count},
+        {"paused", gc->pause_ns, units_duration}, {"longest", gc->pause_max_ns, units_duration},
+        {"marking", gc->mark_ns, units_duration}, {"sweeping", gc->sweep_ns, units_duration},
+    };
+    bool is_active = false;
+
+    for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+        is_active |= parts[i].value > 0;
+    for (size_t i = 0; is_active && i < ARRAY_SIZE(parts); i++) {
+        bool is_known = parts[i].value >= 0;
+
+        page->has_unknown |= !is_known;
+        fprintf(page->out, "%s %s %s%s%s", i == 0 ? "GC:" : ",", parts[i].label,
+                is_known && gc->is_estimated ? "~" : "",
+                is_known ? parts[i].format((double)parts[i].value).text : "-",
+                i + 1 == ARRAY_SIZE(parts) ? "\n" : "");
+    }
+}
+
 static void write_notes(const struct page *page)
 {
     const struct quality *quality = &page->snapshot->quality;
@@ -192,5 +219,6 @@ void report_text_write(FILE *out, const struct snapshot *snapshot,
             write_table(&page, BY_WORKER, SUMMARY_WORKERS);
         }
     }
+    write_gc(&page);
     write_notes(&page);
 }

@@ -24,6 +24,12 @@ enum ability {
     SHOWS_CURRENT_FIBER = 1 << 6,
     SHOWS_FIBER_LIST = 1 << 7,
     SHOWS_WORKER_COUNTS = 1 << 8, /* each worker's slices and steals */
+    /* Of its garbage collector, through rare probes. */
+    SHOWS_GC_CYCLES = 1 << 16,
+    SHOWS_GC_PAUSES = 1 << 17,
+    SHOWS_GC_MARK = 1 << 18,
+    SHOWS_GC_SWEEP = 1 << 19,
+    SHOWS_GC = SHOWS_GC_CYCLES | SHOWS_GC_PAUSES | SHOWS_GC_MARK | SHOWS_GC_SWEEP,
 };
 
 struct probe_site {

@@ -76,6 +76,7 @@ enum phase go_wait_phase(const char *reason)
         {"finalizer wait", PHASE_GC},
         {"cleanup wait", PHASE_GC},
         {"flushing proc caches", PHASE_GC},
+        {"stopping the world", PHASE_GC},
         {"preempted", PHASE_GC}, /* by suspendG, to have its stack scanned */
     };
 

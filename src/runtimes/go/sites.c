@@ -19,14 +19,15 @@
 enum placement {
     ON_CALL,
     ON_NONZERO_RESULT,
-    ON_ENTRY, /* of `caller`, with its first argument in AX */
+    ON_ENTRY,   /* of `caller`, with its first argument in AX */
+    ON_INLINED, /* the last instruction inlined from one of `sweep_end_callees` */
 };
 
 struct rule {
     enum go_site site;
     enum placement placement;
-    const char *caller;     /* NULL: any other */
-    const char *callee;     /* NULL for ON_ENTRY */
+    const char *caller;      /* NULL: any other */
+    const char *callee;      /* NULL for ON_ENTRY */
     enum go_status from, to; /* casgstatus's arguments in BX and CX; 0 for other callees */
 };
 
@@ -72,7 +73,17 @@ static const struct rule rules[] = {
     CALL(GO_SITE_IO_POLL, "runtime.findRunnable", "runtime.netpoll"),
     CALL(GO_SITE_IO_POLL, "runtime.findrunnable", "runtime.netpoll"),
     {GO_SITE_STEAL, ON_NONZERO_RESULT, "runtime.runqsteal", "runtime.runqgrab", 0, 0},
+    ENTRY(GO_SITE_STOP_WORLD, "runtime.stopTheWorldWithSema"),
+    CALL(GO_SITE_START_WORLD, "runtime.startTheWorldWithSema", "runtime.procresize"),
+    CALL(GO_SITE_GC_START, "runtime.gcStart", "runtime.gcBgMarkStartWorkers"),
+    CALL(GO_SITE_MARK_START, "runtime.gcStart", "runtime.(*gcControllerState).startCycle"),
+    ENTRY(GO_SITE_SWEEP_START, "runtime.gcSweep"),
+    {GO_SITE_SWEEP_END, ON_INLINED, "runtime.sweepone", NULL, 0, 0},
 };
+
+/* With these sweepone tells the scavenger that sweeping is over: in 1.18, and from 1.19. */
+static const char *const sweep_end_callees[] = {"runtime.readyForScavenger",
+                                                "runtime.(*scavengerState).ready"};
 
 static const struct {
     const char *event;
@@ -92,6 +103,13 @@ static const struct {
     [GO_SITE_WORKER_PARK] = {.event = "parks a thread", .ability = SHOWS_PARKS},
     [GO_SITE_IO_POLL] = {.event = "polls for I/O", .ability = SHOWS_IO_POLLS},
     [GO_SITE_SET_LABELS] = {.event = "sets labels", .may_be_unlinked = true},
+    [GO_SITE_STOP_WORLD] = {.event = "stops the world", .ability = SHOWS_GC_PAUSES},
+    [GO_SITE_START_WORLD] = {.event = "starts the world", .ability = SHOWS_GC_PAUSES},
+    [GO_SITE_GC_START] = {.event = "starts a collection", .ability = SHOWS_GC_CYCLES},
+    [GO_SITE_MARK_START] = {.event = "starts to mark", .ability = SHOWS_GC_MARK},
+    [GO_SITE_SWEEP_START] = {.event = "starts to sweep",
+                             .ability = SHOWS_GC_CYCLES | SHOWS_GC_MARK | SHOWS_GC_SWEEP},
+    [GO_SITE_SWEEP_END] = {.event = "ends sweeping", .ability = SHOWS_GC_SWEEP},
 };
 
 struct search {
@@ -151,7 +169,7 @@ static void add_site(struct search *search, size_t rule, const struct x86_instru
         .module = search->executable,
         .offset = offset,
         .cookie = rules[rule].site,
-        .is_rare = rules[rule].site == GO_SITE_STEAL,
+        .is_rare = kinds[rules[rule].site].ability & (SHOWS_STEALS | SHOWS_GC),
         .is_stepped = at->probe == X86_PROBE_STEPPED,
     };
 }
@@ -210,6 +228,27 @@ static void examine_call(struct search *search, const struct go_function *functi
         *mismatch = true;
 }
 
+/* The last one is the store, which no compiler may move out of its branch. NULL if none. */
+static const struct x86_instruction *find_sweep_end(const struct search *search,
+                                                    const struct go_function *function,
+                                                    const x86_code *code)
+{
+    const struct x86_instruction *last = NULL;
+
+    vec_each (at, code) {
+        struct go_frame frames[4];
+        size_t count =
+            go_pclntab_frames(search->module, function, at->address, frames, ARRAY_SIZE(frames));
+        struct name callee =
+            count > 1 ? read_name(search, frames[count - 2].function) : (struct name){""};
+
+        for (size_t i = 0; i < ARRAY_SIZE(sweep_end_callees); i++)
+            if (is_named(sweep_end_callees[i], &callee) && at->operation == X86_OTHER)
+                last = at;
+    }
+    return last;
+}
+
 /* Returns whether a rule names it as a caller. */
 static bool note_linked(struct search *search, const struct name *name)
 {
@@ -225,7 +264,7 @@ static void note_inlined(struct search *search, const struct go_function *functi
                          const struct go_inlined_call *call, const struct name *callee)
 {
     for (size_t i = 0; i < ARRAY_SIZE(rules); i++) {
-        if (rules[i].placement == ON_ENTRY && is_named(rules[i].caller, callee)) {
+        if (!rules[i].callee && is_named(rules[i].caller, callee)) {
             search->outcomes[i].is_inlined_away = true;
         } else if (is_named(rules[i].callee, callee)) {
             struct name caller = source_function(search, function, call->caller_pc);
@@ -258,9 +297,12 @@ static bool examine_function(struct search *search, const struct go_function *fu
         return true;
     if (!go_code_decode(search->module, function, &code))
         return false;
-    for (size_t i = 0; i < ARRAY_SIZE(rules); i++)
+    for (size_t i = 0; i < ARRAY_SIZE(rules); i++) {
         if (rules[i].placement == ON_ENTRY && is_named(rules[i].caller, &name))
             add_site(search, i, x86_entry_site(&code, X86_AX));
+        else if (rules[i].placement == ON_INLINED && is_named(rules[i].caller, &name))
+            add_site(search, i, find_sweep_end(search, function, &code));
+    }
     vec_each (at, &code)
         if (at->operation == X86_CALL && !at->never_returns)
             examine_call(search, function, &code, at);
@@ -319,22 +361,29 @@ static int check_complete(const struct search *search, enum go_site site, struct
 
 static int keep_complete(const struct search *search, struct runtime *runtime, struct error *error)
 {
+    unsigned lost = 0;
+
     for (enum go_site site = 0; site < ARRAY_SIZE(kinds); site++) {
         struct error cause;
 
-        if (site == GO_SITE_SET_LABELS && !search->wants_labels)
+        if ((site == GO_SITE_SET_LABELS && !search->wants_labels) ||
+            check_complete(search, site, &cause) == 0)
             continue;
-        if (check_complete(search, site, &cause) < 0) {
-            /* Null is better than a count that misses some. */
-            if (kinds[site].ability)
-                continue;
+        if (!kinds[site].ability) {
             *error = cause;
             return -1;
         }
-        runtime->abilities |= kinds[site].ability;
-        vec_each (found, &search->sites)
-            if (found->cookie == site)
-                *vec_push(&runtime->sites) = *found;
+        /* Null is better than a count that misses some. */
+        lost |= kinds[site].ability;
+    }
+    vec_each (found, &search->sites) {
+        unsigned ability = kinds[found->cookie].ability;
+
+        if ((found->cookie == GO_SITE_SET_LABELS && !search->wants_labels) ||
+            (ability && !(ability & ~lost)))
+            continue;
+        runtime->abilities |= ability & ~lost;
+        *vec_push(&runtime->sites) = *found;
     }
     runtime->abilities |= SHOWS_READY;
     return 0;

@@ -29,6 +29,7 @@ static const struct {
     [USDT_STEAL] = {"steal", "fiber, victim_tid", 2, SHOWS_STEALS},
     [USDT_WORKER] = {"worker", "state, queue_len", 2,
                      SHOWS_PARKS | SHOWS_IO_POLLS | SHOWS_EXTERNAL_POLLS | SHOWS_HANDOFFS},
+    [USDT_GC] = {"gc", "phase, begin", 2, SHOWS_GC},
 };
 
 struct usdt_runtime {
@@ -134,7 +135,7 @@ static bool has_site(const struct runtime *runtime, const struct probe_site *sit
 static int add_site(struct usdt_runtime *usdt, const struct module *module,
                     const struct usdt_note *note, enum usdt_probe probe, struct error *error)
 {
-    struct probe_site site = {.module = module, .is_rare = probe == USDT_STEAL};
+    struct probe_site site = {.module = module, .is_rare = probe == USDT_STEAL || probe == USDT_GC};
     struct usdt_spec spec;
 
     memset(&spec, 0, sizeof spec);

@@ -3,6 +3,8 @@
  *
  *   run|nest|spawn FIBER NAME    stop FIBER REASON    ready FIBER    worker STATE QUEUE_LEN
  *   spin MS                      time                 prints the monotonic clock
+ *   gc PHASE BEGIN               sleep MS
+ *   pause MS EXTRA_MS            sleeps while another thread stops the world, and EXTRA_MS more
  *   call NUMBER FUNCTION [FILE]  prints what the function returns, after dlopen of the file
  *
  * A name has %XX escapes, or is @null, @wild (unmapped) or @cold (mapped but not yet resident).
@@ -10,6 +12,7 @@
  */
 #include <dlfcn.h>
 #include <err.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -78,6 +81,30 @@ static long call(const char *file, const char *name, long argument)
     return function(argument);
 }
 
+static pthread_barrier_t world_stopped;
+
+static void *stop_world(void *ms)
+{
+    FIBERPROF_GC(1, 1);
+    pthread_barrier_wait(&world_stopped);
+    usleep(*(unsigned long *)ms * 1000);
+    FIBERPROF_GC(1, 0);
+    return NULL;
+}
+
+static void sleep_through_pause(unsigned long ms, int extra_ms)
+{
+    pthread_t stopper;
+
+    pthread_barrier_init(&world_stopped, NULL, 2);
+    if (pthread_create(&stopper, NULL, stop_world, &ms) != 0)
+        errx(1, "no thread");
+    pthread_barrier_wait(&world_stopped);
+    usleep((ms + extra_ms) * 1000);
+    pthread_join(stopper, NULL);
+    pthread_barrier_destroy(&world_stopped);
+}
+
 static void obey(const char *verb, unsigned long number, const char *word, const char *file)
 {
     int code = (int)strtol(word, NULL, 10);
@@ -95,6 +122,12 @@ static void obey(const char *verb, unsigned long number, const char *word, const
         FIBERPROF_READY(number);
     if (strcmp(verb, "worker") == 0)
         FIBERPROF_WORKER((int)number, code);
+    if (strcmp(verb, "gc") == 0)
+        FIBERPROF_GC((int)number, code);
+    if (strcmp(verb, "sleep") == 0)
+        usleep(number * 1000);
+    if (strcmp(verb, "pause") == 0)
+        sleep_through_pause(number, code);
     if (strcmp(verb, "spin") == 0)
         for (long end_ns = now_ns() + (long)number * 1000000; now_ns() < end_ns;)
             continue;
