@@ -152,13 +152,24 @@ static void keep_partial(struct trace_input *input, const char *text, size_t siz
     input->partial_size += size;
 }
 
+/* The one line that counts without its newline: whatever it lacks, no event is missing. */
+static bool holds_trace_end(const struct trace_input *input)
+{
+    const char start[] = "trace.end t=";
+
+    return input->partial_size > strlen(start) && memcmp(input->partial, start, strlen(start)) == 0;
+}
+
 /* A read is no longer than the longest line, so only a line that spans reads can be too long. */
 static bool read_block(struct trace_input *input, struct trace_block *block)
 {
     char *text = block->bytes + TRACE_BLOCK_MARGIN + TRACE_LINE_MAX;
     size_t size = read_text(input, text, TRACE_LINE_MAX);
-    char *first_end = memchr(text, '\n', size);
 
+    if (size == 0 && holds_trace_end(input))
+        text[size++] = '\n';
+
+    char *first_end = memchr(text, '\n', size);
     if (size == 0) {
         input->health.cut_lines += !is_blank(input->partial, input->partial_size);
         input->is_stopped = true;
@@ -197,14 +208,13 @@ void trace_input_stop(struct trace_input *input)
 static int judge(const struct trace_input *input, const struct trace_health *health,
                  struct error *error)
 {
-    const char *why =
-        input->is_utf16           ? "it is UTF-16; recode it with iconv -f UTF-16"
-        : health->is_gzip_damaged ? "its gzip data is damaged; copy it again"
-        : health->is_gzip_cut     ? "its gzip data is cut off; copy it again"
-        : health->cut_lines && !health->foreign_lines
-            ? "its only line has no newline, so it may be cut off; add one if it is whole"
-            : "expected lines such as \"sched.run t=1536163 fiber=17\", as "
-              "`fiberprof trace` writes them";
+    const char *why = input->is_utf16           ? "it is UTF-16; recode it with iconv -f UTF-16"
+                      : health->is_gzip_damaged ? "its gzip data is damaged; copy it again"
+                      : health->is_gzip_cut     ? "its gzip data is cut off; copy it again"
+                      : health->cut_lines && !health->foreign_lines
+                          ? "it has no newline, so it may be cut off; end each line with LF or CRLF"
+                          : "expected lines such as \"sched.run t=1536163 fiber=17\", as "
+                            "`fiberprof trace` writes them";
 
     if (input->read_errno)
         return fail(error, STATUS_FAILED,
