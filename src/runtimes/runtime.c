@@ -57,8 +57,6 @@ int runtime_open(struct process *process, const struct runtime_options *options,
         *out = NULL;
         return -1;
     }
-    if (*out)
-        *error = (struct error){0};
     return 0;
 }
 
