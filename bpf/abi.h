@@ -177,6 +177,8 @@ struct worker {
     __u64 missed_from_ns, missed_to_ns; /* a gap that came while the lock was held */
     __u64 throttle_queue, throttle_clock_ns;
 
+    __u32 gap_watch; /* see stacks.h */
+
     /* Written by the sampler only: the slice that the last sample met. */
     __u64 sampled_id, sampled_mark, sampled_run_ns;
     __u32 sampled_times;

@@ -58,3 +58,12 @@ static void runtime_group_key(struct target *target, reader_t reader, __u64 ref,
 static __u64 runtime_list(struct target *target, reader_t reader, __u64 *list);
 static void runtime_listed(struct target *target, reader_t reader, __u64 list, __u64 index,
                            struct sighting *sighting);
+
+/* Where a fiber's own stack stands, if it has no thread (`tls` is 0) or its thread is on another
+ * stack. Otherwise, or if that cannot be told, `registers` stay zero. */
+static void runtime_resting(struct target *target, reader_t reader, __u64 tls, __u64 ref,
+                            struct stack_registers *registers);
+
+/* Fills up to STACK_LABELS_MAX of the fiber's profiler labels, and returns how many. */
+static __u32 runtime_labels(struct target *target, reader_t reader, __u64 ref,
+                            struct stack_label *labels);

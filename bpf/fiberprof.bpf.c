@@ -5,6 +5,7 @@
 #include "bpf/lifecycle.h"
 #include "bpf/sampler.h"
 #include "bpf/scheduler.h"
+#include "bpf/stacks.h"
 #include "bpf/sweep.h"
 
 #include "bpf/runtimes/go.h"
@@ -73,4 +74,25 @@ static __always_inline void runtime_listed(struct target *target, reader_t reade
         return name##_listed(&target->config.name, reader, list, index, sighting);
     RUNTIMES(X)
 #undef X
+}
+
+static __always_inline void runtime_resting(struct target *target, reader_t reader, __u64 tls,
+                                            __u64 ref, struct stack_registers *registers)
+{
+#define X(name)           \
+    if (IS_RUNTIME(name)) \
+        return name##_resting(&target->config.name, reader, tls, ref, registers);
+    RUNTIMES(X)
+#undef X
+}
+
+static __always_inline __u32 runtime_labels(struct target *target, reader_t reader, __u64 ref,
+                                            struct stack_label *labels)
+{
+#define X(name)           \
+    if (IS_RUNTIME(name)) \
+        return name##_labels(&target->config.name, reader, ref, labels);
+    RUNTIMES(X)
+#undef X
+    return 0;
 }

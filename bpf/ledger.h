@@ -298,6 +298,10 @@ __noinline int on_gc(struct target *target, struct worker *worker, struct event 
     return 0;
 }
 
+/* In stacks.h. It sees each event before the ledger does. */
+static void stacks_on_event(struct target *target, struct worker *worker, struct event *event,
+                            __u64 now_ns);
+
 /* Every event of every runtime passes here. */
 __noinline int ledger_record(struct target *target, struct worker *worker, struct event *event,
                              __u64 now_ns)
@@ -310,6 +314,7 @@ __noinline int ledger_record(struct target *target, struct worker *worker, struc
         atomic_add(target->lost, 1);
         return 0;
     }
+    stacks_on_event(target, worker, event, now_ns);
     if (kind >= EVENT_SPAWN && kind <= EVENT_STEAL)
         return on_waiting_fiber(target, worker, event, now_ns);
     if (kind == EVENT_GC)

@@ -3,6 +3,7 @@
 
 #include <linux/bpf_perf_event.h>
 
+#include "bpf/stacks.h"
 #include "bpf/worker.h"
 
 struct {
@@ -61,6 +62,7 @@ int sample(struct bpf_perf_event_data *ctx)
 
     struct sighting sighting = {0};
     runtime_current(target, NULL, thread_pointer(task), &sighting);
+    stacks_on_sample(ctx, target, worker, &sighting, weight_ns);
     if (!sighting.id) {
         worker->counts[WORKER_SAMPLED_SCHEDULER_NS] += weight_ns;
         worker->sampled_id = 0;

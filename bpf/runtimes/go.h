@@ -3,6 +3,7 @@
 
 #include "bpf/ledger.h"
 #include "bpf/runtimes/go_labels.h"
+#include "bpf/runtimes/go_stacks.h"
 
 /* In a ref: the rest is the address of a set of labels, which no g holds yet. */
 #define GO_REF_LABELS 1

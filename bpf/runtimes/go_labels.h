@@ -23,6 +23,39 @@ struct go_label_search {
     __u64 entries;
 };
 
+/* How many places a set of labels has, some of which may be empty, and where they start. */
+static __always_inline __u64 go_label_slots(struct go_config *config, reader_t reader, __u64 labels,
+                                            __u64 *entries)
+{
+    __u64 count;
+
+    *entries = labels ? PEEK(reader, __u64, labels) : 0;
+    if (!*entries)
+        return 0;
+    if (config->labels_form == GO_LABELS_MAP) {
+        count = GO_BUCKET_SLOTS << (PEEK(reader, __u8, *entries + GO_HMAP_B) & 7);
+        *entries = PEEK(reader, __u64, *entries + GO_HMAP_BUCKETS);
+    } else {
+        count = PEEK(reader, __u64, labels + 8);
+    }
+    return count < GO_LABELS_MAX ? count : GO_LABELS_MAX;
+}
+
+/* The address of a place's key, and how far on its value is. */
+static __always_inline __u64 go_label_at(struct go_config *config, __u64 entries, __u32 i,
+                                         __u64 *value_offset)
+{
+    const __u64 size = sizeof(struct go_string);
+
+    if (config->labels_form != GO_LABELS_MAP) {
+        *value_offset = size;
+        return entries + size * 2 * i;
+    }
+    *value_offset = GO_BUCKET_SLOTS * size;
+    return entries + i / GO_BUCKET_SLOTS * GO_BUCKET_SIZE + GO_BUCKET_SLOTS +
+           i % GO_BUCKET_SLOTS * size;
+}
+
 static __always_inline bool go_read_string(reader_t reader, struct go_string *string,
                                            struct group_key *key)
 {
@@ -37,13 +70,8 @@ static __always_inline long go_try_label(__u32 i, struct go_label_search *search
 {
     struct go_config *config = search->config;
     struct go_string string;
-    __u64 at = search->entries + sizeof string * 2 * i, value_offset = sizeof string;
+    __u64 value_offset, at = go_label_at(config, search->entries, i, &value_offset);
 
-    if (config->labels_form == GO_LABELS_MAP) {
-        at = search->entries + i / GO_BUCKET_SLOTS * GO_BUCKET_SIZE + GO_BUCKET_SLOTS +
-             i % GO_BUCKET_SLOTS * sizeof string;
-        value_offset = GO_BUCKET_SLOTS * sizeof string;
-    }
     if (!peek(reader, &string, sizeof string, at) || string.length != config->label_key_length)
         return 0;
 
@@ -70,19 +98,9 @@ static long go_try_label_there(__u32 i, struct go_label_search *search)
 static __always_inline void go_read_label(struct go_config *config, reader_t reader, __u64 labels,
                                           struct group_key *key)
 {
-    struct go_label_search search = {config, reader, key, labels ? PEEK(reader, __u64, labels) : 0};
-    __u64 count;
+    struct go_label_search search = {config, reader, key, 0};
+    __u64 count = go_label_slots(config, reader, labels, &search.entries);
 
-    if (!search.entries)
-        return;
-    if (config->labels_form == GO_LABELS_MAP) {
-        count = GO_BUCKET_SLOTS << (PEEK(reader, __u8, search.entries + GO_HMAP_B) & 7);
-        search.entries = PEEK(reader, __u64, search.entries + GO_HMAP_BUCKETS);
-    } else {
-        count = PEEK(reader, __u64, labels + 8);
-    }
-    if (count > GO_LABELS_MAX)
-        count = GO_LABELS_MAX;
     if (reader)
         bpf_loop(count, go_try_label_there, &search, 0);
     else

@@ -73,6 +73,17 @@ static __always_inline void usdt_listed(struct usdt_config *config, reader_t rea
 {
 }
 
+static __always_inline void usdt_resting(struct usdt_config *config, reader_t reader, __u64 tls,
+                                         __u64 name, struct stack_registers *registers)
+{
+}
+
+static __always_inline __u32 usdt_labels(struct usdt_config *config, reader_t reader, __u64 name,
+                                         struct stack_label *labels)
+{
+    return 0;
+}
+
 static __always_inline __u64 usdt_register(struct pt_regs *regs, __u8 word)
 {
     __u64 value = 0;

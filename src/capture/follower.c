@@ -152,6 +152,8 @@ static int serve_image(struct follower *follower, int64_t *next_ns, struct error
     }
     if (governor_serve(image->governor, next_ns, error) < 0)
         return -1;
+    int64_t stacks_due_ns = stacks_serve(follower->setup.stacks);
+    *next_ns = MIN(*next_ns, stacks_due_ns);
     reader_name_groups(image->reader);
     if (now_ns() >= follower->booked_ns + POLL_EVERY_NS)
         poll_image(follower, false);

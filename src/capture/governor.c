@@ -94,7 +94,7 @@ static int follow_gaps(struct governor *governor, bool on, struct error *error)
 {
     int64_t cpu_before_ns = thread_cpu_ns(), off_ns = now_ns();
 
-    if (on == governor->has_gaps)
+    if (on == governor->has_gaps || governor->options.skips_gaps)
         return 0;
     if (ledger_follow_gaps(governor->ledger, governor->target, on, error) < 0)
         return -1;
@@ -218,6 +218,8 @@ static int begin_sampling(struct governor *governor, struct error *error)
     governor->window_at_ns = start_ns + random_near(CYCLE_NS, 0.5);
     governor->calm_reviews = 0;
     chores_begin_sampling(&governor->chores, start_ns);
+    if (governor->options.skips_samples)
+        return 0;
     return ledger_sample(governor->ledger, governor->target, governor->method.sample_period_ns,
                          error);
 }
@@ -442,6 +444,11 @@ static int begin(struct governor *governor, struct error *error)
 {
     enum mode mode = governor->options.mode;
 
+    /* Only enrolled threads are sampled, and a profile has no hooks whose start would enrol them.
+     */
+    if (governor->options.skips_gaps)
+        ledger_sweep(governor->ledger, governor->target);
+    governor->gaps_since_ns = now_ns();
     duty_go_constant(&governor->switches, governor->budget, now_ns());
     if (follow_gaps(governor, true, error) < 0)
         return -1;

@@ -11,7 +11,8 @@ struct governor_options {
     enum mode mode;
     double budget; /* a share of the target's CPU time */
     int frequency_hz;
-    bool keeps_frequency; /* even if samples alone would then break the budget */
+    bool keeps_frequency;           /* even if samples alone would then break the budget */
+    bool skips_samples, skips_gaps; /* for a profile, which has no use for the books */
 };
 
 struct governor;

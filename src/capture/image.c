@@ -47,7 +47,11 @@ static int start_measuring(struct image *image, struct error *error)
     const struct image_setup *setup = image->setup;
     struct governor_options options = setup->governor;
 
-    if (options.mode == MODE_SAMPLE && !(image->runtime->abilities & SHOWS_CURRENT_FIBER))
+    if (setup->stacks &&
+        stacks_begin_image(setup->stacks, image->target, image->runtime, &options, error) < 0)
+        return -1;
+    if (!setup->stacks && options.mode == MODE_SAMPLE &&
+        !(image->runtime->abilities & SHOWS_CURRENT_FIBER))
         return fail(
             error, STATUS_NO_RUNTIME,
             "cannot sample %s: its runtime shows its fibers through probes alone; use --mode "
@@ -105,6 +109,7 @@ int image_look(struct image *image, struct error *error)
     image->modules_seen = image->process->modules.count;
     if (image->modules_seen == first)
         return 0;
+    stacks_see_new_code(setup->stacks);
     if (image->runtime)
         return add_modules(image, first, error);
     if (runtime_open(image->process, &setup->runtime, &image->runtime, error) < 0)
@@ -118,6 +123,7 @@ void image_stop(struct image *image)
     probes_detach(&image->loader);
     if (image->governor)
         governor_stop(image->governor);
+    stacks_end_image(image->setup->stacks, image->target);
 }
 
 bool image_is_released(const struct image *image)

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "capture/governor.h"
+#include "capture/stacks.h"
 
 /* What all images of a process have in common. */
 struct image_setup {
     struct ledger *ledger;
     struct books *books;
+    struct stacks *stacks; /* may be NULL */
     struct governor_options governor;
     struct runtime_options runtime;
     struct costs costs;

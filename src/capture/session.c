@@ -103,6 +103,7 @@ static int prepare(struct session *session, const struct session_options *option
         .probes = mode != MODE_SAMPLE,
         .samples = mode != MODE_EXACT,
         .holds = options->launch != NULL,
+        .stacks = options->stacks,
     };
 
     *setup = (struct image_setup){
@@ -111,6 +112,7 @@ static int prepare(struct session *session, const struct session_options *option
         .runtime = options->runtime,
         .pid = options->pid,
         .holds = wanted.holds,
+        .stacks = options->stacks,
     };
     session->follower.launch = options->launch;
     if (check_process(options, error) < 0)

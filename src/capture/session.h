@@ -12,6 +12,7 @@ struct session_options {
     struct governor_options governor;
     struct runtime_options runtime;
     struct ranking ranking;
+    struct stacks *stacks; /* NULL unless a profile is to be recorded */
 };
 
 struct session_status {

@@ -8,3 +8,4 @@ int cpu_command(const struct options *options);
 int stats_command(const struct options *options);
 int convert_command(const struct options *options);
 int check_command(const struct options *options);
+int profile_command(const struct options *options);

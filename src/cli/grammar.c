@@ -295,7 +295,7 @@ const struct option_spec grammar_options[] = {
     VALUE(0, "top", "N", REPORT | PROFILE | CPU | STATS, set_top,
           "how many rows; 0 for all (default 20)"),
     VALUE(0, "mode", "M", REPORT, set_mode, "auto (default), exact or sample; see Overhead"),
-    VALUE(0, "budget", "PCT", REPORT, set_budget,
+    VALUE(0, "budget", "PCT", REPORT | PROFILE, set_budget,
           "the most that auto may cost, as a share of the target's CPU (default 1)"),
     VALUE('F', "frequency", "HZ", REPORT | PROFILE, set_frequency,
           "samples a second per running worker (default 499)"),

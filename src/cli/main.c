@@ -21,6 +21,8 @@ int main(int argc, char **argv)
         return stats_command(&options);
     case COMMAND_CONVERT:
         return convert_command(&options);
+    case COMMAND_PROFILE:
+        return profile_command(&options);
     case COMMAND_CHECK:
         return check_command(&options);
     default:

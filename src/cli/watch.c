@@ -75,8 +75,12 @@ bool watch_begin(struct watch *watch, const struct options *options, struct sess
     session.pid = options->pid;
     session.runtime = options->runtime;
     session.ranking = options->ranking;
-    session.governor = (struct governor_options){options->mode, options->budget_pct / 100,
-                                                 options->frequency_hz, options->frequency_given};
+    session.governor = (struct governor_options){
+        .mode = options->mode,
+        .budget = options->budget_pct / 100,
+        .frequency_hz = options->frequency_hz,
+        .keeps_frequency = options->frequency_given,
+    };
 
     if (options->argv) {
         if (invocation_prepare_launch(options, &watch->launch, &watch->error) < 0)

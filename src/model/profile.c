@@ -1,5 +1,7 @@
 #include "model/profile.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -317,4 +319,15 @@ struct profile_sample profile_sample(const struct profile *profile, size_t index
         .count = profile->sums.items[index].count,
         .weight_ns = profile->sums.items[index].weight_ns,
     };
+}
+
+void profile_add_caveat(struct profile *profile, const char *format, ...)
+{
+    va_list args;
+
+    if (profile->caveat_count == PROFILE_MAX_CAVEATS)
+        return;
+    va_start(args, format);
+    vsnprintf(profile->caveats[profile->caveat_count++], sizeof profile->caveats[0], format, args);
+    va_end(args);
 }

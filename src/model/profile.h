@@ -20,6 +20,7 @@
 #define PROFILE_MAX_DEPTH 256        /* locations in a stack */
 #define PROFILE_MAX_INLINED 32       /* frames in a location */
 #define PROFILE_MAX_LABELS 16
+#define PROFILE_MAX_CAVEATS 4
 #define PROFILE_MAX_NAME 1024 /* bytes; longer strings are cut */
 
 enum profile_kind {
@@ -88,6 +89,9 @@ struct profile {
     int64_t lost_samples; /* taken, but never added */
     size_t max_samples, max_bytes;
 
+    char caveats[PROFILE_MAX_CAVEATS][160];
+    size_t caveat_count;
+
     /* profile_add() keeps these. */
     int64_t total_count, total_ns;
     int64_t truncated_samples;
@@ -113,6 +117,10 @@ uint32_t profile_add_location(struct profile *profile, const struct profile_loca
 bool profile_find_location(const struct profile *profile, uint64_t address, uint32_t *id);
 
 void profile_add(struct profile *profile, const struct profile_sample *sample);
+
+/* A sentence on how it was measured, which every format shows among its notes. */
+void profile_add_caveat(struct profile *profile, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 
 /* Within one profile, equal strings have equal pointers. They last as long as the profile. */
 size_t profile_mapping_count(const struct profile *profile);

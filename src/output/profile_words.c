@@ -62,5 +62,8 @@ struct profile_notes profile_notes(const struct profile *profile)
         snprintf(notes.lines[notes.count++].text, sizeof notes.lines[0].text,
                  "To bound memory, samples are not tagged with their %s.",
                  profile->detail == PROFILE_NO_FIBERS ? "fiber" : "fiber, worker or labels");
+    for (size_t i = 0; i < profile->caveat_count; i++)
+        snprintf(notes.lines[notes.count++].text, sizeof notes.lines[0].text, "%s",
+                 profile->caveats[i]);
     return notes;
 }

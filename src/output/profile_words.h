@@ -8,7 +8,7 @@ struct profile_line {
 };
 
 struct profile_notes {
-    struct profile_line lines[4];
+    struct profile_line lines[4 + PROFILE_MAX_CAVEATS];
     size_t count;
 };
 

@@ -10,6 +10,7 @@
 #include "bpf/phase.h"
 #include "bpf/runtimes/table.h"
 #include "target/process.h"
+#include "target/unwind.h"
 
 /* What a runtime shows, beyond the start and end of slices. What it does not show is null. */
 enum ability {
@@ -53,6 +54,13 @@ struct code_location {
     int line;
 };
 
+/* What was captured of a stack. Each part has an ip of 0 if it is absent. */
+struct captured_stack {
+    struct unwinder *unwinder; /* for native code */
+    struct unwind_input thread;
+    struct unwind_input resting; /* the fiber's own, if it has no thread or that is on another */
+};
+
 /* An adapter makes this the first member of its own state. */
 struct runtime {
     const struct adapter *adapter;
@@ -88,6 +96,10 @@ struct adapter {
     /* Optional. What a fiber is doing now, from memory: PHASE_CPU if it has a worker, a waiting
      * phase, or PHASE_NONE if it has ended. False if that cannot be read. */
     bool (*read_phase)(struct runtime *runtime, uint64_t id, uint64_t ref, enum phase *phase);
+
+    /* Optional. Takes the place of unwind(), for a runtime that knows its frames better. */
+    struct unwind_result (*unwind)(struct runtime *runtime, const struct captured_stack *stack,
+                                   uint64_t *addresses, size_t capacity);
 
     /* Frees what open() made, except `sites`. */
     void (*close)(struct runtime *runtime);

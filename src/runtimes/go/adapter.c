@@ -8,6 +8,7 @@
 #include "runtimes/go/names.h"
 #include "runtimes/go/sites.h"
 #include "runtimes/go/types.h"
+#include "runtimes/go/unwind.h"
 #include "runtimes/runtime.h"
 
 #define OLDEST_MINOR 18
@@ -20,12 +21,14 @@ struct go_runtime {
     struct go_image *image;
     struct go_moduledata module;
     struct go_names names;
+    struct go_unwinder *unwinder; /* NULL until needed */
 };
 
 static void go_close(struct runtime *runtime)
 {
     struct go_runtime *go = (struct go_runtime *)runtime;
 
+    go_unwinder_free(go->unwinder);
     go_names_free(&go->names);
     go_image_close(go->image);
     free(go);
@@ -178,6 +181,17 @@ static bool go_read_phase(struct runtime *runtime, uint64_t id, uint64_t g, enum
     return true;
 }
 
+static struct unwind_result go_unwind_stack(struct runtime *runtime,
+                                            const struct captured_stack *stack, uint64_t *addresses,
+                                            size_t capacity)
+{
+    struct go_runtime *go = (struct go_runtime *)runtime;
+
+    if (!go->unwinder)
+        go->unwinder = go_unwinder_new(&go->module, go->executable->bias);
+    return go_unwind(go->unwinder, stack, addresses, capacity);
+}
+
 const struct adapter go_adapter = {
     .name = "go",
     .id = RUNTIME_go,
@@ -186,5 +200,6 @@ const struct adapter go_adapter = {
     .name_address = go_name_address,
     .locate = go_locate,
     .read_phase = go_read_phase,
+    .unwind = go_unwind_stack,
     .close = go_close,
 };

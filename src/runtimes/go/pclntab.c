@@ -62,6 +62,8 @@ bool go_pclntab_function(const struct go_moduledata *module, uint32_t index,
         .unit = record.unit,
         .file_table = record.file_table,
         .line_table = record.line_table,
+        .sp_table = record.sp_table,
+        .flags = (uint8_t)(record.last[module->has_start_lines] >> 8),
         .pcdata_count = record.pcdata_count,
         .funcdata_count = record.last[module->has_start_lines] >> 24,
         .pcdata = module->functions + rows[0].record + size,
@@ -162,6 +164,12 @@ static uint32_t value_at(const struct go_moduledata *module, const struct go_fun
         if (pc < walk.end_pc)
             return walk.value;
     return ABSENT;
+}
+
+uint32_t go_pclntab_frame_bytes(const struct go_moduledata *module,
+                                const struct go_function *function, uint64_t pc)
+{
+    return value_at(module, function, function->sp_table, pc);
 }
 
 static uint32_t inline_table(const struct go_moduledata *module, const struct go_function *function)

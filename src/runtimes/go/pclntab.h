@@ -6,12 +6,20 @@
 /* Enough to tell the runtime's own functions from any other. */
 #define GO_SHORT_NAME_MAX 64
 
+/* internal/abi.FuncFlag */
+enum {
+    GO_FUNCTION_IS_OUTERMOST = 1 << 0,
+    GO_FUNCTION_WRITES_SP = 1 << 1,
+};
+
 /* Names are given as the address of a C string in the image. */
 struct go_function {
     uint64_t entry, end;
     uint64_t name;
     uint32_t unit;                   /* the same for all functions compiled with one package */
     uint32_t file_table, line_table; /* offsets among the pc tables, 0 if absent */
+    uint32_t sp_table;
+    uint8_t flags;
     uint32_t pcdata_count, funcdata_count;
     uint64_t pcdata; /* the funcdata follow */
 };
@@ -48,3 +56,7 @@ uint32_t go_pclntab_inlined_count(const struct go_moduledata *module,
                                   const struct go_function *function);
 bool go_pclntab_inlined_call(const struct go_moduledata *module, const struct go_function *function,
                              uint32_t index, struct go_inlined_call *call);
+
+/* How far the stack pointer is below the return address at `pc`; UINT32_MAX if unknown. */
+uint32_t go_pclntab_frame_bytes(const struct go_moduledata *module,
+                                const struct go_function *function, uint64_t pc);

@@ -1,0 +1,206 @@
+/* Filling a stack_record. */
+#pragma once
+
+#include "bpf/adapter.h"
+#include "bpf/ring.h"
+#include "bpf/stack_abi.h"
+
+#define PAGE_BYTES 4096
+
+const volatile __u32 stack_sources;
+const volatile bool stacks_have_kernel;
+struct stack_settings stack_settings;
+
+/* The slack lets the verifier see that a page fits wherever the words end. */
+struct stack_draft {
+    __u64 is_taken;
+    struct stack_record record;
+    __u64 words[STACK_WORDS_MAX + PAGE_BYTES / 8];
+};
+
+/* Probes and visits can be interrupted while they hold a draft, so there are a few. */
+#define STACK_DRAFTS 3
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, STACK_DRAFTS);
+    __type(key, __u32);
+    __type(value, struct stack_draft);
+} stack_drafts SEC(".maps");
+
+static __always_inline bool stack_is_wanted(__u64 fiber)
+{
+    return stack_settings.image && (!stack_settings.fiber || stack_settings.fiber == fiber);
+}
+
+/* End with stack_send unless this is NULL. */
+static __always_inline struct stack_draft *stack_begin(enum record_kind kind, __u64 weight,
+                                                       __u32 tid, __u64 now_ns)
+{
+    for (__u32 i = 0; i < STACK_DRAFTS; i++) {
+        __u32 slot = i;
+        struct stack_draft *draft = bpf_map_lookup_elem(&stack_drafts, &slot);
+
+        if (!draft || !atomic_swap_if(draft->is_taken, 0, 1))
+            continue;
+        __builtin_memset(&draft->record, 0, sizeof draft->record);
+        draft->record.header = (struct record_header){kind, stack_settings.image, now_ns};
+        draft->record.weight = weight;
+        draft->record.tid = tid;
+        draft->record.cpu = bpf_get_smp_processor_id();
+        draft->record.phase = PHASE_NONE;
+        return draft;
+    }
+    atomic_add(ring_drops.records, 1);
+    return NULL;
+}
+
+static __always_inline bool stack_send(struct stack_draft *draft)
+{
+    __u64 words = draft->record.used_words;
+
+    barrier_var(words);
+    bool is_sent =
+        words <= STACK_WORDS_MAX && ring_put(&draft->record, sizeof draft->record + 8 * words);
+    ONCE(draft->is_taken) = 0;
+    return is_sent;
+}
+
+/* Where the next part goes, with room for a page. */
+static __always_inline void *stack_room(struct stack_draft *draft)
+{
+    __u64 words = ONCE(draft->record.used_words);
+
+    barrier_var(words);
+    return words <= STACK_WORDS_MAX ? &draft->words[words] : NULL;
+}
+
+/* Comes first. `bytes` is what a helper that was given draft->words returned. */
+static __always_inline void stack_took_kernel(struct stack_draft *draft, long bytes)
+{
+    draft->record.used_words = draft->record.kernel_words = bytes > 0 ? (__u64)bytes >> 3 : 0;
+}
+
+static __always_inline void stack_add_kernel(struct stack_draft *draft, void *ctx)
+{
+    if (stacks_have_kernel)
+        stack_took_kernel(draft, bpf_get_stack(ctx, draft->words, 8 * STACK_KERNEL_MAX, 0));
+}
+
+struct chain_walk {
+    struct stack_draft *draft;
+    reader_t reader;
+    __u64 bp;
+};
+
+static __always_inline long chain_step(struct chain_walk *walk, reader_t reader)
+{
+    __u64 link[2], *word = stack_room(walk->draft);
+
+    if (!word || !walk->bp || !peek(reader, link, sizeof link, walk->bp))
+        return 1;
+    *word = link[1];
+    walk->draft->record.used_words++;
+    walk->bp = link[0] == walk->bp ? 0 : link[0];
+    return 0;
+}
+
+static long chain_step_here(__u32 step, struct chain_walk *walk)
+{
+    return chain_step(walk, NULL);
+}
+
+static long chain_step_there(__u32 step, struct chain_walk *walk)
+{
+    return chain_step(walk, walk->reader);
+}
+
+/* Returns how many return addresses it added. */
+static __always_inline __u32 stack_add_chain(struct stack_draft *draft, reader_t reader, __u64 bp)
+{
+    struct chain_walk walk = {draft, reader, bp};
+    __u32 before = draft->record.used_words;
+
+    if (reader)
+        bpf_loop(STACK_CHAIN_MAX, chain_step_there, &walk, 0);
+    else
+        bpf_loop(STACK_CHAIN_MAX, chain_step_here, &walk, 0);
+    return draft->record.used_words - before;
+}
+
+/* A page at a time, because the stack may end anywhere. */
+static __always_inline void stack_add_copy(struct stack_draft *draft, reader_t reader)
+{
+    struct stack_record *record = &draft->record;
+
+    for (int page = 0; page <= STACK_COPY_MAX / PAGE_BYTES; page++) {
+        __u64 done = 8ULL * ONCE(record->copy_words), from = record->thread.sp + done;
+        __u64 size = PAGE_BYTES - from % PAGE_BYTES, wanted = stack_settings.copy_bytes;
+        void *room = stack_room(draft);
+
+        if (size > wanted - done)
+            size = wanted - done;
+        barrier_var(size);
+        if (!room || done >= wanted || size > PAGE_BYTES || !peek(reader, room, size, from))
+            return;
+        record->copy_words += size / 8;
+        record->used_words += size / 8;
+    }
+}
+
+static __always_inline void stack_add_resting(struct stack_draft *draft, struct target *target,
+                                              reader_t reader, __u64 tls, __u64 ref)
+{
+    struct stack_record *record = &draft->record;
+
+    runtime_resting(target, reader, tls, ref, &record->resting);
+    if (!record->resting.ip)
+        return;
+    peek(reader, record->resting_top, sizeof record->resting_top, record->resting.sp);
+    record->resting_chain_words = stack_add_chain(draft, reader, record->resting.bp);
+}
+
+static __always_inline void stack_add_tags(struct stack_draft *draft, struct target *target,
+                                           reader_t reader, struct sighting *sighting)
+{
+    struct stack_record *record = &draft->record;
+    struct stack_label *labels = stack_room(draft);
+
+    record->fiber = sighting->id;
+    runtime_group_key(target, reader, sighting->ref, &record->group);
+    if (labels)
+        record->label_words =
+            STACK_LABEL_WORDS * runtime_labels(target, reader, sighting->ref, labels);
+    record->used_words += record->label_words;
+}
+
+static __always_inline void stack_add_thread(struct stack_draft *draft, struct target *target,
+                                             reader_t reader, struct task_struct *task,
+                                             struct sighting *sighting)
+{
+    struct stack_record *record = &draft->record;
+
+    user_registers(task, &record->thread);
+    record->chain_words = stack_add_chain(draft, reader, record->thread.bp);
+    if (sighting->id) {
+        stack_add_resting(draft, target, reader, thread_pointer(task), sighting->ref);
+        stack_add_tags(draft, target, reader, sighting);
+    }
+    stack_add_copy(draft, reader);
+}
+
+/* Adds the thread that we are running on, and sends the record. */
+__noinline int stack_send_here(struct stack_draft *draft, struct target *target,
+                               struct sighting *sighting)
+{
+    if (!draft || !target || !sighting)
+        return false;
+    stack_add_thread(draft, target, NULL, bpf_get_current_task_btf(), sighting);
+    return stack_send(draft);
+}
+
+static __always_inline void stay_end(__u64 stay, __u64 now_ns)
+{
+    struct stay_end_record record = {{RECORD_STAY_END, stack_settings.image, now_ns}, stay};
+
+    ring_put_closing(&record, sizeof record);
+}

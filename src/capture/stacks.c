@@ -1,0 +1,352 @@
+#include "capture/stacks.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/random.h"
+#include "capture/ring.h"
+#include "capture/stack_sums.h"
+#include "fiberprof.skel.h"
+
+#define VISIT_EVERY_NS (20 * NS_PER_MS) /* at most */
+#define GAP_VISIT_EVERY_NS (100 * NS_PER_MS)
+
+/* Shares of the budget. */
+#define VISITS_SHARE 0.8
+#define GAP_STACKS_SHARE 0.6
+
+/* With probes on for less of the time than this, a profile of parks would mislead. */
+#define PROBED_SHARE_MIN 0.5
+
+struct stacks {
+    struct stacks_options options;
+    struct fiberprof_bpf *bpf;
+    struct ring *ring;
+    struct ring_drops drops;
+    struct stack_sums sums; /* the ring's consumer's, until the ring is closed */
+
+    pthread_mutex_t lock; /* over the list, not its items */
+    VEC(struct stack_names *) images;
+    size_t closed_images;
+
+    /* Of the image that is being recorded. */
+    struct target *target; /* NULL if there is none */
+    struct stack_names *names;
+    struct bpf_link *visitor, *gap_hook;
+    double budget;
+    int64_t image_start_ns, visited_ns, visit_at_ns;
+    bool is_exact;
+
+    int64_t start_ns, end_ns, recorded_ns, exact_ns, period_ns;
+    bool probes_parks, has_left_exact;
+    unsigned abilities;
+};
+
+struct stacks *stacks_new(const struct stacks_options *options)
+{
+    struct stacks *stacks = xcalloc(1, sizeof *stacks);
+
+    stacks->options = *options;
+    stacks->sums = (struct stack_sums){profile_new(options->kind), .group = options->group};
+    pthread_mutex_init(&stacks->lock, NULL);
+    return stacks;
+}
+
+void stacks_configure(struct stacks *stacks, struct fiberprof_bpf *bpf)
+{
+    static const enum stack_source sources[] = {[PROFILE_CPU] = STACKS_CPU,
+                                                [PROFILE_OFF_CPU] = STACKS_GAPS,
+                                                [PROFILE_PARKED] = STACKS_PARKS};
+    unsigned source = stacks ? sources[stacks->options.kind] : 0;
+
+    bpf->rodata->stack_sources = source;
+    bpf_program__set_autoload(bpf->progs.gap_stack_hook, source & STACKS_GAPS);
+    bpf_program__set_autoload(bpf->progs.stack_visit, source & (STACKS_GAPS | STACKS_PARKS));
+    if (!stacks) {
+        bpf_map__set_max_entries(bpf->maps.stack_drafts, 1);
+        return;
+    }
+    stacks->bpf = bpf;
+    bpf->rodata->stacks_have_kernel = stacks->options.has_kernel;
+    bpf_map__set_max_entries(bpf->maps.ring, ring_map_bytes());
+}
+
+/* Records come in the order of their images, so those before this one are done with. */
+static struct stack_names *names_of(struct stacks *stacks, uint32_t image)
+{
+    struct stack_names *names = NULL;
+
+    pthread_mutex_lock(&stacks->lock);
+    if (image > stacks->closed_images && image <= stacks->images.count) {
+        while (stacks->closed_images + 1 < image)
+            stack_names_close(stacks->images.items[stacks->closed_images++]);
+        names = stacks->images.items[image - 1];
+    }
+    pthread_mutex_unlock(&stacks->lock);
+    return names;
+}
+
+/* A cut carries the drops so far, which tell whether the stays still open really are. */
+struct cut_record {
+    struct record_header header;
+    uint64_t lost_ends;
+};
+
+static void consume(void *context, const struct record_header *record, size_t size)
+{
+    struct stacks *stacks = context;
+    int64_t time_ns = (int64_t)record->time_ns;
+    struct stack_names *names;
+
+    if (record->kind == RECORD_STAY_END)
+        stack_sums_end_stay(&stacks->sums, ((const struct stay_end_record *)record)->stay, time_ns);
+    else if (record->kind == RECORD_STAYS_CUT)
+        stack_sums_end_stays(&stacks->sums, time_ns,
+                             !((const struct cut_record *)record)->lost_ends);
+    else if (size >= sizeof(struct stack_record) && (names = names_of(stacks, record->image)))
+        stack_sums_add(&stacks->sums, names, (const struct stack_record *)record);
+}
+
+static void cut_stays(struct stacks *stacks, int64_t time_ns)
+{
+    struct cut_record record = {{.kind = RECORD_STAYS_CUT, .time_ns = time_ns},
+                                stacks->bpf->bss->ring_drops.closing_records +
+                                    ring_unqueued(stacks->ring).closing_records};
+
+    ring_insert(stacks->ring, &record.header, sizeof record);
+}
+
+static int check_runtime(const struct stacks_options *options, const struct runtime *runtime,
+                         struct error *error)
+{
+    const char *command = runtime->process->command;
+
+    if (runtime->abilities & SHOWS_CURRENT_FIBER || options->kind == PROFILE_PARKED)
+        return 0;
+    if (options->kind == PROFILE_OFF_CPU || options->fiber || options->group)
+        return fail(error, STATUS_NO_RUNTIME,
+                    "cannot use %s on %s: its runtime shows its fibers through probes alone; build "
+                    "it with fiberprof/probes.h",
+                    options->kind == PROFILE_OFF_CPU ? "--off-cpu" : "--fiber or --group", command);
+    notice("samples will have no fiber or group, because the runtime of %s shows its fibers "
+           "through probes alone; build it with fiberprof/probes.h",
+           command);
+    return 0;
+}
+
+static int attach_programs(struct stacks *stacks, pid_t pid, struct error *error)
+{
+    union bpf_iter_link_info info = {0};
+    LIBBPF_OPTS(bpf_iter_attach_opts, options, .link_info = &info, .link_info_len = sizeof info);
+    bool follows_gaps = stacks->options.kind == PROFILE_OFF_CPU;
+
+    if (stacks->options.kind == PROFILE_CPU || stacks->probes_parks)
+        return 0;
+    info.task.pid = pid;
+    stacks->visitor = bpf_program__attach_iter(stacks->bpf->progs.stack_visit, &options);
+    if (stacks->visitor && follows_gaps)
+        stacks->gap_hook = bpf_program__attach(stacks->bpf->progs.gap_stack_hook);
+    if (stacks->visitor && (stacks->gap_hook || !follows_gaps))
+        return 0;
+    return fail(error, STATUS_HOST,
+                "cannot hook the kernel's scheduler: %s; 'fiberprof check' shows what is missing",
+                strerror(errno));
+}
+
+/* Returns the CPU time that it took. */
+static int64_t visit(struct stacks *stacks)
+{
+    int64_t time_ns = now_ns(), cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    int fd = bpf_iter_create(bpf_link__fd(stacks->visitor));
+    char nothing;
+
+    if (fd < 0)
+        return 0;
+    stacks->bpf->bss->visited_target = stacks->target->index;
+    stacks->bpf->bss->stack_settings.has_seen_list = false;
+    stacks->bpf->bss->stack_settings.elapsed_ns = time_ns - stacks->visited_ns;
+    stacks->visited_ns = time_ns;
+    while (read(fd, &nothing, 1) < 0 && (errno == EAGAIN || errno == EINTR))
+        ;
+    close(fd);
+    return clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+}
+
+static void direct_governor(const struct stacks *stacks, struct governor_options *governor)
+{
+    governor->mode = stacks->probes_parks ? MODE_AUTO : MODE_SAMPLE;
+    governor->keeps_frequency = true;
+    governor->skips_samples = stacks->options.kind != PROFILE_CPU;
+    governor->skips_gaps = true;
+}
+
+int stacks_begin_image(struct stacks *stacks, struct target *target, const struct runtime *runtime,
+                       struct governor_options *governor, struct error *error)
+{
+    const struct stacks_options *options = &stacks->options;
+
+    if (check_runtime(options, runtime, error) < 0)
+        return -1;
+    if (!stacks->ring)
+        stacks->ring = ring_open(bpf_map__fd(stacks->bpf->maps.ring), consume, stacks, error);
+    if (!stacks->ring)
+        return -1;
+    stacks->names = stack_names_open(runtime->process->pid, &options->runtime, error);
+    if (!stacks->names)
+        return -1;
+    pthread_mutex_lock(&stacks->lock);
+    *vec_push(&stacks->images) = stacks->names;
+    pthread_mutex_unlock(&stacks->lock);
+
+    stacks->target = target;
+    stacks->abilities = runtime->abilities;
+    stacks->budget = governor->budget;
+    stacks->probes_parks =
+        options->kind == PROFILE_PARKED && !(runtime->abilities & SHOWS_FIBER_LIST);
+    direct_governor(stacks, governor);
+    stacks->is_exact = false;
+    stacks->image_start_ns = stacks->visited_ns = stacks->visit_at_ns = now_ns();
+    if (!stacks->start_ns) {
+        stacks->start_ns = stacks->image_start_ns;
+        stacks->sums.profile->start_unix_ns = clock_read_ns(CLOCK_REALTIME);
+    }
+    stacks->bpf->bss->stack_settings = (struct stack_settings){
+        .image = stacks->images.count,
+        .copy_bytes = stack_names_copy_bytes(stacks->names),
+        .fiber = options->fiber,
+        .gaps_per_tick =
+            (uint32_t)(stacks->budget * GAP_STACKS_SHARE * GAP_TICK_NS / STACK_COST_NS),
+    };
+    return attach_programs(stacks, runtime->process->pid, error);
+}
+
+void stacks_see_new_code(struct stacks *stacks)
+{
+    if (stacks && stacks->target)
+        stack_names_see_new_code(stacks->names);
+}
+
+/* BPF ends exact probing by itself, and a governor begins no other window in the same turn. */
+static void follow_probing(struct stacks *stacks)
+{
+    const struct target *target = stacks->target;
+    bool was_exact = stacks->is_exact;
+
+    stacks->is_exact = target->probing == PROBING_EXACT;
+    if (was_exact && !stacks->is_exact) {
+        stacks->exact_ns += (int64_t)(target->window_end_ns - target->window_start_ns);
+        cut_stays(stacks, (int64_t)target->window_end_ns);
+    }
+}
+
+int64_t stacks_serve(struct stacks *stacks)
+{
+    if (!stacks || !stacks->target)
+        return INT64_MAX;
+    stacks->bpf->bss->stack_settings.copy_bytes = stack_names_copy_bytes(stacks->names);
+    if (stacks->probes_parks) {
+        follow_probing(stacks);
+        stacks->has_left_exact |= !stacks->is_exact && !stacks->target->ended_ns;
+    }
+    if (!stacks->visitor)
+        return INT64_MAX;
+    if (now_ns() >= stacks->visit_at_ns) {
+        int64_t least_ns = stacks->gap_hook ? GAP_VISIT_EVERY_NS : VISIT_EVERY_NS;
+        double share = stacks->gap_hook ? VISITS_SHARE - GAP_STACKS_SHARE : VISITS_SHARE;
+        int64_t earned_ns = (int64_t)((double)visit(stacks) / (stacks->budget * share));
+
+        stacks->visit_at_ns = now_ns() + random_near(MAX(least_ns, earned_ns), 0.5);
+    }
+    return stacks->visit_at_ns;
+}
+
+void stacks_end_image(struct stacks *stacks, const struct target *target)
+{
+    if (!stacks || stacks->target != target)
+        return;
+    if (stacks->visitor && !stacks->gap_hook)
+        visit(stacks);
+    if (stacks->probes_parks)
+        follow_probing(stacks);
+    stacks->bpf->bss->stack_settings.image = 0;
+    stacks->end_ns = target->ended_ns ? (int64_t)target->ended_ns : now_ns();
+    stacks->recorded_ns += stacks->end_ns - stacks->image_start_ns;
+    cut_stays(stacks, stacks->end_ns);
+
+    bpf_link__destroy(stacks->gap_hook);
+    bpf_link__destroy(stacks->visitor);
+    stacks->gap_hook = stacks->visitor = NULL;
+    stack_names_retire(stacks->names);
+    stacks->period_ns = (int64_t)target->sample_period_ns;
+    stacks->drops = stacks->bpf->bss->ring_drops;
+    stacks->target = NULL;
+}
+
+static void close_ring(struct stacks *stacks)
+{
+    if (stacks->ring)
+        ring_close(stacks->ring, &stacks->drops);
+    stacks->ring = NULL;
+    stack_sums_end_stays(&stacks->sums, stacks->end_ns, true);
+}
+
+static int judge_probed_parks(struct stacks *stacks, struct error *error)
+{
+    struct profile *profile = stacks->sums.profile;
+    double share = (double)stacks->exact_ns / (double)MAX(stacks->recorded_ns, 1);
+
+    if (stacks->has_left_exact && share < PROBED_SHARE_MIN)
+        return fail(error, STATUS_FAILED,
+                    "cannot measure where fibers park: they switch so often that probes fitted the "
+                    "budget for only %.0f%% of the time; raise --budget",
+                    100 * share);
+    profile->is_estimate = stacks->has_left_exact;
+    profile_add_caveat(profile, "Parks that began before the probes were on are in no figure.");
+    if (stacks->has_left_exact)
+        profile_add_caveat(profile,
+                           "Probes fitted the budget for %.0f%% of the time, and only that is "
+                           "counted; raise --budget.",
+                           100 * share);
+    if (!(stacks->abilities & SHOWS_READY))
+        profile_add_caveat(profile, "The runtime does not tell when a fiber is woken, so each "
+                                    "park includes the wait in the queue after it.");
+    if (profile->total_count > 1 && !stacks->sums.has_many_parks)
+        profile_add_caveat(profile, "All parks have one stack. If the runtime reports a stop after "
+                                    "it has left the fiber, that stack is its scheduler's.");
+    return 0;
+}
+
+struct profile *stacks_finish(struct stacks *stacks, struct error *error)
+{
+    struct profile *profile = stacks->sums.profile;
+
+    close_ring(stacks);
+    profile->duration_ns = stacks->end_ns - stacks->start_ns;
+    profile->lost_samples += (int64_t)stacks->drops.records;
+    profile->period_ns = profile->kind == PROFILE_CPU ? stacks->period_ns : 0;
+    profile->is_estimate = profile->kind != PROFILE_OFF_CPU || stacks->sums.has_thinned;
+    if (stacks->sums.has_thinned)
+        profile_add_caveat(profile, "To keep within the budget, short gaps were sampled, and "
+                                    "weighted to stand for all.");
+    return stacks->probes_parks && judge_probed_parks(stacks, error) < 0 ? NULL : profile;
+}
+
+void stacks_free(struct stacks *stacks)
+{
+    close_ring(stacks);
+    while (stacks->closed_images < stacks->images.count)
+        stack_names_close(stacks->images.items[stacks->closed_images++]);
+    free(stacks->images.items);
+    intern_clear(&stacks->sums.park_stack);
+    profile_free(stacks->sums.profile);
+    pthread_mutex_destroy(&stacks->lock);
+    free(stacks);
+}

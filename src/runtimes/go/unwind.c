@@ -1,0 +1,181 @@
+#include "runtimes/go/unwind.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtimes/go/pclntab.h"
+
+#define CACHE_BITS 13
+
+enum role {
+    ROLE_FOREIGN, /* not Go code */
+    ROLE_PLAIN,
+    ROLE_WRAPPER, /* made for a `go` statement */
+    ROLE_MARKER,  /* stands in g.sched for the function that switched stacks */
+    ROLE_SWITCH,  /* its caller is on the goroutine's stack */
+    ROLE_OUTERMOST,
+    ROLE_GOEXIT,
+};
+
+/* As runtime.(*unwinder).resolveInternal treats them, from Go 1.18 to 1.26. Past mcall the frame
+ * pointer is stale in some of those, since the goroutine may be running elsewhere. */
+static const struct {
+    const char *name;
+    enum role role;
+} roles[] = {
+    {"runtime.systemstack", ROLE_SWITCH}, {"runtime.morestack", ROLE_SWITCH},
+    {"runtime.asmcgocall", ROLE_SWITCH},  {"runtime.systemstack_switch", ROLE_MARKER},
+    {"runtime.mcall", ROLE_OUTERMOST},    {"runtime.goexit", ROLE_GOEXIT},
+};
+
+struct place {
+    uint64_t address;
+    enum role role;
+    uint32_t frame_bytes; /* below the return address; UINT32_MAX if that cannot be told */
+};
+
+struct go_unwinder {
+    const struct go_moduledata *module;
+    uint64_t bias;
+    struct place cache[1 << CACHE_BITS];
+};
+
+struct walk {
+    struct go_unwinder *unwinder;
+    uint64_t *addresses;
+    size_t count, capacity;
+    enum role last;
+};
+
+struct go_unwinder *go_unwinder_new(const struct go_moduledata *module, uint64_t bias)
+{
+    struct go_unwinder *unwinder = xcalloc(1, sizeof *unwinder);
+
+    unwinder->module = module;
+    unwinder->bias = bias;
+    return unwinder;
+}
+
+void go_unwinder_free(struct go_unwinder *unwinder)
+{
+    free(unwinder);
+}
+
+static enum role role_of(const struct go_moduledata *module, const struct go_function *function,
+                         uint64_t pc)
+{
+    char name[GO_SHORT_NAME_MAX];
+    struct go_function wrapped;
+    struct go_frame frames[2];
+
+    if (!go_image_read_string(module->image, function->name, name, sizeof name))
+        return ROLE_FOREIGN;
+    for (size_t i = 0; i < ARRAY_SIZE(roles); i++) {
+        if (strcmp(name, roles[i].name) == 0)
+            return roles[i].role;
+    }
+    if (function->flags & GO_FUNCTION_IS_OUTERMOST)
+        return ROLE_OUTERMOST;
+    /* One that the function was inlined into is all there is of that function. */
+    if (go_pclntab_wrapped(module, function, &wrapped) &&
+        go_pclntab_frames(module, function, pc, frames, ARRAY_SIZE(frames)) == 1)
+        return ROLE_WRAPPER;
+    return ROLE_PLAIN;
+}
+
+static struct place place_at(struct go_unwinder *unwinder, uint64_t address)
+{
+    struct place *place =
+        &unwinder->cache[address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - CACHE_BITS)];
+    uint64_t pc = address - unwinder->bias;
+    struct go_function function;
+
+    if (place->address == address)
+        return *place;
+    *place = (struct place){address, ROLE_FOREIGN, UINT32_MAX};
+    /* Go's own linker lists the C functions that it links too, but with no tables. */
+    if (go_pclntab_function_at(unwinder->module, pc, &function) && function.sp_table) {
+        place->role = role_of(unwinder->module, &function, pc);
+        if (!(function.flags & GO_FUNCTION_WRITES_SP))
+            place->frame_bytes = go_pclntab_frame_bytes(unwinder->module, &function, pc);
+    }
+    return *place;
+}
+
+/* Returns whether the caller comes next. Frames that Go's own profiles hide are passed over. */
+static bool step(struct walk *walk, uint64_t address)
+{
+    enum role role = place_at(walk->unwinder, address).role;
+    bool is_hidden =
+        walk->count > 0 && (role == ROLE_WRAPPER || role == ROLE_MARKER || role == ROLE_GOEXIT);
+
+    walk->last = walk->count < walk->capacity ? role : ROLE_FOREIGN;
+    if (walk->last != ROLE_FOREIGN && !is_hidden)
+        walk->addresses[walk->count++] = address;
+    return walk->last != ROLE_FOREIGN && walk->last < ROLE_SWITCH;
+}
+
+static void follow_chain(struct walk *walk, const struct unwind_input *input, size_t link)
+{
+    while (link < input->chain_count && step(walk, input->chain[link] - 1))
+        link++;
+}
+
+/* The chain skips the caller of a function that has no frame, or not yet. */
+static void walk_go(struct walk *walk, const struct unwind_input *input, uint64_t address)
+{
+    uint64_t frame_bytes = place_at(walk->unwinder, input->ip).frame_bytes, caller;
+
+    if (!step(walk, address))
+        return;
+    if (frame_bytes + sizeof caller <= input->stack_size &&
+        input->bp + sizeof caller != input->sp + frame_bytes) {
+        memcpy(&caller, (const char *)input->stack + frame_bytes, sizeof caller);
+        if (!step(walk, caller - 1))
+            return;
+    }
+    follow_chain(walk, input, 0);
+}
+
+/* The rules for Go's frames do not hold where the stack was switched, so leave off at the first. */
+static bool walk_foreign(struct walk *walk, const struct captured_stack *stack)
+{
+    const struct unwind_input *input = &stack->thread;
+    struct unwind_result found = unwind(stack->unwinder, input, walk->addresses, walk->capacity);
+
+    while (walk->count < found.count &&
+           place_at(walk->unwinder, walk->addresses[walk->count]).role == ROLE_FOREIGN)
+        walk->count++;
+    if (walk->count == found.count) {
+        walk->last = stack->resting.ip ? ROLE_SWITCH : ROLE_FOREIGN;
+        return !found.is_truncated;
+    }
+
+    uint64_t first = walk->addresses[walk->count];
+    size_t link = 0;
+    while (link < input->chain_count && input->chain[link] != first + 1)
+        link++;
+    if (step(walk, first))
+        follow_chain(walk, input, link < input->chain_count ? link + 1 : 0);
+    return false;
+}
+
+struct unwind_result go_unwind(struct go_unwinder *unwinder, const struct captured_stack *stack,
+                               uint64_t *addresses, size_t capacity)
+{
+    struct walk walk = {unwinder, addresses, 0, capacity, ROLE_SWITCH};
+    bool is_whole = false;
+
+    if (place_at(unwinder, stack->thread.ip).role != ROLE_FOREIGN)
+        walk_go(&walk, &stack->thread, stack->thread.ip);
+    else if (stack->thread.ip)
+        is_whole = walk_foreign(&walk, stack);
+    if (walk.last == ROLE_SWITCH && stack->resting.ip) {
+        /* A return address, except that up to Go 1.20 the marker is its function's entry. */
+        bool is_marker = place_at(unwinder, stack->resting.ip).role == ROLE_MARKER;
+
+        is_whole = false;
+        walk_go(&walk, &stack->resting, stack->resting.ip - !is_marker);
+    }
+    return (struct unwind_result){walk.count, !is_whole && walk.last < ROLE_SWITCH};
+}
