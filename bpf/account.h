@@ -42,6 +42,7 @@ static __always_inline void raise_maximum(struct account *account, bool is_gap, 
 {
     __u64 *maximum = is_gap ? &account->gap_max_ns : &account->slice_max_ns;
 
+    UNROLLED
     for (int attempt = 0; attempt < 3; attempt++) {
         __u64 seen = ONCE(*maximum);
         if (seen >= ns || atomic_swap_if(*maximum, seen, ns))

@@ -53,7 +53,7 @@ static long sample_fiber(__u32 step, struct census_pass *pass)
     if (!sighting.id || phase < PHASE_QUEUED || phase > PHASE_OTHER)
         return 0;
 
-    struct group *group = group_at(read_group(pass->target, pass->task, sighting.ref));
+    struct group *group = group_at(read_group_there(pass->target, pass->task, sighting.ref));
     if (group)
         atomic_add(group->account.tallies[phase],
                    weight * census_request.elapsed_ns << TALLY_SHIFT);

@@ -28,16 +28,14 @@ static __always_inline __u32 state_phase(struct target *target, __u64 state)
     return STATE_SINCE(state) >= target->window_start_ns ? state & 15 : PHASE_NONE;
 }
 
-__noinline __u32 group_for(struct target *target, struct group_lookup *lookup)
+/* Calls no function, because it ends the deepest chain of calls, and the stack is small. */
+static __always_inline __u32 group_for(struct target *target, struct group_lookup *lookup)
 {
-    if (!target || !lookup)
-        return 0;
-
     __u32 *known = bpf_map_lookup_elem(&group_by_key, lookup);
     if (known)
         return *known;
 
-    __u32 index = pool_take(TABLE_GROUPS, TARGETS_MAX);
+    __u32 index = pool_take_inline(TABLE_GROUPS, TARGETS_MAX);
     struct group *group = group_at(index);
     if (group) {
         group->key = lookup->key;
@@ -70,6 +68,12 @@ __noinline __u32 read_group_here(struct target *target, __u64 ref)
     return target ? read_group(target, NULL, ref) : 0;
 }
 
+/* Apart, so that its key is off the stack again when the caller goes on. */
+static __noinline __u32 read_group_there(struct target *target, reader_t reader, __u64 ref)
+{
+    return reader ? read_group(target, reader, ref) : 0;
+}
+
 /* Moves a fiber to a group. A group that it had none of before also gets its time so far. */
 __noinline int fiber_set_group(struct fiber *fiber, __u32 index)
 {
@@ -89,6 +93,7 @@ __noinline int fiber_set_group(struct fiber *fiber, __u32 index)
         return 0;
 
     row->group = index;
+    UNROLLED
     for (int phase = 0; !old && phase <= PHASE_OTHER; phase++) {
         __u64 tally = row->account.tallies[phase];
         if (tally) {
@@ -169,8 +174,8 @@ static __always_inline struct fiber *fiber_get(struct target *target, reader_t r
         fiber->carried_ns = 0;
     }
     if (fiber->group ? is_outdated && target->groups_change && ref : runs || ref)
-        fiber_set_group(fiber,
-                        reader ? read_group(target, reader, ref) : read_group_here(target, ref));
+        fiber_set_group(fiber, reader ? read_group_there(target, reader, ref)
+                                      : read_group_here(target, ref));
     return fiber;
 }
 
@@ -218,8 +223,6 @@ __noinline int fiber_end(struct target *target, __u64 id, __u64 now_ns)
     if (!fiber)
         return 0;
 
-    if (!fiber->group)
-        fiber_set_group(fiber, read_group_here(target, 0));
     fiber_force(target, fiber, PHASE_NONE, now_ns);
     struct group *group = group_at(fiber->group);
     if (group)

@@ -82,6 +82,7 @@ __noinline int begin_wait(struct target *target, struct worker *worker, struct f
     if (!target || !worker || !fiber)
         return 0;
 
+    UNROLLED
     for (int attempt = 0; attempt < 2; attempt++) {
         __u64 old = ONCE(fiber->state);
         __u32 old_phase = state_phase(target, old);
@@ -207,14 +208,30 @@ __noinline int on_stop(struct target *target, struct worker *worker, struct even
         end_slice(target, worker, now_ns);
     }
 
-    if (event->kind == EVENT_EXIT)
-        fiber_end(target, event->id, now_ns);
-    else
+    if (event->kind != EVENT_EXIT) {
         begin_wait(target, worker, fiber, event->phase, now_ns);
+    } else if (fiber) {
+        /* It will never be named now. */
+        if (!fiber->group)
+            fiber_set_group(fiber, read_group_here(target, 0));
+        fiber_end(target, event->id, now_ns);
+    }
     resume_outer(target, worker, now_ns);
     worker->is_worker = true;
     worker_reflect(target, worker, OS_RUNNING, now_ns);
     return 0;
+}
+
+/* False if the fiber's worker changed its state at the same moment. */
+static __always_inline bool try_wake(struct target *target, struct fiber *fiber, __u32 phase,
+                                     __u64 now_ns)
+{
+    __u64 old = ONCE(fiber->state);
+    __u32 old_phase = state_phase(target, old);
+
+    return old_phase == PHASE_QUEUED || old_phase == STATE_WOKEN_EARLY ||
+           fiber_move(target, fiber, old, old_phase == STATE_SEATED ? STATE_WOKEN_EARLY : phase,
+                      now_ns);
 }
 
 /* The events that concern a fiber which is not on this worker. */
@@ -237,17 +254,9 @@ __noinline int on_waiting_fiber(struct target *target, struct worker *worker, st
         return 0;
     }
 
-    for (int attempt = 0; attempt < 2 && fiber != &spare; attempt++) {
-        __u64 old = ONCE(fiber->state);
-        __u32 old_phase = state_phase(target, old);
-        __u32 phase = event->kind == EVENT_SPAWN ? event->phase : PHASE_QUEUED;
-
-        if (old_phase == PHASE_QUEUED || old_phase == STATE_WOKEN_EARLY)
-            break;
-        if (fiber_move(target, fiber, old, old_phase == STATE_SEATED ? STATE_WOKEN_EARLY : phase,
-                       now_ns))
-            break;
-    }
+    __u32 phase = event->kind == EVENT_SPAWN ? event->phase : PHASE_QUEUED;
+    if (fiber != &spare && !try_wake(target, fiber, phase, now_ns))
+        try_wake(target, fiber, phase, now_ns);
     return 0;
 }
 
@@ -285,10 +294,12 @@ __noinline int on_gc(struct target *target, struct worker *worker, struct event 
     if (!target || !worker || !event)
         return 0;
 
+    UNROLLED
     for (int phase = GC_PHASES - 1; phase >= 0; phase--) {
         if (event->gc_ends >> phase & 1)
             gc_end(target, worker, phase, now_ns);
     }
+    UNROLLED
     for (int phase = 0; phase < GC_PHASES; phase++) {
         if (event->gc_begins >> phase & 1)
             gc_begin(target, worker, phase, now_ns);

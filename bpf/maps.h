@@ -8,6 +8,9 @@
 
 #include "bpf/abi.h"
 
+/* Linux 6.1 refuses many of the loops that clang lays out, so short ones are written out. */
+#define UNROLLED _Pragma("clang loop unroll(full)")
+
 #define ONCE(lvalue) (*(volatile __typeof__(lvalue) *)&(lvalue))
 #define atomic_add(lvalue, n) ((void)__sync_fetch_and_add(&(lvalue), n))
 #define atomic_swap_if(lvalue, old, new) (__sync_val_compare_and_swap(&(lvalue), old, new) == (old))
@@ -75,13 +78,14 @@ static __always_inline void ring_doorbell(void)
 }
 
 /* Returns 0 unless more than `reserve` indices are free. */
-__noinline __u32 pool_take(__u32 table, __u32 reserve)
+static __always_inline __u32 pool_take_inline(__u32 table, __u32 reserve)
 {
     if (table >= TABLES)
         return 0;
 
     struct pool *pool = &pools[table];
-    for (int attempt = 0; attempt < 8; attempt++) {
+    UNROLLED
+    for (int attempt = 0; attempt < 4; attempt++) {
         __u32 head = ONCE(pool->head);
         if (ONCE(pool->tail) - head <= reserve)
             break;
@@ -90,6 +94,11 @@ __noinline __u32 pool_take(__u32 table, __u32 reserve)
             return index;
     }
     return 0;
+}
+
+__noinline __u32 pool_take(__u32 table, __u32 reserve)
+{
+    return pool_take_inline(table, reserve);
 }
 
 static __always_inline bool is_watched(struct task_struct *task)

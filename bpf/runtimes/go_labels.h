@@ -76,6 +76,7 @@ static __always_inline long go_try_label(__u32 i, struct go_label_search *search
         return 0;
 
     __u64 difference = !go_read_string(reader, &string, search->key);
+    UNROLLED
     for (int word = 0; word < GO_LABEL_KEY_MAX / 8; word++)
         difference |= ((__u64 *)search->key->text)[word] ^ ((__u64 *)config->label_key)[word];
     if (difference || !peek(reader, &string, sizeof string, at + value_offset))

@@ -21,6 +21,7 @@ enum {
 static __always_inline void usdt_read_published(struct usdt_config *config, reader_t reader,
                                                 __u64 tls, struct usdt_published *best)
 {
+    UNROLLED
     for (int i = 0; i < USDT_BEACONS_MAX && config->beacons[i] && !best->fiber; i++) {
         struct usdt_published record;
 
@@ -174,6 +175,7 @@ int usdt_probe(struct pt_regs *regs)
 
     struct usdt_spec *spec = &hit.target->config.usdt.specs[hit.cookie % USDT_SPECS_MAX];
     __u64 args[USDT_OPERANDS_MAX] = {0};
+    UNROLLED
     for (int i = 0; i < USDT_OPERANDS_MAX && spec->operands[i].size; i++) {
         if (!usdt_operand(regs, &spec->operands[i], &args[i])) {
             atomic_add(hit.target->lost, 1);

@@ -26,10 +26,11 @@ static void explain_absence(const struct process *process, const struct runtime_
                   "no %s runtime in %s (pid %d); leave out --runtime to have it detected",
                   options->name, process->command, process->pid);
     else
-        error_set(error, STATUS_NO_RUNTIME,
-                  "no supported runtime in %s (pid %d); 'fiberprof --help' lists them, and any other "
-                  "can fire the probes of fiberprof/probes.h",
-                  process->command, process->pid);
+        error_set(
+            error, STATUS_NO_RUNTIME,
+            "no supported runtime in %s (pid %d); 'fiberprof --help' lists them, and any other "
+            "can fire the probes of fiberprof/probes.h",
+            process->command, process->pid);
 }
 
 int runtime_open(struct process *process, const struct runtime_options *options,

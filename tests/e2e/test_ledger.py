@@ -4,7 +4,7 @@ import json
 import signal
 
 import pytest
-from c_targets import EXIT, MS, YIELD, build, by_id, perform, play, start_demo, wait_until
+from c_targets import EXIT, YIELD, build, by_id, perform, play, start_demo, wait_until
 from harness import DEMO, named
 
 
@@ -117,7 +117,7 @@ def test_a_running_process_is_followed_through_exec(start, attach, tmp_path):
 
     summary = profiler.interrupt().summary
     assert by_id(summary, "slices") == {"7": [1], **by_id(own, "slices")}
-    assert named(summary["groups"], "before")["queued_ns"] < 400 * MS
+    assert named(summary["fibers"], "before")["state"] == "done"
 
 
 def test_two_profilers_both_count_rightly_and_a_killed_one_leaves_the_code_as_it_was(start, attach):
