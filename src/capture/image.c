@@ -65,7 +65,7 @@ static int start_measuring(struct image *image, struct error *error)
         notice("only sampling: %s", image->runtime->why_no_sites.message);
         options.mode = MODE_SAMPLE;
     }
-    if (!(image->runtime->abilities & SHOWS_CURRENT_FIBER) && !setup->holds)
+    if (!(image->runtime->abilities & SHOWS_CURRENT_FIBER) && !setup->holds && !setup->stacks)
         notice("this runtime shows its fibers through probes alone, so a fiber that is running "
                "already will show only once it stops");
     image->reader = reader_new(setup->ledger, image->target, image->runtime, setup->books);

@@ -50,27 +50,27 @@ static void record(struct watch *watch, struct stacks *stacks)
         write_profile(watch, profile);
 }
 
-int profile_command(const struct options *given)
+int profile_command(const struct options *options)
 {
-    struct options options = *given;
+    struct options adjusted = *options;
     struct watch watch;
-    bool uses_stdout = !options.output || strcmp(options.output, "-") == 0;
+    bool uses_stdout = !options->output || strcmp(options->output, "-") == 0;
 
-    if (options.format == FORMAT_PPROF && uses_stdout && isatty(STDOUT_FILENO)) {
+    if (options->format == FORMAT_PPROF && uses_stdout && isatty(STDOUT_FILENO)) {
         refuse_terminal(&watch.error);
         notice("%s", watch.error.message);
         return watch.error.status;
     }
 
-    enum profile_kind kind = options.parked    ? PROFILE_PARKED
-                             : options.off_cpu ? PROFILE_OFF_CPU
-                                               : PROFILE_CPU;
-    struct stacks *stacks = stacks_new(&(struct stacks_options){kind, options.kernel, options.fiber,
-                                                                options.group, options.runtime});
+    enum profile_kind kind = options->parked    ? PROFILE_PARKED
+                             : options->off_cpu ? PROFILE_OFF_CPU
+                                                : PROFILE_CPU;
+    struct stacks *stacks = stacks_new(&(struct stacks_options){
+        kind, options->kernel, options->fiber, options->group, options->runtime});
 
     /* Only parks can need probes, and only in a runtime whose fibers cannot be listed. */
-    options.mode = options.parked ? MODE_AUTO : MODE_SAMPLE;
-    if (watch_begin(&watch, &options, (struct session_options){.stacks = stacks}))
+    adjusted.mode = options->parked ? MODE_AUTO : MODE_SAMPLE;
+    if (watch_begin(&watch, &adjusted, (struct session_options){.stacks = stacks}))
         record(&watch, stacks);
 
     int status = watch_end(&watch);
