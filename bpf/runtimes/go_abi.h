@@ -28,6 +28,7 @@ enum go_site {
 
 /* g.atomicstatus, the same from Go 1.18 to 1.26. */
 enum go_status {
+    GO_IDLE = 0,
     GO_RUNNABLE = 1,
     GO_RUNNING = 2,
     GO_SYSCALL = 3,
@@ -36,6 +37,7 @@ enum go_status {
     GO_COPYSTACK = 8,
     GO_PREEMPTED = 9,
     GO_LEAKED = 10,
+    GO_DEAD_EXTRA = 11, /* from 1.26: kept for a thread of C that calls Go */
     GO_SCAN_BIT = 0x1000,
 };
 

@@ -79,6 +79,7 @@ static bool poll_fiber(struct pass *pass, struct fiber_view *fiber, bool needs_r
     if (!reading.is_empty)
         enter_fiber(pass, view, row, &reading);
     if (view->entry) {
+        view->entry->phase = reading.open_phase;
         view->entry->state =
             done_ns || reader->target->ended_ns ? FIBER_DONE : state_in(reading.open_phase);
         if (view->entry->state == FIBER_UNKNOWN)

@@ -88,6 +88,7 @@ static void enter_worker(struct pass *pass, struct worker_view *view, const stru
     if (!view->view.entry)
         view->view.entry = books_add_worker(pass->reader->books, worker->tid);
     books_name_worker(view->view.entry, worker->name);
+    view->view.entry->fiber = pass->method->mode == EFFECTIVE_EXACT ? worker->seat.id : 0;
     estimator_remember(&pass->estimator, &view->view.bursts, &view->reading);
     estimate(&pass->estimator, &view->reading, &view->view.bursts, values);
     estimate_cap(&pass->estimator, values);

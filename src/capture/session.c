@@ -13,6 +13,7 @@
 
 #include "base/clock.h"
 #include "capture/host.h"
+#include "model/dump_seen.h"
 
 struct session {
     pthread_mutex_t lock; /* over the follower, its books and the ledger */
@@ -234,5 +235,23 @@ void session_snapshot(struct session *session, enum period period, struct sessio
     }
     pthread_mutex_unlock(&session->lock);
     /* Serving may have changed when the thread is next due. */
+    eventfd_write(session->nudge_fd, 1);
+}
+
+void session_dump_seen(struct session *session, struct dump *dump)
+{
+    struct follower *follower = &session->follower;
+
+    pthread_mutex_lock(&session->lock);
+    follower_poll(follower);
+    dump->pid = follower->setup.pid;
+    dump->command = dump_text(dump, follower->command);
+    dump->runtime = follower->runtime;
+    if (follower->runtime_version[0])
+        dump->runtime_version = dump_text(dump, follower->runtime_version);
+    dump->start_unix_ns = follower->start_unix_ns;
+    dump->duration_ns = MAX(clock_read_ns(CLOCK_REALTIME) - follower->start_unix_ns, 0);
+    dump_seen(dump, follower->setup.books);
+    pthread_mutex_unlock(&session->lock);
     eventfd_write(session->nudge_fd, 1);
 }

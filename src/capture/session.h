@@ -5,6 +5,7 @@
 #pragma once
 
 #include "capture/follower.h"
+#include "model/dump.h"
 
 struct session_options {
     pid_t pid;
@@ -39,3 +40,6 @@ void session_end(struct session *session);
  * strings are in `status`. */
 void session_snapshot(struct session *session, enum period period, struct session_status *status,
                       struct snapshot *snapshot);
+
+/* Fills an empty dump with the workers and the unfinished fibers that have been seen so far. */
+void session_dump_seen(struct session *session, struct dump *dump);

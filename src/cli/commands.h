@@ -7,5 +7,6 @@ int report_command(const struct options *options);
 int cpu_command(const struct options *options);
 int stats_command(const struct options *options);
 int convert_command(const struct options *options);
+int dump_command(const struct options *options);
 int check_command(const struct options *options);
 int profile_command(const struct options *options);

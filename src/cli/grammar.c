@@ -244,6 +244,7 @@ static int set_group(struct options *options, const char *value, struct error *e
 
 #define REPORT BIT(COMMAND_REPORT)
 #define PROFILE BIT(COMMAND_PROFILE)
+#define DUMP BIT(COMMAND_DUMP)
 #define CPU BIT(COMMAND_CPU)
 #define STATS BIT(COMMAND_STATS)
 #define CONVERT BIT(COMMAND_CONVERT)
@@ -255,6 +256,8 @@ const struct command_spec grammar_commands[] = {
     {"profile", COMMAND_PROFILE, true,
      BIT(FORMAT_TEXT) | BIT(FORMAT_PPROF) | BIT(FORMAT_FOLDED) | BIT(FORMAT_HTML),
      "Sample stacks, each tagged with its fiber, group and worker"},
+    {"dump", COMMAND_DUMP, false, BIT(FORMAT_TEXT) | BIT(FORMAT_JSON),
+     "List every worker and fiber, with its stack, without stopping the process"},
     {"cpu", COMMAND_CPU, true, BIT(FORMAT_TEXT) | BIT(FORMAT_JSON),
      "Explain why perf and /proc disagree about any process's CPU time"},
     {"stats", COMMAND_STATS, false, BIT(FORMAT_TEXT) | BIT(FORMAT_JSON),
@@ -277,14 +280,17 @@ const struct command_spec grammar_commands[] = {
     }
 
 const struct option_spec grammar_options[] = {
-    VALUE('p', "pid", "PID", REPORT | PROFILE | CPU | CHECK, set_pid, "the process to look at"),
+    VALUE('p', "pid", "PID", REPORT | PROFILE | CPU | CHECK | DUMP, set_pid,
+          "the process to look at"),
     VALUE('i', "interval", "T", REPORT, set_interval,
           "time between reports; 0 for the summary alone (default 1s)"),
     VALUE('d', "duration", "T", REPORT | PROFILE | CPU, set_duration,
           "stop after 500ms, 10s, 2m, ... (default: at Ctrl-C or the target's exit)"),
-    VALUE(0, "format", "F", REPORT | PROFILE | CPU | STATS, set_format, " (default text)"),
+    VALUE('d', "duration", "T", DUMP, set_duration,
+          "how long to watch a runtime that cannot be listed (default 1s)"),
+    VALUE(0, "format", "F", REPORT | PROFILE | CPU | STATS | DUMP, set_format, " (default text)"),
     VALUE(0, "format", "F", CONVERT, set_format, " (default: by the ending of -o)"),
-    VALUE('o', "output", "FILE", REPORT | PROFILE | CPU | STATS | CONVERT, set_output,
+    VALUE('o', "output", "FILE", REPORT | PROFILE | CPU | STATS | CONVERT | DUMP, set_output,
           "write here, not to standard output"),
     VALUE(0, "by", "WHAT", REPORT, set_by,
           "rows of text and CSV: group (default), fiber or worker"),
@@ -294,7 +300,9 @@ const struct option_spec grammar_options[] = {
     VALUE(0, "sort", "KEY", REPORT, set_sort, "order rows by this metric (default run)"),
     VALUE(0, "top", "N", REPORT | PROFILE | CPU | STATS, set_top,
           "how many rows; 0 for all (default 20)"),
-    VALUE(0, "mode", "M", REPORT, set_mode, "auto (default), exact or sample; see Overhead"),
+    VALUE(0, "top", "N", DUMP, set_top,
+          "how many stacks in text, or fibers in JSON (default: all)"),
+    VALUE(0, "mode", "M", REPORT | DUMP, set_mode, "auto (default), exact or sample; see Overhead"),
     VALUE(0, "budget", "PCT", REPORT | PROFILE, set_budget,
           "the most that auto may cost, as a share of the target's CPU (default 1)"),
     VALUE('F', "frequency", "HZ", REPORT | PROFILE, set_frequency,
@@ -302,9 +310,10 @@ const struct option_spec grammar_options[] = {
     FLAG("off-cpu", PROFILE, off_cpu, "stacks at which gaps began, weighted by their length"),
     FLAG("parked", PROFILE, parked, "stacks at which fibers wait, weighted by the wait"),
     FLAG("kernel", PROFILE, kernel, "include kernel frames"),
-    VALUE(0, "fiber", "ID", PROFILE, set_fiber, "only this fiber"),
-    VALUE(0, "group", "NAME", PROFILE, set_group, "only the fibers of this group"),
-    VALUE(0, "runtime", "NAME", REPORT | PROFILE | CHECK, set_runtime, " (default: detected)"),
+    VALUE(0, "fiber", "ID", PROFILE | DUMP, set_fiber, "only this fiber"),
+    VALUE(0, "group", "NAME", PROFILE | DUMP, set_group, "only the fibers of this group"),
+    VALUE(0, "runtime", "NAME", REPORT | PROFILE | CHECK | DUMP, set_runtime,
+          " (default: detected)"),
     {0},
 };
 

@@ -45,6 +45,18 @@ static const char *const details[] = {
         "\n"
         "Overhead:\n"
         "  Each sample costs the target some microseconds, so the cost grows with -F.\n",
+    [COMMAND_DUMP] =
+        "Examples:\n"
+        "  sudo fiberprof dump -p 4121 --top 5               the stacks that most fibers share\n"
+        "  sudo fiberprof dump -p 4121 --group main.worker\n"
+        "  sudo fiberprof dump -p 4121 --format json | jq '.fibers[].wait'\n"
+        "\n"
+        "SIGUSR1 makes a running report print a dump too.\n"
+        "\n"
+        "Overhead:\n"
+        "  Fibers are read from memory, with no probe. A runtime that keeps no list of them is\n"
+        "  watched for -d instead, and only the fibers seen are listed. --mode exact then gives\n"
+        "  the state of each even in a busy process, at a few microseconds a switch.\n",
     [COMMAND_CPU] =
         "With -p it stops after 5s, unless -d says otherwise (-d 0: never).\n"
         "\n"
@@ -89,6 +101,8 @@ static void print_usage(FILE *out, const struct command_spec *command)
     if (command->needs_target)
         fprintf(out, "  fiberprof%s%s -p PID [options]\n  fiberprof%s%s [options] -- CMD ARGS\n",
                 space, name, space, name);
+    else if (command->command == COMMAND_DUMP)
+        fprintf(out, "  fiberprof %s -p PID [options]\n", name);
     else
         fprintf(out, "  fiberprof%s%s%s [options]\n", space, name,
                 grammar_reads_file(command->command) ? " FILE" : "");

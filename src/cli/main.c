@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "cli/commands.h"
+#include "cli/dump_request.h"
 #include "cli/help.h"
 
 int main(int argc, char **argv)
@@ -8,6 +9,7 @@ int main(int argc, char **argv)
     struct options options;
     struct error error;
 
+    dump_request_hold();
     if (options_parse(argc, argv, &options, &error) < 0) {
         notice("%s", error.message);
         return error.status;
@@ -15,6 +17,8 @@ int main(int argc, char **argv)
     switch (options.command) {
     case COMMAND_REPORT:
         return report_command(&options);
+    case COMMAND_DUMP:
+        return dump_command(&options);
     case COMMAND_CPU:
         return cpu_command(&options);
     case COMMAND_STATS:

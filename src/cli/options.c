@@ -8,6 +8,7 @@
 #include "cli/values.h"
 
 #define CPU_DURATION_NS (5 * NS_PER_S)
+#define DUMP_DURATION_NS NS_PER_S
 
 #define usage(error, ...) fail(error, STATUS_USAGE, __VA_ARGS__)
 /* An argument in a message: short enough to leave room for the fix. */
@@ -207,6 +208,8 @@ static int check_combination(const struct parser *parser)
     if (parser->command->needs_target && !options->argv && !options->pid)
         return usage(error, "no target; give -p PID or -- CMD ARGS, or see %s --help",
                      parser->title);
+    if (options->command == COMMAND_DUMP && !options->pid)
+        return usage(error, "no target; give -p PID, or see %s --help", parser->title);
     if (options->off_cpu && options->parked)
         return usage(error, "--off-cpu and --parked make different profiles; choose one");
     if (!(key->scope & report_scope(options->by)))
@@ -240,6 +243,10 @@ int options_parse(int argc, char **argv, struct options *options, struct error *
     snprintf(parser.title, sizeof parser.title, "fiberprof%s%s", parser.command->name ? " " : "",
              parser.command->name ? parser.command->name : "");
     options->command = options->help_topic = parser.command->command;
+    if (options->command == COMMAND_DUMP) {
+        options->ranking.top = 0;
+        options->duration_ns = DUMP_DURATION_NS;
+    }
 
     if (wants_help || has_option(parser.next, "-h", "--help")) {
         options->command = COMMAND_HELP;

@@ -1,5 +1,6 @@
 #include "base/clock.h"
 #include "cli/commands.h"
+#include "cli/dump_request.h"
 #include "cli/watch.h"
 #include "output/report.h"
 
@@ -59,6 +60,7 @@ int report_command(const struct options *options)
                                        watch->color};
 
         reporter.report = report_new(watch->out, &style);
+        dump_request_serve(watch);
         report_intervals(&reporter);
         report_period(&reporter, PERIOD_RUN);
         report_free(reporter.report);

@@ -1,6 +1,7 @@
 #include "cli/watch.h"
 
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "cli/invocation.h"
@@ -15,12 +16,15 @@ static void sleep_until(struct watch *watch, int64_t until_ns)
 {
     /* With no events asked for, the output reports only that its reader has gone. */
     struct pollfd sources[] = {{session_news_fd(watch->session), POLLIN, 0},
-                               {fileno(watch->out), 0, 0}};
+                               {fileno(watch->out), 0, 0},
+                               {watch->on_request ? watch->request_fd : -1, POLLIN, 0}};
 
     invocation_poll(sources, ARRAY_SIZE(sources), until_ns);
     watch->is_output_closed |= sources[1].revents != 0;
     if (sources[0].revents)
         session_status(watch->session, &watch->status);
+    if (watch->on_request && sources[2].revents)
+        watch->on_request(watch);
 }
 
 static bool must_stop(const struct watch *watch)
@@ -108,6 +112,8 @@ bool watch_flush(struct watch *watch)
 
 int watch_end(struct watch *watch)
 {
+    if (watch->on_request)
+        close(watch->request_fd);
     if (watch->session) {
         session_end(watch->session);
         session_status(watch->session, &watch->status);

@@ -17,6 +17,9 @@ struct watch {
     int64_t start_ns, deadline_ns;
     bool is_output_closed;
     struct error error; /* the first failure */
+    /* Optional. Called during watch_wait when `request_fd` is readable, which watch_end closes. */
+    void (*on_request)(struct watch *watch);
+    int request_fd;
 };
 
 /* Returns once measuring has begun, and says so; false if it never will. `session` needs only the

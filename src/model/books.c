@@ -276,6 +276,14 @@ void books_snapshot(const struct books *books, enum period period, struct snapsh
     fill_rows(books, ROW_WORKER, period, &snapshot->workers);
 }
 
+void books_each_open(const struct books *books, enum row_kind kind,
+                     void (*visit)(const struct entry *entry, void *context), void *context)
+{
+    vec_each (entry, &books->lists[kind])
+        if (!(*entry)->is_closed)
+            visit(*entry, context);
+}
+
 void books_next_interval(struct books *books)
 {
     books->coverage[PERIOD_INTERVAL] = (struct coverage){0};

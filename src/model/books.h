@@ -32,3 +32,7 @@ void books_end_stretch(struct books *books, const struct stretch *stretch);
 /* Fills in the figures, quality and duration. The rows are the snapshot's own. */
 void books_snapshot(const struct books *books, enum period period, struct snapshot *snapshot);
 void books_next_interval(struct books *books);
+
+/* Visits the entries that are not closed. */
+void books_each_open(const struct books *books, enum row_kind kind,
+                     void (*visit)(const struct entry *entry, void *context), void *context);

@@ -1,6 +1,7 @@
 /* The running sums of one group, fiber or worker, for the interval and for the whole run. */
 #pragma once
 
+#include "bpf/phase.h"
 #include "model/coverage.h"
 #include "model/distribution.h"
 
@@ -20,7 +21,9 @@ struct entry {
     uint64_t id;
     const char *name;
     enum fiber_state state;
-    bool is_closed; /* nothing more will be added */
+    enum phase phase; /* a fiber's, if probes show it; else PHASE_NONE */
+    uint64_t fiber;   /* the one that a worker has, if probes show it; else 0 */
+    bool is_closed;   /* nothing more will be added */
     struct sums sums[PERIODS];
     struct distribution (*lengths)[PERIODS][HISTOGRAM_KINDS]; /* NULL until there is one */
 };

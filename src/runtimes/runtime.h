@@ -9,6 +9,7 @@
 #include "bpf/group_key.h"
 #include "bpf/phase.h"
 #include "bpf/runtimes/table.h"
+#include "runtimes/listing.h"
 #include "target/process.h"
 #include "target/unwind.h"
 
@@ -100,6 +101,9 @@ struct adapter {
     /* Optional. Takes the place of unwind(), for a runtime that knows its frames better. */
     struct unwind_result (*unwind)(struct runtime *runtime, const struct captured_stack *stack,
                                    uint64_t *addresses, size_t capacity);
+
+    /* Optional. Lists every worker and then every fiber from memory, with the target running. */
+    int (*list)(struct runtime *runtime, struct listing *listing, struct error *error);
 
     /* Frees what open() made, except `sites`. */
     void (*close)(struct runtime *runtime);

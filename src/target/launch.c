@@ -48,8 +48,13 @@ static int become_sudo_caller(void)
 
 static _Noreturn void run_child(int gate, char **argv, bool stdout_to_stderr)
 {
+    sigset_t held;
     char go;
 
+    /* We block this one for our own use, and exec would pass that on. */
+    sigemptyset(&held);
+    sigaddset(&held, SIGUSR1);
+    sigprocmask(SIG_UNBLOCK, &held, NULL);
     if (read(gate, &go, 1) != 1)
         _exit(0);
     if (become_sudo_caller() == 0) {

@@ -5,8 +5,10 @@
 
 #include "runtimes/go/build_info.h"
 #include "runtimes/go/globals.h"
+#include "runtimes/go/goroutines.h"
 #include "runtimes/go/names.h"
 #include "runtimes/go/sites.h"
+#include "runtimes/go/threads.h"
 #include "runtimes/go/types.h"
 #include "runtimes/go/unwind.h"
 #include "runtimes/runtime.h"
@@ -22,6 +24,7 @@ struct go_runtime {
     struct go_moduledata module;
     struct go_names names;
     struct go_unwinder *unwinder; /* NULL until needed */
+    int minor;
 };
 
 static void go_close(struct runtime *runtime)
@@ -113,6 +116,7 @@ static int prepare(struct go_runtime *go, const struct runtime_options *options,
                     "toolchain and no obfuscation",
                     version.text, go->executable->path, cause.message);
     snprintf(go->runtime.version, sizeof go->runtime.version, "%s", version.text);
+    go->minor = version.minor;
     find_sites(go);
     return 0;
 }
@@ -192,6 +196,34 @@ static struct unwind_result go_unwind_stack(struct runtime *runtime,
     return go_unwind(go->unwinder, stack, addresses, capacity);
 }
 
+static int go_list(struct runtime *runtime, struct listing *listing, struct error *error)
+{
+    struct go_runtime *go = (struct go_runtime *)runtime;
+    struct go_view view = {
+        .process = runtime->process,
+        .module = &go->module,
+        .bias = go->executable->bias,
+        .config = &runtime->config.go,
+    };
+    struct error cause;
+
+    go_image_load_relocations(go->image);
+    int result = go_types_find_layout(&go->module, go->minor, &view.layout, &cause);
+    go_globals_read_reasons(&go->module, view.reasons);
+    go_image_drop_relocations(go->image);
+    if (result < 0)
+        return fail(error, STATUS_NO_RUNTIME,
+                    "cannot list the goroutines of %s: %s; rebuild it with a stock Go toolchain",
+                    go->executable->path, cause.message);
+    go_threads_list(&view, listing);
+    if (!go_goroutines_list(&view, listing))
+        return fail(error, STATUS_FAILED,
+                    "cannot list the goroutines of %s: runtime.allgs is unreadable or damaged; if "
+                    "the process was starting or ending, try again",
+                    go->executable->path);
+    return 0;
+}
+
 const struct adapter go_adapter = {
     .name = "go",
     .id = RUNTIME_go,
@@ -201,5 +233,6 @@ const struct adapter go_adapter = {
     .locate = go_locate,
     .read_phase = go_read_phase,
     .unwind = go_unwind_stack,
+    .list = go_list,
     .close = go_close,
 };

@@ -5,8 +5,6 @@
 
 #include "runtimes/go/code.h"
 
-#define WAIT_REASON_MAX 64
-
 static bool loads_global_word(const struct x86_instruction *at)
 {
     return at->operation == X86_MOVE && at->second.kind == X86_OPERAND_GLOBAL &&
@@ -87,12 +85,12 @@ enum phase go_wait_phase(const char *reason)
 }
 
 static bool read_reason(const struct go_moduledata *module, uint64_t table, size_t index,
-                        char reason[WAIT_REASON_MAX])
+                        char reason[GO_WAIT_REASON_MAX])
 {
     uint64_t string[2]; /* its bytes and its length */
 
     if (!go_image_read_words(module->image, table + index * sizeof string, string, 2) ||
-        string[1] == 0 || string[1] >= WAIT_REASON_MAX)
+        string[1] == 0 || string[1] >= GO_WAIT_REASON_MAX)
         return false;
     reason[string[1]] = '\0';
     return go_image_read(module->image, string[0], reason, string[1]);
@@ -101,7 +99,7 @@ static bool read_reason(const struct go_moduledata *module, uint64_t table, size
 /* runtime.waitReasonStrings. The numbers move between releases, but the first has not. */
 static bool find_reasons_in(const struct go_moduledata *module, const char *user, uint64_t *table)
 {
-    char reason[WAIT_REASON_MAX];
+    char reason[GO_WAIT_REASON_MAX];
     bool is_found = false;
     x86_code code;
 
@@ -118,18 +116,30 @@ static bool find_reasons_in(const struct go_moduledata *module, const char *user
     return is_found;
 }
 
-static bool find_wait_phases(const struct go_moduledata *module, __u8 phases[GO_WAIT_REASONS])
+bool go_globals_read_reasons(const struct go_moduledata *module,
+                             char reasons[GO_WAIT_REASONS][GO_WAIT_REASON_MAX])
 {
-    char reason[WAIT_REASON_MAX];
+    char reason[GO_WAIT_REASON_MAX];
     uint64_t table;
 
     if (!find_reasons_in(module, "runtime.goroutineheader", &table) &&
         !find_reasons_in(module, "runtime.waitReason.String", &table))
         return false;
-    memset(phases, PHASE_OTHER, GO_WAIT_REASONS);
+    memset(reasons, 0, GO_WAIT_REASONS * sizeof *reasons);
     /* This may run on into the next table, whose numbers no goroutine ever waits for. */
     for (size_t i = 1; i < GO_WAIT_REASONS && read_reason(module, table, i, reason); i++)
-        phases[i] = go_wait_phase(reason);
+        memcpy(reasons[i], reason, strlen(reason));
+    return true;
+}
+
+static bool find_wait_phases(const struct go_moduledata *module, __u8 phases[GO_WAIT_REASONS])
+{
+    char reasons[GO_WAIT_REASONS][GO_WAIT_REASON_MAX];
+
+    if (!go_globals_read_reasons(module, reasons))
+        return false;
+    for (size_t i = 0; i < GO_WAIT_REASONS; i++)
+        phases[i] = go_wait_phase(reasons[i]);
     return true;
 }
 

@@ -6,9 +6,15 @@
 #include "bpf/runtimes/go_abi.h"
 #include "runtimes/go/moduledata.h"
 
+#define GO_WAIT_REASON_MAX 64
+
 /* Fills allgs, tls_offset and wait_phase. */
 int go_globals_find(const struct go_moduledata *module, uint64_t bias, struct go_config *config,
                     struct error *error);
+
+/* The runtime's word for each wait reason; "" where it has none. */
+bool go_globals_read_reasons(const struct go_moduledata *module,
+                             char reasons[GO_WAIT_REASONS][GO_WAIT_REASON_MAX]);
 
 /* The phase of a goroutine that waits for `reason`, in the runtime's words. */
 enum phase go_wait_phase(const char *reason);

@@ -145,18 +145,13 @@ static int find_saved_registers(const struct reader *reader, const struct type *
     return 0;
 }
 
-static int find_m(const struct reader *reader, const struct type *g, struct go_config *config)
+static int find_m(const struct reader *reader, const struct type *g, __u32 *g_m,
+                  const struct wanted_field *fields)
 {
-    const struct wanted_field fields[] = {
-        {"curg", 8, &config->m_curg},
-        {"p", 8, &config->m_p},
-        {0},
-    };
     struct type pointer, m;
 
-    if (!find_field(reader, g, "m", &config->g_m, &pointer) ||
-        (pointer.kind & KIND_MASK) != KIND_POINTER || !read_type(reader, pointer.element, &m) ||
-        !is_struct_named(reader, &m, "runtime.m"))
+    if (!find_field(reader, g, "m", g_m, &pointer) || (pointer.kind & KIND_MASK) != KIND_POINTER ||
+        !read_type(reader, pointer.element, &m) || !is_struct_named(reader, &m, "runtime.m"))
         return fail(reader->error, STATUS_NO_RUNTIME, "runtime.g has no pointer to its m");
     return find_fields(reader, &m, "m", fields);
 }
@@ -174,6 +169,11 @@ int go_types_find_offsets(const struct go_moduledata *module, int minor, struct 
         {"trackingSeq", 1, &config->g_tracking_seq},
         {0},
     };
+    const struct wanted_field m_fields[] = {
+        {"curg", 8, &config->m_curg},
+        {"p", 8, &config->m_p},
+        {0},
+    };
     const struct wanted_field p_fields[] = {
         {"runqhead", 4, &config->p_runqhead},
         {"runqtail", 4, &config->p_runqtail},
@@ -187,8 +187,40 @@ int go_types_find_offsets(const struct go_moduledata *module, int minor, struct 
 
     if (find_struct(&reader, "runtime.g", "runtime.malg", &g) < 0 ||
         find_fields(&reader, &g, "g", g_fields) < 0 ||
-        find_saved_registers(&reader, &g, config) < 0 || find_m(&reader, &g, config) < 0 ||
+        find_saved_registers(&reader, &g, config) < 0 ||
+        find_m(&reader, &g, &config->g_m, m_fields) < 0 ||
         find_struct(&reader, "runtime.p", "runtime.procresize", &p) < 0)
         return -1;
     return find_fields(&reader, &p, "p", p_fields);
+}
+
+int go_types_find_layout(const struct go_moduledata *module, int minor, struct go_layout *layout,
+                         struct error *error)
+{
+    const struct wanted_field g_fields[] = {
+        {"stack", 16, &layout->g_stack},
+        {"syscallsp", 8, &layout->g_syscallsp},
+        {"syscallpc", 8, &layout->g_syscallpc},
+        {"gopc", 8, &layout->g_gopc},
+        {minor >= 21 ? "parentGoid" : NULL, 8, &layout->g_parent_goid},
+        {0},
+    };
+    const struct wanted_field m_fields[] = {
+        {"g0", 8, &layout->m_g0},
+        {"procid", 8, &layout->m_procid},
+        {"alllink", 8, &layout->m_alllink},
+        {"mstartfn", 8, &layout->m_mstartfn},
+        {0},
+    };
+    const struct reader reader = {.module = module, .offset_shift = minor <= 18, .error = error};
+    struct type g;
+    __u32 g_m;
+
+    if (find_struct(&reader, "runtime.g", "runtime.malg", &g) < 0 ||
+        find_fields(&reader, &g, "g", g_fields) < 0)
+        return -1;
+    if (g.size > GO_G_BYTES_MAX)
+        return fail(error, STATUS_NO_RUNTIME, "runtime.g is larger than in any release of Go");
+    layout->g_bytes = g.size;
+    return find_m(&reader, &g, &g_m, m_fields);
 }

@@ -1,0 +1,64 @@
+#include "capture/dumper.h"
+#include "cli/commands.h"
+#include "cli/invocation.h"
+#include "cli/watch.h"
+#include "output/dump_write.h"
+
+static void write_dump(const struct options *options, struct dump *dump, FILE *out, bool color)
+{
+    dump_finish(dump);
+    if (options->format == FORMAT_JSON)
+        dump_write_json(out, dump, options->ranking.top);
+    else
+        dump_write_text(out, dump, options->ranking.top, color);
+}
+
+static int watch_and_write(const struct options *options, struct dump *dump)
+{
+    struct watch watch;
+
+    if (watch_begin(&watch, options, (struct session_options){0})) {
+        watch_wait(&watch, INT64_MAX);
+        session_dump_seen(watch.session, dump);
+        session_end(watch.session);
+        write_dump(options, dump, watch.out, watch.color);
+        watch_flush(&watch);
+    }
+    return watch_end(&watch);
+}
+
+static int write_listed(const struct options *options, struct dump *dump)
+{
+    struct error error = {0};
+    bool color;
+    FILE *out = invocation_open_output(options, &color, &error);
+
+    if (out) {
+        write_dump(options, dump, out, color);
+        invocation_flush(options, out, &error);
+    }
+    return invocation_end(out, &(struct launch){0}, &error);
+}
+
+int dump_command(const struct options *options)
+{
+    struct dump dump = {.filter = {options->fiber, options->group}};
+    struct error error;
+    int status;
+
+    invocation_catch_signals();
+    switch (dumper_read(options->pid, options->runtime.name, invocation_is_interrupted, &dump,
+                        &error)) {
+    case DUMPER_DONE:
+        status = write_listed(options, &dump);
+        break;
+    case DUMPER_CANNOT_LIST:
+        status = watch_and_write(options, &dump);
+        break;
+    default:
+        notice("%s", error.message);
+        status = error.status;
+    }
+    dump_release(&dump);
+    return status;
+}

@@ -1,0 +1,104 @@
+#include "runtimes/go/traceback.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "runtimes/go/pclntab.h"
+
+#define CACHED_PLACES 16381
+#define STEPS_MAX (2 * LISTED_FRAMES_MAX) /* hidden frames take a step too */
+
+struct place {
+    uint64_t pc;
+    uint32_t frame_bytes; /* from the stack pointer to the return address */
+    bool is_known;
+    bool is_entry;
+    bool is_wrapper; /* made for a `go` or `defer` statement, and hidden as in Go's tracebacks */
+    bool is_outermost;
+    bool is_injected; /* by a signal handler, so its caller stands at no return address */
+};
+
+struct go_tracer {
+    const struct go_view *view;
+    struct place places[CACHED_PLACES];
+};
+
+struct go_tracer *go_tracer_new(const struct go_view *view)
+{
+    struct go_tracer *tracer = xcalloc(1, sizeof *tracer);
+
+    tracer->view = view;
+    return tracer;
+}
+
+static const struct place *find_place(struct go_tracer *tracer, uint64_t pc)
+{
+    const struct go_moduledata *module = tracer->view->module;
+    struct place *place = &tracer->places[pc % CACHED_PLACES];
+    uint64_t in_file = pc - tracer->view->bias;
+    struct go_function function, wrapped;
+    struct go_frame frames[2];
+    char name[GO_SHORT_NAME_MAX];
+
+    if (place->pc == pc)
+        return place;
+    *place = (struct place){.pc = pc};
+    if (!go_pclntab_function_at(module, in_file, &function) ||
+        !go_image_read_string(module->image, function.name, name, sizeof name))
+        return place;
+    place->frame_bytes = go_pclntab_frame_bytes(module, &function, in_file);
+    place->is_known = place->frame_bytes <= INT32_MAX;
+    /* One that the function was inlined into is all there is of that function. */
+    place->is_wrapper = go_pclntab_wrapped(module, &function, &wrapped) &&
+                        go_pclntab_frames(module, &function, in_file - 1, frames, 2) == 1;
+    place->is_entry = in_file == function.entry;
+    place->is_outermost = strcmp(name, "runtime.goexit") == 0;
+    place->is_injected = strcmp(name, "runtime.asyncPreempt") == 0 ||
+                         strcmp(name, "runtime.sigpanic") == 0 ||
+                         strcmp(name, "runtime.debugCallV2") == 0;
+    return place;
+}
+
+/* Addresses only go up, and the window follows them. It starts at stack->sp. */
+static bool read_word(const struct process *process, struct go_stack *stack, uint64_t address,
+                      uint64_t *word)
+{
+    if (address < stack->sp || address >= stack->top || stack->top - address < sizeof *word)
+        return false;
+    if (address - stack->sp + sizeof *word > stack->window_size) {
+        stack->sp = address;
+        stack->window_size = MIN(stack->top - address, GO_STACK_WINDOW_BYTES);
+        if (!process_read(process, address, stack->window, stack->window_size))
+            return false;
+    }
+    memcpy(word, stack->window + (address - stack->sp), sizeof *word);
+    return true;
+}
+
+void go_traceback(struct go_tracer *tracer, struct go_stack stack, struct go_traceback *traceback)
+{
+    uint64_t pc = stack.pc, sp = stack.sp;
+    bool is_interrupted = false;
+
+    traceback->count = 0;
+    for (int step = 0; step < STEPS_MAX; step++) {
+        const struct place *place = find_place(tracer, pc);
+
+        if (!place->is_known)
+            break;
+        if (place->is_outermost) {
+            traceback->status = STACK_COMPLETE;
+            return;
+        }
+        if (traceback->count == LISTED_FRAMES_MAX)
+            break;
+        if (!place->is_wrapper || traceback->count == 0)
+            traceback->frames[traceback->count++] = is_interrupted || place->is_entry ? pc : pc - 1;
+        is_interrupted = place->is_injected;
+        sp += place->frame_bytes;
+        if (!read_word(tracer->view->process, &stack, sp, &pc))
+            break;
+        sp += sizeof pc;
+    }
+    traceback->status = traceback->count ? STACK_TRUNCATED : STACK_UNAVAILABLE;
+}

@@ -1,0 +1,23 @@
+/* All that it takes to walk the memory of a live Go process. */
+#pragma once
+
+#include "runtimes/go/globals.h"
+#include "runtimes/go/types.h"
+#include "target/process.h"
+
+struct go_view {
+    const struct process *process;
+    const struct go_moduledata *module;
+    uint64_t bias;
+    const struct go_config *config;
+    struct go_layout layout;
+    char reasons[GO_WAIT_REASONS][GO_WAIT_REASON_MAX];
+};
+
+/* 0 if `base` is 0, or the word cannot be read. */
+static inline uint64_t go_view_word(const struct go_view *view, uint64_t base, uint32_t offset)
+{
+    uint64_t word;
+
+    return base && process_read(view->process, base + offset, &word, sizeof word) ? word : 0;
+}
