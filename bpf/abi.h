@@ -28,6 +28,9 @@
 #define TALLY_SHIFT 8
 #define TALLY_ENTER(time_ns) (1 - ((__u64)(time_ns) << TALLY_SHIFT))
 
+/* A group can have more open stays than a byte holds, so it also keeps their number roughly. */
+#define STAYS_STEP 16
+
 enum counter {
     COUNT_SLICES,
     COUNT_GAPS,
@@ -86,7 +89,7 @@ struct group {
     __u32 histograms;
     struct group_key key;
     __u64 fibers_seen, fibers_ended;
-    __s32 open_stays[PHASE_COUNT]; /* the high bits of each tally's count, give or take a few */
+    __s32 open_stays[PHASE_COUNT]; /* of each tally, rounded down to a STAYS_STEP */
     struct account account;
 };
 

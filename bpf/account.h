@@ -3,6 +3,15 @@
 
 #include "bpf/maps.h"
 
+/* `change` opens or closes at most one stay. */
+static __always_inline void add_to_group(struct group *group, __u32 phase, __u64 change)
+{
+    __u64 old = __sync_fetch_and_add(&group->account.tallies[phase], change);
+
+    if ((old ^ (old + change)) & STAYS_STEP)
+        atomic_add(group->open_stays[phase], (__s8)change * STAYS_STEP);
+}
+
 /* A stay begins (sign 1) or ends (sign -1). Phases that are not a fiber's are passed over. */
 __noinline int account_stay(__u32 group_index, __u32 row_index, __u32 phase, __u64 time_ns,
                             __s64 sign)
@@ -12,10 +21,8 @@ __noinline int account_stay(__u32 group_index, __u32 row_index, __u32 phase, __u
 
     __u64 change = TALLY_ENTER(time_ns) * sign;
     struct group *group = group_at(group_index);
-    if (group) {
-        atomic_add(group->account.tallies[phase], change);
-        atomic_add(group->open_stays[phase], sign);
-    }
+    if (group)
+        add_to_group(group, phase, change);
     struct fiber_row *row = fiber_row_at(row_index);
     if (row)
         atomic_add(row->account.tallies[phase], change);
@@ -28,13 +35,14 @@ __noinline int account_count(struct worker *worker, __u32 group_index, __u32 row
     if (!worker || counter >= COUNTERS)
         return 0;
 
-    atomic_add(worker->account.counts[counter], amount);
+    /* Only a group's counter can have two writers at once. */
+    worker->account.counts[counter] += amount;
     struct group *group = group_at(group_index);
     if (group)
         atomic_add(group->account.counts[counter], amount);
     struct fiber_row *row = fiber_row_at(row_index);
     if (row)
-        atomic_add(row->account.counts[counter], amount);
+        row->account.counts[counter] += amount;
     return 0;
 }
 
@@ -68,7 +76,8 @@ __noinline int account_length(struct worker *worker, __u32 group_index, __u32 ro
 }
 
 /* Histograms are large, so their owner gets them on first use. Without, percentiles are null. */
-static __always_inline void add_to_histogram(__u32 *owner, __u32 target, __u32 kind, __u32 bucket)
+static __always_inline void add_to_histogram(__u32 *owner, __u32 target, __u32 kind, __u32 bucket,
+                                             bool is_shared)
 {
     if (!ONCE(*owner)) {
         __u32 index = pool_take(TABLE_HISTOGRAMS, 0);
@@ -78,8 +87,13 @@ static __always_inline void add_to_histogram(__u32 *owner, __u32 target, __u32 k
     }
 
     struct histograms *owned = histograms_at(*owner);
-    if (owned)
-        atomic_add(owned->buckets[kind % HISTOGRAM_KINDS][bucket % HISTOGRAM_BUCKETS], 1);
+    if (!owned)
+        return;
+    __u32 *count = &owned->buckets[kind % HISTOGRAM_KINDS][bucket % HISTOGRAM_BUCKETS];
+    if (is_shared)
+        atomic_add(*count, 1);
+    else
+        ++*count;
 }
 
 __noinline int account_histogram(struct worker *worker, __u32 group_index, __u32 kind, __u64 ns)
@@ -89,9 +103,9 @@ __noinline int account_histogram(struct worker *worker, __u32 group_index, __u32
 
     __u32 bucket = histogram_bucket(ns);
     barrier_var(bucket);
-    add_to_histogram(&worker->histograms, worker->target, kind, bucket);
+    add_to_histogram(&worker->histograms, worker->target, kind, bucket, false);
     struct group *group = group_at(group_index);
     if (group)
-        add_to_histogram(&group->histograms, worker->target, kind, bucket);
+        add_to_histogram(&group->histograms, worker->target, kind, bucket, true);
     return 0;
 }

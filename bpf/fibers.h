@@ -96,10 +96,8 @@ __noinline int fiber_set_group(struct fiber *fiber, __u32 index)
     UNROLLED
     for (int phase = 0; !old && phase <= PHASE_OTHER; phase++) {
         __u64 tally = row->account.tallies[phase];
-        if (tally) {
-            atomic_add(group->account.tallies[phase], tally);
-            atomic_add(group->open_stays[phase], (__s8)tally);
-        }
+        if (tally)
+            add_to_group(group, phase, tally);
     }
     return 0;
 }

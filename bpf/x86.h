@@ -6,7 +6,25 @@
 #include "bpf/maps.h"
 #include "bpf/stack_abi.h"
 
-#define REGISTER_WORDS (sizeof(struct pt_regs) / sizeof(__u64))
+/* The verifier allows only fixed offsets into the registers, and a helper would cost 30 ns. */
+#define REGISTER_CASE(word)                                                              \
+    case word:                                                                           \
+        asm volatile("%0 = *(u64 *)(%1 + %2)" : "=r"(value) : "r"(regs), "i"((word)*8)); \
+        break;
+#define REGISTER_CASES(first) \
+    REGISTER_CASE(first)      \
+    REGISTER_CASE((first) + 1) REGISTER_CASE((first) + 2) REGISTER_CASE((first) + 3)
+
+/* A register by its place in struct pt_regs. Global, so that its branches are verified once. */
+__noinline __u64 register_word(struct pt_regs *regs, __u32 word)
+{
+    __u64 value = 0;
+
+    switch (word) {
+        REGISTER_CASES(0) REGISTER_CASES(4) REGISTER_CASES(8) REGISTER_CASES(12) REGISTER_CASES(16)
+    }
+    return value;
+}
 
 /* The kernel saves this after the switch tracepoint too, but threads set it once, by system call.
  */

@@ -133,6 +133,9 @@ void fiber_spawn(const char *name, void (*function)(void *), void *argument)
 static void leave(struct fiber *fiber, enum fiberprof_stop_reason reason)
 {
     fiber->reason = reason;
+    fiber->worker->clock_ns = now_ns();
+    /* On the fiber's own stack, so that a profile of parked fibers shows where they wait. */
+    FIBERPROF_STOP(fiber->id, reason);
     context_switch(&fiber->context, &fiber->worker->context);
 }
 
@@ -177,13 +180,10 @@ static void run_slice(struct worker *worker, struct fiber *fiber)
     fiber->worker = worker;
     worker->running = fiber;
 
-    /* The two probes that every runtime needs, one on each side of the switch. */
+    /* Every runtime needs this probe, and the STOP in leave(). */
     FIBERPROF_RUN(fiber->id, fiber->name);
     charge(fiber, &fiber->counts.queued_ns, now_ns());
     context_switch(&worker->context, &fiber->context);
-    worker->clock_ns = now_ns();
-    FIBERPROF_STOP(fiber->id, fiber->reason);
-
     charge(fiber, &fiber->counts.run_ns, worker->clock_ns);
     worker->running = NULL;
 }

@@ -204,6 +204,18 @@ static __always_inline void go_event(struct hit *hit, __u64 g, struct event *eve
     event->id = seat->id && seat->ref == g ? seat->id : PEEK(NULL, __u64, g + config->g_goid);
 }
 
+/* Apart, so that its event is not on the stack beside a steal's. */
+static __noinline void go_record(struct hit *hit, __u64 g)
+{
+    struct event event = {0};
+
+    if (hit->cookie >= GO_SITE_STOP_WORLD)
+        go_gc_event(hit->cookie, &event);
+    else
+        go_event(hit, g, &event);
+    hit_record(hit, &event);
+}
+
 SEC("uprobe")
 int go_probe(struct pt_regs *regs)
 {
@@ -226,11 +238,6 @@ int go_probe(struct pt_regs *regs)
         g = PEEK(NULL, __u64, m + config->m_curg);
     }
 
-    struct event event = {0};
-    if (hit.cookie >= GO_SITE_STOP_WORLD)
-        go_gc_event(hit.cookie, &event);
-    else
-        go_event(&hit, g, &event);
-    hit_record(&hit, &event);
+    go_record(&hit, g);
     return hit_end(&hit);
 }

@@ -85,20 +85,15 @@ static __always_inline __u32 usdt_labels(struct usdt_config *config, reader_t re
     return 0;
 }
 
-static __always_inline __u64 usdt_register(struct pt_regs *regs, __u8 word)
-{
-    __u64 value = 0;
-
-    if (word < REGISTER_WORDS)
-        bpf_probe_read_kernel(&value, sizeof value, (__u64 *)regs + word);
-    return value;
-}
-
 /* False if it is in memory that cannot be read. */
 static __noinline bool usdt_operand(struct pt_regs *regs, struct usdt_operand *operand, __u64 *out)
 {
-    __u64 value = operand->constant + (usdt_register(regs, operand->base) >> operand->base_shift) +
-                  (usdt_register(regs, operand->index) << operand->scale_log2);
+    __u64 value = operand->constant;
+    if (operand->base != USDT_NO_REGISTER)
+        value += register_word(regs, operand->base) >> operand->base_shift;
+    if (operand->index != USDT_NO_REGISTER)
+        value += register_word(regs, operand->index) << operand->scale_log2;
+
     __u64 size = operand->size;
 
     barrier_var(size);

@@ -34,6 +34,8 @@ void reader_put_back(struct reader *reader, enum table_id table, uint32_t index,
         ;
     if (histograms)
         table_put_back(histogram_table, histograms);
+    free(reader->last_histograms[histograms]);
+    reader->last_histograms[histograms] = NULL;
     table_put_back(ledger_table(reader->ledger, table), index);
 }
 
@@ -89,13 +91,19 @@ void pass_enter_lengths(const struct pass *pass, uint32_t histograms, const stru
     int64_t seen = reading->counts[COUNT_SLICES];
     double weight = slices > seen && seen > 0 ? (double)slices / (double)seen : 1;
 
-    for (enum histogram_kind kind = 0; histograms && kind < HISTOGRAM_KINDS; kind++) {
-        uint32_t counts[HISTOGRAM_BUCKETS] = {0}, any = 0;
+    if (!histograms)
+        return;
+    struct histograms **last = &pass->reader->last_histograms[histograms];
+    if (!*last)
+        *last = xcalloc(1, sizeof **last);
+    for (enum histogram_kind kind = 0; kind < HISTOGRAM_KINDS; kind++) {
+        uint32_t counts[HISTOGRAM_BUCKETS], any = 0;
 
         for (int i = 0; i < HISTOGRAM_BUCKETS; i++) {
-            __u32 *bucket = &record->buckets[kind][i];
-            if (__atomic_load_n(bucket, __ATOMIC_RELAXED))
-                any |= counts[i] = __atomic_exchange_n(bucket, 0, __ATOMIC_RELAXED);
+            counts[i] = __atomic_load_n(&record->buckets[kind][i], __ATOMIC_RELAXED) -
+                        (*last)->buckets[kind][i];
+            (*last)->buckets[kind][i] += counts[i];
+            any |= counts[i];
         }
         if (any)
             entry_add_lengths(entry, kind, counts, weight);

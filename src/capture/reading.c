@@ -37,7 +37,7 @@ static void take_phase(struct reading *reading, enum phase phase, __u64 *tally, 
         until_ns = time.waits_end_ns;
         __atomic_fetch_sub(tally, TALLY_ENTER(until_ns) * open, __ATOMIC_RELAXED);
         if (hint)
-            __atomic_fetch_sub(hint, open, __ATOMIC_RELAXED);
+            __atomic_fetch_sub(hint, open & -STAYS_STEP, __ATOMIC_RELAXED);
     } else if (open > 0) {
         reading->open_stays += open;
         reading->open_phase = phase;

@@ -40,6 +40,7 @@ struct reader {
     VEC(struct worker_view) workers;
     VEC(struct fiber_view) fibers;
     struct entry *group_entries[GROUPS_MAX];
+    struct histograms *last_histograms[HISTOGRAMS_MAX];
     uint64_t lost, unlisted_fibers, ungrouped_fibers;
     uint64_t gc_ns[GC_PHASES], gc_counts[GC_PHASES]; /* read so far */
 };
@@ -66,7 +67,7 @@ static inline void *reader_record(const struct reader *reader, enum table_id tab
 void pass_enter(const struct pass *pass, enum row_kind kind, struct entry *entry,
                 int64_t values[METRIC_COUNT]);
 
-/* Empties a set of histograms into an entry, and into `also` unless that is NULL. */
+/* Adds what a set of histograms has gained to an entry, and to `also` unless that is NULL. */
 void pass_enter_lengths(const struct pass *pass, uint32_t histograms, const struct reading *reading,
                         int64_t slices, struct entry *entry, struct entry *also);
 

@@ -23,8 +23,11 @@ static int64_t below(int64_t limit)
 
 static void stay(struct group *group, enum phase phase, int64_t time_ns, int sign)
 {
+    uint64_t old = group->account.tallies[phase];
+
     group->account.tallies[phase] += TALLY_ENTER(time_ns) * sign;
-    group->open_stays[phase] += sign;
+    if ((old ^ group->account.tallies[phase]) & STAYS_STEP)
+        group->open_stays[phase] += sign * STAYS_STEP;
 }
 
 static struct reading take(struct group *group, struct bookmark *bookmark, int64_t time_ns,
