@@ -36,6 +36,7 @@ static __always_inline bool stack_is_wanted(__u64 fiber)
 static __always_inline struct stack_draft *stack_begin(enum record_kind kind, __u64 weight,
                                                        __u32 tid, __u64 now_ns)
 {
+    UNROLLED
     for (__u32 i = 0; i < STACK_DRAFTS; i++) {
         __u32 slot = i;
         struct stack_draft *draft = bpf_map_lookup_elem(&stack_drafts, &slot);
@@ -71,7 +72,11 @@ static __always_inline void *stack_room(struct stack_draft *draft)
     __u64 words = ONCE(draft->record.used_words);
 
     barrier_var(words);
-    return words <= STACK_WORDS_MAX ? &draft->words[words] : NULL;
+    if (words > STACK_WORDS_MAX)
+        return NULL;
+    /* Or clang works out the address before the test, where the verifier sees no bound. */
+    barrier_var(words);
+    return &draft->words[words];
 }
 
 /* Comes first. `bytes` is what a helper that was given draft->words returned. */

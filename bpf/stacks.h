@@ -26,11 +26,11 @@ static __always_inline void stacks_on_sample(void *ctx, struct target *target,
 }
 
 /* Only while every event is seen, since a burst would miss the end of just the long parks. */
-static __always_inline void stacks_on_event(struct target *target, struct worker *worker,
-                                            struct event *event, __u64 now_ns)
+static __noinline void follow_park(struct target *target, struct worker *worker,
+                                   struct event *event, __u64 now_ns)
 {
-    if (!(stack_sources & STACKS_PARKS) || target->probing != PROBING_EXACT ||
-        event->kind > EVENT_READY || !stack_is_wanted(event->id))
+    if (target->probing != PROBING_EXACT || event->kind > EVENT_READY ||
+        !stack_is_wanted(event->id))
         return;
 
     struct fiber *fiber = fiber_find(target, event->id);
@@ -55,6 +55,13 @@ static __always_inline void stacks_on_event(struct target *target, struct worker
     draft->record.phase = event->phase;
     stack_send_here(draft, target, &sighting);
     meter_charge(target, worker, METER_PROBES, STACK_COST_NS, now_ns);
+}
+
+static __always_inline void stacks_on_event(struct target *target, struct worker *worker,
+                                            struct event *event, __u64 now_ns)
+{
+    if (stack_sources & STACKS_PARKS)
+        follow_park(target, worker, event, now_ns);
 }
 
 /*
