@@ -9,6 +9,7 @@ BUILD_PACKAGES=(
 TEST_PACKAGES=(
     g++ binutils libcmocka-dev clang-format clang-tidy shellcheck python3-pytest python3-venv
     ca-certificates jq wrk caddy bpftrace systemtap-sdt-dev golang-go util-linux mount lld
+    qemu-system-x86 busybox-static cpio
 )
 GO_VERSIONS=(1.18.5 1.22.12 1.26.3)
 RUFF_VERSION=0.17.8
@@ -128,10 +129,31 @@ install_go_versions() {
     done
 }
 
+# Debian 12's kernel, only unpacked, for a test to boot under emulation.
+install_old_kernel() {
+    local home=$FIBERPROF_TOOLCHAINS/linux-6.1 package download
+
+    ! compgen -G "$home/boot/vmlinuz-*" >/dev/null || return 0
+    update_package_lists
+    package=$(apt-cache depends linux-image-cloud-amd64 2>/dev/null |
+        grep -om1 'linux-image-6\.1\.[^ ]*' || true)
+    if [[ -z $package ]]; then
+        say "this distribution has no Linux 6.1; the test on that kernel cannot run"
+        return
+    fi
+    say "unpacking $package in $home"
+    mkdir -p "$home"
+    download=$(mktemp -d)
+    (cd "$download" && apt-get download -qq -o APT::Sandbox::User=root "$package")
+    dpkg-deb --fsys-tarfile "$download"/*.deb | tar -x -C "$home" ./boot
+    rm -r "$download"
+}
+
 install_for_tests() {
     install_for_build
     install_test_packages
     install_perf
     install_ruff
     install_go_versions
+    install_old_kernel
 }

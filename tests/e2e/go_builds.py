@@ -9,7 +9,7 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
-from harness import BUILD, TARGETS, Child, missing, need
+from harness import BUILD, TARGETS, TOOLCHAINS, Child, missing, need
 
 OLDEST, DEBIAN, MIDDLE, NEWEST = "1.18", "1.19", "1.22", "1.26"
 BUILD_TIMEOUT_S = 600
@@ -26,8 +26,7 @@ VARIANTS = {
 @functools.cache
 def toolchain(release):
     """The root of a Go installation of that release, such as "1.22"."""
-    downloads = Path(os.environ.get("FIBERPROF_TOOLCHAINS", "/opt/fiberprof-toolchains"))
-    roots = [*sorted(downloads.glob("go-*/go")), *sorted(Path("/usr/lib").glob("go-*"))]
+    roots = [*sorted(TOOLCHAINS.glob("go-*/go")), *sorted(Path("/usr/lib").glob("go-*"))]
     if on_path := shutil.which("go"):
         roots.append(Path(on_path).resolve().parents[1])
     for root in roots:

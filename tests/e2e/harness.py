@@ -16,6 +16,7 @@ BUILD = Path(os.environ.get("FIBERPROF_BUILD", ROOT / "build"))
 TARGETS = ROOT / "tests" / "targets"
 FIBERPROF = BUILD / "fiberprof"
 DEMO = BUILD / "fiberprof-demo"
+TOOLCHAINS = Path(os.environ.get("FIBERPROF_TOOLCHAINS", "/opt/fiberprof-toolchains"))
 TIMEOUT_S = 60
 
 
