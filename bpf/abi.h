@@ -3,6 +3,7 @@
 
 #include <linux/types.h>
 
+#include "bpf/clues_abi.h"
 #include "bpf/gc_abi.h"
 #include "bpf/group_key.h"
 #include "bpf/histogram.h"
@@ -90,6 +91,7 @@ struct group {
     struct group_key key;
     __u64 fibers_seen, fibers_ended;
     __s32 open_stays[PHASE_COUNT]; /* of each tally, rounded down to a STAYS_STEP */
+    __u64 clues[GROUP_CLUES], queued_at_census;
     struct account account;
 };
 
@@ -123,8 +125,10 @@ struct seat {
     __u64 id; /* 0: none */
     __u64 ref;
     __u64 run_ns, cpu_ns, probe_ns; /* of this slice so far */
+    __u64 excused_ns;               /* of the CPU time, for long_slice */
     __u32 group, row;
     __u32 is_whole; /* its start was seen */
+    __u32 is_long;
 };
 
 /* What the kernel's scheduler is doing with a thread. */
@@ -166,6 +170,7 @@ struct worker {
     __u32 histograms;
     __u32 tid; /* in fiberprof's namespace */
     __u32 kernel_tid;
+    __u32 index;
     char name[16];
     __u32 is_worker, has_exited;
     __u32 inspected_at; /* the sweep's note of how far the worker had got */
@@ -185,6 +190,8 @@ struct worker {
     /* Written by the sampler only: the slice that the last sample met. */
     __u64 sampled_id, sampled_mark, sampled_run_ns;
     __u32 sampled_times;
+
+    struct worker_clues clues;
 
     /* The rest is under the lock, which is odd while held. */
     __u32 lock;
@@ -249,6 +256,7 @@ struct target {
     __u64 code_pages;
     __u64 lost, unlisted_fibers, ungrouped_fibers;
 
+    struct target_clues clues;
     union runtime_config config;
 };
 

@@ -31,9 +31,11 @@ static __always_inline bool peek(reader_t reader, void *out, __u32 size, __u64 a
 
 /* A fiber, as found in the target's memory. */
 struct sighting {
-    __u64 id;    /* 0: none */
-    __u64 ref;   /* whatever the adapter needs to find its group */
-    __u32 phase; /* on a thread: PHASE_CPU, or PHASE_SYSCALL if a sleep now would hold up nobody */
+    __u64 id;  /* 0: none */
+    __u64 ref; /* whatever the adapter needs to find its group */
+    /* On a thread: PHASE_SYSCALL if a sleep now would hold up nobody, PHASE_GC if it is doing the
+     * collector's work, and otherwise PHASE_CPU. */
+    __u32 phase;
 };
 
 /* What a runtime keeps about a worker anyway. The adapter sets what it has. */

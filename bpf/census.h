@@ -54,6 +54,8 @@ static long sample_fiber(__u32 step, struct census_pass *pass)
         return 0;
 
     struct group *group = group_at(read_group_there(pass->target, pass->task, sighting.ref));
+    if (group && phase == PHASE_QUEUED)
+        clue_census_queued(pass->target, group);
     if (group)
         atomic_add(group->account.tallies[phase],
                    weight * census_request.elapsed_ns << TALLY_SHIFT);
@@ -76,6 +78,7 @@ int census(struct bpf_iter__task *ctx)
     pass.count = pass.length > first ? pass.length - first : 0;
     if (pass.count > census_request.limit)
         pass.count = census_request.limit;
+    pass.target->clues.censuses++;
     if (census_request.is_seeding)
         bpf_loop(pass.count, seed_fiber, &pass, 0);
     else

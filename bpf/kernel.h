@@ -5,14 +5,33 @@
 
 /* The depth of fiberprof's own PID namespace. */
 __u32 pid_level;
+__u64 pid_namespace;
+
+static __always_inline struct upid *upid_of(struct task_struct *task)
+{
+    return (void *)BPF_CORE_READ(task, thread_pid) + bpf_core_field_offset(struct pid, numbers) +
+           (__u64)pid_level * bpf_core_type_size(struct upid);
+}
 
 static __always_inline __u32 visible_tid(struct task_struct *task)
 {
-    struct upid *upid = (void *)BPF_CORE_READ(task, thread_pid) +
-                        bpf_core_field_offset(struct pid, numbers) +
-                        (__u64)pid_level * bpf_core_type_size(struct upid);
+    struct upid *upid = upid_of(task);
 
     return BPF_CORE_READ(upid, nr);
+}
+
+static __always_inline __u64 namespace_of(struct task_struct *task)
+{
+    struct upid *upid = upid_of(task);
+
+    return (__u64)BPF_CORE_READ(upid, ns);
+}
+
+/* Has it an id in our namespace? A target's threads always do. */
+static __always_inline bool is_visible(struct task_struct *task)
+{
+    return BPF_CORE_READ(task, thread_pid, level) >= pid_level &&
+           namespace_of(task) == pid_namespace;
 }
 
 /* From Linux 6.18 a CPU quota stops each task by itself; before, it stops a whole run queue. */

@@ -71,6 +71,7 @@ __noinline int end_slice(struct target *target, struct worker *worker, __u64 now
     if (seat->is_whole)
         account_histogram(worker, seat->group, HISTOGRAM_SLICE, seat->run_ns);
     account_length(worker, seat->group, seat->row, false, seat->run_ns);
+    clue_seat_held(target, worker, seat->group, seat->cpu_ns - seat->excused_ns);
     seat->id = 0;
     return 0;
 }
@@ -198,10 +199,15 @@ __noinline int on_stop(struct target *target, struct worker *worker, struct even
 
     if (!seat->id && fiber)
         fiber->last_worker = worker->kernel_tid;
+    if (seat->id && target->probing == PROBING_BURST)
+        clue_burst_stop(seat->group, event->kind == EVENT_STOP && event->phase == PHASE_QUEUED);
+    if (event->kind == EVENT_EXIT)
+        atomic_add(worker->clues.values[CLUE_EXITS], 1);
     if (seat->id && event->is_preemption)
         account_count(worker, seat->group, seat->row, COUNT_PREEMPTIONS, 1);
     if (seat->id && event->kind == EVENT_PAUSE && fiber) {
         worker_set_phase(worker, PHASE_NONE, now_ns);
+        clue_seat_held(target, worker, seat->group, seat->cpu_ns - seat->excused_ns);
         fiber->carried_ns = later(seat->run_ns, 1);
         seat->id = 0;
     } else if (seat->id) {
@@ -240,6 +246,8 @@ __noinline int on_waiting_fiber(struct target *target, struct worker *worker, st
 {
     if (!target || !worker || !event)
         return 0;
+    if (event->kind == EVENT_SPAWN)
+        atomic_add(worker->clues.values[CLUE_SPAWNS], 1);
     /* An id that is spawned again belongs to a fiber whose end went unseen. */
     if (event->kind == EVENT_SPAWN)
         fiber_end(target, event->id, now_ns);
@@ -281,6 +289,7 @@ static __always_inline void on_worker(struct target *target, struct worker *work
     barrier_var(counter);
     if (counter <= WORKER_HANDOFFS)
         worker->counts[counter]++;
+    clue_queue_length(worker, event->queue_len);
     if (event->queue_len >= 0)
         worker->queue_len = event->queue_len;
     worker->is_worker = true;

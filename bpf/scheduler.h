@@ -3,6 +3,7 @@
 
 #include <bpf/bpf_tracing.h>
 
+#include "bpf/clues_os.h"
 #include "bpf/meter.h"
 #include "bpf/worker.h"
 
@@ -84,6 +85,7 @@ SEC("tp_btf/sched_switch")
 int BPF_PROG(switch_hook, bool preempt, struct task_struct *prev, struct task_struct *next,
              unsigned int prev_state)
 {
+    __u32 charged_tid = clue_end_turn();
     __u64 now_ns = 0;
 
     if (is_watched(prev)) {
@@ -96,6 +98,7 @@ int BPF_PROG(switch_hook, bool preempt, struct task_struct *prev, struct task_st
             now_ns = bpf_ktime_get_ns();
             throttle_watch(worker, prev);
             on_switch_out(target, worker, can_run ? runnable_state(prev) : OS_SLEEPING, now_ns);
+            clue_switch_out(worker, now_ns);
             notice_new_code(target, prev);
         }
     }
@@ -103,8 +106,11 @@ int BPF_PROG(switch_hook, bool preempt, struct task_struct *prev, struct task_st
         struct worker *worker = worker_of(next);
         struct target *target = worker_target(worker);
 
-        if (target && target->follows_gaps)
-            on_switch_in(target, worker, next, now_ns ?: bpf_ktime_get_ns());
+        if (target && target->follows_gaps) {
+            now_ns = now_ns ?: bpf_ktime_get_ns();
+            clue_switch_in(target, worker, prev, charged_tid == worker->kernel_tid, now_ns);
+            on_switch_in(target, worker, next, now_ns);
+        }
     }
     return 0;
 }
@@ -121,6 +127,8 @@ int BPF_PROG(wakeup_hook, struct task_struct *task)
         return 0;
     if (worker->phase == PHASE_GC)
         worker_outlast_pause(target, worker, bpf_ktime_get_ns());
+    if (worker->phase == PHASE_IDLE && worker->is_worker)
+        worker->clues.woken_ns = bpf_ktime_get_ns();
     /* Only a blocked fiber's time changes its name here. */
     if (worker->phase != PHASE_BLOCKED && worker->phase != PHASE_NONE && worker->phase != PHASE_GC)
         return 0;

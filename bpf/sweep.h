@@ -7,7 +7,7 @@
 __u32 visited_target;
 
 /* An open slice or gap counts towards the maxima. Read with no lock, and dropped if it moved. */
-static __always_inline void measure_open_slice(struct worker *worker)
+static __always_inline void measure_open_slice(struct target *target, struct worker *worker)
 {
     __u32 seen = ONCE(worker->lock);
     __u64 now_ns = bpf_ktime_get_ns();
@@ -15,11 +15,14 @@ static __always_inline void measure_open_slice(struct worker *worker)
     __u32 phase = worker->phase, group = worker->seat.group, row = worker->seat.row;
     __u64 run_ns = worker->seat.run_ns + now_ns - worker->since_ns;
     __u64 gap_ns = now_ns - worker->gap_start_ns;
+    __s64 held_ns = worker->seat.cpu_ns - worker->seat.excused_ns +
+                    (phase == PHASE_CPU ? now_ns - worker->since_ns : 0);
     barrier();
 
     if (phase > PHASE_THROTTLED || (seen & 1) || seen != ONCE(worker->lock))
         return;
     account_length(worker, group, row, false, run_ns);
+    clue_seat_held(target, worker, group, held_ns);
     if (phase != PHASE_CPU)
         account_length(worker, group, row, true, gap_ns);
 }
@@ -99,6 +102,7 @@ int sweep(struct bpf_iter__task *ctx)
     if (!target->kernel_tgid) {
         target->kernel_tgid = task->tgid;
         pid_level = bpf_get_current_task_btf()->thread_pid->level;
+        pid_namespace = namespace_of(bpf_get_current_task_btf());
         return 0;
     }
 
@@ -109,7 +113,7 @@ int sweep(struct bpf_iter__task *ctx)
     settle(target, worker, task);
     if (worker->phase == PHASE_GC && worker->os == OS_WORD(target, OS_SLEEPING))
         worker_outlast_pause(target, worker, bpf_ktime_get_ns());
-    measure_open_slice(worker);
+    measure_open_slice(target, worker);
     inspect(target, worker, task);
     return 0;
 }

@@ -42,6 +42,7 @@ static __always_inline struct worker *worker_enrol(struct target *target, struct
         return NULL;
     worker->tid = visible_tid(task);
     worker->kernel_tid = task->pid;
+    worker->index = index;
     worker->queue_len = -1;
     worker->phase = PHASE_NONE;
     worker->is_unsure = true;

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "bpf/clues.h"
 #include "bpf/fibers.h"
 #include "bpf/gc.h"
 #include "bpf/threads.h"
@@ -29,6 +30,10 @@ __noinline int worker_set_phase(struct worker *worker, __u32 phase, __u64 now_ns
         seat->run_ns += now_ns - worker->since_ns;
     if (old == PHASE_CPU)
         seat->cpu_ns += now_ns - worker->since_ns;
+    if (old == PHASE_BLOCKED)
+        clue_block(seat->group, now_ns - worker->since_ns);
+    if (old == PHASE_SYSCALL)
+        clue_excuse(worker, seat->cpu_ns);
 
     if (PHASE_IS_GAP(old) && !PHASE_IS_GAP(phase)) {
         account_length(worker, seat->group, seat->row, true, now_ns - worker->gap_start_ns);

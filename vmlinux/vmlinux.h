@@ -9,6 +9,7 @@
 
 struct upid {
     int nr;
+    struct pid_namespace *ns;
 };
 
 struct pid {
@@ -35,6 +36,8 @@ struct cfs_rq {
 };
 
 struct sched_entity {
+    __u64 prev_sum_exec_runtime;
+    __u64 sum_exec_runtime;
     struct cfs_rq *cfs_rq;
 };
 
@@ -50,6 +53,7 @@ struct task_struct {
     struct sched_entity se;
     struct mm_struct *mm;
     int pid, tgid;
+    struct task_struct *group_leader;
     struct pid *thread_pid;
     struct signal_struct *signal;
     char comm[16];

@@ -42,7 +42,9 @@ static __always_inline void go_current(struct go_config *config, reader_t reader
         return;
     sighting->id = PEEK(reader, __u64, g + config->g_goid);
     sighting->ref = g;
-    sighting->phase = status == GO_SYSCALL ? PHASE_SYSCALL : PHASE_CPU;
+    sighting->phase = status == GO_SYSCALL   ? PHASE_SYSCALL
+                      : status == GO_WAITING ? PHASE_GC
+                                             : PHASE_CPU;
 }
 
 static __always_inline void go_inspect(struct go_config *config, reader_t reader, __u64 tls,

@@ -9,6 +9,7 @@ enum status {
     STATUS_NO_PROCESS = 3,
     STATUS_HOST = 4, /* a missing privilege or kernel feature */
     STATUS_NO_RUNTIME = 5,
+    STATUS_FINDINGS = 6,
 };
 
 struct error {

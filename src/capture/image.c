@@ -38,6 +38,9 @@ static void publish_config(struct image *image)
     const struct runtime *runtime = image->runtime;
 
     image->target->config = runtime->config;
+    image->target->clues.preempts = runtime->adapter->advice->preempts;
+    image->target->clues.long_slice_ns = (uint64_t)finding_threshold(
+        &image->setup->thresholds, runtime->adapter->advice, FINDING_LONG_SLICE);
     image->target->is_readable = (runtime->abilities & SHOWS_CURRENT_FIBER) != 0;
     __atomic_store_n(&image->target->runtime, runtime->adapter->id, __ATOMIC_SEQ_CST);
 }

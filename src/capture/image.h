@@ -11,6 +11,7 @@ struct image_setup {
     struct stacks *stacks; /* may be NULL */
     struct governor_options governor;
     struct runtime_options runtime;
+    struct thresholds thresholds;
     struct costs costs;
     pid_t pid;
     bool holds; /* a command that we started */

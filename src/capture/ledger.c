@@ -152,6 +152,7 @@ static int attach_lifecycle(struct ledger *ledger, struct error *error)
     if (!ledger->doorbell)
         return fail_kernel(error, "map the BPF ring buffer", errno);
     if (attach_hook(bpf->progs.fork_hook, &bpf->links.fork_hook, error) < 0 ||
+        attach_hook(bpf->progs.tick_hook, &bpf->links.tick_hook, error) < 0 ||
         attach_hook(bpf->progs.exit_hook, &bpf->links.exit_hook, error) < 0)
         return -1;
     return attach_hook(bpf->progs.exec_hook, &bpf->links.exec_hook, error);

@@ -26,6 +26,7 @@ void reader_name_groups(struct reader *reader)
         view->index = index;
         view->entry = books_group(reader->books, name && *name ? name : NULL);
         reader->group_entries[index] = view->entry;
+        clues_locate_group(reader, view->entry, &group->key);
         free(name);
     }
 }

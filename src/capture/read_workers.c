@@ -106,10 +106,11 @@ void workers_enter(struct pass *pass)
     size_t kept = 0;
 
     vec_each (view, &reader->workers) {
-        const struct worker *worker = reader_record(reader, TABLE_WORKERS, view->view.index);
+        struct worker *worker = reader_record(reader, TABLE_WORKERS, view->view.index);
 
         if (worker->is_worker)
             enter_worker(pass, view, worker);
+        clues_enter_worker(pass, view->view.entry, worker);
         if (!view->has_exited) {
             reader->workers.items[kept++] = *view;
             continue;

@@ -137,6 +137,7 @@ void reader_poll(struct reader *reader, const struct method *method, bool is_las
     groups_enter(&pass);
     workers_enter(&pass);
     fibers_poll(&pass);
+    clues_read(&pass);
     gc_read(&pass);
 
     pass.stretch.cost_ns += pass.stretch.samples * method->sample_cost_ns + method->own_cost_ns;

@@ -14,6 +14,7 @@
 #include "base/clock.h"
 #include "capture/host.h"
 #include "model/dump_seen.h"
+#include "model/findings.h"
 
 struct session {
     pthread_mutex_t lock; /* over the follower, its books and the ledger */
@@ -111,6 +112,7 @@ static int prepare(struct session *session, const struct session_options *option
         .books = books_new(mode, options->ranking),
         .governor = options->governor,
         .runtime = options->runtime,
+        .thresholds = options->thresholds,
         .pid = options->pid,
         .holds = wanted.holds,
         .stacks = options->stacks,
@@ -234,6 +236,7 @@ void session_snapshot(struct session *session, enum period period, struct sessio
         books_next_interval(follower->setup.books);
     }
     pthread_mutex_unlock(&session->lock);
+    findings_draw(snapshot, &follower->setup.thresholds);
     /* Serving may have changed when the thread is next due. */
     eventfd_write(session->nudge_fd, 1);
 }

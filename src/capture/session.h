@@ -13,6 +13,7 @@ struct session_options {
     struct governor_options governor;
     struct runtime_options runtime;
     struct ranking ranking;
+    struct thresholds thresholds;
     struct stacks *stacks; /* NULL unless a profile is to be recorded */
 };
 

@@ -42,6 +42,7 @@ struct reader {
     struct entry *group_entries[GROUPS_MAX];
     struct histograms *last_histograms[HISTOGRAMS_MAX];
     uint64_t lost, unlisted_fibers, ungrouped_fibers;
+    int64_t fibers_gained;                           /* spawns less exits */
     uint64_t gc_ns[GC_PHASES], gc_counts[GC_PHASES]; /* read so far */
 };
 
@@ -83,4 +84,9 @@ void workers_read(struct pass *pass);
 void workers_enter(struct pass *pass);
 void fibers_claim(struct reader *reader);
 void fibers_poll(struct pass *pass);
+
+/* For findings. A thread that is no worker has no entry. */
+void clues_locate_group(struct reader *reader, struct entry *entry, const struct group_key *key);
+void clues_enter_worker(struct pass *pass, struct entry *entry, struct worker *worker);
+void clues_read(struct pass *pass);
 void gc_read(struct pass *pass);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "cli/finding_options.h"
 #include "cli/values.h"
 #include "output/words.h"
 
@@ -305,6 +306,10 @@ const struct option_spec grammar_options[] = {
     VALUE(0, "mode", "M", REPORT | DUMP, set_mode, "auto (default), exact or sample; see Overhead"),
     VALUE(0, "budget", "PCT", REPORT | PROFILE, set_budget,
           "the most that auto may cost, as a share of the target's CPU (default 1)"),
+    VALUE(0, "threshold", "K=V", REPORT, finding_options_set_threshold,
+          "when a finding is raised, such as long_slice=5ms; may be repeated"),
+    VALUE(0, "fail-on", "KINDS", REPORT, finding_options_set_fail_on,
+          "exit 6 if the summary has such a finding: KIND[,KIND] or any"),
     VALUE('F', "frequency", "HZ", REPORT | PROFILE, set_frequency,
           "samples a second per running worker (default 499)"),
     FLAG("off-cpu", PROFILE, off_cpu, "stacks at which gaps began, weighted by their length"),

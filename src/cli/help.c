@@ -25,6 +25,11 @@ static const char *const details[] = {
         "  preempted by another thread, or throttled by a CPU quota. ~ marks an estimate, and -\n"
         "  what was not measured.\n"
         "\n"
+        "Findings, with their default thresholds:\n"
+        "  long_slice=10ms (50ms where the runtime preempts)  blocking_in_fiber=50ms\n"
+        "  cpu_throttled=5%  cpu_contention=20%  queue_delay=10ms  tiny_slices=2us  imbalance=60%\n"
+        "  park_churn=2000/s  gc_pauses=10ms  fiber_growth=500\n"
+        "\n"
         "Overhead:\n"
         "  exact probes every switch, at a few microseconds each, which can halve the speed of a\n"
         "  busy server. sample puts no probe in the target. auto is exact while that fits\n"
@@ -90,7 +95,8 @@ static const char *const details[] = {
 static const char exit_codes[] =
     "Exit codes:\n"
     "  0 done    2 wrong usage        4 missing privilege or kernel feature\n"
-    "  1 failed  3 no such process    5 no supported runtime in the process\n";
+    "  1 failed  3 no such process    5 no supported runtime in the process\n"
+    "  6 --fail-on matched\n";
 
 static void print_usage(FILE *out, const struct command_spec *command)
 {

@@ -44,6 +44,8 @@ struct options {
     const char *output; /* NULL: standard output */
     enum report_by by;
     struct ranking ranking;
+    struct thresholds thresholds;
+    unsigned fail_on; /* bits by enum finding_kind */
 
     /* For stats and convert. */
     const char *input; /* "-": standard input */

@@ -12,15 +12,31 @@ struct reporter {
     bool has_warned;
 };
 
+static void apply_gate(struct watch *watch, const struct snapshot *summary)
+{
+    /* A failure to measure says more than what was found until then. */
+    if (watch->error.status != STATUS_OK || watch->status.state == FOLLOWER_FAILED)
+        return;
+    vec_each (finding, &summary->findings) {
+        if (watch->options->fail_on >> finding->kind & 1) {
+            error_set(&watch->error, STATUS_FINDINGS, "--fail-on matched %s in %.200s",
+                      finding_table[finding->kind].name,
+                      finding->subject ? finding->subject : "(unnamed)");
+            return;
+        }
+    }
+}
+
 static void report_period(struct reporter *reporter, enum period period)
 {
     struct watch *watch = &reporter->watch;
     struct snapshot snapshot;
 
-    if (watch->is_output_closed)
+    /* A gate holds even if nobody reads the report. */
+    if (watch->is_output_closed && !(period == PERIOD_RUN && watch->options->fail_on))
         return;
     session_snapshot(watch->session, period, &watch->status, &snapshot);
-    if (period == PERIOD_RUN || snapshot.duration_ns > 0) {
+    if (!watch->is_output_closed && (period == PERIOD_RUN || snapshot.duration_ns > 0)) {
         report_write(reporter->report, &snapshot);
         watch_flush(watch);
     }
@@ -32,6 +48,8 @@ static void report_period(struct reporter *reporter, enum period period)
             snapshot.quality.overhead_pct);
         reporter->has_warned = true;
     }
+    if (period == PERIOD_RUN)
+        apply_gate(watch, &snapshot);
     snapshot_release(&snapshot);
 }
 

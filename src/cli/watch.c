@@ -79,6 +79,7 @@ bool watch_begin(struct watch *watch, const struct options *options, struct sess
     session.pid = options->pid;
     session.runtime = options->runtime;
     session.ranking = options->ranking;
+    session.thresholds = options->thresholds;
     session.governor = (struct governor_options){
         .mode = options->mode,
         .budget = options->budget_pct / 100,

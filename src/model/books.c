@@ -5,6 +5,8 @@
 #include <string.h>
 #include <uthash.h>
 
+#include "model/casebook.h"
+
 struct group_entry {
     struct entry entry;
     int64_t seen, ended, live, live_now; /* fibers: of the run, the interval, and the stretch */
@@ -23,6 +25,7 @@ struct books {
     struct ranking ranking;
     struct coverage coverage[PERIODS];
     struct entry totals;
+    struct casebook casebook;
     entries lists[ROW_KINDS];
     struct group_entry *group_by_name, *unnamed_group;
 };
@@ -67,6 +70,11 @@ void books_free(struct books *books)
 struct entry *books_totals(struct books *books)
 {
     return &books->totals;
+}
+
+struct casebook *books_casebook(struct books *books)
+{
+    return &books->casebook;
 }
 
 static void *add_entry(struct books *books, enum row_kind kind, size_t size, uint64_t id)
@@ -258,6 +266,47 @@ static void fill_rows(const struct books *books, enum row_kind kind, enum period
     free(order);
 }
 
+static void fill_suspect(const struct books *books, enum row_kind kind, const struct entry *entry,
+                         enum period period, metric_set known, struct suspect *suspect)
+{
+    casebook_describe(entry, period, suspect);
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+        suspect->values[metric] = value_of(books, kind, entry, period, known, metric);
+}
+
+/* Only a group whose queueing must be inferred from its yields needs this. */
+static int64_t count_fibers_met(const struct books *books, const struct entry *group,
+                                enum period period)
+{
+    int64_t count = 0;
+
+    vec_each (fiber, &books->lists[ROW_FIBER])
+        count += (*fiber)->name == group->name && (*fiber)->sums[period].values[METRIC_CPU] > 0;
+    return count;
+}
+
+static void fill_clues(const struct books *books, enum period period, struct clues *clues)
+{
+    metric_set known = coverage_known(&books->coverage[period], ROW_GROUP);
+
+    casebook_snapshot(&books->casebook, period, clues);
+    vec_each (entry, &books->lists[ROW_GROUP]) {
+        if (!(*entry)->sums[period].is_active)
+            continue;
+
+        struct suspect *group = vec_push(&clues->groups);
+        fill_suspect(books, ROW_GROUP, *entry, period, known, group);
+        if (group->values[METRIC_QUEUED] == UNKNOWN &&
+            group->clues[CLUE_BURST_YIELDS] >= CLUES_BURST_STOPS_MIN)
+            group->clues[CLUE_FIBERS_MET] = count_fibers_met(books, *entry, period);
+    }
+    known = coverage_known(&books->coverage[period], ROW_WORKER);
+    vec_each (entry, &books->lists[ROW_WORKER]) {
+        if ((*entry)->sums[period].is_active)
+            fill_suspect(books, ROW_WORKER, *entry, period, known, vec_push(&clues->workers));
+    }
+}
+
 void books_snapshot(const struct books *books, enum period period, struct snapshot *snapshot)
 {
     const struct coverage *coverage = &books->coverage[period];
@@ -274,6 +323,7 @@ void books_snapshot(const struct books *books, enum period period, struct snapsh
     fill_rows(books, ROW_GROUP, period, &snapshot->groups);
     fill_rows(books, ROW_FIBER, period, &snapshot->fibers);
     fill_rows(books, ROW_WORKER, period, &snapshot->workers);
+    fill_clues(books, period, &snapshot->clues);
 }
 
 void books_each_open(const struct books *books, enum row_kind kind,
@@ -288,6 +338,7 @@ void books_next_interval(struct books *books)
 {
     books->coverage[PERIOD_INTERVAL] = (struct coverage){0};
     entry_next_interval(&books->totals);
+    books->casebook.rivals[PERIOD_INTERVAL].count = 0;
     for (enum row_kind kind = 0; kind < ROW_KINDS; kind++) {
         vec_each (entry, &books->lists[kind]) {
             if (!(*entry)->is_closed || (*entry)->sums[PERIOD_INTERVAL].is_active)

@@ -13,6 +13,7 @@ struct books *books_new(enum mode mode, struct ranking ranking);
 void books_free(struct books *books);
 
 struct entry *books_totals(struct books *books);
+struct casebook *books_casebook(struct books *books);
 
 /* The group of that name, which may be NULL. It lasts as long as the books, as does its name. */
 struct entry *books_group(struct books *books, const char *name);

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "model/casebook.h"
+
 /* With more of its CPU time than this in slices that nobody counted, an entry has no counts. */
 #define UNCOUNTED_SHARE_MAX 0.2
 
@@ -23,6 +25,9 @@ void entry_init(struct entry *entry, uint64_t id, const char *name)
 void entry_release(struct entry *entry)
 {
     free(entry->lengths);
+    if (entry->dossier)
+        free(entry->dossier->location);
+    free(entry->dossier);
 }
 
 static void add(struct sums *sums, const int64_t values[METRIC_COUNT])
@@ -63,6 +68,8 @@ void entry_add_lengths(struct entry *entry, enum histogram_kind kind,
 void entry_next_interval(struct entry *entry)
 {
     clear(&entry->sums[PERIOD_INTERVAL]);
+    if (entry->dossier)
+        memset(entry->dossier->clues[PERIOD_INTERVAL], 0, sizeof entry->dossier->clues[0]);
     if (entry->lengths)
         memset((*entry->lengths)[PERIOD_INTERVAL], 0, sizeof(*entry->lengths)[PERIOD_INTERVAL]);
 }

@@ -26,6 +26,7 @@ struct entry {
     bool is_closed;   /* nothing more will be added */
     struct sums sums[PERIODS];
     struct distribution (*lengths)[PERIODS][HISTOGRAM_KINDS]; /* NULL until there is one */
+    struct dossier *dossier;                                  /* likewise */
 };
 
 void entry_init(struct entry *entry, uint64_t id, const char *name);

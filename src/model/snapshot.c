@@ -14,4 +14,6 @@ void snapshot_release(struct snapshot *snapshot)
     release_rows(&snapshot->groups);
     release_rows(&snapshot->fibers);
     release_rows(&snapshot->workers);
+    clues_release(&snapshot->clues);
+    free(snapshot->findings.items);
 }

@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #include "base/memory.h"
+#include "model/finding.h"
 #include "model/gc.h"
 #include "model/metric.h"
 
@@ -72,6 +73,8 @@ struct snapshot {
     struct gc_figures gc;
     struct row totals;
     struct rows groups, fibers, workers;
+    struct clues clues;
+    VEC(struct finding) findings;
 };
 
 /* The order and number of groups and fibers. */

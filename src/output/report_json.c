@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "output/finding_words.h"
 #include "output/words.h"
 
 #define SCHEMA_VERSION 1
@@ -202,6 +203,68 @@ static void write_rows(FILE *out, const char *key, const struct rows *rows, enum
     fputc(']', out);
 }
 
+static json_object *evidence_object(const struct finding *finding)
+{
+    json_object *object = made(json_object_new_object());
+
+    for (const struct evidence *item = finding->evidence; item->name; item++) {
+        bool is_whole =
+            item->value >= 1000 || item->value == floor(item->value) || strstr(item->name, "_ns");
+
+        add(object, item->name, is_whole ? integer(llround(item->value)) : real(item->value));
+    }
+    return object;
+}
+
+static json_object *culprits_array(const struct finding *finding)
+{
+    static const char *const roles[] = {
+        [RIVAL_OTHER] = "other",
+        [RIVAL_TARGET] = "target",
+        [RIVAL_FIBERPROF] = "fiberprof",
+    };
+    json_object *array = made(json_object_new_array());
+
+    for (size_t i = 0; i < finding->culprit_count; i++) {
+        const struct rival *rival = &finding->culprits[i];
+        json_object *object = made(json_object_new_object());
+
+        add(object, "pid", integer(rival->pid ? rival->pid : UNKNOWN));
+        add(object, "command", string(rival->name));
+        add(object, "role", string(roles[rival->kind]));
+        add(object, "taken_ns", integer(rival->taken_ns));
+        require(json_object_array_add(array, object) == 0);
+    }
+    return array;
+}
+
+static json_object *findings_array(const struct snapshot *snapshot)
+{
+    json_object *array = made(json_object_new_array());
+
+    vec_each (finding, &snapshot->findings) {
+        json_object *object = made(json_object_new_object());
+        char *message = finding_message(finding);
+
+        add(object, "kind", string(finding_table[finding->kind].name));
+        add(object, "severity", string(finding_severity(finding)));
+        add(object, "subject_type", string(finding_subject_type(finding)));
+        add(object, "subject", string(finding->subject));
+        if (finding->subject_type == SUBJECT_WORKER)
+            add(object, "tid", integer((int64_t)finding->tid));
+        add(object, "location", string(finding->location));
+        add(object, "estimated", made(json_object_new_boolean(finding->is_estimate)));
+        add(object, "evidence", evidence_object(finding));
+        if (finding->kind == FINDING_CPU_CONTENTION)
+            add(object, "processes", culprits_array(finding));
+        add(object, "message", string(message));
+        add(object, "advice", string(finding->advice));
+        require(json_object_array_add(array, object) == 0);
+        free(message);
+    }
+    return array;
+}
+
 void report_json_write(FILE *out, const struct snapshot *snapshot)
 {
     char start[TIMESTAMP_SIZE];
@@ -222,5 +285,6 @@ void report_json_write(FILE *out, const struct snapshot *snapshot)
     write_rows(out, "groups", &snapshot->groups, IN_GROUP);
     write_rows(out, "fibers", &snapshot->fibers, IN_FIBER);
     write_rows(out, "workers", &snapshot->workers, IN_WORKER);
-    fputs(",\"findings\":[]}\n", out);
+    write_member(out, "findings", findings_array(snapshot));
+    fputs("}\n", out);
 }

@@ -8,6 +8,7 @@
 #include <time.h>
 
 #include "base/clock.h"
+#include "output/finding_words.h"
 #include "output/style.h"
 #include "output/table.h"
 #include "output/units.h"
@@ -221,4 +222,5 @@ void report_text_write(FILE *out, const struct snapshot *snapshot,
     }
     write_gc(&page);
     write_notes(&page);
+    findings_write_text(out, snapshot, options->color);
 }

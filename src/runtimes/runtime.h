@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/advice.h"
 #include "base/error.h"
 #include "base/memory.h"
 #include "bpf/group_key.h"
@@ -77,6 +78,7 @@ struct adapter {
     const char *name;
     enum runtime_id id;
     bool has_labels;
+    const struct advice *advice;
 
     /* 0 with *out NULL: not this runtime, or not yet; `error` may then say what is lacking.
      * -1: it is, but it cannot be observed safely. */
@@ -88,6 +90,9 @@ struct adapter {
 
     /* The name of a group whose key is an address: the caller's to free, or NULL if it has none. */
     char *(*name_address)(struct runtime *runtime, uint64_t address);
+
+    /* Optional. Where such a group starts, as "file:line": the caller's to free, or NULL. */
+    char *(*locate_group)(struct runtime *runtime, uint64_t address);
 
     /* Optional. Fills up to `capacity` frames for an address in the process, the innermost of any
      * inlined calls first, and returns how many; 0 leaves the address to the ELF symbols. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtimes/go/advice.h"
 #include "runtimes/go/build_info.h"
 #include "runtimes/go/globals.h"
 #include "runtimes/go/goroutines.h"
@@ -157,6 +158,13 @@ static char *go_name_address(struct runtime *runtime, uint64_t address)
     return go_names_start_function(&go->names, address - go->executable->bias);
 }
 
+static char *go_locate_group(struct runtime *runtime, uint64_t address)
+{
+    struct go_runtime *go = (struct go_runtime *)runtime;
+
+    return go_names_start_location(&go->names, address - go->executable->bias);
+}
+
 static size_t go_locate(struct runtime *runtime, uint64_t address, struct code_location *frames,
                         size_t capacity)
 {
@@ -228,8 +236,10 @@ const struct adapter go_adapter = {
     .name = "go",
     .id = RUNTIME_go,
     .has_labels = true,
+    .advice = &go_advice,
     .open = go_open,
     .name_address = go_name_address,
+    .locate_group = go_locate_group,
     .locate = go_locate,
     .read_phase = go_read_phase,
     .unwind = go_unwind_stack,

@@ -51,6 +51,27 @@ char *go_names_start_function(const struct go_names *names, uint64_t pc)
     return read_function_name(names, function.name);
 }
 
+char *go_names_start_location(const struct go_names *names, uint64_t pc)
+{
+    struct go_function function, wrapped;
+    struct go_frame frames[FRAMES_MAX];
+
+    if (!go_pclntab_function_at(names->module, pc, &function))
+        return NULL;
+    if (go_pclntab_wrapped(names->module, &function, &wrapped))
+        function = wrapped;
+
+    size_t count = go_pclntab_frames(names->module, &function, function.entry, frames, FRAMES_MAX);
+    char *path = count && frames[count - 1].file ? read_text(names, frames[count - 1].file) : NULL;
+    if (!path)
+        return NULL;
+
+    const char *slash = strrchr(path, '/');
+    char *location = xasprintf("%s:%d", slash ? slash + 1 : path, frames[count - 1].line);
+    free(path);
+    return location;
+}
+
 static const char *intern(struct go_names *names, uint64_t address,
                           char *(*read)(const struct go_names *, uint64_t))
 {

@@ -13,6 +13,9 @@ struct go_names {
 /* The function that a goroutine with this g.startpc runs: the caller's to free, or NULL. */
 char *go_names_start_function(const struct go_names *names, uint64_t pc);
 
+/* Where that function begins, as "worker.go:41". */
+char *go_names_start_location(const struct go_names *names, uint64_t pc);
+
 size_t go_names_locate(struct go_names *names, uint64_t pc, struct code_location *locations,
                        size_t capacity);
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "runtimes/runtime.h"
+#include "runtimes/usdt/advice.h"
 #include "runtimes/usdt/arch.h"
 #include "runtimes/usdt/notes.h"
 #include "runtimes/usdt/operand.h"
@@ -289,6 +290,7 @@ static char *usdt_name_address(struct runtime *runtime, uint64_t address)
 const struct adapter usdt_adapter = {
     .name = "usdt",
     .id = RUNTIME_usdt,
+    .advice = &usdt_advice,
     .open = usdt_open,
     .add_module = usdt_add_module,
     .name_address = usdt_name_address,

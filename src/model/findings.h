@@ -1,0 +1,7 @@
+/* Drawing findings from a snapshot. docs/findings.md gives each rule. */
+#pragma once
+
+#include "model/snapshot.h"
+
+/* Fills in the snapshot's findings, the critical ones first. It reads nothing but its arguments. */
+void findings_draw(struct snapshot *snapshot, const struct thresholds *thresholds);

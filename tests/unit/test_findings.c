@@ -1,0 +1,346 @@
+/* The rules for findings, on snapshots that are made up here. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "cli/finding_options.h"
+#include "model/casebook.h"
+#include "model/findings.h"
+#include "output/finding_words.h"
+
+#define MS NS_PER_MS
+
+static struct snapshot snapshot;
+static struct thresholds thresholds;
+static struct advice advice;
+
+static struct suspect *blank(struct suspect *suspect, const char *name)
+{
+    suspect->name = xstrdup(name);
+    suspect->values[METRIC_QUEUED] = suspect->values[METRIC_QUEUED_P99] = UNKNOWN;
+    return suspect;
+}
+
+static struct suspect *add_group(const char *name)
+{
+    return blank(vec_push(&snapshot.clues.groups), name);
+}
+
+static struct suspect *add_worker(const char *name, int64_t run_ns)
+{
+    struct suspect *worker = blank(vec_push(&snapshot.clues.workers), name);
+
+    worker->values[METRIC_RUN] = worker->values[METRIC_CPU] = run_ns;
+    worker->values[METRIC_IDLE] = snapshot.duration_ns - run_ns;
+    return worker;
+}
+
+static int set_up(void **state)
+{
+    (void)state;
+    snapshot = (struct snapshot){.command = "server", .duration_ns = NS_PER_S, .gc = gc_unknown()};
+    snapshot.clues.advice = &advice;
+    snapshot.totals.values[METRIC_QUEUED] = UNKNOWN;
+    thresholds = (struct thresholds){0};
+    advice = (struct advice){0};
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    snapshot_release(&snapshot);
+    return 0;
+}
+
+static const struct finding *drawn(enum finding_kind kind)
+{
+    findings_draw(&snapshot, &thresholds);
+    vec_each (finding, &snapshot.findings) {
+        if (finding->kind == kind)
+            return finding;
+    }
+    return NULL;
+}
+
+static void expect_evidence(enum finding_kind kind, const char *name, int64_t value)
+{
+    const struct finding *finding = drawn(kind);
+
+    assert_non_null(finding);
+    assert_int_equal((int64_t)(finding_evidence(finding, name) + 0.5), value);
+}
+
+static void expect_message(enum finding_kind kind, const char *part)
+{
+    char *message = finding_message(drawn(kind));
+
+    if (!strstr(message, part))
+        fail_msg("'%s' lacks '%s'", message, part);
+    free(message);
+}
+
+static void the_users_threshold_overrules_the_adapters(void **state)
+{
+    (void)state;
+    add_group("hog")->clues[CLUE_HELD_MAX_NS] = 30 * MS;
+    assert_false(drawn(FINDING_LONG_SLICE)->is_critical);
+    advice.long_slice_ns = 50 * MS;
+    assert_null(drawn(FINDING_LONG_SLICE));
+    thresholds.values[FINDING_LONG_SLICE] = 3e6;
+    assert_true(drawn(FINDING_LONG_SLICE)->is_critical);
+}
+
+static bool owns_collector(const char *name)
+{
+    return strcmp(name, "collector") == 0;
+}
+
+static void the_runtimes_own_groups_are_not_blamed(void **state)
+{
+    (void)state;
+    add_group("collector")->clues[CLUE_HELD_MAX_NS] = NS_PER_S;
+    assert_non_null(drawn(FINDING_LONG_SLICE));
+    advice.owns_group = owns_collector;
+    assert_null(drawn(FINDING_LONG_SLICE));
+}
+
+static void an_estimate_of_blocking_needs_more_room(void **state)
+{
+    struct suspect *group = add_group("reader");
+
+    (void)state;
+    group->values[METRIC_BLOCKED] = group->values[METRIC_RUN] = 60 * MS;
+    assert_non_null(drawn(FINDING_BLOCKING_IN_FIBER));
+    snapshot.quality.estimated = METRIC_BIT(METRIC_BLOCKED);
+    assert_null(drawn(FINDING_BLOCKING_IN_FIBER));
+    group->clues[CLUE_BLOCK_MAX_NS] = 55 * MS;
+    assert_non_null(drawn(FINDING_BLOCKING_IN_FIBER));
+}
+
+static void a_short_last_interval_proves_no_rate(void **state)
+{
+    struct suspect *group = add_group("tiny");
+
+    (void)state;
+    group->values[METRIC_SLICES] = 200000;
+    group->values[METRIC_CPU] = 200 * MS;
+    add_worker("w", 200 * MS);
+    expect_evidence(FINDING_TINY_SLICES, "slice_cpu_mean_ns", 1000);
+    snapshot.duration_ns = 200 * MS;
+    assert_null(drawn(FINDING_TINY_SLICES));
+}
+
+static void contention_names_its_culprits_in_order(void **state)
+{
+    struct rivals *rivals = &snapshot.clues.rivals;
+
+    (void)state;
+    snapshot.totals.values[METRIC_CPU] = snapshot.totals.values[METRIC_PREEMPTED] = 500 * MS;
+    rivals_add(rivals, &(struct rival){1, 7, "server", RIVAL_TARGET, 100 * MS});
+    rivals_add(rivals, &(struct rival){2, 9, "cc\033", RIVAL_OTHER, 100 * MS});
+    rivals_add(rivals, &(struct rival){3, 0, "far", RIVAL_OTHER, 50 * MS});
+    rivals_add(rivals, &(struct rival){2, 9, "cc\033", RIVAL_OTHER, 200 * MS});
+    expect_evidence(FINDING_CPU_CONTENTION, "other_processes_ns", 350 * MS);
+    expect_message(FINDING_CPU_CONTENTION,
+                   "cc\\x1b (pid 9) for ~300ms, its own threads for ~100ms, far (outside");
+    assert_null(drawn(FINDING_CPU_THROTTLED));
+    snapshot.totals.values[METRIC_THROTTLED] = 250 * MS;
+    expect_evidence(FINDING_CPU_THROTTLED, "throttled_pct", 20);
+}
+
+static struct suspect *add_crowd(void)
+{
+    struct suspect *group = add_group("crowd");
+
+    add_worker("w", NS_PER_S);
+    group->values[METRIC_RUN] = NS_PER_S;
+    group->values[METRIC_SLICES] = 1000;
+    group->values[METRIC_FIBERS] = 21;
+    return group;
+}
+
+static void one_unlucky_census_is_no_queue_delay(void **state)
+{
+    struct suspect *group = add_crowd();
+
+    (void)state;
+    snapshot.quality.estimated = METRIC_BIT(METRIC_CPU) | METRIC_BIT(METRIC_QUEUED);
+    group->values[METRIC_QUEUED] = 20 * NS_PER_S;
+    group->clues[CLUE_QUEUED_CENSUSES] = 1;
+    assert_null(drawn(FINDING_QUEUE_DELAY));
+    group->clues[CLUE_QUEUED_CENSUSES] = 9;
+    expect_evidence(FINDING_QUEUE_DELAY, "wait_mean_ns", 20 * MS);
+}
+
+static void waiting_out_a_stopped_world_is_no_queue_delay(void **state)
+{
+    (void)state;
+    add_crowd()->values[METRIC_QUEUED] = 12 * NS_PER_S;
+    assert_non_null(drawn(FINDING_QUEUE_DELAY));
+    snapshot.gc = (struct gc_figures){.pauses = 2, .pause_ns = 400 * MS, .pause_max_ns = 200 * MS};
+    assert_null(drawn(FINDING_QUEUE_DELAY));
+    expect_evidence(FINDING_GC_PAUSES, "paused_pct", 40);
+}
+
+static void queueing_is_inferred_only_for_fibers_that_never_park(void **state)
+{
+    struct suspect *group = add_crowd();
+
+    (void)state;
+    group->clues[CLUE_FIBERS_MET] = 21;
+    group->clues[CLUE_BURST_STOPS] = group->clues[CLUE_BURST_YIELDS] = 500;
+    expect_evidence(FINDING_QUEUE_DELAY, "wait_mean_ns", 20 * MS);
+    group->clues[CLUE_BURST_YIELDS] = 480;
+    assert_null(drawn(FINDING_QUEUE_DELAY));
+}
+
+static void reported_queue_lengths_give_a_delay_and_an_imbalance(void **state)
+{
+    struct suspect *worker = add_worker("busy", NS_PER_S);
+
+    (void)state;
+    worker->values[METRIC_SLICES] = 10000;
+    worker->clues[CLUE_QUEUE_REPORTS] = 20;
+    worker->clues[CLUE_QUEUE_LENGTHS] = 6000;
+    expect_evidence(FINDING_QUEUE_DELAY, "wait_mean_ns", 30 * MS);
+    assert_null(drawn(FINDING_IMBALANCE));
+    add_worker("idle", 0);
+    assert_string_equal(drawn(FINDING_IMBALANCE)->subject, "busy");
+    snapshot.clues.workers.items[0].clues[CLUE_QUEUE_LENGTHS] = 0;
+    assert_null(drawn(FINDING_IMBALANCE));
+}
+
+static void a_spin_costs_the_parks_it_avoids_and_its_length_for_the_rest(void **state)
+{
+    int64_t *clues = add_worker("w", 100 * MS)->clues;
+
+    (void)state;
+    clues[CLUE_WAKEUPS] = 10000;
+    clues[CLUE_PARKS + 2] = 9000;
+    clues[CLUE_PARK_NS + 2] = 135 * MS;
+    clues[CLUE_PARKS + PARK_BUCKETS - 1] = 1000;
+    clues[CLUE_PARK_NS + PARK_BUCKETS - 1] = 700 * MS;
+    /* 9000 of 15 us, and 1000 of 20 us. */
+    expect_message(
+        FINDING_PARK_CHURN,
+        "Spinning 20us before parking would avoid 90% of parks, for about 16% of a core.");
+}
+
+static bool grows(int64_t (*fibers_at)(int64_t second), int64_t seconds)
+{
+    struct casebook casebook = {.advice = &advice};
+
+    for (int64_t second = 0; second < seconds; second++)
+        casebook_add_headcount(&casebook, second * NS_PER_S, fibers_at(second));
+    casebook_snapshot(&casebook, PERIOD_RUN, &snapshot.clues);
+    return drawn(FINDING_FIBER_GROWTH) != NULL;
+}
+
+static int64_t slow_leak(int64_t second)
+{
+    return 100 + second + (second % 7 == 3 ? 3000 : 0);
+}
+
+static int64_t start_up(int64_t second)
+{
+    return second < 3 ? second * 4000 : 12000;
+}
+
+static int64_t waves(int64_t second)
+{
+    return second % 5 * 4000;
+}
+
+static void only_a_rising_floor_is_growth(void **state)
+{
+    (void)state;
+    assert_true(grows(slow_leak, 3600));
+    assert_false(grows(slow_leak, 60));
+    assert_false(grows(start_up, 10));
+    assert_false(grows(waves, 60));
+}
+
+static void text_fits_its_columns_and_escapes_names(void **state)
+{
+    char name[300], *text = NULL;
+    size_t size = 0;
+    FILE *out = open_memstream(&text, &size);
+
+    (void)state;
+    memset(name, '\033', sizeof name - 1);
+    name[sizeof name - 1] = 0;
+    for (int i = 0; i < 5; i++) {
+        struct suspect *group = add_group(name);
+        group->location = xstrdup(name);
+        group->clues[CLUE_BLOCK_MAX_NS] = NS_PER_S;
+    }
+    findings_draw(&snapshot, &thresholds);
+    findings_write_text(out, &snapshot, false);
+    fclose(out);
+    assert_null(strchr(text, '\033'));
+    assert_non_null(strstr(text, "And 2 more"));
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+        size_t columns = 0;
+        for (; *line; line++)
+            columns += (*line & 0xc0) != 0x80;
+        assert_in_range(columns, 0, 100);
+    }
+    free(text);
+}
+
+static void a_threshold_takes_only_the_unit_of_its_kind(void **state)
+{
+    static const char *const bad[] = {
+        "long_slice",       "long_slice=",     "long_slice=5",  "long_slice=5%",
+        "long_slice=0ms",   "imbalance=5ms",   "imbalance=101", "fiber_growth=5/s",
+        "fiber_growth=1.5", "park_churn=-3/s", "longslice=5ms", "=5ms",
+    };
+    struct options options = {0};
+    struct error error;
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+        assert_int_equal(finding_options_set_threshold(&options, bad[i], &error), -1);
+    assert_int_equal(finding_options_set_threshold(&options, "long_slice=1.5ms", &error), 0);
+    assert_int_equal(finding_options_set_threshold(&options, "imbalance=25%", &error), 0);
+    assert_int_equal(finding_options_set_threshold(&options, "park_churn=70/s", &error), 0);
+    assert_true(options.thresholds.values[FINDING_LONG_SLICE] == 1.5e6);
+    assert_true(options.thresholds.values[FINDING_IMBALANCE] == 0.25);
+    assert_true(options.thresholds.values[FINDING_PARK_CHURN] == 70);
+
+    assert_int_equal(finding_options_set_fail_on(&options, "imbalance,gc_pauses", &error), 0);
+    assert_int_equal(options.fail_on, 1U << FINDING_IMBALANCE | 1U << FINDING_GC_PAUSES);
+    assert_int_equal(finding_options_set_fail_on(&options, "imbalance,", &error), -1);
+    assert_int_equal(finding_options_set_fail_on(&options, "gc_pause", &error), -1);
+    assert_non_null(strstr(error.message, "did you mean gc_pauses?"));
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(the_users_threshold_overrules_the_adapters),
+        TEST(the_runtimes_own_groups_are_not_blamed),
+        TEST(an_estimate_of_blocking_needs_more_room),
+        TEST(a_short_last_interval_proves_no_rate),
+        TEST(contention_names_its_culprits_in_order),
+        TEST(one_unlucky_census_is_no_queue_delay),
+        TEST(waiting_out_a_stopped_world_is_no_queue_delay),
+        TEST(queueing_is_inferred_only_for_fibers_that_never_park),
+        TEST(reported_queue_lengths_give_a_delay_and_an_imbalance),
+        TEST(a_spin_costs_the_parks_it_avoids_and_its_length_for_the_rest),
+        TEST(only_a_rising_floor_is_growth),
+        TEST(text_fits_its_columns_and_escapes_names),
+        TEST(a_threshold_takes_only_the_unit_of_its_kind),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
