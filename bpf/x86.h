@@ -43,6 +43,8 @@ static __always_inline void user_registers(struct task_struct *task, struct stac
     bpf_probe_read_kernel(&out->bp, sizeof out->bp, &regs->rbp);
 }
 
+#define IS_ZERO_FLAG_SET(regs) ((regs)->eflags & 0x40)
+
 /* Go's first two integer arguments, and its first result. */
 #define GO_ARG1(regs) ((regs)->rax)
 #define GO_ARG2(regs) ((regs)->rbx)

@@ -231,6 +231,13 @@ int go_probe(struct pt_regs *regs)
     barrier_var(second);
     __u64 g = hit.cookie == GO_SITE_CREATE ? second : first;
 
+    if (hit.cookie & GO_COOKIE_HAS_REGISTER) {
+        if ((hit.cookie & GO_COOKIE_MAY_FAIL) && IS_ZERO_FLAG_SET(regs))
+            return hit_end(&hit);
+        g = register_word(regs, hit.cookie >> GO_COOKIE_REGISTER_SHIFT);
+        hit.cookie &= GO_COOKIE_SITE;
+    }
+
     if (hit.cookie == GO_SITE_STEAL || hit.cookie == GO_SITE_COROUTINE) {
         __u64 m = go_m(config, NULL, thread_pointer(bpf_get_current_task_btf()));
         if (hit.cookie == GO_SITE_STEAL) {

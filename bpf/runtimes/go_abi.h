@@ -26,6 +26,12 @@ enum go_site {
     GO_SITE_SWEEP_END,    /* sweepone, when it has found no span left */
 };
 
+/* Where -pgo has inlined the call that a site is on, the cookie says more above its lowest byte. */
+#define GO_COOKIE_SITE 0xff
+#define GO_COOKIE_HAS_REGISTER 0x100 /* the goroutine is in this word of the saved registers: */
+#define GO_COOKIE_REGISTER_SHIFT 16
+#define GO_COOKIE_MAY_FAIL 0x200 /* with the zero flag set, its status did not change */
+
 /* g.atomicstatus, the same from Go 1.18 to 1.26. */
 enum go_status {
     GO_IDLE = 0,

@@ -3,6 +3,7 @@
 #include <capstone.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/reg.h>
 
 #define OPCODE_CALL 0xe8
 #define CALL_SIZE 5
@@ -58,6 +59,11 @@ static struct x86_operand operand_of(const cs_insn *decoded, unsigned index)
         operand.kind = X86_OPERAND_THREAD_LOCAL;
         operand.reg = register_of(raw->mem.base);
         operand.value = raw->mem.disp;
+    } else if (raw->type == X86_OP_MEM && raw->mem.segment == X86_REG_INVALID &&
+               raw->mem.index == X86_REG_INVALID && register_of(raw->mem.base) != X86_NO_REGISTER) {
+        operand.kind = X86_OPERAND_FIELD;
+        operand.reg = register_of(raw->mem.base);
+        operand.value = raw->mem.disp;
     }
     return operand;
 }
@@ -74,6 +80,10 @@ static enum x86_operation operation_of(csh decoder, const cs_insn *decoded)
         return X86_LOAD_ADDRESS;
     case X86_INS_TEST:
         return X86_TEST;
+    case X86_INS_CMPXCHG:
+        return X86_COMPARE_EXCHANGE;
+    case X86_INS_SETE:
+        return X86_SET_IF_ZERO;
     case X86_INS_CALL:
         return X86_CALL;
     case X86_INS_JMP:
@@ -368,4 +378,64 @@ const struct x86_instruction *x86_nonzero_result_site(const x86_code *code,
            site + 1 < end && site[1].jumps_here == 0)
         site++;
     return site;
+}
+
+const struct x86_instruction *x86_result_site(const x86_code *code,
+                                              const struct x86_instruction *call)
+{
+    size_t next = call - code->items + 1;
+    x86_code rest = {code->items + next, code->count - next, 0};
+
+    return rest.count && rest.items->jumps_here == 0 ? x86_entry_site(&rest, X86_AX) : NULL;
+}
+
+/* The next instruction but for padding and moves that spare `kept`, if only `at` leads to it. */
+static const struct x86_instruction *next_sparing(const x86_code *code,
+                                                  const struct x86_instruction *at, unsigned kept)
+{
+    while (++at < code->items + code->count && at->jumps_here == 0 && !(at->written & kept)) {
+        /* A move of a constant may be a xor, which sets the flags. */
+        bool is_copy = at->operation == X86_MOVE && at->second.kind != X86_OPERAND_CONSTANT;
+
+        if (at->operation != X86_NOP && !is_copy)
+            return at;
+    }
+    return NULL;
+}
+
+static bool is_low_byte(const struct x86_operand *operand, enum x86_register reg)
+{
+    return operand->kind == X86_OPERAND_REGISTER && operand->reg == reg && operand->size == 1;
+}
+
+const struct x86_instruction *x86_exchange_site(const x86_code *code,
+                                                const struct x86_instruction *exchange)
+{
+    if (exchange->first.kind != X86_OPERAND_FIELD || writes(exchange, exchange->first.reg))
+        return NULL;
+
+    unsigned base = 1U << exchange->first.reg;
+    const struct x86_instruction *at = next_sparing(code, exchange, base);
+
+    if (!at || at->operation != X86_SET_IF_ZERO || at->first.kind != X86_OPERAND_REGISTER)
+        return NULL;
+
+    enum x86_register outcome = at->first.reg;
+
+    at = next_sparing(code, at, base | 1U << outcome);
+    if (!at || at->operation != X86_TEST || !is_low_byte(&at->first, outcome) ||
+        !is_low_byte(&at->second, outcome))
+        return NULL;
+    at = next_sparing(code, at, base);
+    return at && (at->operation == X86_JUMP_IF_ZERO || at->operation == X86_JUMP_IF_NOT_ZERO)
+               ? at
+               : NULL;
+}
+
+unsigned x86_saved_word(enum x86_register reg)
+{
+    static const unsigned words[X86_NO_REGISTER] = {RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI,
+                                                    R8,  R9,  R10, R11, R12, R13, R14, R15};
+
+    return words[reg];
 }

@@ -26,6 +26,8 @@ enum x86_operation {
     X86_MOVE, /* `xor r, r` counts as a move of 0 */
     X86_LOAD_ADDRESS,
     X86_TEST,
+    X86_COMPARE_EXCHANGE,
+    X86_SET_IF_ZERO,
     /* From here on, execution may go on elsewhere. */
     X86_CALL,
     X86_JUMP,
@@ -41,6 +43,7 @@ enum x86_operand_kind {
     X86_OPERAND_CONSTANT,     /* also the address that a direct call or jump goes to */
     X86_OPERAND_GLOBAL,       /* memory at `value`, addressed from the instruction pointer */
     X86_OPERAND_THREAD_LOCAL, /* memory at the thread pointer + `value` + `reg`, if there is one */
+    X86_OPERAND_FIELD,        /* memory at `reg` + `value` */
 };
 
 struct x86_operand {
@@ -88,3 +91,15 @@ const struct x86_instruction *x86_entry_site(const x86_code *code, enum x86_regi
 /* The instruction that runs only if `call` returned other than 0 in EAX, which still holds it. */
 const struct x86_instruction *x86_nonzero_result_site(const x86_code *code,
                                                       const struct x86_instruction *call);
+
+/* The cheapest instruction to probe that only the return from `call` reaches, with AX intact. */
+const struct x86_instruction *x86_result_site(const x86_code *code,
+                                              const struct x86_instruction *call);
+
+/* The branch on the outcome of a compare-and-exchange of a field. There the zero flag is clear if
+ * it succeeded, and the field's register is intact. NULL if the code has another shape. */
+const struct x86_instruction *x86_exchange_site(const x86_code *code,
+                                                const struct x86_instruction *exchange);
+
+/* The register's place, in words, among those that the kernel saves for a probe. */
+unsigned x86_saved_word(enum x86_register reg);

@@ -19,6 +19,8 @@ VARIANTS = {
     "plain": [],
     "stripped": [STRIP],
     "pie": ["-buildmode=pie", STRIP],
+    # The compiler's own profile has casgstatus inlined into the scheduler.
+    "pgo": ["-gcflags=runtime=-pgoprofile={root}/src/cmd/compile/default.pgo", STRIP],
     "cgo": ["-tags=foreign", "-buildmode=pie", f"{STRIP} -linkmode=external"],
 }
 
@@ -57,7 +59,7 @@ def build(release=NEWEST, variant="stripped"):
     if variant == "cgo":
         need("gcc")
     program = BUILD.resolve() / "targets" / f"go{release}-{variant}"
-    flags = ["-buildvcs=false", *VARIANTS[variant]]
+    flags = ["-buildvcs=false", *(f.format(root=toolchain(release)) for f in VARIANTS[variant])]
     go(release, "build", *flags, "-o", program, cgo=variant == "cgo")
     return program
 

@@ -46,6 +46,7 @@ def fibers_by_group(summary, names):
             for kind in ("plain", "stripped")
         ),
         (NEWEST, "pie"),
+        (NEWEST, "pgo"),
         (DEBIAN, "cgo"),
     ],
 )

@@ -187,9 +187,40 @@ static void there_is_no_such_site_if_the_result_is_lost_or_the_path_is_shared(vo
     assert_int_equal(nonzero_site(BYTES(CALL TEST_EAX JNE("\x02") INC_EAX RET)), NO_SITE);
 }
 
+static int exchange_site(const uint8_t *bytes, size_t size)
+{
+    x86_code code = decode(bytes, size);
+    const struct x86_instruction *site = x86_exchange_site(&code, code.items);
+    int index = site ? (int)(site - code.items) : NO_SITE;
+
+    free(code.items);
+    return index;
+}
+
+#define CMPXCHG_AT_RDI "\xf0\x0f\xb1\x4f\x10"
+#define SETE_DL "\x0f\x94\xc2"
+#define TEST_DL "\x84\xd2"
+#define SETE_DIL "\x40\x0f\x94\xc7"
+#define TEST_DIL "\x40\x84\xff"
+#define XOR_EBX "\x31\xdb"
+
+static void an_exchange_is_probed_only_where_its_outcome_and_address_survive(void **state)
+{
+    (void)state;
+    assert_int_equal(exchange_site(BYTES(CMPXCHG_AT_RDI SETE_DL TEST_DL JNE("\x00") RET)), 3);
+    assert_int_equal(exchange_site(BYTES(CMPXCHG_AT_RDI SETE_DL MOV_EBX_EDI TEST_DL JE("\x00"))),
+                     4);
+    assert_int_equal(exchange_site(BYTES(CMPXCHG_AT_RDI SETE_DIL TEST_DIL JNE("\x00"))), NO_SITE);
+    assert_int_equal(exchange_site(BYTES(CMPXCHG_AT_RDI SETE_DL TEST_EAX JNE("\x00"))), NO_SITE);
+    assert_int_equal(exchange_site(BYTES(CMPXCHG_AT_RDI SETE_DL TEST_DL XOR_EBX JNE("\x00"))),
+                     NO_SITE);
+    assert_int_equal(exchange_site(BYTES(CMPXCHG_AT_RDI SETE_DL TEST_DL JNE("\xfc"))), NO_SITE);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_exchange_is_probed_only_where_its_outcome_and_address_survive),
         cmocka_unit_test(branches_pushes_and_the_short_nop_are_emulated),
         cmocka_unit_test(other_instructions_are_stepped),
         cmocka_unit_test(what_the_kernel_cannot_probe_is_refused),

@@ -6,6 +6,7 @@
 #define FUNCDATA_INLINE_TREE 3
 #define FUNCDATA_WRAP_INFO 7
 #define ABSENT UINT32_MAX
+#define INLINING_DEPTH_MAX 64
 #define PC_TABLE_STEPS_MAX (1U << 20)
 
 /* runtime.functab. One more row than there are functions gives the end of the last. */
@@ -215,6 +216,22 @@ bool go_pclntab_inlined_call(const struct go_moduledata *module, const struct go
     call->callee = module->function_names + entry.name;
     call->caller_pc = function->entry + entry.parent_pc;
     return call->caller_pc < function->end && call->callee < module->unit_files;
+}
+
+bool go_pclntab_is_within(const struct go_moduledata *module, const struct go_function *function,
+                          uint64_t pc, uint32_t index)
+{
+    uint32_t table = inline_table(module, function);
+    uint32_t at = value_at(module, function, table, pc);
+    struct go_inlined_call call;
+
+    for (int depth = 0; at != index; depth++) {
+        if (at == ABSENT || depth == INLINING_DEPTH_MAX ||
+            !go_pclntab_inlined_call(module, function, at, &call))
+            return false;
+        at = value_at(module, function, table, call.caller_pc);
+    }
+    return true;
 }
 
 static struct go_frame frame_at(const struct go_moduledata *module,

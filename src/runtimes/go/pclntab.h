@@ -57,6 +57,10 @@ uint32_t go_pclntab_inlined_count(const struct go_moduledata *module,
 bool go_pclntab_inlined_call(const struct go_moduledata *module, const struct go_function *function,
                              uint32_t index, struct go_inlined_call *call);
 
+/* Whether `pc` is part of the inlined call of that index, or of one inlined into that. */
+bool go_pclntab_is_within(const struct go_moduledata *module, const struct go_function *function,
+                          uint64_t pc, uint32_t index);
+
 /* How far the stack pointer is below the return address at `pc`; UINT32_MAX if unknown. */
 uint32_t go_pclntab_frame_bytes(const struct go_moduledata *module,
                                 const struct go_function *function, uint64_t pc);

@@ -1,7 +1,8 @@
 /*
  * Nearly every site is a call from one runtime function to another. The caller is taken from the
- * inline tree, so a site is found in every function that it was inlined into. If the callee was
- * inlined, no call is left to probe, and that is noticed too.
+ * inline tree, so a site is found in every function that it was inlined into. If -pgo inlined
+ * the callee, no call is left to probe: casgstatus's compare-and-swap then stands in for it, and
+ * for runqput the return from newproc1. Any other such loss is noticed.
  */
 #include "runtimes/go/sites.h"
 
@@ -116,6 +117,7 @@ struct search {
     const struct go_moduledata *module;
     const struct module *executable;
     bool wants_labels;
+    uint32_t status_offset; /* of g.atomicstatus */
     struct go_function casgstatus;
     VEC(struct probe_site) sites;
     struct {
@@ -155,7 +157,8 @@ static bool is_named(const char *wanted, const struct name *name)
     return wanted && strcmp(wanted, name->text) == 0;
 }
 
-static void add_site(struct search *search, size_t rule, const struct x86_instruction *at)
+static void add_site_with(struct search *search, size_t rule, const struct x86_instruction *at,
+                          uint32_t cookie_flags)
 {
     uint64_t offset;
 
@@ -168,27 +171,71 @@ static void add_site(struct search *search, size_t rule, const struct x86_instru
     *vec_push(&search->sites) = (struct probe_site){
         .module = search->executable,
         .offset = offset,
-        .cookie = rules[rule].site,
+        .cookie = rules[rule].site | cookie_flags,
         .is_rare = kinds[rules[rule].site].ability & (SHOWS_STEALS | SHOWS_GC),
         .is_stepped = at->probe == X86_PROBE_STEPPED,
     };
 }
 
-static bool arguments_match(const struct rule *rule, const x86_code *code,
-                            const struct x86_instruction *call)
+static void add_site(struct search *search, size_t rule, const struct x86_instruction *at)
 {
+    add_site_with(search, rule, at, 0);
+}
+
+static uint32_t goroutine_in(enum x86_register reg)
+{
+    return GO_COOKIE_HAS_REGISTER | x86_saved_word(reg) << GO_COOKIE_REGISTER_SHIFT;
+}
+
+/* `at` is a call, or the compare-and-swap of an inlined casgstatus. */
+static bool arguments_match(const struct rule *rule, const x86_code *code,
+                            const struct x86_instruction *at)
+{
+    bool is_call = at->operation == X86_CALL;
     int64_t from, to;
 
     if (!rule->from)
         return true;
 
-    bool has_from = x86_constant_at(code, call, X86_BX, &from);
-    bool has_to = x86_constant_at(code, call, X86_CX, &to);
+    bool has_from = x86_constant_at(code, at, is_call ? X86_BX : X86_AX, &from);
+    bool has_to = x86_constant_at(code, at, is_call ? X86_CX : at->second.reg, &to);
 
     if ((has_from && from != rule->from) || (has_to && to != rule->to))
         return false;
     /* A constant can come from too far to trace. Either one tells a known caller's calls apart. */
     return rule->caller ? has_from || has_to : has_from && has_to;
+}
+
+static void apply_rules(struct search *search, const x86_code *code,
+                        const struct x86_instruction *at, const struct name *caller,
+                        const struct name *callee)
+{
+    bool *mismatch = NULL;
+
+    /* Its calls of casgstatus are only the slow path of a switch that has its own site. */
+    if (is_named("runtime.coroswitch_m", caller) && is_named(CASGSTATUS, callee))
+        return;
+    for (size_t i = 0; i < ARRAY_SIZE(rules); i++) {
+        const struct rule *rule = &rules[i];
+
+        if (!is_named(rule->callee, callee) ||
+            (rule->caller ? !is_named(rule->caller, caller) : mismatch != NULL))
+            continue;
+        if (!arguments_match(rule, code, at)) {
+            if (rule->caller)
+                mismatch = &search->outcomes[i].is_unrecognised;
+            continue;
+        }
+        if (at->operation == X86_CALL)
+            add_site(search, i,
+                     rule->placement == ON_CALL ? at : x86_nonzero_result_site(code, at));
+        else
+            add_site_with(search, i, x86_exchange_site(code, at),
+                          goroutine_in(at->first.reg) | GO_COOKIE_MAY_FAIL);
+        return;
+    }
+    if (mismatch)
+        *mismatch = true;
 }
 
 static void examine_call(struct search *search, const struct go_function *function,
@@ -205,27 +252,45 @@ static void examine_call(struct search *search, const struct go_function *functi
         return;
 
     struct name caller = source_function(search, function, call->address);
-    bool *mismatch = NULL;
 
-    /* Its calls of casgstatus are only the slow path of a switch that has its own site. */
-    if (is_named("runtime.coroswitch_m", &caller) && is_named(CASGSTATUS, &callee))
-        return;
-    for (size_t i = 0; i < ARRAY_SIZE(rules); i++) {
-        const struct rule *rule = &rules[i];
+    apply_rules(search, code, call, &caller, &callee);
+}
 
-        if (!is_named(rule->callee, &callee) ||
-            (rule->caller ? !is_named(rule->caller, &caller) : mismatch != NULL))
+/* Finds the compare-and-swap of one inlined casgstatus, and returns whether there is any. */
+static bool examine_inlined_transition(struct search *search, const struct go_function *function,
+                                       const x86_code *code, uint32_t index,
+                                       const struct name *caller, const struct name *callee)
+{
+    bool is_found = false;
+
+    vec_each (at, code) {
+        if (at->operation != X86_COMPARE_EXCHANGE || at->first.kind != X86_OPERAND_FIELD ||
+            at->first.value != search->status_offset || at->second.kind != X86_OPERAND_REGISTER ||
+            !go_pclntab_is_within(search->module, function, at->address, index))
             continue;
-        if (arguments_match(rule, code, call)) {
-            add_site(search, i,
-                     rule->placement == ON_CALL ? call : x86_nonzero_result_site(code, call));
-            return;
-        }
-        if (rule->caller)
-            mismatch = &search->outcomes[i].is_unrecognised;
+        apply_rules(search, code, at, caller, callee);
+        is_found = true;
     }
-    if (mismatch)
-        *mismatch = true;
+    return is_found;
+}
+
+/* newproc.func1 passes to runqput the goroutine that newproc1 has just returned. */
+static bool examine_inlined_creation(struct search *search, const x86_code *code, size_t rule)
+{
+    const struct x86_instruction *call = NULL;
+    struct name callee;
+
+    vec_each (at, code) {
+        if (!go_code_callee(search->module, at, callee.text) ||
+            !is_named("runtime.newproc1", &callee))
+            continue;
+        if (call)
+            return false;
+        call = at;
+    }
+    if (call)
+        add_site_with(search, rule, x86_result_site(code, call), goroutine_in(X86_AX));
+    return call;
 }
 
 /* The last one is the store, which no compiler may move out of its branch. NULL if none. */
@@ -260,17 +325,26 @@ static bool note_linked(struct search *search, const struct name *name)
     return is_caller;
 }
 
-static void note_inlined(struct search *search, const struct go_function *function,
-                         const struct go_inlined_call *call, const struct name *callee)
+static void examine_inlined(struct search *search, const struct go_function *function,
+                            const x86_code *code, uint32_t index)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(rules); i++) {
-        if (!rules[i].callee && is_named(rules[i].caller, callee)) {
-            search->outcomes[i].is_inlined_away = true;
-        } else if (is_named(rules[i].callee, callee)) {
-            struct name caller = source_function(search, function, call->caller_pc);
+    struct go_inlined_call call;
 
-            search->outcomes[i].is_inlined_away |= is_named(rules[i].caller, &caller);
-        }
+    if (!go_pclntab_inlined_call(search->module, function, index, &call))
+        return;
+
+    struct name callee = read_name(search, call.callee);
+    struct name caller = source_function(search, function, call.caller_pc);
+
+    if (is_named(CASGSTATUS, &callee) &&
+        examine_inlined_transition(search, function, code, index, &caller, &callee))
+        return;
+    for (size_t i = 0; i < ARRAY_SIZE(rules); i++) {
+        if (!rules[i].callee)
+            search->outcomes[i].is_inlined_away |= is_named(rules[i].caller, &callee);
+        else if (is_named(rules[i].callee, &callee) && is_named(rules[i].caller, &caller))
+            search->outcomes[i].is_inlined_away |=
+                rules[i].site != GO_SITE_CREATE || !examine_inlined_creation(search, code, i);
     }
 }
 
@@ -279,7 +353,7 @@ static bool examine_function(struct search *search, const struct go_function *fu
 {
     uint32_t inlined_count = go_pclntab_inlined_count(search->module, function);
     struct name name = read_name(search, function->name);
-    bool has_caller = note_linked(search, &name);
+    bool is_of_interest = note_linked(search, &name);
     x86_code code;
 
     for (uint32_t i = 0; i < inlined_count; i++) {
@@ -290,10 +364,9 @@ static bool examine_function(struct search *search, const struct go_function *fu
 
         struct name callee = read_name(search, call.callee);
 
-        has_caller |= note_linked(search, &callee);
-        note_inlined(search, function, &call, &callee);
+        is_of_interest |= note_linked(search, &callee) || is_named(CASGSTATUS, &callee);
     }
-    if (!has_caller && !go_code_may_call(search->module, function, search->casgstatus.entry))
+    if (!is_of_interest && !go_code_may_call(search->module, function, search->casgstatus.entry))
         return true;
     if (!go_code_decode(search->module, function, &code))
         return false;
@@ -303,6 +376,8 @@ static bool examine_function(struct search *search, const struct go_function *fu
         else if (rules[i].placement == ON_INLINED && is_named(rules[i].caller, &name))
             add_site(search, i, find_sweep_end(search, function, &code));
     }
+    for (uint32_t i = 0; i < inlined_count; i++)
+        examine_inlined(search, function, &code, i);
     vec_each (at, &code)
         if (at->operation == X86_CALL && !at->never_returns)
             examine_call(search, function, &code, at);
@@ -377,7 +452,7 @@ static int keep_complete(const struct search *search, struct runtime *runtime, s
         lost |= kinds[site].ability;
     }
     vec_each (found, &search->sites) {
-        unsigned ability = kinds[found->cookie].ability;
+        unsigned ability = kinds[found->cookie & GO_COOKIE_SITE].ability;
 
         if ((found->cookie == GO_SITE_SET_LABELS && !search->wants_labels) ||
             (ability && !(ability & ~lost)))
@@ -396,6 +471,7 @@ int go_sites_find(const struct go_moduledata *module, const struct module *execu
         .module = module,
         .executable = executable,
         .wants_labels = wants_labels,
+        .status_offset = runtime->config.go.g_atomicstatus,
     };
     int result = examine_runtime(&search, error) < 0 ? -1 : keep_complete(&search, runtime, error);
 
