@@ -21,7 +21,8 @@ struct g {
     uint64_t id, parent, start_pc, go_pc, m;
     uint64_t pc, sp, stack_low, stack_high;
     uint32_t status;
-    uint16_t reason, sequence;
+    uint16_t is_scanned;
+    uint8_t reason, sequence;
 };
 
 struct slot {
@@ -67,6 +68,7 @@ static struct g parse_g(const struct go_view *view, const uint8_t *bytes)
         .stack_low = field(bytes, layout->g_stack, 8),
         .stack_high = field(bytes, layout->g_stack + 8, 8),
         .status = field(bytes, config->g_atomicstatus, 4) & ~GO_SCAN_BIT,
+        .is_scanned = field(bytes, config->g_atomicstatus, 4) & GO_SCAN_BIT,
         .reason = bytes[config->g_waitreason],
         .sequence = bytes[config->g_tracking_seq],
     };
@@ -155,6 +157,9 @@ static bool stood_still(const struct slot *slot)
 {
     const struct go_traceback *first = &slot->first, *second = &slot->second;
 
+    /* The collector may have lost its CPU half-way through runtime.copystack. */
+    if (slot->before.is_scanned && first->status != STACK_COMPLETE)
+        return false;
     return memcmp(&slot->before, &slot->after, sizeof slot->before) == 0 &&
            first->status == second->status && first->count == second->count &&
            memcmp(first->frames, second->frames, first->count * sizeof *first->frames) == 0;

@@ -151,6 +151,7 @@ func jammed() {}
 
 // With one P and no preemption by signal, jam keeps five goroutines queued for ever.
 func jam() counts {
+	runtime.Gosched() // A fresh slice is not preempted before the loop.
 	for i := 0; i < 5; i++ {
 		go jammed()
 	}
