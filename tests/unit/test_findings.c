@@ -8,6 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* base/error.h has a macro of that name. */
+#undef fail
+
 #include "base/clock.h"
 #include "cli/finding_options.h"
 #include "model/casebook.h"
@@ -82,7 +85,7 @@ static void expect_message(enum finding_kind kind, const char *part)
     char *message = finding_message(drawn(kind));
 
     if (!strstr(message, part))
-        fail_msg("'%s' lacks '%s'", message, part);
+        assert_string_equal(message, part);
     free(message);
 }
 
