@@ -231,11 +231,8 @@ int64_t estimate_unattributed_ns(const struct estimator *estimator, const struct
         return 0;
 
     int64_t sampled_ns = counts[WORKER_SAMPLED_SCHEDULER_NS];
-    int64_t seen_ns = reading->ns[PHASE_SCHEDULER];
-    for (enum phase phase = PHASE_CPU; phase <= PHASE_THROTTLED; phase++)
-        seen_ns += reading->ns[phase];
-    int64_t missing_ns =
-        sampled_ns - scaled(seen_ns + reading->ns[PHASE_IDLE], estimator->wall_scale);
+    int64_t seen_ns = reading->ns[PHASE_CPU] + reading->ns[PHASE_SCHEDULER];
+    int64_t missing_ns = sampled_ns - scaled(seen_ns, estimator->wall_scale);
     /* A little is only chance. */
     return missing_ns > sampled_ns / 4 ? missing_ns : 0;
 }

@@ -169,7 +169,9 @@ def test_sample_mode_has_no_probe_and_still_catches_a_hog_and_exact_gaps(measure
     assert hog["run_ns"] == pytest.approx(own_sum(own, "hog", "run_ns"), rel=0.1)
     assert hog["slice_max_ns"] > 30 * MS
     assert hog["slices"] is None
-    assert 50 * 20 * MS * 0.99 <= blocker["blocked_ns"] <= own_sum(own, "blocker", "run_ns")
+    # A sleep's timer already runs if the thread is preempted on its way in.
+    assert 50 * 20 * MS * 0.99 <= blocker["offcpu_ns"] <= own_sum(own, "blocker", "run_ns")
+    assert blocker["blocked_ns"] >= 50 * 20 * MS * 0.9
     assert summary["totals"]["slices"] == sum(fiber["slices"] for fiber in own["fibers"])
 
 
@@ -248,12 +250,19 @@ def test_a_reader_that_stalls_neither_keeps_probes_on_nor_corrupts_the_output(st
 
 
 def test_time_that_bursts_cannot_see_is_shown_as_unattributed(measure_demo, probes_only_demo):
-    args = ["--workers=1", "--duration=6", "--group=hot:2000:0:yield", "--group=hog:1:50000:yield"]
-    reports, own = measure_demo("auto", *args, program=probes_only_demo)
+    args = [
+        "--workers=1",
+        "--duration=6",
+        "--group=hot:20000:0:yield",
+        "--group=hog:1:200000:yield",
+    ]
+    reports, own = measure_demo("auto", *args, options=("-i", 0), program=probes_only_demo)
 
-    rows = [group for group in reports.summary["groups"] if group["name"] != "hot"]
-    expected_ns = own_sum(own, "hog", "run_ns")
-    assert sum(group["run_ns"] for group in rows) == pytest.approx(expected_ns, rel=0.5)
+    groups = reports.summary["groups"]
+    share = own_sum(own, "hog", "run_ns") / sum(fiber["run_ns"] for fiber in own["fibers"])
+    reported_ns = sum(group["cpu_ns"] for group in groups if group["name"] != "hot")
+    assert named(groups, "(unattributed)")["cpu_ns"] > 0
+    assert reported_ns / reports.summary["totals"]["cpu_ns"] == pytest.approx(share, abs=0.2)
 
 
 def test_waits_from_before_a_busy_spell_leave_nothing_stale(start, attach):
