@@ -35,6 +35,21 @@ int BPF_PROG(fork_hook, struct task_struct *parent, struct task_struct *child)
     return 0;
 }
 
+/* Older kernels take a thread's memory away before they tell of its exit. */
+static __always_inline void take_last_counts(struct target *target, struct worker *worker,
+                                             struct task_struct *task)
+{
+    struct worker_view view = {0};
+
+    runtime_inspect(target, NULL, thread_pointer(task), &view);
+    if (view.slices) {
+        worker->counts[WORKER_OWN_SLICES] = view.slices;
+        worker->counts[WORKER_OWN_STEALS] = view.steals;
+    } else if (worker->counts[WORKER_OWN_SLICES]) {
+        atomic_add(target->lost, 1);
+    }
+}
+
 SEC("tp_btf/sched_process_exit")
 int BPF_PROG(exit_hook, struct task_struct *task)
 {
@@ -47,6 +62,8 @@ int BPF_PROG(exit_hook, struct task_struct *task)
     if (worker && worker->target == target->index) {
         bpf_task_storage_delete(&worker_by_task, task);
         bpf_probe_read_kernel(worker->name, sizeof worker->name, task->comm);
+        if (target->is_sampled)
+            take_last_counts(target, worker, task);
         if (worker_lock(target, worker)) {
             if (worker->seat.id)
                 end_slice(target, worker, now_ns);
