@@ -169,9 +169,8 @@ def test_sample_mode_has_no_probe_and_still_catches_a_hog_and_exact_gaps(measure
     assert hog["run_ns"] == pytest.approx(own_sum(own, "hog", "run_ns"), rel=0.1)
     assert hog["slice_max_ns"] > 30 * MS
     assert hog["slices"] is None
-    # A sleep's timer already runs if the thread is preempted on its way in.
-    assert 50 * 20 * MS * 0.99 <= blocker["offcpu_ns"] <= own_sum(own, "blocker", "run_ns")
-    assert blocker["blocked_ns"] >= 50 * 20 * MS * 0.9
+    # The last round ends in an exit, not a sleep.
+    assert 49 * 20 * MS * 0.99 <= blocker["blocked_ns"] <= own_sum(own, "blocker", "run_ns")
     assert summary["totals"]["slices"] == sum(fiber["slices"] for fiber in own["fibers"])
 
 
