@@ -129,6 +129,7 @@ struct seat {
     __u32 group, row;
     __u32 is_whole; /* its start was seen */
     __u32 is_long;
+    __u64 traced_ns; /* when a trace saw it run or resume; 0 if it has seen it stop since */
 };
 
 /* What the kernel's scheduler is doing with a thread. */
@@ -186,6 +187,11 @@ struct worker {
     __u64 throttle_queue, throttle_clock_ns;
 
     __u32 gap_watch; /* see stacks.h */
+
+    /* For traces. Each CPU's number is plus 1, and 0 if unknown. */
+    __u16 cpu, left_cpu;
+    __u32 is_traced;    /* user space has been told of it */
+    __u64 adapter_note; /* from one of its probes to the next */
 
     /* Written by the sampler only: the slice that the last sample met. */
     __u64 sampled_id, sampled_mark, sampled_run_ns;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/maps.h"
+#include "bpf/trace.h"
 
 /* A thread that sleeps on for this long after a pause was not sleeping because of it. */
 #define GC_WAKING_NS 10000000
@@ -47,6 +48,7 @@ __noinline int gc_end(struct target *target, struct worker *worker, __u64 phase,
         return 0;
 
     now_ns = later(now_ns, since_ns);
+    trace_gc(worker, phase, since_ns, now_ns);
     atomic_add(target->gc.tallies[phase], -TALLY_ENTER(now_ns));
     if (phase == GC_PAUSE) {
         target->gc.resumed_ns = now_ns;

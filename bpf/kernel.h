@@ -7,22 +7,30 @@
 __u32 pid_level;
 __u64 pid_namespace;
 
-static __always_inline struct upid *upid_of(struct task_struct *task)
+static __always_inline struct upid *upid_at(struct task_struct *task, __u32 level)
 {
     return (void *)BPF_CORE_READ(task, thread_pid) + bpf_core_field_offset(struct pid, numbers) +
-           (__u64)pid_level * bpf_core_type_size(struct upid);
+           (__u64)level * bpf_core_type_size(struct upid);
 }
 
 static __always_inline __u32 visible_tid(struct task_struct *task)
 {
-    struct upid *upid = upid_of(task);
+    struct upid *upid = upid_at(task, pid_level);
+
+    return BPF_CORE_READ(upid, nr);
+}
+
+/* As the thread itself knows it. */
+static __always_inline __u32 own_tid(struct task_struct *task)
+{
+    struct upid *upid = upid_at(task, BPF_CORE_READ(task, thread_pid, level));
 
     return BPF_CORE_READ(upid, nr);
 }
 
 static __always_inline __u64 namespace_of(struct task_struct *task)
 {
-    struct upid *upid = upid_of(task);
+    struct upid *upid = upid_at(task, pid_level);
 
     return (__u64)BPF_CORE_READ(upid, ns);
 }

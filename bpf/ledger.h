@@ -1,30 +1,9 @@
 /* The one fiber state machine. It knows no runtime: adapters hand it events. */
 #pragma once
 
+#include "bpf/event.h"
 #include "bpf/meter.h"
 #include "bpf/worker.h"
-
-enum event_kind {
-    EVENT_RUN,     /* a slice starts, and ends any that is open on this thread */
-    EVENT_NEST,    /* a slice starts, and suspends any that is open until this one stops */
-    EVENT_STOP,    /* the slice ends, and the fiber waits in `phase` */
-    EVENT_PAUSE,   /* like STOP, but the fiber's next run goes on with the same slice */
-    EVENT_EXIT,    /* the slice ends, and the fiber with it */
-    EVENT_SPAWN,   /* a new fiber waits in `phase` */
-    EVENT_READY,   /* a fiber can run again */
-    EVENT_STEAL,   /* this worker took the fiber from another's queue */
-    EVENT_REGROUP, /* the running fiber now belongs to the group that `ref` leads to */
-    EVENT_WORKER,  /* this worker does what `counter` counts, if that is one */
-    EVENT_GC,      /* phases of the collector end, and others begin */
-};
-
-struct event {
-    __u64 id, ref; /* as in a sighting */
-    __s64 queue_len;
-    __u8 kind, phase, counter;
-    __u8 is_preemption;
-    __u8 gc_ends, gc_begins; /* a bit for each enum gc_phase */
-};
 
 /* One hit of a probe. */
 struct hit {
@@ -66,6 +45,8 @@ __noinline int end_slice(struct target *target, struct worker *worker, __u64 now
 
     struct seat *seat = &worker->seat;
     worker_set_phase(worker, PHASE_NONE, now_ns);
+    if (trace_sections)
+        trace_stop(worker, NULL, now_ns);
     if (seat->is_whole && target->probing == PROBING_BURST)
         weigh_burst_slice(target, worker);
     if (seat->is_whole)
@@ -118,6 +99,11 @@ static __always_inline void displace(struct target *target, struct worker *worke
     begin_wait(target, worker, fiber, PHASE_OTHER, now_ns);
 }
 
+static __always_inline __s64 time_in_state(__u64 state, __u64 now_ns)
+{
+    return later(now_ns, STATE_SINCE(state)) - STATE_SINCE(state);
+}
+
 __noinline int on_run(struct target *target, struct worker *worker, struct event *event,
                       __u64 now_ns)
 {
@@ -144,12 +130,15 @@ __noinline int on_run(struct target *target, struct worker *worker, struct event
     worker->seat.is_whole = !carried_ns || target->probing == PROBING_EXACT;
     worker->seat.run_ns = carried_ns;
     fiber->carried_ns = 0;
+    if (trace_sections)
+        trace_run(worker, carried_ns > 0,
+                  old_phase == PHASE_QUEUED ? time_in_state(old, now_ns) : -1, now_ns);
     worker_set_phase(worker, PHASE_CPU, now_ns);
 
     if (!carried_ns)
         account_count(worker, fiber->group, fiber->row, COUNT_SLICES, 1);
     if (old_phase == PHASE_QUEUED) {
-        __u64 queued_ns = later(now_ns, STATE_SINCE(old)) - STATE_SINCE(old);
+        __u64 queued_ns = time_in_state(old, now_ns);
         worker->account.tallies[PHASE_QUEUED] += queued_ns << TALLY_SHIFT;
         account_histogram(worker, fiber->group, HISTOGRAM_QUEUED, queued_ns);
     }
@@ -197,6 +186,8 @@ __noinline int on_stop(struct target *target, struct worker *worker, struct even
         worker_set_phase(worker, PHASE_CPU, unchanged_since(target, worker));
     }
 
+    if (trace_sections)
+        trace_stop(worker, event, now_ns);
     if (!seat->id && fiber)
         fiber->last_worker = worker->kernel_tid;
     if (seat->id && target->probing == PROBING_BURST)
@@ -254,6 +245,8 @@ __noinline int on_waiting_fiber(struct target *target, struct worker *worker, st
 
     struct fiber spare;
     struct fiber *fiber = fiber_get(target, NULL, event->id, event->ref, false, &spare);
+    if (trace_sections && target->probing)
+        trace_waiting(worker, event, fiber->group, now_ns);
     if (event->kind == EVENT_STEAL) {
         worker->is_worker = true;
         account_count(worker, fiber->group, fiber->row, COUNT_STEALS, 1);
@@ -335,6 +328,8 @@ __noinline int ledger_record(struct target *target, struct worker *worker, struc
         return 0;
     }
     stacks_on_event(target, worker, event, now_ns);
+    if (trace_sections && target->probing)
+        trace_event(worker, event, now_ns);
     if (kind >= EVENT_SPAWN && kind <= EVENT_STEAL)
         return on_waiting_fiber(target, worker, event, now_ns);
     if (kind == EVENT_GC)
@@ -350,7 +345,7 @@ __noinline int ledger_record(struct target *target, struct worker *worker, struc
         on_stop(target, worker, event, now_ns);
     else if (kind == EVENT_WORKER)
         on_worker(target, worker, event, now_ns);
-    else if (worker->seat.id)
+    else if (kind == EVENT_REGROUP && worker->seat.id)
         on_regroup(target, worker, event->ref, now_ns);
     return 0;
 }

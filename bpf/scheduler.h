@@ -20,6 +20,7 @@ __noinline int on_switch_out(struct target *target, struct worker *worker, __u32
     if (!target || !worker)
         return 0;
 
+    trace_note_cpu(&worker->left_cpu);
     meter_charge(target, worker, METER_SWITCHES, target->switch_ns, now_ns);
     if (!worker_lock(target, worker)) {
         if (!worker->missed_from_ns) {
@@ -66,6 +67,7 @@ static __always_inline void correct_throttling(struct target *target, struct wor
 static __always_inline void on_switch_in(struct target *target, struct worker *worker,
                                          struct task_struct *task, __u64 now_ns)
 {
+    trace_note_cpu(&worker->cpu);
     if (worker_lock(target, worker)) {
         correct_throttling(target, worker, task, now_ns);
         /* It was seen to leave the CPU, so its seat is right, and probes can take it from here. */

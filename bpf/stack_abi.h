@@ -15,6 +15,9 @@ enum stack_source {
 #define STACK_LABELS_MAX 16
 #define STACK_COPY_MAX 16384
 
+/* For each CPU. Probes and visits can be interrupted while they hold one, so there are a few. */
+#define STACK_DRAFTS 3
+
 /* Both end in a zero. */
 struct stack_label {
     char key[72];

@@ -18,8 +18,6 @@ struct stack_draft {
     __u64 words[STACK_WORDS_MAX + PAGE_BYTES / 8];
 };
 
-/* Probes and visits can be interrupted while they hold a draft, so there are a few. */
-#define STACK_DRAFTS 3
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
     __uint(max_entries, STACK_DRAFTS);

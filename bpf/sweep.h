@@ -110,6 +110,8 @@ int sweep(struct bpf_iter__task *ctx)
     if (!worker)
         return 0;
     notice_new_code(target, task);
+    if (trace_sections)
+        trace_thread(worker, task);
     settle(target, worker, task);
     if (worker->phase == PHASE_GC && worker->os == OS_WORD(target, OS_SLEEPING))
         worker_outlast_pause(target, worker, bpf_ktime_get_ns());

@@ -10,10 +10,13 @@
 #include "bpf/fibers.h"
 #include "bpf/gc.h"
 #include "bpf/threads.h"
+#include "bpf/trace.h"
 
 /* Every change of a worker's phase, and so of its fiber's, passes here. */
 __noinline int worker_set_phase(struct worker *worker, __u32 phase, __u64 now_ns)
 {
+    if (trace_sections)
+        trace_phase(worker, phase, now_ns);
     if (!worker || worker->phase == phase)
         return 0;
 
@@ -110,6 +113,8 @@ __noinline int worker_adopt(struct target *target, struct worker *worker, struct
         return 0;
 
     worker_set_phase(worker, PHASE_NONE, since_ns);
+    if (trace_sections)
+        trace_stop(worker, NULL, since_ns);
     worker->seat.id = 0;
     worker->depth = 0;
     if (!fiber)

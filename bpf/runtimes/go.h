@@ -112,7 +112,7 @@ static __always_inline void go_listed(struct go_config *config, reader_t reader,
 struct go_steal {
     struct hit *hit;
     __u64 runq;
-    __u32 tail;
+    __u32 tail, victim;
 };
 
 /* runqgrab has put the goroutines in the thief's queue, just past its tail. */
@@ -122,6 +122,7 @@ static long go_record_steal(__u32 i, struct go_steal *steal)
     __u64 g = PEEK(NULL, __u64, steal->runq + 8ULL * ((steal->tail + i) % GO_RUNQ_SIZE));
     struct event event = {PEEK(NULL, __u64, g + config->g_goid), g, .kind = EVENT_STEAL};
 
+    event.other = steal->victim;
     hit_record(steal->hit, &event);
     return 0;
 }
@@ -130,8 +131,14 @@ static __always_inline void go_steals(struct hit *hit, __u64 m, __u32 count)
 {
     struct go_config *config = &hit->target->config.go;
     __u64 p = PEEK(NULL, __u64, m + config->m_p);
-    struct go_steal steal = {hit, p + config->p_runq, PEEK(NULL, __u32, p + config->p_runqtail)};
+    struct go_steal steal = {hit, p + config->p_runq, PEEK(NULL, __u32, p + config->p_runqtail), 0};
 
+    if (trace_sections && hit->worker->adapter_note) {
+        __u64 victim = PEEK(NULL, __u64, hit->worker->adapter_note + config->p_m);
+
+        steal.victim = victim ? PEEK(NULL, __u64, victim + config->m_procid) : 0;
+        hit->worker->adapter_note = 0;
+    }
     bpf_loop(count < GO_RUNQ_SIZE ? count : GO_RUNQ_SIZE, go_record_steal, &steal, 0);
 }
 
@@ -169,6 +176,8 @@ static __always_inline void go_event(struct hit *hit, __u64 g, struct event *eve
     case GO_SITE_PARK:
         event->kind = EVENT_STOP;
         event->phase = go_wait_phase(config, NULL, g);
+        if (trace_sections)
+            event->wait_reason = PEEK(NULL, __u8, g + config->g_waitreason);
         break;
     case GO_SITE_YIELD:
         event->kind = EVENT_STOP;
@@ -187,6 +196,7 @@ static __always_inline void go_event(struct hit *hit, __u64 g, struct event *eve
         break;
     case GO_SITE_CREATE:
         event->kind = EVENT_SPAWN;
+        event->other = hit->worker->seat.id;
         break;
     case GO_SITE_READY:
         event->kind = EVENT_READY;
@@ -238,6 +248,10 @@ int go_probe(struct pt_regs *regs)
         hit.cookie &= GO_COOKIE_SITE;
     }
 
+    if (trace_sections && hit.cookie == GO_SITE_STEAL_FROM) {
+        hit.worker->adapter_note = first;
+        return hit_end(&hit);
+    }
     if (hit.cookie == GO_SITE_STEAL || hit.cookie == GO_SITE_COROUTINE) {
         __u64 m = go_m(config, NULL, thread_pointer(bpf_get_current_task_btf()));
         if (hit.cookie == GO_SITE_STEAL) {

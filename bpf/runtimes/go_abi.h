@@ -18,6 +18,7 @@ enum go_site {
     GO_SITE_WORKER_PARK,  /* stopm, once for each time that the thread goes to sleep */
     GO_SITE_IO_POLL,      /* findRunnable's calls of netpoll */
     GO_SITE_SET_LABELS,   /* runtime_setProfLabel; the new labels are in AX. May fire twice */
+    GO_SITE_STEAL_FROM,   /* runqsteal's call of runqgrab, for traces; the victim's p is in AX */
     GO_SITE_STOP_WORLD,   /* stopTheWorldWithSema's entry */
     GO_SITE_START_WORLD,  /* startTheWorldWithSema, as it hands out the Ps */
     GO_SITE_GC_START,     /* gcStart, once it is sure that this thread starts a cycle */
@@ -63,8 +64,8 @@ struct go_config {
     __u32 g_goid, g_atomicstatus, g_waitreason, g_startpc, g_m, g_preempt, g_labels;
     __u32 g_tracking_seq;                     /* one byte that moves when g stops running */
     __u32 g_sched_sp, g_sched_pc, g_sched_bp; /* where a goroutine that is not running stands */
-    __u32 m_curg, m_p;
-    __u32 p_runqhead, p_runqtail, p_runq, p_runnext, p_schedtick;
+    __u32 m_curg, m_p, m_procid;
+    __u32 p_runqhead, p_runqtail, p_runq, p_runnext, p_schedtick, p_m;
     __u8 wait_phase[GO_WAIT_REASONS]; /* the enum phase of each wait reason */
     __u8 labels_form;
     __u8 label_key_length;                                        /* 0: group by start function */

@@ -138,12 +138,18 @@ static __always_inline void usdt_event(struct event *event, __u32 probe, const _
         event->kind = EVENT_SPAWN;
         event->phase = PHASE_OTHER;
         event->ref = args[2];
+        event->other = args[1];
         break;
     case USDT_READY:
         event->kind = EVENT_READY;
         break;
     case USDT_STEAL:
         event->kind = EVENT_STEAL;
+        event->other = args[1];
+        break;
+    case USDT_ALLOC:
+        event->kind = EVENT_ALLOC;
+        event->other = args[0];
         break;
     case USDT_GC:
         event->kind = EVENT_GC;

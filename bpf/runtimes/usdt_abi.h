@@ -12,6 +12,7 @@ enum usdt_probe {
     USDT_STEAL,
     USDT_WORKER,
     USDT_GC,
+    USDT_ALLOC,
 };
 
 #define USDT_NO_REGISTER 0xff

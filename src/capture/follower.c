@@ -150,7 +150,8 @@ static int serve_image(struct follower *follower, int64_t *next_ns, struct error
         *next_ns = now_ns() + LOOK_EVERY_NS;
         return 0;
     }
-    if (governor_serve(image->governor, next_ns, error) < 0)
+    if (governor_serve(image->governor, next_ns, error) < 0 ||
+        tracer_serve(follower->setup.tracer, next_ns, error) < 0)
         return -1;
     int64_t stacks_due_ns = stacks_serve(follower->setup.stacks);
     *next_ns = MIN(*next_ns, stacks_due_ns);

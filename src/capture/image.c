@@ -53,7 +53,9 @@ static int start_measuring(struct image *image, struct error *error)
     if (setup->stacks &&
         stacks_begin_image(setup->stacks, image->target, image->runtime, &options, error) < 0)
         return -1;
-    if (!setup->stacks && options.mode == MODE_SAMPLE &&
+    if (setup->tracer && tracer_prepare_image(setup->tracer, image->runtime, &options, error) < 0)
+        return -1;
+    if (!setup->stacks && !setup->tracer && options.mode == MODE_SAMPLE &&
         !(image->runtime->abilities & SHOWS_CURRENT_FIBER))
         return fail(
             error, STATUS_NO_RUNTIME,
@@ -76,7 +78,7 @@ static int start_measuring(struct image *image, struct error *error)
     publish_config(image);
     image->governor = governor_start(&options, &setup->costs, setup->ledger, image->target,
                                      image->runtime, image->reader, error);
-    return image->governor ? 0 : -1;
+    return image->governor ? tracer_begin_image(setup->tracer, image->reader, error) : -1;
 }
 
 static int add_modules(struct image *image, size_t first, struct error *error)
@@ -113,6 +115,7 @@ int image_look(struct image *image, struct error *error)
     if (image->modules_seen == first)
         return 0;
     stacks_see_new_code(setup->stacks);
+    tracer_see_new_code(setup->tracer);
     if (image->runtime)
         return add_modules(image, first, error);
     if (runtime_open(image->process, &setup->runtime, &image->runtime, error) < 0)
@@ -127,6 +130,7 @@ void image_stop(struct image *image)
     if (image->governor)
         governor_stop(image->governor);
     stacks_end_image(image->setup->stacks, image->target);
+    tracer_end_image(image->setup->tracer, image->target);
 }
 
 bool image_is_released(const struct image *image)

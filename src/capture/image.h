@@ -3,12 +3,14 @@
 
 #include "capture/governor.h"
 #include "capture/stacks.h"
+#include "capture/tracer.h"
 
 /* What all images of a process have in common. */
 struct image_setup {
     struct ledger *ledger;
     struct books *books;
     struct stacks *stacks; /* may be NULL */
+    struct tracer *tracer; /* likewise */
     struct governor_options governor;
     struct runtime_options runtime;
     struct thresholds thresholds;

@@ -13,6 +13,7 @@
 #include "capture/host.h"
 #include "capture/sampler.h"
 #include "capture/stacks.h"
+#include "capture/tracer.h"
 #include "capture/uprobe_link.h"
 #include "fiberprof.skel.h"
 
@@ -86,6 +87,7 @@ static int load(struct ledger *ledger, const struct ledger_options *options, str
     bpf->rodata->enabled_runtimes = options->runtimes;
     bpf_map__set_max_entries(bpf->maps.targets, ledger->target_capacity);
     stacks_configure(options->stacks, bpf);
+    tracer_configure(options->tracer, bpf);
     bpf_program__set_autoload(bpf->progs.sample, options->samples);
     want_probe(ledger, bpf->progs.empty_probe, options->probes);
     want_probe(ledger, bpf->progs.loader_hook, options->holds);

@@ -6,12 +6,14 @@
 #include "capture/table.h"
 
 struct stacks;
+struct tracer;
 
 struct ledger_options {
     uint32_t targets;  /* how many at once */
     uint32_t runtimes; /* the adapters that may be needed, as bits by enum runtime_id */
     bool probes, samples, holds;
     struct stacks *stacks; /* NULL unless a profile is being recorded */
+    struct tracer *tracer; /* NULL unless a trace is */
 };
 
 struct ledger;

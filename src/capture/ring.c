@@ -16,9 +16,6 @@
 #define MAP_BYTES_PER_CPU (1U << 20)
 #define DRAIN_EVERY_MS 40
 
-/* As in BPF, the last eighth is for the records that end a stay. */
-#define QUEUE_BYTES_MAX (128U << 20)
-
 struct queued {
     struct queued *next;
     size_t size;
@@ -36,7 +33,9 @@ struct ring {
     pthread_mutex_t lock; /* over the rest, and over reading `buffer` */
     pthread_cond_t has_news;
     struct queued *first, **end;
-    size_t queued_bytes;
+    size_t queued_bytes, queue_bytes_max;
+    bool is_full;
+    struct loss_record *loss; /* if that is the last in the queue */
     struct ring_drops drops;
     bool is_closing;
 };
@@ -50,7 +49,7 @@ uint32_t ring_map_bytes(void)
     return bytes;
 }
 
-static void enqueue(struct ring *ring, const void *record, size_t size)
+static void *enqueue(struct ring *ring, const void *record, size_t size)
 {
     struct queued *queued = xcalloc(1, sizeof *queued + size);
 
@@ -59,6 +58,19 @@ static void enqueue(struct ring *ring, const void *record, size_t size)
     *ring->end = queued;
     ring->end = &queued->next;
     ring->queued_bytes += size;
+    ring->loss = NULL;
+    return queued->record;
+}
+
+static void drop(struct ring *ring, const struct record_header *record)
+{
+    struct loss_record none = {.header = {RECORD_LOSS, record->image, record->time_ns}};
+
+    if (!ring->loss)
+        ring->loss = enqueue(ring, &none, sizeof none);
+    ring->loss->records++;
+    ring->loss->samples += record->kind == RECORD_SAMPLE;
+    ring->drops.records++;
 }
 
 static int take(void *context, void *record, size_t size)
@@ -66,12 +78,15 @@ static int take(void *context, void *record, size_t size)
     struct ring *ring = context;
     bool is_closing = ((const struct record_header *)record)->kind == RECORD_STAY_END;
 
-    if (ring->queued_bytes < (is_closing ? QUEUE_BYTES_MAX : QUEUE_BYTES_MAX / 8 * 7))
+    /* As in BPF, the last eighth is for the records that end a stay. Once full, the queue empties
+     * by half, which leaves few long holes in place of many short ones. */
+    ring->is_full = ring->queued_bytes >= ring->queue_bytes_max / 8 * (ring->is_full ? 4 : 7);
+    if (is_closing ? ring->queued_bytes < ring->queue_bytes_max : !ring->is_full)
         enqueue(ring, record, size);
     else if (is_closing)
         ring->drops.closing_records++;
     else
-        ring->drops.records++;
+        drop(ring, record);
     return 0;
 }
 
@@ -120,8 +135,10 @@ static struct queued *dequeue(struct ring *ring)
         ring->first = queued->next;
         ring->queued_bytes -= queued->size;
     }
-    if (!ring->first)
+    if (!ring->first) {
         ring->end = &ring->first;
+        ring->loss = NULL;
+    }
     pthread_mutex_unlock(&ring->lock);
     return queued;
 }
@@ -135,11 +152,15 @@ static void *hand_out(void *argument)
     return NULL;
 }
 
-struct ring *ring_open(int map_fd, ring_consumer *consume, void *context, struct error *error)
+struct ring *ring_open(int map_fd, size_t queue_bytes, ring_consumer *consume, void *context,
+                       struct error *error)
 {
     struct ring *ring = xcalloc(1, sizeof *ring);
 
-    *ring = (struct ring){.consume = consume, .context = context, .end = &ring->first};
+    *ring = (struct ring){.consume = consume,
+                          .context = context,
+                          .end = &ring->first,
+                          .queue_bytes_max = queue_bytes};
     pthread_mutex_init(&ring->lock, NULL);
     pthread_cond_init(&ring->has_news, NULL);
     ring->stop_fd = eventfd(0, EFD_CLOEXEC);

@@ -10,13 +10,20 @@
 
 struct ring;
 
+/* Stands in the queue for a run of records that it had no room for, at the time of the first. */
+struct loss_record {
+    struct record_header header;
+    uint64_t records, samples;
+};
+
 typedef void ring_consumer(void *context, const struct record_header *record, size_t size);
 
 /* A size for the BPF map that suits this machine. */
 uint32_t ring_map_bytes(void);
 
 /* The caller has blocked all signals. The map may be closed before the ring is. */
-struct ring *ring_open(int map_fd, ring_consumer *consume, void *context, struct error *error);
+struct ring *ring_open(int map_fd, size_t queue_bytes, ring_consumer *consume, void *context,
+                       struct error *error);
 
 /* Queues a record behind all that BPF has written so far. It is never dropped. */
 void ring_insert(struct ring *ring, const struct record_header *record, size_t size);

@@ -103,8 +103,9 @@ static int prepare(struct session *session, const struct session_options *option
         .targets = FOLLOWER_IMAGES,
         .runtimes = options->runtime.name ? 1U << adapter_named(options->runtime.name)->id : ~0U,
         .probes = mode != MODE_SAMPLE,
-        .samples = mode != MODE_EXACT,
+        .samples = mode != MODE_EXACT || tracer_takes_samples(options->tracer),
         .holds = options->launch != NULL,
+        .tracer = options->tracer,
         .stacks = options->stacks,
     };
 
@@ -115,6 +116,7 @@ static int prepare(struct session *session, const struct session_options *option
         .thresholds = options->thresholds,
         .pid = options->pid,
         .holds = wanted.holds,
+        .tracer = options->tracer,
         .stacks = options->stacks,
     };
     session->follower.launch = options->launch;

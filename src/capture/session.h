@@ -15,6 +15,7 @@ struct session_options {
     struct ranking ranking;
     struct thresholds thresholds;
     struct stacks *stacks; /* NULL unless a profile is to be recorded */
+    struct tracer *tracer; /* NULL unless a trace is */
 };
 
 struct session_status {

@@ -85,12 +85,11 @@ static void begin_stay(struct stack_sums *sums, const struct stack_record *recor
     HASH_ADD(hh, sums->stays, stay, sizeof stay, open);
 }
 
-void stack_sums_add(struct stack_sums *sums, struct stack_names *names,
-                    const struct stack_record *record)
+struct profile_sample stack_sums_describe(struct stack_names *names,
+                                          const struct stack_record *record,
+                                          struct profile_label labels[PROFILE_MAX_LABELS])
 {
-    uint32_t locations[PROFILE_MAX_DEPTH];
-    struct profile_label labels[PROFILE_MAX_LABELS];
-    struct profile_sample sample = {
+    return (struct profile_sample){
         .fiber = record->fiber,
         .group = stack_names_group(names, record),
         .worker = (pid_t)record->tid,
@@ -99,6 +98,14 @@ void stack_sums_add(struct stack_sums *sums, struct stack_names *names,
         .count = 1,
         .weight_ns = (int64_t)record->weight,
     };
+}
+
+void stack_sums_add(struct stack_sums *sums, struct stack_names *names,
+                    const struct stack_record *record)
+{
+    uint32_t locations[PROFILE_MAX_DEPTH];
+    struct profile_label labels[PROFILE_MAX_LABELS];
+    struct profile_sample sample = stack_sums_describe(names, record, labels);
 
     if (sums->group && (!sample.group || strcmp(sample.group, sums->group) != 0))
         return;

@@ -13,6 +13,11 @@ struct stack_sums {
     struct intern park_stack;
 };
 
+/* All of a record's sample but its stack. */
+struct profile_sample stack_sums_describe(struct stack_names *names,
+                                          const struct stack_record *record,
+                                          struct profile_label labels[PROFILE_MAX_LABELS]);
+
 void stack_sums_add(struct stack_sums *sums, struct stack_names *names,
                     const struct stack_record *record);
 void stack_sums_end_stay(struct stack_sums *sums, uint64_t stay, int64_t end_ns);

@@ -12,10 +12,12 @@
 
 #include "base/clock.h"
 #include "base/random.h"
+#include "bpf/trace_abi.h"
 #include "capture/ring.h"
 #include "capture/stack_sums.h"
 #include "fiberprof.skel.h"
 
+#define QUEUE_BYTES (128U << 20)
 #define VISIT_EVERY_NS (20 * NS_PER_MS) /* at most */
 #define GAP_VISIT_EVERY_NS (100 * NS_PER_MS)
 
@@ -196,7 +198,8 @@ int stacks_begin_image(struct stacks *stacks, struct target *target, const struc
     if (check_runtime(options, runtime, error) < 0)
         return -1;
     if (!stacks->ring)
-        stacks->ring = ring_open(bpf_map__fd(stacks->bpf->maps.ring), consume, stacks, error);
+        stacks->ring =
+            ring_open(bpf_map__fd(stacks->bpf->maps.ring), QUEUE_BYTES, consume, stacks, error);
     if (!stacks->ring)
         return -1;
     stacks->names = stack_names_open(runtime->process->pid, &options->runtime, error);

@@ -4,6 +4,7 @@
 #include "cli/options.h"
 
 int report_command(const struct options *options);
+int trace_command(const struct options *options);
 int cpu_command(const struct options *options);
 int stats_command(const struct options *options);
 int convert_command(const struct options *options);

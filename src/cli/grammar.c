@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "bpf/trace_abi.h"
 #include "cli/finding_options.h"
 #include "cli/values.h"
 #include "output/words.h"
@@ -88,11 +89,47 @@ static int set_interval(struct options *options, const char *value, struct error
     return 0;
 }
 
-static int set_duration(struct options *options, const char *value, struct error *error)
+static int set_time(int64_t *ns, const char *value, struct error *error)
 {
-    if (!values_duration(value, &options->duration_ns) || options->duration_ns > TIME_MAX_NS)
+    if (!values_duration(value, ns) || *ns > TIME_MAX_NS)
         return expected(error, "a time of up to a year, such as 500ms, 10s or 2m");
     return 0;
+}
+
+static int set_duration(struct options *options, const char *value, struct error *error)
+{
+    return set_time(&options->duration_ns, value, error);
+}
+
+static int set_min_duration(struct options *options, const char *value, struct error *error)
+{
+    return set_time(&options->min_duration_ns, value, error);
+}
+
+static int set_sample_after(struct options *options, const char *value, struct error *error)
+{
+    return set_time(&options->sample_after_ns, value, error);
+}
+
+static int set_sample_for(struct options *options, const char *value, struct error *error)
+{
+    return set_time(&options->sample_for_ns, value, error);
+}
+
+static int set_sections(struct options *options, const char *value, struct error *error)
+{
+    static const char *const words[] = {"sched", "os", "gc", "alloc", "cpu"};
+    static const enum trace_section sections[] = {SECTION_SCHED, SECTION_OS, SECTION_GC,
+                                                  SECTION_ALLOC, SECTION_CPU};
+    char *list = xstrdup(value), *rest = list;
+    int index = 0;
+
+    options->sections = 0;
+    while (rest &&
+           (index = choose(strsep(&rest, ","), words, ARRAY_SIZE(words), ALL_WORDS, error)) >= 0)
+        options->sections |= sections[index];
+    free(list);
+    return index < 0 ? -1 : 0;
 }
 
 static int set_format(struct options *options, const char *value, struct error *error)
@@ -246,6 +283,7 @@ static int set_group(struct options *options, const char *value, struct error *e
 #define REPORT BIT(COMMAND_REPORT)
 #define PROFILE BIT(COMMAND_PROFILE)
 #define DUMP BIT(COMMAND_DUMP)
+#define TRACE BIT(COMMAND_TRACE)
 #define CPU BIT(COMMAND_CPU)
 #define STATS BIT(COMMAND_STATS)
 #define CONVERT BIT(COMMAND_CONVERT)
@@ -259,6 +297,8 @@ const struct command_spec grammar_commands[] = {
      "Sample stacks, each tagged with its fiber, group and worker"},
     {"dump", COMMAND_DUMP, false, BIT(FORMAT_TEXT) | BIT(FORMAT_JSON),
      "List every worker and fiber, with its stack, without stopping the process"},
+    {"trace", COMMAND_TRACE, true, 0,
+     "Write a line for each event, in the order in which they happen"},
     {"cpu", COMMAND_CPU, true, BIT(FORMAT_TEXT) | BIT(FORMAT_JSON),
      "Explain why perf and /proc disagree about any process's CPU time"},
     {"stats", COMMAND_STATS, false, BIT(FORMAT_TEXT) | BIT(FORMAT_JSON),
@@ -281,22 +321,24 @@ const struct command_spec grammar_commands[] = {
     }
 
 const struct option_spec grammar_options[] = {
-    VALUE('p', "pid", "PID", REPORT | PROFILE | CPU | CHECK | DUMP, set_pid,
+    VALUE('p', "pid", "PID", REPORT | PROFILE | CPU | CHECK | DUMP | TRACE, set_pid,
           "the process to look at"),
     VALUE('i', "interval", "T", REPORT, set_interval,
           "time between reports; 0 for the summary alone (default 1s)"),
     VALUE('d', "duration", "T", REPORT | PROFILE | CPU, set_duration,
           "stop after 500ms, 10s, 2m, ... (default: at Ctrl-C or the target's exit)"),
+    VALUE('d', "duration", "T", TRACE, set_duration,
+          "stop after this long; 0 for never (default: 10s with -p)"),
     VALUE('d', "duration", "T", DUMP, set_duration,
           "how long to watch a runtime that cannot be listed (default 1s)"),
     VALUE(0, "format", "F", REPORT | PROFILE | CPU | STATS | DUMP, set_format, " (default text)"),
     VALUE(0, "format", "F", CONVERT, set_format, " (default: by the ending of -o)"),
-    VALUE('o', "output", "FILE", REPORT | PROFILE | CPU | STATS | CONVERT | DUMP, set_output,
-          "write here, not to standard output"),
+    VALUE('o', "output", "FILE", REPORT | PROFILE | CPU | STATS | CONVERT | DUMP | TRACE,
+          set_output, "write here, not to standard output"),
     VALUE(0, "by", "WHAT", REPORT, set_by,
           "rows of text and CSV: group (default), fiber or worker"),
     VALUE(0, "by", "WHAT", STATS, set_stats_by, "also give the figures of each fiber or thread"),
-    VALUE(0, "group-by", "WHAT", REPORT | PROFILE, set_group_by,
+    VALUE(0, "group-by", "WHAT", REPORT | PROFILE | TRACE, set_group_by,
           "what makes a group: name (default), or label:KEY for a profiler label"),
     VALUE(0, "sort", "KEY", REPORT, set_sort, "order rows by this metric (default run)"),
     VALUE(0, "top", "N", REPORT | PROFILE | CPU | STATS, set_top,
@@ -310,14 +352,21 @@ const struct option_spec grammar_options[] = {
           "when a finding is raised, such as long_slice=5ms; may be repeated"),
     VALUE(0, "fail-on", "KINDS", REPORT, finding_options_set_fail_on,
           "exit 6 if the summary has such a finding: KIND[,KIND] or any"),
-    VALUE('F', "frequency", "HZ", REPORT | PROFILE, set_frequency,
+    VALUE('F', "frequency", "HZ", REPORT | PROFILE | TRACE, set_frequency,
           "samples a second per running worker (default 499)"),
     FLAG("off-cpu", PROFILE, off_cpu, "stacks at which gaps began, weighted by their length"),
     FLAG("parked", PROFILE, parked, "stacks at which fibers wait, weighted by the wait"),
     FLAG("kernel", PROFILE, kernel, "include kernel frames"),
-    VALUE(0, "fiber", "ID", PROFILE | DUMP, set_fiber, "only this fiber"),
-    VALUE(0, "group", "NAME", PROFILE | DUMP, set_group, "only the fibers of this group"),
-    VALUE(0, "runtime", "NAME", REPORT | PROFILE | CHECK | DUMP, set_runtime,
+    VALUE('e', "events", "LIST", TRACE, set_sections,
+          "any of sched, os, gc, alloc and cpu, with commas (default sched,os,gc)"),
+    VALUE(0, "min-duration", "T", TRACE, set_min_duration,
+          "only slices, gaps and GC phases of at least this length, and samples"),
+    VALUE(0, "sample-after", "T", TRACE, set_sample_after,
+          "begin the cpu section this long into the trace"),
+    VALUE(0, "sample-for", "T", TRACE, set_sample_for, "and end it after this long"),
+    VALUE(0, "fiber", "ID", PROFILE | TRACE | DUMP, set_fiber, "only this fiber"),
+    VALUE(0, "group", "NAME", PROFILE | TRACE | DUMP, set_group, "only the fibers of this group"),
+    VALUE(0, "runtime", "NAME", REPORT | PROFILE | TRACE | DUMP | CHECK, set_runtime,
           " (default: detected)"),
     {0},
 };

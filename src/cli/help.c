@@ -62,6 +62,19 @@ static const char *const details[] = {
         "  Fibers are read from memory, with no probe. A runtime that keeps no list of them is\n"
         "  watched for -d instead, and only the fibers seen are listed. --mode exact then gives\n"
         "  the state of each even in a busy process, at a few microseconds a switch.\n",
+    [COMMAND_TRACE] =
+        "An -o that ends in .gz is compressed. stats and convert read the file.\n"
+        "\n"
+        "Examples:\n"
+        "  sudo fiberprof trace -p 4121 -o app.trace.gz       ten seconds of every event\n"
+        "  sudo fiberprof trace -p 4121 --min-duration 10ms   long slices, gaps and pauses\n"
+        "  sudo fiberprof trace -p 4121 --fiber 17            the life of one fiber\n"
+        "  sudo fiberprof trace -e sched,os,gc,cpu -o app.trace -- ./server\n"
+        "\n"
+        "Overhead:\n"
+        "  A trace probes every switch, as --mode exact does, which can halve the speed of a busy\n"
+        "  server. Filters shorten the trace, but hardly lower its cost. -e cpu alone needs no\n"
+        "  probe. A slow reader never slows the target: a trace.lost line counts what it missed.\n",
     [COMMAND_CPU] =
         "With -p it stops after 5s, unless -d says otherwise (-d 0: never).\n"
         "\n"

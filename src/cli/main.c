@@ -19,6 +19,8 @@ int main(int argc, char **argv)
         return report_command(&options);
     case COMMAND_DUMP:
         return dump_command(&options);
+    case COMMAND_TRACE:
+        return trace_command(&options);
     case COMMAND_CPU:
         return cpu_command(&options);
     case COMMAND_STATS:

@@ -4,11 +4,13 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "bpf/trace_abi.h"
 #include "cli/grammar.h"
 #include "cli/values.h"
 
 #define CPU_DURATION_NS (5 * NS_PER_S)
 #define DUMP_DURATION_NS NS_PER_S
+#define TRACE_DURATION_NS (10 * NS_PER_S)
 
 #define usage(error, ...) fail(error, STATUS_USAGE, __VA_ARGS__)
 /* An argument in a message: short enough to leave room for the fix. */
@@ -21,6 +23,7 @@ static const struct options defaults = {
     .budget_pct = 1,
     .frequency_hz = 499,
     .format = FORMAT_TEXT,
+    .sections = SECTION_SCHED | SECTION_OS | SECTION_GC,
     .by = BY_GROUP,
     .ranking = {.key = METRIC_RUN, .top = 20},
 };
@@ -210,6 +213,9 @@ static int check_combination(const struct parser *parser)
                      parser->title);
     if (options->command == COMMAND_DUMP && !options->pid)
         return usage(error, "no target; give -p PID, or see %s --help", parser->title);
+    if (options->command == COMMAND_TRACE && !(options->sections & SECTION_CPU) &&
+        (options->frequency_given || options->sample_after_ns || options->sample_for_ns))
+        return usage(error, "this trace takes no samples; add cpu to -e, as in -e sched,os,gc,cpu");
     if (options->off_cpu && options->parked)
         return usage(error, "--off-cpu and --parked make different profiles; choose one");
     if (!(key->scope & report_scope(options->by)))
@@ -277,5 +283,7 @@ int options_parse(int argc, char **argv, struct options *options, struct error *
         options->format = format_for_file(options->output, parser.command->formats);
     if (options->command == COMMAND_CPU && options->pid && !parser.duration_given)
         options->duration_ns = CPU_DURATION_NS;
+    if (options->command == COMMAND_TRACE && options->pid && !parser.duration_given)
+        options->duration_ns = TRACE_DURATION_NS;
     return check_combination(&parser);
 }

@@ -16,6 +16,7 @@ enum command {
     COMMAND_REPORT,
     COMMAND_PROFILE,
     COMMAND_DUMP,
+    COMMAND_TRACE,
     COMMAND_CPU,
     COMMAND_STATS,
     COMMAND_CONVERT,
@@ -51,7 +52,12 @@ struct options {
     const char *input; /* "-": standard input */
     enum stats_by stats_by;
 
-    /* For profile. */
+    /* For trace. */
+    unsigned sections; /* of enum trace_section */
+    int64_t min_duration_ns;
+    int64_t sample_after_ns, sample_for_ns;
+
+    /* For profile, and the last two for trace. */
     bool off_cpu;
     bool parked;
     bool kernel;

@@ -4,8 +4,6 @@
 #include "cli/watch.h"
 #include "output/report.h"
 
-#define COSTLY_PCT 10
-
 struct reporter {
     struct watch watch;
     struct report *report;
@@ -40,7 +38,7 @@ static void report_period(struct reporter *reporter, enum period period)
         report_write(reporter->report, &snapshot);
         watch_flush(watch);
     }
-    if (watch->options->mode == MODE_EXACT && snapshot.quality.overhead_pct > COSTLY_PCT &&
+    if (watch->options->mode == MODE_EXACT && snapshot.quality.overhead_pct > WATCH_COSTLY_PCT &&
         snapshot.duration_ns > 50 * NS_PER_MS && !reporter->has_warned) {
         notice(
             "warning: exact mode is costing the target about %.0f%% of its CPU time; --mode auto "

@@ -7,6 +7,9 @@
 #include "cli/options.h"
 #include "target/launch.h"
 
+/* Probes that cost the target more than this share of its CPU time get a warning. */
+#define WATCH_COSTLY_PCT 10
+
 struct watch {
     const struct options *options;
     struct launch launch;

@@ -9,4 +9,5 @@ enum format {
     FORMAT_FOLDED,
     FORMAT_HTML,
     FORMAT_TIMELINE,
+    FORMAT_TRACE, /* the only one of its command, so it has no word */
 };

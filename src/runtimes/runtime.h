@@ -33,6 +33,7 @@ enum ability {
     SHOWS_GC_MARK = 1 << 18,
     SHOWS_GC_SWEEP = 1 << 19,
     SHOWS_GC = SHOWS_GC_CYCLES | SHOWS_GC_PAUSES | SHOWS_GC_MARK | SHOWS_GC_SWEEP,
+    SHOWS_ALLOCATIONS = 1 << 20, /* only if they were asked for */
 };
 
 struct probe_site {
@@ -47,6 +48,8 @@ struct probe_site {
 struct runtime_options {
     const char *name;      /* NULL: whichever is found */
     const char *label_key; /* group by this label; NULL: by name */
+    /* For what only a trace has a use for, and that needs further probes. */
+    bool is_traced, wants_allocations;
 };
 
 /* A place in the target's code. The strings last as long as the runtime. */
@@ -109,6 +112,9 @@ struct adapter {
 
     /* Optional. Lists every worker and then every fiber from memory, with the target running. */
     int (*list)(struct runtime *runtime, struct listing *listing, struct error *error);
+
+    /* Optional. The runtime's own word for an event's wait_reason, or NULL. */
+    const char *(*wait_word)(const struct runtime *runtime, unsigned reason);
 
     /* Frees what open() made, except `sites`. */
     void (*close)(struct runtime *runtime);

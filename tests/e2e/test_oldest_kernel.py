@@ -25,6 +25,8 @@ STEPS = {
     f"taskset 1 sh -c 'echo $$ > {QUOTA}/cgroup.procs; exec {BUSY}' && cat {QUOTA}/cpu.stat",
     "profile": "fiberprof profile --kernel -- fiberprof-demo --duration 0.3",
     "off-cpu": "fiberprof profile --off-cpu -- fiberprof-demo --duration 0.3",
+    "trace": "echo | fiberprof trace -e sched,os,gc,cpu -o /trace -- loads collect && "
+    "fiberprof stats /trace",
     "cpu": "fiberprof cpu -- fiberprof-demo --duration 0.3",
 }
 
@@ -111,7 +113,8 @@ def test_a_cpu_quota_shows_as_throttled_time(printed):
 
 
 @pytest.mark.parametrize(
-    ("step", "word"), [("profile", "[kernel]"), ("off-cpu", "blocker"), ("cpu", "worker-0")]
+    ("step", "word"),
+    [("profile", "[kernel]"), ("off-cpu", "blocker"), ("trace", "gc.pause"), ("cpu", "worker-0")],
 )
 def test_the_other_commands_work(printed, step, word):
     assert word in printed(step)

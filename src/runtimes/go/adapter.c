@@ -24,6 +24,7 @@ struct go_runtime {
     struct go_image *image;
     struct go_moduledata module;
     struct go_names names;
+    char wait_words[GO_WAIT_REASONS][GO_WAIT_REASON_MAX];
     struct go_unwinder *unwinder; /* NULL until needed */
     int minor;
 };
@@ -81,19 +82,19 @@ static int discover(struct go_runtime *go, int minor, struct error *error)
     if (go_types_find_offsets(&go->module, minor, config, error) < 0 ||
         go_globals_find(&go->module, go->executable->bias, config, error) < 0)
         return -1;
+    go_globals_read_reasons(&go->module, go->wait_words);
     go_image_drop_relocations(go->image);
     return 0;
 }
 
 /* Samples need only the layout, so they still work where the sites cannot all be found. */
-static void find_sites(struct go_runtime *go)
+static void find_sites(struct go_runtime *go, const struct runtime_options *options)
 {
     struct runtime *runtime = &go->runtime;
     unsigned abilities = runtime->abilities;
     struct error cause;
 
-    if (go_sites_find(&go->module, go->executable, runtime->config.go.label_key_length > 0, runtime,
-                      &cause) == 0)
+    if (go_sites_find(&go->module, go->executable, options, runtime, &cause) == 0)
         return;
     runtime->sites.count = 0;
     runtime->abilities = abilities;
@@ -118,7 +119,7 @@ static int prepare(struct go_runtime *go, const struct runtime_options *options,
                     version.text, go->executable->path, cause.message);
     snprintf(go->runtime.version, sizeof go->runtime.version, "%s", version.text);
     go->minor = version.minor;
-    find_sites(go);
+    find_sites(go, options);
     return 0;
 }
 
@@ -171,6 +172,13 @@ static size_t go_locate(struct runtime *runtime, uint64_t address, struct code_l
     struct go_runtime *go = (struct go_runtime *)runtime;
 
     return go_names_locate(&go->names, address - go->executable->bias, frames, capacity);
+}
+
+static const char *go_wait_word(const struct runtime *runtime, unsigned reason)
+{
+    const struct go_runtime *go = (const struct go_runtime *)runtime;
+
+    return reason < GO_WAIT_REASONS && go->wait_words[reason][0] ? go->wait_words[reason] : NULL;
 }
 
 static bool go_read_phase(struct runtime *runtime, uint64_t id, uint64_t g, enum phase *phase)
@@ -240,6 +248,7 @@ const struct adapter go_adapter = {
     .open = go_open,
     .name_address = go_name_address,
     .locate_group = go_locate_group,
+    .wait_word = go_wait_word,
     .locate = go_locate,
     .read_phase = go_read_phase,
     .unwind = go_unwind_stack,

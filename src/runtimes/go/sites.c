@@ -104,6 +104,7 @@ static const struct {
     [GO_SITE_WORKER_PARK] = {.event = "parks a thread", .ability = SHOWS_PARKS},
     [GO_SITE_IO_POLL] = {.event = "polls for I/O", .ability = SHOWS_IO_POLLS},
     [GO_SITE_SET_LABELS] = {.event = "sets labels", .may_be_unlinked = true},
+    [GO_SITE_STEAL_FROM] = {.event = "picks a victim", .may_be_unlinked = true},
     [GO_SITE_STOP_WORLD] = {.event = "stops the world", .ability = SHOWS_GC_PAUSES},
     [GO_SITE_START_WORLD] = {.event = "starts the world", .ability = SHOWS_GC_PAUSES},
     [GO_SITE_GC_START] = {.event = "starts a collection", .ability = SHOWS_GC_CYCLES},
@@ -116,7 +117,7 @@ static const struct {
 struct search {
     const struct go_moduledata *module;
     const struct module *executable;
-    bool wants_labels;
+    bool wants_labels, wants_victims;
     uint32_t status_offset; /* of g.atomicstatus */
     struct go_function casgstatus;
     VEC(struct probe_site) sites;
@@ -177,6 +178,16 @@ static void add_site_with(struct search *search, size_t rule, const struct x86_i
     };
 }
 
+/* After the call, nothing holds the victim. It fires for failed attempts too, which are many. */
+static void add_victim_site(struct search *search, const struct x86_instruction *call)
+{
+    struct probe_site site = {.module = search->executable, .cookie = GO_SITE_STEAL_FROM};
+
+    if (call->probe == X86_PROBE_EMULATED && search->sites.count < SITES_MAX &&
+        elf_file_offset_of(search->executable->elf, call->address, &site.offset))
+        *vec_push(&search->sites) = site;
+}
+
 static void add_site(struct search *search, size_t rule, const struct x86_instruction *at)
 {
     add_site_with(search, rule, at, 0);
@@ -232,6 +243,8 @@ static void apply_rules(struct search *search, const x86_code *code,
         else
             add_site_with(search, i, x86_exchange_site(code, at),
                           goroutine_in(at->first.reg) | GO_COOKIE_MAY_FAIL);
+        if (rule->site == GO_SITE_STEAL && search->wants_victims)
+            add_victim_site(search, at);
         return;
     }
     if (mismatch)
@@ -465,12 +478,14 @@ static int keep_complete(const struct search *search, struct runtime *runtime, s
 }
 
 int go_sites_find(const struct go_moduledata *module, const struct module *executable,
-                  bool wants_labels, struct runtime *runtime, struct error *error)
+                  const struct runtime_options *options, struct runtime *runtime,
+                  struct error *error)
 {
     struct search search = {
         .module = module,
         .executable = executable,
-        .wants_labels = wants_labels,
+        .wants_labels = options->label_key != NULL,
+        .wants_victims = options->is_traced,
         .status_offset = runtime->config.go.g_atomicstatus,
     };
     int result = examine_runtime(&search, error) < 0 ? -1 : keep_complete(&search, runtime, error);

@@ -6,4 +6,5 @@
 
 /* Fills the runtime's sites, and adds the abilities that they give. */
 int go_sites_find(const struct go_moduledata *module, const struct module *executable,
-                  bool wants_labels, struct runtime *runtime, struct error *error);
+                  const struct runtime_options *options, struct runtime *runtime,
+                  struct error *error);

@@ -172,6 +172,7 @@ int go_types_find_offsets(const struct go_moduledata *module, int minor, struct 
     const struct wanted_field m_fields[] = {
         {"curg", 8, &config->m_curg},
         {"p", 8, &config->m_p},
+        {"procid", 8, &config->m_procid},
         {0},
     };
     const struct wanted_field p_fields[] = {
@@ -180,6 +181,7 @@ int go_types_find_offsets(const struct go_moduledata *module, int minor, struct 
         {"runq", sizeof(uint64_t[GO_RUNQ_SIZE]), &config->p_runq},
         {"runnext", 8, &config->p_runnext},
         {"schedtick", 4, &config->p_schedtick},
+        {"m", 8, &config->p_m},
         {0},
     };
     const struct reader reader = {.module = module, .offset_shift = minor <= 18, .error = error};

@@ -31,12 +31,13 @@ static const struct {
     [USDT_WORKER] = {"worker", "state, queue_len", 2,
                      SHOWS_PARKS | SHOWS_IO_POLLS | SHOWS_EXTERNAL_POLLS | SHOWS_HANDOFFS},
     [USDT_GC] = {"gc", "phase, begin", 2, SHOWS_GC},
+    [USDT_ALLOC] = {"alloc", "bytes", 1, SHOWS_ALLOCATIONS},
 };
 
 struct usdt_runtime {
     struct runtime runtime;
     size_t note_count, spec_count, beacon_count;
-    bool has_provider;
+    bool has_provider, wants_allocations;
     unsigned present;     /* a bit for each probe that has a site */
     unsigned unpublished; /* likewise, if the site is in a module whose record we cannot find */
 };
@@ -185,7 +186,7 @@ static int add_notes(struct usdt_runtime *usdt, const struct module *module, str
                           "the USDT notes of %.200s are damaged, so some probes would be missed; "
                           "rebuild the file",
                           module->path);
-        } else if (probe >= 0) {
+        } else if (probe >= 0 && (probe != USDT_ALLOC || usdt->wants_allocations)) {
             result = add_site(usdt, module, note, probe, error);
             found |= BIT(probe);
         }
@@ -260,8 +261,8 @@ static int usdt_open(struct process *process, const struct runtime_options *opti
     struct usdt_runtime *usdt = xcalloc(1, sizeof *usdt);
     int result = 0;
 
-    (void)options;
     *out = NULL;
+    usdt->wants_allocations = options->wants_allocations;
     usdt->runtime.adapter = &usdt_adapter;
     usdt->runtime.process = process;
     for (size_t i = 0; result == 0 && i < process->modules.count; i++)

@@ -3,7 +3,7 @@
  *
  *   run|nest|spawn FIBER NAME    stop FIBER REASON    ready FIBER    worker STATE QUEUE_LEN
  *   spin MS                      time                 prints the monotonic clock
- *   gc PHASE BEGIN               sleep MS
+ *   gc PHASE BEGIN               sleep MS             alloc BYTES
  *   pause MS EXTRA_MS            sleeps while another thread stops the world, and EXTRA_MS more
  *   call NUMBER FUNCTION [FILE]  prints what the function returns, after dlopen of the file
  *
@@ -124,6 +124,8 @@ static void obey(const char *verb, unsigned long number, const char *word, const
         FIBERPROF_WORKER((int)number, code);
     if (strcmp(verb, "gc") == 0)
         FIBERPROF_GC((int)number, code);
+    if (strcmp(verb, "alloc") == 0)
+        FIBERPROF_ALLOC(number);
     if (strcmp(verb, "sleep") == 0)
         usleep(number * 1000);
     if (strcmp(verb, "pause") == 0)

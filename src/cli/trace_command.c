@@ -1,0 +1,108 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "capture/tracer.h"
+#include "cli/commands.h"
+#include "cli/watch.h"
+#include "output/units.h"
+
+#define CHECK_EVERY_NS (250 * NS_PER_MS)
+
+static bool asks_for_gzip(const char *path)
+{
+    const char *ending = path ? strrchr(path, '.') : NULL;
+
+    return ending && strcmp(ending, ".gz") == 0;
+}
+
+/* A share of the target's CPU time, in percent; negative if unknown. */
+static double cost_pct(struct watch *watch, enum period period)
+{
+    struct snapshot snapshot;
+
+    session_snapshot(watch->session, period, &watch->status, &snapshot);
+    snapshot_release(&snapshot);
+    return snapshot.quality.overhead_pct;
+}
+
+static void trace_until_stopped(struct watch *watch, const struct tracer *tracer)
+{
+    bool has_warned = false;
+
+    while (watch_wait(watch, now_ns() + CHECK_EVERY_NS) && !tracer_write_error(tracer)) {
+        double percent = has_warned ? 0 : cost_pct(watch, PERIOD_INTERVAL);
+
+        if (percent > WATCH_COSTLY_PCT) {
+            notice("warning: tracing is costing the target about %.0f%% of its CPU time; keep it "
+                   "short with -d",
+                   percent);
+            has_warned = true;
+        }
+    }
+    session_end(watch->session);
+}
+
+static void tell_outcome(struct watch *watch, const struct trace_totals *totals)
+{
+    const struct options *options = watch->options;
+    double percent = cost_pct(watch, PERIOD_RUN);
+
+    notice("traced %" PRIu64 " event%s, at a cost to the target of %s", totals->events,
+           totals->events == 1 ? "" : "s",
+           percent < 0 ? "no known size" : units_percent(percent / 100).text);
+    if (totals->lost)
+        notice("warning: %" PRIu64 " more were lost, at the trace.lost lines; write to a file with "
+               "-o, or ask for less with -e, --fiber or --min-duration",
+               totals->lost);
+    if (totals->late)
+        notice("%" PRIu64 " became known too late to be written in their order", totals->late);
+    if (totals->events == 0 && (options->fiber || options->group))
+        notice("no event matched %s; 'fiberprof -p PID --by fiber' lists fibers and their groups",
+               options->fiber ? "--fiber" : "--group");
+}
+
+static void record(struct watch *watch, struct tracer *tracer)
+{
+    const char *path = watch->options->output;
+
+    tracer_write_to(tracer, fileno(watch->out), asks_for_gzip(path));
+    trace_until_stopped(watch, tracer);
+
+    struct trace_totals totals = tracer_finish(tracer);
+    int code = tracer_write_error(tracer);
+    if (code == 0)
+        tell_outcome(watch, &totals);
+    else if (code != EPIPE)
+        error_set(&watch->error, STATUS_FAILED, "cannot write the trace to %s: %s",
+                  path ?: "standard output", strerror(code));
+}
+
+int trace_command(const struct options *given)
+{
+    struct options options = *given;
+    struct watch watch;
+
+    options.format = FORMAT_TRACE;
+    /* Samples need no probe. */
+    options.mode = options.sections == SECTION_CPU ? MODE_SAMPLE : MODE_EXACT;
+    options.runtime.is_traced = options.sections & SECTION_SCHED;
+    options.runtime.wants_allocations = options.sections & SECTION_ALLOC;
+
+    struct tracer *tracer = tracer_new(&(struct tracer_options){
+        .sections = options.sections,
+        .filter = {options.fiber, options.min_duration_ns},
+        .group = options.group,
+        .sample_period_ns = NS_PER_S / options.frequency_hz,
+        .sample_after_ns = options.sample_after_ns,
+        .sample_for_ns = options.sample_for_ns,
+        .runtime = options.runtime,
+    });
+    if (watch_begin(&watch, &options, (struct session_options){.tracer = tracer}))
+        record(&watch, tracer);
+
+    int status = watch_end(&watch);
+    tracer_free(tracer);
+    return status;
+}
