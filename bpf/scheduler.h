@@ -36,8 +36,9 @@ __noinline int on_switch_out(struct target *target, struct worker *worker, __u32
         if (target->probing && !worker->window)
             worker_join(target, worker);
         /* A thread is often preempted just after a probe, before the runtime's memory has caught
-         * up with it, so the memory overrules the probes only for one that goes to sleep. */
-        if (!worker->window || os == OS_SLEEPING)
+         * up with it, so the memory overrules the probes only for one that goes to sleep. Not
+         * for the one that is stopping the world: its runtime may call the fiber waiting. */
+        if (!worker->window || (os == OS_SLEEPING && !gc_is_stopped_by(target, worker)))
             worker->is_in_syscall =
                 worker_look(target, worker, now_ns) == PHASE_SYSCALL && os == OS_SLEEPING;
     }
