@@ -79,27 +79,27 @@ static void record(struct watch *watch, struct tracer *tracer)
                   path ?: "standard output", strerror(code));
 }
 
-int trace_command(const struct options *given)
+int trace_command(const struct options *options)
 {
-    struct options options = *given;
+    struct options own = *options;
     struct watch watch;
 
-    options.format = FORMAT_TRACE;
+    own.format = FORMAT_TRACE;
     /* Samples need no probe. */
-    options.mode = options.sections == SECTION_CPU ? MODE_SAMPLE : MODE_EXACT;
-    options.runtime.is_traced = options.sections & SECTION_SCHED;
-    options.runtime.wants_allocations = options.sections & SECTION_ALLOC;
+    own.mode = own.sections == SECTION_CPU ? MODE_SAMPLE : MODE_EXACT;
+    own.runtime.is_traced = own.sections & SECTION_SCHED;
+    own.runtime.wants_allocations = own.sections & SECTION_ALLOC;
 
     struct tracer *tracer = tracer_new(&(struct tracer_options){
-        .sections = options.sections,
-        .filter = {options.fiber, options.min_duration_ns},
-        .group = options.group,
-        .sample_period_ns = NS_PER_S / options.frequency_hz,
-        .sample_after_ns = options.sample_after_ns,
-        .sample_for_ns = options.sample_for_ns,
-        .runtime = options.runtime,
+        .sections = own.sections,
+        .filter = {own.fiber, own.min_duration_ns},
+        .group = own.group,
+        .sample_period_ns = NS_PER_S / own.frequency_hz,
+        .sample_after_ns = own.sample_after_ns,
+        .sample_for_ns = own.sample_for_ns,
+        .runtime = own.runtime,
     });
-    if (watch_begin(&watch, &options, (struct session_options){.tracer = tracer}))
+    if (watch_begin(&watch, &own, (struct session_options){.tracer = tracer}))
         record(&watch, tracer);
 
     int status = watch_end(&watch);
