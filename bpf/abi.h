@@ -16,7 +16,12 @@
 #define GROUPS_MAX 4096
 #define ROWS_MAX 24576
 #define HISTOGRAMS_MAX 1024
-#define FIBERS_MAX (1 << 20)
+
+/* A table for a million fibers takes 16 MB and 50 ms to make, even empty. So there is a small one,
+ * and user space adds the large one once this many fibers have found no row. */
+#define FIBERS_MAX (1 << 17)
+#define MORE_FIBERS_MAX (1 << 20)
+#define MORE_FIBERS_AFTER 8192
 
 /* Thread groups are first filtered by the low bits of their id, which needs no helper call. */
 #define WATCHED_SIZE 4096

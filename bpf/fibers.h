@@ -1,6 +1,8 @@
 /* The tables of fibers and groups, and a fiber's phases between its slices. */
 #pragma once
 
+#include <asm-generic/errno-base.h>
+
 #include "bpf/account.h"
 #include "bpf/adapter.h"
 
@@ -117,11 +119,21 @@ __noinline __u32 take_row(struct target *target, __u64 id, __u64 ref, __u32 grou
     return index;
 }
 
-static __always_inline struct fiber *fiber_find(struct target *target, __u64 id)
+/* NULL until user space has made it. */
+static __always_inline void *more_fibers(void)
+{
+    __u32 zero = 0;
+
+    return bpf_map_lookup_elem(&more_fibers_slot, &zero);
+}
+
+static __noinline struct fiber *fiber_find(struct target *target, __u64 id)
 {
     struct fiber_key key = {target->index, id};
+    struct fiber *fiber = bpf_map_lookup_elem(&fibers, &key);
+    void *more = fiber ? NULL : more_fibers();
 
-    return bpf_map_lookup_elem(&fibers, &key);
+    return more ? bpf_map_lookup_elem(more, &key) : fiber;
 }
 
 __noinline int fiber_insert(struct target *target, __u64 id, __u64 ref, bool runs)
@@ -133,12 +145,14 @@ __noinline int fiber_insert(struct target *target, __u64 id, __u64 ref, bool run
     struct fiber fiber = {.row = take_row(target, id, ref, 0, runs ? 0 : ROWS_RESERVED)};
     bool is_exact = target->probing == PROBING_EXACT;
 
-    if (!fiber.row)
-        atomic_add(target->unlisted_fibers, 1);
+    if (!fiber.row && __sync_fetch_and_add(&target->unlisted_fibers, 1) == MORE_FIBERS_AFTER)
+        ring_doorbell();
     /* With exits going unseen, only a row lets user space find the entry and clear it away. */
     if (!fiber.row && !is_exact)
         return 0;
-    if (bpf_map_update_elem(&fibers, &key, &fiber, BPF_NOEXIST) == 0)
+    long result = bpf_map_update_elem(&fibers, &key, &fiber, BPF_NOEXIST);
+    void *more = result == -E2BIG ? more_fibers() : NULL;
+    if (result == 0 || (more && bpf_map_update_elem(more, &key, &fiber, BPF_NOEXIST) == 0))
         return 0;
 
     struct fiber_row *row = fiber_row_at(fiber.row);
@@ -230,6 +244,8 @@ __noinline int fiber_end(struct target *target, __u64 id, __u64 now_ns)
         row->done_ns = now_ns;
 
     struct fiber_key key = {target->index, id};
-    bpf_map_delete_elem(&fibers, &key);
+    void *more = bpf_map_delete_elem(&fibers, &key) < 0 ? more_fibers() : NULL;
+    if (more)
+        bpf_map_delete_elem(more, &key);
     return 0;
 }

@@ -53,6 +53,21 @@ HASH(target_by_tgid, __u32, __u32, TARGETS_MAX);
 HASH(group_by_key, struct group_lookup, __u32, GROUPS_MAX);
 HASH(fibers, struct fiber_key, struct fiber, FIBERS_MAX);
 
+struct more_fibers {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(struct fiber_key));
+    __uint(value_size, sizeof(struct fiber));
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __array(values, struct more_fibers);
+} more_fibers_slot SEC(".maps");
+
 /* Task-local, so that a reused thread id inherits nothing. */
 struct {
     __uint(type, BPF_MAP_TYPE_TASK_STORAGE);

@@ -26,7 +26,7 @@ void chores_begin_sampling(struct chores *chores, int64_t now_ns)
     chores->last_census_ns = now_ns;
     if (chores->has_list)
         chores->census_at_ns = now_ns + random_near(CENSUS_EVERY_NS / 2, 1);
-    chores->forget_cursor = 0;
+    chores->forget_cursor = (struct fiber_cursor){0};
     if (chores->target->unlisted_fibers)
         chores->forget_at_ns = now_ns + UNHURRIED_PAUSE_NS;
 }
@@ -61,13 +61,16 @@ static bool is_due(int64_t at_ns, int64_t now_ns)
 
 int64_t chores_do(struct chores *chores, int64_t now_ns)
 {
+    if (chores->target->probing == PROBING_EXACT &&
+        (int64_t)chores->target->unlisted_fibers >= MORE_FIBERS_AFTER)
+        fiber_table_grow(ledger_fibers(chores->ledger));
     if (is_due(chores->seed_at_ns, now_ns))
         seed(chores, now_ns);
     if (is_due(chores->census_at_ns, now_ns))
         take_census(chores, now_ns);
     if (is_due(chores->forget_at_ns, now_ns)) {
-        bool has_more =
-            ledger_forget_unlisted(chores->ledger, chores->target, &chores->forget_cursor);
+        bool has_more = fiber_table_forget_unlisted(ledger_fibers(chores->ledger), chores->target,
+                                                    &chores->forget_cursor);
         chores->forget_at_ns = has_more ? now_ns + 4 * UNHURRIED_PAUSE_NS : 0;
     }
 

@@ -15,7 +15,7 @@ struct chores {
     int64_t last_census_ns;
     int64_t census_ns;    /* the time that censuses have stood for; the owner resets it */
     int64_t forget_at_ns; /* 0: nothing to forget */
-    uint32_t forget_cursor;
+    struct fiber_cursor forget_cursor;
 };
 
 /* Exact probing has begun: find the fibers that were already waiting. */

@@ -120,8 +120,9 @@ static int follow_exec(struct follower *follower, struct error *error)
     if (!follower->image || look(follower, error) < 0)
         return -1;
     if (follower->state == FOLLOWER_MEASURING && !follower->image->runtime)
-        notice("process %d now runs %s, which shows no supported runtime so far",
-               follower->setup.pid, follower->image->process->command);
+        notice("process %d now runs %s, which shows no %s runtime so far", follower->setup.pid,
+               follower->image->process->command,
+               follower->setup.runtime.name ? follower->setup.runtime.name : "supported");
     return 0;
 }
 

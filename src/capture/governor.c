@@ -392,7 +392,7 @@ static void review(struct governor *governor, int64_t time_ns)
     duty_refresh(&governor->switches, governor->budget);
     governor->reviewed_ns = time_ns;
     governor->reviewed_cpu_ns = cpu_ns;
-    governor->review_at_ns = time_ns + REVIEW_EVERY_NS;
+    governor->review_at_ns = time_ns + random_near(REVIEW_EVERY_NS, 0.2);
     ledger_jitter_samples(governor->ledger);
     ledger_sweep(governor->ledger, governor->target);
 }
@@ -487,7 +487,7 @@ struct governor *governor_start(const struct governor_options *options, const st
         .switches = {&target->meters[METER_SWITCHES], SWITCHES_SHARES},
         .least_cores = least_cores,
         .budget = options->mode == MODE_EXACT ? 0 : options->budget * least_cores,
-        .review_at_ns = now_ns() + REVIEW_EVERY_NS,
+        .review_at_ns = now_ns() + REVIEW_EVERY_NS / 3,
         .reviewed_ns = now_ns(),
         .reviewed_cpu_ns = cpu_ns,
         .stretch_cpu_ns = cpu_ns,

@@ -147,8 +147,9 @@ void image_free(struct image *image)
     probes_release(&image->loader);
     governor_free(image->governor);
     reader_free(image->reader);
-    for (uint32_t cursor = 0; image->target->has_execed && image->target->unlisted_fibers &&
-                              ledger_forget_unlisted(ledger, image->target, &cursor);)
+    for (struct fiber_cursor cursor = {0};
+         image->target->has_execed && image->target->unlisted_fibers &&
+         fiber_table_forget_unlisted(ledger_fibers(ledger), image->target, &cursor);)
         ;
     ledger_remove_target(ledger, image->target);
     runtime_close(image->runtime);

@@ -17,8 +17,6 @@
 #include "capture/uprobe_link.h"
 #include "fiberprof.skel.h"
 
-#define FORGET_BATCH 2048
-
 struct visitors {
     struct bpf_link *sweep, *census;
 };
@@ -38,6 +36,7 @@ struct ledger {
     uint32_t target_capacity, last_target;
     struct visitors visitors[TARGETS_MAX];
     struct sampler *sampler;
+    struct fiber_table fibers;
 };
 
 __attribute__((format(printf, 2, 0))) static int
@@ -122,6 +121,8 @@ static int map_tables(struct ledger *ledger, struct error *error)
         [TABLE_HISTOGRAMS] = bpf->maps.histograms,
     };
 
+    fiber_table_init(&ledger->fibers, bpf_map__fd(bpf->maps.fibers),
+                     bpf_map__fd(bpf->maps.more_fibers_slot));
     ledger->targets = map_array(ledger, bpf->maps.targets);
     for (enum table_id id = 0; id < TABLES; id++) {
         void *records = map_array(ledger, maps[id]);
@@ -196,6 +197,7 @@ void ledger_close(struct ledger *ledger)
     vec_each (mapping, &ledger->mappings)
         munmap(mapping->address, mapping->size);
     free(ledger->mappings.items);
+    fiber_table_release(&ledger->fibers);
     sampler_close(ledger->sampler);
     ring_buffer__free(ledger->doorbell);
     fiberprof_bpf__destroy(ledger->bpf);
@@ -431,31 +433,7 @@ int ledger_try_hooks(struct ledger *ledger, struct error *error)
     return ledger_sample(ledger, &nobody, 1, error);
 }
 
-void ledger_forget_fiber(struct ledger *ledger, const struct target *target, uint64_t id)
+struct fiber_table *ledger_fibers(struct ledger *ledger)
 {
-    struct fiber_key key = {target->index, id};
-
-    bpf_map_delete_elem(bpf_map__fd(ledger->bpf->maps.fibers), &key);
-}
-
-bool ledger_forget_unlisted(struct ledger *ledger, const struct target *target, uint32_t *cursor)
-{
-    struct fiber_key *keys = xcalloc(FORGET_BATCH, sizeof *keys);
-    struct fiber *fibers = xcalloc(FORGET_BATCH, sizeof *fibers);
-    int fd = bpf_map__fd(ledger->bpf->maps.fibers);
-    uint32_t count = FORGET_BATCH, doomed = 0;
-    int result = bpf_map_lookup_batch(fd, cursor, cursor, keys, fibers, &count, NULL);
-
-    for (uint32_t i = 0; i < count && (result == 0 || result == -ENOENT); i++) {
-        if (keys[i].target == target->index && !fibers[i].row)
-            keys[doomed++] = keys[i];
-    }
-    /* A batch stops at a key that BPF has deleted meanwhile. */
-    for (uint32_t done = 0; done < doomed; done += count + 1) {
-        count = doomed - done;
-        bpf_map_delete_batch(fd, keys + done, &count, NULL);
-    }
-    free(keys);
-    free(fibers);
-    return result == 0;
+    return &ledger->fibers;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "capture/fiber_table.h"
 #include "capture/probes.h"
 #include "capture/table.h"
 
@@ -22,6 +23,7 @@ struct ledger *ledger_open(const struct ledger_options *options, struct error *e
 void ledger_close(struct ledger *ledger);
 
 struct table *ledger_table(struct ledger *ledger, enum table_id id);
+struct fiber_table *ledger_fibers(struct ledger *ledger);
 bool ledger_has_multi_links(const struct ledger *ledger);
 
 /* Empty sets, for the sites of a target's runtime, its dynamic loader, and our own calibration. */
@@ -52,8 +54,3 @@ int ledger_try_hooks(struct ledger *ledger, struct error *error);
 /* See bpf/sweep.h and bpf/census.h. */
 void ledger_sweep(struct ledger *ledger, const struct target *target);
 void ledger_census(struct ledger *ledger, const struct target *target, struct census *census);
-
-void ledger_forget_fiber(struct ledger *ledger, const struct target *target, uint64_t id);
-
-/* Forgets a batch of the target's fibers that have no row. False once it has been through all. */
-bool ledger_forget_unlisted(struct ledger *ledger, const struct target *target, uint32_t *cursor);

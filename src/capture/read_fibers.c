@@ -4,6 +4,7 @@
 
 /* Between bursts fibers end unseen, so with fewer free rows than this, idle ones are taken back. */
 #define ROWS_LOW (ROWS_MAX / 4)
+#define CACHE_LINE_BYTES 64
 
 void fibers_claim(struct reader *reader)
 {
@@ -94,10 +95,21 @@ static bool poll_fiber(struct pass *pass, struct fiber_view *fiber, bool needs_r
     if (done_ns || fiber->is_forgotten)
         return done_ns <= pass->time.now_ns;
     if (needs_room && reading.is_empty) {
-        ledger_forget_fiber(reader->ledger, reader->target, row->id);
+        fiber_table_forget(ledger_fibers(reader->ledger), reader->target, row->id);
         fiber->is_forgotten = true;
     }
     return false;
+}
+
+/* A second after the last poll, none of this is in the cache. */
+static void prefetch(const struct reader *reader, const struct view *view)
+{
+    const char *row = reader_record(reader, TABLE_ROWS, view->index);
+
+    for (size_t at = 0; at < sizeof(struct fiber_row); at += CACHE_LINE_BYTES)
+        __builtin_prefetch(row + at);
+    for (size_t at = 0; view->entry && at < sizeof *view->entry; at += CACHE_LINE_BYTES)
+        __builtin_prefetch((const char *)view->entry + at);
 }
 
 void fibers_poll(struct pass *pass)
@@ -108,6 +120,8 @@ void fibers_poll(struct pass *pass)
 
     fibers_claim(reader);
     vec_each (fiber, &reader->fibers) {
+        if (fiber + 1 < reader->fibers.items + reader->fibers.count)
+            prefetch(reader, &fiber[1].view);
         if (!poll_fiber(pass, fiber, needs_room)) {
             if (fiber != &reader->fibers.items[kept])
                 reader->fibers.items[kept] = *fiber;

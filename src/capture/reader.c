@@ -64,7 +64,7 @@ void reader_free(struct reader *reader)
     vec_each (view, &reader->fibers) {
         const struct fiber_row *row = reader_record(reader, TABLE_ROWS, view->view.index);
         if (!row->done_ns)
-            ledger_forget_fiber(reader->ledger, reader->target, row->id);
+            fiber_table_forget(ledger_fibers(reader->ledger), reader->target, row->id);
         reader_put_back(reader, TABLE_ROWS, view->view.index, 0);
         close_entry(view->view.entry);
     }

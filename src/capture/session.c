@@ -77,9 +77,15 @@ static void *measure(void *argument)
     return NULL;
 }
 
-/* Tells a wrong pid or program from a lack of privilege, before the time goes into loading BPF. */
-static int check_process(const struct session_options *options, struct error *error)
+/*
+ * Tells a wrong pid or program from a lack of privilege, before the time goes into loading BPF.
+ * It also narrows `wanted` to the runtime found, since each adapter takes 50 ms to verify.
+ */
+static int check_process(const struct session_options *options, struct runtime_options *wanted,
+                         struct error *error)
 {
+    struct runtime *runtime = NULL;
+
     if (options->launch)
         return 0;
     if (kill(options->pid, 0) == 0 || errno != ESRCH) {
@@ -90,8 +96,12 @@ static int check_process(const struct session_options *options, struct error *er
     struct process *process = process_open(options->pid, error);
     if (!process)
         return -1;
+    runtime_open(process, wanted, &runtime, error);
+    if (runtime)
+        wanted->name = runtime->adapter->name;
+    runtime_close(runtime);
     process_close(process);
-    return 0;
+    return runtime ? 0 : -1;
 }
 
 static int prepare(struct session *session, const struct session_options *options,
@@ -101,7 +111,6 @@ static int prepare(struct session *session, const struct session_options *option
     enum mode mode = options->governor.mode;
     struct ledger_options wanted = {
         .targets = FOLLOWER_IMAGES,
-        .runtimes = options->runtime.name ? 1U << adapter_named(options->runtime.name)->id : ~0U,
         .probes = mode != MODE_SAMPLE,
         .samples = mode != MODE_EXACT || tracer_takes_samples(options->tracer),
         .holds = options->launch != NULL,
@@ -120,8 +129,9 @@ static int prepare(struct session *session, const struct session_options *option
         .stacks = options->stacks,
     };
     session->follower.launch = options->launch;
-    if (check_process(options, error) < 0)
+    if (check_process(options, &setup->runtime, error) < 0)
         return -1;
+    wanted.runtimes = setup->runtime.name ? 1U << adapter_named(setup->runtime.name)->id : ~0U;
     setup->ledger = ledger_open(&wanted, error);
     if (!setup->ledger)
         return -1;

@@ -240,27 +240,42 @@ static void fill_row(const struct books *books, enum row_kind kind, const struct
         row->values[metric] = value_of(books, kind, entry, period, known, metric);
 }
 
+/* Sorts, and returns how many of them are among the first `top`. */
+static size_t keep_first(struct ranked *order, size_t count, size_t top)
+{
+    qsort(order, count, sizeof *order, by_rank);
+    return count < top ? count : top;
+}
+
 static void fill_rows(const struct books *books, enum row_kind kind, enum period period,
                       struct rows *rows)
 {
     metric_set known = coverage_known(&books->coverage[period], kind);
-    struct ranked *order = xcalloc(books->lists[kind].count, sizeof *order);
-    size_t count = 0;
+    size_t all = books->lists[kind].count, top = books->ranking.top, count = 0;
+    bool is_cut = false;
 
+    if (kind == ROW_WORKER || top == 0 || top > all)
+        top = all;
+    struct ranked *order = xcalloc(2 * top + 1, sizeof *order);
     vec_each (entry, &books->lists[kind]) {
-        bool has_ended_fibers = kind == ROW_GROUP && count_fibers(books, *entry, period) > 0;
-        if ((*entry)->sums[period].is_active || has_ended_fibers)
-            order[count++] = (struct ranked){
-                *entry,
-                value_of(books, kind, *entry, period, known, books->ranking.key),
-                (*entry)->sums[period].values[METRIC_RUN],
-            };
+        bool has_fibers = kind == ROW_GROUP && count_fibers(books, *entry, period) > 0;
+        if (!(*entry)->sums[period].is_active && !has_fibers)
+            continue;
+        rows->total++;
+        order[count] = (struct ranked){
+            *entry,
+            value_of(books, kind, *entry, period, known, books->ranking.key),
+            (*entry)->sums[period].values[METRIC_RUN],
+        };
+        /* Of thousands of fibers, most lose to the last of the leaders and need no sorting. */
+        if (!is_cut || by_rank(&order[count], &order[top - 1]) < 0)
+            count++;
+        if (count > 2 * top) {
+            count = keep_first(order, count, top);
+            is_cut = true;
+        }
     }
-    qsort(order, count, sizeof *order, by_rank);
-
-    rows->total = count;
-    if (kind != ROW_WORKER && books->ranking.top && books->ranking.top < count)
-        count = books->ranking.top;
+    count = keep_first(order, count, top);
     for (size_t i = 0; i < count; i++)
         fill_row(books, kind, order[i].entry, period, known, vec_push(&rows->shown));
     free(order);

@@ -10,7 +10,8 @@
 
 static void clear(struct sums *sums)
 {
-    *sums = (struct sums){0};
+    sums->uncounted_cpu_ns = 0;
+    sums->is_active = false;
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
         sums->values[metric] = UNKNOWN;
 }
@@ -30,22 +31,27 @@ void entry_release(struct entry *entry)
     free(entry->dossier);
 }
 
+static inline int64_t combine(enum metric_kind kind, int64_t sum, int64_t value)
+{
+    if (kind == KIND_LEVEL)
+        return value == UNKNOWN ? sum : value;
+    if (kind == KIND_MAXIMUM || sum == UNKNOWN || value == UNKNOWN)
+        return value > sum ? value : sum;
+    return sum + value;
+}
+
+/* Written out for each metric, because this runs for every fiber at every poll. */
 static void add(struct sums *sums, const int64_t values[METRIC_COUNT])
 {
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-        int64_t value = values[metric], *sum = &sums->values[metric];
-        enum metric_kind kind = metric_table[metric].kind;
+    bool is_active = sums->is_active;
 
-        if (value == UNKNOWN)
-            continue;
-        if (*sum == UNKNOWN || kind == KIND_LEVEL)
-            *sum = value;
-        else if (kind == KIND_MAXIMUM)
-            *sum = value > *sum ? value : *sum;
-        else
-            *sum += value;
-        sums->is_active |= value > 0;
-    }
+#define X(identifier, name, kind, scope)                                               \
+    sums->values[METRIC_##identifier] =                                                \
+        combine(kind, sums->values[METRIC_##identifier], values[METRIC_##identifier]); \
+    is_active |= values[METRIC_##identifier] > 0;
+    METRICS(X)
+#undef X
+    sums->is_active = is_active;
     if (values[METRIC_SLICES] == UNKNOWN && values[METRIC_CPU] > 0)
         sums->uncounted_cpu_ns += values[METRIC_CPU];
 }
