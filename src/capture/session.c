@@ -84,8 +84,6 @@ static void *measure(void *argument)
 static int check_process(const struct session_options *options, struct runtime_options *wanted,
                          struct error *error)
 {
-    struct runtime *runtime = NULL;
-
     if (options->launch)
         return 0;
     if (kill(options->pid, 0) == 0 || errno != ESRCH) {
@@ -96,12 +94,9 @@ static int check_process(const struct session_options *options, struct runtime_o
     struct process *process = process_open(options->pid, error);
     if (!process)
         return -1;
-    runtime_open(process, wanted, &runtime, error);
-    if (runtime)
-        wanted->name = runtime->adapter->name;
-    runtime_close(runtime);
+    wanted->name = runtime_detect(process, wanted, error);
     process_close(process);
-    return runtime ? 0 : -1;
+    return wanted->name ? 0 : -1;
 }
 
 static int prepare(struct session *session, const struct session_options *options,

@@ -151,6 +151,8 @@ static int64_t make_room(struct books *books, enum row_kind kind)
     entries *list = &books->lists[kind];
     size_t closed = 0, kept = 0;
 
+    if (list->count <= BOOKS_CLOSED_MAX)
+        return 0;
     vec_each (entry, list)
         closed += (*entry)->is_closed;
     if (closed <= BOOKS_CLOSED_MAX)
@@ -356,7 +358,9 @@ void books_next_interval(struct books *books)
     books->casebook.rivals[PERIOD_INTERVAL].count = 0;
     for (enum row_kind kind = 0; kind < ROW_KINDS; kind++) {
         vec_each (entry, &books->lists[kind]) {
-            if (!(*entry)->is_closed || (*entry)->sums[PERIOD_INTERVAL].is_active)
+            if (kind == ROW_FIBER)
+                entry_outdate(*entry);
+            else if (!(*entry)->is_closed || (*entry)->sums[PERIOD_INTERVAL].is_active)
                 entry_next_interval(*entry);
         }
     }

@@ -11,7 +11,7 @@
 static void clear(struct sums *sums)
 {
     sums->uncounted_cpu_ns = 0;
-    sums->is_active = false;
+    sums->is_active = sums->is_outdated = false;
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
         sums->values[metric] = UNKNOWN;
 }
@@ -58,6 +58,8 @@ static void add(struct sums *sums, const int64_t values[METRIC_COUNT])
 
 void entry_add(struct entry *entry, const int64_t values[METRIC_COUNT])
 {
+    if (entry->sums[PERIOD_INTERVAL].is_outdated)
+        clear(&entry->sums[PERIOD_INTERVAL]);
     for (enum period period = 0; period < PERIODS; period++)
         add(&entry->sums[period], values);
 }

@@ -12,9 +12,10 @@ enum period {
 };
 
 struct sums {
-    int64_t values[METRIC_COUNT];
-    int64_t uncounted_cpu_ns; /* CPU time whose slices nothing counted */
     bool is_active;
+    bool is_outdated;         /* the rest is an earlier interval's, and is cleared when needed */
+    int64_t uncounted_cpu_ns; /* CPU time whose slices nothing counted */
+    int64_t values[METRIC_COUNT];
 };
 
 struct entry {
@@ -37,6 +38,14 @@ void entry_add(struct entry *entry, const int64_t values[METRIC_COUNT]);
 void entry_add_lengths(struct entry *entry, enum histogram_kind kind,
                        const uint32_t counts[HISTOGRAM_BUCKETS], double weight);
 void entry_next_interval(struct entry *entry);
+
+/* The same for a fiber, of which there are so many that touching all their sums is felt. Its
+ * interval's sums may be read only while they are active. */
+static inline void entry_outdate(struct entry *fiber)
+{
+    fiber->sums[PERIOD_INTERVAL].is_active = false;
+    fiber->sums[PERIOD_INTERVAL].is_outdated = true;
+}
 
 /* What a report shows for one metric, given what the period could measure. */
 int64_t entry_value(const struct entry *entry, enum period period, metric_set known,

@@ -61,6 +61,29 @@ int runtime_open(struct process *process, const struct runtime_options *options,
     return 0;
 }
 
+const char *runtime_detect(struct process *process, const struct runtime_options *options,
+                           struct error *error)
+{
+    struct error reason;
+
+    explain_absence(process, options, &reason);
+    for (size_t i = 0; i < ARRAY_SIZE(adapters); i++) {
+        const struct adapter *adapter = adapters[i];
+        struct runtime *runtime = NULL;
+
+        if (options->name && strcmp(options->name, adapter->name) != 0)
+            continue;
+        if (!adapter->is_in && adapter->open(process, options, &runtime, &reason) < 0)
+            break;
+        bool is_there = adapter->is_in ? adapter->is_in(process) : runtime != NULL;
+        runtime_close(runtime);
+        if (is_there)
+            return adapter->name;
+    }
+    *error = reason;
+    return NULL;
+}
+
 void runtime_close(struct runtime *runtime)
 {
     if (!runtime)

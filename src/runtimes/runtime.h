@@ -83,6 +83,9 @@ struct adapter {
     bool has_labels;
     const struct advice *advice;
 
+    /* Optional, for an adapter whose open() is slow: would that find its runtime? */
+    bool (*is_in)(const struct process *process);
+
     /* 0 with *out NULL: not this runtime, or not yet; `error` may then say what is lacking.
      * -1: it is, but it cannot be observed safely. */
     int (*open)(struct process *process, const struct runtime_options *options,
@@ -131,3 +134,7 @@ const struct adapter *adapter_named(const char *name);
 int runtime_open(struct process *process, const struct runtime_options *options,
                  struct runtime **out, struct error *error);
 void runtime_close(struct runtime *runtime);
+
+/* The name of the adapter that runtime_open would use, found more quickly; or NULL, and why. */
+const char *runtime_detect(struct process *process, const struct runtime_options *options,
+                           struct error *error);

@@ -123,16 +123,27 @@ static int prepare(struct go_runtime *go, const struct runtime_options *options,
     return 0;
 }
 
+static const struct module *go_executable(const struct process *process)
+{
+    vec_each (module, &process->modules) {
+        if ((*module)->is_executable && go_build_info_present((*module)->elf))
+            return *module;
+    }
+    return NULL;
+}
+
+static bool go_is_in(const struct process *process)
+{
+    return go_executable(process) != NULL;
+}
+
 static int go_open(struct process *process, const struct runtime_options *options,
                    struct runtime **out, struct error *error)
 {
-    const struct module *executable = NULL;
+    const struct module *executable = go_executable(process);
 
     *out = NULL;
-    vec_each (module, &process->modules)
-        if ((*module)->is_executable)
-            executable = *module;
-    if (!executable || !go_build_info_present(executable->elf))
+    if (!executable)
         return 0;
 
     struct go_runtime *go = xcalloc(1, sizeof *go);
@@ -245,6 +256,7 @@ const struct adapter go_adapter = {
     .id = RUNTIME_go,
     .has_labels = true,
     .advice = &go_advice,
+    .is_in = go_is_in,
     .open = go_open,
     .name_address = go_name_address,
     .locate_group = go_locate_group,
