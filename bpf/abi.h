@@ -148,7 +148,8 @@ enum os_state {
 /* Each is a way in which we cost the target time, with an allowance of its own. */
 enum meter_id {
     METER_PROBES,
-    METER_STANDING_PROBES, /* the rare ones, which stay between bursts */
+    METER_STEAL_PROBES, /* these and the next are rare, and stay between bursts */
+    METER_GC_PROBES,
     METER_SWITCHES,
     METERS,
 };
@@ -234,6 +235,7 @@ enum probing {
 
 /* A probe's cookie: the adapter's own in the low half, then the target, then these flags. */
 #define COOKIE_TARGET_SHIFT 32
+#define COOKIE_GC (1ULL << 61)
 #define COOKIE_STANDING (1ULL << 62)
 #define COOKIE_STEPPED (1ULL << 63)
 

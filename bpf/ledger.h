@@ -372,8 +372,10 @@ static __always_inline bool hit_begin(struct pt_regs *regs, struct hit *hit)
     __u64 now_ns = bpf_ktime_get_ns();
     __u64 cost_ns = cookie & COOKIE_STEPPED ? target->stepped_hit_ns : target->hit_ns;
     worker->counts[WORKER_HITS]++;
-    if (cookie & COOKIE_STANDING)
-        meter_charge(target, worker, METER_STANDING_PROBES, cost_ns, now_ns);
+    if (cookie & COOKIE_GC)
+        meter_charge(target, worker, METER_GC_PROBES, cost_ns, now_ns);
+    else if (cookie & COOKIE_STANDING)
+        meter_charge(target, worker, METER_STEAL_PROBES, cost_ns, now_ns);
     else
         meter_charge(target, worker, METER_PROBES, cost_ns, now_ns);
     if (!target->probing && !(cookie & COOKIE_STANDING))
@@ -383,7 +385,7 @@ static __always_inline bool hit_begin(struct pt_regs *regs, struct hit *hit)
         atomic_add(target->lost, 1);
         worker->is_unsure = true;
         /* This may have been the end of a pause, which must not seem to go on for ever. */
-        if (cookie & COOKIE_STANDING)
+        if (cookie & COOKIE_GC)
             gc_end(target, worker, GC_PAUSE, now_ns);
         return false;
     }

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/perf_event.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
 #include <sys/ioctl.h>
@@ -68,10 +69,11 @@ static void time_probes(struct probes *scratch, struct costs *costs)
     elf_file_close(self.elf);
 }
 
-/* A loop that only reads the clock sees each interrupt as a jump. */
+/* A loop that only reads the clock sees each interrupt as a jump. A timer on the thread would make
+ * every context switch on the machine dearer, until a second after it was closed. */
 static void time_samples(struct costs *costs)
 {
-    int timer = sampler_open_timer(0, -1, TIMER_PERIOD_NS);
+    int timer = sampler_open_timer(sched_getcpu(), TIMER_PERIOD_NS);
     int64_t jumps_ns[ROUNDS];
     int count = 0;
 

@@ -5,29 +5,23 @@
 
 #include "base/clock.h"
 #include "base/random.h"
-#include "capture/chores.h"
-#include "capture/duty.h"
+#include "capture/rig.h"
 
 /* Shares of the budget, in windows and when constant. With what a meter lets be spent in one go,
  * neither exact mode nor samples with bursts add up to the whole. */
-#define PROBES_SHARES \
-    {                 \
-        0.30, 0.44    \
-    }
-#define STANDING_SHARES \
-    {                   \
-        0.08, 0.08      \
-    }
-#define SWITCHES_SHARES \
-    {                   \
-        0.12, 0.20      \
-    }
-#define SAMPLES_SHARE 0.45
+#define PROBES_SHARE_IN_WINDOWS 0.26
+#define PROBES_SHARE 0.42
+#define STEALS_SHARE 0.08
+#define GC_SHARE 0.06
+#define SWITCHES_SHARE_IN_WINDOWS 0.12
+#define SWITCHES_SHARE 0.20
+#define SAMPLES_SHARE 0.5
 
 #define REVIEW_EVERY_NS (250 * NS_PER_MS)
 #define CYCLE_NS (250 * NS_PER_MS)
 #define CYCLE_MIN_NS (120 * NS_PER_MS)
 #define CYCLE_MAX_NS (5 * NS_PER_S)
+#define GC_RETRY_NS (5 * NS_PER_S)
 #define WINDOW_MAX_NS (40 * NS_PER_MS)
 
 /* Without multi-uprobe links, probes take most of a second to come off. So they go only on a
@@ -35,167 +29,17 @@
 #define CALM_CORES 0.05
 #define CALM_REVIEWS 4
 
-struct governor {
-    struct governor_options options;
-    struct costs costs;
-    struct ledger *ledger;
-    struct target *target;
-    struct runtime *runtime;
-    struct reader *reader;
-    struct chores chores;
-
-    struct probes hot, standing;
-    struct duty probes, steals, switches;
-    bool is_bursting, has_gaps;
-    int64_t window_at_ns, window_deadline_ns;
-    int64_t window_cost_ns; /* of attaching and detaching, not yet paid for */
-
-    double least_cores, budget; /* the cost allowed for each unit of time; 0: any */
-    int64_t review_at_ns, reviewed_ns, reviewed_cpu_ns;
-    int calm_reviews;
-
-    struct method method; /* of the stretch so far */
-    int64_t stretch_start_ns, stretch_cpu_ns;
-    int64_t gaps_since_ns;
-};
-
 static bool can_burst(const struct governor *governor)
 {
     return governor->options.mode == MODE_AUTO && ledger_has_multi_links(governor->ledger);
-}
-
-static int64_t thread_cpu_ns(void)
-{
-    return clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-}
-
-/* Patching code holds up the target about as long as it keeps us busy, and so does undoing it. */
-static void charge_patching(struct governor *governor, int64_t cpu_before_ns)
-{
-    int64_t cost_ns = 2 * (thread_cpu_ns() - cpu_before_ns);
-
-    governor->window_cost_ns += cost_ns;
-    governor->method.own_cost_ns += cost_ns;
-}
-
-static int attach(struct governor *governor, struct probes *probes, size_t first,
-                  enum site_choice choice, struct error *error)
-{
-    const struct runtime *runtime = governor->runtime;
-    int64_t cpu_before_ns = thread_cpu_ns();
-    int result = probes_attach(probes, runtime->sites.items + first, runtime->sites.count - first,
-                               choice, error);
-
-    charge_patching(governor, cpu_before_ns);
-    return result;
-}
-
-static int follow_gaps(struct governor *governor, bool on, struct error *error)
-{
-    int64_t cpu_before_ns = thread_cpu_ns(), off_ns = now_ns();
-
-    if (on == governor->has_gaps || governor->options.skips_gaps)
-        return 0;
-    if (ledger_follow_gaps(governor->ledger, governor->target, on, error) < 0)
-        return -1;
-    if (on)
-        charge_patching(governor, cpu_before_ns);
-    else
-        governor->method.gaps_ns +=
-            off_ns - MAX(governor->gaps_since_ns, governor->stretch_start_ns);
-    governor->has_gaps = on;
-    governor->gaps_since_ns = now_ns();
-    ledger_sweep(governor->ledger, governor->target);
-    return 0;
-}
-
-static void begin_probing(struct governor *governor, enum probing probing, int64_t start_ns)
-{
-    struct target *target = governor->target;
-
-    target->window++;
-    target->window_start_ns = start_ns;
-    __atomic_store_n(&target->probing, probing, __ATOMIC_SEQ_CST);
-    ledger_sweep(governor->ledger, target);
-}
-
-/* Returns when probing ended, which is earlier if BPF has already stopped it. */
-static int64_t end_probing(struct governor *governor)
-{
-    struct target *target = governor->target;
-
-    if (target->probing) {
-        target->window_end_ns = now_ns();
-        __atomic_store_n(&target->probing, PROBING_OFF, __ATOMIC_SEQ_CST);
-    }
-    probes_detach(&governor->hot);
-    return (int64_t)target->window_end_ns;
-}
-
-static void end_stretch(struct governor *governor, int64_t end_ns, bool is_last)
-{
-    struct method *method = &governor->method;
-    int64_t start_ns = governor->stretch_start_ns;
-    int64_t cpu_ns = process_cpu_ns(governor->runtime->process);
-
-    method->end_ns = end_ns = MAX(end_ns, start_ns);
-    method->duration_ns = end_ns - start_ns;
-    method->abilities = governor->runtime->abilities;
-    if (method->mode == EFFECTIVE_EXACT)
-        method->probed_ns = method->duration_ns;
-    else if (governor->is_bursting)
-        method->probed_ns += end_ns - MAX((int64_t)governor->target->window_start_ns, start_ns);
-    if (governor->has_gaps)
-        method->gaps_ns += MAX(end_ns - MAX(governor->gaps_since_ns, start_ns), 0);
-    method->census_ns = governor->chores.census_ns;
-    method->counts_all_steals = governor->steals.is_constant;
-    method->is_seeding = governor->chores.seed_at_ns != 0;
-    if (cpu_ns < governor->stretch_cpu_ns) /* the process is gone */
-        cpu_ns = governor->stretch_cpu_ns;
-    method->basis_ns = MAX(cpu_ns - governor->stretch_cpu_ns,
-                           (int64_t)(governor->least_cores * (double)method->duration_ns));
-
-    governor->target->polled_ns = end_ns;
-    reader_poll(governor->reader, method, is_last);
-    method->probed_ns = method->gaps_ns = method->own_cost_ns = governor->chores.census_ns = 0;
-    governor->stretch_start_ns = end_ns;
-    governor->stretch_cpu_ns = cpu_ns;
-}
-
-int64_t governor_poll(struct governor *governor, bool is_last)
-{
-    const struct target *target = governor->target;
-
-    chores_catch_up(&governor->chores, now_ns());
-    ledger_sweep(governor->ledger, target);
-    int64_t end_ns = now_ns();
-    end_stretch(governor, target->ended_ns ? (int64_t)target->ended_ns : end_ns, is_last);
-    return governor->stretch_start_ns;
-}
-
-static int stand_steals(struct governor *governor, struct error *error)
-{
-    if (governor->steals.is_constant)
-        return 0;
-    duty_go_constant(&governor->steals, governor->budget, now_ns());
-    if (attach(governor, &governor->standing, 0, SITES_RARE, error) < 0)
-        return -1;
-    reader_follow_gc(governor->reader, true);
-    return 0;
-}
-
-static void detach_standing(struct governor *governor)
-{
-    reader_follow_gc(governor->reader, false);
-    probes_detach(&governor->standing);
 }
 
 /* The stretch before has been ended, or this is the start. */
 static int begin_exact(struct governor *governor, bool is_start, struct error *error)
 {
     duty_go_constant(&governor->probes, governor->budget, now_ns());
-    if (stand_steals(governor, error) < 0 ||
-        attach(governor, &governor->hot, 0, SITES_HOT, error) < 0 ||
+    if (rig_stand_steals(governor, error) < 0 || rig_stand_gc(governor, error) < 0 ||
+        rig_attach(governor, &governor->hot, 0, SITES_HOT, error) < 0 ||
         ledger_sample(governor->ledger, governor->target, 0, error) < 0)
         return -1;
 
@@ -204,7 +48,7 @@ static int begin_exact(struct governor *governor, bool is_start, struct error *e
         governor->stretch_start_ns = start_ns;
     governor->method.mode = EFFECTIVE_EXACT;
     governor->method.exact_end_ns = 0;
-    begin_probing(governor, PROBING_EXACT, start_ns);
+    rig_begin_probing(governor, PROBING_EXACT, start_ns);
     chores_begin_exact(&governor->chores, start_ns);
     return 0;
 }
@@ -226,22 +70,26 @@ static int begin_sampling(struct governor *governor, struct error *error)
 
 static int leave_exact(struct governor *governor, struct error *error)
 {
-    int64_t end_ns = end_probing(governor);
+    int64_t end_ns = rig_end_probing(governor);
 
-    if (!can_burst(governor))
-        detach_standing(governor);
+    if (!can_burst(governor)) {
+        probes_detach(&governor->standing);
+        rig_detach_gc(governor);
+    }
     governor->method.exact_end_ns = end_ns;
     ledger_sweep(governor->ledger, governor->target);
-    end_stretch(governor, end_ns, false);
-    if (!can_burst(governor))
+    rig_end_stretch(governor, end_ns, false);
+    if (!can_burst(governor)) {
         duty_fall_back(&governor->steals, end_ns);
+        duty_fall_back(&governor->gc, end_ns);
+    }
     return begin_sampling(governor, error);
 }
 
 static void end_burst(struct governor *governor)
 {
     struct target *target = governor->target;
-    int64_t end_ns = end_probing(governor), start_ns = (int64_t)target->window_start_ns;
+    int64_t end_ns = rig_end_probing(governor), start_ns = (int64_t)target->window_start_ns;
 
     governor->is_bursting = false;
     governor->method.probed_ns += MAX(end_ns - MAX(start_ns, governor->stretch_start_ns), 0);
@@ -256,21 +104,22 @@ static void end_burst(struct governor *governor)
 static int open_window(struct governor *governor, struct error *error)
 {
     if (!governor->switches.is_constant) {
-        if (follow_gaps(governor, true, error) < 0)
+        if (rig_follow_gaps(governor, true, error) < 0)
             return -1;
         duty_open(&governor->switches, governor->budget, CYCLE_NS, now_ns());
     }
     if (can_burst(governor)) {
         bool has_steals = !governor->steals.is_constant;
 
-        if (attach(governor, &governor->hot, 0, has_steals ? SITES_ALL : SITES_HOT, error) < 0)
+        if (rig_attach(governor, &governor->hot, 0, SITES_HOT | (has_steals ? SITES_STEAL : 0),
+                       error) < 0)
             return -1;
         int64_t start_ns = now_ns();
         duty_open(&governor->probes, governor->budget, CYCLE_NS, start_ns);
         if (has_steals)
             duty_open(&governor->steals, governor->budget, CYCLE_NS, start_ns);
         governor->is_bursting = true;
-        begin_probing(governor, PROBING_BURST, start_ns);
+        rig_begin_probing(governor, PROBING_BURST, start_ns);
     }
     governor->window_deadline_ns = now_ns() + WINDOW_MAX_NS;
     return 0;
@@ -309,7 +158,7 @@ static int tend_window(struct governor *governor, struct error *error)
         duty_close(switches, governor->budget, now_ns());
         if (duty_is_quiet(switches))
             duty_go_constant(switches, governor->budget, now_ns());
-        else if (follow_gaps(governor, false, error) < 0)
+        else if (rig_follow_gaps(governor, false, error) < 0)
             return -1;
     }
     pay_for_window(governor);
@@ -324,7 +173,7 @@ static int shed_load(struct governor *governor, struct error *error)
     bool sheds_switches = switches->is_constant && duty_is_spent(switches);
 
     if (sheds_steals)
-        detach_standing(governor);
+        probes_detach(&governor->standing);
     if (governor->probes.is_constant &&
         (duty_is_spent(&governor->probes) || sheds_steals || sheds_switches)) {
         if (leave_exact(governor, error) < 0)
@@ -342,7 +191,23 @@ static int shed_load(struct governor *governor, struct error *error)
     duty_fall_back(switches, now_ns());
     governor->window_deadline_ns = 0;
     governor->window_at_ns = now_ns() + random_near(CYCLE_NS, 0.5);
-    return follow_gaps(governor, false, error);
+    return rig_follow_gaps(governor, false, error);
+}
+
+/* A burst is too short for a collection, so those probes are either on, or off for a while. */
+static int tend_gc(struct governor *governor, struct error *error)
+{
+    if (governor->gc.is_constant && duty_is_spent(&governor->gc)) {
+        rig_detach_gc(governor);
+        governor_poll(governor, false);
+        duty_fall_back(&governor->gc, now_ns());
+        governor->gc_retry_ns = now_ns() + GC_RETRY_NS;
+    }
+    if (governor->gc.is_constant || !can_burst(governor) || governor->window_deadline_ns ||
+        now_ns() < governor->gc_retry_ns)
+        return 0;
+    governor_poll(governor, false);
+    return rig_stand_gc(governor, error);
 }
 
 static bool can_be_exact(const struct governor *governor)
@@ -368,7 +233,7 @@ static int next_window(struct governor *governor, struct error *error)
     }
     if (can_burst(governor) && !governor->steals.is_constant && duty_is_quiet(&governor->steals)) {
         governor_poll(governor, false);
-        if (stand_steals(governor, error) < 0)
+        if (rig_stand_steals(governor, error) < 0)
             return -1;
     }
     if (can_burst(governor) || !governor->switches.is_constant)
@@ -389,6 +254,7 @@ static void review(struct governor *governor, int64_t time_ns)
         governor->budget = governor->options.budget * MAX(cores, governor->least_cores);
     duty_refresh(&governor->probes, governor->budget);
     duty_refresh(&governor->steals, governor->budget);
+    duty_refresh(&governor->gc, governor->budget);
     duty_refresh(&governor->switches, governor->budget);
     governor->reviewed_ns = time_ns;
     governor->reviewed_cpu_ns = cpu_ns;
@@ -399,7 +265,7 @@ static void review(struct governor *governor, int64_t time_ns)
 
 int governor_serve(struct governor *governor, int64_t *next_ns, struct error *error)
 {
-    if (shed_load(governor, error) < 0)
+    if (shed_load(governor, error) < 0 || tend_gc(governor, error) < 0)
         return -1;
     if (!governor->probes.is_constant) {
         if (!governor->window_deadline_ns && now_ns() >= governor->window_at_ns &&
@@ -425,11 +291,14 @@ int governor_serve(struct governor *governor, int64_t *next_ns, struct error *er
 int governor_add_sites(struct governor *governor, size_t first, struct error *error)
 {
     if (governor->steals.is_constant &&
-        attach(governor, &governor->standing, first, SITES_RARE, error) < 0)
+        rig_attach(governor, &governor->standing, first, SITES_STEAL, error) < 0)
+        return -1;
+    if (governor->gc.is_constant &&
+        rig_attach(governor, &governor->collector, first, SITES_GC, error) < 0)
         return -1;
     if (!governor->probes.is_constant)
         return 0;
-    return attach(governor, &governor->hot, first, SITES_HOT, error);
+    return rig_attach(governor, &governor->hot, first, SITES_HOT, error);
 }
 
 static int64_t sample_period_ns(const struct governor_options *options, const struct costs *costs)
@@ -444,13 +313,12 @@ static int begin(struct governor *governor, struct error *error)
 {
     enum mode mode = governor->options.mode;
 
-    /* Only enrolled threads are sampled, and a profile has no hooks whose start would enrol them.
-     */
+    /* Only enrolled threads are sampled, and with no hooks nothing else would enrol them. */
     if (governor->options.skips_gaps)
         ledger_sweep(governor->ledger, governor->target);
     governor->gaps_since_ns = now_ns();
     duty_go_constant(&governor->switches, governor->budget, now_ns());
-    if (follow_gaps(governor, true, error) < 0)
+    if (rig_follow_gaps(governor, true, error) < 0)
         return -1;
     reader_skip_history(governor->reader);
     governor->stretch_start_ns = governor->method.exact_end_ns = governor->gaps_since_ns;
@@ -473,7 +341,6 @@ struct governor *governor_start(const struct governor_options *options, const st
 
     *governor = (struct governor){
         .options = *options,
-        .costs = *costs,
         .ledger = ledger,
         .target = target,
         .runtime = runtime,
@@ -482,9 +349,11 @@ struct governor *governor_start(const struct governor_options *options, const st
                    options->mode != MODE_EXACT},
         .hot = ledger_runtime_probes(ledger, target, pid),
         .standing = ledger_runtime_probes(ledger, target, pid),
-        .probes = {&target->meters[METER_PROBES], PROBES_SHARES},
-        .steals = {&target->meters[METER_STANDING_PROBES], STANDING_SHARES},
-        .switches = {&target->meters[METER_SWITCHES], SWITCHES_SHARES},
+        .collector = ledger_runtime_probes(ledger, target, pid),
+        .probes = {&target->meters[METER_PROBES], {PROBES_SHARE_IN_WINDOWS, PROBES_SHARE}},
+        .steals = {&target->meters[METER_STEAL_PROBES], {STEALS_SHARE, STEALS_SHARE}},
+        .gc = {&target->meters[METER_GC_PROBES], {0, GC_SHARE}},
+        .switches = {&target->meters[METER_SWITCHES], {SWITCHES_SHARE_IN_WINDOWS, SWITCHES_SHARE}},
         .least_cores = least_cores,
         .budget = options->mode == MODE_EXACT ? 0 : options->budget * least_cores,
         .review_at_ns = now_ns() + REVIEW_EVERY_NS / 3,
@@ -509,15 +378,17 @@ void governor_stop(struct governor *governor)
 {
     struct error ignored;
 
-    end_probing(governor);
+    rig_end_probing(governor);
     probes_detach(&governor->standing);
+    probes_detach(&governor->collector);
     ledger_sample(governor->ledger, governor->target, 0, &ignored);
     ledger_follow_gaps(governor->ledger, governor->target, false, &ignored);
 }
 
 bool governor_is_closing(const struct governor *governor)
 {
-    return probes_are_closing(&governor->hot) || probes_are_closing(&governor->standing);
+    return probes_are_closing(&governor->hot) || probes_are_closing(&governor->standing) ||
+           probes_are_closing(&governor->collector);
 }
 
 void governor_free(struct governor *governor)
@@ -527,5 +398,6 @@ void governor_free(struct governor *governor)
     governor_stop(governor);
     probes_release(&governor->hot);
     probes_release(&governor->standing);
+    probes_release(&governor->collector);
     free(governor);
 }

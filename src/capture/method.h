@@ -11,7 +11,7 @@ struct method {
 
     /* For how much of the stretch each source was looking. */
     int64_t probed_ns, gaps_ns, census_ns;
-    bool counts_all_steals;
+    bool counts_all_steals, follows_gc;
     bool is_seeding; /* some fibers that were waiting all along have yet to be found */
 
     int64_t sample_period_ns, sample_cost_ns;

@@ -58,7 +58,8 @@ static int attach_in_module(struct probes *probes, const struct module *module, 
 static uint64_t cookie_for(const struct probes *probes, const struct probe_site *site)
 {
     return site->cookie | (uint64_t)probes->target << COOKIE_TARGET_SHIFT |
-           (site->is_rare ? COOKIE_STANDING : 0) | (site->is_stepped ? COOKIE_STEPPED : 0);
+           (site->is_rare ? COOKIE_STANDING : 0) | (site->is_gc ? COOKIE_GC : 0) |
+           (site->is_stepped ? COOKIE_STEPPED : 0);
 }
 
 int probes_attach(struct probes *probes, const struct probe_site *sites, size_t count,
@@ -70,7 +71,7 @@ int probes_attach(struct probes *probes, const struct probe_site *sites, size_t 
     for (size_t i = 0; i < count && result == 0; i++) {
         const struct probe_site *site = &sites[i];
 
-        if (choice & (site->is_rare ? SITES_RARE : SITES_HOT))
+        if (choice & (site->is_gc ? SITES_GC : site->is_rare ? SITES_STEAL : SITES_HOT))
             *vec_push(&chosen) = (struct uprobe_spot){site->offset, site->semaphore_offset,
                                                       cookie_for(probes, site)};
         if (chosen.count && (i + 1 == count || sites[i + 1].module != site->module)) {

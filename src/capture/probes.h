@@ -16,8 +16,9 @@ struct probes {
 
 enum site_choice {
     SITES_HOT = 1 << 0,
-    SITES_RARE = 1 << 1,
-    SITES_ALL = SITES_HOT | SITES_RARE,
+    SITES_STEAL = 1 << 1,
+    SITES_GC = 1 << 2,
+    SITES_ALL = SITES_HOT | SITES_STEAL | SITES_GC,
 };
 
 /* Adds the chosen sites to the set, with one link for each module where the kernel allows. */

@@ -49,8 +49,7 @@ static int64_t take_longest_pause(struct collector *gc, int64_t time_ns)
 
 static int64_t if_shown(const struct pass *pass, enum ability ability, int64_t value)
 {
-    /* The collector's probes are rare ones, so they stay for as long as those on steals do. */
-    return pass->method->counts_all_steals && pass->method->abilities & ability ? value : UNKNOWN;
+    return pass->method->follows_gc && pass->method->abilities & ability ? value : UNKNOWN;
 }
 
 void gc_read(struct pass *pass)

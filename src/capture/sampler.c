@@ -20,7 +20,7 @@ struct sampler {
     int64_t period_ns;
 };
 
-int sampler_open_timer(pid_t thread, int cpu, int64_t period_ns)
+int sampler_open_timer(int cpu, int64_t period_ns)
 {
     struct perf_event_attr event = {
         .size = sizeof event,
@@ -30,7 +30,7 @@ int sampler_open_timer(pid_t thread, int cpu, int64_t period_ns)
         .disabled = 1,
     };
 
-    return (int)syscall(SYS_perf_event_open, &event, thread, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    return (int)syscall(SYS_perf_event_open, &event, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
 struct sampler *sampler_open(int program, struct error *error)
@@ -38,7 +38,7 @@ struct sampler *sampler_open(int program, struct error *error)
     struct sampler *sampler = xcalloc(1, sizeof *sampler);
 
     for (int cpu = 0; cpu < libbpf_num_possible_cpus(); cpu++) {
-        int timer = sampler_open_timer(-1, cpu, NS_PER_S);
+        int timer = sampler_open_timer(cpu, NS_PER_S);
 
         if (timer < 0 && errno == ENODEV)
             continue; /* the CPU is offline */

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <stdint.h>
-#include <sys/types.h>
 
 #include "base/error.h"
 
@@ -19,4 +18,4 @@ void sampler_run(struct sampler *sampler, int64_t period_ns);
 void sampler_jitter(struct sampler *sampler);
 
 /* A stopped software-clock event, since virtual machines often have no PMU; -1 with errno set. */
-int sampler_open_timer(pid_t thread, int cpu, int64_t period_ns);
+int sampler_open_timer(int cpu, int64_t period_ns);

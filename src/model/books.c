@@ -298,7 +298,8 @@ static int64_t count_fibers_met(const struct books *books, const struct entry *g
     int64_t count = 0;
 
     vec_each (fiber, &books->lists[ROW_FIBER])
-        count += (*fiber)->name == group->name && (*fiber)->sums[period].values[METRIC_CPU] > 0;
+        count += (*fiber)->name == group->name && (*fiber)->sums[period].is_active &&
+                 (*fiber)->sums[period].values[METRIC_CPU] > 0;
     return count;
 }
 

@@ -42,6 +42,7 @@ struct probe_site {
     uint64_t semaphore_offset; /* likewise; 0 if there is none */
     uint32_t cookie;           /* for the adapter's BPF half */
     bool is_rare;              /* not part of every switch, so worth keeping between bursts */
+    bool is_gc;                /* a rare one that belongs to the collector, not to stealing */
     bool is_stepped;           /* the kernel cannot emulate the instruction, so a hit costs more */
 };
 

@@ -174,6 +174,7 @@ static void add_site_with(struct search *search, size_t rule, const struct x86_i
         .offset = offset,
         .cookie = rules[rule].site | cookie_flags,
         .is_rare = kinds[rules[rule].site].ability & (SHOWS_STEALS | SHOWS_GC),
+        .is_gc = kinds[rules[rule].site].ability & SHOWS_GC,
         .is_stepped = at->probe == X86_PROBE_STEPPED,
     };
 }

@@ -137,7 +137,9 @@ static bool has_site(const struct runtime *runtime, const struct probe_site *sit
 static int add_site(struct usdt_runtime *usdt, const struct module *module,
                     const struct usdt_note *note, enum usdt_probe probe, struct error *error)
 {
-    struct probe_site site = {.module = module, .is_rare = probe == USDT_STEAL || probe == USDT_GC};
+    struct probe_site site = {.module = module,
+                              .is_rare = probe == USDT_STEAL || probe == USDT_GC,
+                              .is_gc = probe == USDT_GC};
     struct usdt_spec spec;
 
     memset(&spec, 0, sizeof spec);

@@ -1,0 +1,139 @@
+#include "capture/rig.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+
+static int64_t thread_cpu_ns(void)
+{
+    return clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
+/* Patching code holds up the target about as long as it keeps us busy, and so does undoing it. */
+static void charge_patching(struct governor *governor, int64_t cpu_before_ns)
+{
+    int64_t cost_ns = 2 * (thread_cpu_ns() - cpu_before_ns);
+
+    governor->window_cost_ns += cost_ns;
+    governor->method.own_cost_ns += cost_ns;
+}
+
+int rig_attach(struct governor *governor, struct probes *probes, size_t first,
+               enum site_choice choice, struct error *error)
+{
+    const struct runtime *runtime = governor->runtime;
+    int64_t cpu_before_ns = thread_cpu_ns();
+    int result = probes_attach(probes, runtime->sites.items + first, runtime->sites.count - first,
+                               choice, error);
+
+    charge_patching(governor, cpu_before_ns);
+    return result;
+}
+
+int rig_follow_gaps(struct governor *governor, bool on, struct error *error)
+{
+    int64_t cpu_before_ns = thread_cpu_ns(), off_ns = now_ns();
+
+    if (on == governor->has_gaps || governor->options.skips_gaps)
+        return 0;
+    if (ledger_follow_gaps(governor->ledger, governor->target, on, error) < 0)
+        return -1;
+    if (on)
+        charge_patching(governor, cpu_before_ns);
+    else
+        governor->method.gaps_ns +=
+            off_ns - MAX(governor->gaps_since_ns, governor->stretch_start_ns);
+    governor->has_gaps = on;
+    governor->gaps_since_ns = now_ns();
+    ledger_sweep(governor->ledger, governor->target);
+    return 0;
+}
+
+void rig_begin_probing(struct governor *governor, enum probing probing, int64_t start_ns)
+{
+    struct target *target = governor->target;
+
+    target->window++;
+    target->window_start_ns = start_ns;
+    __atomic_store_n(&target->probing, probing, __ATOMIC_SEQ_CST);
+    ledger_sweep(governor->ledger, target);
+}
+
+int64_t rig_end_probing(struct governor *governor)
+{
+    struct target *target = governor->target;
+
+    if (target->probing) {
+        target->window_end_ns = now_ns();
+        __atomic_store_n(&target->probing, PROBING_OFF, __ATOMIC_SEQ_CST);
+    }
+    probes_detach(&governor->hot);
+    return (int64_t)target->window_end_ns;
+}
+
+void rig_end_stretch(struct governor *governor, int64_t end_ns, bool is_last)
+{
+    struct method *method = &governor->method;
+    int64_t start_ns = governor->stretch_start_ns;
+    int64_t cpu_ns = process_cpu_ns(governor->runtime->process);
+
+    method->end_ns = end_ns = MAX(end_ns, start_ns);
+    method->duration_ns = end_ns - start_ns;
+    method->abilities = governor->runtime->abilities;
+    if (method->mode == EFFECTIVE_EXACT)
+        method->probed_ns = method->duration_ns;
+    else if (governor->is_bursting)
+        method->probed_ns += end_ns - MAX((int64_t)governor->target->window_start_ns, start_ns);
+    if (governor->has_gaps)
+        method->gaps_ns += MAX(end_ns - MAX(governor->gaps_since_ns, start_ns), 0);
+    method->census_ns = governor->chores.census_ns;
+    method->counts_all_steals = governor->steals.is_constant;
+    method->follows_gc = governor->gc.is_constant;
+    method->is_seeding = governor->chores.seed_at_ns != 0;
+    if (cpu_ns < governor->stretch_cpu_ns) /* the process is gone */
+        cpu_ns = governor->stretch_cpu_ns;
+    method->basis_ns = MAX(cpu_ns - governor->stretch_cpu_ns,
+                           (int64_t)(governor->least_cores * (double)method->duration_ns));
+
+    governor->target->polled_ns = end_ns;
+    reader_poll(governor->reader, method, is_last);
+    method->probed_ns = method->gaps_ns = method->own_cost_ns = governor->chores.census_ns = 0;
+    governor->stretch_start_ns = end_ns;
+    governor->stretch_cpu_ns = cpu_ns;
+}
+
+int64_t governor_poll(struct governor *governor, bool is_last)
+{
+    const struct target *target = governor->target;
+
+    chores_catch_up(&governor->chores, now_ns());
+    ledger_sweep(governor->ledger, target);
+    int64_t end_ns = now_ns();
+    rig_end_stretch(governor, target->ended_ns ? (int64_t)target->ended_ns : end_ns, is_last);
+    return governor->stretch_start_ns;
+}
+
+int rig_stand_steals(struct governor *governor, struct error *error)
+{
+    if (governor->steals.is_constant)
+        return 0;
+    duty_go_constant(&governor->steals, governor->budget, now_ns());
+    return rig_attach(governor, &governor->standing, 0, SITES_STEAL, error);
+}
+
+int rig_stand_gc(struct governor *governor, struct error *error)
+{
+    if (governor->gc.is_constant)
+        return 0;
+    duty_go_constant(&governor->gc, governor->budget, now_ns());
+    if (rig_attach(governor, &governor->collector, 0, SITES_GC, error) < 0)
+        return -1;
+    reader_follow_gc(governor->reader, true);
+    return 0;
+}
+
+void rig_detach_gc(struct governor *governor)
+{
+    reader_follow_gc(governor->reader, false);
+    probes_detach(&governor->collector);
+}

@@ -1,0 +1,47 @@
+/* The governor's own state, and its switches. These do what it decides, and note for how long. */
+#pragma once
+
+#include "capture/chores.h"
+#include "capture/duty.h"
+#include "capture/governor.h"
+
+struct governor {
+    struct governor_options options;
+    struct ledger *ledger;
+    struct target *target;
+    struct runtime *runtime;
+    struct reader *reader;
+    struct chores chores;
+
+    struct probes hot, standing, collector;
+    struct duty probes, steals, gc, switches;
+    bool is_bursting, has_gaps;
+    int64_t window_at_ns, window_deadline_ns, gc_retry_ns;
+    int64_t window_cost_ns; /* of attaching and detaching, not yet paid for */
+
+    double least_cores, budget; /* the cost allowed for each unit of time; 0: any */
+    int64_t review_at_ns, reviewed_ns, reviewed_cpu_ns;
+    int calm_reviews;
+
+    struct method method; /* of the stretch so far */
+    int64_t stretch_start_ns, stretch_cpu_ns;
+    int64_t gaps_since_ns;
+};
+
+/* Attaches the chosen sites from number `first` on, and counts what the patching cost. */
+int rig_attach(struct governor *governor, struct probes *probes, size_t first,
+               enum site_choice choice, struct error *error);
+
+/* Leave rare probes on, unless they already are. */
+int rig_stand_steals(struct governor *governor, struct error *error);
+int rig_stand_gc(struct governor *governor, struct error *error);
+void rig_detach_gc(struct governor *governor);
+
+int rig_follow_gaps(struct governor *governor, bool on, struct error *error);
+void rig_begin_probing(struct governor *governor, enum probing probing, int64_t start_ns);
+
+/* Returns when probing ended, which is earlier if BPF has already stopped it. */
+int64_t rig_end_probing(struct governor *governor);
+
+/* Has the stretch read. The duties must still be as they were during it. */
+void rig_end_stretch(struct governor *governor, int64_t end_ns, bool is_last);
