@@ -85,7 +85,7 @@ static int look(struct follower *follower, struct error *error)
     int result = image_look(image, error);
     if (image->process && (image->runtime || !follower->runtime))
         snprintf(follower->command, sizeof follower->command, "%s", image->process->command);
-    if (result < 0 || !image->governor || was_measured)
+    if (result < 0 || !image->runtime || was_measured)
         return result;
 
     follower->runtime = image->runtime->adapter->name;

@@ -18,14 +18,14 @@ struct casebook *books_casebook(struct books *books);
 /* The group of that name, which may be NULL. It lasts as long as the books, as does its name. */
 struct entry *books_group(struct books *books, const char *name);
 
-/* In one stretch, the group met `seen` fibers for the first time, `ended` left it, and `live`
+/* In one stretch, a group met `seen` fibers for the first time, `ended` left it, and `live`
  * were known to be in it at the end. */
-void books_count_fibers(struct entry *group, int64_t seen, int64_t ended, int64_t live);
+void books_count_fibers(struct entry *entry, int64_t seen, int64_t ended, int64_t live);
 
 /* These last until they are closed. A fiber's name must be that of a group. */
 struct entry *books_add_fiber(struct books *books, uint64_t id);
 struct entry *books_add_worker(struct books *books, uint64_t tid);
-void books_name_worker(struct entry *worker, const char *name);
+void books_name_worker(struct entry *entry, const char *name);
 
 /* Follows the figures of each stretch. */
 void books_end_stretch(struct books *books, const struct stretch *stretch);
