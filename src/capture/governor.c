@@ -34,6 +34,17 @@ static bool can_burst(const struct governor *governor)
     return governor->options.mode == MODE_AUTO && ledger_has_multi_links(governor->ledger);
 }
 
+/* Probes that are on go on working, but a new burst would see nothing and take that for calm. */
+static void give_up_bursts_if_futile(struct governor *governor)
+{
+    if (governor->options.mode != MODE_AUTO ||
+        !process_has_lost_main_thread(governor->runtime->process))
+        return;
+    governor_poll(governor, false);
+    governor->options.mode = MODE_SAMPLE;
+    governor->method.mode = EFFECTIVE_SAMPLE;
+}
+
 /* The stretch before has been ended, or this is the start. */
 static int begin_exact(struct governor *governor, bool is_start, struct error *error)
 {
@@ -227,6 +238,7 @@ static int next_window(struct governor *governor, struct error *error)
         governor->window_at_ns = now_ns() + CYCLE_MIN_NS / 4;
         return 0;
     }
+    give_up_bursts_if_futile(governor);
     if (can_be_exact(governor)) {
         governor_poll(governor, false);
         return begin_exact(governor, false, error);

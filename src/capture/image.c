@@ -62,7 +62,8 @@ static int start_measuring(struct image *image, struct error *error)
             "cannot sample %s: its runtime shows its fibers through probes alone; use --mode "
             "auto, or build it with fiberprof/probes.h",
             image->process->command);
-    if (image->runtime->sites.count == 0 && options.mode == MODE_EXACT) {
+    if (image->runtime->sites.count == 0 &&
+        (options.mode == MODE_EXACT || !(image->runtime->abilities & SHOWS_CURRENT_FIBER))) {
         *error = image->runtime->why_no_sites;
         return -1;
     }

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "target/procfs.h"
 
 static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
 static volatile sig_atomic_t stop_signal, is_from_terminal;
@@ -106,7 +107,8 @@ int invocation_end(FILE *out, struct launch *launch, const struct error *error)
     /* A command that ignores the signal must not make us unkillable too. */
     for (size_t i = 0; i < ARRAY_SIZE(stop_signals); i++)
         signal(stop_signals[i], SIG_DFL);
-    int own_status =
-        launch_finish(launch, stop_signal ? stop_signal : SIGTERM, stop_signal && is_from_terminal);
+    /* Death by a SIGTERM that was not ours is the command's own failure. */
+    int to_send = stop_signal ? stop_signal : procfs_has_live_thread(launch->pid) ? SIGTERM : 0;
+    int own_status = launch_finish(launch, to_send, stop_signal && is_from_terminal);
     return own_status ? own_status : (int)error->status;
 }

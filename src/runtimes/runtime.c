@@ -58,6 +58,13 @@ int runtime_open(struct process *process, const struct runtime_options *options,
         *out = NULL;
         return -1;
     }
+    if (*out && process_has_lost_main_thread(process)) {
+        (*out)->sites.count = 0;
+        error_set(&(*out)->why_no_sites, STATUS_NO_RUNTIME,
+                  "cannot probe %s: its main thread has exited, and the kernel places probes "
+                  "through that thread; have it wait instead, or use -- CMD with --mode exact",
+                  process->command);
+    }
     return 0;
 }
 

@@ -219,6 +219,11 @@ static int open_parts(struct open_process *self, struct error *error)
 {
     struct process *process = &self->process;
 
+    if (!procfs_is_ours())
+        return fail(error, STATUS_HOST,
+                    "cannot read process %d: /proc is not that of this PID namespace; mount it "
+                    "anew, as unshare --mount-proc does",
+                    process->pid);
     if (open_pidfd(process, error))
         return -1;
     read_command(process);
@@ -312,6 +317,16 @@ bool process_has_ended(const struct process *process)
     struct pollfd ended = {.fd = process->pidfd, .events = POLLIN};
 
     return poll(&ended, 1, 0) > 0;
+}
+
+bool process_has_lost_main_thread(const struct process *process)
+{
+    char path[32], first;
+
+    snprintf(path, sizeof path, "/proc/%d/exe", process->pid);
+    if (readlink(path, &first, 1) >= 0 || errno != ENOENT)
+        return false;
+    return procfs_has_live_thread(process->pid);
 }
 
 static ssize_t read_memory(const struct process *process, uint64_t address, void *out, size_t size)

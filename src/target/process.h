@@ -38,6 +38,10 @@ const struct module *process_module_at(const struct process *process, uint64_t a
 
 bool process_has_ended(const struct process *process);
 
+/* It goes on without its main thread. The kernel puts probes into that thread's memory, so it
+ * accepts new ones for such a process, and places none. */
+bool process_has_lost_main_thread(const struct process *process);
+
 /* False unless all `size` bytes were read. */
 bool process_read(const struct process *process, uint64_t address, void *out, size_t size);
 

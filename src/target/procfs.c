@@ -109,6 +109,15 @@ int procfs_open_live(pid_t pid)
     return dir;
 }
 
+bool procfs_has_live_thread(pid_t pid)
+{
+    int dir = procfs_open_live(pid);
+
+    if (dir >= 0)
+        close(dir);
+    return dir != -ESRCH && dir != -ENOENT;
+}
+
 pid_t procfs_process_of(pid_t tid)
 {
     int dir = open_dir(tid);
@@ -124,4 +133,11 @@ pid_t procfs_process_of(pid_t tid)
 bool procfs_is_kernel_thread(int dir)
 {
     return task_flags(dir) & PF_KTHREAD;
+}
+
+bool procfs_is_ours(void)
+{
+    char name[16] = "";
+
+    return readlink("/proc/self", name, sizeof name - 1) > 0 && strtol(name, NULL, 10) == getpid();
 }

@@ -11,6 +11,9 @@
  */
 int procfs_open_live(pid_t pid);
 
+/* False as soon as its last thread has begun to exit. */
+bool procfs_has_live_thread(pid_t pid);
+
 FILE *procfs_fopen(int dir, const char *name);
 
 /* The start of a file, with a zero after it. Returns its length, or a negative errno. */
@@ -20,3 +23,6 @@ ssize_t procfs_read(int dir, const char *name, char *out, size_t size);
 pid_t procfs_process_of(pid_t tid);
 
 bool procfs_is_kernel_thread(int dir);
+
+/* False if /proc was mounted in another PID namespace, where our numbers mean other processes. */
+bool procfs_is_ours(void);

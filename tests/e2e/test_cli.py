@@ -218,6 +218,21 @@ def test_a_commands_failure_is_the_exit_status():
     assert run("--", "sh", "-c", "exit 42").returncode == 42
 
 
+def test_a_command_that_another_terminates_has_failed_but_not_one_that_we_do(children):
+    command = ("--format", "json", "-i", "100ms", "--", DEMO, "--duration", 60, *LIGHT_LOAD)
+    children.append(profiler := Profiler(*command))
+    os.kill(json.loads(profiler.line())["pid"], signal.SIGTERM)
+    profiler.finish()
+    assert profiler.process.returncode == 128 + signal.SIGTERM
+    assert run("-d", "200ms", *command).returncode == 0
+
+
+def test_the_proc_of_another_pid_namespace_is_not_believed():
+    command = [need("unshare"), "--pid", "--fork", FIBERPROF, "--", DEMO, "--rounds", "1"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S)
+    assert_refused(result, 4, "/proc", "--mount-proc")
+
+
 def test_a_command_runs_as_the_user_who_called_sudo(public):
     sudo = {"SUDO_UID": NOBODY.pw_uid, "SUDO_GID": NOBODY.pw_gid, "SUDO_USER": NOBODY.pw_name}
     environment = {**os.environ, **{key: str(value) for key, value in sudo.items()}}
