@@ -129,8 +129,10 @@ static int follow_exec(struct follower *follower, struct error *error)
 static int serve_image(struct follower *follower, int64_t *next_ns, struct error *error)
 {
     struct target *target = follower->image->target;
-    /* BPF holds the command before it tells why. */
-    bool has_news = __atomic_load_n(&target->ended_ns, __ATOMIC_ACQUIRE) || target->has_new_code;
+    /* BPF holds the command before it tells why. So the news is taken first: cleared any later,
+     * it could be that of a hold which we have not seen, and which nothing would then end. */
+    bool has_news = __atomic_exchange_n(&target->has_new_code, false, __ATOMIC_SEQ_CST) ||
+                    __atomic_load_n(&target->ended_ns, __ATOMIC_ACQUIRE);
     bool is_held = has_news && __atomic_exchange_n(&target->is_held, false, __ATOMIC_SEQ_CST);
     int result = 0;
 
@@ -138,8 +140,6 @@ static int serve_image(struct follower *follower, int64_t *next_ns, struct error
         result = follow_exec(follower, error);
     else if (has_news && follower->image->process && !target->ended_ns)
         result = look(follower, error);
-    else if (has_news)
-        target->has_new_code = false;
     if (is_held)
         launch_resume(follower->launch);
     if (result < 0)

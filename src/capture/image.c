@@ -102,7 +102,6 @@ int image_look(struct image *image, struct error *error)
     const struct image_setup *setup = image->setup;
     size_t first = image->modules_seen;
 
-    __atomic_store_n(&image->target->has_new_code, false, __ATOMIC_SEQ_CST);
     if (image->process) {
         process_scan_modules(image->process);
     } else {
