@@ -14,6 +14,10 @@ int invocation_prepare_launch(const struct options *options, struct launch *laun
                               struct error *error);
 
 void invocation_catch_signals(void);
+
+/* Answers Ctrl-Z with a line on standard error, and goes on. */
+void invocation_refuse_suspension(void);
+
 bool invocation_is_interrupted(void);
 
 /* Returns at `until_ns`, at an event or at a signal to stop, even one that came before. */

@@ -97,6 +97,9 @@ bool watch_begin(struct watch *watch, const struct options *options, struct sess
             return false;
     }
     invocation_catch_signals();
+    /* Only we can take off probes that exceed the budget. A command would be suspended with us. */
+    if (options->mode == MODE_AUTO && !options->argv)
+        invocation_refuse_suspension();
     watch->session = session_start(&session, &watch->error);
     /* A wrong pid must not cost the user the file's old contents. */
     if (!watch->session || (!watch->out && open_output(watch) < 0))
