@@ -156,6 +156,11 @@ static int refuse(pid_t pid, int cause, struct error *error)
     if (cause == ESRCH || cause == ENOENT)
         return fail(error, STATUS_NO_PROCESS,
                     "no such process: %d is not running; check the id with ps", pid);
+    if ((cause == EACCES || cause == EPERM) && geteuid() == 0)
+        return fail(error, STATUS_HOST,
+                    "cannot read process %d, even as root: CAP_SYS_PTRACE is missing or a security "
+                    "policy forbids it; in a container, add that capability",
+                    pid);
     if (cause == EACCES || cause == EPERM)
         return fail(error, STATUS_HOST,
                     "cannot read process %d: missing CAP_SYS_PTRACE; run with sudo", pid);

@@ -275,6 +275,12 @@ def test_missing_privilege_is_told_to_use_sudo(demo, public):
     assert_refused(run_as_nobody(public, "-p", demo.pid), 4, "sudo")
 
 
+def test_root_without_a_capability_is_not_told_to_use_sudo(demo):
+    command = [need("setpriv"), "--bounding-set=-sys_ptrace", FIBERPROF, "-p", str(demo.pid)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S)
+    assert_refused(result, 4, "CAP_SYS_PTRACE", "container")
+
+
 def test_missing_btf_names_the_kernel_option(demo):
     assert_refused(run_without_btf("-p", demo.pid), 4, "CONFIG_DEBUG_INFO_BTF")
 
