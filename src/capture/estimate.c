@@ -187,6 +187,16 @@ void estimate(const struct estimator *estimator, const struct reading *reading,
     estimate_counts(estimator, reading, memory, values);
 }
 
+int64_t estimate_ends(const struct estimator *estimator, struct turnover *turnover,
+                      const struct reading *reading, int64_t ended, int64_t slices)
+{
+    float kept = (float)estimator->fading;
+
+    turnover->slices = turnover->slices * kept + (float)reading->counts[COUNT_SLICES];
+    turnover->ends = turnover->ends * kept + (float)ended;
+    return MAX(share_of(slices, turnover->ends, turnover->slices), ended);
+}
+
 void estimate_cap(const struct estimator *estimator, int64_t values[METRIC_COUNT])
 {
     int64_t room_ns = estimator->method->duration_ns;

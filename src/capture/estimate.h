@@ -10,6 +10,11 @@ struct burst_memory {
     float slices, preemptions, migrations, returns;
 };
 
+/* Likewise, for a group: how many of its slices were a fiber's last. */
+struct turnover {
+    float slices, ends;
+};
+
 /* What holds for every account of the target in one stretch. */
 struct estimator {
     const struct method *method;
@@ -36,6 +41,10 @@ void estimator_remember(const struct estimator *estimator, struct burst_memory *
 /* The metrics that all kinds of row have. The others are set to UNKNOWN. */
 void estimate(const struct estimator *estimator, const struct reading *reading,
               const struct burst_memory *memory, int64_t values[METRIC_COUNT]);
+
+/* How many of a group's fibers ended in a stretch of bursts, which saw `ended` of them do so. */
+int64_t estimate_ends(const struct estimator *estimator, struct turnover *turnover,
+                      const struct reading *reading, int64_t ended, int64_t slices);
 
 /* One fiber or worker cannot have run for longer than the stretch, whatever chance made of it. */
 void estimate_cap(const struct estimator *estimator, int64_t values[METRIC_COUNT]);

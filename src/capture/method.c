@@ -39,9 +39,7 @@ static metric_set known_anywhere(const struct method *method)
            when(has_probes && has_times, SLICE_METRICS) |
            when(is_exact && shows & SHOWS_READY, M(QUEUED) | M(QUEUED_P99) | PARK_METRICS) |
            when(!is_exact && method->census_ns > 0, M(QUEUED) | PARK_METRICS) |
-           when(has_probes && shows & SHOWS_STEALS &&
-                    (method->counts_all_steals || method->probed_ns > 0),
-                M(STEALS)) |
+           when(has_probes && shows & SHOWS_STEALS && method_saw_steals(method), M(STEALS)) |
            when(method->probed_ns > 0 || is_exact,
                 when(shows & SHOWS_PARKS, M(PARKS)) | when(shows & SHOWS_IO_POLLS, M(IO_POLLS)) |
                     when(shows & SHOWS_EXTERNAL_POLLS, M(EXTERNAL_POLLS)) |
@@ -70,7 +68,12 @@ void method_describe(const struct method *method, struct stretch *stretch)
                                  M(SLICES) | when(method->abilities & SHOWS_STEALS, M(STEALS)));
     /* A census looks at too few fibers to speak for any one of them. */
     metric_set by_census = when(!is_exact, M(QUEUED) | PARK_METRICS);
+    /* Nor do a few windows. */
+    metric_set recalled =
+        when(method->recalls_gaps, GAP_METRICS) |
+        when(method->recalls_steals && method->abilities & SHOWS_STEALS, M(STEALS));
 
+    known |= recalled;
     stretch->duration_ns = method->duration_ns;
     stretch->mode = method->mode;
     stretch->probed_ns = method->probed_ns;
@@ -79,7 +82,7 @@ void method_describe(const struct method *method, struct stretch *stretch)
         is_exact ? 0 : (NS_PER_S + method->sample_period_ns / 2) / method->sample_period_ns;
     stretch->known[ROW_GROUP] = known & in_scope(IN_GROUP);
     stretch->known[ROW_TOTALS] = stretch->known[ROW_GROUP] | own_counts;
-    stretch->known[ROW_FIBER] = known & in_scope(IN_FIBER) & ~by_census;
+    stretch->known[ROW_FIBER] = known & in_scope(IN_FIBER) & ~by_census & ~recalled;
     /* A parked fiber is on no worker. */
     stretch->known[ROW_WORKER] =
         (known | own_counts) & in_scope(IN_WORKER) & ~by_census & ~PARK_METRICS;

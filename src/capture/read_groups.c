@@ -1,5 +1,6 @@
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "capture/views.h"
 
@@ -52,6 +53,8 @@ void groups_read(struct pass *pass)
         int64_t newly_ended = (int64_t)(ended - view->fibers_ended);
         books_count_fibers(view->view.entry, (int64_t)(seen - view->fibers_seen), newly_ended,
                            reading->open_stays);
+        view->newly_seen = (int64_t)(seen - view->fibers_seen);
+        view->newly_ended = newly_ended;
         view->fibers_seen = seen;
         view->fibers_ended = ended;
 
@@ -76,6 +79,19 @@ static void fit_to_own_counts(struct pass *pass)
     free(values);
 }
 
+/* Most short-lived fibers begin and end between bursts, and no sample meets them. */
+static void count_unmet_fibers(const struct pass *pass, struct group_view *view, int64_t slices)
+{
+    if (pass->method->mode != EFFECTIVE_BURST)
+        return;
+
+    int64_t ended =
+        estimate_ends(&pass->estimator, &view->turnover, &view->reading, view->newly_ended, slices);
+
+    books_count_fibers(view->view.entry, MAX(ended - view->newly_seen, 0),
+                       ended - view->newly_ended, 0);
+}
+
 void groups_enter(struct pass *pass)
 {
     struct reader *reader = pass->reader;
@@ -94,6 +110,8 @@ void groups_enter(struct pass *pass)
         const struct group *group = reader_record(reader, TABLE_GROUPS, view->view.index);
 
         estimate(&pass->estimator, &view->reading, &view->view.bursts, values);
+        recall_apply(&view->recall, pass->method, values);
+        count_unmet_fibers(pass, view, values[METRIC_SLICES]);
         if (estimate_is_rough(&pass->estimator, values))
             pass->stretch.rough = ROUGH_METRICS;
         pass_enter(pass, ROW_GROUP, view->view.entry, values);

@@ -91,6 +91,7 @@ static void enter_worker(struct pass *pass, struct worker_view *view, const stru
     view->view.entry->fiber = pass->method->mode == EFFECTIVE_EXACT ? worker->seat.id : 0;
     estimator_remember(&pass->estimator, &view->view.bursts, &view->reading);
     estimate(&pass->estimator, &view->reading, &view->view.bursts, values);
+    recall_apply(&view->recall, pass->method, values);
     estimate_cap(&pass->estimator, values);
     enter_unattributed(pass, view, values);
     estimate_worker(&pass->estimator, &view->reading, view->gains, values);

@@ -4,6 +4,9 @@
 
 #include "base/clock.h"
 
+/* Longer than the longest time between windows. */
+#define RECALL_NS (8 * NS_PER_S)
+
 static int64_t thread_cpu_ns(void)
 {
     return clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
@@ -71,6 +74,13 @@ int64_t rig_end_probing(struct governor *governor)
     return (int64_t)target->window_end_ns;
 }
 
+static bool is_recalled(bool is_seen, int64_t *seen_ns, int64_t end_ns)
+{
+    if (is_seen)
+        *seen_ns = end_ns;
+    return !is_seen && *seen_ns && end_ns - *seen_ns < RECALL_NS;
+}
+
 void rig_end_stretch(struct governor *governor, int64_t end_ns, bool is_last)
 {
     struct method *method = &governor->method;
@@ -92,8 +102,15 @@ void rig_end_stretch(struct governor *governor, int64_t end_ns, bool is_last)
     method->is_seeding = governor->chores.seed_at_ns != 0;
     if (cpu_ns < governor->stretch_cpu_ns) /* the process is gone */
         cpu_ns = governor->stretch_cpu_ns;
-    method->basis_ns = MAX(cpu_ns - governor->stretch_cpu_ns,
-                           (int64_t)(governor->least_cores * (double)method->duration_ns));
+    method->recalls_gaps = is_recalled(method->gaps_ns > 0, &governor->saw_gaps_ns, end_ns) &&
+                           method->mode != EFFECTIVE_EXACT &&
+                           method->abilities & SHOWS_CURRENT_FIBER;
+    method->recalls_steals =
+        is_recalled(method_saw_steals(method), &governor->saw_steals_ns, end_ns) &&
+        method->mode == EFFECTIVE_BURST;
+    method->cpu_ns = cpu_ns - governor->stretch_cpu_ns;
+    method->basis_ns =
+        MAX(method->cpu_ns, (int64_t)(governor->least_cores * (double)method->duration_ns));
 
     governor->target->polled_ns = end_ns;
     reader_poll(governor->reader, method, is_last);

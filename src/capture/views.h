@@ -3,6 +3,7 @@
 
 #include "capture/estimate.h"
 #include "capture/reader.h"
+#include "capture/recall.h"
 
 /* What is kept about one record from poll to poll. */
 struct view {
@@ -15,12 +16,16 @@ struct view {
 struct group_view {
     struct view view;
     struct reading reading;
+    struct recall recall;
+    struct turnover turnover;
     uint64_t fibers_seen, fibers_ended;
+    int64_t newly_seen, newly_ended;
 };
 
 struct worker_view {
     struct view view;
     struct reading reading;
+    struct recall recall;
     uint64_t counts[WORKER_COUNTERS];
     int64_t gains[WORKER_COUNTERS];
     bool has_exited;

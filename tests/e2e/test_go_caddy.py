@@ -37,6 +37,17 @@ def caddy(start, tmp_path):
     return child, f"http://{address}/"
 
 
+def test_short_intervals_between_windows_keep_gaps_and_steals(caddy, attach, start):
+    server, url = caddy
+    start(need("wrk"), "--threads=1", f"--connections={CONNECTIONS}", "--duration=30s", url)
+    reports = attach(server.pid, "-i", "100ms", "-d", "3s", "--budget=0.3", mode="auto").reports()
+
+    assert "steals" in reports.summary["quality"]["estimated"]
+    for report in [*reports.intervals, reports.summary]:
+        assert None not in (report["totals"]["gaps"], report["totals"]["steals"])
+    assert named(reports.summary["groups"], "net/http.(*conn).serve")["gaps"] > 0
+
+
 def test_caddy_under_load_is_led_by_its_connections(caddy, attach):
     server, url = caddy
     command = [need("wrk"), "--threads=1", f"--connections={CONNECTIONS}", "--duration=2s", url]

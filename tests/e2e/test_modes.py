@@ -104,6 +104,14 @@ def test_auto_estimates_time_slices_and_queue_delay_of_a_busy_go_program(measure
         assert group["queued_ns"] / group["slices"] == pytest.approx(delay_ns, rel=0.25), name
 
 
+def test_auto_counts_the_goroutines_that_live_and_end_between_bursts(measure_go):
+    summary, own = measure_go("auto", NEWEST, "turnover", 5)
+
+    assert "fibers" in summary["quality"]["estimated"]
+    group = named(summary["groups"], "main.liveBriefly")
+    assert group["fibers"] == pytest.approx(own["started"], rel=0.25)
+
+
 def test_very_short_slices_are_flagged_as_rough(measure_demo):
     reports, own = measure_demo("auto", "--workers=1", "--duration=2", HOT)
 

@@ -14,6 +14,7 @@ import (
 // Loads that switch too fast to be probed throughout. ARG is how many seconds they run.
 func init() {
 	loads["busy"] = load{run: runBusy}
+	loads["turnover"] = load{run: runTurnover}
 	loads["labels"] = load{run: runLabels}
 }
 
@@ -65,6 +66,24 @@ func runBusy() counts {
 		"brief.slices": brief.slices, "brief.run_ns": brief.runNs, "brief.queued_ns": brief.queuedNs,
 		"long.slices": long.slices, "long.run_ns": long.runNs, "long.queued_ns": long.queuedNs,
 	}
+}
+
+func liveBriefly(done *sync.WaitGroup) {
+	spin(30 * time.Microsecond)
+	done.Done()
+}
+
+func runTurnover() counts {
+	var done sync.WaitGroup
+	var started int64
+	for end := loadEnd(); time.Now().Before(end); started += 20 {
+		done.Add(20)
+		for i := 0; i < 20; i++ {
+			go liveBriefly(&done)
+		}
+		done.Wait()
+	}
+	return counts{"started": started}
 }
 
 // One goroutine serves two routes in turn, and changes its labels in mid-slice.
