@@ -63,10 +63,18 @@ struct stack_settings {
     __u32 copy_bytes;
     __u64 fiber;         /* 0: all */
     __u32 gaps_per_tick; /* how many switches a CPU follows in GAP_TICK_NS before it thins them */
+    __u32 gap_cycle;     /* what each gap's weight is multiplied by; 0: a visit forgets open gaps */
 
     /* For one visit. */
     __u32 has_seen_list;
     __u64 elapsed_ns;
+};
+
+/* Of one CPU. */
+struct switch_rate {
+    __u64 tick;
+    __u32 count, last_count; /* in that tick, and in the one before */
+    __u64 switches, stacks;
 };
 
 #define GAP_TICK_NS (1ULL << 27)

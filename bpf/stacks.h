@@ -82,11 +82,6 @@ enum gap_watch {
 /* The hook takes two steps and a visit one, so that in a race they name different stays. */
 #define GAP_NEXT(watch, steps) ((watch)-GAP_STATE(watch) + (steps)*GAP_SERIAL_STEP)
 
-struct switch_rate {
-    __u64 tick;
-    __u32 count, last_count;
-};
-
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
     __uint(max_entries, 1);
@@ -94,6 +89,7 @@ struct {
     __type(value, struct switch_rate);
 } switch_rates SEC(".maps");
 
+/* Returns the N of "one gap in N", or 0 if this is not the one. */
 static __always_inline __u32 gap_thinning(__u64 now_ns)
 {
     __u32 zero = 0;
@@ -102,9 +98,19 @@ static __always_inline __u32 gap_thinning(__u64 now_ns)
 
     if (!rate)
         return 1;
-    if (rate->tick != tick)
-        *rate = (struct switch_rate){tick, 0, rate->tick + 1 == tick ? rate->count : 0};
-    return 1 + later(++rate->count, rate->last_count) / later(stack_settings.gaps_per_tick, 1);
+    if (rate->tick != tick) {
+        rate->last_count = rate->tick + 1 == tick ? rate->count : 0;
+        rate->count = 0;
+        rate->tick = tick;
+    }
+    rate->switches++;
+
+    __u32 weight =
+        1 + later(++rate->count, rate->last_count) / later(stack_settings.gaps_per_tick, 1);
+    if (weight > 1 && bpf_get_prandom_u32() % weight)
+        return 0;
+    rate->stacks++;
+    return weight;
 }
 
 /* Returns the next serial number. */
@@ -131,7 +137,7 @@ static __always_inline void gap_open(void *ctx, struct target *target, struct wo
     __u32 watch = gap_close(worker), weight = gap_thinning(now_ns);
     struct sighting sighting = {0};
 
-    if (weight > 1 && bpf_get_prandom_u32() % weight) {
+    if (!weight) {
         ONCE(worker->gap_watch) = watch + GAP_UNSEEN;
         return;
     }
@@ -139,7 +145,8 @@ static __always_inline void gap_open(void *ctx, struct target *target, struct wo
     if (!is_wanted_gap(&sighting, sleeps))
         return;
 
-    struct stack_draft *draft = stack_begin(RECORD_GAP, weight, worker->tid, now_ns);
+    struct stack_draft *draft =
+        stack_begin(RECORD_GAP, (__u64)weight * stack_settings.gap_cycle, worker->tid, now_ns);
     if (!draft)
         return;
     draft->record.stay = GAP_STAY(worker, watch);
@@ -180,6 +187,10 @@ static __always_inline void visit_gap(struct target *target, struct worker *work
     enum os_state os = os_state_now(task);
     struct sighting sighting = {0};
 
+    if (!stack_settings.gap_cycle) {
+        ONCE(worker->gap_watch) = watch + GAP_UNSEEN;
+        return;
+    }
     if (GAP_STATE(seen) >= GAP_FOLLOWED || os == OS_RUNNING)
         return;
     __u64 now_ns = bpf_ktime_get_ns();
@@ -189,7 +200,8 @@ static __always_inline void visit_gap(struct target *target, struct worker *work
         return;
     }
 
-    struct stack_draft *draft = stack_begin(RECORD_GAP, 1, worker->tid, now_ns);
+    struct stack_draft *draft =
+        stack_begin(RECORD_GAP, stack_settings.gap_cycle, worker->tid, now_ns);
     if (!draft)
         return;
     draft->record.stay = GAP_STAY(worker, watch);

@@ -35,7 +35,7 @@ int rig_attach(struct governor *governor, struct probes *probes, size_t first,
 
 int rig_follow_gaps(struct governor *governor, bool on, struct error *error)
 {
-    int64_t cpu_before_ns = thread_cpu_ns(), off_ns = now_ns();
+    int64_t cpu_before_ns = thread_cpu_ns();
 
     if (on == governor->has_gaps || governor->options.skips_gaps)
         return 0;
@@ -43,12 +43,14 @@ int rig_follow_gaps(struct governor *governor, bool on, struct error *error)
         return -1;
     if (on)
         charge_patching(governor, cpu_before_ns);
-    else
-        governor->method.gaps_ns +=
-            off_ns - MAX(governor->gaps_since_ns, governor->stretch_start_ns);
     governor->has_gaps = on;
-    governor->gaps_since_ns = now_ns();
+    if (on)
+        governor->gaps_since_ns = now_ns();
     ledger_sweep(governor->ledger, governor->target);
+    /* The gaps that were open have gone on until this sweep, so the window has too. */
+    if (!on)
+        governor->method.gaps_ns +=
+            now_ns() - MAX(governor->gaps_since_ns, governor->stretch_start_ns);
     return 0;
 }
 

@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/random.h"
 #include "bpf/trace_abi.h"
+#include "capture/gap_hook.h"
 #include "capture/ring.h"
 #include "capture/stack_sums.h"
 #include "fiberprof.skel.h"
@@ -42,13 +43,14 @@ struct stacks {
     /* Of the image that is being recorded. */
     struct target *target; /* NULL if there is none */
     struct stack_names *names;
-    struct bpf_link *visitor, *gap_hook;
+    struct bpf_link *visitor;
+    struct gap_hook gap_hook;
     double budget;
     int64_t image_start_ns, visited_ns, visit_at_ns;
     bool is_exact;
 
     int64_t start_ns, end_ns, recorded_ns, exact_ns, period_ns;
-    bool probes_parks, has_left_exact;
+    bool probes_parks, has_left_exact, has_gap_windows, has_missed_window;
     unsigned abilities;
 };
 
@@ -154,9 +156,7 @@ static int attach_programs(struct stacks *stacks, pid_t pid, struct error *error
         return 0;
     info.task.pid = pid;
     stacks->visitor = bpf_program__attach_iter(stacks->bpf->progs.stack_visit, &options);
-    if (stacks->visitor && follows_gaps)
-        stacks->gap_hook = bpf_program__attach(stacks->bpf->progs.gap_stack_hook);
-    if (stacks->visitor && (stacks->gap_hook || !follows_gaps))
+    if (stacks->visitor && (!follows_gaps || gap_hook_attach(&stacks->gap_hook)))
         return 0;
     return fail(error, STATUS_HOST,
                 "cannot hook the kernel's scheduler: %s; 'fiberprof check' shows what is missing",
@@ -228,6 +228,7 @@ int stacks_begin_image(struct stacks *stacks, struct target *target, const struc
         .gaps_per_tick =
             (uint32_t)(stacks->budget * GAP_STACKS_SHARE * GAP_TICK_NS / STACK_COST_NS),
     };
+    stacks->gap_hook = (struct gap_hook){stacks->bpf, runtime->process, stacks->budget, .cycle = 1};
     return attach_programs(stacks, runtime->process->pid, error);
 }
 
@@ -250,6 +251,37 @@ static void follow_probing(struct stacks *stacks)
     }
 }
 
+/* Returns when the next visit is due. */
+static int64_t visit_within(struct stacks *stacks, int64_t least_ns, double share)
+{
+    int64_t earned_ns = (int64_t)((double)visit(stacks) / (stacks->budget * share));
+
+    return now_ns() + random_near(MAX(least_ns, earned_ns), 0.5);
+}
+
+static int64_t tend_gaps(struct stacks *stacks)
+{
+    struct gap_hook *hook = &stacks->gap_hook;
+    int64_t time_ns = now_ns(), attach_at_ns;
+
+    if (!hook->link && !gap_hook_attach(hook)) {
+        stacks->has_missed_window = true;
+        return time_ns + GAP_VISIT_EVERY_NS;
+    }
+    if (time_ns - hook->since_ns >= GAP_WINDOW_NS &&
+        (attach_at_ns = gap_hook_review(hook, time_ns))) {
+        stacks->has_gap_windows = true;
+        stacks->bpf->bss->stack_settings.gap_cycle = 0;
+        visit(stacks);
+        cut_stays(stacks, time_ns);
+        return attach_at_ns;
+    }
+    if (hook->cycle == 1)
+        return visit_within(stacks, GAP_VISIT_EVERY_NS, VISITS_SHARE - GAP_STACKS_SHARE);
+    hook->own_cost_ns += 2 * visit(stacks);
+    return hook->since_ns + GAP_WINDOW_NS;
+}
+
 int64_t stacks_serve(struct stacks *stacks)
 {
     if (!stacks || !stacks->target)
@@ -261,13 +293,10 @@ int64_t stacks_serve(struct stacks *stacks)
     }
     if (!stacks->visitor)
         return INT64_MAX;
-    if (now_ns() >= stacks->visit_at_ns) {
-        int64_t least_ns = stacks->gap_hook ? GAP_VISIT_EVERY_NS : VISIT_EVERY_NS;
-        double share = stacks->gap_hook ? VISITS_SHARE - GAP_STACKS_SHARE : VISITS_SHARE;
-        int64_t earned_ns = (int64_t)((double)visit(stacks) / (stacks->budget * share));
-
-        stacks->visit_at_ns = now_ns() + random_near(MAX(least_ns, earned_ns), 0.5);
-    }
+    if (now_ns() >= stacks->visit_at_ns)
+        stacks->visit_at_ns = stacks->options.kind == PROFILE_OFF_CPU
+                                  ? tend_gaps(stacks)
+                                  : visit_within(stacks, VISIT_EVERY_NS, VISITS_SHARE);
     return stacks->visit_at_ns;
 }
 
@@ -275,7 +304,7 @@ void stacks_end_image(struct stacks *stacks, const struct target *target)
 {
     if (!stacks || stacks->target != target)
         return;
-    if (stacks->visitor && !stacks->gap_hook)
+    if (stacks->visitor && stacks->options.kind == PROFILE_PARKED)
         visit(stacks);
     if (stacks->probes_parks)
         follow_probing(stacks);
@@ -284,9 +313,9 @@ void stacks_end_image(struct stacks *stacks, const struct target *target)
     stacks->recorded_ns += stacks->end_ns - stacks->image_start_ns;
     cut_stays(stacks, stacks->end_ns);
 
-    bpf_link__destroy(stacks->gap_hook);
+    gap_hook_detach(&stacks->gap_hook);
     bpf_link__destroy(stacks->visitor);
-    stacks->gap_hook = stacks->visitor = NULL;
+    stacks->visitor = NULL;
     stack_names_retire(stacks->names);
     stacks->period_ns = (int64_t)target->sample_period_ns;
     stacks->drops = stacks->bpf->bss->ring_drops;
@@ -335,8 +364,15 @@ struct profile *stacks_finish(struct stacks *stacks, struct error *error)
     profile->duration_ns = stacks->end_ns - stacks->start_ns;
     profile->lost_samples += (int64_t)stacks->drops.records;
     profile->period_ns = profile->kind == PROFILE_CPU ? stacks->period_ns : 0;
-    profile->is_estimate = profile->kind != PROFILE_OFF_CPU || stacks->sums.has_thinned;
-    if (stacks->sums.has_thinned)
+    profile->is_estimate =
+        profile->kind != PROFILE_OFF_CPU || stacks->sums.has_thinned || stacks->has_gap_windows;
+    if (stacks->has_missed_window)
+        profile_add_caveat(profile,
+                           "The kernel at times refused the scheduler hook, so gaps are missing.");
+    if (stacks->has_gap_windows)
+        profile_add_caveat(profile, "To keep within the budget, gaps were followed in short "
+                                    "windows, and weighted to stand for all.");
+    else if (stacks->sums.has_thinned)
         profile_add_caveat(profile, "To keep within the budget, short gaps were sampled, and "
                                     "weighted to stand for all.");
     return stacks->probes_parks && judge_probed_parks(stacks, error) < 0 ? NULL : profile;

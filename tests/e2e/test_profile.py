@@ -180,6 +180,20 @@ def test_gaps_too_many_for_the_budget_still_add_up(c_load, record):
     assert profile.ns("tiny_naps") == approx(own["tiny_naps"], rel=0.5)
 
 
+def test_switches_too_many_for_the_hook_are_followed_in_windows(start, children):
+    demo = c_targets.start_demo(start, "--workers=1", "--duration=4", "--group=naps:4:0:block=1")
+    command = ["profile", "-p", demo.pid, "--off-cpu", "--format=folded", "--budget=0.5"]
+    children.append(profiler := Profiler(*command))
+
+    own = c_targets.play(demo)
+    profiler.process.send_signal(signal.SIGINT)
+    profile = Folded(*profiler.finish())
+
+    assert "short windows" in profile.stderr
+    run_ns = sum(fiber["run_ns"] for fiber in own["fibers"])
+    assert profile.ns() == approx(run_ns, rel=0.35)
+
+
 def test_a_gap_that_outlasts_the_profile_counts_for_all_of_it(c_load):
     target = c_load("stuck")
 
