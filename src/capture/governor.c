@@ -11,6 +11,7 @@
  * neither exact mode nor samples with bursts add up to the whole. */
 #define PROBES_SHARE_IN_WINDOWS 0.26
 #define PROBES_SHARE 0.42
+#define PROBES_SHARE_ALONE 0.75 /* with no samples and no scheduler hooks */
 #define STEALS_SHARE 0.08
 #define GC_SHARE 0.06
 #define SWITCHES_SHARE_IN_WINDOWS 0.12
@@ -375,6 +376,8 @@ struct governor *governor_start(const struct governor_options *options, const st
         .method = {.sample_period_ns = sample_period_ns(options, costs),
                    .sample_cost_ns = costs->sample_ns},
     };
+    if (options->skips_samples && options->skips_gaps)
+        governor->probes.share[1] = PROBES_SHARE_ALONE;
     target->hit_ns = costs->hit_ns;
     target->stepped_hit_ns = costs->stepped_hit_ns;
     target->switch_ns = costs->switch_ns;

@@ -9,7 +9,7 @@
 #define MEMORY_NS (2 * NS_PER_S)
 
 /* What was seen of a nearly idle target says little about a busy one. */
-#define GROWTH_MAX 2.0
+#define GROWTH_MAX 1.1
 
 static void learn(struct recalled *past, const struct method *method, const enum metric *metrics,
                   size_t count, const int64_t values[METRIC_COUNT])

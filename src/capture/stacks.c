@@ -336,10 +336,11 @@ static int judge_probed_parks(struct stacks *stacks, struct error *error)
     double share = (double)stacks->exact_ns / (double)MAX(stacks->recorded_ns, 1);
 
     if (stacks->has_left_exact && share < PROBED_SHARE_MIN)
-        return fail(error, STATUS_FAILED,
-                    "cannot measure where fibers park: they switch so often that probes fitted the "
-                    "budget for only %.0f%% of the time; raise --budget",
-                    100 * share);
+        return fail(
+            error, STATUS_FAILED,
+            "cannot measure where fibers park: they switch so often that probes fitted the "
+            "budget for only %.0f%% of the time; raise --budget by 1 for each 800 parks a second",
+            100 * share);
     profile->is_estimate = stacks->has_left_exact;
     profile_add_caveat(profile, "Parks that began before the probes were on are in no figure.");
     if (stacks->has_left_exact)

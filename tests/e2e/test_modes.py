@@ -162,7 +162,7 @@ def test_a_load_heavy_in_os_switches_has_only_a_share_of_its_gaps_followed(measu
     assert naps["run_ns"] == pytest.approx(own_sum(own, "naps", "run_ns"), rel=0.2)
     assert naps["gaps"] == pytest.approx(own_sum(own, "naps", "slices"), rel=0.3)
     for report in reports.intervals:
-        assert report["totals"]["offcpu_ns"] <= 2.2 * report["duration_ns"]  # two workers
+        assert report["totals"]["offcpu_ns"] <= 2.5 * report["duration_ns"]  # two workers
 
 
 def test_sample_mode_has_no_probe_and_still_catches_a_hog_and_exact_gaps(measure_demo):

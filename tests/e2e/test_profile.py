@@ -129,6 +129,24 @@ def test_functions_get_the_cpu_time_that_they_used(c_load, record, variant):
         assert profile.ns("main", "as_fiber", function, "churn") == approx(ns, rel=0.2)
 
 
+def test_samples_that_a_full_ring_drops_are_counted(c_load, children):
+    target = c_load("compute", "frameless")
+    profiler = Profiler("profile", "-p", target.pid, "-F", 4000)
+    children.append(profiler)
+
+    profiler.process.send_signal(signal.SIGSTOP)
+    target.tell()
+    own = json.loads(target.line())
+    profiler.process.send_signal(signal.SIGCONT)
+    profiler.process.send_signal(signal.SIGINT)
+    text, _ = profiler.finish()
+
+    kept = int(re.search(r"from (\d+) samples", text)[1])
+    lost = int(re.search(r"were lost.*: (\d+)", text)[1])
+    assert lost > 0
+    assert kept + lost == approx(sum(own.values()) * 4000 / 10**9, rel=0.25)
+
+
 def test_bare_probes_give_no_fibers_and_say_so(c_load):
     target = c_load("compute", "bare")
 
