@@ -3,7 +3,7 @@
 
 #include "bpf/worker.h"
 
-/* Shorter turns are not worth the time that it takes to name anyone. */
+/* Naming a process takes time, so it is done once for this much of turns at most. */
 #define RIVAL_TURN_MIN_NS 50000
 #define LOOK_AFTER_NS 1000000
 
@@ -41,6 +41,7 @@ __noinline int charge_rival(struct target *target, struct rival_id *id, __u64 ta
 struct waiter {
     __u32 kernel_tid, worker;
     __u64 turn_start_ns;
+    __u64 unblamed_ns; /* of brief turns; whichever fills the measure is blamed for them all */
 };
 
 struct {
@@ -82,8 +83,11 @@ __noinline __u32 clue_end_turn(void)
     }
 
     __u64 now_ns = bpf_ktime_get_ns();
-    if (now_ns - waiter->turn_start_ns >= RIVAL_TURN_MIN_NS)
-        blame_current(target, now_ns - waiter->turn_start_ns);
+    waiter->unblamed_ns += now_ns - waiter->turn_start_ns;
+    if (waiter->unblamed_ns >= RIVAL_TURN_MIN_NS) {
+        blame_current(target, waiter->unblamed_ns);
+        waiter->unblamed_ns = 0;
+    }
     waiter->turn_start_ns = now_ns;
     return waiter->kernel_tid;
 }
@@ -94,7 +98,7 @@ static __always_inline void clue_switch_out(struct worker *worker, __u64 now_ns)
     struct waiter *waiter = worker->phase == PHASE_PREEMPTED ? waiter_here() : NULL;
 
     if (waiter)
-        *waiter = (struct waiter){worker->kernel_tid, worker->index, now_ns};
+        *waiter = (struct waiter){worker->kernel_tid, worker->index, now_ns, waiter->unblamed_ns};
 }
 
 /* A worker that was woken, or has moved, or was not the last in line: only this turn is known. */

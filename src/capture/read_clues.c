@@ -51,8 +51,10 @@ static void read_groups(struct pass *pass)
     }
 }
 
-static void read_rivals(struct reader *reader, struct casebook *casebook)
+static void read_rivals(struct pass *pass, struct casebook *casebook)
 {
+    struct reader *reader = pass->reader;
+
     for (int i = 0; i < RIVAL_SLOTS; i++) {
         struct rival_slot *slot = &reader->target->clues.rivals[i];
         struct rival rival = {.taken_ns = take(&slot->taken_ns)};
@@ -61,6 +63,8 @@ static void read_rivals(struct reader *reader, struct casebook *casebook)
             __atomic_store_n(&slot->id.kernel_tgid, 0, __ATOMIC_RELAXED);
             continue;
         }
+        /* Rivals are seen only while gaps are, and must compare with the estimate of those. */
+        rival.taken_ns = llround((double)rival.taken_ns * pass->estimator.gap_scale);
         rival.key = slot->id.kernel_tgid;
         rival.pid = (pid_t)slot->id.pid;
         rival.kind = rival.key == reader->target->kernel_tgid ? RIVAL_TARGET
@@ -121,6 +125,6 @@ void clues_read(struct pass *pass)
 
     casebook->advice = pass->reader->runtime->adapter->advice;
     read_groups(pass);
-    read_rivals(pass->reader, casebook);
+    read_rivals(pass, casebook);
     count_heads(pass, casebook);
 }

@@ -54,6 +54,15 @@ static double moving_share(const struct inquiry *inquiry)
     return fmax(1 - inquiry->pause_ns / inquiry->period_ns, 0);
 }
 
+/* A floor can be many times too low, so it never goes by the name of the mean. */
+static void note_waits(struct finding *finding, double mean_ns, double length, bool is_floor)
+{
+    inquiry_note(finding, "wait_mean_ns", is_floor ? UNKNOWN : mean_ns);
+    inquiry_note(finding, "queue_len_mean", is_floor ? UNKNOWN : length);
+    inquiry_note(finding, "wait_floor_ns", is_floor ? mean_ns : UNKNOWN);
+    inquiry_note(finding, "queue_len_floor", is_floor ? length : UNKNOWN);
+}
+
 static bool judge_group(const struct inquiry *inquiry, const struct suspect *group)
 {
     double queued_ns = queued_ns_of(inquiry, group);
@@ -78,9 +87,9 @@ static bool judge_group(const struct inquiry *inquiry, const struct suspect *gro
 
     struct finding *finding = inquiry_raise(inquiry, SUBJECT_GROUP, group, excess);
     finding->is_estimate = inquiry_is_estimated(inquiry, METRIC_CPU) || inquiry->pause_ns > 0;
-    inquiry_note(finding, "wait_mean_ns", fmax(mean_ns, 0));
+    note_waits(finding, fmax(mean_ns, 0), queued_ns / inquiry->period_ns,
+               group->values[METRIC_QUEUED] == UNKNOWN);
     inquiry_note(finding, "wait_p99_ns", tail_ns);
-    inquiry_note(finding, "queue_len_mean", queued_ns / inquiry->period_ns);
     inquiry_note(finding, "slices", slices);
     return true;
 }
@@ -99,9 +108,8 @@ static void judge_worker(const struct inquiry *inquiry, const struct suspect *wo
     struct finding *finding =
         inquiry_raise(inquiry, SUBJECT_WORKER, worker, mean_ns / inquiry->threshold);
     finding->is_estimate = true;
-    inquiry_note(finding, "wait_mean_ns", mean_ns);
+    note_waits(finding, mean_ns, length, false);
     inquiry_note(finding, "wait_p99_ns", UNKNOWN);
-    inquiry_note(finding, "queue_len_mean", length);
     inquiry_note(finding, "slices", slices);
 }
 

@@ -106,6 +106,21 @@ static void describe_blocking(char **text, const struct finding *finding)
     append(text, ".");
 }
 
+static void describe_queue_delay(char **text, const struct finding *finding)
+{
+    if (HAS("wait_floor_ns")) {
+        append(text,
+               "Fibers waited at least %s for a worker on average, with at least %s queued at a "
+               "time. It may be far more; --mode exact measures it.",
+               SAY("wait_floor_ns"), SAY("queue_len_floor"));
+        return;
+    }
+    append(text, "Fibers waited %s for a worker on average", SAY("wait_mean_ns"));
+    if (HAS("wait_p99_ns"))
+        append(text, " (p99 %s)", SAY("wait_p99_ns"));
+    append(text, ", with %s queued at a time.", SAY("queue_len_mean"));
+}
+
 static void describe(char **text, const struct finding *finding)
 {
     switch (finding->kind) {
@@ -129,10 +144,7 @@ static void describe(char **text, const struct finding *finding)
         name_culprits(text, finding);
         break;
     case FINDING_QUEUE_DELAY:
-        append(text, "Fibers waited %s for a worker on average", SAY("wait_mean_ns"));
-        if (HAS("wait_p99_ns"))
-            append(text, " (p99 %s)", SAY("wait_p99_ns"));
-        append(text, ", with %s queued at a time.", SAY("queue_len_mean"));
+        describe_queue_delay(text, finding);
         break;
     case FINDING_TINY_SLICES:
         append(text, "%s slices a second do only %s of work each", SAY("slices_per_s"),

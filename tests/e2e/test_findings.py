@@ -158,6 +158,22 @@ def test_contention_names_the_process_that_took_the_cpu(start, attach):
     assert f"(pid {rival.pid})" in finding["message"]
 
 
+def test_a_rival_with_brief_turns_gets_its_share_of_estimated_gaps(start, attach):
+    # It takes the CPU thousands of times a second, which is too often to follow throughout.
+    rival = start(*ON_ONE_CPU, DEMO, "--duration=0", "--workers=1", "--group=t:1:10:sleep=30")
+    assert rival.line() == "running\n"
+    target = start(*ON_ONE_CPU, DEMO, "--duration=0", "--workers=1", BUSY)
+    assert target.line() == "running\n"
+
+    options = ["-d", 3, "-i", 0, "--threshold", "cpu_contention=5%"]
+    summary = attach(target.pid, *options, mode="auto").reports().summary
+
+    finding = only(summary, "cpu_contention")
+    assert "preempted_ns" in summary["quality"]["estimated"]
+    assert rival.pid in [each["pid"] for each in finding["processes"]]
+    assert finding["evidence"]["other_processes_ns"] > finding["evidence"]["preempted_ns"] / 2
+
+
 def test_contention_tells_the_targets_own_threads_apart(demo_summary):
     load = ["--workers=3", "--group=hog:3:1000:never"]
 
@@ -174,18 +190,37 @@ def test_workers_that_mostly_sleep_have_no_contention_or_churn(demo_summary):
         assert not found(summary, kind)
 
 
-@pytest.mark.parametrize("mode", ["exact", "auto"])
-def test_a_crowd_of_runnable_fibers_is_a_queue_delay(start, attach, mode):
+def crowd_summary(start, attach, mode):
+    """The summary of 1,000 fibers on one worker, and their mean wait by their own clocks."""
     demo = start_demo(start, "--duration=2", "--workers=1", "--group=crowd:1000:50:yield")
     profiler = attach(demo.pid, mode=mode)
     fibers = play(demo)["fibers"]
-    summary = profiler.interrupt().summary
-
     wait_ns = sum(each["queued_ns"] for each in fibers) / sum(each["slices"] for each in fibers)
+    return profiler.interrupt().summary, wait_ns
+
+
+def test_a_crowd_of_runnable_fibers_is_a_queue_delay(start, attach):
+    summary, wait_ns = crowd_summary(start, attach, "exact")
+
     finding = only(summary, "queue_delay")
-    assert was_exact(summary) == (mode == "exact")
     assert finding["subject"] == "crowd"
-    assert 10 * MS < finding["evidence"]["wait_mean_ns"] < wait_ns * 1.5
+    assert finding["evidence"]["wait_mean_ns"] == pytest.approx(wait_ns, rel=0.1)
+    assert finding["evidence"]["wait_floor_ns"] is None
+
+
+def test_a_wait_that_bursts_can_only_bound_is_not_called_the_mean(start, attach):
+    summary, wait_ns = crowd_summary(start, attach, "auto")
+
+    finding = only(summary, "queue_delay")
+    evidence = finding["evidence"]
+    assert not was_exact(summary)
+    assert finding["subject"] == "crowd"
+    assert (evidence["wait_mean_ns"], evidence["queue_len_mean"]) == (None, None)
+    assert "at least" in finding["message"]
+    # It is low by the share of the crowd that was never met, and by no more than that.
+    assert evidence["queue_len_floor"] <= 1000
+    met_share = evidence["queue_len_floor"] / 1000
+    assert evidence["wait_floor_ns"] == pytest.approx(wait_ns * met_share, rel=0.5)
 
 
 def test_a_few_runnable_fibers_are_no_queue_delay(demo_summary):
@@ -244,6 +279,22 @@ def test_a_pause_is_blamed_on_the_collector_alone(puppet, attach, pause_ms, kind
     findings = profiler.interrupt().summary["findings"]
 
     assert [each["kind"] for each in findings if each["kind"] != "cpu_contention"] == kinds
+
+
+def test_a_goroutine_that_keeps_the_world_from_stopping_is_a_gc_pause(children, attach):
+    summaries = []
+    for load in ("held-up-collection", "prompt-collection"):
+        children.append(target := go_builds.Load(go_builds.build(), load, preemptible=False))
+        profiler = attach(target.pid, "--threshold", "gc_pauses=150ms", mode="auto")
+        own = target.run()
+        summaries.append((profiler.interrupt().summary, own))
+    (held_up, own), (prompt, _) = summaries
+
+    finding = only(held_up, "gc_pauses")
+    assert finding["evidence"]["pause_ns"] == pytest.approx(own["pause_ns"], rel=0.1, abs=20 * MS)
+    assert not found(held_up, "blocking_in_fiber")
+    assert prompt["gc"]["cycles"] == 1
+    assert not found(prompt, "gc_pauses")
 
 
 def test_only_goroutines_that_never_end_are_growth(children, attach):

@@ -40,6 +40,19 @@ def test_go_cycles_and_pauses_agree_with_memstats(children, attach, release):
         assert sum(interval["gc"][key] for interval in reports.intervals) <= gc[key]
 
 
+def test_auto_sees_every_collection_of_a_program_that_steals_heavily(children, attach):
+    children.append(target := Load(build(), "garbage", "2"))
+    profiler = attach(target.pid, "-i", 0, mode="auto")
+    own = target.run()
+    summary = profiler.interrupt().summary
+
+    gc = summary["gc"]
+    assert summary["quality"]["effective_mode"] != "exact"
+    assert (gc["cycles"], gc["estimated"]) == (own["cycles"], False)
+    assert 2 * own["cycles"] <= gc["pauses"] <= 3 * own["cycles"]
+    assert gc["pause_ns"] == pytest.approx(own["pause_ns"], rel=0.25, abs=20 * MS)
+
+
 def test_phases_last_as_long_as_the_targets_clock_says(puppet, attach):
     profiler = attach(puppet.pid, "-i", 0)
     phases = {"pause_ns": (PAUSE, 30), "mark_ns": (MARK, 60), "sweep_ns": (SWEEP, 10)}
