@@ -9,6 +9,7 @@ from c_targets import MS, build, play, start_demo
 from go_builds import DEBIAN, NEWEST, Load
 from go_builds import build as build_go
 from harness import DEMO, ROOT, Profiler, named, run
+from test_gaps import cgroups  # noqa: F401
 
 HOT = "--group=hot:8:0:yield"
 
@@ -163,6 +164,20 @@ def test_a_load_heavy_in_os_switches_has_only_a_share_of_its_gaps_followed(measu
     assert naps["gaps"] == pytest.approx(own_sum(own, "naps", "slices"), rel=0.3)
     for report in reports.intervals:
         assert report["totals"]["offcpu_ns"] <= 2.5 * report["duration_ns"]  # two workers
+
+
+def test_the_budget_and_estimates_hold_under_a_quota(start, attach, cgroups):  # noqa: F811
+    demo = start_demo(start, "--workers=1", "--duration=8", "--group=a:4:50:yield")
+    cgroups.limit(cgroups.own, quota_us=30_000)
+    (cgroups.own / "cgroup.procs").write_text(str(demo.pid))
+    profiler = attach(demo.pid, mode="auto")
+    own = play(demo)
+    summary = profiler.interrupt().summary
+
+    group = named(summary["groups"], "a")
+    assert summary["quality"]["overhead_pct"] <= 1
+    assert group["run_ns"] == pytest.approx(own_sum(own, "a", "run_ns"), rel=0.1)
+    assert group["slices"] == pytest.approx(own_sum(own, "a", "slices"), rel=0.2)
 
 
 def test_sample_mode_has_no_probe_and_still_catches_a_hog_and_exact_gaps(measure_demo):
