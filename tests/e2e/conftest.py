@@ -1,6 +1,8 @@
-"""Fixtures that end every process that a test started."""
+"""Fixtures that start processes, and end every one that a test started."""
 
 import pytest
+from c_targets import build, perform
+from go_builds import Load
 from harness import Child, Profiler
 
 
@@ -32,3 +34,27 @@ def attach(children):
         return children[-1]
 
     return attach_to
+
+
+@pytest.fixture
+def load(children):
+    """Starts one of the Go program's loads."""
+
+    def start_load(*args, **options):
+        children.append(Load(*args, **options))
+        return children[-1]
+
+    return start_load
+
+
+@pytest.fixture(scope="session")
+def puppet_program(tmp_path_factory):
+    return build(tmp_path_factory.mktemp("puppet") / "puppet", "puppet.c")
+
+
+@pytest.fixture
+def puppet(start, puppet_program):
+    """puppet.c, once it is in main."""
+    started = start(puppet_program)
+    perform(started, "spin 0")
+    return started

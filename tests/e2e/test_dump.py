@@ -9,10 +9,9 @@ import struct
 from collections import Counter
 from pathlib import Path
 
-import c_targets
 import pytest
 from c_targets import CHANNEL, EXIT, YIELD, perform, wait_until
-from go_builds import DEBIAN, MIDDLE, NEWEST, OLDEST, Load, build, go
+from go_builds import DEBIAN, MIDDLE, NEWEST, OLDEST, build, go
 from harness import Profiler, named, need, run
 
 WAITS = {
@@ -24,15 +23,6 @@ WAITS = {
     "main.stuckDeep": "channel",
     "main.stuckInPanic": "channel",
 }
-
-
-@pytest.fixture
-def load(children):
-    def start_load(*args, **options):
-        children.append(Load(*args, **options))
-        return children[-1]
-
-    return start_load
 
 
 def output_of(pid, *args):
@@ -234,11 +224,6 @@ def test_a_damaged_runtime_ends_cleanly_and_says_what_is_missing(load):
         result = run("dump", "-p", target.pid)
         assert (result.returncode, result.stdout) == (1, "")
         assert "damaged" in result.stderr
-
-
-@pytest.fixture
-def puppet(start, tmp_path):
-    return start(c_targets.build(tmp_path / "puppet", "puppet.c"))
 
 
 def assert_seen(result, puppet):

@@ -59,18 +59,6 @@ def go_summary(children, attach):
     return summarise
 
 
-@pytest.fixture(scope="module")
-def puppet_program(tmp_path_factory):
-    return build(tmp_path_factory.mktemp("findings") / "puppet", "puppet.c")
-
-
-@pytest.fixture
-def puppet(start, puppet_program):
-    child = start(puppet_program)
-    perform(child, "time")
-    return child
-
-
 def line_of(function):
     lines = (TARGETS / "go" / "troubles.go").read_text().splitlines()
     return f"troubles.go:{lines.index(f'func {function} {{') + 1}"

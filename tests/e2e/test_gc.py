@@ -2,23 +2,10 @@
 
 import pytest
 from c_targets import EXIT, MS, perform
-from c_targets import build as build_c
 from go_builds import DEBIAN, MIDDLE, NEWEST, OLDEST, Load, build
 from harness import Profiler, named
 
 CYCLE, PAUSE, MARK, SWEEP = range(4)
-
-
-@pytest.fixture(scope="module")
-def puppet_program(tmp_path_factory):
-    return build_c(tmp_path_factory.mktemp("puppet") / "puppet", "puppet.c")
-
-
-@pytest.fixture
-def puppet(start, puppet_program):
-    started = start(puppet_program)
-    perform(started, "spin 0")
-    return started
 
 
 @pytest.mark.parametrize("release", [OLDEST, DEBIAN, MIDDLE, NEWEST])

@@ -4,19 +4,10 @@ import json
 import shutil
 
 import pytest
-from go_builds import DEBIAN, MIDDLE, NEWEST, OLDEST, Load, build, traced_slices
+from go_builds import DEBIAN, MIDDLE, NEWEST, OLDEST, build, traced_slices
 from harness import Reports, named, run
 
 each_end = pytest.mark.parametrize("release", [DEBIAN, NEWEST])
-
-
-@pytest.fixture
-def load(children):
-    def start_load(*args, **options):
-        children.append(Load(*args, **options))
-        return children[-1]
-
-    return start_load
 
 
 @pytest.fixture

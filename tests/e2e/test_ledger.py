@@ -8,18 +8,6 @@ from c_targets import EXIT, YIELD, build, by_id, perform, play, start_demo, wait
 from harness import DEMO, named
 
 
-@pytest.fixture(scope="module")
-def puppet_program(tmp_path_factory):
-    return build(tmp_path_factory.mktemp("puppet") / "puppet", "puppet.c")
-
-
-@pytest.fixture
-def puppet(start, puppet_program):
-    started = start(puppet_program)
-    perform(started, "spin 0")
-    return started
-
-
 def code_of(pid):
     """The bytes of the program's code, as the process has them."""
     with open(f"/proc/{pid}/maps") as maps, open(f"/proc/{pid}/mem", "rb") as memory:

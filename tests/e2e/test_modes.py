@@ -106,7 +106,7 @@ def test_auto_estimates_time_slices_and_queue_delay_of_a_busy_go_program(measure
 
 
 def test_auto_counts_the_goroutines_that_live_and_end_between_bursts(measure_go):
-    summary, own = measure_go("auto", NEWEST, "turnover", 5)
+    summary, own = measure_go("auto", NEWEST, "turnover", 15)
 
     assert "fibers" in summary["quality"]["estimated"]
     group = named(summary["groups"], "main.liveBriefly")

@@ -26,11 +26,6 @@ from harness import DEMO, Reports, named, need, run
 LIBRARY = ["-shared", "-fPIC"]
 
 
-@pytest.fixture(scope="module")
-def puppet_program(tmp_path_factory):
-    return build(tmp_path_factory.mktemp("puppet") / "puppet", "puppet.c")
-
-
 @pytest.fixture
 def start_puppet(start, tmp_path, puppet_program):
     """Starts puppet.c, built with any further arguments, and waits until it is in main."""
