@@ -260,6 +260,7 @@ struct target {
     __u64 polled_ns; /* nothing is backdated beyond this */
 
     __u64 hit_ns, stepped_hit_ns, switch_ns; /* what each costs the target */
+    __u64 timed_hits, timed_ns;              /* how long the program took, in a share of the hits */
     struct meter meters[METERS];
     struct collector gc;
 

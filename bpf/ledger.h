@@ -408,5 +408,7 @@ static __always_inline void hit_record(struct hit *hit, struct event *event)
 static __always_inline int hit_end(struct hit *hit)
 {
     worker_unlock(hit->target, hit->worker);
+    if (hit->worker->counts[WORKER_HITS] % TIME_ONE_HIT_IN == 0)
+        meter_time_hit(hit->target, hit->now_ns);
     return 0;
 }

@@ -6,6 +6,20 @@
 /* A meter is shared by all CPUs, so each worker runs up this much before it pays. */
 #define BILL_NS 12000
 
+/* A prime, so that every kind of probe in a repeating pattern gets its turn. */
+#define TIME_ONE_HIT_IN 31
+#define HIT_INTERRUPTED_NS 8000
+
+static __always_inline void meter_time_hit(struct target *target, __u64 began_ns)
+{
+    __u64 took_ns = bpf_ktime_get_ns() - began_ns;
+
+    if (took_ns > HIT_INTERRUPTED_NS)
+        return;
+    atomic_add(target->timed_ns, took_ns);
+    atomic_add(target->timed_hits, 1);
+}
+
 static __always_inline void stop_probing(struct target *target, __u64 now_ns)
 {
     if (!target->probing)

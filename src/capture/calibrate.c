@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/auxv.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -13,9 +14,12 @@
 #include "target/x86_marks.h"
 
 /* What our programs add to the bare trap, switch or interrupt. `make bench` shows these. */
-#define PROBE_PROGRAM_NS 250
-#define SWITCH_PROGRAM_NS 500
+#define PROBE_PROGRAM_NS 280
+#define SWITCH_PROGRAM_NS 800
 #define SAMPLE_PROGRAM_NS 1500
+
+#define TIMED_HITS_MIN 8
+#define SLOWNESS_MAX 3.5
 
 #define ROUNDS 9
 #define HITS_PER_ROUND 16
@@ -101,4 +105,17 @@ struct costs calibrate(struct probes *scratch, bool samples)
     if (samples)
         time_samples(&costs);
     return costs;
+}
+
+void calibrate_in_target(const struct costs *costs, struct target *target)
+{
+    if (target->timed_hits < TIMED_HITS_MIN)
+        return;
+
+    double hits = (double)__atomic_exchange_n(&target->timed_hits, 0, __ATOMIC_RELAXED);
+    double program_ns = (double)__atomic_exchange_n(&target->timed_ns, 0, __ATOMIC_RELAXED) / hits;
+    double slowness = MIN(MAX(program_ns / PROBE_PROGRAM_NS, 1), SLOWNESS_MAX);
+
+    target->hit_ns = (__u64)((double)costs->hit_ns * slowness);
+    target->stepped_hit_ns = target->hit_ns + MAX(costs->stepped_hit_ns - costs->hit_ns, 0);
 }

@@ -1,6 +1,7 @@
 /* What each way of looking costs a target on this machine, timed on ourselves in a few ms. */
 #pragma once
 
+#include "bpf/abi.h"
 #include "capture/probes.h"
 
 struct costs {
@@ -12,3 +13,7 @@ struct costs {
 /* `scratch` is an empty set for our own probes, or NULL if no probes will be used. Whatever cannot
  * be timed keeps a figure that is typical of a virtual machine. */
 struct costs calibrate(struct probes *scratch, bool samples);
+
+/* A loop of nothing but hits has warm caches, and a target does not. Its traps cannot be timed, but
+ * our program can, and the two slow down alike. This sets the target's costs by the latest hits. */
+void calibrate_in_target(const struct costs *costs, struct target *target);

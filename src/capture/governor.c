@@ -272,6 +272,7 @@ static void review(struct governor *governor, int64_t time_ns)
     governor->reviewed_ns = time_ns;
     governor->reviewed_cpu_ns = cpu_ns;
     governor->review_at_ns = time_ns + random_near(REVIEW_EVERY_NS, 0.2);
+    calibrate_in_target(&governor->costs, governor->target);
     ledger_jitter_samples(governor->ledger);
     ledger_sweep(governor->ledger, governor->target);
 }
@@ -354,6 +355,7 @@ struct governor *governor_start(const struct governor_options *options, const st
 
     *governor = (struct governor){
         .options = *options,
+        .costs = *costs,
         .ledger = ledger,
         .target = target,
         .runtime = runtime,

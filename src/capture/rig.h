@@ -7,6 +7,7 @@
 
 struct governor {
     struct governor_options options;
+    struct costs costs;
     struct ledger *ledger;
     struct target *target;
     struct runtime *runtime;

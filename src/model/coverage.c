@@ -1,5 +1,7 @@
 #include "model/coverage.h"
 
+#include <sys/param.h>
+
 /* A sum that misses more of its period than this would mislead even as an estimate. */
 #define UNMEASURED_SHARE_MAX 0.1
 
@@ -109,7 +111,7 @@ struct quality coverage_quality(const struct coverage *coverage, enum mode mode)
         .sample_hz = sum->sample_hz ? sum->sample_hz : UNKNOWN,
         .samples = sum->samples,
         .probe_hits = sum->probe_hits,
-        .overhead_pct = 100 * ratio(sum->cost_ns, sum->basis_ns, -1),
+        .overhead_pct = 100 * ratio(MIN(sum->cost_ns, sum->basis_ns), sum->basis_ns, -1),
         .lost = sum->lost,
         .unlisted_fibers = sum->unlisted_fibers > 0 ? sum->unlisted_fibers : 0,
         .ungrouped_fibers = sum->ungrouped_fibers,

@@ -108,13 +108,6 @@ def wrk(url, options, at_most_s):
     return Child(["wrk", *limits, url], other_cpus(options))
 
 
-def ballast(cpu, at_most_s):
-    """Keeps a spare CPU busy, and gives way to anything. Two virtual CPUs can share a core, and
-    then whatever wakes an idle one slows the other, which is no cost of the observer's own."""
-    spin = f"while ((SECONDS < {int(at_most_s) + 10})); do :; done"
-    return Child(["chrt", "--idle", "0", "bash", "-c", spin], [cpu])
-
-
 @contextmanager
 def running(name, options, at_most_s):
     kind = LOADS[name]
@@ -125,7 +118,5 @@ def running(name, options, at_most_s):
         load = stack.enter_context(start([*kind.command, *workers], cpus))
         for url in load.urls:
             stack.enter_context(wrk(url, options, at_most_s))
-        for cpu in set(other_cpus(options)) - set(cpus):
-            stack.enter_context(ballast(cpu, at_most_s))
         time.sleep(WARM_UP_S)
         yield load
