@@ -137,8 +137,8 @@ def loads_of(runtime):
 OBSERVERS = {
     "none": Plan("nothing (control)", Observer, 5, 0.5),
     "sample": Plan("fiberprof sample", Ours, 8, 0.3),
-    "auto": Plan("fiberprof auto", Ours, 20, 0.75),
-    "exact": Plan("fiberprof exact", Ours, 5, 0.15),
+    "auto": Plan("fiberprof auto", Ours, 30, 0.75),
+    "exact": Plan("fiberprof exact", Ours, 5, 0.4),
     "empty": Plan("empty BPF programs", Empty, 5, 0.15),
     "bpftrace": Plan("bpftrace", Bpftrace, 5, 0.15, loads_of("usdt")),
     "trace": Plan("runtime/trace", InsideGo, 15, 0.15, loads_of("go")),

@@ -181,25 +181,51 @@ def test_a_deleted_executable_is_still_probed_and_named(load, attach, tmp_path):
     assert fibers_by_group(profiler.interrupt().summary, counts) == counts
 
 
+@pytest.fixture
+def load_altered(load, tmp_path):
+    def start_altered(original, altered):
+        program = tmp_path / "altered"
+        program.write_bytes(build().read_bytes().replace(original, altered))
+        program.chmod(0o755)
+        return load(program, "idle")
+
+    return start_altered
+
+
 @pytest.mark.parametrize(
     ("original", "altered", "cause"),
     [
         (b"\x0catomicstatus", b"\x0catomicstatuz", "no field atomicstatus"),
-        (b"\0runtime.casgstatus\0", b"\0runtime.casgstatuz\0", "no runtime.casgstatus"),
-        (b"\0runtime.park_m\0", b"\0runtime.park_z\0", "no code that parks a goroutine"),
         (b"GC assist marking", b"GC assist barking", "wait reasons"),
         (f"go{NEWEST}".encode(), b"go1.99", "Go 1.99"),
     ],
-    ids=["field", "function", "site", "reasons", "release"],
+    ids=["field", "reasons", "release"],
 )
-def test_a_layout_that_cannot_be_verified_is_refused(load, tmp_path, original, altered, cause):
-    program = tmp_path / "altered"
-    program.write_bytes(build().read_bytes().replace(original, altered))
-    program.chmod(0o755)
-    target = load(program, "idle")
+def test_a_layout_that_cannot_be_verified_is_refused(load_altered, original, altered, cause):
+    done = run("-p", load_altered(original, altered).pid, "-d", "100ms")
 
-    done = run("-p", target.pid, "-d", "100ms")
+    assert_refused(done, cause)
 
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [(b"casgstatus", "no runtime.casgstatus"), (b"park_m", "no code that parks a goroutine")],
+)
+def test_sites_that_cannot_be_verified_are_never_probed(load_altered, function, cause):
+    target = load_altered(b"\0runtime.%s\0" % function, b"\0runtime.%sz\0" % function[:-1])
+
+    exact = run("-p", target.pid, "-d", "100ms", "--mode", "exact")
+    auto = run("-p", target.pid, "-d", "300ms", "--format", "json")
+
+    assert_refused(exact, cause)
+    assert auto.stderr.startswith("fiberprof: only sampling: ")
+    assert cause in auto.stderr
+    summary = Reports(auto.stdout).summary
+    assert (summary["quality"]["effective_mode"], summary["quality"]["probe_hits"]) == ("sample", 0)
+    assert named(summary["groups"], "main.idleOnChannel")["fibers"] == 3
+
+
+def assert_refused(done, cause):
     assert (done.returncode, done.stdout) == (5, "")
     [line] = done.stderr.splitlines()
     assert cause in line

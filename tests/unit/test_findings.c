@@ -199,7 +199,7 @@ static void queueing_is_inferred_only_for_fibers_that_never_park(void **state)
     (void)state;
     group->clues[CLUE_FIBERS_MET] = 21;
     group->clues[CLUE_BURST_STOPS] = group->clues[CLUE_BURST_YIELDS] = 500;
-    expect_evidence(FINDING_QUEUE_DELAY, "wait_mean_ns", 20 * MS);
+    expect_evidence(FINDING_QUEUE_DELAY, "wait_floor_ns", 20 * MS);
     group->clues[CLUE_BURST_YIELDS] = 480;
     assert_null(drawn(FINDING_QUEUE_DELAY));
 }
