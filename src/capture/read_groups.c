@@ -85,11 +85,20 @@ static void count_unmet_fibers(const struct pass *pass, struct group_view *view,
     if (pass->method->mode != EFFECTIVE_BURST)
         return;
 
+    /* Old fibers that end with no new ones in their place are no turnover, and stand for none. */
+    int64_t replaced = MIN(view->newly_ended, view->newly_seen);
     int64_t ended =
-        estimate_ends(&pass->estimator, &view->turnover, &view->reading, view->newly_ended, slices);
+        view->newly_ended - replaced +
+        estimate_ends(&pass->estimator, &view->turnover, &view->reading, replaced, slices);
 
-    books_count_fibers(view->view.entry, MAX(ended - view->newly_seen, 0),
-                       ended - view->newly_ended, 0);
+    view->unseen_ends += ended - view->newly_ended;
+
+    /* Those that were met, in this stretch or any before it, are counted already. */
+    int64_t unmet = (int64_t)(view->fibers_ended - view->fibers_seen) + view->unseen_ends;
+    int64_t newly_unmet = MAX(unmet - view->unmet_fibers, 0);
+
+    view->unmet_fibers += newly_unmet;
+    books_count_fibers(view->view.entry, newly_unmet, ended - view->newly_ended, 0);
 }
 
 void groups_enter(struct pass *pass)

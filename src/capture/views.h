@@ -20,6 +20,7 @@ struct group_view {
     struct turnover turnover;
     uint64_t fibers_seen, fibers_ended;
     int64_t newly_seen, newly_ended;
+    int64_t unseen_ends, unmet_fibers; /* estimates, over the whole run */
 };
 
 struct worker_view {

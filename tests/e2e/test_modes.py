@@ -113,6 +113,17 @@ def test_auto_counts_the_goroutines_that_live_and_end_between_bursts(measure_go)
     assert group["fibers"] == pytest.approx(own["started"], rel=0.25)
 
 
+def test_fibers_whose_ends_fall_in_bursts_are_counted_once(measure_demo):
+    # They end one after another, from the second second on, and bursts cover much of that time.
+    groups = [f"--group=g{n}:1:0:sleep={15_000 + 400 * n}" for n in range(60)]
+    noise = "--group=noise:60:0:sleep=40000"
+    reports, _ = measure_demo("auto", "--workers=1", "--rounds=100", noise, *groups)
+
+    summary = reports.summary
+    assert summary["quality"]["effective_mode"] != "exact"
+    assert {group["fibers"] for group in summary["groups"] if group["name"] != "noise"} == {1}
+
+
 def test_very_short_slices_are_flagged_as_rough(measure_demo):
     reports, own = measure_demo("auto", "--workers=1", "--duration=2", HOT)
 
