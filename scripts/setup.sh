@@ -9,7 +9,7 @@ BUILD_PACKAGES=(
 TEST_PACKAGES=(
     g++ binutils libcmocka-dev clang-format clang-tidy shellcheck python3-pytest python3-venv
     ca-certificates jq wrk caddy bpftrace systemtap-sdt-dev golang-go util-linux mount lld
-    qemu-system-x86 busybox-static cpio
+    qemu-system-x86 busybox-static cpio procps
 )
 GO_VERSIONS=(1.18.5 1.22.12 1.26.3)
 RUFF_VERSION=0.17.8
