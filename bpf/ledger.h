@@ -190,6 +190,7 @@ __noinline int on_stop(struct target *target, struct worker *worker, struct even
         account_count(worker, seat->group, seat->row, COUNT_PREEMPTIONS, 1);
     if (seat->id && event->kind == EVENT_PAUSE && fiber) {
         worker_set_phase(worker, PHASE_NONE, now_ns);
+        account_length(worker, seat->group, seat->row, false, seat->run_ns);
         clue_seat_held(target, worker, seat->group, seat->cpu_ns - seat->excused_ns);
         fiber->carried_ns = later(seat->run_ns, 1);
         seat->id = 0;

@@ -10,15 +10,18 @@ static __always_inline void measure_open_slice(struct target *target, struct wor
     __u64 now_ns = bpf_ktime_get_ns();
     barrier();
     __u32 phase = worker->phase, group = worker->seat.group, row = worker->seat.row;
-    __u64 run_ns = worker->seat.run_ns + now_ns - worker->since_ns;
+    bool is_clock_stopped = phase == PHASE_SYSCALL || phase == PHASE_GC;
+    __u64 run_ns = worker->seat.run_ns + (is_clock_stopped ? 0 : now_ns - worker->since_ns);
     __u64 gap_ns = now_ns - worker->gap_start_ns;
     __s64 held_ns = worker->seat.cpu_ns - worker->seat.excused_ns +
                     (phase == PHASE_CPU ? now_ns - worker->since_ns : 0);
     barrier();
 
-    if (phase > PHASE_THROTTLED || (seen & 1) || seen != ONCE(worker->lock))
+    if ((phase > PHASE_THROTTLED && !is_clock_stopped) || (seen & 1) || seen != ONCE(worker->lock))
         return;
     account_length(worker, group, row, false, run_ns);
+    if (is_clock_stopped)
+        return;
     /* Only tick_hook can tell whether a slice that makes calls is in one now. */
     if (!target->clues.preempts || !worker->seat.excused_ns)
         clue_seat_held(target, worker, group, held_ns);

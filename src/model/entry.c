@@ -131,8 +131,7 @@ static int64_t percentile(const struct entry *entry, enum period period, enum hi
     int64_t ns = distribution_percentile(&(*entry->lengths)[period][kind], share);
     int64_t longest_ns = entry->sums[period].values[METRIC_SLICE_MAX];
     /* Histograms are read a moment after accounts, so they can hold a slice of the next period. */
-    if (kind == HISTOGRAM_SLICE && longest_ns == 0 &&
-        entry->sums[period].values[METRIC_SLICES] == 0)
+    if (kind == HISTOGRAM_SLICE && longest_ns == 0)
         return UNKNOWN;
     /* The middle of the last bucket can lie beyond everything in it. */
     return kind == HISTOGRAM_SLICE && longest_ns > 0 && ns > longest_ns ? longest_ns : ns;

@@ -150,6 +150,23 @@ def test_io_blocking_is_no_gap(watched):
     )
 
 
+def test_a_slice_that_is_still_blocking_counts_towards_the_longest(start, attach):
+    target = hosted(start, "3.6.3")
+    profiler = attach(target.pid, "--agent", "-i", "100ms")
+    target.tell("blocks 1 600000")
+    for _ in range(300):
+        groups = json.loads(profiler.line())["groups"]
+        if any(
+            (g["name"] or "").startswith("Loads.blocks") and g["parked_by"]["syscall"] > 50 * MS
+            for g in groups
+        ):
+            break
+
+    group = at(profiler.interrupt().summary["groups"], "blocker")
+    assert group["slices"] == 1
+    assert 0 < group["run_ns"] / 2 < group["slice_max_ns"] <= group["run_ns"]
+
+
 def test_waits_are_those_that_the_fibers_timed(watched):
     sleeper, slept_ns = watched.group("sleeper"), watched.own["sleeps"]["slept_ns"]
     assert 0 < sleeper["parked_by"]["timer"] <= slept_ns

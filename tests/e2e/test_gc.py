@@ -67,6 +67,15 @@ def test_a_stopped_world_is_not_blamed_on_the_fiber(puppet, attach):
     assert held["slice_max_ns"] <= held["run_ns"] <= (after - before) - (ending - began)
 
 
+def test_a_slice_that_a_stopped_world_still_holds_counts_towards_the_longest(puppet, attach):
+    profiler = attach(puppet.pid, "-i", 0)
+    script = f"time; run 1 held; time; spin 5; time; gc {PAUSE} 1; time; sleep 60"
+    before, began, ending, after = perform(puppet, script)
+
+    held = named(profiler.interrupt().summary["groups"], "held")
+    assert ending - began <= held["slice_max_ns"] <= after - before
+
+
 @pytest.mark.parametrize(("outlasts_ms", "blamed"), [(0, False), (300, True)])
 def test_another_worker_is_held_only_until_the_world_starts(puppet, attach, outlasts_ms, blamed):
     profiler = attach(puppet.pid, "-i", 0)

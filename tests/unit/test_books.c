@@ -283,6 +283,23 @@ static void books_that_are_kept_for_weeks_neither_grow_nor_overflow(void **state
     assert_int_equal(snapshot.fibers.total + snapshot.quality.unlisted_fibers, 1000);
 }
 
+static void a_slice_that_ends_during_a_poll_gives_no_percentile_beyond_the_longest(void **state)
+{
+    uint32_t counts[HISTOGRAM_BUCKETS] = {[HISTOGRAM_BUCKETS / 2] = 1};
+    struct entry *group = books_group(books, "late");
+
+    (void)state;
+    add(group, 100, 1, 0);
+    entry_add_lengths(group, HISTOGRAM_SLICE, counts, 1);
+    end(EFFECTIVE_EXACT, 1000, ALL);
+    take(PERIOD_INTERVAL);
+    assert_int_equal(snapshot.groups.shown.items[0].values[METRIC_SLICE_P99], UNKNOWN);
+
+    entry_add(group, (int64_t[METRIC_COUNT]){[METRIC_SLICE_MAX] = 150});
+    take(PERIOD_RUN);
+    assert_int_equal(snapshot.groups.shown.items[0].values[METRIC_SLICE_P99], 150);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, open_books, close_books)
 
 int main(void)
@@ -295,6 +312,7 @@ int main(void)
         TEST(time_before_a_groups_first_burst_is_counted_in_the_periods_that_hold_it),
         TEST(one_stretch_does_not_speak_for_a_long_time_before_it),
         TEST(an_interval_holds_only_what_happened_in_it),
+        TEST(a_slice_that_ends_during_a_poll_gives_no_percentile_beyond_the_longest),
         TEST(the_finished_fibers_that_make_room_are_the_least_and_are_counted),
         TEST(finished_fibers_that_no_summary_could_show_are_only_counted),
         TEST(the_finished_workers_that_make_room_are_counted),
