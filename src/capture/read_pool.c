@@ -25,7 +25,7 @@ void pool_read(struct pass *pass)
 
     if (!runtime->adapter->read_pool)
         return;
-    runtime->adapter->read_pool(runtime, news);
+    runtime->adapter->read_pool(runtime, pass->is_last, news);
     stretch->known[ROW_WORKER] |= news->has_worker_counts ? WORKER_COUNTS : 0;
     stretch->known[ROW_TOTALS] |= news->has_steals ? METRIC_BIT(METRIC_STEALS) : 0;
     catch_up(pass->reader, news->is_missed, stretch);

@@ -122,9 +122,9 @@ void reader_poll(struct reader *reader, const struct method *method, bool is_las
     };
 
     method_describe(method, &pass.stretch);
-    pool_read(&pass);
     workers_read(&pass);
     groups_read(&pass);
+    pool_read(&pass); /* it may wait, and BPF goes on counting meanwhile */
     pass.estimator = estimator_new(method, &pass.activity);
     groups_enter(&pass);
     workers_enter(&pass);

@@ -177,8 +177,8 @@ struct adapter {
      * phase, or PHASE_NONE if it has ended. False if that cannot be read. */
     bool (*read_phase)(struct runtime *runtime, uint64_t id, uint64_t ref, enum phase *phase);
 
-    /* Optional. Called at each poll. `news` comes zeroed. */
-    void (*read_pool)(struct runtime *runtime, struct pool_news *news);
+    /* Optional. Called at each poll. `news` comes zeroed. The last call may take seconds. */
+    void (*read_pool)(struct runtime *runtime, bool is_last, struct pool_news *news);
 
     /* Optional. Takes the place of unwind(), for a runtime that knows its frames better. */
     struct unwind_result (*unwind)(struct runtime *runtime, const struct captured_stack *stack,

@@ -1,6 +1,7 @@
 """cats-effect with no agent, checked against the library's own MBeans and the loads' clocks."""
 
 import functools
+import json
 import signal
 
 import pytest
@@ -81,15 +82,17 @@ def test_counts_equal_the_librarys_own_and_the_rest_is_null(warm, attach):
     assert "long_slice" not in findings(summary)
 
 
-def test_counts_that_a_collection_hid_are_in_the_summary(cats, attach):
+def test_counts_that_a_collection_hid_are_in_the_summary(cats, attach, tmp_path):
     target = cats("3.6.3", 17, flags=["-XX:+UseSerialGC"])
     first = settled(target)
-    profiler = watch(attach, target, "-i", "50ms")
+    # A pipe that nobody reads would be full, and the intervals held up, before the collections.
+    profiler = watch(attach, target, "-i", "50ms", "-o", tmp_path / "report")
     before = settled(target)
     for load in ("steals 20", "collects 1000", "steals 20"):
         target.run(load)
     after = settled(target)
-    reports = profiler.interrupt()
+    profiler.stop()
+    reports = Reports((tmp_path / "report").read_text())
     last = settled(target)
 
     assert None in [interval["totals"]["steals"] for interval in reports.intervals]
@@ -100,6 +103,26 @@ def test_counts_that_a_collection_hid_are_in_the_summary(cats, attach):
     for name, parts in counts.items():
         assert None not in parts, name
         assert 0 < after[name] - before[name] <= sum(parts) <= last[name] - first[name], name
+
+
+def test_a_run_that_ends_during_a_collection_has_every_count(cats, attach):
+    target = cats("3.6.3", 17, flags=["-XX:+UseSerialGC"])
+    first = settled(target)
+    profiler = watch(attach, target, "-i", "50ms")
+    before = settled(target)
+    target.run("steals", 20)
+    after = settled(target)
+    target.tell("collects 700")
+    counts = (json.loads(profiler.line())["totals"]["steals"] for _ in range(400))
+    assert None in counts
+    assert None in counts  # a later one, so the collections have begun in earnest
+    reports = profiler.interrupt()
+    assert "objects" in target.line()
+    last = settled(target)
+
+    assert reports.intervals[-1]["totals"]["steals"] is not None
+    steals = reports.summary["totals"]["steals"]
+    assert 0 < after["steals"] - before["steals"] <= steals <= last["steals"] - first["steals"]
 
 
 @pytest.mark.quiet

@@ -137,7 +137,7 @@ static void look_at_workers(struct runtime *runtime)
             use_text(name);
     }
     if (adapter->read_pool)
-        adapter->read_pool(runtime, &news);
+        adapter->read_pool(runtime, false, &news);
     require(!news.has_steals || news.steals >= 0);
     vec_each (worker, &news.workers)
         require(!news.has_worker_counts || (worker->parks >= 0 && worker->handoffs >= 0));

@@ -8,6 +8,7 @@
 #include "runtimes/cats/advice.h"
 #include "runtimes/cats/pools.h"
 #include "runtimes/hotspot/frames.h"
+#include "runtimes/hotspot/heap.h"
 #include "runtimes/jvm/layout.h"
 #include "target/procfs.h"
 
@@ -16,6 +17,8 @@
 #define LOOK_EVERY_NS (50 * NS_PER_MS)
 /* Looking reads every thread, or every class, so it gets no more than this share of a CPU. */
 #define LOOK_SHARE 200
+/* No other read can make up for the first or the last, so those wait for a collection to end. */
+#define PATIENCE_NS (2 * NS_PER_S)
 
 #define MISMATCH                                                                               \
     "cannot verify the layout of this cats-effect: %s was not found; use 3.5, 3.6 or 3.7, or " \
@@ -108,7 +111,20 @@ static bool cats_refresh(struct runtime *runtime)
     return has_changed;
 }
 
-static void cats_read_pool(struct runtime *runtime, struct pool_news *news)
+static bool read_counts(struct cats_runtime *cats, int64_t patience_ns, struct cats_counts *counts)
+{
+    int64_t until_ns = now_ns() + patience_ns, epoch;
+
+    do {
+        epoch = hotspot_heap_epoch(cats->vm);
+        if (cats_counts_read(cats->vm, &cats->layout, &cats->runtime.config.cats, counts))
+            return true;
+    } while (now_ns() < until_ns &&
+             (epoch == HOTSPOT_IN_PAUSE || epoch != hotspot_heap_epoch(cats->vm)));
+    return false;
+}
+
+static void cats_read_pool(struct runtime *runtime, bool is_last, struct pool_news *news)
 {
     struct cats_runtime *cats = cats_of(runtime);
     const struct cats_config *config = &runtime->config.cats;
@@ -119,13 +135,16 @@ static void cats_read_pool(struct runtime *runtime, struct pool_news *news)
         news->has_steals = news->has_worker_counts = !cats->is_mismatched;
         return;
     }
-    if (!cats_counts_read(cats->vm, &cats->layout, config, &now)) {
+    if (!read_counts(cats, is_last ? PATIENCE_NS : 0, &now)) {
         news->is_missed = true;
         return;
     }
     cats_counts_compare(&cats->counts, &now, news);
-    /* While the first pool is being built, tracing may not be set up, but nothing is stolen. */
-    if (now.pools)
+    /*
+     * While the first pool is being built, tracing may not be set up, but nothing is stolen.
+     * A steal that was counted proves that it is on, without a read that could fail.
+     */
+    if (now.pools && !now.steals)
         news->has_steals &= cats_is_tracing(cats->vm, &cats->constants_class, config->worker_class);
     news->has_worker_counts &= cats->layout.pool_metrics >= 0;
     if (!cats->has_baseline)
@@ -151,8 +170,7 @@ static int prepare(struct cats_runtime *cats, uint64_t worker, struct error *err
     if (missing)
         return fail(error, STATUS_NO_RUNTIME, MISMATCH, missing);
     cats_refresh(runtime);
-    cats->has_baseline =
-        !worker || cats_counts_read(cats->vm, &cats->layout, config, &cats->counts);
+    cats->has_baseline = !worker || read_counts(cats, PATIENCE_NS, &cats->counts);
     cats->frames = hotspot_frames_open(cats->vm, runtime);
     if (!find_jar(runtime->process, runtime->version))
         runtime->version[0] = '\0';

@@ -94,10 +94,9 @@ int64_t hotspot_heap_epoch(const struct hotspot *vm)
     if (!heap ||
         !(hotspot_member(vm, heap, "CollectedHeap::_is_stw_gc_active", &is_active, 1) ||
           hotspot_member(vm, heap, "CollectedHeap::_is_gc_active", &is_active, 1)) ||
-        is_active ||
         !hotspot_member(vm, heap, "CollectedHeap::_total_collections", &count, sizeof count))
-        return -1;
-    return count;
+        return HOTSPOT_NO_HEAP;
+    return is_active ? HOTSPOT_IN_PAUSE : (int64_t)count;
 }
 
 /* From a reference of full width to where its object is now. */

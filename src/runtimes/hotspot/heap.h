@@ -25,7 +25,12 @@ struct hotspot_heap {
 const struct hotspot_heap *hotspot_heap(const struct hotspot *vm);
 const struct zgc *hotspot_zgc(const struct hotspot *vm); /* zeroed under another collector */
 
-/* Changes whenever a collection starts, and is negative during a pause that may move objects. */
+enum {
+    HOTSPOT_IN_PAUSE = -1, /* one that may move objects */
+    HOTSPOT_NO_HEAP = -2,
+};
+
+/* Changes whenever a collection starts. Negative, it is one of the above. */
 int64_t hotspot_heap_epoch(const struct hotspot *vm);
 
 /* The object that the field or array element at `address` refers to; 0 if null or unreadable. */
