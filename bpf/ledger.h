@@ -224,6 +224,22 @@ static __always_inline bool try_wake(struct target *target, struct fiber *fiber,
                       now_ns);
 }
 
+/* As try_wake. The census dates a wait from the last poll, when a new fiber did not exist. */
+__noinline int try_begin_life(struct target *target, struct fiber *fiber, __u32 phase, __u64 now_ns)
+{
+    if (!target || !fiber)
+        return true;
+
+    __u64 old = ONCE(fiber->state), polled_ns = later(target->window_start_ns, target->polled_ns);
+    __u32 old_phase = state_phase(target, old);
+
+    if (old_phase == PHASE_NONE)
+        return fiber_move(target, fiber, old, phase, now_ns);
+    if (PHASE_IS_WAIT(old_phase) && STATE_SINCE(old) <= polled_ns)
+        fiber_move(target, fiber, old, PHASE_NONE, polled_ns);
+    return try_wake(target, fiber, phase, now_ns);
+}
+
 /* A runtime may put a new fiber in its list, where the census finds it, before telling of it. */
 static __always_inline bool is_only_listed(struct target *target, __u64 id)
 {
@@ -258,9 +274,14 @@ __noinline int on_waiting_fiber(struct target *target, struct worker *worker, st
         return 0;
     }
 
-    __u32 phase = event->kind == EVENT_SPAWN ? event->phase : PHASE_QUEUED;
-    if (fiber != &spare && !try_wake(target, fiber, phase, now_ns))
-        try_wake(target, fiber, phase, now_ns);
+    if (fiber == &spare)
+        return 0;
+    if (event->kind == EVENT_SPAWN) {
+        if (!try_begin_life(target, fiber, event->phase, now_ns))
+            try_begin_life(target, fiber, event->phase, now_ns);
+    } else if (!try_wake(target, fiber, PHASE_QUEUED, now_ns)) {
+        try_wake(target, fiber, PHASE_QUEUED, now_ns);
+    }
     return 0;
 }
 

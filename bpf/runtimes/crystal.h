@@ -40,15 +40,6 @@ static __always_inline __u64 crystal_resumes_itself(struct crystal_config *confi
     return next == crystal_follow(NULL, thread, &config->to_current) ? next : 0;
 }
 
-/* Fiber#makecontext leaves the fiber itself where a switch saves the address of its context. */
-static __always_inline bool crystal_is_new(struct crystal_config *config, __u64 fiber)
-{
-    __u64 top = PEEK(NULL, __u64, fiber + config->fiber_stack_top);
-
-    return crystal_is_suspended(config, NULL, fiber) &&
-           PEEK(NULL, __u64, top + config->saved_argument) == fiber;
-}
-
 /* As GC.stats.heap_size; 0 if unknown. */
 static __always_inline __u64 crystal_heap_bytes(struct crystal_heap *heap)
 {
@@ -93,7 +84,7 @@ static __noinline void crystal_record(struct hit *hit, __u32 site, __u64 first, 
         event.counter = WORKER_IO_POLLS;
         event.queue_len = -1;
     } else if (site == CRYSTAL_SITE_ENQUEUE) {
-        event.kind = crystal_is_new(config, first) ? EVENT_SPAWN : EVENT_READY;
+        event.kind = crystal_is_new(config, NULL, first) ? EVENT_SPAWN : EVENT_READY;
         event.id = first;
         event.phase = PHASE_QUEUED;
         event.other = hit->worker->seat.id;

@@ -78,6 +78,16 @@ static __always_inline bool crystal_is_suspended(struct crystal_config *config, 
     return PEEK(reader, __u32, fiber + config->fiber_resumable) == 1;
 }
 
+/* Fiber#makecontext leaves the fiber itself where a switch saves the address of its context. */
+static __always_inline bool crystal_is_new(struct crystal_config *config, reader_t reader,
+                                           __u64 fiber)
+{
+    __u64 top = PEEK(reader, __u64, fiber + config->fiber_stack_top);
+
+    return crystal_is_suspended(config, reader, fiber) &&
+           PEEK(reader, __u64, top + config->saved_argument) == fiber;
+}
+
 /* @current is set before the switch, and stays while the event loop waits on that fiber's stack. */
 static __always_inline void crystal_current(struct crystal_config *config, reader_t reader,
                                             __u64 tls, struct sighting *sighting)

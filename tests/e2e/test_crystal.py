@@ -107,6 +107,19 @@ def test_collections_equal_libgcs_count(form, measure):
     assert 0 < summary["gc"]["mark_ns"] <= summary["gc"]["pause_ns"]
 
 
+@pytest.mark.parametrize("interval", [0, "50ms"])
+def test_a_listed_fiber_has_no_time_before_it_is_spawned(interval, crystal, attach):
+    target = crystal("release")
+    count = target.run("prepare", 3)["count"]
+    profiler = attach(target.pid, "-i", interval)
+    target.run("nap", 200)
+    target.run("release", count)
+    group = named(profiler.interrupt().summary["groups"], "prepared")
+
+    assert group["fibers"] == group["slices"] == count
+    assert group["parked_by"]["other"] == 0
+
+
 def test_a_reused_address_is_a_new_fiber(measure):
     counts, summary = measure("release", "churn", 6)
 

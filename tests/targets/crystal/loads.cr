@@ -205,6 +205,20 @@ def park(count)
   {count: count}
 end
 
+PREPARED = [] of Fiber
+
+# These fibers are in the list, as each is for a moment within `spawn`, but in no queue.
+def prepare(count)
+  count.times { PREPARED << Fiber.new(name: "prepared") { } }
+  {count: count}
+end
+
+def release(count)
+  count.times { PREPARED.pop.enqueue }
+  sleep 20.milliseconds
+  {count: count}
+end
+
 # Answers from within a fiber that never gives up its thread, with `count` others queued there.
 def hog(count)
   spawn(name: "hog", same_thread: true) do
@@ -238,6 +252,8 @@ while line = gets
   when "rally"    then answer rally(amount)
   when "raises"   then answer raises(amount)
   when "park"     then answer park(amount)
+  when "prepare"  then answer prepare(amount)
+  when "release"  then answer release(amount)
   when "hog"      then hog(amount)
   else                 abort "no such load: #{name}"
   end
