@@ -6,7 +6,7 @@ import os
 import shutil
 import subprocess
 
-from harness import TARGETS, Child, cached_build, need
+from harness import TARGETS, TOOLCHAINS, Child, cached_build, need
 
 BUILD_TIMEOUT_S = 900
 LOADS = TARGETS / "crystal" / "loads.cr"
@@ -29,9 +29,9 @@ def output_of(*command, **options):
 
 
 @functools.cache
-def build(*flags, source=LOADS):
-    """The path of what `crystal build` makes of a file."""
-    crystal = need("crystal")
+def build(*flags, source=LOADS, version=None):
+    """The path of what `crystal build` makes of a file. With no version, that is Debian's own."""
+    crystal = need(str(TOOLCHAINS / f"crystal-{version}/bin/crystal") if version else "crystal")
 
     def make(folder):
         environment = {**os.environ, "CRYSTAL_CACHE_DIR": str(folder / "cache")}
