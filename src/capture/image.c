@@ -95,6 +95,7 @@ static int start_measuring(struct image *image, struct error *error)
     if (!(image->runtime->abilities & SHOWS_CURRENT_FIBER) && !setup->holds && !setup->stacks)
         notice("this runtime shows its fibers through probes alone, so a fiber that is running "
                "already will show only once it stops");
+    runtime_introduce(image->runtime);
     if (image->runtime->remark && !setup->holds)
         notice("%s", image->runtime->remark);
     image->reader = reader_new(setup->ledger, image->target, image->runtime, setup->books);

@@ -120,6 +120,7 @@ static void describe_runtime(const struct runtime *runtime)
         snprintf(sites, sizeof sites, "%zu probe sites", runtime->sites.count);
     say("ok", "runtime", "%s%s%s, with %s", runtime->adapter->name, runtime->version[0] ? " " : "",
         runtime->version, sites);
+    runtime_introduce(runtime);
     if (runtime->remark)
         say("warn", "fibers", "%s", runtime->remark);
     if (!runtime_has_sites(runtime)) {

@@ -272,6 +272,14 @@ static int set_runtime(struct options *options, const char *value, struct error 
     return -1;
 }
 
+static int set_library(struct options *options, const char *value, struct error *error)
+{
+    if (!*value)
+        return expected(error, "a part of a file's path");
+    options->runtime.library = value;
+    return 0;
+}
+
 static int set_fiber(struct options *options, const char *value, struct error *error)
 {
     if (!values_id(value, &options->fiber) || options->fiber == 0)
@@ -402,6 +410,8 @@ const struct option_spec grammar_options[] = {
     VALUE(0, "group", "NAME", PROFILE | TRACE | DUMP, set_group, "only the fibers of this group"),
     VALUE(0, "runtime", "NAME", REPORT | TOP | PROFILE | TRACE | DUMP | CHECK, set_runtime,
           " (default: detected)"),
+    VALUE(0, "library", "FILE", REPORT | TOP | PROFILE | TRACE | DUMP | CHECK, set_library,
+          "of several runtimes, the one in a file whose path has this text"),
     FLAG("agent", REPORT | SERVE | TOP | PROFILE | TRACE | DUMP, runtime.wants_agent,
          "allow loading an agent into a JVM, where it stays; see Agent"),
     VALUE(0, "runtime", "NAME", LIST | SERVE, set_runtime, " (default: all)"),

@@ -1,5 +1,6 @@
 #include "runtimes/runtime.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -32,10 +33,48 @@ static bool is_wanted(const struct adapter *adapter, const struct runtime_option
     return !options->name || strcmp(options->name, adapter->name) == 0;
 }
 
+/* Where to look for a runtime. `module` is NULL for an adapter that looks at the whole process. */
+struct place {
+    const struct adapter *adapter;
+    const struct module *module;
+};
+
+typedef VEC(struct place) places;
+
+/* In order of preference: a runtime in a library comes after any of the program itself. */
+static places list_places(const struct process *process)
+{
+    const struct module *executable = process_executable(process);
+    places found = {0};
+
+    for (size_t i = 0; i < ARRAY_SIZE(adapters); i++) {
+        if (executable || !adapters[i]->is_in)
+            *vec_push(&found) = (struct place){adapters[i], adapters[i]->is_in ? executable : NULL};
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(adapters); i++) {
+        vec_each (module, &process->modules) {
+            if (adapters[i]->is_in && !(*module)->is_executable)
+                *vec_push(&found) = (struct place){adapters[i], *module};
+        }
+    }
+    return found;
+}
+
+static bool is_wanted_place(const struct place *place, const struct runtime_options *options)
+{
+    return is_wanted(place->adapter, options) &&
+           (!options->library || (place->module && strstr(place->module->path, options->library)));
+}
+
 static void explain_absence(const struct process *process, const struct runtime_options *options,
                             struct error *error)
 {
-    if (options->name)
+    if (options->library)
+        error_set(error, STATUS_NO_RUNTIME,
+                  "no %s runtime in a file of %s (pid %d) whose path has '%s'; leave out --library "
+                  "to have it found",
+                  options->name ?: "supported", process->command, process->pid, options->library);
+    else if (options->name)
         error_set(error, STATUS_NO_RUNTIME,
                   "no %s runtime in %s (pid %d); leave out --runtime to have it detected",
                   options->name, process->command, process->pid);
@@ -57,6 +96,28 @@ static void give_reason(const struct process *process, const struct error *reaso
         *error = *reason;
 }
 
+/* 1 if the runtime is there, 0 if not, and -1 if it is refused. */
+static int try_place(struct process *process, const struct place *place,
+                     const struct runtime_options *options, bool is_quick, struct runtime **out,
+                     struct error *reason)
+{
+    const struct adapter *adapter = place->adapter;
+    const struct module *module = place->module;
+
+    if (module && !adapter->is_in(module)) {
+        if (module->is_executable && adapter->explain_absence)
+            adapter->explain_absence(module, reason);
+        return 0;
+    }
+    if (module && is_quick)
+        return 1;
+    if (adapter->open(process, module, options, out, reason) < 0)
+        return -1;
+    if (*out)
+        (*out)->module = module;
+    return *out || (adapter->is_starting && adapter->is_starting(process, options));
+}
+
 /*
  * The adapter whose runtime is there, or NULL with a `reason`. `*out` is NULL if that runtime is
  * still starting, or if `is_quick` let it stay unopened. -1 if it is there, but refused.
@@ -65,23 +126,27 @@ static int find_adapter(struct process *process, const struct runtime_options *o
                         bool is_quick, const struct adapter **found, struct runtime **out,
                         struct error *reason)
 {
+    places all = list_places(process);
+    bool is_refused = false;
+
     *found = NULL;
     *out = NULL;
     explain_absence(process, options, reason);
-    for (size_t i = 0; i < ARRAY_SIZE(adapters) && !*found; i++) {
-        const struct adapter *adapter = adapters[i];
+    vec_each (place, &all) {
+        struct error later;
+        int result = is_wanted_place(place, options) ? try_place(process, place, options, is_quick,
+                                                                 out, is_refused ? &later : reason)
+                                                     : 0;
 
-        if (!is_wanted(adapter, options))
-            continue;
-
-        bool is_there = is_quick && adapter->is_in && adapter->is_in(process);
-
-        if (!is_there && adapter->open(process, options, out, reason) < 0)
-            return -1;
-        if (is_there || *out || (adapter->is_starting && adapter->is_starting(process, options)))
-            *found = adapter;
+        is_refused |= result < 0;
+        if (result > 0)
+            *found = place->adapter;
+        /* One library that is refused does not rule out the next. */
+        if (result > 0 || (result < 0 && (!place->module || place->module->is_executable)))
+            break;
     }
-    return 0;
+    free(all.items);
+    return is_refused && !*found ? -1 : 0;
 }
 
 int runtime_open(struct process *process, const struct runtime_options *options,
@@ -131,6 +196,64 @@ const char *runtime_detect(struct process *process, const struct runtime_options
     }
     runtime_close(runtime);
     return adapter->name;
+}
+
+static bool is_other_runtime(const struct runtime *chosen, const struct place *place)
+{
+    const struct adapter *adapter = place->adapter;
+    struct runtime *other = NULL;
+    struct error ignored;
+
+    if (place->module)
+        return (adapter != chosen->adapter || place->module != chosen->module) &&
+               adapter->is_in(place->module);
+    if (strcmp(adapter->name, chosen->adapter->name) == 0)
+        return false;
+    adapter->open(chosen->process, NULL, &(struct runtime_options){.use = RUNTIME_NAMES}, &other,
+                  &ignored);
+
+    bool is_in_use = other && !(adapter->is_unused && adapter->is_unused(other));
+
+    runtime_close(other);
+    return is_in_use;
+}
+
+static void print_place(FILE *out, const struct place *place)
+{
+    fputs(place->adapter->name, out);
+    if (place->module)
+        fprintf(out, " in %s", basename(place->module->path));
+}
+
+static void name_others(const struct runtime *runtime)
+{
+    places all = list_places(runtime->process);
+    size_t size, count = 0;
+    char *text;
+    FILE *out = open_memstream(&text, &size);
+
+    print_place(out, &(struct place){runtime->adapter, runtime->module});
+    vec_each (place, &all) {
+        if (is_other_runtime(runtime, place)) {
+            fputs(count++ ? ", " : "; it also has ", out);
+            print_place(out, place);
+        }
+    }
+    fclose(out);
+    if (count)
+        notice("of the runtimes in process %d, this is %s; choose with --runtime NAME or "
+               "--library FILE",
+               runtime->process->pid, text);
+    free(text);
+    free(all.items);
+}
+
+void runtime_introduce(const struct runtime *runtime)
+{
+    if (runtime->newest_known)
+        notice("%s %s is newer than this fiberprof knows (%s), but its layout passed every check",
+               runtime->adapter->name, runtime->version, runtime->newest_known);
+    name_others(runtime);
 }
 
 bool runtime_is_starting(const struct process *process, const struct runtime_options *options)

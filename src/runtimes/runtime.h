@@ -74,6 +74,7 @@ enum agent_support {
 
 struct runtime_options {
     const char *name;      /* NULL: whichever is found */
+    const char *library;   /* a part of the path of the file that holds it; NULL: any */
     const char *label_key; /* group by this label; NULL: by name */
     bool is_command;       /* we start it, so it may have yet to load its runtime */
     bool wants_agent;      /* the one case in which opening changes the process */
@@ -108,7 +109,9 @@ struct stack_traits {
 struct runtime {
     const struct adapter *adapter;
     struct process *process;
-    char version[32]; /* "" if unknown */
+    const struct module *module; /* as given to open(); set by runtime_open */
+    char version[32];            /* "" if unknown */
+    const char *newest_known;    /* see runtime_note_untried */
     unsigned abilities;
     VEC(struct probe_site) sites;
     bool has_watches; /* in place of `sites`: see locate_watch() */
@@ -130,13 +133,17 @@ struct adapter {
     enum agent_support agent_support;
     const struct advice *advice;
 
-    /* Optional, for an adapter whose open() is slow: would that find its runtime? */
-    bool (*is_in)(const struct process *process);
+    /* For a runtime that is linked into a program or a library: is it in this file? It is asked of
+     * every module, so it must be quick. Without it, open() looks at the whole process. */
+    bool (*is_in)(const struct module *module);
+
+    /* Optional. Says what a program lacks for is_in(), if it has traces of the runtime. */
+    void (*explain_absence)(const struct module *executable, struct error *error);
 
     /* 0 with *out NULL: not this runtime, or not yet; `error` may then say what is lacking.
-     * -1: it is, but it cannot be observed safely. */
-    int (*open)(struct process *process, const struct runtime_options *options,
-                struct runtime **out, struct error *error);
+     * -1: it is, but it cannot be observed safely. `module` has passed is_in(), or is NULL. */
+    int (*open)(struct process *process, const struct module *module,
+                const struct runtime_options *options, struct runtime **out, struct error *error);
 
     /* Optional. Is the runtime there, but not far enough to be opened? It is then tried again,
      * and meanwhile the adapters after this one are not. */
@@ -211,6 +218,15 @@ unsigned runtime_ids_needed(const struct runtime_options *options);
 int runtime_open(struct process *process, const struct runtime_options *options,
                  struct runtime **out, struct error *error);
 void runtime_close(struct runtime *runtime);
+
+/* For open(): its release is later than `newest_known`, a constant, and has passed every check. */
+static inline void runtime_note_untried(struct runtime *runtime, const char *newest_known)
+{
+    runtime->newest_known = newest_known;
+}
+
+/* Prints a notice for an untried release, and one if the process has further runtimes. */
+void runtime_introduce(const struct runtime *runtime);
 
 /* Ask before runtime_open: if that then finds nothing, it is worth trying again in a moment. */
 bool runtime_is_starting(const struct process *process, const struct runtime_options *options);

@@ -110,7 +110,8 @@ static void this_programs_probes_and_record_are_found(void **state)
     FIBERPROF_ALLOC(8);
     FIBERPROF_STEAL(42, 1);
     FIBERPROF_RUN(42, name);
-    assert_int_equal(usdt_adapter.open(process, &(struct runtime_options){0}, &runtime, &error), 0);
+    assert_int_equal(
+        usdt_adapter.open(process, NULL, &(struct runtime_options){0}, &runtime, &error), 0);
     assert_int_equal(runtime->abilities, SHOWS_STEALS | SHOWS_CURRENT_FIBER | SHOWS_WORKER_COUNTS);
     assert_int_equal(runtime->sites.count, 3);
     vec_each (site, &runtime->sites)

@@ -183,12 +183,14 @@ static int prepare(struct cats_runtime *cats, uint64_t worker, struct error *err
     return 0;
 }
 
-static int cats_open(struct process *process, const struct runtime_options *options,
-                     struct runtime **out, struct error *error)
+static int cats_open(struct process *process, const struct module *module,
+                     const struct runtime_options *options, struct runtime **out,
+                     struct error *error)
 {
     bool must_wait = is_expected(process, options);
     struct hotspot *vm = NULL;
 
+    (void)module;
     *out = NULL;
     if ((must_wait || !options->is_command) && hotspot_open(process, &vm, error) < 0)
         return -1;

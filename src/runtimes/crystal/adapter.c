@@ -37,17 +37,11 @@ static void crystal_close(struct runtime *runtime)
     free(crystal);
 }
 
-static const struct module *crystal_executable(const struct process *process)
+static bool crystal_is_in(const struct module *module)
 {
-    const struct module *module = process_executable(process);
     uint64_t address;
 
-    return module && elf_file_symbol(module->elf, "__crystal_main", &address) ? module : NULL;
-}
-
-static bool crystal_is_in(const struct process *process)
-{
-    return crystal_executable(process) != NULL;
+    return module->is_executable && elf_file_symbol(module->elf, "__crystal_main", &address);
 }
 
 /* The code that the program calls by this name. None if that has yet to be loaded. */
@@ -203,14 +197,11 @@ static int open_with(struct process *process, const struct runtime_options *opti
     return 0;
 }
 
-static int crystal_open(struct process *process, const struct runtime_options *options,
-                        struct runtime **out, struct error *error)
+static int crystal_open(struct process *process, const struct module *executable,
+                        const struct runtime_options *options, struct runtime **out,
+                        struct error *error)
 {
-    const struct module *executable = crystal_executable(process);
-
     *out = NULL;
-    if (!executable)
-        return 0;
 
     struct parts parts = {.program = crystal_code_open(executable)};
     int result = open_with(process, options, &parts, out, error);

@@ -20,17 +20,11 @@ struct dart_runtime {
 };
 
 /* In a library, the VM's thread-local variables would have no fixed place. */
-static const struct module *dart_vm(const struct process *process)
+static bool dart_is_in(const struct module *module)
 {
-    const struct module *module = process_executable(process);
     uint64_t address;
 
-    return module && elf_file_symbol(module->elf, "Dart_EnterIsolate", &address) ? module : NULL;
-}
-
-static bool dart_is_in(const struct process *process)
-{
-    return dart_vm(process) != NULL;
+    return module->is_executable && elf_file_symbol(module->elf, "Dart_EnterIsolate", &address);
 }
 
 static void dart_close(struct runtime *runtime)
@@ -86,14 +80,11 @@ static int prepare(struct runtime *runtime, const struct module *vm,
     return 0;
 }
 
-static int dart_open(struct process *process, const struct runtime_options *options,
-                     struct runtime **out, struct error *error)
+static int dart_open(struct process *process, const struct module *vm,
+                     const struct runtime_options *options, struct runtime **out,
+                     struct error *error)
 {
-    const struct module *vm = dart_vm(process);
-
     *out = NULL;
-    if (!vm)
-        return 0;
 
     struct dart_runtime *dart = xcalloc(1, sizeof *dart);
 

@@ -123,27 +123,14 @@ static int prepare(struct go_runtime *go, const struct runtime_options *options,
     return 0;
 }
 
-static const struct module *go_executable(const struct process *process)
+static bool go_is_in(const struct module *module)
 {
-    const struct module *module = process_executable(process);
-
-    return module && go_build_info_present(module->elf) ? module : NULL;
+    return module->is_executable && go_build_info_present(module->elf);
 }
 
-static bool go_is_in(const struct process *process)
+static int go_open(struct process *process, const struct module *executable,
+                   const struct runtime_options *options, struct runtime **out, struct error *error)
 {
-    return go_executable(process) != NULL;
-}
-
-static int go_open(struct process *process, const struct runtime_options *options,
-                   struct runtime **out, struct error *error)
-{
-    const struct module *executable = go_executable(process);
-
-    *out = NULL;
-    if (!executable)
-        return 0;
-
     struct go_runtime *go = xcalloc(1, sizeof *go);
 
     go->runtime.adapter = &go_adapter;
@@ -152,6 +139,7 @@ static int go_open(struct process *process, const struct runtime_options *option
     go->executable = executable;
     go->image = go_image_open(executable->elf);
     go->names.module = &go->module;
+    *out = NULL;
     if (prepare(go, options, error) < 0) {
         runtime_close(&go->runtime);
         return -1;

@@ -77,12 +77,14 @@ static int prepare(struct jvm_runtime *jvm, struct error *error)
     return 0;
 }
 
-static int jvm_open(struct process *process, const struct runtime_options *options,
-                    struct runtime **out, struct error *error)
+static int jvm_open(struct process *process, const struct module *module,
+                    const struct runtime_options *options, struct runtime **out,
+                    struct error *error)
 {
     struct hotspot *vm;
 
     (void)options;
+    (void)module;
     *out = NULL;
     if (hotspot_open(process, &vm, error) < 0)
         return -1;

@@ -20,12 +20,11 @@ struct tokio_runtime {
 };
 
 /* Only in the program: in a library, the thread-local variables would have no fixed place. */
-static bool tokio_is_in(const struct process *process)
+static bool tokio_is_in(const struct module *module)
 {
-    const struct module *executable = process_executable(process);
     struct tokio_program program;
 
-    if (!executable || !tokio_program_open(executable->elf, &program))
+    if (!module->is_executable || !tokio_program_open(module->elf, &program))
         return false;
     tokio_program_close(&program);
     return true;
@@ -87,7 +86,7 @@ static int prepare(struct tokio_runtime *tokio, const struct module *executable,
     return 0;
 }
 
-static void explain_absence(const struct module *executable, struct error *error)
+static void tokio_explain_absence(const struct module *executable, struct error *error)
 {
     struct tokio_image image;
     char version[32] = "";
@@ -102,19 +101,15 @@ static void explain_absence(const struct module *executable, struct error *error
                   version);
 }
 
-static int tokio_open(struct process *process, const struct runtime_options *options,
-                      struct runtime **out, struct error *error)
+static int tokio_open(struct process *process, const struct module *executable,
+                      const struct runtime_options *options, struct runtime **out,
+                      struct error *error)
 {
-    const struct module *executable = process_executable(process);
     struct tokio_program program;
 
     *out = NULL;
-    if (!executable)
+    if (!tokio_program_open(executable->elf, &program))
         return 0;
-    if (!tokio_program_open(executable->elf, &program)) {
-        explain_absence(executable, error);
-        return 0;
-    }
 
     struct tokio_runtime *tokio = xcalloc(1, sizeof *tokio);
 
@@ -164,6 +159,7 @@ const struct adapter tokio_adapter = {
     .id = RUNTIME_tokio,
     .advice = &tokio_advice,
     .is_in = tokio_is_in,
+    .explain_absence = tokio_explain_absence,
     .open = tokio_open,
     .name_address = tokio_name_address,
     .locate_group = tokio_locate_group,

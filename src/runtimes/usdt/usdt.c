@@ -282,12 +282,14 @@ static void usdt_close(struct runtime *runtime)
     free(runtime);
 }
 
-static int usdt_open(struct process *process, const struct runtime_options *options,
-                     struct runtime **out, struct error *error)
+static int usdt_open(struct process *process, const struct module *module,
+                     const struct runtime_options *options, struct runtime **out,
+                     struct error *error)
 {
     struct usdt_runtime *usdt = xcalloc(1, sizeof *usdt);
     int result = 0;
 
+    (void)module;
     *out = NULL;
     usdt->wants_allocations = options->wants_allocations;
     usdt->runtime.adapter = &usdt_adapter;
