@@ -33,7 +33,7 @@ enum go_site {
 #define GO_COOKIE_REGISTER_SHIFT 16
 #define GO_COOKIE_MAY_FAIL 0x200 /* with the zero flag set, its status did not change */
 
-/* g.atomicstatus, the same from Go 1.18 to 1.26. */
+/* g.atomicstatus, the same since Go 1.18. User space checks it against the binary. */
 enum go_status {
     GO_IDLE = 0,
     GO_RUNNABLE = 1,
@@ -49,6 +49,7 @@ enum go_status {
 };
 
 enum go_labels_form {
+    GO_LABELS_UNKNOWN,
     GO_LABELS_MAP,   /* up to 1.23: a pointer to a map[string]string */
     GO_LABELS_SLICE, /* from 1.24: a pointer to a slice of key and value strings */
 };

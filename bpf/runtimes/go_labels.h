@@ -29,7 +29,7 @@ static __always_inline __u64 go_label_slots(struct go_config *config, reader_t r
 {
     __u64 count;
 
-    *entries = labels ? PEEK(reader, __u64, labels) : 0;
+    *entries = labels && config->labels_form != GO_LABELS_UNKNOWN ? PEEK(reader, __u64, labels) : 0;
     if (!*entries)
         return 0;
     if (config->labels_form == GO_LABELS_MAP) {

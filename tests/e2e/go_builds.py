@@ -11,7 +11,7 @@ from pathlib import Path
 
 from harness import TARGETS, TOOLCHAINS, Child, cached_build, missing, need
 
-OLDEST, DEBIAN, MIDDLE, NEWEST = "1.18", "1.19", "1.22", "1.26"
+OLDEST, DEBIAN, MIDDLE, PREVIOUS, NEWEST = "1.18", "1.19", "1.22", "1.26", "1.27"
 BUILD_TIMEOUT_S = 600
 
 STRIP = "-ldflags=-s -w"

@@ -6,10 +6,11 @@ import re
 import shutil
 import signal
 import time
+from pathlib import Path
 
 import pytest
 from c_targets import MS, output_of
-from go_builds import DEBIAN, MIDDLE, NEWEST, OLDEST, build, go, traced_slices
+from go_builds import DEBIAN, MIDDLE, NEWEST, OLDEST, PREVIOUS, build, go, toolchain, traced_slices
 from harness import Reports, named, run
 from inspection import LIBC, peek, proc_stat_ns
 
@@ -42,6 +43,7 @@ def fibers_by_group(summary, names):
             for release in (DEBIAN, MIDDLE, NEWEST)
             for kind in ("plain", "stripped")
         ),
+        (PREVIOUS, "stripped"),
         (NEWEST, "pie"),
         (NEWEST, "pgo"),
         (DEBIAN, "cgo"),
@@ -211,38 +213,83 @@ def test_a_deleted_executable_is_still_probed_and_named(load, attach, tmp_path):
     assert fibers_by_group(profiler.interrupt().summary, counts) == counts
 
 
-@pytest.fixture
-def load_altered(load, tmp_path):
-    def start_altered(original, altered):
-        program = tmp_path / "altered"
-        program.write_bytes(build().read_bytes().replace(original, altered))
-        program.chmod(0o755)
-        return load(program, "idle")
+def altered(folder, *changes):
+    """A copy of the newest build, with each pair's first bytes replaced by its second."""
+    content = build().read_bytes()
+    for original, replacement in changes:
+        assert original in content
+        content = content.replace(original, replacement)
+    (folder / "altered").write_bytes(content)
+    (folder / "altered").chmod(0o755)
+    return folder / "altered"
 
-    return start_altered
+
+def renamed(version):
+    own = (toolchain(NEWEST) / "VERSION").read_text().split()[0]
+    return own.encode(), f"go{version}".ljust(len(own)).encode()
+
+
+def code_pages(pid):
+    """Placing a probe replaces a page of code, and removing it does not map the old one again."""
+    smaps = Path(f"/proc/{pid}/smaps").read_text()
+    return re.search(r" r-xp .*?Rss: +(\d+).*?Anonymous: +(\d+)", smaps, re.S).groups()
+
+
+@pytest.mark.parametrize("version", ["1.99.1", "1.99rc"])
+def test_a_later_release_is_measured_after_a_notice(tmp_path, version):
+    program = altered(tmp_path, renamed(version))
+    output = tmp_path / "report"
+    options = ["--mode", "exact", "--format", "json", "--top", 0, "-o", output]
+
+    done = run(*options, "--", program, "pull", input="\n")
+
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count(f"go {version} is newer than this fiberprof knows ({NEWEST})") == 1
+    counts = json.loads(done.stdout.splitlines()[-1])
+    consumer = named(Reports(output.read_text()).summary["fibers"], "main.consumer")
+    assert consumer["slices"] - consumer["preemptions"] == counts["resumes"] + 1
+
+
+def test_the_form_of_labels_is_not_taken_from_the_version(load, attach, tmp_path):
+    target = load(altered(tmp_path, renamed("1.18.1")), "labels", 0.1)
+    profiler = attach(target.pid, "-i", 0, "--group-by", "label:route")
+
+    routes = target.run()
+
+    assert set(routes) <= {group["name"] for group in profiler.interrupt().summary["groups"]}
 
 
 @pytest.mark.parametrize(
-    ("original", "altered", "cause"),
+    ("original", "replacement", "cause"),
     [
         (b"\x0catomicstatus", b"\x0catomicstatuz", "no field atomicstatus"),
+        (b"\x0a*runtime.g", b"\x0a*runtime.h", "does not lead to the type runtime.g"),
         (b"GC assist marking", b"GC assist barking", "wait reasons"),
-        (f"go{NEWEST}".encode(), b"go1.99", "Go 1.99"),
+        (b"waiting for cgo callback", b"waiting for the postman.", "status 11"),
+        (b"*pprof.labelMap", b"*pprof.labelSet", "pprof.labelMap"),
     ],
-    ids=["field", "reasons", "release"],
+    ids=["field", "type", "reasons", "status", "labels"],
 )
-def test_a_layout_that_cannot_be_verified_is_refused(load_altered, original, altered, cause):
-    done = run("-p", load_altered(original, altered).pid, "-d", "100ms")
+def test_a_layout_that_cannot_be_verified_is_refused(load, tmp_path, original, replacement, cause):
+    target = load(altered(tmp_path, renamed("1.99.1"), (original, replacement)), "idle")
+    target.process.send_signal(signal.SIGSTOP)
+    os.waitpid(target.pid, os.WUNTRACED)
+    before = code_pages(target.pid)
+
+    done = run("-p", target.pid, "-d", "100ms", "--mode", "exact", "--group-by", "label:route")
 
     assert_refused(done, cause)
+    assert "Go 1.99.1" in done.stderr
+    assert code_pages(target.pid) == before
 
 
 @pytest.mark.parametrize(
     ("function", "cause"),
     [(b"casgstatus", "no runtime.casgstatus"), (b"park_m", "no code that parks a goroutine")],
 )
-def test_sites_that_cannot_be_verified_are_never_probed(load_altered, function, cause):
-    target = load_altered(b"\0runtime.%s\0" % function, b"\0runtime.%sz\0" % function[:-1])
+def test_sites_that_cannot_be_verified_are_never_probed(load, tmp_path, function, cause):
+    change = b"\0runtime.%s\0" % function, b"\0runtime.%sz\0" % function[:-1]
+    target = load(altered(tmp_path, change), "idle")
 
     exact = run("-p", target.pid, "-d", "100ms", "--mode", "exact")
     auto = run("-p", target.pid, "-d", "300ms", "--format", "json")

@@ -30,6 +30,7 @@ static void a_release_is_read_from_each_form_of_version(void **state)
     assert_version("go1.24rc1", "1.24rc1", 24);
     assert_version("go1.22.1 X:boringcrypto", "1.22.1", 22);
     assert_version("devel go1.25-8a1f2c3 Tue Mar 4", "1.25", 25);
+    assert_version("go1.28-devel_8a1f2c3 Tue Mar 4", "1.28", 28);
     assert_version("go1.21.0\033[2J", "1.21.0", 21);
 }
 

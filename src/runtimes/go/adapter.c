@@ -15,8 +15,10 @@
 #include "runtimes/runtime.h"
 
 #define OLDEST_MINOR 18
-#define NEWEST_MINOR 26
+#define NEWEST_MINOR 27
+#define NEWEST_RELEASE "1.27"
 #define FIRST_MINOR_WITH_LABEL_SLICE 24
+#define UNKNOWN_LABELS "pprof.labelMap is no list or map of strings"
 
 struct go_runtime {
     struct runtime runtime;
@@ -26,7 +28,6 @@ struct go_runtime {
     struct go_names names;
     char wait_words[GO_WAIT_REASONS][GO_WAIT_REASON_MAX];
     struct go_unwinder *unwinder; /* NULL until needed */
-    int minor;
 };
 
 static void go_close(struct runtime *runtime)
@@ -44,22 +45,17 @@ static int read_version(const struct go_runtime *go, struct go_version *version,
 {
     const char *path = go->executable->path;
 
-    if (!go_build_info_version(go->executable->elf, go->image, version))
+    if (!go_build_info_version(go->executable->elf, go->image, version) ||
+        version->minor < OLDEST_MINOR)
         return fail(error, STATUS_NO_RUNTIME,
                     "cannot profile %s: its Go version is older than 1.%d or was removed; "
-                    "rebuild it with Go 1.%d to 1.%d",
-                    path, OLDEST_MINOR, OLDEST_MINOR, NEWEST_MINOR);
-    if (version->minor < OLDEST_MINOR || version->minor > NEWEST_MINOR)
-        return fail(error, STATUS_NO_RUNTIME,
-                    "cannot profile %s: the scheduler of Go %s is unknown to this fiberprof; "
-                    "upgrade fiberprof, or rebuild it with Go 1.%d to 1.%d",
-                    path, version->text, OLDEST_MINOR, NEWEST_MINOR);
+                    "rebuild it with Go 1.%d or later",
+                    path, OLDEST_MINOR, OLDEST_MINOR);
     return 0;
 }
 
-static int set_label_key(struct go_config *config, const char *key, int minor, struct error *error)
+static int set_label_key(struct go_config *config, const char *key, struct error *error)
 {
-    config->labels_form = minor >= FIRST_MINOR_WITH_LABEL_SLICE ? GO_LABELS_SLICE : GO_LABELS_MAP;
     if (!key)
         return 0;
 
@@ -77,14 +73,24 @@ static int discover(struct go_runtime *go, int minor, struct error *error)
 {
     struct go_config *config = &go->runtime.config.go;
 
-    if (!go_moduledata_find(go->executable->elf, go->image, &go->module))
-        return fail(error, STATUS_NO_RUNTIME, "its function table is missing or altered");
-    if (go_types_find_offsets(&go->module, minor, config, error) < 0 ||
-        go_globals_find(&go->module, go->executable->bias, config, error) < 0)
+    config->labels_form = minor >= FIRST_MINOR_WITH_LABEL_SLICE ? GO_LABELS_SLICE : GO_LABELS_MAP;
+    if (go_moduledata_find(go->executable->elf, go->image, &go->module, error) < 0 ||
+        go_types_find_offsets(&go->module, config, error) < 0 ||
+        go_globals_find(&go->module, minor, go->executable->bias, config, error) < 0)
         return -1;
+    if (config->labels_form == GO_LABELS_UNKNOWN && config->label_key_length)
+        return fail(error, STATUS_NO_RUNTIME, UNKNOWN_LABELS);
+    if (config->labels_form == GO_LABELS_UNKNOWN)
+        go->runtime.stack_traits.caveat = "Labels are left out: " UNKNOWN_LABELS ".";
     go_globals_read_reasons(&go->module, go->wait_words);
     go_image_drop_relocations(go->image);
     return 0;
+}
+
+static const char *remedy(const struct go_runtime *go, const char *for_known_release)
+{
+    return go->runtime.newest_known ? "upgrade fiberprof, or rebuild it with Go " NEWEST_RELEASE
+                                    : for_known_release;
 }
 
 /* Samples need only the layout, so they still work where the sites cannot all be found. */
@@ -98,9 +104,9 @@ static void find_sites(struct go_runtime *go, const struct runtime_options *opti
         return;
     runtime->sites.count = 0;
     runtime->abilities = abilities;
-    error_set(&runtime->why_no_sites, STATUS_NO_RUNTIME,
-              "cannot probe Go %s in %s: %s; rebuild it with a stock Go toolchain and -pgo=off",
-              runtime->version, go->executable->path, cause.message);
+    error_set(&runtime->why_no_sites, STATUS_NO_RUNTIME, "cannot probe Go %s in %s: %s; %s",
+              runtime->version, go->executable->path, cause.message,
+              remedy(go, "rebuild it with a stock Go toolchain and -pgo=off"));
 }
 
 static int prepare(struct go_runtime *go, const struct runtime_options *options,
@@ -110,15 +116,15 @@ static int prepare(struct go_runtime *go, const struct runtime_options *options,
     struct error cause;
 
     if (read_version(go, &version, error) < 0 ||
-        set_label_key(&go->runtime.config.go, options->label_key, version.minor, error) < 0)
+        set_label_key(&go->runtime.config.go, options->label_key, error) < 0)
         return -1;
+    if (version.minor > NEWEST_MINOR)
+        runtime_note_untried(&go->runtime, NEWEST_RELEASE);
     if (discover(go, version.minor, &cause) < 0)
-        return fail(error, STATUS_NO_RUNTIME,
-                    "cannot verify the layout of Go %s in %s: %s; rebuild it with a stock Go "
-                    "toolchain and no obfuscation",
-                    version.text, go->executable->path, cause.message);
+        return fail(error, STATUS_NO_RUNTIME, "cannot verify the layout of Go %s in %s: %s; %s",
+                    version.text, go->executable->path, cause.message,
+                    remedy(go, "rebuild it with a stock Go toolchain and no obfuscation"));
     snprintf(go->runtime.version, sizeof go->runtime.version, "%s", version.text);
-    go->minor = version.minor;
     find_sites(go, options);
     return 0;
 }
@@ -220,13 +226,13 @@ static int go_list(struct runtime *runtime, struct listing *listing, struct erro
     struct error cause;
 
     go_image_load_relocations(go->image);
-    int result = go_types_find_layout(&go->module, go->minor, &view.layout, &cause);
+    int result = go_types_find_layout(&go->module, &view.layout, &cause);
     go_globals_read_reasons(&go->module, view.reasons);
     go_image_drop_relocations(go->image);
     if (result < 0)
-        return fail(error, STATUS_NO_RUNTIME,
-                    "cannot list the goroutines of %s: %s; rebuild it with a stock Go toolchain",
-                    go->executable->path, cause.message);
+        return fail(error, STATUS_NO_RUNTIME, "cannot list the goroutines of %s: %s; %s",
+                    go->executable->path, cause.message,
+                    remedy(go, "rebuild it with a stock Go toolchain"));
     go_threads_list(&view, listing);
     if (!go_goroutines_list(&view, listing))
         return fail(error, STATUS_FAILED,

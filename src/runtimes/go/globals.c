@@ -85,22 +85,30 @@ enum phase go_wait_phase(const char *reason)
     return PHASE_OTHER;
 }
 
-static bool read_reason(const struct go_moduledata *module, uint64_t table, size_t index,
-                        char reason[GO_WAIT_REASON_MAX])
+static bool read_table_string(const struct go_moduledata *module, uint64_t table, size_t index,
+                              char text[GO_WAIT_REASON_MAX])
 {
     uint64_t string[2]; /* its bytes and its length */
 
     if (!go_image_read_words(module->image, table + index * sizeof string, string, 2) ||
         string[1] == 0 || string[1] >= GO_WAIT_REASON_MAX)
         return false;
-    reason[string[1]] = '\0';
-    return go_image_read(module->image, string[0], reason, string[1]);
+    text[string[1]] = '\0';
+    return go_image_read(module->image, string[0], text, string[1]);
 }
 
-/* runtime.waitReasonStrings. The numbers move between releases, but the first has not. */
-static bool find_reasons_in(const struct go_moduledata *module, const char *user, uint64_t *table)
+static bool table_has(const struct go_moduledata *module, uint64_t table, size_t index,
+                      const char *wanted)
 {
-    char reason[GO_WAIT_REASON_MAX];
+    char text[GO_WAIT_REASON_MAX];
+
+    return read_table_string(module, table, index, text) && strcmp(text, wanted) == 0;
+}
+
+/* An array of strings that the function `user` indexes, known by its string at index 1. */
+static bool find_table(const struct go_moduledata *module, const char *user, const char *second,
+                       uint64_t *table)
+{
     bool is_found = false;
     x86_code code;
 
@@ -108,8 +116,7 @@ static bool find_reasons_in(const struct go_moduledata *module, const char *user
     vec_each (at, &code) {
         *table = at->second.value;
         is_found = at->operation == X86_LOAD_ADDRESS && at->second.kind == X86_OPERAND_GLOBAL &&
-                   read_reason(module, *table, 1, reason) &&
-                   strcmp(reason, "GC assist marking") == 0;
+                   table_has(module, *table, 1, second);
         if (is_found)
             break;
     }
@@ -120,17 +127,69 @@ static bool find_reasons_in(const struct go_moduledata *module, const char *user
 bool go_globals_read_reasons(const struct go_moduledata *module,
                              char reasons[GO_WAIT_REASONS][GO_WAIT_REASON_MAX])
 {
+    /* The numbers of runtime.waitReasonStrings move between releases, but this one has not. */
+    static const char first[] = "GC assist marking";
     char reason[GO_WAIT_REASON_MAX];
     uint64_t table;
 
-    if (!find_reasons_in(module, "runtime.goroutineheader", &table) &&
-        !find_reasons_in(module, "runtime.waitReason.String", &table))
+    if (!find_table(module, "runtime.goroutineheader", first, &table) &&
+        !find_table(module, "runtime.waitReason.String", first, &table))
         return false;
     memset(reasons, 0, GO_WAIT_REASONS * sizeof *reasons);
     /* This may run on into the next table, whose numbers no goroutine ever waits for. */
-    for (size_t i = 1; i < GO_WAIT_REASONS && read_reason(module, table, i, reason); i++)
+    for (size_t i = 1; i < GO_WAIT_REASONS && read_table_string(module, table, i, reason); i++)
         memcpy(reasons[i], reason, strlen(reason));
     return true;
+}
+
+/* goroutineheader clears the bit with a mask, or by its number. */
+static bool uses_scan_bit(const struct go_moduledata *module)
+{
+    bool is_used = false;
+    x86_code code;
+
+    go_code_decode_named(module, "runtime.goroutineheader", &code);
+    vec_each (at, &code) {
+        uint32_t constant = (uint32_t)at->second.value;
+
+        is_used |= at->operation == X86_OTHER && at->second.kind == X86_OPERAND_CONSTANT &&
+                   at->first.size == sizeof constant &&
+                   (constant == ~(uint32_t)GO_SCAN_BIT || constant == __builtin_ctz(GO_SCAN_BIT));
+    }
+    free(code.items);
+    return is_used;
+}
+
+/* Compares enum go_status with runtime.gStatusStrings. */
+static int check_statuses(const struct go_moduledata *module, int minor, struct error *error)
+{
+    static const struct {
+        const char *word;
+        enum go_status status;
+        int since_minor;
+    } statuses[] = {
+        {"idle", GO_IDLE, 0},
+        {"running", GO_RUNNING, 0},
+        {"syscall", GO_SYSCALL, 0},
+        {"waiting", GO_WAITING, 0},
+        {"dead", GO_DEAD, 0},
+        {"copystack", GO_COPYSTACK, 0},
+        {"preempted", GO_PREEMPTED, 0},
+        {"leaked", GO_LEAKED, 26},
+        {"waiting for cgo callback", GO_DEAD_EXTRA, 26},
+    };
+    uint64_t table;
+
+    if (!find_table(module, "runtime.goroutineheader", "runnable", &table))
+        return fail(error, STATUS_NO_RUNTIME, "the table of goroutine statuses is missing");
+    for (size_t i = 0; i < ARRAY_SIZE(statuses); i++)
+        if (minor >= statuses[i].since_minor &&
+            !table_has(module, table, statuses[i].status, statuses[i].word))
+            return fail(error, STATUS_NO_RUNTIME, "goroutine status %d is not \"%s\"",
+                        statuses[i].status, statuses[i].word);
+    if (!uses_scan_bit(module))
+        return fail(error, STATUS_NO_RUNTIME, "the scan bit of a goroutine's status has moved");
+    return 0;
 }
 
 static bool find_wait_phases(const struct go_moduledata *module, __u8 phases[GO_WAIT_REASONS])
@@ -144,8 +203,8 @@ static bool find_wait_phases(const struct go_moduledata *module, __u8 phases[GO_
     return true;
 }
 
-int go_globals_find(const struct go_moduledata *module, uint64_t bias, struct go_config *config,
-                    struct error *error)
+int go_globals_find(const struct go_moduledata *module, int minor, uint64_t bias,
+                    struct go_config *config, struct error *error)
 {
     uint64_t allgs;
 
@@ -156,5 +215,5 @@ int go_globals_find(const struct go_moduledata *module, uint64_t bias, struct go
         return fail(error, STATUS_NO_RUNTIME, "gogo does not lead to the current goroutine");
     if (!find_wait_phases(module, config->wait_phase))
         return fail(error, STATUS_NO_RUNTIME, "the table of wait reasons is missing");
-    return 0;
+    return check_statuses(module, minor, error);
 }

@@ -8,9 +8,9 @@
 
 #define GO_WAIT_REASON_MAX 64
 
-/* Fills allgs, tls_offset and wait_phase. */
-int go_globals_find(const struct go_moduledata *module, uint64_t bias, struct go_config *config,
-                    struct error *error);
+/* Fills allgs, tls_offset and wait_phase, and checks enum go_status. `minor` is the release. */
+int go_globals_find(const struct go_moduledata *module, int minor, uint64_t bias,
+                    struct go_config *config, struct error *error);
 
 /* The runtime's word for each wait reason; "" where it has none. */
 bool go_globals_read_reasons(const struct go_moduledata *module,

@@ -1,7 +1,7 @@
 /*
  * Nothing is stopped, so a goroutine can wake, or the collector move its stack, at any moment. Each
  * is read in the order g, stack, stack, g, and believed only if both pairs agree. The g alone would
- * not do: trackingSeq wraps, and neither coroswitch nor a system call in 1.26 moves it.
+ * not do: trackingSeq wraps, and neither coroswitch nor a system call from 1.26 moves it.
  */
 #include "runtimes/go/goroutines.h"
 

@@ -1,6 +1,9 @@
 #include "runtimes/go/moduledata.h"
 
+#include <string.h>
+
 #include "base/memory.h"
+#include "runtimes/go/pclntab.h"
 
 #define MAGIC_1_18 0xfffffff0
 #define MAGIC_1_20 0xfffffff1
@@ -8,7 +11,7 @@
 #define SEARCH_BYTES_MAX (256U << 20)
 #define SEARCH_WORDS 2048
 
-/* runtime.pcHeader, 1.18 to 1.26. The tables are given as offsets from the header. */
+/* runtime.pcHeader, since 1.18. The tables are given as offsets from the header. */
 struct pc_header {
     uint32_t magic;
     uint8_t padding[2], instruction_size, pointer_size;
@@ -16,7 +19,7 @@ struct pc_header {
     uint64_t function_names, unit_files, file_names, pc_tables, functions;
 };
 
-/* Words of runtime.moduledata, 1.18 to 1.26. A slice takes three. */
+/* The words of runtime.moduledata that have not moved since 1.18. A slice takes three. */
 enum word {
     WORD_HEADER = 0,
     WORD_FUNCTION_NAMES = 1,
@@ -28,11 +31,8 @@ enum word {
     WORD_MAX_PC = 21,
     WORD_TEXT = 22,
     WORD_BSS = 28,
-    /* 1.20 put the two bounds of the coverage counters before these. */
-    WORD_TYPES = 35,
-    WORD_FUNCDATA = 38,
-    WORDS_ADDED_IN_1_20 = 2,
-    WORD_COUNT = 41,
+    WORD_FIRST_MOVING = 30,
+    WORD_COUNT = WORD_FIRST_MOVING + GO_MOVING_WORDS,
 };
 
 static bool header_agrees(const struct pc_header *header, const uint64_t *words)
@@ -71,8 +71,6 @@ static bool parse(struct go_image *image, uint64_t address, struct go_moduledata
         !header_agrees(&header, words))
         return false;
 
-    const uint64_t *later = header.magic == MAGIC_1_20 ? words + WORDS_ADDED_IN_1_20 : words;
-
     *module = (struct go_moduledata){
         .image = image,
         .has_start_lines = header.magic == MAGIC_1_20,
@@ -82,11 +80,10 @@ static bool parse(struct go_image *image, uint64_t address, struct go_moduledata
         .file_names = words[WORD_FILE_NAMES],
         .pc_tables = words[WORD_PC_TABLES],
         .functions = words[WORD_FUNCTIONS],
-        .funcdata = later[WORD_FUNCDATA],
         .text = {words[WORD_TEXT], words[WORD_MAX_PC]},
         .bss = {words[WORD_BSS], words[WORD_BSS + 1]},
-        .types = {later[WORD_TYPES], later[WORD_TYPES + 1]},
     };
+    memcpy(module->moving_words, words + WORD_FIRST_MOVING, sizeof module->moving_words);
     return text_agrees(module, words);
 }
 
@@ -129,9 +126,25 @@ static bool search(const struct elf_file *elf, struct go_image *image, struct go
     return false;
 }
 
-bool go_moduledata_find(const struct elf_file *elf, struct go_image *image,
-                        struct go_moduledata *module)
+static bool find_funcdata(struct go_moduledata *module)
 {
-    return search(elf, image, module) ||
-           (go_image_load_relocations(image) && search(elf, image, module));
+    for (size_t i = 0; i < GO_MOVING_WORDS; i++) {
+        module->funcdata = module->moving_words[i];
+        if (go_pclntab_funcdata_agrees(module))
+            return true;
+    }
+    return false;
+}
+
+int go_moduledata_find(const struct elf_file *elf, struct go_image *image,
+                       struct go_moduledata *module, struct error *error)
+{
+    if (!search(elf, image, module) &&
+        !(go_image_load_relocations(image) && search(elf, image, module)))
+        return fail(error, STATUS_NO_RUNTIME,
+                    "its function table (pclntab) is missing or in an unknown format");
+    if (!find_funcdata(module))
+        return fail(error, STATUS_NO_RUNTIME,
+                    "no field of runtime.moduledata leads to the tables of inlined calls");
+    return 0;
 }

@@ -1,7 +1,10 @@
 /* runtime.firstmoduledata: the linker's index of the tables in a Go executable. */
 #pragma once
 
+#include "base/error.h"
 #include "runtimes/go/image.h"
+
+#define GO_MOVING_WORDS 24
 
 struct go_range {
     uint64_t start, end;
@@ -14,12 +17,14 @@ struct go_moduledata {
     /* The parts of the pclntab. */
     uint64_t function_names, unit_files, file_names, pc_tables, functions;
     uint64_t funcdata; /* go:func.* */
-    struct go_range text, bss, types;
+    struct go_range text, bss;
+    /* The fields after `bss`. Releases move them about, so each is told by what it points to. */
+    uint64_t moving_words[GO_MOVING_WORDS];
 };
 
-/* False unless one is found that agrees with the pclntab that it points to. */
-bool go_moduledata_find(const struct elf_file *elf, struct go_image *image,
-                        struct go_moduledata *module);
+/* Fails unless one is found that agrees with the pclntab that it points to. */
+int go_moduledata_find(const struct elf_file *elf, struct go_image *image,
+                       struct go_moduledata *module, struct error *error);
 
 static inline bool go_range_holds(struct go_range range, uint64_t address)
 {

@@ -8,6 +8,7 @@
 #define ABSENT UINT32_MAX
 #define INLINING_DEPTH_MAX 64
 #define PC_TABLE_STEPS_MAX (1U << 20)
+#define FUNCDATA_CHECKS 64
 
 /* runtime.functab. One more row than there are functions gives the end of the last. */
 struct row {
@@ -271,4 +272,38 @@ size_t go_pclntab_frames(const struct go_moduledata *module, const struct go_fun
         pc = call.caller_pc;
     }
     return count;
+}
+
+/* Zeros would pass for the first name and the first function, so those do not count. */
+static bool inlining_agrees(const struct go_moduledata *module, const struct go_function *function)
+{
+    struct go_inlined_call call;
+    char before;
+
+    return go_pclntab_inlined_call(module, function, 0, &call) &&
+           call.callee > module->function_names &&
+           go_image_read(module->image, call.callee - 1, &before, 1) && before == '\0' &&
+           value_at(module, function, inline_table(module, function), call.caller_pc) == ABSENT;
+}
+
+bool go_pclntab_funcdata_agrees(const struct go_moduledata *module)
+{
+    struct go_function function, wrapped;
+    unsigned checked = 0, failed = 0;
+    uint64_t address;
+
+    for (uint32_t i = 0; checked < FUNCDATA_CHECKS && failed <= FUNCDATA_CHECKS / 8 &&
+                         go_pclntab_function(module, i, &function);
+         i++) {
+        /* A program that was built for debugging has wrappers, but no inlined calls. */
+        if (find_funcdata(module, &function, FUNCDATA_INLINE_TREE, &address))
+            failed += !inlining_agrees(module, &function);
+        else if (find_funcdata(module, &function, FUNCDATA_WRAP_INFO, &address))
+            failed += !go_pclntab_wrapped(module, &function, &wrapped) ||
+                      wrapped.entry == module->text.start;
+        else
+            continue;
+        checked++;
+    }
+    return checked > 0 && failed <= checked / 8;
 }

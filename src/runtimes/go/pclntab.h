@@ -64,3 +64,6 @@ bool go_pclntab_is_within(const struct go_moduledata *module, const struct go_fu
 /* How far the stack pointer is below the return address at `pc`; UINT32_MAX if unknown. */
 uint32_t go_pclntab_frame_bytes(const struct go_moduledata *module,
                                 const struct go_function *function, uint64_t pc);
+
+/* Whether the first functions' inlined calls and wrappers make sense with this `funcdata`. */
+bool go_pclntab_funcdata_agrees(const struct go_moduledata *module);

@@ -6,10 +6,14 @@
 #include "runtimes/go/code.h"
 
 #define KIND_MASK 0x1f
+#define KIND_MAP 21
 #define KIND_POINTER 22
+#define KIND_SLICE 23
+#define KIND_STRING 24
 #define KIND_STRUCT 25
 #define FIELDS_MAX 512
 #define STRUCT_SIZE_MAX (1U << 20)
+#define EMBEDDING_MAX 4
 
 /* internal/abi.Type (runtime._type up to 1.20), and what follows it for pointers and structures. */
 struct type {
@@ -18,7 +22,7 @@ struct type {
     uint8_t flags, align, field_align, kind;
     uint64_t equal, gc_data;
     uint32_t name, pointer_to_this;
-    uint64_t element; /* of a pointer */
+    uint64_t element; /* of a pointer or slice; the key of a map */
     uint64_t fields, field_count;
 };
 
@@ -29,6 +33,7 @@ struct field {
 
 struct reader {
     const struct go_moduledata *module;
+    uint64_t types;        /* what the offsets of the types' names count from */
     unsigned offset_shift; /* up to 1.18 the lowest bit of an offset marks an embedded field */
     struct error *error;
 };
@@ -43,7 +48,7 @@ static bool read_type(const struct reader *reader, uint64_t address, struct type
 {
     uint64_t words[sizeof *type / sizeof(uint64_t)];
 
-    if (!go_range_holds(reader->module->types, address) ||
+    if (address < reader->types ||
         !go_image_read_words(reader->module->image, address, words, ARRAY_SIZE(words)))
         return false;
     memcpy(type, words, sizeof *type);
@@ -59,27 +64,40 @@ static bool name_is(const struct reader *reader, uint64_t address, const char *w
            strcmp(name + (name[0] == '*'), wanted) == 0;
 }
 
-static bool is_struct_named(const struct reader *reader, const struct type *type, const char *name)
+static bool is_kind(const struct type *type, unsigned kind)
 {
-    return (type->kind & KIND_MASK) == KIND_STRUCT && type->size <= STRUCT_SIZE_MAX &&
-           type->field_count <= FIELDS_MAX &&
-           name_is(reader, reader->module->types.start + type->name, name);
+    return (type->kind & KIND_MASK) == kind;
 }
 
-/* A function that allocates a structure loads the address of its descriptor. */
+static bool is_struct_named(const struct reader *reader, const struct type *type, const char *name)
+{
+    return is_kind(type, KIND_STRUCT) && type->size <= STRUCT_SIZE_MAX &&
+           type->field_count <= FIELDS_MAX && name_is(reader, reader->types + type->name, name);
+}
+
+/* A function that allocates a value loads the address of its type's descriptor. */
+static bool find_loaded_type(const struct reader *reader, const x86_code *code, const char *name,
+                             struct type *type)
+{
+    vec_each (at, code) {
+        if (at->operation == X86_LOAD_ADDRESS && at->second.kind == X86_OPERAND_GLOBAL &&
+            read_type(reader, at->second.value, type) && !is_kind(type, KIND_POINTER) &&
+            name_is(reader, reader->types + type->name, name))
+            return true;
+    }
+    return false;
+}
+
 static int find_struct(const struct reader *reader, const char *name, const char *allocator,
                        struct type *type)
 {
     x86_code code;
-    bool is_found = false;
 
     go_code_decode_named(reader->module, allocator, &code);
-    vec_each (at, &code) {
-        is_found = at->operation == X86_LOAD_ADDRESS && at->second.kind == X86_OPERAND_GLOBAL &&
-                   read_type(reader, at->second.value, type) && is_struct_named(reader, type, name);
-        if (is_found)
-            break;
-    }
+
+    bool is_found =
+        find_loaded_type(reader, &code, name, type) && is_struct_named(reader, type, name);
+
     free(code.items);
     if (!is_found)
         return fail(reader->error, STATUS_NO_RUNTIME, "%s does not lead to the type %s", allocator,
@@ -87,18 +105,42 @@ static int find_struct(const struct reader *reader, const char *name, const char
     return 0;
 }
 
+static bool read_field(const struct reader *reader, const struct type *parent, uint64_t index,
+                       struct field *field)
+{
+    uint64_t words[3];
+
+    if (index >= parent->field_count ||
+        !go_image_read_words(reader->module->image, parent->fields + index * sizeof words, words,
+                             ARRAY_SIZE(words)))
+        return false;
+    *field = (struct field){words[0], words[1], words[2] >> reader->offset_shift};
+    return true;
+}
+
+/* Learns how descriptors are to be read from that of runtime.g, whose name is known. */
+static int open_reader(const struct go_moduledata *module, struct reader *reader, struct type *g,
+                       struct error *error)
+{
+    struct field last;
+    int result = -1;
+
+    *reader = (struct reader){.module = module, .error = error};
+    for (size_t i = 0; i < GO_MOVING_WORDS && result < 0; i++) {
+        reader->types = module->moving_words[i];
+        result = find_struct(reader, "runtime.g", "runtime.malg", g);
+    }
+    if (result == 0 && read_field(reader, g, g->field_count - 1, &last))
+        reader->offset_shift = last.offset > g->size;
+    return result;
+}
+
 static bool find_field(const struct reader *reader, const struct type *parent, const char *name,
                        __u32 *offset, struct type *type)
 {
-    for (uint64_t i = 0; i < parent->field_count; i++) {
-        uint64_t words[3];
+    struct field field;
 
-        if (!go_image_read_words(reader->module->image, parent->fields + i * sizeof words, words,
-                                 ARRAY_SIZE(words)))
-            return false;
-
-        struct field field = {words[0], words[1], words[2] >> reader->offset_shift};
-
+    for (uint64_t i = 0; read_field(reader, parent, i, &field); i++) {
         if (!name_is(reader, field.name, name))
             continue;
         *offset = field.offset;
@@ -150,13 +192,62 @@ static int find_m(const struct reader *reader, const struct type *g, __u32 *g_m,
 {
     struct type pointer, m;
 
-    if (!find_field(reader, g, "m", g_m, &pointer) || (pointer.kind & KIND_MASK) != KIND_POINTER ||
+    if (!find_field(reader, g, "m", g_m, &pointer) || !is_kind(&pointer, KIND_POINTER) ||
         !read_type(reader, pointer.element, &m) || !is_struct_named(reader, &m, "runtime.m"))
         return fail(reader->error, STATUS_NO_RUNTIME, "runtime.g has no pointer to its m");
     return find_fields(reader, &m, "m", fields);
 }
 
-int go_types_find_offsets(const struct go_moduledata *module, int minor, struct go_config *config,
+static bool read_field_type(const struct reader *reader, const struct type *parent, uint64_t index,
+                            struct type *type)
+{
+    struct field field;
+
+    return is_kind(parent, KIND_STRUCT) && read_field(reader, parent, index, &field) &&
+           read_type(reader, field.type, type);
+}
+
+static bool is_pair_of_strings(const struct reader *reader, const struct type *type)
+{
+    struct type key, value;
+
+    return type->field_count == 2 && read_field_type(reader, type, 0, &key) &&
+           read_field_type(reader, type, 1, &value) && is_kind(&key, KIND_STRING) &&
+           is_kind(&value, KIND_STRING);
+}
+
+static enum go_labels_form labels_form_of(const struct reader *reader, struct type type)
+{
+    struct type inner;
+    struct go_function function;
+
+    for (int depth = 0; depth < EMBEDDING_MAX && read_field_type(reader, &type, 0, &inner); depth++)
+        type = inner;
+    if (!read_type(reader, type.element, &inner))
+        return GO_LABELS_UNKNOWN;
+    if (is_kind(&type, KIND_SLICE) && is_pair_of_strings(reader, &inner))
+        return GO_LABELS_SLICE;
+    /* Only the maps of up to 1.23 have buckets to evacuate. */
+    if (is_kind(&type, KIND_MAP) && is_kind(&inner, KIND_STRING) &&
+        go_pclntab_function_named(reader->module, "runtime.evacuate_faststr", &function))
+        return GO_LABELS_MAP;
+    return GO_LABELS_UNKNOWN;
+}
+
+/* Every set of labels is made by pprof.WithLabels, so a program that lacks it has none to check. */
+static void check_labels_form(const struct reader *reader, __u8 *form)
+{
+    struct type type;
+    x86_code code;
+
+    if (go_code_decode_named(reader->module, "runtime/pprof.WithLabels", &code))
+        *form = find_loaded_type(reader, &code, "pprof.labelMap", &type)
+                    ? labels_form_of(reader, type)
+                    : GO_LABELS_UNKNOWN;
+    free(code.items);
+}
+
+int go_types_find_offsets(const struct go_moduledata *module, struct go_config *config,
                           struct error *error)
 {
     const struct wanted_field g_fields[] = {
@@ -185,19 +276,20 @@ int go_types_find_offsets(const struct go_moduledata *module, int minor, struct 
         {"m", 8, &config->p_m},
         {0},
     };
-    const struct reader reader = {.module = module, .offset_shift = minor <= 18, .error = error};
+    struct reader reader;
     struct type g, p;
 
-    if (find_struct(&reader, "runtime.g", "runtime.malg", &g) < 0 ||
+    if (open_reader(module, &reader, &g, error) < 0 ||
         find_fields(&reader, &g, "g", g_fields) < 0 ||
         find_saved_registers(&reader, &g, config) < 0 ||
         find_m(&reader, &g, &config->g_m, m_fields) < 0 ||
         find_struct(&reader, "runtime.p", "runtime.procresize", &p) < 0)
         return -1;
+    check_labels_form(&reader, &config->labels_form);
     return find_fields(&reader, &p, "p", p_fields);
 }
 
-int go_types_find_layout(const struct go_moduledata *module, int minor, struct go_layout *layout,
+int go_types_find_layout(const struct go_moduledata *module, struct go_layout *layout,
                          struct error *error)
 {
     const struct wanted_field g_fields[] = {
@@ -205,7 +297,6 @@ int go_types_find_layout(const struct go_moduledata *module, int minor, struct g
         {"syscallsp", 8, &layout->g_syscallsp},
         {"syscallpc", 8, &layout->g_syscallpc},
         {"gopc", 8, &layout->g_gopc},
-        {minor >= 21 ? "parentGoid" : NULL, 8, &layout->g_parent_goid},
         {0},
     };
     const struct wanted_field m_fields[] = {
@@ -214,15 +305,16 @@ int go_types_find_layout(const struct go_moduledata *module, int minor, struct g
         {"mstartfn", 8, &layout->m_mstartfn},
         {0},
     };
-    const struct reader reader = {.module = module, .offset_shift = minor <= 18, .error = error};
-    struct type g;
+    struct reader reader;
+    struct type g, id;
     __u32 g_m;
 
-    if (find_struct(&reader, "runtime.g", "runtime.malg", &g) < 0 ||
-        find_fields(&reader, &g, "g", g_fields) < 0)
+    if (open_reader(module, &reader, &g, error) < 0 || find_fields(&reader, &g, "g", g_fields) < 0)
         return -1;
     if (g.size > GO_G_BYTES_MAX)
         return fail(error, STATUS_NO_RUNTIME, "runtime.g is larger than in any release of Go");
     layout->g_bytes = g.size;
+    if (!find_field(&reader, &g, "parentGoid", &layout->g_parent_goid, &id) || id.size != 8)
+        layout->g_parent_goid = 0;
     return find_m(&reader, &g, &g_m, m_fields);
 }

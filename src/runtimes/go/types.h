@@ -5,8 +5,8 @@
 #include "bpf/runtimes/go_abi.h"
 #include "runtimes/go/moduledata.h"
 
-/* Fills the g_, m_ and p_ members. `minor` is the release: 26 for Go 1.26. */
-int go_types_find_offsets(const struct go_moduledata *module, int minor, struct go_config *config,
+/* Fills the g_, m_ and p_ members, and corrects labels_form. */
+int go_types_find_offsets(const struct go_moduledata *module, struct go_config *config,
                           struct error *error);
 
 #define GO_G_BYTES_MAX 4096
@@ -19,5 +19,5 @@ struct go_layout {
     __u32 m_g0, m_alllink, m_mstartfn;
 };
 
-int go_types_find_layout(const struct go_moduledata *module, int minor, struct go_layout *layout,
+int go_types_find_layout(const struct go_moduledata *module, struct go_layout *layout,
                          struct error *error);

@@ -18,7 +18,7 @@ enum role {
     ROLE_GOEXIT,
 };
 
-/* As runtime.(*unwinder).resolveInternal treats them, from Go 1.18 to 1.26. Past mcall the frame
+/* As runtime.(*unwinder).resolveInternal treats them, from Go 1.18 to 1.27. Past mcall the frame
  * pointer is stale in some of those, since the goroutine may be running elsewhere. */
 static const struct {
     const char *name;
