@@ -30,6 +30,12 @@ static __always_inline __u32 state_phase(struct target *target, __u64 state)
     return STATE_SINCE(state) >= target->window_start_ns ? state & 15 : PHASE_NONE;
 }
 
+/* Apart, so that `index` needs a place on the stack only here. */
+static __always_inline bool group_insert(struct group_lookup *lookup, __u32 index)
+{
+    return bpf_map_update_elem(&group_by_key, lookup, &index, BPF_NOEXIST) == 0;
+}
+
 /* Calls no function, because it ends the deepest chain of calls, and the stack is small. */
 static __always_inline __u32 group_for(struct target *target, struct group_lookup *lookup)
 {
@@ -41,7 +47,7 @@ static __always_inline __u32 group_for(struct target *target, struct group_looku
     struct group *group = group_at(index);
     if (group) {
         group->key = lookup->key;
-        if (bpf_map_update_elem(&group_by_key, lookup, &index, BPF_NOEXIST) == 0) {
+        if (group_insert(lookup, index)) {
             ONCE(group->target) = target->index;
             if (lookup->key.address)
                 ring_doorbell(target);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/adapter.h"
+#include "bpf/name_read.h"
 #include "bpf/trace.h"
 
 #define CRYSTAL_QUEUE_MAX (1 << 24)
@@ -153,13 +154,9 @@ static __always_inline void crystal_group_key(struct crystal_config *config, rea
     __u64 name = CRYSTAL_FIELD(reader, __u64, ref, config->fiber_name);
     __u64 size = CRYSTAL_FIELD(reader, __u32, name, config->string_size);
 
-    if (size > GROUP_TEXT_MAX - 1)
-        size = GROUP_TEXT_MAX - 1;
-    barrier_var(size);
     if (!name)
         key->address = CRYSTAL_FIELD(reader, __u64, ref, config->fiber_proc);
     /* A literal's page may never have been touched, and a probe cannot bring it in. */
-    else if (!size || size >= GROUP_TEXT_MAX ||
-             !peek(reader, key->text, size, name + config->string_bytes))
+    else if (!size || !name_read(reader, key, name + config->string_bytes, size, FOLD_UTF8))
         key->address = name | CRYSTAL_STRING;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/hit.h"
+#include "bpf/name_read.h"
 #include "bpf/runtimes/dart_tags.h"
 
 /* How far into a message handler to look for its isolate. */
@@ -12,8 +13,9 @@ static __always_inline __u64 dart_tag_of(struct dart_config *config, reader_t re
 {
     if (ref & DART_HEAP_TAG)
         return ref;
-    return PEEK(reader, __u64,
-                PEEK(reader, __u64, ref + config->isolate_thread) + config->thread_tag);
+
+    __u64 thread = PEEK(reader, __u64, ref + config->isolate_thread);
+    return PEEK(reader, __u64, thread + config->thread_tag);
 }
 
 static __always_inline void dart_current(struct dart_config *config, reader_t reader, __u64 tls,
@@ -37,35 +39,13 @@ static __always_inline void dart_inspect(struct dart_config *config, reader_t re
     view->mark = view->rests;
 }
 
-struct dart_name {
-    reader_t reader;
-    char *out;
-    __u64 from;
-};
-
-/* Only the current thread's strings have a helper. */
-static long dart_copy_name_byte(__u32 i, struct dart_name *name)
-{
-    __u64 at = i;
-
-    barrier_var(at);
-    if (at >= GROUP_TEXT_MAX - 1 || !name->reader)
-        return 1;
-    name->out[at] = PEEK(name->reader, char, name->from + at);
-    return !name->out[at];
-}
-
 static __always_inline void dart_group_key(struct dart_config *config, reader_t reader, __u64 ref,
                                            struct group_key *key)
 {
     if (config->groups_by_tag)
         return dart_read_tag(config, reader, dart_tag_of(config, reader, ref), key->text);
-
-    struct dart_name name = {reader, key->text, PEEK(reader, __u64, ref + config->isolate_name)};
-    if (reader)
-        bpf_loop(GROUP_TEXT_MAX, dart_copy_name_byte, &name, 0);
-    else
-        bpf_probe_read_user_str(key->text, sizeof key->text, (void *)name.from);
+    name_read(reader, key, PEEK(reader, __u64, ref + config->isolate_name), FOLD_UNITS_MAX,
+              FOLD_UTF8);
 }
 
 static __always_inline __u32 dart_labels(struct dart_config *config, reader_t reader, __u64 ref,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/adapter.h"
+#include "bpf/utf8.h"
 
 #define DART_DEFAULT_LABEL 0x00746c7561666544ULL /* "Default" */
 
@@ -27,32 +28,21 @@ static __always_inline long dart_copy_character(struct dart_text *text, reader_t
     __u32 code = 0;
 
     barrier_var(used);
-    if (used >= GROUP_TEXT_MAX - 4 || !peek(reader, &code, size, text->from))
+    if (used >= GROUP_TEXT_MAX - UTF8_BYTES_MAX || !peek(reader, &code, size, text->from))
         return 1;
     text->from += size;
 
-    char *out = text->out + used;
-    if (code < 0x80) {
-        out[0] = (char)code;
-        text->used += 1;
-    } else if (code < 0x800) {
-        out[0] = (char)(0xc0 | code >> 6);
-        out[1] = (char)(0x80 | (code & 0x3f));
-        text->used += 2;
-    } else if (code >> 11 != 0xd800 >> 11) {
-        out[0] = (char)(0xe0 | code >> 12);
-        out[1] = (char)(0x80 | (code >> 6 & 0x3f));
-        out[2] = (char)(0x80 | (code & 0x3f));
-        text->used += 3;
-    } else if (code < 0xdc00) {
-        /* The first of a surrogate pair. The second then adds nothing. */
+    /* The first of a surrogate pair stands for both. */
+    if (code >> 10 == 0xdc00 >> 10)
+        return 0;
+    if (code >> 10 == 0xd800 >> 10)
         code = 0x10000 + ((code & 0x3ff) << 10 | (PEEK(reader, __u16, text->from) & 0x3ff));
-        out[0] = (char)(0xf0 | code >> 18);
-        out[1] = (char)(0x80 | (code >> 12 & 0x3f));
-        out[2] = (char)(0x80 | (code >> 6 & 0x3f));
-        out[3] = (char)(0x80 | (code & 0x3f));
-        text->used += 4;
-    }
+
+    __u32 bytes = utf8_encode(code);
+    UNROLLED
+    for (int i = 0; i < UTF8_BYTES_MAX; i++)
+        text->out[used + i] = (char)(bytes >> 8 * i);
+    text->used += utf8_length(code);
     return 0;
 }
 
@@ -78,12 +68,13 @@ static __always_inline void dart_read_tag(struct dart_config *config, reader_t r
     if (class != config->latin1_class && class != config->utf16_class)
         return;
 
-    struct dart_text text = {reader, out, label + config->string_data, ONCE(dart_no_text),
-                             class == config->utf16_class};
     /* Small integers are kept doubled. */
     __u64 length = PEEK(reader, __u64, label + config->string_length) >> 1;
     if (length > GROUP_TEXT_MAX)
         length = GROUP_TEXT_MAX;
+
+    struct dart_text text = {reader, out, label + config->string_data, ONCE(dart_no_text),
+                             class == config->utf16_class};
     if (reader)
         bpf_loop(length, dart_copy_character_there, &text, 0);
     else

@@ -99,8 +99,9 @@ static long go_try_label_there(__u32 i, struct go_label_search *search)
 static __always_inline void go_read_label(struct go_config *config, reader_t reader, __u64 labels,
                                           struct group_key *key)
 {
-    struct go_label_search search = {config, reader, key, 0};
-    __u64 count = go_label_slots(config, reader, labels, &search.entries);
+    __u64 entries = 0;
+    __u64 count = go_label_slots(config, reader, labels, &entries);
+    struct go_label_search search = {config, reader, key, entries};
 
     if (reader)
         bpf_loop(count, go_try_label_there, &search, 0);

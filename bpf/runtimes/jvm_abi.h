@@ -5,12 +5,8 @@
 
 #include "bpf/runtimes/jvm_collectors.h"
 
-/* A group key's address is the class of an unnamed thread's task, or one of these. */
-enum jvm_key {
-    JVM_KEY_LATIN1 = 1, /* the text is the thread's name, less its last digits */
-    JVM_KEY_UTF16,
-    JVM_KEY_UNREADABLE,
-};
+/* A group key's address is the class of an unnamed thread's task, or this. */
+#define JVM_KEY_UNREADABLE 1
 
 /* As struct hotspot_heap and struct zgc. */
 struct jvm_heap {

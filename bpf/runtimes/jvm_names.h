@@ -1,49 +1,10 @@
 /* A virtual thread's group: its name, or else the class of its task. */
 #pragma once
 
+#include "bpf/name_read.h"
 #include "bpf/runtimes/jvm_heap.h"
 
-#define JVM_COUNTER_DIGITS_MAX 20
-
-/* Copies a string's bytes, less its last digits, and gives the key its kind if any are left. */
-static __always_inline void jvm_copy_name_for(struct jvm_config *config, reader_t reader,
-                                              __u64 string, __u64 array, struct group_key *key)
-{
-    __u64 is_wide = PEEK(reader, __u8, string + config->string_coder) & 1;
-    __u64 size = PEEK(reader, __u32, array + config->heap.array_length);
-
-    barrier_var(size);
-    if (size > GROUP_TEXT_MAX)
-        size = GROUP_TEXT_MAX;
-    if (!array || !peek(reader, key->text, size, array + config->heap.array_bytes)) {
-        key->address = JVM_KEY_UNREADABLE;
-        return;
-    }
-    UNROLLED
-    for (int i = 0; i < JVM_COUNTER_DIGITS_MAX; i++) {
-        __u64 first = size - 1 - is_wide, last = size - 1;
-
-        barrier_var(first);
-        barrier_var(last);
-        if (first >= GROUP_TEXT_MAX || last >= GROUP_TEXT_MAX)
-            return;
-        if ((__u8)(key->text[first] - '0') > 9 || key->text[last] * is_wide)
-            break;
-        key->text[first] = 0;
-        size = first;
-    }
-    key->address = JVM_KEY_LATIN1 + is_wide;
-}
-
-__noinline int jvm_copy_name_here(struct jvm_config *config, __u64 string, __u64 array,
-                                  struct group_key *key)
-{
-    if (config && key)
-        jvm_copy_name_for(config, NULL, string, array, key);
-    return 0;
-}
-
-/* Leaves `key` as it is if the name is empty but for a counter. */
+/* Leaves `key` as it is if the name is empty but for ids. */
 static __always_inline void jvm_read_name(struct jvm_config *config, reader_t reader, __u64 vthread,
                                           struct group_key *key)
 {
@@ -56,10 +17,11 @@ static __always_inline void jvm_read_name(struct jvm_config *config, reader_t re
     }
 
     __u64 array = jvm_field(heap, reader, name, config->string_value);
-    if (reader)
-        jvm_copy_name_for(config, reader, name, array, key);
-    else
-        jvm_copy_name_here(config, name, array, key);
+    __u32 is_wide = PEEK(reader, __u8, name + config->string_coder) & 1;
+    __u32 size = PEEK(reader, __u32, array + heap->array_length);
+    if (!array || !name_read(reader, key, array + heap->array_bytes, size >> is_wide,
+                             is_wide ? FOLD_UTF16 : FOLD_LATIN1))
+        key->address = JVM_KEY_UNREADABLE;
 }
 
 /* The offset of the task that such an object wraps, or 0. */
@@ -99,6 +61,6 @@ static __always_inline void jvm_group_key(struct jvm_config *config, reader_t re
                                           struct group_key *key)
 {
     jvm_read_name(config, reader, ref, key);
-    if (!key->address)
+    if (!key->address && !key->text[0])
         key->address = jvm_task_class(config, reader, ref);
 }

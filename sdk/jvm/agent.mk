@@ -1,7 +1,8 @@
 # The JVM agent: two builds of one library, which src/runtimes/agent/library.c embeds.
 
 AGENT := $(BUILD)/agent
-AGENT_SOURCES := $(shell find sdk/jvm -type f) include/fiberprof/probes.h bpf/runtimes/usdt_abi.h
+AGENT_SOURCES := $(shell find sdk/jvm -type f) include/fiberprof/probes.h bpf/runtimes/usdt_abi.h \
+	bpf/name_fold.h bpf/group_key.h bpf/utf8.h
 AGENT_EMBEDDERS := $(BUILD)/obj/src/runtimes/agent/library.o \
 	$(BUILD)/sanitized/src/runtimes/agent/library.o
 

@@ -83,7 +83,7 @@ def test_groups_are_names_less_their_counters_or_else_tasks(java, attach, releas
     assert {group["name"]: group["fibers"] for group in summary["groups"]} == NAMES
 
     _, summary = measure(attach, load, "--agent")
-    assert {group["name"][:96]: group["fibers"] for group in summary["groups"]} == NAMES
+    assert {group["name"]: group["fibers"] for group in summary["groups"]} == NAMES
 
 
 @pytest.mark.parametrize(

@@ -229,7 +229,8 @@ static bool bind(JNIEnv *env, const struct natives *natives)
 
 static bool start(JNIEnv *env)
 {
-    if (!bind(env, &vm_natives) || !bind(env, &probe_natives) || !bind(env, &channel_natives))
+    if (!bind(env, &vm_natives) || !bind(env, &probe_natives) || !bind(env, &channel_natives) ||
+        !bind(env, &name_natives))
         return false;
 
     jclass class = (*env)->FindClass(env, "fiberprof/agent/Weaver");

@@ -15,4 +15,4 @@ struct natives {
         "fiberprof/agent/" class_name, methods, sizeof(methods) / sizeof((methods)[0]) \
     }
 
-extern const struct natives probe_natives, channel_natives;
+extern const struct natives probe_natives, channel_natives, name_natives;

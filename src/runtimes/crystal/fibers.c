@@ -10,6 +10,7 @@
 #include "base/intern.h"
 #include "runtimes/crystal/stacks.h"
 #include "runtimes/crystal/waits.h"
+#include "runtimes/group_name.h"
 #include "target/procfs.h"
 #include "target/thread_ids.h"
 #include "target/thread_pointer.h"
@@ -304,11 +305,11 @@ bool crystal_fibers_read_phase(struct runtime *runtime, uint64_t id, uint64_t fi
 char *crystal_fibers_read_string(const struct runtime *runtime, uint64_t string)
 {
     const struct crystal_config *config = &runtime->config.crystal;
-    char text[GROUP_TEXT_MAX] = {0};
+    char text[GIVEN_NAME_BYTES] = {0};
     size_t size = field(runtime, string, config->string_size, sizeof(uint32_t));
 
     size = MIN(size, sizeof text - 1);
     return size && process_read(runtime->process, string + config->string_bytes, text, size)
-               ? xstrdup(text)
+               ? group_name_fold(text)
                : NULL;
 }

@@ -8,6 +8,7 @@
 #include "runtimes/dart/isolates.h"
 #include "runtimes/dart/layout.h"
 #include "runtimes/dart/sites.h"
+#include "runtimes/group_name.h"
 #include "runtimes/runtime.h"
 #include "target/procfs.h"
 
@@ -103,9 +104,10 @@ static int dart_open(struct process *process, const struct module *vm,
 /* Only for dumps. BPF copies a name at once, because it is freed with its isolate. */
 static char *dart_name_address(struct runtime *runtime, uint64_t address)
 {
-    char name[GROUP_TEXT_MAX];
+    char name[GIVEN_NAME_BYTES];
 
-    return process_read_string(runtime->process, address, name, sizeof name) ? xstrdup(name) : NULL;
+    return process_read_string(runtime->process, address, name, sizeof name) ? group_name_fold(name)
+                                                                             : NULL;
 }
 
 static bool dart_read_phase(struct runtime *runtime, uint64_t id, uint64_t ref, enum phase *phase)

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "bpf/utf8.h"
 #include "runtimes/hotspot/classes.h"
 #include "runtimes/hotspot/state.h"
 
@@ -183,30 +184,19 @@ uint64_t hotspot_element(const struct hotspot *vm, const struct hotspot_array *a
     return hotspot_reference_at(vm, hotspot_element_address(vm, array, index));
 }
 
-static size_t encode_utf8(uint32_t code, char out[4])
-{
-    static const uint8_t leads[] = {0, 0, 0xc0, 0xe0, 0xf0};
-    size_t size = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
-
-    for (size_t i = size - 1; i > 0; i--, code >>= 6)
-        out[i] = (char)(0x80 | (code & 0x3f));
-    out[0] = (char)(leads[size] | code);
-    return size;
-}
-
 static uint32_t unit_at(const uint8_t *bytes, size_t index, bool is_wide)
 {
     return is_wide ? bytes[2 * index] | (uint32_t)bytes[2 * index + 1] << 8 : bytes[index];
 }
 
-void hotspot_transcode(const uint8_t *bytes, size_t count, bool is_wide, char *out, size_t size)
+/* UTF-8, cut to fit, from `count` units of Latin-1, or of UTF-16 if `is_wide`. */
+static void transcode(const uint8_t *bytes, size_t count, bool is_wide, char *out, size_t size)
 {
     size_t used = 0;
 
     for (size_t i = 0; i < count; i++) {
         uint32_t code = unit_at(bytes, i, is_wide);
         uint32_t next = i + 1 < count ? unit_at(bytes, i + 1, is_wide) : 0;
-        char encoded[4];
 
         if ((code & 0xfc00) == 0xd800 && (next & 0xfc00) == 0xdc00) {
             code = 0x10000 + ((code & 0x3ff) << 10 | (next & 0x3ff));
@@ -215,11 +205,10 @@ void hotspot_transcode(const uint8_t *bytes, size_t count, bool is_wide, char *o
             code = 0xfffd;
         }
 
-        size_t length = encode_utf8(code, encoded);
-        if (used + length >= size)
+        if (used + utf8_length(code) >= size)
             break;
-        memcpy(out + used, encoded, length);
-        used += length;
+        for (uint32_t encoded = utf8_encode(code); encoded; encoded >>= 8)
+            out[used++] = (char)encoded;
     }
     out[used] = '\0';
 }
@@ -241,7 +230,7 @@ bool hotspot_string(const struct hotspot *vm, uint64_t object, char *out, size_t
     bool is_read = hotspot_read(vm, array.elements, bytes, count << coder);
 
     if (is_read)
-        hotspot_transcode(bytes, count, coder, out, size);
+        transcode(bytes, count, coder, out, size);
     free(bytes);
     return is_read;
 }

@@ -65,6 +65,3 @@ uint64_t hotspot_element(const struct hotspot *vm, const struct hotspot_array *a
 
 /* A java.lang.String as UTF-8, cut to fit. False if it is no string. Untrusted. */
 bool hotspot_string(const struct hotspot *vm, uint64_t object, char *out, size_t size);
-
-/* UTF-8, cut to fit, from `count` units of Latin-1, or of UTF-16 if `is_wide`. */
-void hotspot_transcode(const uint8_t *bytes, size_t count, bool is_wide, char *out, size_t size);

@@ -192,7 +192,6 @@ const struct adapter jvm_adapter = {
     .locate_watch = jvm_locate_watch,
     .is_unused = jvm_is_unused,
     .name_address = jvm_name_class,
-    .name_key = jvm_name_key,
     .locate_group = jvm_locate_group,
     .name_worker = jvm_name_worker,
     .locate = jvm_locate,

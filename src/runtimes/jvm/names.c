@@ -1,14 +1,13 @@
 #include "runtimes/jvm/names.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "runtimes/group_name.h"
 #include "runtimes/hotspot/classes.h"
 #include "runtimes/hotspot/heap.h"
 #include "runtimes/hotspot/methods.h"
 
-#define SEPARATORS "-_#.:/ "
 #define UNREADABLE "(unreadable)"
 #define LAMBDA_MARK "$$Lambda"
 #define CLASS_NAMES_MAX 8192
@@ -17,14 +16,6 @@
 #define LAMBDA_POOL_MAX 256
 #define TAG_METHOD 10
 #define TAG_INTERFACE_METHOD 11
-
-static void drop_separators(char *name)
-{
-    size_t length = strlen(name);
-
-    while (length > 0 && strchr(SEPARATORS, name[length - 1]))
-        name[--length] = '\0';
-}
 
 /* Most constants that refer to others hold two indices. */
 static bool read_pair(const struct hotspot *vm, uint64_t pool, uint32_t index, uint16_t pair[2])
@@ -85,6 +76,8 @@ char *jvm_name_class(struct runtime *runtime, uint64_t klass)
 {
     struct jvm_runtime *jvm = jvm_of(runtime);
 
+    if (klass == JVM_KEY_UNREADABLE)
+        return xstrdup(UNREADABLE);
     /* The thread ran before we knew where that class has its task. */
     if (klass == jvm->late.classes[JVM_BODY])
         return NULL;
@@ -118,25 +111,6 @@ char *jvm_locate_group(struct runtime *runtime, uint64_t klass)
     return hotspot_method_location(vm, hotspot_find_class_beside(vm, klass, name), dot + 1);
 }
 
-char *jvm_name_key(struct runtime *runtime, const struct group_key *key)
-{
-    if (key->address == JVM_KEY_UNREADABLE)
-        return xstrdup(UNREADABLE);
-    if (key->address > JVM_KEY_UNREADABLE)
-        return jvm_name_class(runtime, key->address);
-
-    bool is_wide = key->address == JVM_KEY_UTF16;
-    size_t size = GROUP_TEXT_MAX;
-    char name[3 * GROUP_TEXT_MAX];
-
-    while (size > 0 && !key->text[size - 1])
-        size--;
-    hotspot_transcode((const uint8_t *)key->text, (size + is_wide) >> is_wide, is_wide, name,
-                      sizeof name);
-    drop_separators(name);
-    return xstrdup(name);
-}
-
 /* As jvm_task_class() in BPF. */
 static uint64_t task_class(const struct jvm_runtime *jvm, uint64_t vthread)
 {
@@ -160,16 +134,9 @@ static uint64_t task_class(const struct jvm_runtime *jvm, uint64_t vthread)
 char *jvm_name_thread(struct jvm_runtime *jvm, uint64_t vthread)
 {
     uint64_t string = hotspot_reference(jvm->vm, vthread, jvm->runtime.config.jvm.thread_name);
-    char name[GROUP_TEXT_MAX + 1];
+    char name[GIVEN_NAME_BYTES];
 
     if (!hotspot_string(jvm->vm, string, name, sizeof name))
         return xstrdup(UNREADABLE);
-
-    size_t length = strlen(name);
-    while (length > 0 && isdigit((unsigned char)name[length - 1]))
-        name[--length] = '\0';
-    if (!length)
-        return jvm_name_class(&jvm->runtime, task_class(jvm, vthread));
-    drop_separators(name);
-    return xstrdup(name);
+    return group_name_fold(name) ?: jvm_name_class(&jvm->runtime, task_class(jvm, vthread));
 }

@@ -3,8 +3,6 @@
 
 #include "runtimes/jvm/jvm.h"
 
-char *jvm_name_key(struct runtime *runtime, const struct group_key *key);
-
 /* By the class of a task: "com.shop.Job", or for a lambda the method that it calls. */
 char *jvm_name_class(struct runtime *runtime, uint64_t klass);
 

@@ -165,7 +165,7 @@ Future<Job> brief() async => () async {
   const count = 12;
   for (var i = 0; i < count; i++) {
     final exits = ReceivePort();
-    await Isolate.spawn(spin, 10 * ms, debugName: 'brief', onExit: exits.sendPort);
+    await Isolate.spawn(spin, 10 * ms, debugName: 'brief-$i', onExit: exits.sendPort);
     await exits.first;
   }
   return {'brief': count};
@@ -173,7 +173,7 @@ Future<Job> brief() async => () async {
 
 /// More isolates than the VM keeps Thread objects for, and one that stays on its worker.
 Future<Job> crowd() async {
-  final ids = [for (var i = 0; i < 25; i++) (await Actor.spawn('idler')).id];
+  final ids = [for (var i = 0; i < 25; i++) (await Actor.spawn('idler$i')).id];
   final holder = await Actor.spawn('holder');
   return () {
     unawaited(holder.ask(holdJob));

@@ -129,7 +129,7 @@ final class CatsNames {
   private long name(String className, String method, String file, int line) {
     String location = file == null ? "" : line > 0 ? file + ":" + line : file;
     String text = functionName(className, method) + (file == null ? "" : " (" + location + ")");
-    return names.of(text, text.length(), location);
+    return names.of(text, location);
   }
 
   private long nameOf(Throwable traced) {

@@ -109,6 +109,7 @@ final class VirtualThreads extends Scheduler {
   @Override
   void purge() {
     CARRIERS.purge();
+    names.forgetGiven();
   }
 
   /** Only on a platform thread. */
@@ -117,20 +118,10 @@ final class VirtualThreads extends Scheduler {
     return carrier != null ? carrier : CARRIERS.add(Thread.currentThread(), new Carrier());
   }
 
-  /** Its name without a trailing counter, or else its task's class. */
+  /** Its name with the ids folded, or else its task's class. */
   private long nameOf(Thread virtual) {
-    String name = virtual.getName();
-    int length = name.length();
-    while (length > 0 && name.charAt(length - 1) >= '0' && name.charAt(length - 1) <= '9') {
-      length--;
-    }
-    if (length == 0) {
-      return names.of(tasks.classOf(virtual));
-    }
-    while (length > 0 && "-_#.:/ ".indexOf(name.charAt(length - 1)) >= 0) {
-      length--;
-    }
-    return length == 0 ? 0 : names.of(name, length, "");
+    long name = names.ofGiven(virtual.getName(), id.number(virtual));
+    return name != 0 ? name : names.of(tasks.classOf(virtual));
   }
 
   private int reasonFor(Thread virtual, int state, Carrier carrier) {
