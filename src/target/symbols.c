@@ -108,6 +108,7 @@ static void find_in_module(struct symbols *symbols, uint64_t address)
 
     /* A symbol has its namespace even where DWARF gives the bare name. */
     struct symbol_frame *outermost = &result->frames[result->frame_count - 1];
+    result->bare_name = outermost->function;
     if (name && !is_clone_of(name, outermost->function))
         outermost->function = name;
 }

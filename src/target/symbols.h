@@ -21,7 +21,8 @@ struct symbol {
     /* If not, the name is like "libz.so.1+0x4970": the address in the file of the function's start,
      * where that can be told, so that its samples add up. */
     bool is_known;
-    size_t frame_count;                            /* at least 1 */
+    const char *bare_name; /* DWARF's own for the outermost frame, or NULL */
+    size_t frame_count;    /* at least 1 */
     struct symbol_frame frames[SYMBOL_MAX_FRAMES]; /* the innermost inlined call first */
 };
 
