@@ -53,7 +53,7 @@ static places list_places(const struct process *process)
     }
     for (size_t i = 0; i < ARRAY_SIZE(adapters); i++) {
         vec_each (module, &process->modules) {
-            if (adapters[i]->is_in && !(*module)->is_executable)
+            if (adapters[i]->is_in && !(*module)->is_executable && !(*module)->is_remapped)
                 *vec_push(&found) = (struct place){adapters[i], *module};
         }
     }

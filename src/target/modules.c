@@ -12,6 +12,7 @@ struct open_module {
     struct module module;
     struct file_identity file;
     uint64_t start_in_file; /* 0 unless it was appended to the program */
+    uint64_t mapped_start, mapped_end;
 };
 
 struct scan {
@@ -122,15 +123,37 @@ static void take_mapping(const struct code_mapping *mapping, void *context)
     module.is_executable = module.bias + elf_file_entry(module.elf) == scan->entry;
 
     struct open_module *kept = xcalloc(1, sizeof *kept);
-    *kept = (struct open_module){module, mapping->file, start_in_file};
+    *kept =
+        (struct open_module){module, mapping->file, start_in_file, mapping->start, mapping->end};
     *vec_push(scan->modules) = &kept->module;
+}
+
+/* Unlike a library that was loaded twice, it has only that one mapping, and others lie around it.
+ */
+static void narrow_if_remapped(const struct modules *modules, struct open_module *open)
+{
+    struct module *module = &open->module;
+
+    if (module->is_executable || open->start_in_file || open->mapped_start == module->start)
+        return;
+    vec_each (other, modules)
+        module->is_remapped |=
+            *other != module && same_file(&((struct open_module *)*other)->file, &open->file);
+    if (!module->is_remapped)
+        return;
+    module->file_offset += open->mapped_start - module->start;
+    module->start = open->mapped_start;
+    module->end = open->mapped_end;
 }
 
 void modules_scan(struct modules *modules, int dir, uint64_t entry)
 {
     struct scan scan = {.modules = modules, .dir = dir, .entry = entry};
+    size_t known = modules->count;
 
     maps_each_code(dir, take_mapping, &scan);
+    for (size_t i = known; i < modules->count; i++)
+        narrow_if_remapped(modules, (struct open_module *)modules->items[i]);
 }
 
 void modules_close(struct modules *modules)
@@ -150,6 +173,8 @@ const struct module *modules_at(const struct modules *modules, uint64_t address)
         size_t count;
         const Elf64_Phdr *loads = elf_file_loads(module->elf, &count);
 
+        if (module->is_remapped && (address < module->start || address >= module->end))
+            continue;
         /* A segment is mapped from the start of its first page. */
         for (size_t j = 0; j < count; j++)
             if (address - module->bias >= page_floor(loads[j].p_vaddr) &&

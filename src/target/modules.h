@@ -15,6 +15,7 @@ struct module {
     uint64_t start, end;  /* of its code in the process */
     uint64_t file_offset; /* of `start` */
     bool is_executable;   /* the program itself, not a library */
+    bool is_remapped;     /* a part of another module's code, mapped once more, as V8 does */
 };
 
 /* A VEC that only ever grows, and in which a module never moves. Zeroed, it is empty. */

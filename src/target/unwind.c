@@ -104,7 +104,7 @@ size_t unwinder_copy_bytes(struct unwinder *unwinder)
     vec_each (entry, &unwinder->process->modules) {
         const struct module *module = *entry;
 
-        if (frame_rules_keep_frame_pointers(rules_of(unwinder, module)))
+        if (module->is_remapped || frame_rules_keep_frame_pointers(rules_of(unwinder, module)))
             continue;
         /* A library this large is most of the program, as with an interpreter. */
         bool is_large = module->end - module->start > (2 << 20) && !is_c_library(module);
