@@ -82,7 +82,7 @@ $(BUILD)/tests/unit/%: $(BUILD)/sanitized/tests/unit/%.o $(BUILD)/sanitized/libf
 
 $(filter $(BUILD)/tests/unit/test_hotspot%,$(UNIT_TESTS)): $(BUILD)/sanitized/tests/unit/fake_jvm.o
 
-include tests/unit/chain/chain.mk
+include tests/unit/chain/chain.mk tests/unit/tls/tls.mk
 
 unit: $(UNIT_TESTS)
 	@set -e; for test in $^; do echo "$$test"; "$$test"; done

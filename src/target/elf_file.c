@@ -24,6 +24,7 @@
 struct elf_file {
     int fd;
     Elf *elf;
+    Elf_Scn *dynamic_symbols;
     uint64_t entry, table_bytes;
     VEC(Elf64_Phdr) loads;
     char build_id[BUILD_ID_BYTES_MAX * 2 + 1];
@@ -135,6 +136,8 @@ static bool count_readable_tables(struct elf_file *file)
             file->table_bytes += header->sh_size;
         else
             header->sh_type = SHT_NULL;
+        if (header->sh_type == SHT_DYNSYM)
+            file->dynamic_symbols = each;
     }
     return true;
 }
@@ -321,6 +324,18 @@ bool elf_file_symbol(const struct elf_file *file, const char *name, uint64_t *ad
 {
     return find_symbol(file->elf, SHT_SYMTAB, name, NULL, address) ||
            find_symbol(file->elf, SHT_DYNSYM, name, NULL, address);
+}
+
+bool elf_file_dynamic_symbol(const struct elf_file *file, uint64_t index, uint64_t *value)
+{
+    const Elf_Data *table = elf_getdata(file->dynamic_symbols, NULL);
+    const Elf64_Sym *symbols = table ? table->d_buf : NULL;
+
+    if (!symbols || index >= table->d_size / sizeof *symbols ||
+        symbols[index].st_shndx == SHN_UNDEF)
+        return false;
+    *value = symbols[index].st_value;
+    return true;
 }
 
 bool elf_file_symbol_is_ambiguous(const struct elf_file *file, const char *name)

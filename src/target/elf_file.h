@@ -45,6 +45,9 @@ void *elf_file_copy_section(const struct elf_file *file, const char *name, size_
 /* Looks in the full and the dynamic symbol table for a defined symbol. */
 bool elf_file_symbol(const struct elf_file *file, const char *name, uint64_t *address);
 
+/* The value of the dynamic symbol with that index, as in a relocation. False if it is undefined. */
+bool elf_file_dynamic_symbol(const struct elf_file *file, uint64_t index, uint64_t *value);
+
 /* Whether the name has several addresses, as static variables of different sources can. */
 bool elf_file_symbol_is_ambiguous(const struct elf_file *file, const char *name);
 

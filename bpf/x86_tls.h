@@ -1,0 +1,68 @@
+/*
+ * Where a module's thread-local variables are, for BPF and for user space alike. A library's code
+ * finds them through a slot of its global offset table, and so does this, anew at each call: the
+ * loader may not have filled the slot yet, and glibc gives a thread its block only at the first
+ * use.
+ */
+#pragma once
+
+#include <linux/types.h>
+
+/* What the slot holds. Later kinds are surer, since they also serve code that uses earlier ones. */
+enum tls_kind {
+    TLS_PROGRAM,    /* there is no slot: the program's variables lie below the thread pointer */
+    TLS_MODULE_ID,  /* R_X86_64_DTPMOD64, for __tls_get_addr: an index into the thread's DTV */
+    TLS_DESCRIPTOR, /* R_X86_64_TLSDESC: a function, then a distance or the address of an index */
+    TLS_DISTANCE,   /* R_X86_64_TPOFF64: from the thread pointer, in static TLS */
+};
+
+/* Zeroed, it stands for the program itself. */
+struct tls_slot {
+    __u64 address;
+    __u32 offset; /* in the block, of the variable that the slot is for */
+    __u16 kind;
+    __u16 is_musl;
+};
+
+/* Gives 0 for what cannot be read. */
+typedef __u64 tls_word_reader(void *context, __u64 address);
+
+/*
+ * The dynamic thread vector hangs from the second word of a thread's descriptor. musl's is its
+ * length and then the blocks. glibc's entries have two words, and its length is in entry -1.
+ */
+static inline __attribute__((always_inline)) __u64
+tls_dtv_entry(const struct tls_slot *slot, __u64 thread_pointer, __u64 module_id,
+              tls_word_reader *read_word, void *context)
+{
+    const __u64 unallocated = ~0ULL;
+    __u64 dtv = read_word(context, thread_pointer + 8);
+
+    if (module_id - 1 >= read_word(context, slot->is_musl ? dtv : dtv - 16))
+        return 0;
+
+    __u64 block = read_word(context, dtv + module_id * (slot->is_musl ? 8 : 16));
+
+    return block == unallocated ? 0 : block;
+}
+
+/* What the module's thread-local offsets count from: the start of a library's block, or for the
+ * program the thread pointer. 0 if this thread has no such block yet. */
+static inline __attribute__((always_inline)) __u64 tls_base(const struct tls_slot *slot,
+                                                            __u64 thread_pointer,
+                                                            tls_word_reader *read_word,
+                                                            void *context)
+{
+    if (slot->kind == TLS_PROGRAM)
+        return thread_pointer;
+
+    __u64 word = read_word(context, slot->address + (slot->kind == TLS_DESCRIPTOR ? 8 : 0));
+
+    if ((__s64)word < 0)
+        return thread_pointer + word - slot->offset;
+    if (slot->kind == TLS_DISTANCE)
+        return 0;
+    if (slot->kind == TLS_DESCRIPTOR && word)
+        word = read_word(context, word);
+    return tls_dtv_entry(slot, thread_pointer, word, read_word, context);
+}
