@@ -8,7 +8,7 @@ static __always_inline void tokio_inspect(struct tokio_config *config, reader_t 
                                           struct worker_view *view)
 {
     if (!reader)
-        view->mark = tokio_mark(config, tls);
+        view->mark = tokio_mark(config, tokio_locals_here(config, tls));
 }
 
 static __always_inline void tokio_group_key(struct tokio_config *config, reader_t reader,
@@ -53,9 +53,12 @@ static __always_inline void tokio_state_event(struct hit *hit, struct event *eve
     }
     event->id = tokio_fiber_at(config, event->ref);
     /* A blocking task can run a scheduler of its own. */
-    if (site == TOKIO_SITE_RUN && seat->id &&
-        seat->id == tokio_current_id(config, NULL, thread_pointer(bpf_get_current_task_btf())))
-        event->kind = EVENT_NEST;
+    if (site == TOKIO_SITE_RUN && seat->id) {
+        __u64 tls = tokio_locals_here(config, thread_pointer(bpf_get_current_task_btf()));
+
+        if (seat->id == tokio_current_id(config, NULL, tls))
+            event->kind = EVENT_NEST;
+    }
     /* A scheduler that shuts down ends its tasks without running them. */
     if (site == TOKIO_SITE_EXIT && old & TOKIO_CANCELLED) {
         fiber_end(hit->target, event->id, hit->now_ns);

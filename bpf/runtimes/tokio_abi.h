@@ -1,7 +1,7 @@
 /* What the Tokio adapter's user-space half tells its BPF half. */
 #pragma once
 
-#include <linux/types.h>
+#include "bpf/x86_tls.h"
 
 /* All but the last follow a compare-and-exchange, which has succeeded if the zero flag is set. */
 enum tokio_site {
@@ -59,8 +59,16 @@ struct tokio_scheduler {
     __u16 context_core, core_tick;
 };
 
-/* Addresses are in the process. Each _tls is from the thread pointer, and 0 if there is none. */
+/* How far a library's thread-local block lies above the place that each _tls counts from. */
+#define TOKIO_BLOCK_OFFSET 64
+
+/* That place, from what tls_base() gave. In the program it is the thread pointer. */
+#define TOKIO_LOCALS(config, base) \
+    ((base) && (config)->slot.kind != TLS_PROGRAM ? (base)-TOKIO_BLOCK_OFFSET : (base))
+
+/* Addresses are in the process. Each _tls is from TOKIO_LOCALS, and 0 if there is none. */
 struct tokio_config {
+    struct tls_slot slot;
     __u64 first_vtable, last_vtable;
     __s32 id_tls;
     __s32 has_id_tls;     /* the tag of the Option, where an id is not a NonZero */

@@ -113,10 +113,33 @@ static __always_inline __u64 tokio_recall(struct tokio_search *search, reader_t 
                : 0;
 }
 
+static __always_inline __u64 tokio_read_word(void *reader, __u64 address)
+{
+    return PEEK(reader, __u64, address);
+}
+
+/* Each `tls` below is the result of one of these two. 0: the thread has not been in the library. */
+__noinline __u64 tokio_locals_here(struct tokio_config *config, __u64 thread_pointer)
+{
+    if (!config)
+        return 0;
+
+    __u64 base = tls_base(&config->slot, thread_pointer, tokio_read_word, NULL);
+    return TOKIO_LOCALS(config, base);
+}
+
+static __noinline __u64 tokio_locals_there(struct tokio_config *config, reader_t reader,
+                                           __u64 thread_pointer)
+{
+    __u64 base = reader ? tls_base(&config->slot, thread_pointer, tokio_read_word, reader) : 0;
+
+    return TOKIO_LOCALS(config, base);
+}
+
 static __always_inline __u64 tokio_current_id(struct tokio_config *config, reader_t reader,
                                               __u64 tls)
 {
-    if (config->has_id_tls && PEEK(reader, __u64, tls + config->has_id_tls) != 1)
+    if (!tls || (config->has_id_tls && PEEK(reader, __u64, tls + config->has_id_tls) != 1))
         return 0;
     return PEEK(reader, __u64, tls + config->id_tls);
 }
@@ -162,13 +185,14 @@ static __noinline void tokio_current_there(struct tokio_config *config, reader_t
         tokio_sight(config, reader, tls, sighting);
 }
 
-static __always_inline void tokio_current(struct tokio_config *config, reader_t reader, __u64 tls,
-                                          struct sighting *sighting)
+static __always_inline void tokio_current(struct tokio_config *config, reader_t reader,
+                                          __u64 thread_pointer, struct sighting *sighting)
 {
     if (reader)
-        tokio_current_there(config, reader, tls, sighting);
+        tokio_current_there(config, reader, tokio_locals_there(config, reader, thread_pointer),
+                            sighting);
     else
-        tokio_current_here(config, tls, sighting);
+        tokio_current_here(config, tokio_locals_here(config, thread_pointer), sighting);
 }
 
 /* The tick of the scheduler that runs the current task; failing that, what no two samples share. */

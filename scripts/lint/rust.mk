@@ -9,5 +9,5 @@ LINT_TARGETS += lint-rust
 
 lint-rust:
 	$(CARGO) fmt --check $(RUST_PACKAGE)
-	$(CARGO) clippy --quiet --locked --all-features --target-dir $(BUILD)/clippy $(RUST_PACKAGE) \
-		-- --deny warnings
+	$(CARGO) clippy --quiet --locked --all-features --bins --examples \
+		--target-dir $(BUILD)/clippy $(RUST_PACKAGE) -- --deny warnings

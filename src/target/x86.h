@@ -25,6 +25,7 @@ enum x86_register {
 #define X86_CALLEE_SAVED (1U << X86_BX | 1U << X86_SP | 1U << X86_BP | 0xf000U)
 
 #define X86_OPCODE_CALL 0xe8
+#define X86_INSTRUCTION_BYTES_MAX 15
 
 enum x86_operation {
     X86_OTHER,

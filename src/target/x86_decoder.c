@@ -49,30 +49,42 @@ void x86_decoder_close(struct x86_decoder *decoder)
     free(decoder);
 }
 
+#define WIDE(reg, name) \
+    [X86_REG_R##name] = (reg) + 1, [X86_REG_E##name] = (reg) + 1, [X86_REG_##name] = (reg) + 1
+#define BYTES(reg, letter) [X86_REG_##letter##L] = (reg) + 1, [X86_REG_##letter##H] = (reg) + 1
+#define NUMBERED(n)                                                                     \
+    [X86_REG_R##n] = (n) + 1, [X86_REG_R##n##D] = (n) + 1, [X86_REG_R##n##W] = (n) + 1, \
+    [X86_REG_R##n##B] = (n) + 1
+
 enum x86_register x86_register_named(unsigned name)
 {
-    static const x86_reg names[X86_NO_REGISTER][5] = {
-        {X86_REG_RAX, X86_REG_EAX, X86_REG_AX, X86_REG_AL, X86_REG_AH},
-        {X86_REG_RCX, X86_REG_ECX, X86_REG_CX, X86_REG_CL, X86_REG_CH},
-        {X86_REG_RDX, X86_REG_EDX, X86_REG_DX, X86_REG_DL, X86_REG_DH},
-        {X86_REG_RBX, X86_REG_EBX, X86_REG_BX, X86_REG_BL, X86_REG_BH},
-        {X86_REG_RSP, X86_REG_ESP, X86_REG_SP, X86_REG_SPL},
-        {X86_REG_RBP, X86_REG_EBP, X86_REG_BP, X86_REG_BPL},
-        {X86_REG_RSI, X86_REG_ESI, X86_REG_SI, X86_REG_SIL},
-        {X86_REG_RDI, X86_REG_EDI, X86_REG_DI, X86_REG_DIL},
-        {X86_REG_R8, X86_REG_R8D, X86_REG_R8W, X86_REG_R8B},
-        {X86_REG_R9, X86_REG_R9D, X86_REG_R9W, X86_REG_R9B},
-        {X86_REG_R10, X86_REG_R10D, X86_REG_R10W, X86_REG_R10B},
-        {X86_REG_R11, X86_REG_R11D, X86_REG_R11W, X86_REG_R11B},
-        {X86_REG_R12, X86_REG_R12D, X86_REG_R12W, X86_REG_R12B},
-        {X86_REG_R13, X86_REG_R13D, X86_REG_R13W, X86_REG_R13B},
-        {X86_REG_R14, X86_REG_R14D, X86_REG_R14W, X86_REG_R14B},
-        {X86_REG_R15, X86_REG_R15D, X86_REG_R15W, X86_REG_R15B},
+    /* Each plus 1. */
+    static const uint8_t registers[X86_REG_ENDING] = {
+        WIDE(X86_AX, AX),
+        WIDE(X86_CX, CX),
+        WIDE(X86_DX, DX),
+        WIDE(X86_BX, BX),
+        WIDE(X86_SP, SP),
+        WIDE(X86_BP, BP),
+        WIDE(X86_SI, SI),
+        WIDE(X86_DI, DI),
+        BYTES(X86_AX, A),
+        BYTES(X86_CX, C),
+        BYTES(X86_DX, D),
+        BYTES(X86_BX, B),
+        [X86_REG_SPL] = X86_SP + 1,
+        [X86_REG_BPL] = X86_BP + 1,
+        [X86_REG_SIL] = X86_SI + 1,
+        [X86_REG_DIL] = X86_DI + 1,
+        NUMBERED(8),
+        NUMBERED(9),
+        NUMBERED(10),
+        NUMBERED(11),
+        NUMBERED(12),
+        NUMBERED(13),
+        NUMBERED(14),
+        NUMBERED(15),
     };
 
-    for (unsigned reg = 0; name != X86_REG_INVALID && reg < X86_NO_REGISTER; reg++)
-        for (size_t width = 0; width < ARRAY_SIZE(names[reg]); width++)
-            if (names[reg][width] == name)
-                return reg;
-    return X86_NO_REGISTER;
+    return name < ARRAY_SIZE(registers) && registers[name] ? registers[name] - 1 : X86_NO_REGISTER;
 }

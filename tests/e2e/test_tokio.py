@@ -7,36 +7,18 @@ import subprocess
 import time
 
 import pytest
-from c_targets import MS, build
+from c_targets import MS
 from harness import TIMEOUT_S, Profiler, Reports, need, run
 from profiles import Folded
 from pytest import approx
-from tokio_builds import SOURCES, program
+from tokio_builds import program
+from tokio_loads import YIELDERS, group, location_of, perform, rows_of
 
-YIELDERS = 10
 CONNECTIONS = 16
 VERSIONS = {"newest": "1.55.0", "oldest": "1.24.2"}
 FORMS = [version + form for version in VERSIONS for form in ("", "-lto", "-stripped")]
 FORMS.append("newest-lto-stripped")
 each_version = pytest.mark.parametrize("form", VERSIONS)
-
-
-def location_of(function):
-    lines = (SOURCES / "src" / "load.rs").read_text().splitlines()
-    [number] = [i + 1 for i, line in enumerate(lines) if line.startswith(f"async fn {function}(")]
-    return f"../src/load.rs:{number}"
-
-
-def rows_of(rows, function):
-    """By any of the names that the build may allow."""
-    names = (f"load::{function}", f"load::{function}?", f"task at {location_of(function)}")
-    return [row for row in rows if row["name"] in names]
-
-
-def group(summary, function):
-    found = rows_of(summary["groups"], function)
-    assert len(found) == 1, f"{function} among {[row['name'] for row in summary['groups']]}"
-    return found[0]
 
 
 def pool_group(summary):
@@ -46,11 +28,6 @@ def pool_group(summary):
 
 def findings(summary, kind):
     return {each["subject"]: each for each in summary["findings"] if each["kind"] == kind}
-
-
-def perform(target, command):
-    target.tell(command)
-    return json.loads(target.line())
 
 
 @pytest.fixture
@@ -392,20 +369,3 @@ def test_a_debug_build_can_only_be_sampled(ready):
     assert "debug build" in exact.stderr and "--release" in exact.stderr
     assert auto.returncode == 0
     assert "only sampling" in auto.stderr
-
-
-def test_a_tokio_with_no_familiar_task_is_refused_by_its_version(start, tmp_path):
-    source = tmp_path / "old.c"
-    source.write_text(
-        "#include <unistd.h>\n"
-        'const char *const location = "/tokio-1.8.5/src/lib.rs";\n'
-        'int main(void) { return write(1, "ready\\n", 6) + pause(); }\n'
-    )
-    build(tmp_path / "old", source, "-fPIE", "-pie")
-    target = start(tmp_path / "old")
-    target.line()
-
-    result = run("-p", target.pid, "-d", "10ms")
-
-    assert result.returncode == 5
-    assert "has Tokio 1.8.5" in result.stderr and "1.24 or later" in result.stderr

@@ -13,7 +13,7 @@ BUILD_TIMEOUT_S = 900
 
 # The package, the profile, further arguments for cargo, and flags for rustc.
 FORMS = {
-    "newest": ("newest", "release", ["--features", "server"], ""),
+    "newest": ("newest", "release", ["--features", "server", "--bins", "--examples"], ""),
     "newest-lto": ("newest", "lto", ["--bin", "load"], ""),
     # Also for a fixed address, with a Tokio that is not: its vtables are then in two sections.
     "newest-unstable": (
@@ -24,7 +24,7 @@ FORMS = {
     "oldest": ("oldest", "release", [], ""),
     "oldest-lto": ("oldest", "lto", [], ""),
 }
-PROGRAMS = ("load", "crowd", "busy", "server")
+PROGRAMS = ("load", "crowd", "busy", "server", "examples/liblibrary.so")
 
 
 @functools.cache
@@ -53,7 +53,9 @@ def _folder(form):
             built = work / profile.replace("dev", "debug") / name
             if built.exists():
                 shutil.copy(built, folder)
-                subprocess.run(["strip", "-o", folder / f"{name}-stripped", built], check=True)
+                subprocess.run(
+                    ["strip", "-o", folder / f"{built.name}-stripped", built], check=True
+                )
 
     inputs = [SOURCES / "src", SOURCES / package, RUST, repr(FORMS[form])]
     return cached_build(f"tokio-{form}", inputs, make)

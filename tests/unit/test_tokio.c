@@ -33,7 +33,10 @@ __asm__(".text\n.intel_syntax noprefix\n"
 
 static void open_self(struct tokio_image *image)
 {
-    assert_true(tokio_image_open(elf_file_open(open("/proc/self/exe", O_RDONLY)), image));
+    struct module self = {.elf = elf_file_open(open("/proc/self/exe", O_RDONLY)),
+                          .is_executable = true};
+
+    assert_true(tokio_image_open(&self, image));
 }
 
 static void close_self(struct tokio_image *image)
@@ -110,7 +113,7 @@ static void a_program_without_tasks_is_not_tokio(void **state)
     struct tokio_program program;
 
     (void)state;
-    assert_false(tokio_program_open(file, &program));
+    assert_false(tokio_program_open(&(struct module){.elf = file}, &program));
     elf_file_close(file);
 }
 

@@ -1,6 +1,8 @@
-/* Unmodified Rust executables with Tokio. The fibers are the tasks, and a slice is a poll. */
+/* Unmodified Rust programs and libraries with Tokio. The fibers are the tasks, and a slice is a
+ * poll. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "runtimes/runtime.h"
 #include "runtimes/tokio/advice.h"
@@ -8,8 +10,11 @@
 #include "runtimes/tokio/sites.h"
 #include "runtimes/tokio/tasks.h"
 #include "runtimes/tokio/ticks.h"
+#include "target/x86_tls.h"
 
-#define REMEDY "build it with Tokio 1.24 or later and --release"
+#define NEWEST_KNOWN "1.55"
+#define REMEDY "build it with --release and Tokio 1.24 to " NEWEST_KNOWN
+#define COMMENT_BYTES_MAX 65536
 
 struct tokio_runtime {
     struct runtime runtime;
@@ -19,13 +24,26 @@ struct tokio_runtime {
     char remark[160];
 };
 
-/* Only in the program: in a library, the thread-local variables would have no fixed place. */
+/* By the panic that every type of task has. Only a file from rustc is worth the search. */
+static bool has_tasks_of_any_layout(const struct elf_file *file)
+{
+    static const char compiler[] = "rustc version";
+    struct tokio_image image;
+    size_t size;
+    char *comment = elf_file_copy_section(file, ".comment", COMMENT_BYTES_MAX, &size);
+    bool is_rust = comment && memmem(comment, size, compiler, strlen(compiler));
+
+    free(comment);
+    return is_rust && tokio_image_peek(file, &image) &&
+           tokio_image_has_text(&image, "JoinHandle polled after completion");
+}
+
 static bool tokio_is_in(const struct module *module)
 {
     struct tokio_program program;
 
-    if (!module->is_executable || !tokio_program_open(module->elf, &program))
-        return false;
+    if (!tokio_program_open(module, &program))
+        return has_tasks_of_any_layout(module->elf);
     tokio_program_close(&program);
     return true;
 }
@@ -39,20 +57,37 @@ static void tokio_close(struct runtime *runtime)
     free(tokio);
 }
 
-static void find_sites(struct tokio_runtime *tokio, const struct module *executable)
+/* `action` is what cannot be done, and `check` is why. */
+static int refuse(struct error *error, const char *action, const char *version,
+                  const struct module *module, const char *check)
+{
+    return fail(error, STATUS_NO_RUNTIME, "cannot %s Tokio%s%s in %s: %s; " REMEDY, action,
+                version[0] ? " " : "", version, module->path, check);
+}
+
+static bool is_untried(const char *version)
+{
+    /* Each patch release of the newest is known too. */
+    return strverscmp(version, NEWEST_KNOWN ".999") > 0;
+}
+
+static int find_sites(struct tokio_runtime *tokio, const struct module *module, struct error *error)
 {
     struct runtime *runtime = &tokio->runtime;
     struct error cause;
 
-    if (tokio_sites_find_exchanges(&tokio->program, executable, runtime, &cause) < 0) {
+    if (tokio_sites_find_exchanges(&tokio->program, module, runtime, &cause) < 0) {
         runtime->sites.count = 0;
-        error_set(&runtime->why_no_sites, STATUS_NO_RUNTIME,
-                  "cannot probe Tokio in %s: %s; " REMEDY, executable->path, cause.message);
-        return;
+        refuse(&runtime->why_no_sites, "probe", runtime->version, module, cause.message);
+        return 0;
     }
 
-    size_t missed = tokio_sites_find_spawns(&tokio->program, executable, runtime);
+    size_t exchanges = runtime->sites.count;
+    size_t missed = tokio_sites_find_spawns(&tokio->program, module, runtime);
 
+    /* A spawn is the only proof of where in a task its vtable is. */
+    if (runtime->sites.count == exchanges && is_untried(runtime->version))
+        return fail(error, STATUS_NO_RUNTIME, "no spawn fills in a task's header as expected");
     runtime->abilities |= SHOWS_READY;
     if (missed) {
         snprintf(tokio->remark, sizeof tokio->remark,
@@ -61,67 +96,65 @@ static void find_sites(struct tokio_runtime *tokio, const struct module *executa
                  missed, tokio->program.types.count);
         runtime->remark = tokio->remark;
     }
+    return 0;
 }
 
-static int prepare(struct tokio_runtime *tokio, const struct module *executable,
-                   enum runtime_use use, struct error *error)
+/* A failure names only the check. */
+static int prepare(struct tokio_runtime *tokio, const struct module *module, enum runtime_use use,
+                   struct error *error)
 {
     struct runtime *runtime = &tokio->runtime;
     struct tokio_program *program = &tokio->program;
     struct tokio_config *config = &runtime->config.tokio;
-    struct error cause;
 
-    tokio_image_version(&program->image, runtime->version, sizeof runtime->version);
-    if (tokio_program_study(program, config, &cause) < 0)
-        return fail(error, STATUS_NO_RUNTIME,
-                    "cannot verify the layout of Tokio in %s: %s; " REMEDY, executable->path,
-                    cause.message);
-    config->first_vtable = executable->bias + program->types.items->address;
-    config->last_vtable = executable->bias + program->types.items[program->types.count - 1].address;
-    tokio_ticks_find(program, executable->bias, config);
-    if (use == RUNTIME_MEASURES)
-        find_sites(tokio, executable);
-    tokio->memory = (struct tokio_memory){runtime->process, program, config, executable->bias};
-    tokio->names = tokio_names_open(program, runtime->process, executable);
+    if (!tokio_program_open(module, program))
+        return fail(error, STATUS_NO_RUNTIME, "no task has a vtable of the expected form");
+    if (tokio_program_study(program, config, error) < 0)
+        return -1;
+    config->slot = x86_tls_find(runtime->process, module);
+    config->first_vtable = module->bias + program->types.items->address;
+    config->last_vtable = module->bias + program->types.items[program->types.count - 1].address;
+    tokio_ticks_find(program, module->bias, config);
+    if (use == RUNTIME_MEASURES && find_sites(tokio, module, error) < 0)
+        return -1;
+    tokio->memory = (struct tokio_memory){runtime->process, program, config, module->bias};
+    tokio->names = tokio_names_open(program, runtime->process, module);
     return 0;
 }
 
 static void tokio_explain_absence(const struct module *executable, struct error *error)
 {
-    struct tokio_image image;
-    char version[32] = "";
+    char version[32];
 
-    if (tokio_image_open(executable->elf, &image)) {
-        tokio_image_version(&image, version, sizeof version);
-        tokio_image_close(&image);
-    }
+    tokio_image_version(executable->elf, version, sizeof version);
     if (version[0])
         error_set(error, STATUS_NO_RUNTIME,
                   "%s has Tokio %s, but no task of a familiar layout; " REMEDY, executable->path,
                   version);
 }
 
-static int tokio_open(struct process *process, const struct module *executable,
+static int tokio_open(struct process *process, const struct module *module,
                       const struct runtime_options *options, struct runtime **out,
                       struct error *error)
 {
-    struct tokio_program program;
+    struct tokio_runtime *tokio = xcalloc(1, sizeof *tokio);
+    struct runtime *runtime = &tokio->runtime;
+    struct error check;
 
     *out = NULL;
-    if (!tokio_program_open(executable->elf, &program))
-        return 0;
-
-    struct tokio_runtime *tokio = xcalloc(1, sizeof *tokio);
-
-    tokio->runtime.adapter = &tokio_adapter;
-    tokio->runtime.process = process;
-    tokio->runtime.abilities = SHOWS_CURRENT_FIBER;
-    tokio->program = program;
-    if (prepare(tokio, executable, options->use, error) < 0) {
-        runtime_close(&tokio->runtime);
+    runtime->adapter = &tokio_adapter;
+    runtime->process = process;
+    runtime->abilities = SHOWS_CURRENT_FIBER;
+    tokio_image_version(module->elf, runtime->version, sizeof runtime->version);
+    if (prepare(tokio, module, options->use, &check) < 0) {
+        refuse(error, "verify the layout of", runtime->version, module, check.message);
+        runtime_close(runtime);
         return -1;
     }
-    *out = &tokio->runtime;
+    /* Otherwise a check has failed, and `why_no_sites` tells of that. */
+    if (is_untried(runtime->version) && !runtime->why_no_sites.status)
+        runtime_note_untried(runtime, NEWEST_KNOWN);
+    *out = runtime;
     return 0;
 }
 

@@ -5,15 +5,31 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "base/compare.h"
+#include "bpf/runtimes/tokio_abi.h"
+#include "target/address.h"
 #include "target/symbol_tables.h"
-#include "target/x86_decoder.h"
+#include "target/x86_tls.h"
 
 #define RELOCATED_BYTES_MAX (256U << 20)
 #define DECODED_BYTES_MAX (128U << 20)
 #define SCANNED_BYTES_MAX (1U << 30)
 /* A multiple of the size of a relocation. */
 #define CHUNK_BYTES (3 << 16)
+#define CACHED_INSTRUCTIONS 509
+#define CACHED_BLOCKS 256
+#define CACHED_BLOCK_BYTES 2048
+
+struct tokio_cache {
+    struct cached_block {
+        uint64_t start;
+        bool is_filled;
+        uint8_t bytes[CACHED_BLOCK_BYTES + X86_INSTRUCTION_BYTES_MAX];
+    } blocks[CACHED_BLOCKS];
+    cs_insn *instructions[CACHED_INSTRUCTIONS]; /* one of no size is not there */
+    struct elf_section function;                /* the last that was decoded */
+    x86_code code;
+    size_t decoded_bytes; /* so far */
+};
 
 void tokio_image_scan(const struct tokio_image *image, struct elf_section section,
                       tokio_scanner *scan, void *context)
@@ -36,6 +52,12 @@ static bool holds(struct elf_section section, uint64_t address, size_t size)
     return size <= section.size && address - section.address <= section.size - size;
 }
 
+static void put_word(struct tokio_image *image, uint64_t address, uint64_t word)
+{
+    if (holds(image->relocated, address, sizeof word))
+        memcpy(image->relocated_bytes + (address - image->relocated.address), &word, sizeof word);
+}
+
 static void relocate(const uint8_t *bytes, size_t size, uint64_t address, void *context)
 {
     struct tokio_image *image = context;
@@ -44,45 +66,95 @@ static void relocate(const uint8_t *bytes, size_t size, uint64_t address, void *
     (void)address;
     for (size_t at = 0; at + sizeof entry <= size; at += sizeof entry) {
         memcpy(&entry, bytes + at, sizeof entry);
-        if (ELF64_R_TYPE(entry.r_info) == R_X86_64_RELATIVE &&
-            holds(image->relocated, entry.r_offset, sizeof entry.r_addend))
-            memcpy(image->relocated_bytes + (entry.r_offset - image->relocated.address),
-                   &entry.r_addend, sizeof entry.r_addend);
+
+        unsigned type = ELF64_R_TYPE(entry.r_info);
+        uint64_t symbol = 0;
+
+        /* A library refers by name to whatever it exports. */
+        if (type == R_X86_64_RELATIVE ||
+            ((type == R_X86_64_64 || type == R_X86_64_GLOB_DAT) &&
+             elf_file_dynamic_symbol(image->file, ELF64_R_SYM(entry.r_info), &symbol)))
+            put_word(image, entry.r_offset, symbol + entry.r_addend);
     }
 }
 
-bool tokio_image_open(const struct elf_file *file, struct tokio_image *image)
+static void fill_tls_slot(const struct tls_slot *slot, void *image)
 {
-    struct elf_section *relocated = &image->relocated, table, relocations;
+    uint64_t distance = TOKIO_BLOCK_OFFSET + (uint64_t)slot->offset;
+
+    if (slot->kind == TLS_DISTANCE)
+        return put_word(image, slot->address, distance);
+    put_word(image, slot->address,
+             slot->kind == TLS_DESCRIPTOR ? TOKIO_TLS_DESCRIPTOR : TOKIO_TLS_MODULE_ID);
+    put_word(image, slot->address + sizeof distance, distance);
+}
+
+bool tokio_image_peek(const struct elf_file *file, struct tokio_image *image)
+{
     size_t load_count;
     const Elf64_Phdr *loads = elf_file_loads(file, &load_count);
 
     *image = (struct tokio_image){.file = file, .is_fixed = load_count && loads->p_vaddr};
-    if (!elf_file_section(file, ".text", &image->text) ||
-        !elf_file_section(file, ".data.rel.ro", relocated))
+    return elf_file_section(file, ".text", &image->text) &&
+           elf_file_section(file, ".data.rel.ro", &image->relocated) &&
+           image->relocated.size <= RELOCATED_BYTES_MAX;
+}
+
+/* Calls between crates and thread-local slots are in these tables, which linkers put just after. */
+static void take_in_tables(struct tokio_image *image)
+{
+    static const char *const names[] = {".got", ".got.plt"};
+    struct elf_section *relocated = &image->relocated, table;
+
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        if (elf_file_section(image->file, names[i], &table) && table.address > relocated->address &&
+            table.address + table.size - relocated->address <= RELOCATED_BYTES_MAX &&
+            (i == 0 || table.address <= relocated->address + relocated->size + PAGE_BYTES))
+            relocated->size = MAX(relocated->size, table.address + table.size - relocated->address);
+    }
+}
+
+bool tokio_image_open(const struct module *module, struct tokio_image *image)
+{
+    const struct elf_file *file = module->elf;
+    struct elf_section relocations;
+
+    if (!tokio_image_peek(file, image))
         return false;
-    /* Calls between crates go through this table, which linkers put just after. */
-    if (elf_file_section(file, ".got", &table) && table.address > relocated->address)
-        relocated->size = table.address + table.size - relocated->address;
-    if (relocated->size > RELOCATED_BYTES_MAX)
-        return false;
-    image->decoded_bytes = xcalloc(1, sizeof *image->decoded_bytes);
-    image->relocated_bytes = xcalloc(relocated->size + 1, 1);
+
+    uint64_t constants_size = image->relocated.size;
+
+    take_in_tables(image);
+    image->cache = xcalloc(1, sizeof *image->cache);
+    image->relocated_bytes = xcalloc(image->relocated.size + 1, 1);
     image->decoder = x86_decoder_open();
     if (!image->decoder ||
-        !elf_file_read(file, relocated->address, image->relocated_bytes, relocated->size)) {
+        !elf_file_read(file, image->relocated.address, image->relocated_bytes, constants_size)) {
         tokio_image_close(image);
         return false;
     }
     if (elf_file_section(file, ".rela.dyn", &relocations))
         tokio_image_scan(image, relocations, relocate, image);
+    if (!module->is_executable)
+        x86_tls_each_slot(file, fill_tls_slot, image);
     return true;
+}
+
+static void close_cache(struct tokio_cache *cache)
+{
+    for (size_t i = 0; i < CACHED_INSTRUCTIONS; i++) {
+        if (cache->instructions[i])
+            cs_free(cache->instructions[i], 1);
+    }
+    free(cache->code.items);
+    free(cache);
 }
 
 void tokio_image_close(struct tokio_image *image)
 {
+    if (image->cache)
+        close_cache(image->cache);
     free(image->relocated_bytes);
-    free(image->decoded_bytes);
     x86_decoder_close(image->decoder);
     *image = (struct tokio_image){0};
 }
@@ -92,19 +164,39 @@ bool tokio_image_is_code(const struct tokio_image *image, uint64_t address)
     return holds(image->text, address, 1);
 }
 
+/* A trial reads each instruction by itself, which would be a system call each. */
+static bool read_cached(const struct tokio_image *image, uint64_t address, void *out, size_t size)
+{
+    uint64_t start = address - address % CACHED_BLOCK_BYTES;
+    struct cached_block *block = &image->cache->blocks[start / CACHED_BLOCK_BYTES % CACHED_BLOCKS];
+
+    if (address - start + size > sizeof block->bytes)
+        return false;
+    if (!block->is_filled || block->start != start) {
+        block->start = start;
+        block->is_filled = elf_file_read(image->file, start, block->bytes, sizeof block->bytes);
+    }
+    if (block->is_filled)
+        memcpy(out, block->bytes + (address - start), size);
+    return block->is_filled;
+}
+
 bool tokio_image_read(const struct tokio_image *image, uint64_t address, void *out, size_t size)
 {
     size_t count;
     const Elf64_Phdr *loads = elf_file_loads(image->file, &count);
 
     if (holds(image->relocated, address, size)) {
+        if (!image->relocated_bytes)
+            return elf_file_read(image->file, address, out, size);
         memcpy(out, image->relocated_bytes + (address - image->relocated.address), size);
         return true;
     }
     for (size_t i = 0; i < count; i++) {
         if (!(loads[i].p_flags & PF_W) &&
             holds((struct elf_section){loads[i].p_vaddr, loads[i].p_filesz}, address, size))
-            return elf_file_read(image->file, address, out, size);
+            return (image->cache && read_cached(image, address, out, size)) ||
+                   elf_file_read(image->file, address, out, size);
     }
     return false;
 }
@@ -130,70 +222,49 @@ bool tokio_image_location(const struct tokio_image *image, uint64_t address,
            strcmp(location->file + kept - suffix_length, suffix) == 0;
 }
 
-struct use_search {
-    const uint64_t *addresses;
-    size_t count;
-    tokio_use_visit *visit;
-    void *context;
-    bool is_fixed;
-};
-
-static int compare_addresses(const void *a, const void *b)
+const cs_insn *tokio_image_instruction(const struct tokio_image *image, uint64_t address)
 {
-    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
+    cs_insn **slot = &image->cache->instructions[address % CACHED_INSTRUCTIONS];
+    uint8_t bytes[X86_INSTRUCTION_BYTES_MAX];
+    const uint8_t *next = bytes;
+    size_t size = sizeof bytes;
 
-    return COMPARE(left, right);
-}
-
-static void find_uses(const uint8_t *bytes, size_t size, uint64_t address, void *context)
-{
-    const struct use_search *search = context;
-    uint64_t first = search->addresses[0], span = search->addresses[search->count - 1] - first;
-
-    for (size_t at = 0; at < size; at++) {
-        int32_t distance;
-
-        memcpy(&distance, bytes + at, sizeof distance);
-
-        uint64_t used = address + at + sizeof distance + (uint64_t)distance;
-
-        if (search->is_fixed && (uint64_t)distance - first <= span &&
-            bsearch(&(uint64_t){distance}, search->addresses, search->count, sizeof used,
-                    compare_addresses))
-            used = distance;
-        if (used - first <= span &&
-            bsearch(&used, search->addresses, search->count, sizeof used, compare_addresses))
-            search->visit(address + at, used, search->context);
-    }
-}
-
-void tokio_image_each_use(const struct tokio_image *image, const uint64_t *addresses, size_t count,
-                          tokio_use_visit *visit, void *context)
-{
-    struct use_search search = {addresses, count, visit, context, image->is_fixed};
-
-    if (count)
-        tokio_image_scan(image, image->text, find_uses, &search);
+    if (*slot && (*slot)->size && (*slot)->address == address)
+        return *slot;
+    if (!*slot && !(*slot = cs_malloc(image->decoder->handle)))
+        return NULL;
+    if (tokio_image_is_code(image, address) && tokio_image_read(image, address, bytes, size) &&
+        cs_disasm_iter(image->decoder->handle, &next, &size, &address, *slot))
+        return *slot;
+    (*slot)->size = 0;
+    return NULL;
 }
 
 bool tokio_image_is_spent(const struct tokio_image *image)
 {
-    return *image->decoded_bytes > DECODED_BYTES_MAX;
+    return image->cache->decoded_bytes > DECODED_BYTES_MAX;
 }
 
 const struct x86_instruction *tokio_image_decode(const struct tokio_image *image, uint64_t address,
                                                  x86_code *code)
 {
+    struct tokio_cache *cache = image->cache;
     const struct x86_instruction *found = NULL;
     struct elf_section function;
 
     *code = (x86_code){0};
-    if (tokio_image_is_spent(image) || !symbol_tables_function_at(image->file, address, &function))
-        return NULL;
-    *image->decoded_bytes += function.size;
-    x86_decode_function(image->file, function.address, code);
-    vec_each (at, code)
-        found = at->address <= address ? at : found;
+    if (!holds(cache->function, address, 1)) {
+        if (tokio_image_is_spent(image) ||
+            !symbol_tables_function_at(image->file, address, &function))
+            return NULL;
+        cache->function = function;
+        cache->decoded_bytes += function.size;
+        free(cache->code.items);
+        x86_decode_range(image->file, function.address, function.size, &cache->code);
+    }
+    *code = cache->code;
+    for (uint64_t back = 0; !found && back < X86_INSTRUCTION_BYTES_MAX; back++)
+        found = x86_instruction_at(code, address - back);
     return found;
 }
 
@@ -245,10 +316,12 @@ static void find_version(const uint8_t *bytes, size_t size, uint64_t address, vo
     }
 }
 
-void tokio_image_version(const struct tokio_image *image, char *out, size_t size)
+void tokio_image_version(const struct elf_file *file, char *out, size_t size)
 {
     struct version_search search = {out, size};
+    struct tokio_image image;
 
     out[0] = '\0';
-    scan_constants(image, find_version, &search);
+    if (tokio_image_peek(file, &image))
+        scan_constants(&image, find_version, &search);
 }

@@ -1,17 +1,23 @@
-/* A Rust executable's code and constants, as they are once it is relocated at address 0. */
+/* A Rust file's code and constants, as they are once it is relocated at address 0. */
 #pragma once
 
-#include "target/x86.h"
+#include "target/modules.h"
+#include "target/x86_decoder.h"
 
 #define TOKIO_PATH_MAX 256
+
+/* What stands for the loader's part of a library's thread-local slot. The next word is the distance
+ * of the variable from the made-up thread pointer. */
+#define TOKIO_TLS_MODULE_ID 0x7150000000000001ULL
+#define TOKIO_TLS_DESCRIPTOR 0x7150000000000002ULL
 
 struct tokio_image {
     const struct elf_file *file;
     struct elf_section text;
     struct elf_section relocated; /* the constants that hold addresses */
     uint8_t *relocated_bytes;
-    size_t *decoded_bytes; /* so far */
-    bool is_fixed;         /* in its place, so that code may hold addresses as they are */
+    struct tokio_cache *cache;
+    bool is_fixed; /* in its place, so that code may hold addresses as they are */
     /* For all its trials: making one takes as long as a hundred steps, and there are thousands. */
     struct x86_decoder *decoder;
 };
@@ -23,8 +29,11 @@ struct tokio_location {
 };
 
 /* False if it lacks the sections that rustc's output has. */
-bool tokio_image_open(const struct elf_file *file, struct tokio_image *image);
+bool tokio_image_open(const struct module *module, struct tokio_image *image);
 void tokio_image_close(struct tokio_image *image);
+
+/* Likewise, but quick, and with nothing to close: it is not relocated, and can only be read. */
+bool tokio_image_peek(const struct elf_file *file, struct tokio_image *image);
 
 bool tokio_image_is_code(const struct tokio_image *image, uint64_t address);
 
@@ -42,12 +51,12 @@ typedef void tokio_scanner(const uint8_t *bytes, size_t size, uint64_t address, 
 void tokio_image_scan(const struct tokio_image *image, struct elf_section section,
                       tokio_scanner *scan, void *context);
 
-/* Where code may take one of the sorted `addresses`. Nothing is decoded, so some may be chance. */
-typedef void tokio_use_visit(uint64_t place, uint64_t address, void *context);
-void tokio_image_each_use(const struct tokio_image *image, const uint64_t *addresses, size_t count,
-                          tokio_use_visit *visit, void *context);
+/* NULL if there is none. It lasts until the next call. Trials take the same ones again and again.
+ */
+const cs_insn *tokio_image_instruction(const struct tokio_image *image, uint64_t address);
 
-/* Decodes the function around `address`, and returns the instruction that holds it, or NULL. */
+/* Decodes the function around `address`, and returns the instruction that holds it, or NULL.
+ * `code` is the image's own, and lasts until the next call. */
 const struct x86_instruction *tokio_image_decode(const struct tokio_image *image, uint64_t address,
                                                  x86_code *code);
 
@@ -58,4 +67,4 @@ bool tokio_image_is_spent(const struct tokio_image *image);
 bool tokio_image_has_text(const struct tokio_image *image, const char *text);
 
 /* From the paths of Tokio's sources. "" if they have none, as when it was vendored. */
-void tokio_image_version(const struct tokio_image *image, char *out, size_t size);
+void tokio_image_version(const struct elf_file *file, char *out, size_t size);

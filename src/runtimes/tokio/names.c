@@ -68,7 +68,6 @@ static void add_guesses(const struct tokio_image *image, struct range_table *fun
         if (guess.future)
             facts->guesses[facts->guess_count++] = guess;
     }
-    free(code.items);
 }
 
 struct symbol_search {

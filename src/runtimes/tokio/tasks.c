@@ -10,6 +10,7 @@
 #include "target/address.h"
 #include "target/thread_ids.h"
 #include "target/thread_pointer.h"
+#include "target/x86_tls.h"
 
 #define WORD 8
 #define REFERENCES_MAX (1 << 24)
@@ -27,7 +28,7 @@ struct task {
 };
 
 struct thread {
-    uint64_t tid, pointer;
+    uint64_t tid, pointer, locals;
     uint64_t id; /* of its current task, which may be the worker itself */
     bool has_scheduler, has_fiber;
 };
@@ -172,7 +173,7 @@ static void search_context(struct crawl *crawl, const struct thread *thread)
 {
     uint64_t words[CONTEXT_WORDS] = {0};
 
-    read_words(crawl->memory, thread->pointer + crawl->memory->config->id_tls - sizeof words / 2,
+    read_words(crawl->memory, thread->locals + crawl->memory->config->id_tls - sizeof words / 2,
                words, CONTEXT_WORDS);
     for (size_t i = 0; i < CONTEXT_WORDS && !crawl->is_stopped; i++) {
         if (may_be_pointer(words[i]) && is_new(&crawl->handles, words[i]))
@@ -201,36 +202,42 @@ static void search_stack(struct crawl *crawl, const struct thread *thread)
     }
 }
 
-static void find_threads(struct crawl *crawl)
+/* Those that have Tokio's variables. False if no thread's could be looked for. */
+static bool find_threads(struct crawl *crawl)
 {
     const struct tokio_memory *memory = crawl->memory;
     const struct tokio_config *config = memory->config;
     thread_ids ids = thread_ids_read(memory->process->pid);
+    bool has_pointers = false;
 
     vec_each (id, &ids) {
         struct thread thread = {id->inner_tid,
                                 .pointer = thread_pointer_of(memory->process, id->tid)};
+        uint64_t base =
+            thread.pointer ? x86_tls_base(memory->process, &config->slot, thread.pointer) : 0;
 
-        if (!thread.pointer)
+        has_pointers |= thread.pointer != 0;
+        thread.locals = TOKIO_LOCALS(config, base);
+        if (!thread.locals)
             continue;
         if (!config->has_id_tls ||
-            process_read_word(memory->process, thread.pointer + config->has_id_tls) == 1)
-            thread.id = process_read_word(memory->process, thread.pointer + config->id_tls);
+            process_read_word(memory->process, thread.locals + config->has_id_tls) == 1)
+            thread.id = process_read_word(memory->process, thread.locals + config->id_tls);
         for (size_t i = 0; i < TOKIO_SCHEDULERS_MAX && config->schedulers[i].schedule; i++)
             thread.has_scheduler |=
                 process_read_word(memory->process,
-                                  thread.pointer + config->schedulers[i].context_tls) != 0;
+                                  thread.locals + config->schedulers[i].context_tls) != 0;
         *vec_push(&crawl->threads) = thread;
     }
     free(ids.items);
+    return has_pointers;
 }
 
 bool tokio_tasks_list(const struct tokio_memory *memory, struct listing *listing)
 {
     struct crawl crawl = {.memory = memory, .listing = listing};
-    bool has_workers = false;
+    bool has_threads = find_threads(&crawl), has_workers = false;
 
-    find_threads(&crawl);
     vec_each (thread, &crawl.threads)
         search_context(&crawl, thread);
     vec_each (thread, &crawl.threads) {
@@ -252,9 +259,6 @@ bool tokio_tasks_list(const struct tokio_memory *memory, struct listing *listing
             "The tasks of a LocalSet cannot be listed, and this program can make one.";
 
     listing->unread_fibers = listing->omission ? LISTED_UNKNOWN : 0;
-
-    bool has_threads = crawl.threads.count > 0;
-
     free(crawl.threads.items);
     free(crawl.links.items);
     intern_clear(&crawl.handles);

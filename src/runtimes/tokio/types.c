@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/compare.h"
+#include "runtimes/tokio/x86_uses.h"
 
 #define WORD 8
 #define TYPES_MAX 16384
@@ -16,9 +17,16 @@
 #define WORKER_STAGE_BYTES_MAX 40
 #define WORKER_BYTES_MAX 64
 
+/* Until the image is relocated, an address may be 0. */
 static bool is_vtable(const struct tokio_image *image, const struct tokio_vtable *vtable)
 {
     const struct tokio_offsets *at = &vtable->offsets;
+
+    if (at->scheduler <= sizeof(struct tokio_header) || at->id < at->scheduler ||
+        at->id > TOKIO_ID_OFFSET_MAX || vtable->trailer <= at->id ||
+        vtable->trailer > TASK_BYTES_MAX || (at->scheduler | at->id | vtable->trailer) % WORD)
+        return false;
+
     const uint64_t functions[] = {vtable->poll,
                                   vtable->schedule,
                                   vtable->dealloc,
@@ -27,12 +35,8 @@ static bool is_vtable(const struct tokio_image *image, const struct tokio_vtable
                                   vtable->drop_abort_handle,
                                   vtable->shutdown};
 
-    if (at->scheduler <= sizeof(struct tokio_header) || at->id < at->scheduler ||
-        at->id > TOKIO_ID_OFFSET_MAX || vtable->trailer <= at->id ||
-        vtable->trailer > TASK_BYTES_MAX || (at->scheduler | at->id | vtable->trailer) % WORD)
-        return false;
     for (size_t i = 0; i < ARRAY_SIZE(functions); i++) {
-        if (!tokio_image_is_code(image, functions[i]))
+        if (!tokio_image_is_code(image, functions[i]) && (functions[i] || image->relocated_bytes))
             return false;
     }
     return true;
@@ -59,21 +63,40 @@ static void find_vtables(const uint8_t *bytes, size_t size, uint64_t address, vo
     }
 }
 
-bool tokio_program_open(const struct elf_file *file, struct tokio_program *program)
+static bool find_types(struct tokio_program *program)
 {
+    const struct tokio_image *image = &program->image;
     struct elf_section constants;
 
-    *program = (struct tokio_program){.poll_steps = POLL_STEPS_MAX};
-    if (!tokio_image_open(file, &program->image))
-        return false;
     /* Code for a fixed address needs no relocations, but may be linked with crates that do. */
-    if (program->image.is_fixed && elf_file_section(file, ".rodata", &constants) &&
-        constants.address < program->image.relocated.address)
-        tokio_image_scan(&program->image, constants, find_vtables, program);
-    tokio_image_scan(&program->image, program->image.relocated, find_vtables, program);
-    if (!program->types.count)
-        tokio_program_close(program);
+    if (image->is_fixed && elf_file_section(image->file, ".rodata", &constants) &&
+        constants.address < image->relocated.address)
+        tokio_image_scan(image, constants, find_vtables, program);
+    tokio_image_scan(image, image->relocated, find_vtables, program);
     return program->types.count > 0;
+}
+
+/* Turns away nearly every other file, by one small section at the most. */
+static bool may_have_types(const struct elf_file *file)
+{
+    struct tokio_program program = {0};
+    struct elf_section locals;
+    bool may =
+        (elf_file_section(file, ".tdata", &locals) || elf_file_section(file, ".tbss", &locals)) &&
+        tokio_image_peek(file, &program.image) && find_types(&program);
+
+    free(program.types.items);
+    return may;
+}
+
+bool tokio_program_open(const struct module *module, struct tokio_program *program)
+{
+    *program = (struct tokio_program){.poll_steps = POLL_STEPS_MAX};
+    if (may_have_types(module->elf) && tokio_image_open(module, &program->image) &&
+        find_types(program))
+        return true;
+    tokio_program_close(program);
+    return false;
 }
 
 void tokio_program_close(struct tokio_program *program)
@@ -117,7 +140,7 @@ void tokio_each_vtable_use(const struct tokio_program *program, tokio_vtable_vis
 
     for (size_t i = 0; i < program->types.count; i++)
         vtables[i] = program->types.items[i].address;
-    tokio_image_each_use(&program->image, vtables, program->types.count, visit_use, &search);
+    tokio_each_use(&program->image, vtables, program->types.count, visit_use, &search);
     free(vtables);
 }
 
@@ -190,6 +213,19 @@ static void find_id(struct tokio_program *program, const struct tokio_type *type
     }
 }
 
+/* Samples and dumps go by these bits, even where there are no probes. */
+static bool marks_running(const struct tokio_program *program, const struct tokio_type *type)
+{
+    struct trial trial;
+
+    tokio_try_poll(&trial, program, type);
+
+    uint64_t state = trial_read(&trial, TRIAL_OBJECT, WORD).bits;
+
+    trial_end(&trial);
+    return state == (TOKIO_INITIAL_STATE ^ TOKIO_NOTIFIED ^ TOKIO_RUNNING);
+}
+
 /* BlockingTask::poll calls coop::stop, and worker::run then swaps its Core out of the Worker. */
 static bool runs_worker(struct trial *trial, size_t steps_max, struct tokio_config *config)
 {
@@ -229,12 +265,14 @@ static bool is_worker(const struct tokio_program *program, const struct tokio_ty
 int tokio_program_study(struct tokio_program *program, struct tokio_config *config,
                         struct error *error)
 {
-    size_t workers = 0;
+    size_t workers = 0, tried = 0;
 
-    for (size_t i = 0; i < MIN(program->types.count, TYPES_TRIED_MAX) && !config->id_tls; i++)
-        find_id(program, &program->types.items[i], config);
+    while (tried < MIN(program->types.count, TYPES_TRIED_MAX) && !config->id_tls)
+        find_id(program, &program->types.items[tried++], config);
     if (!config->id_tls)
         return fail(error, STATUS_NO_RUNTIME, "no poll leaves its task's id on the thread");
+    if (!marks_running(program, &program->types.items[tried - 1]))
+        return fail(error, STATUS_NO_RUNTIME, "a poll does not mark its task as running");
 
     vec_each (type, &program->types) {
         type->is_worker = is_worker(program, type, config);

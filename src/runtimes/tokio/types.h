@@ -1,5 +1,4 @@
-/* The types of task in an executable, found by their vtables, and what a poll does to its thread.
- */
+/* The types of task in a file, found by their vtables, and what a poll does to its thread. */
 #pragma once
 
 #include "base/error.h"
@@ -25,8 +24,8 @@ struct tokio_program {
     size_t poll_steps;            /* from the start of a poll to its future: long if unoptimised */
 };
 
-/* False, with nothing to close, if it has no tasks. */
-bool tokio_program_open(const struct elf_file *file, struct tokio_program *program);
+/* False, with nothing to close, if it has no tasks. That is quick. */
+bool tokio_program_open(const struct module *module, struct tokio_program *program);
 void tokio_program_close(struct tokio_program *program);
 
 /* NULL if no type has its vtable there. */

@@ -205,7 +205,6 @@ static bool examine(struct search *search, uint64_t address)
     const struct transition *found = is_instruction ? recognise(search, &exchange, ALIKE) : NULL;
     bool is_added = found && add_site(search, &exchange, found->site);
 
-    free(exchange.code.items);
     if (is_added)
         search->found |= 1U << found->site;
     if (is_added && found->site == TOKIO_SITE_RUN)

@@ -6,7 +6,6 @@
 #include "target/x86_decoder.h"
 
 #define WORD 8
-#define INSTRUCTION_BYTES_MAX 15
 #define FORKS_MAX 512
 #define COPY_BYTES_MAX 128
 
@@ -19,12 +18,12 @@ static int64_t extended(uint64_t bits, unsigned size)
 
 static const cs_x86_op *operand(const struct trial *trial, unsigned index)
 {
-    return &trial->image->decoder->instruction->detail->x86.operands[index];
+    return &trial->instruction->detail->x86.operands[index];
 }
 
 static unsigned operand_count(const struct trial *trial)
 {
-    return trial->image->decoder->instruction->detail->x86.op_count;
+    return trial->instruction->detail->x86.op_count;
 }
 
 static struct trial_value *vector_named(struct trial *trial, unsigned name)
@@ -190,7 +189,7 @@ static void branch(struct trial *trial, struct trial_value is_taken)
 
 static bool run_conditional(struct trial *trial)
 {
-    const uint8_t *opcode = trial->image->decoder->instruction->detail->x86.opcode;
+    const uint8_t *opcode = trial->instruction->detail->x86.opcode;
     bool is_short_jump = opcode[0] >> 4 == 0x7;
     unsigned family = is_short_jump ? 0x8 : opcode[0] == 0x0f ? opcode[1] >> 4 : 0;
     struct trial_value holds = condition(&trial->path.flags, opcode[!is_short_jump]);
@@ -231,11 +230,29 @@ static void skip_callee(struct trial *trial)
     trial_forget_registers(trial, X86_CALLEE_SAVED);
 }
 
+/* Does the loader's part of an access to a library's thread-local variable, if the call is that. */
+static bool find_thread_local(struct trial *trial, uint64_t callee)
+{
+    struct trial_value *registers = trial->path.registers;
+    bool is_descriptor = callee == TOKIO_TLS_DESCRIPTOR;
+    uint64_t slot = registers[is_descriptor ? X86_AX : X86_DI].bits, words[2];
+
+    if (!tokio_image_read(trial->image, slot, words, sizeof words) ||
+        words[0] != (is_descriptor ? TOKIO_TLS_DESCRIPTOR : TOKIO_TLS_MODULE_ID))
+        return false;
+    if (!is_descriptor)
+        trial_forget_registers(trial, X86_CALLEE_SAVED);
+    registers[X86_AX] = trial_known(words[1] + (is_descriptor ? 0 : TRIAL_THREAD));
+    return true;
+}
+
 static void call(struct trial *trial)
 {
     const struct trial_value *registers = trial->path.registers;
     uint64_t callee = get(trial, 0).bits;
 
+    if (!tokio_image_is_code(trial->image, callee) && find_thread_local(trial, callee))
+        return;
     trial->step =
         (struct trial_step){trial->step.address, TRIAL_CALL, callee,
                             .arguments = {registers[X86_DI], registers[X86_SI], registers[X86_DX]}};
@@ -288,8 +305,8 @@ static void run_unfamiliar(struct trial *trial)
     cs_regs read, written;
     uint8_t read_count, written_count;
 
-    if (cs_regs_access(trial->image->decoder->handle, trial->image->decoder->instruction, read,
-                       &read_count, written, &written_count) != CS_ERR_OK)
+    if (cs_regs_access(trial->image->decoder->handle, trial->instruction, read, &read_count,
+                       written, &written_count) != CS_ERR_OK)
         return trial_drop_path(trial);
     for (uint64_t at = 0; operand_count(trial) && first->type == X86_OP_MEM && at < first->size;
          at += WORD)
@@ -419,15 +436,10 @@ static void run(struct trial *trial, unsigned id)
 
 bool trial_run_instruction(struct trial *trial)
 {
-    const struct tokio_image *image = trial->image;
-    uint8_t bytes[INSTRUCTION_BYTES_MAX];
-    const uint8_t *next = bytes;
-    size_t size = sizeof bytes;
-
-    if (!tokio_image_is_code(image, trial->path.ip) ||
-        !tokio_image_read(image, trial->path.ip, bytes, size) ||
-        !x86_decoder_next(image->decoder, &next, &size, &trial->path.ip))
+    trial->instruction = tokio_image_instruction(trial->image, trial->path.ip);
+    if (!trial->instruction)
         return false;
-    run(trial, image->decoder->instruction->id);
+    trial->path.ip += trial->instruction->size;
+    run(trial, trial->instruction->id);
     return true;
 }

@@ -23,7 +23,7 @@ struct search {
     const struct module *module;
     struct runtime *runtime;
     enum coverage *types;
-    x86_code code; /* the last function, which may make many types */
+    x86_code code; /* the function that is being examined */
 };
 
 static bool is_written(const struct trial *trial, uint64_t address)
@@ -117,13 +117,9 @@ static void examine_use(uint64_t place, const struct tokio_type *type, void *con
 {
     struct search *search = context;
     enum coverage *coverage = &search->types[type - search->program->types.items];
-    /* A lea of an address has three bytes before the distance. */
-    const struct x86_instruction *use = x86_instruction_at(&search->code, place - 3);
+    const struct x86_instruction *use =
+        tokio_image_decode(&search->program->image, place, &search->code);
 
-    if (!use || use->operation != X86_LOAD_ADDRESS) {
-        free(search->code.items);
-        use = tokio_image_decode(&search->program->image, place, &search->code);
-    }
     if (!use || (use->operation != X86_LOAD_ADDRESS && use->second.kind != X86_OPERAND_CONSTANT) ||
         (uint64_t)use->second.value != type->address)
         return;
@@ -141,6 +137,5 @@ size_t tokio_sites_find_spawns(const struct tokio_program *program, const struct
     for (size_t i = 0; i < count; i++)
         missed += search.types[i] != PROBED && !program->types.items[i].is_worker;
     free(search.types);
-    free(search.code.items);
     return missed;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "runtimes/tokio/ticks.h"
+#include "runtimes/tokio/x86_uses.h"
 
 #define WORD 8
 #define SCHEDULE_STEPS_MAX 600
@@ -20,6 +21,7 @@ enum flavour {
 struct search {
     const struct tokio_image *image;
     VEC(uint64_t) locations; /* in the schedulers' sources */
+    struct intern used;      /* those of them whose use has been examined */
     int64_t ticks[FLAVOURS];
     x86_code code;
 };
@@ -65,14 +67,17 @@ static int64_t dividend_field(const x86_code *code, const struct x86_instruction
 static void examine_use(uint64_t place, uint64_t location, void *context)
 {
     struct search *search = context;
-    const struct x86_instruction *panic = x86_instruction_at(&search->code, place - 3);
     enum flavour flavour = flavour_at(search->image, location);
+    size_t count = intern_count(&search->used);
 
-    if (!panic) {
-        free(search->code.items);
-        panic = tokio_image_decode(search->image, place, &search->code);
-    }
-    if (!panic || flavour == FLAVOURS)
+    /* Generic code has a copy for each future, and all use a location for the same purpose. */
+    if (flavour == FLAVOURS || (intern_add(&search->used, &location, sizeof location) < count &&
+                                search->ticks[flavour] != NO_TICK))
+        return;
+
+    const struct x86_instruction *panic = tokio_image_decode(search->image, place, &search->code);
+
+    if (!panic)
         return;
     while (panic > search->code.items && !panic->jumps_here && panic[-1].operation < X86_CALL)
         panic--;
@@ -103,10 +108,10 @@ static void find_ticks(struct search *search)
         if (flavour_at(search->image, constants->address + at) != FLAVOURS)
             *vec_push(&search->locations) = constants->address + at;
     }
-    tokio_image_each_use(search->image, search->locations.items, search->locations.count,
-                         examine_use, search);
+    tokio_each_use(search->image, search->locations.items, search->locations.count, examine_use,
+                   search);
     free(search->locations.items);
-    free(search->code.items);
+    intern_clear(&search->used);
 }
 
 /* To schedule a task, either borrows the Core, and has a panic for when that is borrowed. */

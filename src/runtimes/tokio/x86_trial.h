@@ -75,6 +75,7 @@ struct trial {
     size_t steps;
 
     const struct tokio_image *image;
+    const cs_insn *instruction; /* that is being run */
     VEC(struct trial_path) waiting;
     size_t next_waiting;
     bool has_path;

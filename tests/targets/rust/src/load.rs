@@ -233,7 +233,7 @@ fn answer(runtime: &Runtime, line: &str) {
     }
 }
 
-fn main() {
+pub fn main() {
     let args: Vec<String> = std::env::args().collect();
     let mut builder = match args[1].as_str() {
         "multi" => Builder::new_multi_thread(),
