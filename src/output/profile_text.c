@@ -7,6 +7,7 @@
 #include "model/call_tree.h"
 #include "output/profile_formats.h"
 #include "output/profile_words.h"
+#include "output/short_names.h"
 #include "output/style.h"
 #include "output/units.h"
 #include "output/width.h"
@@ -27,6 +28,7 @@ struct page {
     const struct profile *profile;
     const struct profile_output *options;
     struct call_tree tree;
+    struct short_names names;
     VEC(struct line) functions;
     /* By name: its place in `functions` plus one, and the depth of its latest outermost call. */
     struct tally {
@@ -107,11 +109,11 @@ static void write_time(const struct page *page, int64_t ns)
     fprintf(page->out, "%7s %7s ", time, units_percent((double)ns / (double)all_ns).text);
 }
 
-static void write_line(const struct page *page, const struct line *line, int indent)
+static void write_line(struct page *page, const struct line *line, int indent)
 {
     const char *suffix = line->name->kind == CALL_KERNEL ? " [kernel]" : "";
-    char *name =
-        width_fit(line->name->text, TEXT_COLUMNS - NAME_COLUMN - indent - (int)strlen(suffix));
+    const char *name = short_names_fit(&page->names, line->name->text,
+                                       TEXT_COLUMNS - NAME_COLUMN - indent - (int)strlen(suffix));
 
     if (line->name->kind == CALL_GROUP)
         fprintf(page->out, "%16s", "");
@@ -119,7 +121,6 @@ static void write_line(const struct page *page, const struct line *line, int ind
         write_time(page, line->self_ns);
     write_time(page, line->total_ns);
     fprintf(page->out, " %*s%s%s\n", indent, "", name, suffix);
-    free(name);
 }
 
 static size_t shown_of(const struct page *page, size_t count)
@@ -221,6 +222,8 @@ void profile_text_write(FILE *out, const struct profile *profile,
     struct profile_notes notes = profile_notes(profile);
 
     page.tallies = xcalloc(page.tree.names.count, sizeof *page.tallies);
+    vec_each (name, &page.tree.names)
+        short_names_add(&page.names, name->text);
     write_styled(&page, STYLE_BOLD, profile_title(profile).text);
     write_styled(&page, STYLE_PLAIN, profile_summary(profile).text);
     for (size_t i = 0; i < notes.count; i++)
@@ -234,5 +237,6 @@ void profile_text_write(FILE *out, const struct profile *profile,
     }
     free(page.functions.items);
     free(page.tallies);
+    short_names_release(&page.names);
     call_tree_free(&page.tree);
 }

@@ -6,8 +6,8 @@
 #include <sys/param.h>
 
 #include "output/json_text.h"
+#include "output/short_names.h"
 #include "output/units.h"
-#include "output/width.h"
 
 #define SCHEMA_VERSION 1
 #define NAME_COLUMNS 60
@@ -77,6 +77,7 @@ void stats_write_text(FILE *out, const struct stats *stats, size_t top)
 {
     size_t listed = listed_groups(stats, top);
     int columns = strlen("operation");
+    struct short_names names = {0};
 
     vec_each (row, &stats->all.rows)
         columns = MAX(columns, (int)strlen(row->operation));
@@ -85,15 +86,17 @@ void stats_write_text(FILE *out, const struct stats *stats, size_t top)
     fprintf(out, "%-*s %10s   total   min   max  mean stddev   total   min   max  mean stddev\n",
             columns, "operation", "count");
     text_rows(out, &stats->all, columns);
+    for (size_t i = 0; i < listed; i++)
+        short_names_add(&names, stats->groups.items[i].name);
     for (size_t i = 0; i < listed; i++) {
         const struct stats_group *group = &stats->groups.items[i];
-        char *name = width_fit(group->name ?: "", NAME_COLUMNS);
+        const char *name = short_names_fit(&names, group->name, NAME_COLUMNS);
 
         fprintf(out, "\n%s %s%s%s\n", subject_word(stats), id_of(group).text,
                 group->name ? " " : "", group->name ? name : "");
         text_rows(out, group, columns);
-        free(name);
     }
+    short_names_release(&names);
     if (listed < stats->groups.count)
         fprintf(out, "\n%zu more with fewer events; --top 0 lists every %s.\n",
                 stats->groups.count - listed, subject_word(stats));

@@ -1,10 +1,10 @@
 #include "output/table.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
+#include "output/short_names.h"
 #include "output/table_layout.h"
 #include "output/width.h"
 
@@ -42,16 +42,14 @@ static void write_bands(const struct table *table)
     fputc('\n', table->out);
 }
 
-/* The id and name columns. */
+/* The id and name columns. The name is printable, and fits. */
 static void write_label(const struct table *table, const char *id, const char *name,
                         enum style style)
 {
     bool color = table->options->color;
-    char *fitted = width_fit(name, table->layout.name_width);
 
-    fprintf(table->out, "%s%-*s%s%s%*s", style_on(style, color), table->layout.id_width, id, fitted,
-            style_off(style, color), table->layout.name_width - width_of(fitted), "");
-    free(fitted);
+    fprintf(table->out, "%s%-*s%s%s%*s", style_on(style, color), table->layout.id_width, id, name,
+            style_off(style, color), table->layout.name_width - width_of(name), "");
 }
 
 static void write_headings(const struct table *table)
@@ -89,12 +87,15 @@ struct table_result table_write(FILE *out, const struct snapshot *snapshot,
     bool has_ids = options->by != BY_GROUP;
     const struct rows *rows = report_rows(snapshot, options->by);
     size_t row_count = MIN(rows->shown.count, options->row_limit);
+    struct short_names names = short_names_of(snapshot);
     struct table table = {
         .out = out,
         .options = options,
         .layout = table_layout_begin(snapshot, options->by, options->sort),
     };
 
+    for (size_t i = 0; i < row_count; i++)
+        short_names_add(&names, rows->shown.items[i].name);
     table_layout_fit(&table.layout, rows->shown.items, row_count, TEXT_COLUMNS);
     write_bands(&table);
     write_headings(&table);
@@ -103,7 +104,9 @@ struct table_result table_write(FILE *out, const struct snapshot *snapshot,
 
         if (has_ids)
             snprintf(id, sizeof id, "%" PRIu64, rows->shown.items[i].id);
-        write_label(&table, id, rows->shown.items[i].name ?: "(unnamed)", STYLE_PLAIN);
+        write_label(&table, id,
+                    short_names_fit(&names, rows->shown.items[i].name, table.layout.name_width),
+                    STYLE_PLAIN);
         write_cells(&table, &rows->shown.items[i]);
     }
     if (options->has_totals) {
@@ -111,5 +114,6 @@ struct table_result table_write(FILE *out, const struct snapshot *snapshot,
         write_cells(&table, &table.layout.totals);
     }
     table.result.rows_left_out = rows->total > row_count ? rows->total - row_count : 0;
+    short_names_release(&names);
     return table.result;
 }

@@ -8,8 +8,6 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-#define ELLIPSIS "\u2026"
-
 /* Reports are UTF-8 whatever the user's locale is. */
 static int character_width(uint32_t code)
 {
@@ -50,20 +48,18 @@ int width_of(const char *text)
     return width;
 }
 
-/* The end of the longest beginning of `text` that fits. */
-static const char *head_end(const char *text, int columns)
+const char *width_head_end(const char *text, int columns)
 {
     for (const char *next = text; *next && (columns -= step(&next)) >= 0;)
         text = next;
     return text;
 }
 
-/* The longest end of `text` that fits and does not begin with a combining character. */
-static const char *tail_start(const char *text, int columns)
+const char *width_tail_start(const char *text, int columns)
 {
     for (int excess = width_of(text) - columns; excess > 0;)
         excess -= step(&text);
-    return head_end(text, 0);
+    return width_head_end(text, 0);
 }
 
 char *width_fit(const char *name, int columns)
@@ -76,15 +72,15 @@ char *width_fit(const char *name, int columns)
     /* A qualified name says most at its end. Of any other, either end may be the telling one. */
     bool is_qualified = strpbrk(whole, "/.:") != NULL;
     int head_columns = is_qualified ? 0 : columns / 2;
-    const char *head = head_end(whole, head_columns);
-    const char *tail = tail_start(whole, columns - 1 - head_columns);
+    const char *head = width_head_end(whole, head_columns);
+    const char *tail = width_tail_start(whole, columns - 1 - head_columns);
 
     /* The stump of a directory or package is noise, if enough is left without it. */
     const char *boundary = strpbrk(tail, "/.:");
     if (boundary && width_of(boundary) > columns * 2 / 3)
         tail = boundary + strspn(boundary, ".:");
 
-    char *shortened = xasprintf("%.*s" ELLIPSIS "%s", (int)(head - whole), whole, tail);
+    char *shortened = xasprintf("%.*s" WIDTH_ELLIPSIS "%s", (int)(head - whole), whole, tail);
     free(whole);
     return shortened;
 }

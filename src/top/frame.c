@@ -119,7 +119,7 @@ static void draw_findings(const struct snapshot *snapshot, struct pen *pen)
     pen_section(pen, "Findings", remark);
     vec_each (finding, &snapshot->findings) {
         if (pen->y < pen->bottom)
-            pages_draw_finding(finding, pen);
+            pages_draw_finding(snapshot, finding, pen);
     }
 }
 

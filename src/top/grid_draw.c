@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "output/short_names.h"
 #include "output/width.h"
 
 /* With fewer lines there are only headings and rows. */
@@ -86,12 +87,12 @@ static void draw_cells(const struct table_layout *layout, const struct row *row,
     pen_newline(pen);
 }
 
-static void draw_row(const struct table_layout *layout, const struct row *row, enum ink ink,
-                     struct pen *pen)
+static void draw_row(const struct table_layout *layout, const struct row *row,
+                     struct short_names *names, enum ink ink, struct pen *pen)
 {
     if (layout->by != BY_GROUP)
         pen_format(pen, ink, "%-*" PRIu64, layout->id_width, row->id);
-    pen_name(pen, ink, row->name, layout->name_width);
+    pen_text(pen, ink, short_names_fit(names, row->name, layout->name_width));
     draw_cells(layout, row, ink, pen);
 }
 
@@ -119,14 +120,12 @@ static void scroll_to_cursor(struct grid *grid, size_t room)
 
 /* On a wide terminal, the figures stay near the names. */
 static void narrow_names(struct grid *grid, struct table_layout *layout, const struct row *rows,
-                         size_t count)
+                         size_t count, struct short_names *names)
 {
     for (size_t i = 0; i < count; i++) {
-        char *name = width_fit(rows[i].name ?: "", layout->name_width);
-        int width = width_of(name) + 1;
+        int width = width_of(short_names_fit(names, rows[i].name, layout->name_width)) + 1;
 
         grid->name_width = MAX(grid->name_width, width);
-        free(name);
     }
     layout->name_width = MIN(layout->name_width, MAX(grid->name_width, NAME_COLUMNS_LEAST));
 }
@@ -149,14 +148,17 @@ void grid_draw(struct grid *grid, struct pen *pen)
     struct row *rows = xcalloc(count + 1, sizeof *rows);
     struct table_layout layout = grid_layout(grid);
     const struct row *totals = totals_of(grid, &layout);
+    struct short_names names = short_names_of(grid->snapshot);
 
+    vec_each (row, &grid->rows)
+        short_names_add(&names, row->row->name);
     scroll_to_cursor(grid, room);
     for (size_t i = 0; i < count; i++)
         rows[i] = *grid->rows.items[grid->first_shown + i].row;
     if (totals)
         layout.totals = *totals;
     table_layout_fit(&layout, rows, count, pen_room(pen));
-    narrow_names(grid, &layout, rows, count);
+    narrow_names(grid, &layout, rows, count, &names);
 
     if (has_extras) {
         draw_title(grid, pen);
@@ -164,7 +166,7 @@ void grid_draw(struct grid *grid, struct pen *pen)
     }
     draw_headings(grid, &layout, pen);
     for (size_t i = 0; i < count; i++)
-        draw_row(&layout, &rows[i],
+        draw_row(&layout, &rows[i], &names,
                  grid->first_shown + i == grid->cursor ? INK_SELECTED : INK_PLAIN, pen);
     if (count == 0) {
         pen_text(pen, INK_FAINT, why_empty(grid));
@@ -176,5 +178,6 @@ void grid_draw(struct grid *grid, struct pen *pen)
                  layout.id_width + layout.name_width);
         draw_cells(&layout, &layout.totals, INK_PLAIN, pen);
     }
+    short_names_release(&names);
     free(rows);
 }

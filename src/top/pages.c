@@ -2,8 +2,10 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "output/finding_words.h"
+#include "output/short_names.h"
 
 #define TERM_COLUMNS 18
 
@@ -11,20 +13,25 @@ struct term {
     const char *name, *meaning;
 };
 
-static void draw_subject(const struct finding *finding, int subject_width, struct pen *pen)
+static void draw_subject(const struct snapshot *snapshot, const struct finding *finding,
+                         int subject_width, struct pen *pen)
 {
+    struct short_names names = short_names_of(snapshot);
+
     pen_format(pen, finding->is_critical ? INK_CRITICAL : INK_WARNING, "%s %s ",
                finding_severity(finding), finding_table[finding->kind].name);
-    pen_name(pen, INK_BOLD, finding->subject, subject_width);
+    pen_text(pen, INK_BOLD, short_names_fit(&names, finding->subject, MAX(subject_width, 1)));
+    short_names_release(&names);
     if (finding->subject_type == SUBJECT_WORKER)
         pen_format(pen, INK_PLAIN, " (tid %" PRIu64 ")", finding->tid);
 }
 
-void pages_draw_finding(const struct finding *finding, struct pen *pen)
+void pages_draw_finding(const struct snapshot *snapshot, const struct finding *finding,
+                        struct pen *pen)
 {
     char *message = finding_message(finding);
 
-    draw_subject(finding, pen_room(pen) / 4, pen);
+    draw_subject(snapshot, finding, pen_room(pen) / 4, pen);
     pen_format(pen, INK_PLAIN, ": %s", message);
     pen_newline(pen);
     free(message);
@@ -45,7 +52,7 @@ void pages_draw_findings(const struct snapshot *snapshot, struct pen *pen)
     vec_each (finding, &snapshot->findings) {
         char *message = finding_message(finding);
 
-        draw_subject(finding, pen_room(pen) / 2, pen);
+        draw_subject(snapshot, finding, pen_room(pen) / 2, pen);
         if (finding->location)
             pen_format(pen, INK_FAINT, " (%s)", finding->location);
         pen_newline(pen);
