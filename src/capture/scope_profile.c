@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "model/group_pattern.h"
 #include "target/procfs.h"
 
 #define SHORT_OF_RATE 0.9
@@ -123,6 +124,7 @@ struct profile *scope_recording_end(struct scope_recording *recording, const cha
 {
     const struct scope_poller *poller = &recording->poller;
     struct profile *profile = profile_new(PROFILE_SCOPES);
+    struct group_pattern groups = {.text = only_group};
     double period_ns = poller->rounds ? (double)poller->polled_ns / (double)poller->rounds : 0;
 
     snprintf(profile->command, sizeof profile->command, "%s", command);
@@ -138,8 +140,13 @@ struct profile *scope_recording_end(struct scope_recording *recording, const cha
 
         scopes_path(poller->scopes, id, &path);
         path.label = path.label ?: command;
-        if (path.depth && recording->counts.items[id] &&
-            (!only_group || strcmp(path.label, only_group) == 0))
+        if (!path.depth || !recording->counts.items[id])
+            continue;
+
+        enum group_match match = group_pattern_match(&groups, path.label);
+        if (match == GROUP_KEPT_ALONE)
+            profile_drop_samples(profile);
+        if (match != GROUP_LEFT_OUT)
             add_path(profile, &path, recording->counts.items[id], period_ns);
     }
     free(recording->counts.items);

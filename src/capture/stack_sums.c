@@ -106,9 +106,14 @@ void stack_sums_add(struct stack_sums *sums, struct stack_names *names,
     uint32_t locations[PROFILE_MAX_DEPTH];
     struct profile_label labels[PROFILE_MAX_LABELS];
     struct profile_sample sample = stack_sums_describe(names, record, labels);
+    enum group_match match = group_pattern_match(&sums->groups, sample.group);
 
-    if (sums->group && (!sample.group || strcmp(sample.group, sums->group) != 0))
+    if (match == GROUP_LEFT_OUT)
         return;
+    if (match == GROUP_KEPT_ALONE) {
+        stack_sums_end_stays(sums, 0, true);
+        profile_drop_samples(sums->profile);
+    }
     stack_names_locate(names, record, sums->profile, locations, &sample);
     if (record->header.kind == RECORD_SAMPLE) {
         profile_add(sums->profile, &sample);

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "capture/stack_names.h"
+#include "model/group_pattern.h"
 
 /* Zeroed but for the first two. */
 struct stack_sums {
     struct profile *profile;
-    const char *group; /* NULL: all */
+    struct group_pattern groups;
     struct open_stay *stays;
     bool has_thinned;    /* some gaps stand for others */
     bool has_many_parks; /* not all parks have `park_stack` */

@@ -53,7 +53,7 @@ struct stacks *stacks_new(const struct stacks_options *options)
     struct stacks *stacks = xcalloc(1, sizeof *stacks);
 
     stacks->options = *options;
-    stacks->sums = (struct stack_sums){profile_new(options->kind), .group = options->group};
+    stacks->sums = (struct stack_sums){profile_new(options->kind), .groups.text = options->group};
     pthread_mutex_init(&stacks->lock, NULL);
     return stacks;
 }

@@ -6,10 +6,12 @@
 #include <uthash.h>
 
 #include "base/clock.h"
+#include "base/error.h"
 #include "capture/ring.h"
 #include "capture/stack_sums.h"
 #include "capture/trace_events.h"
 #include "capture/trace_order.h"
+#include "model/group_pattern.h"
 
 /* The ledger learns some things in hindsight, such as when a wait for a CPU became throttling.
  * That is at most a quota's period later, which is 100 ms unless it was changed. */
@@ -27,7 +29,7 @@ struct thread {
 
 struct trace_lines {
     struct trace_writer *writer;
-    const char *group;
+    struct group_pattern groups;
     struct trace_order order;
     struct trace_totals totals;
     int64_t start_ns;               /* 0 until the first line */
@@ -46,7 +48,7 @@ struct trace_lines *trace_lines_new(struct trace_writer *writer, const char *gro
     struct trace_lines *lines = xcalloc(1, sizeof *lines);
 
     lines->writer = writer;
-    lines->group = group;
+    lines->groups.text = group;
     lines->symbols = profile_new(PROFILE_CPU);
     return lines;
 }
@@ -106,9 +108,22 @@ static struct thread *introduce(struct trace_lines *lines, uint32_t tid, int64_t
     return thread;
 }
 
-static bool is_wanted(const struct trace_lines *lines, const char *group)
+/* Lines that are written cannot be taken back. */
+static bool is_wanted(struct trace_lines *lines, const char *group)
 {
-    return !lines->group || (group && strcmp(group, lines->group) == 0);
+    enum group_match match = group_pattern_match(&lines->groups, group);
+
+    if (match == GROUP_KEPT_ALONE && lines->totals.events)
+        notice("a group has turned up whose name is exactly that of --group, so the others that "
+               "matched it are left out from here on");
+    return match != GROUP_LEFT_OUT;
+}
+
+static void learn_group(struct trace_lines *lines, const struct note_record *note)
+{
+    lines->image->groups[note->group] = note->name;
+    /* This comes ahead of the lines, so an exact name mostly wins from the first of them. */
+    is_wanted(lines, note->name);
 }
 
 static void count_event(struct trace_lines *lines, const struct record_header *record)
@@ -309,7 +324,7 @@ void trace_lines_add(struct trace_lines *lines, const struct record_header *reco
     if (record->kind == RECORD_IMAGE)
         begin_image(lines, note);
     else if (record->kind == RECORD_GROUP)
-        lines->image->groups[note->group] = note->name;
+        learn_group(lines, note);
     else if (record->kind == RECORD_TICK || record->kind == RECORD_IMAGE_END)
         on_tick(lines, note);
     else
@@ -320,6 +335,7 @@ struct trace_totals trace_lines_end(struct trace_lines *lines)
 {
     struct trace_totals totals = lines->totals;
 
+    totals.has_group = lines->groups.has_exact || lines->groups.has_matched_others;
     if (lines->start_ns) {
         trace_begin(lines->writer, TRACE_END, (int64_t)lines->written_ns - lines->start_ns);
         if (totals.late)

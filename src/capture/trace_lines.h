@@ -37,7 +37,8 @@ struct note_record {
 
 struct trace_totals {
     uint64_t events, lost;
-    uint64_t late; /* written out of order */
+    uint64_t late;  /* written out of order */
+    bool has_group; /* --group matched one */
 };
 
 struct trace_lines;

@@ -11,6 +11,8 @@ static void write_dump(const struct options *options, struct dump *dump, FILE *o
         dump_write_json(out, dump, options->ranking.top);
     else
         dump_write_text(out, dump, options->ranking.top, color);
+    if (options->format == FORMAT_JSON && options->group && !dump->fibers.count)
+        notice("no fiber matched --group; a dump without it shows the groups");
 }
 
 static int watch_and_write(const struct options *options, struct dump *dump)
@@ -42,7 +44,7 @@ static int write_listed(const struct options *options, struct dump *dump)
 
 int dump_command(const struct options *options)
 {
-    struct dump dump = {.filter = {options->fiber, options->group}};
+    struct dump dump = {.filter = {options->fiber, {.text = options->group}}};
     struct error error;
     int status;
 

@@ -290,7 +290,7 @@ static int set_fiber(struct options *options, const char *value, struct error *e
 static int set_group(struct options *options, const char *value, struct error *error)
 {
     if (!*value)
-        return expected(error, "a group's name");
+        return expected(error, "a group's name or a shell pattern");
     options->group = value;
     return 0;
 }
@@ -407,7 +407,8 @@ const struct option_spec grammar_options[] = {
           "begin the cpu section this long into the trace"),
     VALUE(0, "sample-for", "T", TRACE, set_sample_for, "and end it after this long"),
     VALUE(0, "fiber", "ID", PROFILE | TRACE | DUMP, set_fiber, "only this fiber"),
-    VALUE(0, "group", "NAME", PROFILE | TRACE | DUMP, set_group, "only the fibers of this group"),
+    VALUE(0, "group", "PATTERN", PROFILE | TRACE | DUMP, set_group,
+          "only the group of this name, or else those that match this shell pattern"),
     VALUE(0, "runtime", "NAME", REPORT | TOP | PROFILE | TRACE | DUMP | CHECK, set_runtime,
           " (default: detected)"),
     VALUE(0, "library", "FILE", REPORT | TOP | PROFILE | TRACE | DUMP | CHECK, set_library,

@@ -58,7 +58,8 @@ static void tell_outcome(struct watch *watch, const struct trace_totals *totals)
                totals->lost);
     if (totals->late)
         notice("%" PRIu64 " became known too late to be written in their order", totals->late);
-    if (totals->events == 0 && (options->fiber || options->group))
+    if ((totals->events == 0 && (options->fiber || options->group)) ||
+        (options->group && !totals->has_group))
         notice("no event matched %s; 'fiberprof -p PID --by fiber' lists fibers and their groups",
                options->fiber ? "--fiber" : "--group");
 }

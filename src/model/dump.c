@@ -18,12 +18,16 @@ const struct dump_frame *dump_frame(struct dump *dump, const char *function, con
     return intern_bytes(&dump->frames, intern_add(&dump->frames, &frame, sizeof frame));
 }
 
-bool dump_wants(const struct dump *dump, uint64_t id, const char *name)
+bool dump_wants(struct dump *dump, uint64_t id, const char *name)
 {
-    const struct dump_filter *filter = &dump->filter;
+    enum group_match match = group_pattern_match(&dump->filter.group, name ?: "(unnamed)");
 
-    return (!filter->fiber || filter->fiber == id) &&
-           (!filter->group || (name && strcmp(filter->group, name) == 0));
+    if (match == GROUP_KEPT_ALONE) {
+        dump->fibers.count = dump->bunches.count = 0;
+        memset(dump->in_state, 0, sizeof dump->in_state);
+        intern_clear(&dump->traits);
+    }
+    return match != GROUP_LEFT_OUT && (!dump->filter.fiber || dump->filter.fiber == id);
 }
 
 void dump_add_fiber(struct dump *dump, struct dump_fiber fiber, const struct dump_traits *traits)

@@ -4,13 +4,14 @@
 #include "base/intern.h"
 #include "base/stack_status.h"
 #include "bpf/phase.h"
+#include "model/group_pattern.h"
 #include "model/snapshot.h"
 
 #define DUMP_FRAMES_MAX 512
 
 struct dump_filter {
-    uint64_t fiber;    /* 0: all */
-    const char *group; /* NULL: all */
+    uint64_t fiber; /* 0: all */
+    struct group_pattern group;
 };
 
 struct dump_frame {
@@ -74,7 +75,8 @@ const char *dump_text(struct dump *dump, const char *text);
 const struct dump_frame *dump_frame(struct dump *dump, const char *function, const char *file,
                                     int line);
 
-bool dump_wants(const struct dump *dump, uint64_t id, const char *name);
+/* The first fiber with exactly the name of the filter puts out those that only matched it. */
+bool dump_wants(struct dump *dump, uint64_t id, const char *name);
 void dump_add_fiber(struct dump *dump, struct dump_fiber fiber, const struct dump_traits *traits);
 size_t dump_memory_bytes(const struct dump *dump);
 

@@ -241,6 +241,15 @@ void profile_add(struct profile *profile, const struct profile_sample *sample)
     profile->total_ns += sample->weight_ns;
 }
 
+void profile_drop_samples(struct profile *profile)
+{
+    intern_clear(&profile->keys);
+    profile->sums.count = 0;
+    profile->total_count = profile->total_ns = 0;
+    profile->truncated_samples = profile->overflowed_samples = 0;
+    profile->detail = PROFILE_ALL_TAGS;
+}
+
 size_t profile_mapping_count(const struct profile *profile)
 {
     return intern_count(&profile->mappings);

@@ -115,6 +115,9 @@ uint32_t profile_add_location(struct profile *profile, const struct profile_loca
 
 void profile_add(struct profile *profile, const struct profile_sample *sample);
 
+/* Forgets the samples so far. Mappings and locations stay. */
+void profile_drop_samples(struct profile *profile);
+
 /* A sentence on how it was measured, which every format shows among its notes. */
 void profile_add_caveat(struct profile *profile, const char *format, ...)
     __attribute__((format(printf, 2, 3)));

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "output/dump_write.h"
+#include "output/short_names.h"
 #include "output/style.h"
 #include "output/units.h"
 #include "output/width.h"
@@ -80,15 +81,18 @@ static void write_queue(FILE *out, const struct dump_worker *worker)
 static void write_workers(FILE *out, const struct dump *dump, bool color)
 {
     int id_columns = 5;
+    struct short_names names = {0};
 
     if (!dump->workers.count)
         return;
-    vec_each (worker, &dump->workers)
+    vec_each (worker, &dump->workers) {
         id_columns = MAX(id_columns, snprintf(NULL, 0, "%" PRIu64, worker->fiber));
+        short_names_add(&names, worker->name ?: "");
+    }
     fprintf(out, "\n%s%7s  %-*s  %*s  queue%s\n", style_on(STYLE_FAINT, color), "worker",
             THREAD_NAME_COLUMNS, "name", id_columns, "fiber", style_off(STYLE_FAINT, color));
     vec_each (worker, &dump->workers) {
-        char *name = width_fit(worker->name ?: "", THREAD_NAME_COLUMNS);
+        const char *name = short_names_fit(&names, worker->name ?: "", THREAD_NAME_COLUMNS);
         char fiber[24] = "-";
 
         if (worker->fiber)
@@ -96,8 +100,8 @@ static void write_workers(FILE *out, const struct dump *dump, bool color)
         fprintf(out, "%7d  %s%*s  %*s  ", worker->tid, name, THREAD_NAME_COLUMNS - width_of(name),
                 "", id_columns, fiber);
         write_queue(out, worker);
-        free(name);
     }
+    short_names_release(&names);
 }
 
 static void write_frame(FILE *out, const char *prefix, const struct dump_frame *frame, bool color)
@@ -200,6 +204,6 @@ void dump_write_text(FILE *out, const struct dump *dump, size_t top, bool color)
     }
     if (left)
         fprintf(out, "\n%zu more fiber%s; --top 0 shows all\n", left, text_plural(left));
-    if (!dump->fibers.count && (dump->filter.fiber || dump->filter.group))
+    if (!dump->fibers.count && (dump->filter.fiber || dump->filter.group.text))
         fputs("\nNo fiber matches; leave out --fiber and --group to see all.\n", out);
 }

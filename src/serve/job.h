@@ -27,6 +27,7 @@ struct job_order {
     /* Of a profile. */
     int seconds;
     enum job_format format;
+    char group[REQUEST_VALUE_SIZE]; /* as --group; "" for all */
     struct session_options session;
 };
 

@@ -31,8 +31,14 @@ static void post_profile(struct job *job, struct profile *profile,
         [JOB_FOLDED] = profile_folded_write,
         [JOB_TREE] = profile_tree_write,
     };
-    struct packet *packet = packet_new();
 
+    if (job->order.group[0] && profile->total_count == 0) {
+        request_refuse(&job->failure, HTTP_NOT_FOUND,
+                       "no sample matched group; a profile without it shows the groups");
+        return;
+    }
+
+    struct packet *packet = packet_new();
     profile->pid = job->order.pid;
     session_describe_profile(status, profile);
     writers[job->order.format](packet->out, profile);
@@ -50,7 +56,9 @@ void job_run_profile(struct job *job)
     options.delivers_every_ns = 0;
     options.governor.mode = MODE_SAMPLE;
     options.stacks =
-        stacks_new(&(struct stacks_options){.kind = PROFILE_CPU, .runtime = options.runtime});
+        stacks_new(&(struct stacks_options){.kind = PROFILE_CPU,
+                                            .group = job->order.group[0] ? job->order.group : NULL,
+                                            .runtime = options.runtime});
 
     struct session *session = session_start(&options, &error);
     if (!session) {

@@ -38,6 +38,7 @@ static bool start_profile(struct daemon *daemon, struct connection *connection,
     const char *format = request_parameter(request, "format") ?: formats[JOB_PPROF];
     struct job_order order = {.kind = JOB_PROFILE, .seconds = PROFILE_SECONDS};
 
+    snprintf(order.group, sizeof order.group, "%s", request_parameter(request, "group") ?: "");
     while (order.format < ARRAY_SIZE(formats) && strcmp(format, formats[order.format]) != 0)
         order.format++;
     if (order.format == ARRAY_SIZE(formats))

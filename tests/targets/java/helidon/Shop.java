@@ -8,9 +8,8 @@ class Shop extends Load {
   private final AtomicLong requests = new AtomicLong();
   private WebServer server;
 
-  private static void lookUpPrice() throws InterruptedException {
-    Object lock = new Object();
-    synchronized (lock) {
+  private static void lookUpPrice(Object order) throws InterruptedException {
+    synchronized (order) {
       Thread.sleep(20);
     }
   }
@@ -28,7 +27,7 @@ class Shop extends Load {
                         "/",
                         (request, response) -> {
                           if (requests.incrementAndGet() % 50 == 0) {
-                            lookUpPrice();
+                            lookUpPrice(request);
                           }
                           response.send("hello");
                         }))
