@@ -241,6 +241,7 @@ static struct unwind_result unwind_record(struct stack_names *names,
         input_of(&record->resting, chain + record->chain_words, record->resting_chain_words,
                  record->resting_top, ARRAY_SIZE(record->resting_top)),
         (int64_t)record->header.time_ns,
+        record->group.address,
     };
 
     if (record->is_unsteady)

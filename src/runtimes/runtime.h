@@ -96,6 +96,7 @@ struct captured_stack {
     struct unwind_input thread;
     struct unwind_input resting; /* the fiber's own, if it has no thread or that is on another */
     int64_t time_ns;             /* when it was taken: generated code may have changed since */
+    uint64_t group_address;      /* from the key of its fiber's group; 0 if that has none */
 };
 
 /* For a runtime that unwinds its own stacks. The sentences are constants, or NULL. */
