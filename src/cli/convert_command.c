@@ -60,11 +60,13 @@ static int convert_to_timeline(const struct options *options, struct trace_reade
 }
 
 static FILE *write_profile(const struct options *options, const struct profile *profile,
-                           struct error *error)
+                           bool is_crystals, struct error *error)
 {
     if (!profile) {
-        error_set(error, STATUS_FAILED,
-                  "the trace has no CPU samples; record it with -e cpu, or use --format timeline");
+        error_set(error, STATUS_FAILED, "%s, or use --format timeline",
+                  is_crystals ? "this is Crystal's own trace, which has no CPU samples; read it "
+                                "with `fiberprof stats`"
+                              : "the trace has no CPU samples; record it with -e cpu");
         return NULL;
     }
 
@@ -90,7 +92,9 @@ static int convert_to_profile(const struct options *options, struct trace_reader
         to_profile_add(gatherer, &event);
 
     struct profile *profile = to_profile_finish(gatherer);
-    FILE *out = close_reader(reader, &error) == 0 ? write_profile(options, profile, &error) : NULL;
+    FILE *out = close_reader(reader, &error) == 0
+                    ? write_profile(options, profile, reader->crystal_lines > 0, &error)
+                    : NULL;
     int status = file_command_end(options, out, &error);
 
     profile_free(profile);

@@ -21,12 +21,13 @@ enum stats_subject {
 
 struct stats_sums {
     uint64_t count;
-    struct tally duration_ns, size_bytes;
+    struct tally duration_ns, size;
 };
 
 struct stats_row {
     char *operation;
     struct stats_sums sums;
+    bool sizes_are_fibers; /* not bytes */
 };
 
 /* A fiber or a thread. */

@@ -68,8 +68,8 @@ static void text_rows(FILE *out, const struct stats_group *group, int name_colum
         fprintf(out, "%-*s %10" PRIu64 " ", name_columns, row->operation, row->sums.count);
         text_tally(out, &row->sums.duration_ns, units_duration);
         fputc(' ', out);
-        text_tally(out, &row->sums.size_bytes, units_bytes);
-        fputc('\n', out);
+        text_tally(out, &row->sums.size, row->sizes_are_fibers ? units_count : units_bytes);
+        fputs(row->sizes_are_fibers && row->sums.size.count ? " fibers\n" : "\n", out);
     }
 }
 
@@ -123,7 +123,9 @@ static void json_events(FILE *out, const struct stats_group *group)
         json_text_write(out, row->operation);
         fprintf(out, ":{\"count\":%" PRIu64, row->sums.count);
         json_tally(out, "duration_ns", &row->sums.duration_ns);
-        json_tally(out, "size_bytes", &row->sums.size_bytes);
+        json_tally(out, "size_bytes", row->sizes_are_fibers ? &(struct tally){0} : &row->sums.size);
+        if (row->sizes_are_fibers && row->sums.size.count)
+            json_tally(out, "size_fibers", &row->sums.size);
         fputc('}', out);
     }
     fputc('}', out);

@@ -215,14 +215,19 @@ hot_inline bool parse_amount(const char **text, uint64_t *value)
     return at && trace_ends_value(*at);
 }
 
+hot_inline bool is_cut_by_crystal(const struct line *line, const char *end)
+{
+    return end - line->start > TRACE_CRYSTAL_LINE_MAX && line->form == TRACE_FORM_POSITIONAL;
+}
+
 hot_inline void add_line(struct stats_sums *sums, const struct line *line, uint64_t duration_ns,
-                         uint64_t size_bytes)
+                         uint64_t size)
 {
     sums->count++;
     if (line->duration)
         tally_add(&sums->duration_ns, duration_ns);
     if (line->size)
-        tally_add(&sums->size_bytes, size_bytes);
+        tally_add(&sums->size, size);
 }
 
 /* Crystal writes "fiber=0x7f:name" or "fiber=0x7f [name]", and quotes neither. */
@@ -259,7 +264,7 @@ static void read_closely(struct counter *counter, char *line, const uint32_t *ro
 }
 
 static void add_to_subject(struct counter *counter, const struct line *line, uint64_t duration_ns,
-                           uint64_t size_bytes)
+                           uint64_t size)
 {
     struct row_key key = {.op = line->op};
     const char *after_id = line->subject ? trace_parse_number(line->subject, &key.id) : NULL;
@@ -271,7 +276,7 @@ static void add_to_subject(struct counter *counter, const struct line *line, uin
         key = (struct row_key){.op = line->op, .subject = STATS_NO_ID};
 
     uint32_t row = rows_find(counter->rows, key, &is_new);
-    add_line(&counter->sums.rows[row], line, duration_ns, size_bytes);
+    add_line(&counter->sums.rows[row], line, duration_ns, size);
     if (is_new && after_id && line->form != TRACE_FORM_KEYED)
         name_from_crystal(counter->rows, row, after_id);
     else if (is_new || line->is_meta)
@@ -283,7 +288,7 @@ hot_inline const char *count_line(struct counter *counter, char *start, enum sta
 {
     struct line line = {.start = start}, copy;
     const char *rest = recall_head(counter, &line);
-    uint64_t duration_ns = 0, size_bytes = 0;
+    uint64_t duration_ns = 0, size = 0;
 
     if (rarely(!rest)) {
         copy = (struct line){.start = start};
@@ -295,15 +300,16 @@ hot_inline const char *count_line(struct counter *counter, char *start, enum sta
     }
 
     const char *end = find_values(&line, rest, by);
-    if (rarely(!end || (line.duration && !parse_amount(&line.duration, &duration_ns)) ||
-               (line.size && !parse_amount(&line.size, &size_bytes)))) {
+    if (rarely(!end || is_cut_by_crystal(&line, end) ||
+               (line.duration && !parse_amount(&line.duration, &duration_ns)) ||
+               (line.size && !parse_amount(&line.size, &size)))) {
         counter->health.foreign_lines++;
         return rawmemchr(start, '\n');
     }
-    add_line(&counter->sums.ops[line.op], &line, duration_ns, size_bytes);
+    add_line(&counter->sums.ops[line.op], &line, duration_ns, size);
     if (by) {
         copy = line;
-        add_to_subject(counter, &copy, duration_ns, size_bytes);
+        add_to_subject(counter, &copy, duration_ns, size);
     } else if (rarely(line.is_meta)) {
         read_closely(counter, start, NULL);
     }

@@ -9,6 +9,9 @@
 #define TRACE_TEXT_MAX 1024        /* bytes of a value before escaping; the writer cuts the rest */
 #define TRACE_OP_MAX 31            /* bytes of "section.operation" */
 
+/* Crystal cuts a longer line, newline and all, so that it runs into the next. */
+#define TRACE_CRYSTAL_LINE_MAX 512
+
 #define TRACE_OPS(X)                        \
     X(TRACE_START, "trace.start")           \
     X(TRACE_THREAD, "trace.thread")         \

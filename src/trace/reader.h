@@ -1,14 +1,16 @@
-/* The events of one of fiberprof's own traces, in the file's order. */
+/* The events of a trace, fiberprof's or Crystal's own, in the file's order. */
 #pragma once
 
-#include "trace/line.h"
+#include "trace/from_crystal.h"
 
 struct trace_reader {
     struct trace_health health;
-    uint64_t crystal_lines; /* skipped */
-    bool has_second_trace;  /* reading stopped at its trace.start */
+    uint64_t crystal_lines;
+    uint64_t spaced_lines; /* skipped */
+    bool has_second_trace; /* reading stopped at its trace.start */
     struct trace_input *input;
     struct trace_block *block;
+    struct from_crystal *crystal;
 };
 
 int trace_reader_open(struct trace_reader *reader, const char *path, struct error *error);

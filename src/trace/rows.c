@@ -103,7 +103,7 @@ static void merge_sums(struct stats_sums *into, const struct stats_sums *other)
 {
     into->count += other->count;
     tally_merge(&into->duration_ns, &other->duration_ns);
-    tally_merge(&into->size_bytes, &other->size_bytes);
+    tally_merge(&into->size, &other->size);
 }
 
 void rows_merge(const struct rows *rows, struct row_sums *into, const struct row_sums *other)
@@ -124,7 +124,12 @@ static void add_to_group(const struct rows *rows, struct stats_group *group, uin
         group->rows.items = xcalloc(1, sizeof *group->rows.items);
         group->rows.capacity = 1;
     }
-    *vec_push(&group->rows) = (struct stats_row){xstrdup(intern_bytes(&rows->ops, op)), *sums};
+
+    const char *name = intern_bytes(&rows->ops, op);
+    /* Only Crystal gives its scheduler's lines a size, for a batch that is queued or stolen. */
+    bool sizes_are_fibers = strncmp(name, "sched.", strlen("sched.")) == 0;
+
+    *vec_push(&group->rows) = (struct stats_row){xstrdup(name), *sums, sizes_are_fibers};
     group->count += sums->count;
 }
 

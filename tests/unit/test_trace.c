@@ -123,7 +123,7 @@ static void expect_random_lines(uint64_t first_seed, int count, size_t text_size
         return;
     assert_int_equal(stats.lines, count);
     assert_int_equal(stats.skipped_lines, skipped);
-    assert_true(stats.all.rows.items[0].sums.size_bytes.total == total);
+    assert_true(stats.all.rows.items[0].sums.size.total == total);
     assert_int_equal(stats.all.rows.items[0].sums.duration_ns.count, 0);
     stats_release(&stats);
 }
