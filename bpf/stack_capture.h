@@ -189,6 +189,8 @@ static __noinline void stack_add_tags_there(struct stack_draft *draft, struct ta
 {
     if (reader)
         stack_add_tags(draft, target, reader, sighting);
+    /* Linux 6.1 refuses a pointer to the stack in r0, even from a function that returns nothing. */
+    asm volatile("r0 = 0" ::: "r0");
 }
 
 static __always_inline void stack_add_thread(struct stack_draft *draft, struct target *target,
