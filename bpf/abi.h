@@ -4,6 +4,7 @@
 #include <linux/types.h>
 
 #include "bpf/clues_abi.h"
+#include "bpf/descendants_abi.h"
 #include "bpf/gc_abi.h"
 #include "bpf/group_key.h"
 #include "bpf/histogram.h"
@@ -285,7 +286,7 @@ struct target {
     __u32 other_group;       /* takes the fibers whose group finds no room */
     __u32 is_readable;       /* the runtime shows each thread's current fiber in memory */
     __u32 groups_change;     /* a fiber's group may have changed whenever no probe was looking */
-    __u32 holds;             /* a command that we started: stop it until its code has been probed */
+    __u32 holds;             /* enum hold_policy */
     __u32 announces_threads; /* ring the doorbell for each new one */
 
     __u32 probing;
@@ -309,7 +310,7 @@ struct target {
 
     /* News for user space. */
     __u64 ended_ns;
-    __u32 has_execed, is_held, has_new_code, has_forked;
+    __u32 has_execed, has_new_code, has_forked;
     __u64 code_pages;
     __u64 lost, unlisted_fibers, ungrouped_fibers;
 

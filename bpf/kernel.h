@@ -7,6 +7,9 @@
 __u32 pid_level;
 __u64 pid_namespace;
 
+/* Of the first target, as it was when we came. */
+__u64 first_process_group;
+
 static __always_inline struct upid *upid_at(struct task_struct *task, __u32 level)
 {
     return (void *)BPF_CORE_READ(task, thread_pid) + bpf_core_field_offset(struct pid, numbers) +
@@ -18,6 +21,16 @@ static __always_inline __u32 visible_tid(struct task_struct *task)
     struct upid *upid = upid_at(task, pid_level);
 
     return BPF_CORE_READ(upid, nr);
+}
+
+static __always_inline __u32 visible_pid(struct task_struct *task)
+{
+    return visible_tid(BPF_CORE_READ(task, group_leader));
+}
+
+static __always_inline __u64 process_group(struct task_struct *task)
+{
+    return (__u64)BPF_CORE_READ(task, signal, pids[PIDTYPE_PGID]);
 }
 
 /* As the thread itself knows it. */

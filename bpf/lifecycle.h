@@ -3,10 +3,9 @@
 
 #include <bpf/bpf_tracing.h>
 
+#include "bpf/descendants.h"
 #include "bpf/ledger.h"
 #include "bpf/meter.h"
-
-#define SIGNAL_STOP 19
 
 static __always_inline void end_target(struct target *target, __u64 now_ns)
 {
@@ -15,18 +14,16 @@ static __always_inline void end_target(struct target *target, __u64 now_ns)
     ring_doorbell(target);
 }
 
-/* Only for a command that we started, and only while it has one thread, so no call is cut short. */
-static __always_inline void hold(struct target *target, struct task_struct *task)
-{
-    if (target->holds && task->signal->nr_threads == 1 && bpf_send_signal(SIGNAL_STOP) == 0)
-        target->is_held = true;
-}
-
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(fork_hook, struct task_struct *parent, struct task_struct *child)
 {
     struct target *target = target_of(child);
     struct worker *worker = target ? worker_enrol(target, child) : NULL;
+
+    if (child->tgid != parent->tgid)
+        descendant_forks(parent, child);
+    else if (!target)
+        descendant_starts_thread(parent);
 
     if (worker) {
         worker->os = OS_WORD(target, OS_RUNNABLE);
@@ -61,6 +58,9 @@ static __always_inline void take_last_counts(struct target *target, struct worke
 SEC("tp_btf/sched_process_exit")
 int BPF_PROG(exit_hook, struct task_struct *task)
 {
+    if (task->signal->live.counter == 0)
+        descendant_exits(task);
+
     struct target *target = target_of(task);
     if (!target)
         return 0;
@@ -90,11 +90,14 @@ int BPF_PROG(exec_hook, struct task_struct *task)
 {
     struct target *target = target_of(task);
 
-    if (target) {
-        hold(target, task);
-        target->has_execed = true;
-        end_target(target, bpf_ktime_get_ns());
+    if (!target) {
+        descendant_execs(task);
+        return 0;
     }
+
+    target->has_execed = true;
+    hold(task, target->holds, 1);
+    end_target(target, bpf_ktime_get_ns());
     return 0;
 }
 
@@ -106,8 +109,8 @@ int loader_hook(struct pt_regs *regs)
     struct target *target = target_of(task);
 
     if (target) {
-        hold(target, task);
         target->has_new_code = true;
+        hold(task, target->holds, 1);
         ring_doorbell(target);
     }
     return 0;

@@ -101,6 +101,7 @@ int introduce(struct bpf_iter__task *ctx)
 
     if (task && target) {
         target->kernel_tgid = task->tgid;
+        first_process_group = first_process_group ?: process_group(task);
         pid_level = bpf_get_current_task_btf()->thread_pid->level;
         pid_namespace = namespace_of(bpf_get_current_task_btf());
     }

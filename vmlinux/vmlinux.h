@@ -17,7 +17,36 @@ struct pid {
     struct upid numbers[1];
 };
 
+struct super_block {
+    __u32 s_dev;
+};
+
+struct inode {
+    unsigned long i_ino;
+    long long i_size;
+    __u32 i_generation;
+    struct super_block *i_sb;
+};
+
+struct qstr {
+    const unsigned char *name;
+};
+
+struct dentry {
+    struct qstr d_name;
+};
+
+struct path {
+    struct dentry *dentry;
+};
+
+struct file {
+    struct path f_path;
+    struct inode *f_inode;
+};
+
 struct mm_struct {
+    struct file *exe_file;
     unsigned long exec_vm;
 };
 
@@ -33,6 +62,7 @@ struct signal_struct {
     struct list_head thread_head;
     atomic_t live;
     int nr_threads;
+    struct pid *pids[4];
 };
 
 struct cfs_rq {
@@ -53,12 +83,13 @@ struct thread_struct {
 struct task_struct {
     unsigned int __state;
     unsigned int flags;
+    unsigned int ptrace;
     int on_cpu;
     bool throttled;
     struct sched_entity se;
     struct mm_struct *mm;
     int pid, tgid;
-    struct task_struct *group_leader;
+    struct task_struct *group_leader, *real_parent;
     struct pid *thread_pid;
     struct signal_struct *signal;
     struct list_head thread_node;
@@ -76,3 +107,5 @@ struct bpf_iter__task {
 
 #define TASK_RUNNING 0
 #define PF_EXITING 4
+#define PIDTYPE_PGID 2
+#define PIDTYPE_SID 3

@@ -74,6 +74,6 @@ void doorbell_answer(struct doorbell *doorbell)
 {
     if (ring_buffer__consume(doorbell->buffer) < CROWDED_RINGS)
         return;
-    for (uint32_t target = 1; target < TARGETS_MAX; target++)
+    for (uint32_t target = 0; target < TARGETS_MAX; target++)
         pass_on(doorbell, target);
 }

@@ -199,6 +199,8 @@ enum dumper_result dumper_read(pid_t pid, struct runtime_options options,
     if (process && runtime_open(process, &options, &runtime, error) == 0 && runtime)
         result = runtime->adapter->list ? list(runtime, is_interrupted, dump, error)
                                         : DUMPER_CANNOT_LIST;
+    if (result == DUMPER_DONE && options.is_introduced)
+        runtime_introduce(runtime);
     runtime_close(runtime);
     process_close(process);
     return result;

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "capture/agent_figures.h"
+#include "capture/holds.h"
 #include "target/launch.h"
 #include "target/pidfd.h"
 
@@ -83,8 +84,10 @@ static int look(struct follower *follower, struct error *error)
     if (!was_measured)
         book_empty_time(follower, now_ns());
     int result = image_look(image, error);
-    if (image->process && (image->runtime || !follower->runtime))
+    if (image->process && (image->runtime || !follower->runtime)) {
         snprintf(follower->command, sizeof follower->command, "%s", image->process->command);
+        follower->is_build_tool = image->is_build_tool;
+    }
     if (result < 0 || !image->runtime || was_measured)
         return result;
 
@@ -126,6 +129,8 @@ int follower_start(struct follower *follower, struct error *error)
     error_set(&follower->error, STATUS_NO_RUNTIME, "the command ended before it showed a runtime");
     if (follower->launch)
         return launch_release(follower->launch, error);
+    if (follower->awaits_runtime)
+        return 0;
     if (look(follower, error) < 0 || wait_until_started(follower, error) < 0)
         return -1;
     if (follower->state != FOLLOWER_MEASURING)
@@ -152,20 +157,26 @@ static int follow_exec(struct follower *follower, struct error *error)
 static int serve_image(struct follower *follower, int64_t *next_ns, struct error *error)
 {
     struct target *target = follower->image->target;
-    /* BPF holds the command before it tells why. So the news is taken first: cleared any later,
-     * it could be that of a hold which we have not seen, and which nothing would then end. */
-    bool has_news = __atomic_exchange_n(&target->has_new_code, false, __ATOMIC_SEQ_CST) ||
-                    __atomic_load_n(&target->ended_ns, __ATOMIC_ACQUIRE);
-    bool is_held = has_news && __atomic_exchange_n(&target->is_held, false, __ATOMIC_SEQ_CST);
+    const struct image_setup *setup = &follower->setup;
+    int holds = ledger_holds(setup->ledger);
+    /* BPF tells why it holds a process first. So the news that is taken next includes the cause. */
+    bool is_held = setup->holds && holds_is_held(holds, setup->pid);
+    bool has_news = __atomic_exchange_n(&target->has_new_code, false, __ATOMIC_SEQ_CST) || is_held;
+    bool has_ended = __atomic_load_n(&target->ended_ns, __ATOMIC_ACQUIRE);
+    bool is_due =
+        follower->image->process ? has_news || follower->image->is_starting : !follower->launch;
     int result = 0;
 
-    if (has_news && target->has_execed && !follower->ends_at_exec)
-        result = follow_exec(follower, error);
-    else if ((has_news || follower->image->is_starting) && follower->image->process &&
-             !target->ended_ns)
+    if (target->has_execed && !follower->ends_at_exec) {
+        /* Otherwise the hook is still at work, and will ring. */
+        if (has_ended)
+            result = follow_exec(follower, error);
+        is_held &= has_ended;
+    } else if (is_due && !has_ended) {
         result = look(follower, error);
+    }
     if (is_held)
-        launch_resume(follower->launch);
+        holds_resume(holds, setup->pid);
     if (result < 0)
         return -1;
 
@@ -187,8 +198,12 @@ static int serve_image(struct follower *follower, int64_t *next_ns, struct error
 
 static void end_as(struct follower *follower, enum follower_state state)
 {
+    int holds = ledger_holds(follower->setup.ledger);
+
     retire_image(follower);
     follower->state = state;
+    if (follower->setup.holds && holds_is_held(holds, follower->setup.pid))
+        holds_resume(holds, follower->setup.pid);
 }
 
 int64_t follower_serve(struct follower *follower)
@@ -216,8 +231,8 @@ int64_t follower_serve(struct follower *follower)
 
 bool follower_is_urgent(const struct follower *follower)
 {
-    return follower->setup.governor.mode == MODE_AUTO || follower->has_watches ||
-           (follower->image && follower->image->is_starting);
+    return (follower->setup.governor.mode == MODE_AUTO && follower->runtime) ||
+           follower->has_watches || (follower->image && follower->image->is_starting);
 }
 
 void follower_poll(struct follower *follower)

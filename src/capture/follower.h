@@ -7,7 +7,7 @@
 #define FOLLOWER_IMAGES 6
 
 enum follower_state {
-    FOLLOWER_WAITING, /* for a command that we started to show a runtime */
+    FOLLOWER_WAITING, /* for it to show a runtime */
     FOLLOWER_MEASURING,
     FOLLOWER_ENDED,
     FOLLOWER_FAILED,
@@ -18,6 +18,7 @@ struct launch;
 struct follower {
     struct image_setup setup;
     struct launch *launch; /* NULL for a process that was already running */
+    bool awaits_runtime;   /* it may show one later, or never */
     bool ends_at_exec;
     enum follower_state state;
     struct error error; /* why it failed, or why it has no runtime */
@@ -30,12 +31,12 @@ struct follower {
     char command[64], runtime_version[32];
     const char *runtime;
     unsigned abilities;
-    bool has_agent, has_watches;
+    bool has_agent, has_watches, is_build_tool;
     int64_t booked_ns; /* where the books end */
     int64_t start_ns, start_unix_ns;
 };
 
-/* `follower` comes zeroed but for its first three members. Release it even if this fails. */
+/* `follower` comes zeroed but for its first four members. Release it even if this fails. */
 int follower_start(struct follower *follower, struct error *error);
 
 /* Call at each doorbell, when `pidfd` is readable, and by the time returned. */

@@ -36,12 +36,15 @@ static int prepare(struct hub *hub, const struct ledger_options *wanted, struct 
     return code ? fail(error, STATUS_FAILED, "cannot start a thread: %s", strerror(code)) : 0;
 }
 
-struct hub *hub_open(enum mode mode, const struct runtime_options *runtime, struct error *error)
+struct hub *hub_open(enum mode mode, const struct runtime_options *runtime, bool is_for_tree,
+                     struct error *error)
 {
     struct hub *hub = xcalloc(1, sizeof *hub);
     struct ledger_options wanted = {
         .targets = TARGETS_MAX,
-        .is_shared = true,
+        .is_shared = !is_for_tree,
+        .holds = is_for_tree,
+        .descendants = is_for_tree,
         .runtimes = runtime_ids_needed(runtime),
         .probes = mode != MODE_SAMPLE,
         .samples = mode != MODE_EXACT,

@@ -16,6 +16,7 @@ struct hub {
     int stop_fd;
 };
 
-/* Close the hub after its sessions. */
-struct hub *hub_open(enum mode mode, const struct runtime_options *runtime, struct error *error);
+/* For a process tree, or else for unrelated processes. Close the hub after its sessions. */
+struct hub *hub_open(enum mode mode, const struct runtime_options *runtime, bool is_for_tree,
+                     struct error *error);
 void hub_close(struct hub *hub);

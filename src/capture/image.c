@@ -139,9 +139,12 @@ int image_look(struct image *image, struct error *error)
         image->process = process_open(setup->pid, error);
         if (!image->process)
             return -1;
+        image->is_build_tool = runtime_is_build_tool(image->process);
         if (setup->holds)
             watch_loader(image);
     }
+    if (image->is_build_tool && setup->is_descendant)
+        return 0;
     image->modules_seen = image->process->modules.count;
     if (image->modules_seen == first && !image->is_starting)
         return 0;
@@ -159,7 +162,7 @@ int image_look(struct image *image, struct error *error)
 
 void image_stop(struct image *image)
 {
-    image->target->holds = false;
+    image->target->holds = HOLD_NEVER;
     probes_detach(&image->loader);
     if (image->governor)
         governor_stop(image->governor);
@@ -182,7 +185,7 @@ void image_free(struct image *image)
     governor_free(image->governor);
     reader_free(image->reader);
     for (struct fiber_cursor cursor = {0};
-         (image->target->has_execed || ledger_is_shared(ledger)) &&
+         (image->target->has_execed || image->setup->is_descendant || ledger_is_shared(ledger)) &&
          image->target->unlisted_fibers &&
          fiber_table_forget_unlisted(ledger_fibers(ledger), image->target, &cursor);)
         ;

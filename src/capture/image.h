@@ -16,8 +16,9 @@ struct image_setup {
     struct thresholds thresholds;
     struct costs costs;
     pid_t pid;
-    bool holds;  /* a command that we started */
-    int bell_fd; /* see doorbell_route */
+    enum hold_policy holds;
+    bool is_descendant; /* of the first process, so it is left alone if it is a build tool */
+    int bell_fd;        /* see doorbell_route */
 };
 
 struct image {
@@ -29,6 +30,7 @@ struct image {
     struct governor *governor;
     struct probes loader;
     size_t modules_seen;
+    bool is_build_tool;
     bool is_starting; /* it has a runtime that cannot be opened yet, so look again soon */
     struct costs costs;
 };

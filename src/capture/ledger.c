@@ -87,6 +87,7 @@ static int load(struct ledger *ledger, const struct ledger_options *options, str
         return host_fail(error, "open the BPF programs", errno);
 
     bpf->rodata->enabled_runtimes = options->runtimes;
+    bpf->rodata->follows_descendants = options->descendants;
     bpf_map__set_max_entries(bpf->maps.targets, ledger->target_capacity);
     if (options->is_shared) {
         bpf->rodata->is_ledger_shared = true;
@@ -193,6 +194,16 @@ void ledger_close(struct ledger *ledger)
     doorbell_close(ledger->doorbell);
     fiberprof_bpf__destroy(ledger->bpf);
     free(ledger);
+}
+
+struct fiberprof_bpf *ledger_bpf(struct ledger *ledger)
+{
+    return ledger->bpf;
+}
+
+int ledger_holds(const struct ledger *ledger)
+{
+    return bpf_map__fd(ledger->bpf->maps.holds);
 }
 
 struct table *ledger_table(struct ledger *ledger, enum table_id id)
@@ -320,8 +331,8 @@ static void put_back_strays(struct ledger *ledger, uint32_t target)
     }
 }
 
-struct target *ledger_add_target(struct ledger *ledger, pid_t pid, bool holds, int bell_fd,
-                                 struct error *error)
+struct target *ledger_add_target(struct ledger *ledger, pid_t pid, enum hold_policy holds,
+                                 int bell_fd, struct error *error)
 {
     pthread_mutex_lock(&ledger->targets_lock);
     struct target *target = free_target(ledger);

@@ -11,7 +11,7 @@
 struct ledger_options {
     uint32_t targets;  /* how many at once */
     uint32_t runtimes; /* the adapters that may be needed, as bits by enum runtime_id */
-    bool probes, samples, holds;
+    bool probes, samples, holds, descendants;
     bool is_shared; /* by unrelated processes, so that none may fill a table */
     /* Optional. Turns on what a profile or a trace needs, before the programs are loaded. */
     void (*configure)(struct fiberprof_bpf *bpf, void *context);
@@ -23,6 +23,8 @@ struct ledger;
 struct ledger *ledger_open(const struct ledger_options *options, struct error *error);
 void ledger_close(struct ledger *ledger);
 
+struct fiberprof_bpf *ledger_bpf(struct ledger *ledger);
+int ledger_holds(const struct ledger *ledger); /* for capture/holds.h */
 struct table *ledger_table(struct ledger *ledger, enum table_id id);
 struct fiber_table *ledger_fibers(struct ledger *ledger);
 struct doorbell *ledger_doorbell(struct ledger *ledger);
@@ -38,8 +40,8 @@ struct probes ledger_empty_probes(const struct ledger *ledger, pid_t pid);
 
 /* From now on the process's exec and exit are noticed. The record is shared with BPF. For
  * `bell_fd`, see doorbell_route. */
-struct target *ledger_add_target(struct ledger *ledger, pid_t pid, bool holds, int bell_fd,
-                                 struct error *error);
+struct target *ledger_add_target(struct ledger *ledger, pid_t pid, enum hold_policy holds,
+                                 int bell_fd, struct error *error);
 
 /* Its probes must be gone, and its records put back. */
 void ledger_remove_target(struct ledger *ledger, struct target *target);

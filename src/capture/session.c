@@ -27,6 +27,7 @@ struct session {
     int64_t reported_ns; /* the length of the intervals so far */
     struct hub *hub;
     _Atomic int64_t end_by_ns;
+    atomic_bool ends_unless_measuring, is_ending;
 
     int64_t delivers_every_ns, deliver_at_ns;
     _Atomic(struct delivery *) delivery;
@@ -41,6 +42,7 @@ static void copy_status(const struct session *session, struct session_status *st
     status->state = follower->state;
     status->error = follower->error;
     status->runtime = follower->runtime;
+    status->is_build_tool = follower->is_build_tool;
     status->has_agent = follower->has_agent;
     status->can_burst = follower->has_watches || ledger_has_multi_links(follower->setup.ledger);
     memcpy(status->command, follower->command, sizeof status->command);
@@ -127,6 +129,13 @@ static void *measure(void *argument)
     session->deliver_at_ns = now_ns() + session->delivers_every_ns;
     while (told < FOLLOWER_ENDED) {
         pthread_mutex_lock(&session->lock);
+        if (!session->hub)
+            doorbell_answer(ledger_doorbell(session->follower.setup.ledger));
+        if (now_ns() >= session->end_by_ns)
+            follower_end(&session->follower);
+        int64_t next_ns = follower_serve(&session->follower);
+        if (session->ends_unless_measuring && session->follower.state == FOLLOWER_WAITING)
+            follower_end(&session->follower);
         /*
          * Each moment between a spent allowance and our answer is the target's loss. An ordinary
          * thread waits up to a tick behind a busy worker, as do those that it starts to close
@@ -136,13 +145,9 @@ static void *measure(void *argument)
             prompt_become();
             is_prompt = true;
         }
-        if (!session->hub)
-            doorbell_answer(ledger_doorbell(session->follower.setup.ledger));
-        if (now_ns() >= session->end_by_ns)
-            follower_end(&session->follower);
-        int64_t next_ns = follower_serve(&session->follower);
         int64_t deliver_at_ns = deliver_if_due(session);
         enum follower_state state = session->follower.state;
+        session->is_ending = state >= FOLLOWER_ENDED;
         pthread_mutex_unlock(&session->lock);
 
         if (state != told)
@@ -155,21 +160,21 @@ static void *measure(void *argument)
     return NULL;
 }
 
-/*
- * Tells a wrong pid or program from a lack of privilege, before the time goes into loading BPF.
- * It also narrows `wanted` to the runtime found, since each adapter takes 50 ms to verify.
- */
+struct process *session_open_process(pid_t pid, struct error *error)
+{
+    if ((kill(pid, 0) == 0 || errno != ESRCH) && host_check_privilege(error) < 0)
+        return NULL;
+    return process_open(pid, error);
+}
+
+/* Narrows `wanted` to the runtime found, since each adapter takes 50 ms to verify. */
 static int check_process(const struct session_options *options, struct runtime_options *wanted,
                          struct error *error)
 {
-    if (options->launch)
+    if (options->launch || options->awaits_runtime)
         return 0;
-    if (kill(options->pid, 0) == 0 || errno != ESRCH) {
-        if (host_check_privilege(error) < 0)
-            return -1;
-    }
 
-    struct process *process = process_open(options->pid, error);
+    struct process *process = session_open_process(options->pid, error);
     if (!process)
         return -1;
     wanted->name = runtime_detect(process, wanted, error);
@@ -205,11 +210,13 @@ static int prepare(struct session *session, const struct session_options *option
         .runtime = options->runtime,
         .thresholds = options->thresholds,
         .pid = options->pid,
-        .holds = wanted.holds,
+        .holds = options->launch ? HOLD_COMMAND : options->holds,
+        .is_descendant = options->is_descendant,
         .tracer = options->tracer,
         .stacks = options->stacks,
     };
     session->follower.launch = options->launch;
+    session->follower.awaits_runtime = options->awaits_runtime;
     session->follower.ends_at_exec = options->ends_at_exec;
     if (check_process(options, &setup->runtime, error) < 0)
         return -1;
@@ -279,6 +286,18 @@ void session_end_by(struct session *session, int64_t time_ns)
     eventfd_write(session->nudge_fd, 1);
 }
 
+void session_end_unless_measuring(struct session *session)
+{
+    if (!atomic_exchange(&session->ends_unless_measuring, true))
+        eventfd_write(session->nudge_fd, 1);
+}
+
+bool session_look_again(struct session *session)
+{
+    eventfd_write(session->nudge_fd, 1);
+    return !session->is_ending;
+}
+
 void session_free(struct session *session)
 {
     session_end(session);
@@ -311,10 +330,12 @@ void session_status(struct session *session, struct session_status *status)
 
 void session_announce(const struct session_status *status, pid_t pid, enum mode mode)
 {
+    static atomic_bool has_told_of_kernel;
+
     notice("attached to %s (pid %d), %s%s%s%s", status->command, pid, status->runtime,
            status->runtime_version[0] ? " " : "", status->runtime_version,
            status->has_agent ? ", with the agent" : "");
-    if (mode == MODE_AUTO && !status->can_burst)
+    if (mode == MODE_AUTO && !status->can_burst && !atomic_exchange(&has_told_of_kernel, true))
         notice("this kernel cannot take probes off quickly (Linux 6.10 can), so the target is only "
                "sampled unless it is nearly idle");
 }

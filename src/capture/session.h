@@ -17,9 +17,12 @@ struct session_options {
     struct runtime_options runtime;
     struct ranking ranking;
     struct thresholds thresholds;
-    struct stacks *stacks; /* NULL unless a profile is to be recorded */
-    struct tracer *tracer; /* NULL unless a trace is */
-    struct hub *hub;       /* NULL for a ledger of its own */
+    struct stacks *stacks;  /* NULL unless a profile is to be recorded */
+    struct tracer *tracer;  /* NULL unless a trace is */
+    struct hub *hub;        /* NULL for a ledger of its own */
+    enum hold_policy holds; /* if there is no `launch` */
+    bool awaits_runtime;    /* likewise: a process without one is no failure */
+    bool is_descendant;
     bool ends_at_exec;
     int64_t delivers_every_ns; /* 0: never; see session_collect */
 };
@@ -29,7 +32,7 @@ struct session_status {
     struct error error; /* if it failed, or has no runtime */
     char command[64], runtime_version[32];
     const char *runtime; /* NULL if none was ever found */
-    bool has_agent;
+    bool has_agent, is_build_tool;
     bool can_burst;
 };
 
@@ -41,6 +44,9 @@ struct delivery {
 };
 
 struct session;
+
+/* Tells a wrong pid from a lack of privilege, before the time goes into loading BPF. */
+struct process *session_open_process(pid_t pid, struct error *error);
 
 struct session *session_start(const struct session_options *options, struct error *error);
 void session_free(struct session *session);
@@ -60,6 +66,12 @@ void session_end(struct session *session);
 
 /* It then stops by itself, even if the caller is stuck. */
 void session_end_by(struct session *session, int64_t time_ns);
+
+/* It then stops by itself, if it has shown no runtime. */
+void session_end_unless_measuring(struct session *session);
+
+/* Makes it check whether its process is held, or has new code. False if it is over. */
+bool session_look_again(struct session *session);
 
 /* Taking the interval starts the next one. Release the snapshot with snapshot_release; its other
  * strings are in `status`. */

@@ -9,6 +9,7 @@
 #include "capture/host.h"
 #include "capture/ledger.h"
 #include "capture/sampler.h"
+#include "cli/children.h"
 #include "cli/commands.h"
 
 /* Prints one line of the checklist. */
@@ -147,10 +148,12 @@ static void check_target(const struct options *options, enum status *status)
         return;
     }
     say("ok", "process", "%s (pid %d)", process->command, process->pid);
-    if (runtime_open(process, &options->runtime, &runtime, &error) == 0 && runtime)
+    if (runtime_open(process, &options->runtime, &runtime, &error) == 0 && runtime) {
         describe_runtime(runtime);
-    else
+    } else {
+        children_explain(options, &error);
         judge(false, "runtime", NULL, &error, status);
+    }
     runtime_close(runtime);
     process_close(process);
 }

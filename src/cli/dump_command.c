@@ -1,4 +1,5 @@
 #include "capture/dumper.h"
+#include "cli/children.h"
 #include "cli/commands.h"
 #include "cli/invocation.h"
 #include "cli/watch.h"
@@ -45,11 +46,13 @@ static int write_listed(const struct options *options, struct dump *dump)
 int dump_command(const struct options *options)
 {
     struct dump dump = {.filter = {options->fiber, {.text = options->group}}};
+    struct runtime_options runtime = options->runtime;
     struct error error;
     int status;
 
+    runtime.is_introduced = true;
     invocation_catch_signals();
-    switch (dumper_read(options->pid, options->runtime, invocation_is_interrupted, &dump, &error)) {
+    switch (dumper_read(options->pid, runtime, invocation_is_interrupted, &dump, &error)) {
     case DUMPER_DONE:
         status = write_listed(options, &dump);
         break;
@@ -57,6 +60,7 @@ int dump_command(const struct options *options)
         status = watch_and_write(options, &dump);
         break;
     default:
+        children_explain(options, &error);
         notice("%s", error.message);
         status = error.status;
     }

@@ -55,22 +55,18 @@ static void write_dump(struct watch *watch, const struct dump *dump)
     watch_flush(watch);
 }
 
-static void answer(struct watch *watch)
+static void dump_process(struct watch *watch, pid_t pid, struct session *session,
+                         const struct session_status *status)
 {
-    struct signalfd_siginfo ignored;
+    struct runtime_options runtime = {.name = status->runtime,
+                                      .library = watch->options->runtime.library,
+                                      .wants_agent = status->has_agent};
     struct dump dump = {0};
     struct error error;
-
-    if (read(watch->request_fd, &ignored, sizeof ignored) < 0)
-        return;
-
-    struct runtime_options runtime = {.name = watch->status.runtime,
-                                      .wants_agent = watch->status.has_agent};
-    enum dumper_result result = dumper_read(watch->options->pid ?: watch->launch.pid, runtime,
-                                            invocation_is_interrupted, &dump, &error);
+    enum dumper_result result = dumper_read(pid, runtime, invocation_is_interrupted, &dump, &error);
 
     if (result == DUMPER_CANNOT_LIST)
-        session_dump_seen(watch->session, &dump);
+        session_dump_seen(session, &dump);
     if (result == DUMPER_FAILED) {
         notice("no dump: %s", error.message);
     } else {
@@ -78,6 +74,18 @@ static void answer(struct watch *watch)
         write_dump(watch, &dump);
     }
     dump_release(&dump);
+}
+
+static void answer(struct watch *watch)
+{
+    struct signalfd_siginfo ignored;
+
+    if (read(watch->request_fd, &ignored, sizeof ignored) < 0)
+        return;
+    vec_each (child, &watch->children)
+        dump_process(watch, (*child)->pid, (*child)->session, &(*child)->status);
+    if (watch->status.runtime)
+        dump_process(watch, watch->pid, watch->session, &watch->status);
 }
 
 void dump_request_serve(struct watch *watch)

@@ -231,6 +231,8 @@ static int check_combination(const struct parser *parser)
                             options->fiber || options->runtime.label_key))
         return usage(error, "--scopes samples no fiber's stack, so --off-cpu, --parked, --kernel, "
                             "--fiber and --group-by do not apply");
+    if (options->wants_children && options->wants_no_children)
+        return usage(error, "both --children and --no-children are given; choose one");
     if (options->off_cpu && options->parked)
         return usage(error, "--off-cpu and --parked make different profiles; choose one");
     /* top and serve show rows of every kind. */
@@ -302,5 +304,8 @@ int options_parse(int argc, char **argv, struct options *options, struct error *
         options->duration_ns = CPU_DURATION_NS;
     if (options->command == COMMAND_TRACE && options->pid && !parser.duration_given)
         options->duration_ns = TRACE_DURATION_NS;
+    options->follows_children =
+        options->wants_children ||
+        (options->command == COMMAND_REPORT && options->argv && !options->wants_no_children);
     return check_combination(&parser);
 }

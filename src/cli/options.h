@@ -39,6 +39,8 @@ struct options {
     pid_t pid;   /* 0 if none was given */
     char **argv; /* what follows "--", ended by NULL; NULL if none was given */
     struct runtime_options runtime;
+    bool wants_children, wants_no_children; /* as given */
+    bool follows_children;
 
     int64_t interval_ns; /* 0: the summary alone */
     int64_t duration_ns; /* 0: no limit */

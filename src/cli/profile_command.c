@@ -15,7 +15,7 @@ static void write_profile(struct watch *watch, struct profile *profile)
 {
     const struct options *options = watch->options;
 
-    profile->pid = options->argv ? watch->launch.pid : options->pid;
+    profile->pid = watch->pid;
     session_describe_profile(&watch->status, profile);
     profile_output_write(options, profile, watch->out, watch->color);
     watch_flush(watch);

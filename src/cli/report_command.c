@@ -1,33 +1,51 @@
+#include <stdlib.h>
+
 #include "base/clock.h"
+#include "cli/children.h"
 #include "cli/commands.h"
 #include "cli/dump_request.h"
-#include "cli/watch.h"
 #include "output/report.h"
 
 struct reporter {
-    struct watch watch;
+    struct watch watch; /* first, so that its callbacks lead back here */
     struct report *report;
     bool has_warned;
+    struct error verdict; /* of --fail-on */
 };
 
-static void apply_gate(struct watch *watch, const struct snapshot *summary)
+static void apply_gate(struct reporter *reporter, const struct snapshot *summary)
 {
-    /* A failure to measure says more than what was found until then. */
-    if (watch->error.status != STATUS_OK || watch->status.state == FOLLOWER_FAILED)
-        return;
     vec_each (finding, &summary->findings) {
-        if (watch->options->fail_on >> finding->kind & 1) {
-            error_set(&watch->error, STATUS_FINDINGS, "--fail-on matched %s in %.200s",
-                      finding_table[finding->kind].name,
-                      finding->subject ? finding->subject : "(unnamed)");
-            return;
-        }
+        if (reporter->watch.options->fail_on >> finding->kind & 1 &&
+            reporter->verdict.status == STATUS_OK)
+            error_set(&reporter->verdict, STATUS_FINDINGS,
+                      "--fail-on matched %s in %.200s (pid %d)", finding_table[finding->kind].name,
+                      finding->subject ? finding->subject : "(unnamed)", summary->pid);
     }
 }
 
-static bool warn_of_cost(const struct watch *watch, double cost_pct)
+/* A failure to measure says more than what was found until then. */
+static void give_verdict(struct reporter *reporter)
 {
-    bool is_exact = watch->options->mode == MODE_EXACT, has_agent = watch->status.has_agent;
+    struct watch *watch = &reporter->watch;
+
+    if (watch->error.status != STATUS_OK || watch->status.state == FOLLOWER_FAILED)
+        return;
+
+    bool has_measured_program =
+        watch->has_measured_child || (watch->status.runtime && !watch->status.is_build_tool);
+
+    if (watch->child_failure.status != STATUS_OK &&
+        (watch->options->fail_on || !has_measured_program))
+        error_set(&watch->error, watch->child_failure.status,
+                  "a child process could not be measured; --no-children leaves them all out");
+    else
+        watch->error = reporter->verdict;
+}
+
+static bool warn_of_cost(const struct watch *watch, bool has_agent, double cost_pct)
+{
+    bool is_exact = watch->options->mode == MODE_EXACT;
 
     if (!is_exact && !has_agent)
         return false;
@@ -37,25 +55,43 @@ static bool warn_of_cost(const struct watch *watch, double cost_pct)
     return true;
 }
 
-static void report_period(struct reporter *reporter, enum period period)
+static void report_period(struct reporter *reporter, struct session *session,
+                          struct session_status *status, enum period period)
 {
     struct watch *watch = &reporter->watch;
     struct snapshot snapshot;
 
     /* A gate holds even if nobody reads the report. */
-    if (watch->is_output_closed && !(period == PERIOD_RUN && watch->options->fail_on))
+    if (!status->runtime ||
+        (watch->is_output_closed && !(period == PERIOD_RUN && watch->options->fail_on)))
         return;
-    session_snapshot(watch->session, period, &watch->status, &snapshot);
+    session_snapshot(session, period, status, &snapshot);
+    snapshot.children_hint = watch->children_hint;
     if (!watch->is_output_closed && (period == PERIOD_RUN || snapshot.duration_ns > 0)) {
         report_write(reporter->report, &snapshot);
         watch_flush(watch);
     }
     if (snapshot.quality.overhead_pct > WATCH_COSTLY_PCT && snapshot.duration_ns > 50 * NS_PER_MS &&
         !reporter->has_warned)
-        reporter->has_warned = warn_of_cost(watch, snapshot.quality.overhead_pct);
-    if (period == PERIOD_RUN)
-        apply_gate(watch, &snapshot);
+        reporter->has_warned =
+            warn_of_cost(watch, status->has_agent, snapshot.quality.overhead_pct);
+    /* Under `go run`, the gate is about the program. */
+    if (period == PERIOD_RUN && !(status->is_build_tool && watch->has_measured_child))
+        apply_gate(reporter, &snapshot);
     snapshot_release(&snapshot);
+}
+
+static void report_end(struct reporter *reporter, struct session *session,
+                       struct session_status *status)
+{
+    if (reporter->watch.options->interval_ns)
+        report_period(reporter, session, status, PERIOD_INTERVAL);
+    report_period(reporter, session, status, PERIOD_RUN);
+}
+
+static void report_child_end(struct watch *watch, struct child *child)
+{
+    report_end((struct reporter *)watch, child->session, &child->status);
 }
 
 static void report_intervals(struct reporter *reporter)
@@ -66,11 +102,22 @@ static void report_intervals(struct reporter *reporter)
     /* After a stall, skip the reports that are overdue: the next one covers their time. */
     while (watch_wait(watch, interval_ns ? now_ns() + interval_ns -
                                                (now_ns() - watch->start_ns) % interval_ns
-                                         : INT64_MAX))
-        report_period(reporter, PERIOD_INTERVAL);
-    session_end(watch->session);
-    if (interval_ns)
-        report_period(reporter, PERIOD_INTERVAL);
+                                         : INT64_MAX)) {
+        vec_each (child, &watch->children)
+            report_period(reporter, (*child)->session, &(*child)->status, PERIOD_INTERVAL);
+        report_period(reporter, watch->session, &watch->status, PERIOD_INTERVAL);
+    }
+}
+
+/* The children that were named at the start may have been replaced since. */
+static void renew_hint(struct watch *watch)
+{
+    char *hint = watch->tree ? NULL : children_hint(watch->options, watch->pid);
+
+    if (hint) {
+        free(watch->children_hint);
+        watch->children_hint = hint;
+    }
 }
 
 int report_command(const struct options *options)
@@ -83,9 +130,14 @@ int report_command(const struct options *options)
                                        watch->color};
 
         reporter.report = report_new(watch->out, &style);
+        watch->on_child_end = report_child_end;
         dump_request_serve(watch);
         report_intervals(&reporter);
-        report_period(&reporter, PERIOD_RUN);
+        watch_stop(watch);
+        children_finish_ended(watch);
+        renew_hint(watch);
+        report_end(&reporter, watch->session, &watch->status);
+        give_verdict(&reporter);
         report_free(reporter.report);
     }
     return watch_end(watch);

@@ -133,7 +133,7 @@ static void run_screen(struct top *top)
     struct watch *watch = &top->watch;
     const struct options *options = watch->options;
     struct session_options target = {
-        .pid = options->pid ?: watch->launch.pid,
+        .pid = watch->pid,
         .runtime = options->runtime,
         .governor = {.budget = options->budget_pct / 100, .frequency_hz = options->frequency_hz},
     };

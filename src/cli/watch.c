@@ -1,9 +1,11 @@
 #include "cli/watch.h"
 
+#include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "cli/children.h"
 #include "cli/invocation.h"
 
 /* How long measuring outlasts --duration if we are stuck on our output. */
@@ -15,17 +17,29 @@ static int open_output(struct watch *watch)
     return watch->out ? 0 : -1;
 }
 
+static void take_status(struct watch *watch)
+{
+    session_status(watch->session, &watch->status);
+    if (watch->status.runtime && !watch->is_announced) {
+        watch->is_announced = true;
+        watch_announce(watch, &watch->status, watch->pid);
+    }
+}
+
 static void sleep_until(struct watch *watch, int64_t until_ns)
 {
     /* With no events asked for, the output reports only that its reader has gone. */
     struct pollfd sources[] = {{session_news_fd(watch->session), POLLIN, 0},
                                {fileno(watch->out), 0, 0},
-                               {watch->on_request ? watch->request_fd : -1, POLLIN, 0}};
+                               {watch->on_request ? watch->request_fd : -1, POLLIN, 0},
+                               {watch->tree ? process_tree_news_fd(watch->tree) : -1, POLLIN, 0}};
 
     invocation_poll(sources, ARRAY_SIZE(sources), until_ns);
     watch->is_output_closed |= sources[1].revents != 0;
     if (sources[0].revents)
-        session_status(watch->session, &watch->status);
+        take_status(watch);
+    if (sources[3].revents)
+        children_take_news(watch);
     if (watch->on_request && sources[2].revents)
         watch->on_request(watch);
 }
@@ -39,7 +53,8 @@ static bool must_stop(const struct watch *watch)
 
 bool watch_wait(struct watch *watch, int64_t until_ns)
 {
-    while (!must_stop(watch) && now_ns() < until_ns)
+    for (children_finish_ended(watch); !must_stop(watch) && now_ns() < until_ns;
+         children_finish_ended(watch))
         sleep_until(watch, MIN(until_ns, watch->deadline_ns));
     return !must_stop(watch);
 }
@@ -52,26 +67,87 @@ static void start_clock(struct watch *watch)
     watch->deadline_ns = duration_ns ? watch->start_ns + duration_ns : INT64_MAX;
 }
 
-static bool await_runtime(struct watch *watch, pid_t pid)
+void watch_announce(struct watch *watch, const struct session_status *status, pid_t pid)
 {
-    const struct session_status *status = &watch->status;
-
-    start_clock(watch);
-    session_status(watch->session, &watch->status);
-    while (!status->runtime && !must_stop(watch))
-        sleep_until(watch, watch->deadline_ns);
-    if (!status->runtime) {
-        session_status(watch->session, &watch->status);
-        if (!invocation_is_interrupted())
-            watch->error = status->error;
-        return false;
-    }
-
-    start_clock(watch);
-    if (watch->options->duration_ns)
+    if (!watch->has_begun)
+        start_clock(watch);
+    if (!watch->has_begun && watch->options->duration_ns) {
         session_end_by(watch->session, watch->deadline_ns + OVERTIME_NS);
+        if (watch->tree && !watch->have_children_ended)
+            process_tree_end_by(watch->tree, watch->deadline_ns + OVERTIME_NS);
+    }
     session_announce(status, pid, watch->options->mode);
-    return true;
+    watch->has_begun = true;
+}
+
+static void explain_no_runtime(struct watch *watch)
+{
+    const struct error *own = &watch->status.error;
+    const char *of_children = watch->tree ? "none of its children had one either"
+                              : watch->options->command == COMMAND_REPORT
+                                  ? "for its children, leave out --no-children"
+                                  : "only a report follows child processes";
+
+    if (watch->status.state == FOLLOWER_FAILED || own->status != STATUS_NO_RUNTIME)
+        watch->error = *own;
+    else if (watch->child_failure.status != STATUS_OK)
+        error_set(&watch->error, watch->child_failure.status, "no process could be measured");
+    else
+        error_set(&watch->error, own->status, "%s; %s", own->message, of_children);
+}
+
+void watch_stop(struct watch *watch)
+{
+    session_end(watch->session);
+    take_status(watch);
+    children_stop(watch);
+}
+
+static bool await_runtime(struct watch *watch)
+{
+    start_clock(watch);
+    take_status(watch);
+    while (!watch->has_begun && !must_stop(watch))
+        sleep_until(watch, watch->deadline_ns);
+    if (!watch->has_begun)
+        watch_stop(watch);
+    if (!watch->has_begun && !invocation_is_interrupted())
+        explain_no_runtime(watch);
+    return watch->has_begun;
+}
+
+/* A supervisor, or the go tool, may be idle while its children do the work. */
+static void point_to_children(struct watch *watch)
+{
+    watch->children_hint = watch->options->pid ? children_hint(watch->options, watch->pid) : NULL;
+    if (watch->children_hint)
+        notice("only this process is measured, but %s", watch->children_hint);
+    else if (watch->status.is_build_tool)
+        notice("this is the toolchain, and not a program that it builds; to measure that, build it "
+               "first and give it as the command");
+}
+
+static int start_sessions(struct watch *watch, struct session_options *session)
+{
+    struct error *error = &watch->error;
+
+    if (watch->options->follows_children) {
+        struct process *process = session->launch ? NULL : session_open_process(watch->pid, error);
+
+        if (!process && !session->launch)
+            return -1;
+        process_close(process);
+        session->awaits_runtime = true;
+        watch->tree = process_tree_open(session, error);
+        if (!watch->tree)
+            return -1;
+    }
+    watch->session = session_start(session, error);
+    if (!watch->session) {
+        children_explain(watch->options, error);
+        return -1;
+    }
+    return watch->tree ? process_tree_start(watch->tree, watch->session, error) : 0;
 }
 
 void watch_fill_session(const struct options *options, struct session_options *session)
@@ -104,13 +180,16 @@ bool watch_begin(struct watch *watch, const struct options *options, struct sess
     }
     invocation_catch_signals();
     /* Only we can take off probes that exceed the budget. A command would be suspended with us. */
-    if (options->mode == MODE_AUTO && !options->argv)
+    if ((options->mode == MODE_AUTO || options->follows_children) && !options->argv)
         invocation_refuse_suspension();
-    watch->session = session_start(&session, &watch->error);
+    watch->pid = session.pid;
     /* A wrong pid must not cost the user the file's old contents. */
-    if (!watch->session || (!watch->out && open_output(watch) < 0))
+    if (start_sessions(watch, &session) < 0 || (!watch->out && open_output(watch) < 0) ||
+        !await_runtime(watch))
         return false;
-    return await_runtime(watch, session.pid);
+    if (!watch->tree)
+        point_to_children(watch);
+    return true;
 }
 
 void watch_flush(struct watch *watch)
@@ -123,6 +202,8 @@ int watch_end(struct watch *watch)
 {
     if (watch->on_request)
         close(watch->request_fd);
+    if (watch->tree)
+        process_tree_end(watch->tree);
     if (watch->session) {
         session_end(watch->session);
         session_status(watch->session, &watch->status);
@@ -130,5 +211,8 @@ int watch_end(struct watch *watch)
             watch->error = watch->status.error;
         session_free(watch->session);
     }
+    process_tree_close(watch->tree);
+    free(watch->children.items);
+    free(watch->children_hint);
     return invocation_end(watch->out, &watch->launch, &watch->error);
 }

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "capture/session.h"
+#include "capture/process_tree.h"
 #include "cli/options.h"
 #include "target/launch.h"
 
@@ -13,8 +13,11 @@
 struct watch {
     const struct options *options;
     struct launch launch;
+    pid_t pid; /* of the first process */
     struct session *session;
     struct session_status status;
+    bool is_announced; /* the first process is */
+    bool has_begun;    /* any is */
     FILE *out;
     bool color;
     int64_t start_ns, deadline_ns;
@@ -23,6 +26,14 @@ struct watch {
     /* Optional. Called during watch_wait when `request_fd` is readable, which watch_end closes. */
     void (*on_request)(struct watch *watch);
     int request_fd;
+
+    /* See cli/children.h. With a tree, the first process need not have a runtime. */
+    struct process_tree *tree;    /* NULL unless children are followed */
+    VEC(struct child *) children; /* those that are measured */
+    bool has_measured_child, have_children_ended;
+    struct error child_failure; /* the first */
+    void (*on_child_end)(struct watch *watch, struct child *child);
+    char *children_hint; /* if they are not followed, and some have a runtime */
 };
 
 /* Sets what the options of every command decide. */
@@ -33,8 +44,14 @@ void watch_fill_session(const struct options *options, struct session_options *s
 bool watch_begin(struct watch *watch, const struct options *options,
                  struct session_options session);
 
+/* Prints the line that scripts wait for. The first such call starts the clock. */
+void watch_announce(struct watch *watch, const struct session_status *status, pid_t pid);
+
 /* True at `until_ns`; false as soon as it is time to stop. */
 bool watch_wait(struct watch *watch, int64_t until_ns);
+
+/* Stops measuring every process. */
+void watch_stop(struct watch *watch);
 
 /* If the output takes no more, it is time to stop. */
 void watch_flush(struct watch *watch);

@@ -70,6 +70,7 @@ struct snapshot {
     const char *command;
     const char *runtime;
     const char *runtime_version; /* NULL if unknown */
+    const char *children_hint;   /* where else fibers may run; NULL if nowhere */
     int64_t start_unix_ns;
     int64_t duration_ns;
     struct quality quality;

@@ -15,6 +15,7 @@
 #include "output/units.h"
 #include "output/width.h"
 #include "output/words.h"
+#include "output/wrap.h"
 
 /* The rows of the two further tables in a summary by group. */
 #define SUMMARY_FIBERS 5
@@ -195,6 +196,16 @@ void report_text_write_notes(FILE *out, const struct snapshot *snapshot, metric_
     write_notes(&page);
 }
 
+static void write_children_hint(const struct page *page)
+{
+    char *sentence = xasprintf("This process is idle, but %s.", page->snapshot->children_hint);
+    char *safe = text_printable(sentence);
+
+    wrap_write(page->out, safe, "", STYLE_PLAIN, page->options->color);
+    free(safe);
+    free(sentence);
+}
+
 /* Fibers that wait for a worker are news even if none ran. */
 static bool anything_happened(const struct row *totals)
 {
@@ -213,7 +224,9 @@ void report_text_write(FILE *out, const struct snapshot *snapshot,
                                : options->sort != METRIC_RUN && snapshot->groups.total > 0;
 
     write_header(&page);
-    if (!is_active)
+    if (!is_active && snapshot->children_hint)
+        write_children_hint(&page);
+    else if (!is_active)
         write_note(&page, STYLE_PLAIN, "%s",
                    snapshot->quality.effective_mode == EFFECTIVE_EXACT
                        ? "No fiber ran."

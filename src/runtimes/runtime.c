@@ -256,6 +256,17 @@ void runtime_introduce(const struct runtime *runtime)
     name_others(runtime);
 }
 
+bool runtime_is_build_tool(const struct process *process)
+{
+    const struct module *executable = process_executable(process);
+
+    for (size_t i = 0; executable && i < ARRAY_SIZE(adapters); i++) {
+        if (adapters[i]->is_build_tool && adapters[i]->is_build_tool(executable))
+            return true;
+    }
+    return false;
+}
+
 bool runtime_is_starting(const struct process *process, const struct runtime_options *options)
 {
     for (size_t i = 0; i < ARRAY_SIZE(adapters); i++) {

@@ -77,6 +77,7 @@ struct runtime_options {
     const char *library;   /* a part of the path of the file that holds it; NULL: any */
     const char *label_key; /* group by this label; NULL: by name */
     bool is_command;       /* we start it, so it may have yet to load its runtime */
+    bool is_introduced;    /* for a dump: the user hears of it through runtime_introduce */
     bool wants_agent;      /* the one case in which opening changes the process */
     enum runtime_use use;
     /* For what only a trace has a use for, and that needs further probes. */
@@ -137,6 +138,9 @@ struct adapter {
     /* For a runtime that is linked into a program or a library: is it in this file? It is asked of
      * every module, so it must be quick. Without it, open() looks at the whole process. */
     bool (*is_in)(const struct module *module);
+
+    /* Optional. Is this program a part of the runtime's toolchain, such as its compiler? */
+    bool (*is_build_tool)(const struct module *executable);
 
     /* Optional. Says what a program lacks for is_in(), if it has traces of the runtime. */
     void (*explain_absence)(const struct module *executable, struct error *error);
@@ -228,6 +232,8 @@ static inline void runtime_note_untried(struct runtime *runtime, const char *new
 
 /* Prints a notice for an untried release, and one if the process has further runtimes. */
 void runtime_introduce(const struct runtime *runtime);
+
+bool runtime_is_build_tool(const struct process *process);
 
 /* Ask before runtime_open: if that then finds nothing, it is worth trying again in a moment. */
 bool runtime_is_starting(const struct process *process, const struct runtime_options *options);

@@ -89,7 +89,7 @@ int daemon_run(const struct serve_settings *settings, const struct session_optio
     if (open_server(&daemon, settings, &address, error) < 0)
         return -1;
     daemon.session.ends_at_exec = true;
-    daemon.session.hub = hub_open(options->governor.mode, &options->runtime, error);
+    daemon.session.hub = hub_open(options->governor.mode, &options->runtime, false, error);
     if (daemon.session.hub) {
         address_write(&address, text);
         notice("listening on http://%s", text);

@@ -13,9 +13,6 @@
 
 #include "base/descriptors.h"
 
-#define STOP_WAIT_STEPS 2000
-#define STOP_WAIT_STEP_US 100
-
 static bool id_from(const char *variable, unsigned *id)
 {
     const char *text = getenv(variable);
@@ -105,19 +102,6 @@ int launch_release(struct launch *launch, struct error *error)
         return 0;
     return fail(error, STATUS_FAILED, "cannot run %s: %s; check its path and permissions",
                 launch->program, strerror(code));
-}
-
-void launch_resume(const struct launch *launch)
-{
-    /* The stop may still be on its way, and would then outlast the signal to go on. */
-    for (int step = 0; step < STOP_WAIT_STEPS; step++) {
-        siginfo_t info = {0};
-        if (waitid(P_PID, launch->pid, &info, WSTOPPED | WEXITED | WNOHANG | WNOWAIT) < 0 ||
-            info.si_pid)
-            break;
-        usleep(STOP_WAIT_STEP_US);
-    }
-    kill(launch->pid, SIGCONT);
 }
 
 int launch_finish(struct launch *launch, int signal, bool has_got_signal)

@@ -18,9 +18,6 @@ int launch_prepare(struct launch *launch, char **argv, bool stdout_to_stderr, st
 /* Lets the child exec, and fails if it cannot. */
 int launch_release(struct launch *launch, struct error *error);
 
-/* Lets the command go on after BPF has stopped it. */
-void launch_resume(const struct launch *launch);
-
 /* Asks the command to end with `signal`, unless that is 0 or the terminal has sent it, and waits.
  * Returns its status as a shell would; 0 if it died of `signal`, or never ran. */
 int launch_finish(struct launch *launch, int signal, bool has_got_signal);

@@ -13,6 +13,7 @@
 #define PF_KTHREAD 0x200000
 
 #define THREADS_TRIED_MAX 1024
+#define STAT_BYTES 512
 
 static int open_dir(pid_t tid)
 {
@@ -64,17 +65,43 @@ uint64_t procfs_auxiliary(int dir, uint64_t type)
     return 0;
 }
 
+/* A field of the file `stat`, counted from the state, which is 1. NULL if the task is gone. */
+static const char *stat_field(int dir, char stat[STAT_BYTES], int number)
+{
+    procfs_read(dir, "stat", stat, STAT_BYTES);
+    /* The command before it may hold any character. */
+    const char *field = strrchr(stat, ')');
+    for (int i = 0; field && i < number; i++)
+        field = strchr(field + 1, ' ');
+    return field ? field + 1 : NULL;
+}
+
 /* A task that is gone counts as exiting. */
 static unsigned long task_flags(int dir)
 {
-    char stat[512];
+    char stat[STAT_BYTES];
+    const char *flags = stat_field(dir, stat, 7);
 
-    procfs_read(dir, "stat", stat, sizeof stat);
-    /* The flags are the seventh field after the command, which may hold any character. */
-    const char *field = strrchr(stat, ')');
-    for (int i = 0; field && i < 7; i++)
-        field = strchr(field + 1, ' ');
-    return field ? strtoul(field, NULL, 10) : PF_EXITING;
+    return flags ? strtoul(flags, NULL, 10) : PF_EXITING;
+}
+
+pid_t procfs_parent(int dir)
+{
+    char stat[STAT_BYTES];
+    const char *parent = stat_field(dir, stat, 2);
+
+    return parent ? (pid_t)strtol(parent, NULL, 10) : 0;
+}
+
+bool procfs_is_running(pid_t pid)
+{
+    char stat[STAT_BYTES];
+    int dir = open_dir(pid);
+    const char *state = dir < 0 ? NULL : stat_field(dir, stat, 1);
+
+    if (dir >= 0)
+        close(dir);
+    return state && !strchr("TtZX", *state);
 }
 
 static pid_t thread_group(int dir)

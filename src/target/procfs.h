@@ -26,6 +26,12 @@ uint64_t procfs_auxiliary(int dir, uint64_t type);
 /* The process that a thread belongs to, or a negative errno. */
 pid_t procfs_process_of(pid_t tid);
 
+/* 0 if it has none, or is gone. */
+pid_t procfs_parent(int dir);
+
+/* It is neither stopped nor dead; it may be asleep. */
+bool procfs_is_running(pid_t pid);
+
 bool procfs_is_kernel_thread(int dir);
 
 /* False if /proc was mounted in another PID namespace, where our numbers mean other processes. */

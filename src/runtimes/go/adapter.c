@@ -10,6 +10,7 @@
 #include "runtimes/go/names.h"
 #include "runtimes/go/sites.h"
 #include "runtimes/go/threads.h"
+#include "runtimes/go/toolchain.h"
 #include "runtimes/go/types.h"
 #include "runtimes/go/unwind.h"
 #include "runtimes/runtime.h"
@@ -248,6 +249,7 @@ const struct adapter go_adapter = {
     .has_labels = true,
     .advice = &go_advice,
     .is_in = go_is_in,
+    .is_build_tool = go_is_build_tool,
     .open = go_open,
     .name_address = go_name_address,
     .locate_group = go_locate_group,

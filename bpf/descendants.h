@@ -1,0 +1,95 @@
+/* Telling user space of each descendant of a process that may have come to hold a runtime. */
+#pragma once
+
+#include "bpf/holds.h"
+
+const volatile bool follows_descendants;
+
+/* User space enters the first process, and those below it that were there before. */
+HASH(descendants, __u32, __u32, DESCENDANTS_MAX);
+HASH(arrivals, __u32, struct arrival, DESCENDANTS_MAX);
+
+/* Those that have run before and had nothing to measure. They are not held again. */
+HASH(plain_programs, struct program_id, __u32, PLAIN_PROGRAMS_MAX);
+
+__u64 lost_descendants;
+bool has_left_descendants; /* the run is over, and nobody would resume one */
+
+static __always_inline __u32 *descendant_of(struct task_struct *task, __u32 *pid)
+{
+    if (!follows_descendants || has_left_descendants || !is_visible(task))
+        return NULL;
+    *pid = visible_pid(task);
+    return bpf_map_lookup_elem(&descendants, pid);
+}
+
+static __always_inline void announce(__u32 pid, struct arrival *arrival)
+{
+    __u32 bell = DOORBELL_ARRIVALS;
+
+    arrival->since_ns = bpf_ktime_get_ns();
+    if (bpf_map_update_elem(&arrivals, &pid, arrival, BPF_ANY) != 0)
+        atomic_add(lost_descendants, 1);
+    bpf_ringbuf_output(&doorbell, &bell, sizeof bell, BPF_RB_FORCE_WAKEUP);
+}
+
+/* Most forks go on to exec. One that starts a thread is here to stay, and may start a scheduler. */
+static __always_inline void descendant_starts_thread(struct task_struct *task)
+{
+    __u32 pid, *state = descendant_of(task, &pid);
+
+    if (!state || *state != DESCENDANT_UNSEEN)
+        return;
+    *state = DESCENDANT_SEEN;
+    hold(task, HOLD_DESCENDANT, 2);
+    announce(pid, &(struct arrival){.is_urgent = true});
+}
+
+static __always_inline void descendant_forks(struct task_struct *parent, struct task_struct *child)
+{
+    if (!follows_descendants || !is_visible(child))
+        return;
+
+    __u32 parent_pid, pid = visible_pid(child), state = DESCENDANT_UNSEEN;
+
+    /* User space may have entered an earlier owner of this pid just after its exit. */
+    if (!descendant_of(parent, &parent_pid))
+        bpf_map_delete_elem(&descendants, &pid);
+    else if (bpf_map_update_elem(&descendants, &pid, &state, BPF_ANY) != 0)
+        atomic_add(lost_descendants, 1);
+    /* After a vfork, probes would go into the memory of the parent. */
+    else if (child->mm != parent->mm)
+        announce(pid, &(struct arrival){0});
+}
+
+static __always_inline void descendant_execs(struct task_struct *task)
+{
+    __u32 pid, *state = descendant_of(task, &pid);
+    if (!state)
+        return;
+
+    struct inode *file = BPF_CORE_READ(task, mm, exe_file, f_inode);
+    struct program_id program = {
+        .inode = BPF_CORE_READ(file, i_ino),
+        .size = BPF_CORE_READ(file, i_size),
+        .device = BPF_CORE_READ(file, i_sb, s_dev),
+        .generation = BPF_CORE_READ(file, i_generation),
+    };
+    struct arrival arrival = {.is_urgent = !bpf_map_lookup_elem(&plain_programs, &program)};
+
+    *state = DESCENDANT_SEEN;
+    if (arrival.is_urgent && hold(task, HOLD_DESCENDANT, 1))
+        arrival.program = program;
+    announce(pid, &arrival);
+}
+
+static __always_inline void descendant_exits(struct task_struct *task)
+{
+    __u32 pid;
+
+    if (!descendant_of(task, &pid))
+        return;
+    bpf_map_delete_elem(&descendants, &pid);
+    bpf_map_delete_elem(&arrivals, &pid);
+    bpf_map_delete_elem(&holds, &pid);
+}

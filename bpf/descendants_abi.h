@@ -1,0 +1,37 @@
+/* Following the descendants of a process, and holding those that are loading code. Every pid here
+ * is that of fiberprof's own namespace. */
+#pragma once
+
+#include <linux/types.h>
+
+#define DESCENDANTS_MAX 16384
+#define PLAIN_PROGRAMS_MAX 1024
+
+/* The doorbell's number for news of a descendant that is no target. No target has index 0. */
+#define DOORBELL_ARRIVALS 0
+
+/* Whether a target is stopped, each time that it has loaded code, until that has been probed. */
+enum hold_policy {
+    HOLD_NEVER,
+    HOLD_COMMAND,    /* we are its parent */
+    HOLD_DESCENDANT, /* unless the stop could have other effects */
+};
+
+/* The value of a descendant in its map. */
+enum descendant_state {
+    DESCENDANT_UNSEEN, /* its next thread makes it an arrival */
+    DESCENDANT_SEEN,
+};
+
+/* An executable file. Inode numbers are reused, so the generation and size belong to it. */
+struct program_id {
+    __u64 inode, size;
+    __u32 device, generation;
+};
+
+/* A descendant that user space has yet to look at. */
+struct arrival {
+    __u64 since_ns;
+    __u64 is_urgent;           /* otherwise it is likely to exec or exit within moments */
+    struct program_id program; /* zeros unless it was held at its exec */
+};

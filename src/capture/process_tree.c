@@ -1,0 +1,337 @@
+#include "capture/process_tree.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/prompt.h"
+#include "capture/holds.h"
+#include "fiberprof.skel.h"
+#include "target/descendants.h"
+#include "target/pidfd.h"
+
+/* With those that show no runtime. The hub's other targets are for images that an exec has ended.
+ */
+#define SESSIONS_MAX (TREE_MEASURED_MAX + 12)
+
+/* An arrival that is not urgent gets a session only if it lives this long. */
+#define SETTLE_NS (10 * NS_PER_MS)
+
+/* When sessions run short, those that have shown no runtime for this long give way. */
+#define EVICT_AFTER_NS (250 * NS_PER_MS)
+
+#define SCAN_ROUNDS_MAX 8
+
+struct process_tree {
+    struct session_options options; /* for each child */
+    struct fiberprof_bpf *bpf;
+    int descendants, arrivals, holds; /* BPF maps */
+    int bell_fd, epoll_fd;
+    pid_t root, watchdog;
+    pthread_t thread;
+    bool has_thread;
+    _Atomic int64_t end_by_ns;
+    pid_list elders; /* those that ran before we came, and are never held */
+
+    pthread_mutex_t lock; /* over the rest */
+    struct session *first;
+    VEC(struct child *) children;
+    size_t measured;
+    struct tree_omissions omitted;
+};
+
+static bool enter_descendant(struct process_tree *tree, pid_t pid, enum descendant_state state)
+{
+    return bpf_map_update_elem(tree->descendants, &pid, &state, BPF_NOEXIST) == 0;
+}
+
+/* BPF enters the children of those that it knows, so only a fork during a scan needs another. */
+static void enter_elders(struct process_tree *tree)
+{
+    size_t known = SIZE_MAX;
+
+    for (int round = 0; round < SCAN_ROUNDS_MAX && known != tree->elders.count; round++) {
+        pid_list found = descendants_of(tree->root);
+
+        known = tree->elders.count;
+        vec_each (pid, &found) {
+            if (*pid == tree->watchdog || !enter_descendant(tree, *pid, DESCENDANT_SEEN))
+                continue;
+            *vec_push(&tree->elders) = *pid;
+            bpf_map_update_elem(tree->arrivals, pid, &(struct arrival){0}, BPF_NOEXIST);
+        }
+        free(found.items);
+    }
+}
+
+static bool take_elder(struct process_tree *tree, pid_t pid)
+{
+    vec_each (elder, &tree->elders) {
+        if (*elder == pid) {
+            *elder = tree->elders.items[--tree->elders.count];
+            return true;
+        }
+    }
+    return false;
+}
+
+static int start_child(struct process_tree *tree, pid_t pid, const struct arrival *arrival,
+                       struct error *error)
+{
+    struct session_options options = tree->options;
+    bool is_new = !take_elder(tree, pid) || arrival->since_ns;
+
+    options.pid = pid;
+    options.holds = is_new ? HOLD_DESCENDANT : HOLD_NEVER;
+    options.runtime.is_command = is_new;
+
+    struct session *session = session_start(&options, error);
+    if (!session)
+        return -1;
+
+    struct child *child = xcalloc(1, sizeof *child);
+    *child = (struct child){pid, session, .program = arrival->program, .started_ns = now_ns()};
+    *vec_push(&tree->children) = child;
+    session_end_by(session, tree->end_by_ns);
+    epoll_ctl(tree->epoll_fd, EPOLL_CTL_ADD, session_news_fd(session),
+              &(struct epoll_event){EPOLLIN, {.ptr = child}});
+    return 0;
+}
+
+/* Its session missed what BPF took for an arrival, as an exec that came before the first look. */
+static bool wake_session(struct process_tree *tree, pid_t pid)
+{
+    if (pid == tree->root)
+        return session_look_again(tree->first);
+    vec_each (child, &tree->children) {
+        if ((*child)->pid == pid && session_look_again((*child)->session))
+            return true;
+    }
+    return false;
+}
+
+static void make_room(struct process_tree *tree)
+{
+    vec_each (child, &tree->children) {
+        if (now_ns() - (*child)->started_ns >= EVICT_AFTER_NS)
+            session_end_unless_measuring((*child)->session);
+    }
+}
+
+/* Returns when to try again, or INT64_MAX if it has been dealt with. */
+static int64_t admit(struct process_tree *tree, pid_t pid)
+{
+    struct arrival arrival;
+    struct error error;
+
+    if (bpf_map_lookup_elem(tree->arrivals, &pid, &arrival) < 0)
+        return INT64_MAX;
+
+    int64_t due_ns = (int64_t)arrival.since_ns + (arrival.is_urgent ? 0 : SETTLE_NS);
+    bool is_wanted = pid != tree->root && now_ns() < tree->end_by_ns;
+    bool is_full = tree->measured >= TREE_MEASURED_MAX;
+
+    if (now_ns() < due_ns)
+        return due_ns;
+    if (is_wanted && !is_full && tree->children.count >= SESSIONS_MAX) {
+        make_room(tree);
+        if (holds_is_held(tree->holds, pid) && !wake_session(tree, pid))
+            holds_resume(tree->holds, pid);
+        return now_ns() + SETTLE_NS;
+    }
+    bpf_map_delete_elem(tree->arrivals, &pid);
+    if (wake_session(tree, pid))
+        return INT64_MAX;
+    if (is_wanted && is_full)
+        tree->omitted.lost++;
+    else if (is_wanted && start_child(tree, pid, &arrival, &error) == 0)
+        return INT64_MAX;
+    else if (is_wanted && error.status != STATUS_NO_PROCESS && tree->omitted.lost++ == 0)
+        tree->omitted.failure = error;
+    if (holds_is_held(tree->holds, pid))
+        holds_resume(tree->holds, pid);
+    return INT64_MAX;
+}
+
+static int64_t admit_arrivals(struct process_tree *tree)
+{
+    int64_t next_ns = now_ns() + NS_PER_S;
+    pid_list pids = {0};
+
+    for (pid_t pid, *last = NULL;
+         pids.count < DESCENDANTS_MAX && bpf_map_get_next_key(tree->arrivals, last, &pid) == 0;
+         last = &pid)
+        *vec_push(&pids) = pid;
+    vec_each (pid, &pids) {
+        pthread_mutex_lock(&tree->lock);
+        int64_t again_ns = admit(tree, *pid);
+        pthread_mutex_unlock(&tree->lock);
+        next_ns = MIN(next_ns, again_ns);
+    }
+    free(pids.items);
+    return next_ns;
+}
+
+static void *track(void *argument)
+{
+    struct process_tree *tree = argument;
+
+    while (tree->end_by_ns) {
+        struct timespec timeout = clock_span(admit_arrivals(tree) - now_ns());
+        eventfd_t ignored;
+
+        ppoll(&(struct pollfd){tree->bell_fd, POLLIN, 0}, 1, &timeout, NULL);
+        eventfd_read(tree->bell_fd, &ignored);
+    }
+    return NULL;
+}
+
+struct process_tree *process_tree_open(struct session_options *first, struct error *error)
+{
+    first->hub = hub_open(first->governor.mode, &first->runtime, true, error);
+    if (!first->hub)
+        return NULL;
+
+    struct process_tree *tree = xcalloc(1, sizeof *tree);
+    struct fiberprof_bpf *bpf = ledger_bpf(first->hub->ledger);
+
+    *tree = (struct process_tree){
+        .options = *first,
+        .bpf = bpf,
+        .descendants = bpf_map__fd(bpf->maps.descendants),
+        .arrivals = bpf_map__fd(bpf->maps.arrivals),
+        .holds = bpf_map__fd(bpf->maps.holds),
+        .bell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+        .epoll_fd = epoll_create1(EPOLL_CLOEXEC),
+        .root = first->pid,
+        .end_by_ns = INT64_MAX,
+    };
+    tree->options.launch = NULL;
+    tree->options.is_descendant = true;
+    pthread_mutex_init(&tree->lock, NULL);
+    doorbell_route(ledger_doorbell(first->hub->ledger), DOORBELL_ARRIVALS, tree->bell_fd);
+    tree->watchdog = holds_start_watchdog(tree->holds);
+    if (tree->watchdog < 0 || !enter_descendant(tree, tree->root, DESCENDANT_SEEN)) {
+        error_set(error, STATUS_FAILED, "cannot follow child processes: %s; try --no-children",
+                  strerror(errno));
+        process_tree_close(tree);
+        return NULL;
+    }
+    return tree;
+}
+
+int process_tree_start(struct process_tree *tree, struct session *first, struct error *error)
+{
+    tree->first = first;
+    if (!tree->options.runtime.is_command)
+        enter_elders(tree);
+
+    int code = prompt_start_thread(&tree->thread, track, tree);
+    tree->has_thread = code == 0;
+    return code ? fail(error, STATUS_FAILED, "cannot start a thread: %s", strerror(code)) : 0;
+}
+
+int process_tree_news_fd(const struct process_tree *tree)
+{
+    return tree->epoll_fd;
+}
+
+/* It has ended, or given way, with no runtime. */
+static void drop_plain_child(struct process_tree *tree, struct child *child)
+{
+    uint32_t unseen = DESCENDANT_UNSEEN, present = 1;
+
+    if (child->program.inode && child->status.command[0])
+        bpf_map_update_elem(bpf_map__fd(tree->bpf->maps.plain_programs), &child->program, &present,
+                            BPF_ANY);
+    if (!child->status.is_build_tool)
+        bpf_map_update_elem(tree->descendants, &child->pid, &unseen, BPF_EXIST);
+    tree->omitted.build_tools += child->status.is_build_tool;
+    process_tree_drop(tree, child);
+}
+
+struct child *process_tree_next_news(struct process_tree *tree)
+{
+    for (struct epoll_event event; epoll_wait(tree->epoll_fd, &event, 1, 0) == 1;) {
+        struct child *child = event.data.ptr;
+
+        session_status(child->session, &child->status);
+        pthread_mutex_lock(&tree->lock);
+        tree->measured += child->status.runtime && !child->is_measured;
+        child->is_measured = child->status.runtime;
+        pthread_mutex_unlock(&tree->lock);
+        if (child->is_measured || child->status.state == FOLLOWER_FAILED)
+            return child;
+        if (child->status.state == FOLLOWER_ENDED)
+            drop_plain_child(tree, child);
+    }
+    return NULL;
+}
+
+void process_tree_drop(struct process_tree *tree, struct child *child)
+{
+    epoll_ctl(tree->epoll_fd, EPOLL_CTL_DEL, session_news_fd(child->session), NULL);
+    pthread_mutex_lock(&tree->lock);
+    vec_each (place, &tree->children) {
+        if (*place == child) {
+            *place = tree->children.items[--tree->children.count];
+            break;
+        }
+    }
+    tree->measured -= child->is_measured;
+    pthread_mutex_unlock(&tree->lock);
+    session_free(child->session);
+    free(child);
+}
+
+void process_tree_end_by(struct process_tree *tree, int64_t time_ns)
+{
+    pthread_mutex_lock(&tree->lock);
+    tree->end_by_ns = time_ns;
+    vec_each (child, &tree->children)
+        session_end_by((*child)->session, time_ns);
+    pthread_mutex_unlock(&tree->lock);
+}
+
+void process_tree_end(struct process_tree *tree)
+{
+    tree->bpf->bss->has_left_descendants = true;
+    process_tree_end_by(tree, 0);
+    eventfd_write(tree->bell_fd, 1);
+    if (tree->has_thread)
+        pthread_join(tree->thread, NULL);
+    tree->has_thread = false;
+    vec_each (child, &tree->children)
+        session_end((*child)->session);
+    tree->omitted.lost +=
+        __atomic_exchange_n(&tree->bpf->bss->lost_descendants, 0, __ATOMIC_SEQ_CST);
+    holds_resume_all(tree->holds);
+}
+
+const struct tree_omissions *process_tree_omissions(const struct process_tree *tree)
+{
+    return &tree->omitted;
+}
+
+void process_tree_close(struct process_tree *tree)
+{
+    if (!tree)
+        return;
+    process_tree_end(tree);
+    while (tree->children.count)
+        process_tree_drop(tree, tree->children.items[0]);
+    if (tree->watchdog > 0)
+        holds_end_watchdog(tree->watchdog);
+    hub_close(tree->options.hub);
+    close(tree->bell_fd);
+    close(tree->epoll_fd);
+    pthread_mutex_destroy(&tree->lock);
+    free(tree->children.items);
+    free(tree->elders.items);
+    free(tree);
+}

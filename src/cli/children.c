@@ -1,0 +1,142 @@
+#include "cli/children.h"
+
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "target/descendants.h"
+
+#define EXAMINED_MAX 64
+#define NAMED_MAX 3
+
+static void keep_failure(struct watch *watch, const struct error *failure)
+{
+    if (watch->child_failure.status == STATUS_OK)
+        watch->child_failure = *failure;
+}
+
+static void tell_failure(struct watch *watch, const struct child *child)
+{
+    notice("%s %s (pid %d): %s", child->is_announced ? "stopped measuring" : "left out",
+           child->status.command, child->pid, child->status.error.message);
+    keep_failure(watch, &child->status.error);
+}
+
+void children_take_news(struct watch *watch)
+{
+    for (struct child *child; (child = process_tree_next_news(watch->tree));) {
+        if (!child->status.runtime) {
+            tell_failure(watch, child);
+            process_tree_drop(watch->tree, child);
+        } else if (!child->is_announced) {
+            child->is_announced = watch->has_measured_child = true;
+            *vec_push(&watch->children) = child;
+            watch_announce(watch, &child->status, child->pid);
+        }
+    }
+}
+
+void children_finish_ended(struct watch *watch)
+{
+    size_t kept = 0;
+
+    vec_each (place, &watch->children) {
+        struct child *child = *place;
+
+        if (child->status.state < FOLLOWER_ENDED) {
+            watch->children.items[kept++] = child;
+            continue;
+        }
+        if (child->status.state == FOLLOWER_FAILED)
+            tell_failure(watch, child);
+        if (watch->on_child_end)
+            watch->on_child_end(watch, child);
+        process_tree_drop(watch->tree, child);
+    }
+    watch->children.count = kept;
+}
+
+void children_stop(struct watch *watch)
+{
+    if (!watch->tree || watch->have_children_ended)
+        return;
+    watch->have_children_ended = true;
+    process_tree_end(watch->tree);
+    children_take_news(watch);
+
+    const struct tree_omissions *omitted = process_tree_omissions(watch->tree);
+    struct error failure = omitted->failure;
+
+    if (omitted->build_tools && !watch->has_measured_child)
+        notice("left out the processes of Go's toolchain; to measure one, give it as the command");
+    if (!omitted->lost)
+        return;
+    if (failure.status == STATUS_OK)
+        error_set(&failure, STATUS_FAILED,
+                  "at most %d can be measured at once; give -p a process further down the tree",
+                  TREE_MEASURED_MAX);
+    notice("left out %zu descendant%s: %s", omitted->lost, text_plural(omitted->lost),
+           failure.message);
+    keep_failure(watch, &failure);
+}
+
+/* "go in NAME (pid N)", or NULL if it has nothing that --children would measure. */
+static char *describe(pid_t pid, const struct runtime_options *wanted)
+{
+    struct error ignored;
+    struct process *process = process_open(pid, &ignored);
+    const char *runtime = process && !runtime_is_build_tool(process)
+                              ? runtime_detect(process, wanted, &ignored)
+                              : NULL;
+    char *text = runtime ? xasprintf("%s in %s (pid %d)", runtime, process->command, pid) : NULL;
+
+    process_close(process);
+    return text;
+}
+
+char *children_hint(const struct options *options, pid_t pid)
+{
+    struct runtime_options wanted = {.name = options->runtime.name, .use = RUNTIME_NAMES};
+    pid_list all = descendants_of(pid);
+    size_t count = 0, size;
+    pid_t first = 0;
+    char *text;
+    FILE *out = open_memstream(&text, &size);
+
+    fputs("its descendants have a runtime: ", out);
+    for (size_t i = 0; i < all.count && i < EXAMINED_MAX && count <= NAMED_MAX; i++) {
+        char *child = describe(all.items[i], &wanted);
+
+        if (child && count++ < NAMED_MAX)
+            fprintf(out, "%s%s", first ? ", " : "", child);
+        first = first ?: child ? all.items[i] : 0;
+        free(child);
+    }
+    fprintf(out, "%s; ", count > NAMED_MAX ? " and more" : "");
+    if (options->command == COMMAND_REPORT)
+        fputs(options->argv ? "leave out --no-children" : "add --children", out);
+    else
+        fprintf(out, "use -p %d", first);
+    fclose(out);
+    free(all.items);
+    if (count)
+        return text;
+    free(text);
+    return NULL;
+}
+
+void children_explain(const struct options *options, struct error *error)
+{
+    if (error->status != STATUS_NO_RUNTIME || !options->pid || options->follows_children)
+        return;
+
+    struct error ignored;
+    struct process *process = process_open(options->pid, &ignored);
+    bool has_own = process && runtime_detect(process, &options->runtime, &ignored);
+    char *hint = process && !has_own ? children_hint(options, options->pid) : NULL;
+
+    if (hint)
+        error_set(error, STATUS_NO_RUNTIME, "no supported runtime in %s (pid %d), but %s",
+                  process->command, process->pid, hint);
+    free(hint);
+    process_close(process);
+}

@@ -1,0 +1,11 @@
+/* The processes below another, from /proc. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/memory.h"
+
+typedef VEC(pid_t) pid_list;
+
+/* The nearest first, and never we ourselves. The caller frees the items. */
+pid_list descendants_of(pid_t root);

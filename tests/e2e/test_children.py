@@ -1,0 +1,268 @@
+"""--children: wrappers, supervisors and forks, and what holding a child must never do to it."""
+
+import json
+import os
+import re
+import shlex
+import signal
+import sys
+from pathlib import Path
+
+import go_builds
+import pytest
+from c_targets import build, own_sum, wait_until
+from harness import DEMO, FIBERPROF, TARGETS, Profiler, cached_build, named, need, run
+
+FAMILY = TARGETS / "family"
+JSON = ("--format", "json", "-i", 0, "--top", 0)
+EXACT = (*JSON, "--mode", "exact")
+BRIEF_DEMO = f"{DEMO} --json --rounds 20 --group a:5:0:yield"
+GATE = ("--fail-on", "gc_pauses", "--threshold", "gc_pauses=1us")
+
+
+@pytest.fixture(scope="module")
+def family():
+    def make(folder):
+        go_builds.go(
+            go_builds.NEWEST, "build", "-C", FAMILY, "-buildvcs=false", "-o", folder / "family"
+        )
+
+    return cached_build("family", [FAMILY, go_builds.NEWEST], make) / "family"
+
+
+@pytest.fixture(scope="module")
+def prefork(tmp_path_factory):
+    return build(tmp_path_factory.mktemp("prefork") / "prefork", "prefork.c", "-pthread")
+
+
+@pytest.fixture
+def supervisor(start, family):
+    started = start(family, env={**os.environ, "ROLE": "supervisor"})
+    assert started.line() == "ready\n"
+    return started
+
+
+def hire(supervisor, role):
+    """The new worker's pid, and how many slices a brief one has."""
+    supervisor.tell(role)
+    return tuple(map(int, supervisor.line().split()))
+
+
+def parse(text):
+    return [json.loads(line) for line in text.splitlines() if line.startswith("{")]
+
+
+def state_of(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+
+
+def children_of(pid):
+    tasks = Path(f"/proc/{pid}/task").iterdir()
+    return [int(child) for task in tasks for child in (task / "children").read_text().split()]
+
+
+def await_attached(profiler, pid):
+    while f"(pid {pid})" not in (line := profiler.line(profiler.process.stderr)):
+        assert line
+
+
+@pytest.mark.parametrize("shell", ["sh", "bash", "zsh"])
+def test_each_command_of_a_shell_is_counted_from_its_first_fiber(shell):
+    script = f"{BRIEF_DEMO}; cat /dev/null; env {BRIEF_DEMO}; {BRIEF_DEMO}; exit 0"
+    done = run(*EXACT, "--", need(shell), "-c", script)
+    assert done.returncode == 0, done.stderr
+    summaries, owns = parse(done.stdout), parse(done.stderr)
+    assert len({summary["pid"] for summary in summaries}) == len(owns) == 3
+    assert [named(summary["groups"], "a")["slices"] for summary in summaries] == [
+        own_sum(own, "a", "slices") for own in owns
+    ]
+
+
+def test_the_command_of_timeout_is_too():
+    done = run(*EXACT, "--", "timeout", 50, *BRIEF_DEMO.split())
+    (summary,), (own,) = parse(done.stdout), parse(done.stderr)
+    assert named(summary["groups"], "a")["slices"] == own_sum(own, "a", "slices")
+
+
+def test_no_children_leaves_them_out():
+    done = run("--no-children", "--", "sh", "-c", f"{BRIEF_DEMO} >/dev/null; exit 0")
+    assert (done.returncode, done.stdout) == (5, "")
+    assert "leave out --no-children" in done.stderr
+
+
+def gate(role, *command, mode="auto"):
+    go = go_builds.toolchain(go_builds.NEWEST) / "bin"
+    environment = {name: value for name, value in os.environ.items() if name != "GOROOT"}
+    # A low GOGC has the go tool collect, and so have the finding itself.
+    environment.update(ROLE=role, GOGC="50", GOTOOLCHAIN="local", GOFLAGS="-buildvcs=false")
+    environment.update(PATH=f"{go}:{os.environ['PATH']}", CGO_ENABLED="0")
+    return run(*JSON, *GATE, "--mode", mode, "--", *command, env=environment, cwd=FAMILY)
+
+
+@pytest.fixture(scope="module")
+def warm_go_cache():
+    go_builds.go(go_builds.NEWEST, "test", "-C", FAMILY)
+
+
+@pytest.mark.usefixtures("warm_go_cache")
+@pytest.mark.parametrize("wrapper", ["go run .", "go test -count=1", "sh -c 'true; {}; true'"])
+@pytest.mark.parametrize("role", ["idle", "collects"])
+def test_a_gate_gives_the_status_of_the_program_itself(family, wrapper, role):
+    alone = gate(role, family)
+    wrapped = gate(role, *shlex.split(wrapper.format(family)))
+    assert wrapped.returncode == alone.returncode == (6 if role == "collects" else 0), (
+        wrapped.stderr
+    )
+    commands = [summary["command"] for summary in parse(wrapped.stdout)]
+    assert commands[0].startswith("family")
+    assert commands[1:] == (["go"] if wrapper.startswith("go") else [])
+
+
+def test_the_go_tool_is_judged_only_when_it_runs_no_program():
+    running = gate("idle", "go", "run", ".", mode="exact")
+    assert "gc_pauses" in [finding["kind"] for finding in parse(running.stdout)[-1]["findings"]]
+    assert running.returncode == 0
+    assert gate("idle", "go", "vet", mode="exact").returncode == 6
+
+
+def test_a_child_that_is_refused_fails_a_gate(family, tmp_path):
+    damaged = tmp_path / "damaged"
+    damaged.write_bytes(family.read_bytes().replace(b"atomicstatus", b"atomicstatuz"))
+    damaged.chmod(0o755)
+    script = f"{damaged}; {family}; exit 0"
+    gated, plain = gate("idle", "sh", "-c", script), run(*JSON, "--", "sh", "-c", script)
+    assert (gated.returncode, plain.returncode) == (5, 0)
+    for done in (gated, plain):
+        assert re.search(r"left out damaged \(pid \d+\): .*atomicstatus", done.stderr)
+        assert [summary["command"] for summary in parse(done.stdout)] == ["family"]
+
+
+def test_a_supervisors_workers_are_measured_old_and_new(supervisor, children):
+    elder, _ = hire(supervisor, "steady")
+    children.append(profiler := Profiler("-p", supervisor.pid, "--children", *JSON))
+    wait_until(lambda: state_of(elder) != "T")
+    later, _ = hire(supervisor, "steady")
+    await_attached(profiler, later)
+    briefs = [hire(supervisor, "brief") for _ in range(3)]
+    summaries = {summary["pid"]: summary for summary in parse(profiler.stop()[0])}
+
+    assert list(summaries)[-1] == supervisor.pid
+    assert set(summaries) == {supervisor.pid, elder, later, *(pid for pid, _ in briefs)}
+    for pid in (elder, later):
+        assert named(summaries[pid]["groups"], "main.compact")["run_ns"] > 0
+    for pid, slices in briefs:
+        group = named(summaries[pid]["groups"], "main.takeTurns")
+        assert group["slices"] - group["preemptions"] == slices
+
+
+def test_plain_p_on_a_supervisor_names_its_workers_and_the_option(supervisor):
+    worker, _ = hire(supervisor, "steady")
+    done = run("-p", supervisor.pid, "-d", "200ms", "-i", 0)
+    assert done.returncode == 0
+    assert "No fiber ran" not in done.stdout
+    for text in (done.stdout, done.stderr):
+        assert re.search(rf"\(pid\s{worker}\);\sadd\s--children", text)
+
+
+@pytest.mark.parametrize("command", [(), ("profile",), ("dump",), ("check",)])
+def test_the_refusal_of_a_wrapper_names_its_child(start, command):
+    shell = start("sh", "-c", f"{DEMO} --wait; exit 0")
+    assert shell.line() == "ready\n"
+    (demo,) = children_of(shell.pid)
+    done = run(*command, "-p", shell.pid)
+    os.kill(demo, signal.SIGKILL)
+    said = " ".join((done.stdout + done.stderr).split())
+    assert done.returncode == 5
+    assert f"(pid {demo}); " + (f"use -p {demo}" if command else "add --children") in said
+
+
+@pytest.mark.parametrize("kind", ["threaded", "single"])
+def test_a_fork_with_no_exec_has_a_report_of_its_own(prefork, children, tmp_path, kind):
+    report = tmp_path / "report"
+    children.append(profiler := Profiler(*EXACT, "-o", report, "--", prefork, kind, 1))
+    assert "attached to prefork" in profiler.line(profiler.process.stderr)
+    profiler.tell()
+    pid, slices = map(int, profiler.line().split())
+    profiler.finish()
+    worker, master = parse(report.read_text())
+    assert (worker["pid"], named(worker["groups"], "serve")["slices"]) == (pid, slices)
+    assert master["groups"] == []
+
+
+def test_the_scheduler_is_hooked_once(supervisor, children):
+    def hooks():
+        infos = [info.read_text() for info in Path(f"/proc/{profiler.pid}/fdinfo").iterdir()]
+        return sum(bool(re.search(r"link_type:\s+(tracing|raw_tracepoint)", i)) for i in infos)
+
+    children.append(profiler := Profiler("-p", supervisor.pid, "--children", *EXACT))
+    alone = hooks()
+    for _ in range(3):
+        await_attached(profiler, hire(supervisor, "steady")[0])
+    assert hooks() == alone > 0
+
+
+def test_children_beyond_the_limit_are_counted_and_run_on(prefork, children, tmp_path):
+    report, count = tmp_path / "report", 120
+    options = (*JSON, "--mode", "sample", "--fail-on", "long_slice", "-o", report)
+    children.append(profiler := Profiler(*options, "--", prefork, "threaded", count))
+    assert len({profiler.line() for _ in range(count)}) == count
+    _, said = profiler.finish()
+    left_out = int(re.search(r"left out (\d+) descendants: at most", said)[1])
+    assert left_out + len(parse(report.read_text())) == count + 1
+    assert profiler.process.returncode == 1
+
+
+def test_many_children_with_no_runtime_leave_room_for_one_that_has(children):
+    script = f"exec 3<&0; for i in $(seq 130); do (read x <&3) & done; sleep 1; {BRIEF_DEMO}; wait"
+    children.append(profiler := Profiler(*EXACT, "--", "sh", "-c", script))
+    while not (line := profiler.line(profiler.process.stderr)).startswith("{"):
+        assert line
+    (summary,) = parse(profiler.finish()[0])
+    assert named(summary["groups"], "a")["slices"] == own_sum(json.loads(line), "a", "slices")
+    assert profiler.process.returncode == 0
+
+
+@pytest.mark.parametrize(
+    "wrapper",
+    [
+        ["bash", "-c", 'set -m; "$@"; exit $?', "bash"],
+        ["runuser", "-u", "root", "--"],
+        ["nsenter", "--pid=/proc/self/ns/pid"],
+    ],
+    ids=lambda wrapper: wrapper[0],
+)
+def test_a_parent_that_heeds_stops_sees_none(wrapper):
+    done = run(*JSON, "--", need(wrapper[0]), *wrapper[1:], DEMO, "--duration", 1.5)
+    assert done.returncode == 0, done.stderr
+    assert named(parse(done.stdout)[0]["groups"], "hog")["run_ns"] > 0
+
+
+@pytest.mark.parametrize("detach", ["setpgid(0, 0)", "setsid()"])
+def test_a_child_is_held_only_where_orphaning_would_bring_no_hangup(detach):
+    launcher = f"""
+import os, subprocess
+command = {BRIEF_DEMO.split()}
+child = subprocess.Popen(command, stdout=subprocess.DEVNULL, preexec_fn=lambda: os.{detach})
+print(os.WIFSTOPPED(os.waitpid(child.pid, os.WUNTRACED)[1]))"""
+    done = run("-o", "/dev/null", "--", sys.executable, "-c", launcher)
+    assert done.stdout == f"{detach == 'setsid()'}\n"
+
+
+def test_a_held_child_goes_on_when_fiberprof_is_killed(supervisor, children):
+    children.append(profiler := Profiler("-p", supervisor.pid, "--children", *JSON))
+    (watchdog,) = children_of(profiler.pid)
+    profiler.process.send_signal(signal.SIGSTOP)
+    wait_until(lambda: state_of(profiler.pid) == "T")
+    worker, _ = hire(supervisor, "steady")
+    wait_until(lambda: state_of(worker) == "T")
+    profiler.end()
+    wait_until(lambda: state_of(worker) != "T")
+    wait_until(lambda: not Path(f"/proc/{watchdog}/exe").exists())
+
+
+def test_a_stuck_output_holds_up_no_child(start, tmp_path):
+    mark = tmp_path / "mark"
+    script = f"for i in $(seq 12); do {DEMO} --rounds 1 --group a:500:0:yield; done; touch {mark}"
+    profiler = start(FIBERPROF, *EXACT, "--", "sh", "-c", f"exec >/dev/null; {script}")
+    wait_until(mark.exists)
+    assert len(parse(profiler.finish()[0])) == 12
