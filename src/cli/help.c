@@ -14,6 +14,7 @@ static const char *const details[] = {
         "  sudo fiberprof -p 4121 --by fiber --sort queued  the fibers that wait most for a "
         "worker\n"
         "  sudo fiberprof -p 4121 --format json | jq .totals\n"
+        "  sudo fiberprof -p 4121 --children                a supervisor and each of its workers\n"
         "  sudo fiberprof --mode exact -- ./server --port 8080\n"
         "\n"
         "Reading a report:\n"
