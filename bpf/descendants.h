@@ -3,13 +3,17 @@
 
 #include "bpf/holds.h"
 
+/* How long a process must live to be looked at, if nothing else calls for that. */
+#define SETTLE_NS 100000000
+#define SETTLE_WITH_RUNTIME_NS 10000000
+
 const volatile bool follows_descendants;
 
 /* User space enters the first process, and those below it that were there before. */
 HASH(descendants, __u32, __u32, DESCENDANTS_MAX);
 HASH(arrivals, __u32, struct arrival, DESCENDANTS_MAX);
 
-/* Those that have run before and had nothing to measure. They are not held again. */
+/* Those that have run before and had nothing to measure. They are held only at a thread. */
 HASH(plain_programs, struct program_id, __u32, PLAIN_PROGRAMS_MAX);
 
 __u64 lost_descendants;
@@ -23,26 +27,31 @@ static __always_inline __u32 *descendant_of(struct task_struct *task, __u32 *pid
     return bpf_map_lookup_elem(&descendants, pid);
 }
 
-static __always_inline void announce(__u32 pid, struct arrival *arrival)
+static __always_inline void announce(__u32 pid, struct arrival *arrival, __u64 delay_ns)
 {
     __u32 bell = DOORBELL_ARRIVALS;
 
-    arrival->since_ns = bpf_ktime_get_ns();
+    arrival->due_ns = bpf_ktime_get_ns() + delay_ns;
     if (bpf_map_update_elem(&arrivals, &pid, arrival, BPF_ANY) != 0)
         atomic_add(lost_descendants, 1);
     bpf_ringbuf_output(&doorbell, &bell, sizeof bell, BPF_RB_FORCE_WAKEUP);
 }
 
-/* Most forks go on to exec. One that starts a thread is here to stay, and may start a scheduler. */
+static __always_inline enum hold_policy policy_for(__u32 flags)
+{
+    return flags & DESCENDANT_ELDER ? HOLD_NEVER : HOLD_DESCENDANT;
+}
+
+/* A fork or a plain program that starts a thread may be starting a scheduler. */
 static __always_inline void descendant_starts_thread(struct task_struct *task)
 {
-    __u32 pid, *state = descendant_of(task, &pid);
+    __u32 pid, *flags = descendant_of(task, &pid);
 
-    if (!state || *state != DESCENDANT_UNSEEN)
+    if (!flags || *flags & DESCENDANT_SEEN)
         return;
-    *state = DESCENDANT_SEEN;
-    hold(task, HOLD_DESCENDANT, 2);
-    announce(pid, &(struct arrival){.is_urgent = true});
+    *flags |= DESCENDANT_SEEN;
+    hold(task, policy_for(*flags), 2);
+    announce(pid, &(struct arrival){0}, 0);
 }
 
 static __always_inline void descendant_forks(struct task_struct *parent, struct task_struct *child)
@@ -50,22 +59,25 @@ static __always_inline void descendant_forks(struct task_struct *parent, struct 
     if (!follows_descendants || !is_visible(child))
         return;
 
-    __u32 parent_pid, pid = visible_pid(child), state = DESCENDANT_UNSEEN;
+    __u32 parent_pid, pid = visible_pid(child), flags = 0;
+    struct target *target = target_of(parent);
+    bool has_runtime = target && target->runtime;
 
     /* User space may have entered an earlier owner of this pid just after its exit. */
     if (!descendant_of(parent, &parent_pid))
         bpf_map_delete_elem(&descendants, &pid);
-    else if (bpf_map_update_elem(&descendants, &pid, &state, BPF_ANY) != 0)
+    else if (bpf_map_update_elem(&descendants, &pid, &flags, BPF_ANY) != 0)
         atomic_add(lost_descendants, 1);
     /* After a vfork, probes would go into the memory of the parent. */
     else if (child->mm != parent->mm)
-        announce(pid, &(struct arrival){0});
+        announce(pid, &(struct arrival){0}, has_runtime ? SETTLE_WITH_RUNTIME_NS : SETTLE_NS);
 }
 
-static __always_inline void descendant_execs(struct task_struct *task)
+/* A target is announced too, since its session may be over by now. */
+static __always_inline void descendant_execs(struct task_struct *task, bool is_target)
 {
-    __u32 pid, *state = descendant_of(task, &pid);
-    if (!state)
+    __u32 pid, *flags = descendant_of(task, &pid);
+    if (!flags)
         return;
 
     struct inode *file = BPF_CORE_READ(task, mm, exe_file, f_inode);
@@ -75,12 +87,13 @@ static __always_inline void descendant_execs(struct task_struct *task)
         .device = BPF_CORE_READ(file, i_sb, s_dev),
         .generation = BPF_CORE_READ(file, i_generation),
     };
-    struct arrival arrival = {.is_urgent = !bpf_map_lookup_elem(&plain_programs, &program)};
+    bool is_urgent = !is_target && !bpf_map_lookup_elem(&plain_programs, &program);
+    struct arrival arrival = {0};
 
-    *state = DESCENDANT_SEEN;
-    if (arrival.is_urgent && hold(task, HOLD_DESCENDANT, 1))
+    *flags = (*flags & DESCENDANT_ELDER) | (is_urgent ? DESCENDANT_SEEN : 0);
+    if (is_urgent && hold(task, policy_for(*flags), 1))
         arrival.program = program;
-    announce(pid, &arrival);
+    announce(pid, &arrival, is_urgent ? 0 : SETTLE_NS);
 }
 
 static __always_inline void descendant_exits(struct task_struct *task)

@@ -18,9 +18,9 @@ enum hold_policy {
 };
 
 /* The value of a descendant in its map. */
-enum descendant_state {
-    DESCENDANT_UNSEEN, /* its next thread makes it an arrival */
-    DESCENDANT_SEEN,
+enum descendant_flag {
+    DESCENDANT_SEEN = 1,  /* without this, its next thread makes it an arrival */
+    DESCENDANT_ELDER = 2, /* it ran before we came, and is never held */
 };
 
 /* An executable file. Inode numbers are reused, so the generation and size belong to it. */
@@ -31,7 +31,6 @@ struct program_id {
 
 /* A descendant that user space has yet to look at. */
 struct arrival {
-    __u64 since_ns;
-    __u64 is_urgent;           /* otherwise it is likely to exec or exit within moments */
+    __u64 due_ns;              /* not before, since it is likely to exec or exit meanwhile */
     struct program_id program; /* zeros unless it was held at its exec */
 };

@@ -90,11 +90,9 @@ int BPF_PROG(exec_hook, struct task_struct *task)
 {
     struct target *target = target_of(task);
 
-    if (!target) {
-        descendant_execs(task);
+    descendant_execs(task, target);
+    if (!target)
         return 0;
-    }
-
     target->has_execed = true;
     hold(task, target->holds, 1);
     end_target(target, bpf_ktime_get_ns());

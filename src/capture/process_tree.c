@@ -19,11 +19,10 @@
  */
 #define SESSIONS_MAX (TREE_MEASURED_MAX + 12)
 
-/* An arrival that is not urgent gets a session only if it lives this long. */
-#define SETTLE_NS (10 * NS_PER_MS)
-
 /* When sessions run short, those that have shown no runtime for this long give way. */
 #define EVICT_AFTER_NS (250 * NS_PER_MS)
+#define ROOM_RETRY_NS (10 * NS_PER_MS)
+#define ROOM_WAIT_MAX_NS (5 * NS_PER_S)
 
 #define SCAN_ROUNDS_MAX 8
 
@@ -36,59 +35,67 @@ struct process_tree {
     pthread_t thread;
     bool has_thread;
     _Atomic int64_t end_by_ns;
-    pid_list elders; /* those that ran before we came, and are never held */
 
     pthread_mutex_t lock; /* over the rest */
     struct session *first;
     VEC(struct child *) children;
     size_t measured;
+    bool is_stuck; /* a wait for room was in vain, and no session has been freed since */
     struct tree_omissions omitted;
 };
 
-static bool enter_descendant(struct process_tree *tree, pid_t pid, enum descendant_state state)
+static bool enter_descendant(struct process_tree *tree, pid_t pid, bool is_elder)
 {
-    return bpf_map_update_elem(tree->descendants, &pid, &state, BPF_NOEXIST) == 0;
+    uint32_t flags = DESCENDANT_SEEN | (is_elder ? DESCENDANT_ELDER : 0);
+
+    return bpf_map_update_elem(tree->descendants, &pid, &flags, BPF_NOEXIST) == 0;
+}
+
+static uint32_t flags_of(const struct process_tree *tree, pid_t pid)
+{
+    uint32_t flags = 0;
+
+    bpf_map_lookup_elem(tree->descendants, &pid, &flags);
+    return flags;
+}
+
+/* An arrival that was put back may have ended meanwhile, and its pid gone to a stranger. */
+static bool is_descendant(const struct process_tree *tree, pid_t pid)
+{
+    uint32_t flags;
+
+    return bpf_map_lookup_elem(tree->descendants, &pid, &flags) == 0;
 }
 
 /* BPF enters the children of those that it knows, so only a fork during a scan needs another. */
 static void enter_elders(struct process_tree *tree)
 {
-    size_t known = SIZE_MAX;
+    bool has_found_new = true;
 
-    for (int round = 0; round < SCAN_ROUNDS_MAX && known != tree->elders.count; round++) {
+    for (int round = 0; round < SCAN_ROUNDS_MAX && has_found_new; round++) {
         pid_list found = descendants_of(tree->root);
+        struct arrival arrival = {.due_ns = now_ns()};
 
-        known = tree->elders.count;
+        has_found_new = false;
         vec_each (pid, &found) {
-            if (*pid == tree->watchdog || !enter_descendant(tree, *pid, DESCENDANT_SEEN))
+            if (*pid == tree->watchdog || !enter_descendant(tree, *pid, true))
                 continue;
-            *vec_push(&tree->elders) = *pid;
-            bpf_map_update_elem(tree->arrivals, pid, &(struct arrival){0}, BPF_NOEXIST);
+            has_found_new = true;
+            bpf_map_update_elem(tree->arrivals, pid, &arrival, BPF_NOEXIST);
         }
         free(found.items);
     }
-}
-
-static bool take_elder(struct process_tree *tree, pid_t pid)
-{
-    vec_each (elder, &tree->elders) {
-        if (*elder == pid) {
-            *elder = tree->elders.items[--tree->elders.count];
-            return true;
-        }
-    }
-    return false;
 }
 
 static int start_child(struct process_tree *tree, pid_t pid, const struct arrival *arrival,
                        struct error *error)
 {
     struct session_options options = tree->options;
-    bool is_new = !take_elder(tree, pid) || arrival->since_ns;
+    bool is_elder = flags_of(tree, pid) & DESCENDANT_ELDER;
 
     options.pid = pid;
-    options.holds = is_new ? HOLD_DESCENDANT : HOLD_NEVER;
-    options.runtime.is_command = is_new;
+    options.holds = is_elder ? HOLD_NEVER : HOLD_DESCENDANT;
+    options.runtime.is_command = !is_elder;
 
     struct session *session = session_start(&options, error);
     if (!session)
@@ -115,43 +122,45 @@ static bool wake_session(struct process_tree *tree, pid_t pid)
     return false;
 }
 
-static void make_room(struct process_tree *tree)
+/* Has sessions give way. False if it is no use waiting for that. */
+static bool make_room(struct process_tree *tree, int64_t waiting_since_ns)
 {
     vec_each (child, &tree->children) {
         if (now_ns() - (*child)->started_ns >= EVICT_AFTER_NS)
             session_end_unless_measuring((*child)->session);
     }
+    tree->is_stuck |= now_ns() - waiting_since_ns >= ROOM_WAIT_MAX_NS;
+    return !tree->is_stuck && tree->measured < TREE_MEASURED_MAX;
 }
 
 /* Returns when to try again, or INT64_MAX if it has been dealt with. */
 static int64_t admit(struct process_tree *tree, pid_t pid)
 {
     struct arrival arrival;
-    struct error error;
+    struct error error = {0};
 
     if (bpf_map_lookup_elem(tree->arrivals, &pid, &arrival) < 0)
         return INT64_MAX;
 
-    int64_t due_ns = (int64_t)arrival.since_ns + (arrival.is_urgent ? 0 : SETTLE_NS);
-    bool is_wanted = pid != tree->root && now_ns() < tree->end_by_ns;
-    bool is_full = tree->measured >= TREE_MEASURED_MAX;
-
+    int64_t due_ns = (int64_t)arrival.due_ns;
     if (now_ns() < due_ns)
         return due_ns;
-    if (is_wanted && !is_full && tree->children.count >= SESSIONS_MAX) {
-        make_room(tree);
-        if (holds_is_held(tree->holds, pid) && !wake_session(tree, pid))
-            holds_resume(tree->holds, pid);
-        return now_ns() + SETTLE_NS;
-    }
+
+    /* Before the session looks, so that no later arrival is lost with this one. */
     bpf_map_delete_elem(tree->arrivals, &pid);
     if (wake_session(tree, pid))
         return INT64_MAX;
-    if (is_wanted && is_full)
-        tree->omitted.lost++;
-    else if (is_wanted && start_child(tree, pid, &arrival, &error) == 0)
+
+    bool is_wanted = pid != tree->root && now_ns() < tree->end_by_ns && is_descendant(tree, pid);
+    bool has_room = tree->children.count < SESSIONS_MAX && tree->measured < TREE_MEASURED_MAX;
+
+    if (is_wanted && has_room && start_child(tree, pid, &arrival, &error) == 0)
         return INT64_MAX;
-    else if (is_wanted && error.status != STATUS_NO_PROCESS && tree->omitted.lost++ == 0)
+    if (is_wanted && !has_room && make_room(tree, due_ns)) {
+        bpf_map_update_elem(tree->arrivals, &pid, &arrival, BPF_NOEXIST);
+        return now_ns() + ROOM_RETRY_NS;
+    }
+    if (is_wanted && error.status != STATUS_NO_PROCESS && tree->omitted.lost++ == 0)
         tree->omitted.failure = error;
     if (holds_is_held(tree->holds, pid))
         holds_resume(tree->holds, pid);
@@ -216,7 +225,7 @@ struct process_tree *process_tree_open(struct session_options *first, struct err
     pthread_mutex_init(&tree->lock, NULL);
     doorbell_route(ledger_doorbell(first->hub->ledger), DOORBELL_ARRIVALS, tree->bell_fd);
     tree->watchdog = holds_start_watchdog(tree->holds);
-    if (tree->watchdog < 0 || !enter_descendant(tree, tree->root, DESCENDANT_SEEN)) {
+    if (tree->watchdog < 0 || !enter_descendant(tree, tree->root, !first->launch)) {
         error_set(error, STATUS_FAILED, "cannot follow child processes: %s; try --no-children",
                   strerror(errno));
         process_tree_close(tree);
@@ -244,7 +253,7 @@ int process_tree_news_fd(const struct process_tree *tree)
 /* It has ended, or given way, with no runtime. */
 static void drop_plain_child(struct process_tree *tree, struct child *child)
 {
-    uint32_t unseen = DESCENDANT_UNSEEN, present = 1;
+    uint32_t unseen = flags_of(tree, child->pid) & ~DESCENDANT_SEEN, present = 1;
 
     if (child->program.inode && child->status.command[0])
         bpf_map_update_elem(bpf_map__fd(tree->bpf->maps.plain_programs), &child->program, &present,
@@ -284,6 +293,7 @@ void process_tree_drop(struct process_tree *tree, struct child *child)
         }
     }
     tree->measured -= child->is_measured;
+    tree->is_stuck = false;
     pthread_mutex_unlock(&tree->lock);
     session_free(child->session);
     free(child);
@@ -332,6 +342,5 @@ void process_tree_close(struct process_tree *tree)
     close(tree->epoll_fd);
     pthread_mutex_destroy(&tree->lock);
     free(tree->children.items);
-    free(tree->elders.items);
     free(tree);
 }

@@ -11,6 +11,8 @@
 /* How long measuring outlasts --duration if we are stuck on our output. */
 #define OVERTIME_NS (250 * NS_PER_MS)
 
+#define SILENT_WAIT_NS (3 * NS_PER_S)
+
 static int open_output(struct watch *watch)
 {
     watch->out = invocation_open_output(watch->options, &watch->color, &watch->error);
@@ -103,12 +105,20 @@ void watch_stop(struct watch *watch)
     children_stop(watch);
 }
 
+static bool await_begin(struct watch *watch, int64_t until_ns)
+{
+    while (!watch->has_begun && !must_stop(watch) && now_ns() < until_ns)
+        sleep_until(watch, MIN(until_ns, watch->deadline_ns));
+    return watch->has_begun;
+}
+
 static bool await_runtime(struct watch *watch)
 {
     start_clock(watch);
     take_status(watch);
-    while (!watch->has_begun && !must_stop(watch))
-        sleep_until(watch, watch->deadline_ns);
+    if (watch->options->pid && !await_begin(watch, now_ns() + SILENT_WAIT_NS) && !must_stop(watch))
+        notice("no runtime in process %d or below it so far; waiting for one", watch->pid);
+    await_begin(watch, INT64_MAX);
     if (!watch->has_begun)
         watch_stop(watch);
     if (!watch->has_begun && !invocation_is_interrupted())

@@ -212,9 +212,9 @@ def test_children_beyond_the_limit_are_counted_and_run_on(prefork, children, tmp
     assert profiler.process.returncode == 1
 
 
-def test_many_children_with_no_runtime_leave_room_for_one_that_has(children):
+def test_many_children_with_no_runtime_leave_room_for_one_that_has(start):
     script = f"exec 3<&0; for i in $(seq 130); do (read x <&3) & done; sleep 1; {BRIEF_DEMO}; wait"
-    children.append(profiler := Profiler(*EXACT, "--", "sh", "-c", script))
+    profiler = start(FIBERPROF, *EXACT, "--", "sh", "-c", script)
     while not (line := profiler.line(profiler.process.stderr)).startswith("{"):
         assert line
     (summary,) = parse(profiler.finish()[0])
