@@ -264,6 +264,16 @@ static void drop_plain_child(struct process_tree *tree, struct child *child)
     process_tree_drop(tree, child);
 }
 
+/* Only another exec makes it an arrival again. */
+static void refuse_once(struct process_tree *tree, pid_t pid)
+{
+    uint32_t seen = flags_of(tree, pid) | DESCENDANT_SEEN;
+
+    bpf_map_update_elem(tree->descendants, &pid, &seen, BPF_EXIST);
+    if (!holds_is_held(tree->holds, pid))
+        bpf_map_delete_elem(tree->arrivals, &pid);
+}
+
 struct child *process_tree_next_news(struct process_tree *tree)
 {
     for (struct epoll_event event; epoll_wait(tree->epoll_fd, &event, 1, 0) == 1;) {
@@ -274,6 +284,8 @@ struct child *process_tree_next_news(struct process_tree *tree)
         tree->measured += child->status.runtime && !child->is_measured;
         child->is_measured = child->status.runtime;
         pthread_mutex_unlock(&tree->lock);
+        if (child->status.state == FOLLOWER_FAILED)
+            refuse_once(tree, child->pid);
         if (child->is_measured || child->status.state == FOLLOWER_FAILED)
             return child;
         if (child->status.state == FOLLOWER_ENDED)
