@@ -4,6 +4,7 @@
 #include "bpf/hit.h"
 #include "bpf/runtimes/go_labels.h"
 #include "bpf/runtimes/go_stacks.h"
+#include "bpf/runtimes/go_unwrap.h"
 
 /* In a ref: the rest is the address of a set of labels, which no g holds yet. */
 #define GO_REF_LABELS 1
@@ -11,7 +12,7 @@
 /* Signal handlers and the scheduler run on a g of their own, so go by way of the m. */
 static __always_inline __u64 go_m(struct go_config *config, reader_t reader, __u64 tls)
 {
-    __u64 g = PEEK(reader, __u64, tls + config->tls_offset);
+    __u64 g = go_thread_g(config, reader, tls);
 
     return g ? PEEK(reader, __u64, g + config->g_m) : 0;
 }
@@ -29,6 +30,22 @@ static __always_inline __u32 go_wait_phase(struct go_config *config, reader_t re
     return reason < GO_WAIT_REASONS ? config->wait_phase[reason] : PHASE_OTHER;
 }
 
+/* Whether no call from Go into C is under way, so that any C code is the thread's own. */
+static __always_inline bool go_has_no_c_call(struct go_config *config, reader_t reader, __u64 m)
+{
+    return PEEK(reader, __u32, m + config->m_ncgo) == 0;
+}
+
+/* A thread that is running elsewhere may have switched goroutines since its registers were saved.
+ */
+static __noinline bool go_can_name_there(struct go_config *config, reader_t reader, __u64 g)
+{
+    struct group_key key;
+    struct go_key_search search = {config, reader, &key, {g}};
+
+    return !reader || config->label_key_length || go_read_start(&search, reader);
+}
+
 static __always_inline void go_current(struct go_config *config, reader_t reader, __u64 tls,
                                        struct sighting *sighting)
 {
@@ -39,6 +56,13 @@ static __always_inline void go_current(struct go_config *config, reader_t reader
     /* The collector's workers and assists call themselves waiting while they run. */
     if (status != GO_RUNNING && status != GO_SYSCALL && status != GO_COPYSTACK &&
         (status != GO_WAITING || go_wait_phase(config, reader, g) != PHASE_GC))
+        return;
+    /* A thread of C keeps its goroutine from one call to the next. */
+    if (status == GO_SYSCALL && PEEK(reader, __u8, m + config->m_incgo) &&
+        go_has_no_c_call(config, reader, m))
+        return;
+    /* Its next probe or sample can name it. A wrapper's name would stay with it for good. */
+    if (reader && status == GO_RUNNING && !go_can_name_there(config, reader, g))
         return;
     sighting->id = PEEK(reader, __u64, g + config->g_goid);
     sighting->ref = g;
@@ -69,13 +93,14 @@ static __always_inline void go_inspect(struct go_config *config, reader_t reader
 static __always_inline void go_group_key(struct go_config *config, reader_t reader, __u64 ref,
                                          struct group_key *key)
 {
+    struct go_key_search search = {config, reader, key, {ref}};
+
     if (!config->label_key_length)
-        key->address = PEEK(reader, __u64, ref + config->g_startpc);
+        go_read_start(&search, reader);
     else
-        go_read_label(config, reader,
+        go_read_label(&search, reader,
                       ref & GO_REF_LABELS ? ref - GO_REF_LABELS
-                                          : PEEK(reader, __u64, ref + config->g_labels),
-                      key);
+                                          : PEEK(reader, __u64, ref + config->g_labels));
 }
 
 static __always_inline __u64 go_list(struct go_config *config, reader_t reader, __u64 *list)
@@ -119,10 +144,11 @@ struct go_steal {
 static long go_record_steal(__u32 i, struct go_steal *steal)
 {
     struct go_config *config = &steal->hit->target->config.go;
-    __u64 g = PEEK(NULL, __u64, steal->runq + 8ULL * ((steal->tail + i) % GO_RUNQ_SIZE));
-    struct event event = {PEEK(NULL, __u64, g + config->g_goid), g, .kind = EVENT_STEAL};
+    struct event event = {.kind = EVENT_STEAL, .other = steal->victim};
 
-    event.other = steal->victim;
+    peek(NULL, &event.ref, sizeof event.ref,
+         steal->runq + 8ULL * ((steal->tail + i) % GO_RUNQ_SIZE));
+    peek(NULL, &event.id, sizeof event.id, event.ref + config->g_goid);
     hit_record(steal->hit, &event);
     return 0;
 }
@@ -171,7 +197,12 @@ static __always_inline void go_event(struct hit *hit, __u64 g, struct event *eve
     switch (hit->cookie) {
     case GO_SITE_RUN:
     case GO_SITE_COROUTINE:
+    case GO_SITE_CALL_FROM_C:
         event->kind = EVENT_RUN;
+        break;
+    case GO_SITE_RETURN_TO_C:
+        event->kind = EVENT_STOP;
+        event->phase = PHASE_OTHER;
         break;
     case GO_SITE_PARK:
         event->kind = EVENT_STOP;
@@ -218,8 +249,7 @@ static __always_inline void go_event(struct hit *hit, __u64 g, struct event *eve
     event->id = seat->id && seat->ref == g ? seat->id : PEEK(NULL, __u64, g + config->g_goid);
 }
 
-/* Apart, so that its event is not on the stack beside a steal's. */
-static __noinline void go_record(struct hit *hit, __u64 g)
+static __always_inline void go_record(struct hit *hit, __u64 g)
 {
     struct event event = {0};
 
@@ -254,13 +284,18 @@ int go_probe(struct pt_regs *regs)
         hit.worker->adapter_note = first;
         return hit_end(&hit);
     }
-    if (hit.cookie == GO_SITE_STEAL || hit.cookie == GO_SITE_COROUTINE) {
+    if (hit.cookie >= GO_SITE_COROUTINE && hit.cookie <= GO_SITE_STEAL) {
         __u64 m = go_m(config, NULL, thread_pointer(bpf_get_current_task_btf()));
         if (hit.cookie == GO_SITE_STEAL) {
             go_steals(&hit, m, first);
             return hit_end(&hit);
         }
         g = PEEK(NULL, __u64, m + config->m_curg);
+        /* A call back from C that Go has called is a part of the caller's slice. */
+        if (hit.cookie != GO_SITE_COROUTINE && !go_has_no_c_call(config, NULL, m))
+            return hit_end(&hit);
+        if (hit.cookie == GO_SITE_CALL_FROM_C && hit.worker->seat.id && hit.worker->seat.ref == g)
+            return hit_end(&hit);
     }
 
     go_record(&hit, g);

@@ -14,6 +14,8 @@ enum go_site {
     GO_SITE_CREATE,       /* newproc's call of runqput; the goroutine is in BX */
     GO_SITE_EXIT,         /* goexit0, gdestroy: running to dead */
     GO_SITE_COROUTINE,    /* coroswitch_m's call of gogo; the goroutine is m.curg */
+    GO_SITE_CALL_FROM_C,  /* cgocallbackg's call of exitsyscall; likewise */
+    GO_SITE_RETURN_TO_C,  /* cgocallbackg's call of reentersyscall; likewise */
     GO_SITE_STEAL,        /* runqsteal, once runqgrab has taken EAX goroutines and EAX is not 0 */
     GO_SITE_WORKER_PARK,  /* stopm, once for each time that the thread goes to sleep */
     GO_SITE_IO_POLL,      /* findRunnable's calls of netpoll */
@@ -58,18 +60,51 @@ enum go_labels_form {
 #define GO_LABEL_KEY_MAX 64
 #define GO_RUNQ_SIZE 256
 
+#define GO_WRAPPERS_NESTED 3
+#define GO_WRAPPER_PATH_MAX 3
+#define GO_WRAPPER_SLOTS 256
+#define GO_WRAPPER_PROBES 6
+#define GO_WRAPPER_SLOT(entry, probe) \
+    ((((entry)*0x9e3779b97f4a7c15ULL >> 56) + (probe)) % GO_WRAPPER_SLOTS)
+#define GO_TEXTS_MAX 16
+
+/* The goroutine that the runtime lends to a thread of C has no start function, and gets this. */
+#define GO_START_FOR_C 1
+
+/* From the top of a goroutine's stack to its start function's return address (newproc1). */
+#define GO_STACK_TOP_BYTES 40
+
+/* A closure that only calls a func value that it has captured. */
+struct go_wrapper {
+    __u64 entry;         /* in the process; 0 in a free slot */
+    __s32 return_offset; /* from `entry` to where that call returns */
+    __u16 frame_bytes;   /* from its own return address down to the callee's */
+    /* Loads at these offsets, in words, lead from the closure to the func value. */
+    __u8 path_length, path[GO_WRAPPER_PATH_MAX];
+};
+
+/* The code of the program or of a plugin, in the process. */
+struct go_text {
+    __u64 start;
+    __u64 functions; /* rows of two __u32, sorted by the first: an entry's offset from `start` */
+    __u32 size, function_count;
+};
+
 /* Each g_, m_ and p_ member is that field's offset in the runtime's structure. */
 struct go_config {
-    __u64 allgs;      /* address, in the process, of the slice of all goroutines */
-    __s32 tls_offset; /* of the current g, from the thread pointer */
+    __u64 allgs;              /* address, in the process, of the slice of all goroutines */
+    __u64 tls_offset_address; /* for a library: where the loader puts tls_offset */
+    __s32 tls_offset;         /* of the current g, from the thread pointer */
     __u32 g_goid, g_atomicstatus, g_waitreason, g_startpc, g_m, g_preempt, g_labels;
-    __u32 g_async_safe_point;
+    __u32 g_async_safe_point, g_stack, g_sched_ctxt;
     __u32 g_tracking_seq;                     /* one byte that moves when g stops running */
     __u32 g_sched_sp, g_sched_pc, g_sched_bp; /* where a goroutine that is not running stands */
-    __u32 m_curg, m_p, m_procid;
+    __u32 m_curg, m_p, m_procid, m_ncgo, m_incgo;
     __u32 p_runqhead, p_runqtail, p_runq, p_runnext, p_schedtick, p_m;
     __u8 wait_phase[GO_WAIT_REASONS]; /* the enum phase of each wait reason */
     __u8 labels_form;
     __u8 label_key_length;                                        /* 0: group by start function */
     char label_key[GO_LABEL_KEY_MAX] __attribute__((aligned(8))); /* padded with zeros */
+    struct go_text texts[GO_TEXTS_MAX];
+    struct go_wrapper wrappers[GO_WRAPPER_SLOTS]; /* a hash table with linear probing */
 };

@@ -1,7 +1,7 @@
 /* Finding one pprof label of a goroutine. */
 #pragma once
 
-#include "bpf/adapter.h"
+#include "bpf/runtimes/go_memory.h"
 
 /* Labels beyond this many, or in a map's overflow buckets, are not seen. */
 #define GO_LABELS_MAX 64
@@ -14,13 +14,6 @@
 
 struct go_string {
     __u64 data, length;
-};
-
-struct go_label_search {
-    struct go_config *config;
-    reader_t reader;
-    struct group_key *key; /* scratch for the keys, then the value */
-    __u64 entries;
 };
 
 /* How many places a set of labels has, some of which may be empty, and where they start. */
@@ -66,7 +59,7 @@ static __always_inline bool go_read_string(reader_t reader, struct go_string *st
     return length < GROUP_TEXT_MAX && peek(reader, key->text, length, string->data);
 }
 
-static __always_inline long go_try_label(__u32 i, struct go_label_search *search, reader_t reader)
+static __always_inline long go_try_label(__u32 i, struct go_key_search *search, reader_t reader)
 {
     struct go_config *config = search->config;
     struct go_string string;
@@ -85,26 +78,24 @@ static __always_inline long go_try_label(__u32 i, struct go_label_search *search
     return !difference;
 }
 
-static long go_try_label_here(__u32 i, struct go_label_search *search)
+static long go_try_label_here(__u32 i, struct go_key_search *search)
 {
     return go_try_label(i, search, NULL);
 }
 
-static long go_try_label_there(__u32 i, struct go_label_search *search)
+static long go_try_label_there(__u32 i, struct go_key_search *search)
 {
     return go_try_label(i, search, search->reader);
 }
 
-/* Leaves `key` empty if the goroutine has no such label. */
-static __always_inline void go_read_label(struct go_config *config, reader_t reader, __u64 labels,
-                                          struct group_key *key)
+/* Leaves the key empty if the goroutine has no such label. */
+static __always_inline void go_read_label(struct go_key_search *search, reader_t reader,
+                                          __u64 labels)
 {
-    __u64 entries = 0;
-    __u64 count = go_label_slots(config, reader, labels, &entries);
-    struct go_label_search search = {config, reader, key, entries};
+    __u64 count = go_label_slots(search->config, reader, labels, &search->entries);
 
     if (reader)
-        bpf_loop(count, go_try_label_there, &search, 0);
+        bpf_loop(count, go_try_label_there, search, 0);
     else
-        bpf_loop(count, go_try_label_here, &search, 0);
+        bpf_loop(count, go_try_label_here, search, 0);
 }

@@ -2,20 +2,18 @@
 #pragma once
 
 #include "bpf/runtimes/go_labels.h"
+#include "bpf/runtimes/go_memory.h"
 
 /* systemstack, morestack, asmcgocall and mcall all leave the goroutine's place in g.sched. */
 static __always_inline void go_resting(struct go_config *config, reader_t reader, __u64 tls,
                                        __u64 g, struct stack_registers *registers)
 {
-    if (tls && PEEK(reader, __u64, tls + config->tls_offset) == g)
+    if (tls && go_thread_g(config, reader, tls) == g)
         return;
     registers->sp = PEEK(reader, __u64, g + config->g_sched_sp);
     registers->bp = PEEK(reader, __u64, g + config->g_sched_bp);
     registers->ip = PEEK(reader, __u64, g + config->g_sched_pc);
 }
-
-/* A zero that the verifier does not know, or it would follow each count of labels by itself. */
-__u64 go_no_labels;
 
 struct go_label_copy {
     struct go_config *config;
@@ -68,7 +66,7 @@ static long go_copy_label_there(__u32 i, struct go_label_copy *copy)
 static __always_inline __u32 go_labels(struct go_config *config, reader_t reader, __u64 g,
                                        struct stack_label *labels)
 {
-    struct go_label_copy copy = {config, reader, labels, .count = ONCE(go_no_labels)};
+    struct go_label_copy copy = {config, reader, labels, .count = ONCE(go_zero)};
     __u64 slots =
         go_label_slots(config, reader, PEEK(reader, __u64, g + config->g_labels), &copy.entries);
 

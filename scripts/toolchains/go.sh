@@ -27,3 +27,4 @@ install_go_from_proxy() {
 }
 
 install_go_from_proxy 1.27.1
+(cd tests/targets/go && download_go_modules)

@@ -21,7 +21,19 @@ VARIANTS = {
     "pie": ["-buildmode=pie", STRIP],
     # The compiler's own profile has casgstatus inlined into the scheduler.
     "pgo": ["-gcflags=runtime=-pgoprofile={root}/src/cmd/compile/default.pgo", STRIP],
+    "server": ["-tags=server", STRIP],
     "cgo": ["-tags=foreign", "-buildmode=pie", f"{STRIP} -linkmode=external"],
+    "c-shared": ["-buildmode=c-shared", STRIP],
+    "c-archive": ["-buildmode=c-archive"],
+    "plugin": ["-buildmode=plugin", STRIP],
+    "plugin-host": [STRIP],
+}
+# The variants that are built from another package than the loads. All of them need cgo.
+PACKAGES = {
+    "c-shared": "./library",
+    "c-archive": "./library",
+    "plugin": "./plugin",
+    "plugin-host": "./plugin_host",
 }
 
 
@@ -41,6 +53,7 @@ def toolchain(release):
 def go(release, *args, cgo=False):
     environment = {name: value for name, value in os.environ.items() if name != "GOROOT"}
     environment.update(GOTOOLCHAIN="local", GOFLAGS="", CC="gcc", CGO_ENABLED=str(int(cgo)))
+    environment.update(GOMODCACHE=str(TOOLCHAINS / "go-modules"), GOPROXY="off")
     done = subprocess.run(
         [toolchain(release) / "bin" / "go", *args],
         cwd=TARGETS / "go",
@@ -55,14 +68,15 @@ def go(release, *args, cgo=False):
 
 @functools.cache
 def build(release=NEWEST, variant="stripped"):
-    """The path of the program of loads."""
-    if variant == "cgo":
+    """The path of the program of loads, or of one of PACKAGES."""
+    cgo = variant == "cgo" or variant in PACKAGES
+    if cgo:
         need("gcc")
     name = f"go{release}-{variant}"
     flags = ["-buildvcs=false", *(f.format(root=toolchain(release)) for f in VARIANTS[variant])]
 
     def make(folder):
-        go(release, "build", *flags, "-o", folder / name, cgo=variant == "cgo")
+        go(release, "build", *flags, "-o", folder / name, PACKAGES.get(variant, "."), cgo=cgo)
 
     inputs = [TARGETS / "go", toolchain(release) / "VERSION", str(TARGETS), *flags]
     return cached_build(name, inputs, make) / name

@@ -61,6 +61,8 @@ OLDEST_STEPS = {
     "fitful": f"mkfifo /orders; exec 3<>/orders; echo pause >&3; "
     f"{report('auto', interval='500ms')} -d 200s -- fiberprof-demo --workers 1 --duration 0 "
     f"--group hot:2:0:yield <&3 | ({FITFUL})",
+    "wrappers": "sleep 999 | loads wrapped-hog >/ready & until [ -s /ready ]; do sleep 1; done; "
+    f"sleep 1; {report('exact', 'go')} -d 1s -p $!; kill $!",
     "cpu": "fiberprof cpu -- fiberprof-demo --duration 0.3",
     "clock": f"{report('exact', interval='200ms')} -d 2s -- fiberprof-demo --duration 0 | "
     "{ read -r first; date -s 2001-01-01 >&2; echo $first; cat; }",
@@ -107,6 +109,11 @@ def test_the_demos_counts_are_exact(guest):
 def test_goroutines_are_counted_and_named(guest):
     own, summary = own_counts_and_summary(guest.printed("go-exact"))
     assert {name: named(summary["groups"], name)["fibers"] for name in own} == own
+
+
+def test_the_oldest_verifier_keeps_the_walk_through_a_wrapper(boot):
+    _, summary = own_counts_and_summary(boot(OLDEST).printed("wrappers"))
+    assert named(summary["groups"], "main.wrappedHog")["run_ns"] > 0
 
 
 @pytest.mark.parametrize("mode", ["auto", "sample"])

@@ -1,4 +1,4 @@
-/* Unmodified Go programs. All is read from the executable: the process may not have started yet. */
+/* Unmodified Go code. All is read from their files: the runtime may not have started yet. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +13,7 @@
 #include "runtimes/go/toolchain.h"
 #include "runtimes/go/types.h"
 #include "runtimes/go/unwind.h"
+#include "runtimes/go/wrappers.h"
 #include "runtimes/runtime.h"
 
 #define OLDEST_MINOR 18
@@ -23,9 +24,12 @@
 
 struct go_runtime {
     struct runtime runtime;
-    const struct module *executable;
-    struct go_image *image;
-    struct go_moduledata module;
+    struct runtime_options options;
+    const struct module *module;
+    struct go_files files;
+    const struct go_file *file; /* the module's */
+    bool has_new_config;
+    bool is_paged_in;
     struct go_names names;
     char wait_words[GO_WAIT_REASONS][GO_WAIT_REASON_MAX];
     struct go_unwinder *unwinder; /* NULL until needed */
@@ -37,21 +41,18 @@ static void go_close(struct runtime *runtime)
 
     go_unwinder_free(go->unwinder);
     go_names_free(&go->names);
-    go_image_close(go->image);
+    go_files_close(&go->files);
     free(go);
 }
 
-static int read_version(const struct go_runtime *go, struct go_version *version,
+static int read_version(const struct module *module, struct go_version *version,
                         struct error *error)
 {
-    const char *path = go->executable->path;
-
-    if (!go_build_info_version(go->executable->elf, go->image, version) ||
-        version->minor < OLDEST_MINOR)
+    if (!go_build_info_version(module->elf, version) || version->minor < OLDEST_MINOR)
         return fail(error, STATUS_NO_RUNTIME,
                     "cannot profile %s: its Go version is older than 1.%d or was removed; "
                     "rebuild it with Go 1.%d or later",
-                    path, OLDEST_MINOR, OLDEST_MINOR);
+                    module->path, OLDEST_MINOR, OLDEST_MINOR);
     return 0;
 }
 
@@ -75,16 +76,16 @@ static int discover(struct go_runtime *go, int minor, struct error *error)
     struct go_config *config = &go->runtime.config.go;
 
     config->labels_form = minor >= FIRST_MINOR_WITH_LABEL_SLICE ? GO_LABELS_SLICE : GO_LABELS_MAP;
-    if (go_moduledata_find(go->executable->elf, go->image, &go->module, error) < 0 ||
-        go_types_find_offsets(&go->module, config, error) < 0 ||
-        go_globals_find(&go->module, minor, go->executable->bias, config, error) < 0)
+    go->file = go_files_add(&go->files, go->module, error);
+    if (!go->file || go_types_find_offsets(&go->file->data, config, error) < 0 ||
+        go_globals_find(&go->file->data, minor, go->module->bias, config, error) < 0)
         return -1;
     if (config->labels_form == GO_LABELS_UNKNOWN && config->label_key_length)
         return fail(error, STATUS_NO_RUNTIME, UNKNOWN_LABELS);
     if (config->labels_form == GO_LABELS_UNKNOWN)
         go->runtime.stack_traits.caveat = "Labels are left out: " UNKNOWN_LABELS ".";
-    go_globals_read_reasons(&go->module, go->wait_words);
-    go_image_drop_relocations(go->image);
+    go_globals_read_reasons(&go->file->data, go->wait_words);
+    go_image_drop_relocations(go->file->data.image);
     return 0;
 }
 
@@ -94,20 +95,63 @@ static const char *remedy(const struct go_runtime *go, const char *for_known_rel
                                     : for_known_release;
 }
 
-/* Samples need only the layout, so they still work where the sites cannot all be found. */
-static void find_sites(struct go_runtime *go, const struct runtime_options *options)
+/* A plugin calls its own copy of the runtime's functions, so it has sites of its own. */
+static int take_in(struct go_runtime *go, const struct module *module, struct error *error)
 {
     struct runtime *runtime = &go->runtime;
-    unsigned abilities = runtime->abilities;
     struct error cause;
+    const struct go_file *file = go_files_add(&go->files, module, &cause);
 
-    if (go_sites_find(&go->module, go->executable, options, runtime, &cause) == 0)
-        return;
-    runtime->sites.count = 0;
-    runtime->abilities = abilities;
-    error_set(&runtime->why_no_sites, STATUS_NO_RUNTIME, "cannot probe Go %s in %s: %s; %s",
-              runtime->version, go->executable->path, cause.message,
-              remedy(go, "rebuild it with a stock Go toolchain and -pgo=off"));
+    if (file && go->options.use != RUNTIME_NAMES)
+        go_wrappers_add(file, &runtime->config.go);
+    go->has_new_config = true;
+    go->is_paged_in = false;
+    /* It remembers what it took for C code. */
+    go_unwinder_free(go->unwinder);
+    go->unwinder = NULL;
+    if (runtime->why_no_sites.status ||
+        (file && go_sites_find(file, &go->options, runtime, &cause) == 0))
+        return 0;
+    return fail(error, STATUS_NO_RUNTIME, "cannot probe Go %s in %s: %s; %s", runtime->version,
+                module->path, cause.message,
+                remedy(go, "rebuild it with a stock Go toolchain and -pgo=off"));
+}
+
+static bool is_plugin(const struct module *module)
+{
+    return !module->is_executable && go_build_info_is_plugin(module->elf);
+}
+
+/* Samples need only the layout, so they still work where the sites cannot all be found. */
+static void take_in_all(struct go_runtime *go)
+{
+    struct runtime *runtime = &go->runtime;
+
+    runtime->abilities |= GO_PROBE_ABILITIES;
+    take_in(go, go->module, &runtime->why_no_sites);
+    vec_each (module, &runtime->process->modules)
+        if (is_plugin(*module))
+            take_in(go, *module, &runtime->why_no_sites);
+    if (runtime->why_no_sites.status) {
+        runtime->sites.count = 0;
+        runtime->abilities &= ~GO_PROBE_ABILITIES;
+    }
+}
+
+static int go_add_module(struct runtime *runtime, const struct module *module, struct error *error)
+{
+    return is_plugin(module) ? take_in((struct go_runtime *)runtime, module, error) : 0;
+}
+
+static bool go_refresh(struct runtime *runtime)
+{
+    struct go_runtime *go = (struct go_runtime *)runtime;
+    bool has_changed = go->has_new_config;
+
+    go->has_new_config = false;
+    if (!go->is_paged_in)
+        go->is_paged_in = go_wrappers_page_in(runtime->process, &runtime->config.go);
+    return has_changed;
 }
 
 static int prepare(struct go_runtime *go, const struct runtime_options *options,
@@ -116,26 +160,28 @@ static int prepare(struct go_runtime *go, const struct runtime_options *options,
     struct go_version version;
     struct error cause;
 
-    if (read_version(go, &version, error) < 0 ||
+    if (read_version(go->module, &version, error) < 0 ||
         set_label_key(&go->runtime.config.go, options->label_key, error) < 0)
         return -1;
     if (version.minor > NEWEST_MINOR)
         runtime_note_untried(&go->runtime, NEWEST_RELEASE);
     if (discover(go, version.minor, &cause) < 0)
         return fail(error, STATUS_NO_RUNTIME, "cannot verify the layout of Go %s in %s: %s; %s",
-                    version.text, go->executable->path, cause.message,
+                    version.text, go->module->path, cause.message,
                     remedy(go, "rebuild it with a stock Go toolchain and no obfuscation"));
     snprintf(go->runtime.version, sizeof go->runtime.version, "%s", version.text);
-    find_sites(go, options);
+    take_in_all(go);
+    if (options->use == RUNTIME_MEASURES)
+        go_refresh(&go->runtime);
     return 0;
 }
 
 static bool go_is_in(const struct module *module)
 {
-    return module->is_executable && go_build_info_present(module->elf);
+    return go_build_info_present(module->elf) && !is_plugin(module);
 }
 
-static int go_open(struct process *process, const struct module *executable,
+static int go_open(struct process *process, const struct module *module,
                    const struct runtime_options *options, struct runtime **out, struct error *error)
 {
     struct go_runtime *go = xcalloc(1, sizeof *go);
@@ -143,9 +189,9 @@ static int go_open(struct process *process, const struct module *executable,
     go->runtime.adapter = &go_adapter;
     go->runtime.process = process;
     go->runtime.abilities = SHOWS_CURRENT_FIBER | SHOWS_FIBER_LIST;
-    go->executable = executable;
-    go->image = go_image_open(executable->elf);
-    go->names.module = &go->module;
+    go->options = *options;
+    go->module = module;
+    go->names.files = &go->files;
     *out = NULL;
     if (prepare(go, options, error) < 0) {
         runtime_close(&go->runtime);
@@ -155,18 +201,37 @@ static int go_open(struct process *process, const struct module *executable,
     return 0;
 }
 
+/* A plugin's first goroutine can be met before the plugin has been noticed. */
+static void find_code(struct go_runtime *go, uint64_t address)
+{
+    struct process *process = go->runtime.process;
+    struct error ignored;
+
+    if (go->options.use != RUNTIME_MEASURES || address == GO_START_FOR_C ||
+        go_files_entry_of(&go->files, address))
+        return;
+    if (!process_module_at(process, address))
+        process_scan_modules(process);
+
+    const struct module *module = process_module_at(process, address);
+
+    if (module && is_plugin(module))
+        go_files_add(&go->files, module, &ignored);
+}
+
 static char *go_name_address(struct runtime *runtime, uint64_t address)
 {
     struct go_runtime *go = (struct go_runtime *)runtime;
 
-    return go_names_start_function(&go->names, address - go->executable->bias);
+    find_code(go, address);
+    return go_names_start_function(&go->names, address);
 }
 
 static char *go_locate_group(struct runtime *runtime, uint64_t address)
 {
     struct go_runtime *go = (struct go_runtime *)runtime;
 
-    return go_names_start_location(&go->names, address - go->executable->bias);
+    return go_names_start_location(&go->names, address);
 }
 
 static size_t go_locate(struct runtime *runtime, uint64_t address, struct code_location *frames,
@@ -174,7 +239,7 @@ static size_t go_locate(struct runtime *runtime, uint64_t address, struct code_l
 {
     struct go_runtime *go = (struct go_runtime *)runtime;
 
-    return go_names_locate(&go->names, address - go->executable->bias, frames, capacity);
+    return go_names_locate(&go->names, address, frames, capacity);
 }
 
 static const char *go_wait_word(const struct runtime *runtime, unsigned reason)
@@ -211,7 +276,7 @@ static struct unwind_result go_unwind_stack(struct runtime *runtime,
     struct go_runtime *go = (struct go_runtime *)runtime;
 
     if (!go->unwinder)
-        go->unwinder = go_unwinder_new(&go->module, go->executable->bias);
+        go->unwinder = go_unwinder_new(&go->files);
     return go_unwind(go->unwinder, stack, addresses, capacity);
 }
 
@@ -220,26 +285,27 @@ static int go_list(struct runtime *runtime, struct listing *listing, struct erro
     struct go_runtime *go = (struct go_runtime *)runtime;
     struct go_view view = {
         .process = runtime->process,
-        .module = &go->module,
-        .bias = go->executable->bias,
+        .files = &go->files,
+        .module = &go->file->data,
+        .bias = go->module->bias,
         .config = &runtime->config.go,
     };
     struct error cause;
 
-    go_image_load_relocations(go->image);
-    int result = go_types_find_layout(&go->module, &view.layout, &cause);
-    go_globals_read_reasons(&go->module, view.reasons);
-    go_image_drop_relocations(go->image);
+    go_image_load_relocations(go->file->data.image);
+    int result = go_types_find_layout(&go->file->data, &view.layout, &cause);
+    go_globals_read_reasons(&go->file->data, view.reasons);
+    go_image_drop_relocations(go->file->data.image);
     if (result < 0)
         return fail(error, STATUS_NO_RUNTIME, "cannot list the goroutines of %s: %s; %s",
-                    go->executable->path, cause.message,
+                    go->module->path, cause.message,
                     remedy(go, "rebuild it with a stock Go toolchain"));
     go_threads_list(&view, listing);
     if (!go_goroutines_list(&view, listing))
         return fail(error, STATUS_FAILED,
                     "cannot list the goroutines of %s: runtime.allgs is unreadable or damaged; if "
                     "the process was starting or ending, try again",
-                    go->executable->path);
+                    go->module->path);
     return 0;
 }
 
@@ -251,6 +317,8 @@ const struct adapter go_adapter = {
     .is_in = go_is_in,
     .is_build_tool = go_is_build_tool,
     .open = go_open,
+    .refresh = go_refresh,
+    .add_module = go_add_module,
     .name_address = go_name_address,
     .locate_group = go_locate_group,
     .wait_word = go_wait_word,

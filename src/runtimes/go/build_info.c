@@ -24,6 +24,16 @@ bool go_build_info_present(const struct elf_file *elf)
            elf_file_section(elf, ".gopclntab", &section);
 }
 
+/* A plugin exports a hash of each of its packages. Up to 1.19 the names had "go." for "go:". */
+bool go_build_info_is_plugin(const struct elf_file *elf)
+{
+    uint64_t address;
+
+    return go_build_info_present(elf) &&
+           (elf_file_symbol(elf, "go:link.pkghash.runtime", &address) ||
+            elf_file_symbol(elf, "go.link.pkghash.runtime", &address));
+}
+
 bool go_version_parse(const char *text, struct go_version *version)
 {
     const char *start = strstr(text, "go1.");
@@ -42,17 +52,18 @@ bool go_version_parse(const char *text, struct go_version *version)
     return true;
 }
 
-bool go_build_info_version(const struct elf_file *elf, struct go_image *image,
-                           struct go_version *version)
+bool go_build_info_version(const struct elf_file *elf, struct go_version *version)
 {
+    struct go_image *image = go_image_open(elf);
     struct elf_section section;
     struct header header;
     char text[128];
+    bool is_read = elf_file_section(elf, SECTION, &section) &&
+                   go_image_read(image, section.address, &header, sizeof header) &&
+                   memcmp(header.magic, MAGIC, sizeof header.magic) == 0 &&
+                   header.flags & FLAG_INLINE_STRINGS &&
+                   go_image_read_counted(image, section.address + sizeof header, text, sizeof text);
 
-    return elf_file_section(elf, SECTION, &section) &&
-           go_image_read(image, section.address, &header, sizeof header) &&
-           memcmp(header.magic, MAGIC, sizeof header.magic) == 0 &&
-           header.flags & FLAG_INLINE_STRINGS &&
-           go_image_read_counted(image, section.address + sizeof header, text, sizeof text) &&
-           go_version_parse(text, version);
+    go_image_close(image);
+    return is_read && go_version_parse(text, version);
 }

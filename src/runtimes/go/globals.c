@@ -34,8 +34,10 @@ static bool find_allgs(const struct go_moduledata *module, uint64_t *allgs)
     return loads[!lower] == *allgs + sizeof(uint64_t);
 }
 
-/* gogo stores the new g in its thread-local slot: at fs:offset, or at fs:(register) in a PIE. */
-static bool find_tls_offset(const struct go_moduledata *module, __s32 *tls_offset)
+/* gogo stores the new g in its thread-local slot: at fs:offset, or at fs:(register). In a PIE the
+ * register holds a constant, and in a library it has just been loaded from the GOT. */
+static bool find_tls_offset(const struct go_moduledata *module, uint64_t bias,
+                            struct go_config *config)
 {
     int64_t offset = 0;
     x86_code code;
@@ -48,12 +50,15 @@ static bool find_tls_offset(const struct go_moduledata *module, __s32 *tls_offse
             continue;
         if (at->first.reg == X86_NO_REGISTER || x86_constant_at(&code, at, at->first.reg, &base))
             offset = (int64_t)((uint64_t)base + (uint64_t)at->first.value);
+        else if (at > code.items && loads_global_word(at - 1) &&
+                 at[-1].first.reg == at->first.reg && at->first.value == 0)
+            config->tls_offset_address = at[-1].second.value + bias;
         break;
     }
     free(code.items);
-    *tls_offset = (__s32)offset;
-    /* An executable's thread-locals lie below the thread pointer. */
-    return offset < 0 && offset >= INT32_MIN && offset % 8 == 0;
+    config->tls_offset = (__s32)offset;
+    /* Static thread-locals lie below the thread pointer. */
+    return config->tls_offset_address || (offset < 0 && offset >= INT32_MIN && offset % 8 == 0);
 }
 
 enum phase go_wait_phase(const char *reason)
@@ -211,7 +216,7 @@ int go_globals_find(const struct go_moduledata *module, int minor, uint64_t bias
     if (!find_allgs(module, &allgs))
         return fail(error, STATUS_NO_RUNTIME, "runtime.forEachG does not lead to the goroutines");
     config->allgs = allgs + bias;
-    if (!find_tls_offset(module, &config->tls_offset))
+    if (!find_tls_offset(module, bias, config))
         return fail(error, STATUS_NO_RUNTIME, "gogo does not lead to the current goroutine");
     if (!find_wait_phases(module, config->wait_phase))
         return fail(error, STATUS_NO_RUNTIME, "the table of wait reasons is missing");

@@ -8,7 +8,7 @@
 
 #define GO_WAIT_REASON_MAX 64
 
-/* Fills allgs, tls_offset and wait_phase, and checks enum go_status. `minor` is the release. */
+/* Fills allgs, the tls_ members and wait_phase, and checks enum go_status for Go 1.`minor`. */
 int go_globals_find(const struct go_moduledata *module, int minor, uint64_t bias,
                     struct go_config *config, struct error *error);
 

@@ -10,6 +10,7 @@
 #include <sys/param.h>
 
 #include "runtimes/go/traceback.h"
+#include "runtimes/go/unwrap.h"
 #include "target/gather.h"
 
 #define BATCH 256
@@ -19,7 +20,7 @@
 /* Has no padding, so that two can be compared as bytes. */
 struct g {
     uint64_t id, parent, start_pc, go_pc, m;
-    uint64_t pc, sp, stack_low, stack_high;
+    uint64_t pc, sp, closure, stack_low, stack_high;
     uint32_t status;
     uint16_t is_scanned;
     uint8_t reason, sequence;
@@ -65,8 +66,9 @@ static struct g parse_g(const struct go_view *view, const uint8_t *bytes)
         .m = field(bytes, config->g_m, 8),
         .pc = field(bytes, syscall_sp ? layout->g_syscallpc : config->g_sched_pc, 8),
         .sp = syscall_sp ? syscall_sp : field(bytes, config->g_sched_sp, 8),
-        .stack_low = field(bytes, layout->g_stack, 8),
-        .stack_high = field(bytes, layout->g_stack + 8, 8),
+        .closure = field(bytes, config->g_sched_ctxt, 8),
+        .stack_low = field(bytes, config->g_stack, 8),
+        .stack_high = field(bytes, config->g_stack + 8, 8),
         .status = field(bytes, config->g_atomicstatus, 4) & ~GO_SCAN_BIT,
         .is_scanned = field(bytes, config->g_atomicstatus, 4) & GO_SCAN_BIT,
         .reason = bytes[config->g_waitreason],
@@ -171,13 +173,21 @@ static void hand_over(const struct walk *walk, const struct slot *slot, enum pha
     const struct go_view *view = walk->view;
     const struct g *g = &slot->before;
     bool has_worker = phase == PHASE_CPU || phase == PHASE_SYSCALL;
+    struct go_start start = {
+        .pc = g->start_pc ?: GO_START_FOR_C,
+        .closure = g->pc == g->start_pc ? g->closure : 0,
+        .stack_low = g->stack_low,
+        .stack_high = g->stack_high,
+        .frames = slot->first.frames,
+        .frame_count = status == STACK_COMPLETE ? slot->first.count : 0,
+    };
     struct listed_fiber fiber = {
         .id = g->id,
         .parent = g->parent,
         .worker_tid = has_worker ? go_view_word(view, g->m, view->config->m_procid) : 0,
         .phase = phase,
         .reason = reason_of(view, g, phase),
-        .name_address = g->start_pc,
+        .name_address = go_unwrap(view, &start),
         /* No go statement made the first goroutine. */
         .creator = g->go_pc && g->id != 1 ? g->go_pc - 1 : 0,
         .stack_status = status,

@@ -1,4 +1,4 @@
-/* A Go executable's bytes as the loader would lay them out, read through a small cache. */
+/* A Go file's bytes as the loader would lay them out, read through a small cache. */
 #pragma once
 
 #include <stdbool.h>

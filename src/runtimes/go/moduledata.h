@@ -1,4 +1,4 @@
-/* runtime.firstmoduledata: the linker's index of the tables in a Go executable. */
+/* runtime.firstmoduledata: the linker's index of the tables in a Go program, library or plugin. */
 #pragma once
 
 #include "base/error.h"

@@ -4,10 +4,11 @@
 #include <string.h>
 #include <uthash.h>
 
-#include "runtimes/go/pclntab.h"
+#include "runtimes/go/code.h"
 
 #define TEXT_MAX 4096
 #define FRAMES_MAX 64
+#define METHOD_VALUE_SUFFIX "-fm"
 
 struct go_string {
     uint64_t address;
@@ -15,19 +16,19 @@ struct go_string {
     UT_hash_handle hh;
 };
 
-static char *read_text(const struct go_names *names, uint64_t address)
+static char *read_text(const struct go_file *file, uint64_t address)
 {
     char text[TEXT_MAX];
 
-    if (!go_image_read_string(names->module->image, address, text, sizeof text) || !text[0])
+    if (!go_image_read_string(file->data.image, address, text, sizeof text) || !text[0])
         return NULL;
     return xstrdup(text);
 }
 
 /* Type arguments become "[...]", as in Go's tracebacks (runtime.funcNameForPrint). */
-static char *read_function_name(const struct go_names *names, uint64_t address)
+static char *read_function_name(const struct go_file *file, uint64_t address)
 {
-    char *name = read_text(names, address);
+    char *name = read_text(file, address);
     const char *open = name ? strchr(name, '[') : NULL;
 
     if (!open)
@@ -40,56 +41,108 @@ static char *read_function_name(const struct go_names *names, uint64_t address)
     return short_name;
 }
 
-/* Past any wrapper that the compiler made for the `go` statement. */
-static bool find_start(const struct go_names *names, uint64_t pc, struct go_function *function)
+/* The outermost frame at `pc`, or with `skipped` 1 the call that is inlined into that. */
+static bool frame_at(const struct go_file *file, const struct go_function *function, uint64_t pc,
+                     size_t skipped, struct go_frame *frame)
 {
-    struct go_function wrapped;
+    struct go_frame frames[FRAMES_MAX];
+    size_t count = go_pclntab_frames(&file->data, function, pc, frames, FRAMES_MAX);
 
-    if (!go_pclntab_function_at(names->module, pc, function))
-        return false;
-    if (go_pclntab_wrapped(names->module, function, &wrapped))
-        *function = wrapped;
-    return true;
+    if (count > skipped)
+        *frame = frames[count - 1 - skipped];
+    return count > skipped;
+}
+
+static bool is_named(const struct go_file *file, const struct go_frame *frame, const char *wanted)
+{
+    char *name = read_function_name(file, frame->function);
+    bool is_same = name && strcmp(name, wanted) == 0;
+
+    free(name);
+    return is_same;
+}
+
+/* The compiler makes "T.M-fm" for the value of a method. It calls T.M, or has it inlined. */
+static bool find_method(const struct go_file *file, const struct go_function *function,
+                        struct go_frame *method)
+{
+    char *name = read_function_name(file, function->name);
+    char *suffix = name ? strrchr(name, '-') : NULL;
+    bool is_found = false;
+    x86_code code = {0};
+
+    if (suffix && strcmp(suffix, METHOD_VALUE_SUFFIX) == 0) {
+        *suffix = '\0';
+        go_code_decode(&file->data, function, &code);
+    }
+    vec_each (at, &code) {
+        struct go_function callee;
+
+        is_found = (frame_at(file, function, at->address, 1, method) ||
+                    (at->operation == X86_CALL &&
+                     go_pclntab_function_at(&file->data, at->first.value, &callee) &&
+                     frame_at(file, &callee, callee.entry, 0, method))) &&
+                   is_named(file, method, name);
+        if (is_found)
+            break;
+    }
+    free(code.items);
+    free(name);
+    return is_found;
+}
+
+/* Past anything that the compiler made for the `go` statement or for a method's value. */
+static const struct go_file *find_start(const struct go_names *names, uint64_t pc,
+                                        struct go_frame *start)
+{
+    struct go_function function, wrapped;
+    const struct go_file *file = go_files_function_at(names->files, pc, &function);
+
+    if (!file)
+        return NULL;
+    if (go_pclntab_wrapped(&file->data, &function, &wrapped))
+        function = wrapped;
+    if (!find_method(file, &function, start) &&
+        !frame_at(file, &function, function.entry, 0, start))
+        *start = (struct go_frame){.function = function.name};
+    return file;
 }
 
 char *go_names_start_function(const struct go_names *names, uint64_t pc)
 {
-    struct go_function function;
+    struct go_frame start;
+    const struct go_file *file = find_start(names, pc, &start);
 
-    if (!find_start(names, pc, &function))
-        return NULL;
-    return read_function_name(names, function.name);
+    if (pc == GO_START_FOR_C)
+        return xstrdup("(calls from C)");
+    return file ? read_function_name(file, start.function) : NULL;
 }
 
 char *go_names_start_location(const struct go_names *names, uint64_t pc)
 {
-    struct go_function function;
-    struct go_frame frames[FRAMES_MAX];
-
-    if (!find_start(names, pc, &function))
-        return NULL;
-
-    size_t count = go_pclntab_frames(names->module, &function, function.entry, frames, FRAMES_MAX);
-    char *path = count && frames[count - 1].file ? read_text(names, frames[count - 1].file) : NULL;
+    struct go_frame start;
+    const struct go_file *file = find_start(names, pc, &start);
+    char *path = file && start.file ? read_text(file, start.file) : NULL;
     if (!path)
         return NULL;
 
     const char *slash = strrchr(path, '/');
-    char *location = xasprintf("%s:%d", slash ? slash + 1 : path, frames[count - 1].line);
+    char *location = xasprintf("%s:%d", slash ? slash + 1 : path, start.line);
     free(path);
     return location;
 }
 
-static const char *intern(struct go_names *names, uint64_t address,
-                          char *(*read)(const struct go_names *, uint64_t))
+static const char *intern(struct go_names *names, const struct go_file *file, uint64_t in_file,
+                          char *(*read)(const struct go_file *, uint64_t))
 {
+    uint64_t address = in_file + file->module->bias;
     struct go_string *string;
 
     HASH_FIND(hh, names->strings, &address, sizeof address, string);
     if (!string) {
         string = xcalloc(1, sizeof *string);
         string->address = address;
-        string->text = read(names, address);
+        string->text = read(file, in_file);
         HASH_ADD(hh, names->strings, address, sizeof address, string);
     }
     return string->text;
@@ -100,17 +153,18 @@ size_t go_names_locate(struct go_names *names, uint64_t pc, struct code_location
 {
     struct go_frame frames[FRAMES_MAX];
     struct go_function function;
+    const struct go_file *file = go_files_function_at(names->files, pc, &function);
 
-    if (!go_pclntab_function_at(names->module, pc, &function))
+    if (!file)
         return 0;
 
-    size_t count = go_pclntab_frames(names->module, &function, pc, frames,
+    size_t count = go_pclntab_frames(&file->data, &function, pc - file->module->bias, frames,
                                      capacity < FRAMES_MAX ? capacity : FRAMES_MAX);
 
     for (size_t i = 0; i < count; i++) {
         locations[i] = (struct code_location){
-            .function = intern(names, frames[i].function, read_function_name),
-            .file = frames[i].file ? intern(names, frames[i].file, read_text) : NULL,
+            .function = intern(names, file, frames[i].function, read_function_name),
+            .file = frames[i].file ? intern(names, file, frames[i].file, read_text) : NULL,
             .line = frames[i].line,
         };
         if (!locations[i].function)

@@ -1,12 +1,12 @@
-/* Names for addresses in Go code. They come from the file, so they outlast the process. */
+/* Names for Go code at addresses in the process. They come from its files, so they outlast it. */
 #pragma once
 
-#include "runtimes/go/moduledata.h"
+#include "runtimes/go/files.h"
 #include "runtimes/runtime.h"
 
-/* Zeroed but for `module`, it is ready for use. */
+/* Zeroed but for `files`, it is ready for use. */
 struct go_names {
-    const struct go_moduledata *module;
+    const struct go_files *files;
     struct go_string *strings; /* all that go_names_locate() has handed out */
 };
 

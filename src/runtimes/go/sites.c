@@ -21,7 +21,7 @@
 
 struct search {
     const struct go_moduledata *module;
-    const struct module *executable;
+    const struct module *file;
     bool wants_labels, wants_victims;
     uint32_t status_offset; /* of g.atomicstatus */
     struct go_function casgstatus;
@@ -72,7 +72,7 @@ static void add_site_with(struct search *search, size_t rule, const struct x86_i
         .is_gc = kinds[rules[rule].site].ability & SHOWS_GC,
     };
 
-    if (search->sites.count == SITES_MAX || !probe_site_place(&site, search->executable, at)) {
+    if (search->sites.count == SITES_MAX || !probe_site_place(&site, search->file, at)) {
         search->outcomes[rule].is_unrecognised = true;
         return;
     }
@@ -86,7 +86,7 @@ static void add_victim_site(struct search *search, const struct x86_instruction 
     struct probe_site site = {.cookie = GO_SITE_STEAL_FROM};
 
     if (call->probe == X86_PROBE_EMULATED && search->sites.count < SITES_MAX &&
-        probe_site_place(&site, search->executable, call))
+        probe_site_place(&site, search->file, call))
         *vec_push(&search->sites) = site;
 }
 
@@ -370,22 +370,20 @@ static int keep_complete(const struct search *search, struct runtime *runtime, s
         unsigned ability = kinds[found->cookie & GO_COOKIE_SITE].ability;
 
         if ((found->cookie == GO_SITE_SET_LABELS && !search->wants_labels) ||
-            (ability && !(ability & ~lost)))
+            (ability && !(ability & runtime->abilities & ~lost)))
             continue;
-        runtime->abilities |= ability & ~lost;
         *vec_push(&runtime->sites) = *found;
     }
-    runtime->abilities |= SHOWS_READY;
+    runtime->abilities &= ~lost;
     return 0;
 }
 
-int go_sites_find(const struct go_moduledata *module, const struct module *executable,
-                  const struct runtime_options *options, struct runtime *runtime,
-                  struct error *error)
+int go_sites_find(const struct go_file *file, const struct runtime_options *options,
+                  struct runtime *runtime, struct error *error)
 {
     struct search search = {
-        .module = module,
-        .executable = executable,
+        .module = &file->data,
+        .file = file->module,
         .wants_labels = options->label_key != NULL,
         .wants_victims = options->is_traced,
         .status_offset = runtime->config.go.g_atomicstatus,

@@ -1,10 +1,13 @@
 /* The instructions at which Go's scheduler moves a goroutine from one state to another. */
 #pragma once
 
-#include "runtimes/go/moduledata.h"
+#include "runtimes/go/files.h"
 #include "runtimes/runtime.h"
 
-/* Fills the runtime's sites, and adds the abilities that they give. */
-int go_sites_find(const struct go_moduledata *module, const struct module *executable,
-                  const struct runtime_options *options, struct runtime *runtime,
-                  struct error *error);
+/* All that probes can show. */
+#define GO_PROBE_ABILITIES (SHOWS_READY | SHOWS_STEALS | SHOWS_PARKS | SHOWS_IO_POLLS | SHOWS_GC)
+
+/* Appends the file's sites, and takes from `abilities` what it has no sites for. It fails, and
+ * changes nothing, unless every switch has one. */
+int go_sites_find(const struct go_file *file, const struct runtime_options *options,
+                  struct runtime *runtime, struct error *error);

@@ -44,9 +44,9 @@ static bool never_runs_goroutines(const struct go_view *view, uint64_t m)
     uint64_t pc = go_view_word(view, go_view_word(view, m, view->layout.m_mstartfn), 0);
     struct go_function function;
     char name[GO_SHORT_NAME_MAX];
+    const struct go_file *file = go_files_function_at(view->files, pc, &function);
 
-    return go_pclntab_function_at(view->module, pc - view->bias, &function) &&
-           go_image_read_string(view->module->image, function.name, name, sizeof name) &&
+    return file && go_image_read_string(file->data.image, function.name, name, sizeof name) &&
            (strcmp(name, "runtime.sysmon") == 0 || strcmp(name, "runtime.templateThread") == 0);
 }
 

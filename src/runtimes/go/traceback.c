@@ -33,9 +33,7 @@ struct go_tracer *go_tracer_new(const struct go_view *view)
 
 static const struct place *find_place(struct go_tracer *tracer, uint64_t pc)
 {
-    const struct go_moduledata *module = tracer->view->module;
     struct place *place = &tracer->places[pc % CACHED_PLACES];
-    uint64_t in_file = pc - tracer->view->bias;
     struct go_function function, wrapped;
     struct go_frame frames[2];
     char name[GO_SHORT_NAME_MAX];
@@ -43,9 +41,15 @@ static const struct place *find_place(struct go_tracer *tracer, uint64_t pc)
     if (place->pc == pc)
         return place;
     *place = (struct place){.pc = pc};
-    if (!go_pclntab_function_at(module, in_file, &function) ||
-        !go_image_read_string(module->image, function.name, name, sizeof name))
+
+    const struct go_file *file = go_files_function_at(tracer->view->files, pc, &function);
+
+    if (!file || !go_image_read_string(file->data.image, function.name, name, sizeof name))
         return place;
+
+    const struct go_moduledata *module = &file->data;
+    uint64_t in_file = pc - file->module->bias;
+
     place->frame_bytes = go_pclntab_frame_bytes(module, &function, in_file);
     place->is_known = place->frame_bytes <= INT32_MAX;
     /* One that the function was inlined into is all there is of that function. */

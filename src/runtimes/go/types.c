@@ -172,6 +172,7 @@ static int find_saved_registers(const struct reader *reader, const struct type *
         {"sp", 8, &config->g_sched_sp},
         {"pc", 8, &config->g_sched_pc},
         {"bp", 8, &config->g_sched_bp},
+        {"ctxt", 8, &config->g_sched_ctxt},
         {0},
     };
     struct type gobuf;
@@ -251,6 +252,7 @@ int go_types_find_offsets(const struct go_moduledata *module, struct go_config *
                           struct error *error)
 {
     const struct wanted_field g_fields[] = {
+        {"stack", 16, &config->g_stack},
         {"goid", 8, &config->g_goid},
         {"atomicstatus", 4, &config->g_atomicstatus},
         {"waitreason", 1, &config->g_waitreason},
@@ -262,10 +264,9 @@ int go_types_find_offsets(const struct go_moduledata *module, struct go_config *
         {0},
     };
     const struct wanted_field m_fields[] = {
-        {"curg", 8, &config->m_curg},
-        {"p", 8, &config->m_p},
-        {"procid", 8, &config->m_procid},
-        {0},
+        {"curg", 8, &config->m_curg},     {"p", 8, &config->m_p},
+        {"procid", 8, &config->m_procid}, {"ncgo", 4, &config->m_ncgo},
+        {"incgo", 1, &config->m_incgo},   {0},
     };
     const struct wanted_field p_fields[] = {
         {"runqhead", 4, &config->p_runqhead},
@@ -293,7 +294,6 @@ int go_types_find_layout(const struct go_moduledata *module, struct go_layout *l
                          struct error *error)
 {
     const struct wanted_field g_fields[] = {
-        {"stack", 16, &layout->g_stack},
         {"syscallsp", 8, &layout->g_syscallsp},
         {"syscallpc", 8, &layout->g_syscallpc},
         {"gopc", 8, &layout->g_gopc},

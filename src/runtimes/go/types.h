@@ -14,7 +14,7 @@ int go_types_find_offsets(const struct go_moduledata *module, struct go_config *
 /* The further offsets that it takes to list goroutines and threads. */
 struct go_layout {
     __u32 g_bytes;
-    __u32 g_stack, g_syscallsp, g_syscallpc, g_gopc;
+    __u32 g_syscallsp, g_syscallpc, g_gopc;
     __u32 g_parent_goid; /* 0 up to 1.20, which has none */
     __u32 m_g0, m_alllink, m_mstartfn;
 };

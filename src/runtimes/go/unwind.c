@@ -11,9 +11,10 @@
 enum role {
     ROLE_FOREIGN, /* not Go code */
     ROLE_PLAIN,
-    ROLE_WRAPPER, /* made for a `go` statement */
-    ROLE_MARKER,  /* stands in g.sched for the function that switched stacks */
-    ROLE_SWITCH,  /* its caller is on the goroutine's stack */
+    ROLE_WRAPPER,  /* made for a `go` statement */
+    ROLE_MARKER,   /* stands in g.sched for the function that switched stacks */
+    ROLE_CALLBACK, /* a call from C, with which the goroutine of a thread of C begins */
+    ROLE_SWITCH,   /* its caller is on the goroutine's stack */
     ROLE_OUTERMOST,
     ROLE_GOEXIT,
 };
@@ -24,9 +25,10 @@ static const struct {
     const char *name;
     enum role role;
 } roles[] = {
-    {"runtime.systemstack", ROLE_SWITCH}, {"runtime.morestack", ROLE_SWITCH},
-    {"runtime.asmcgocall", ROLE_SWITCH},  {"runtime.systemstack_switch", ROLE_MARKER},
-    {"runtime.mcall", ROLE_OUTERMOST},    {"runtime.goexit", ROLE_GOEXIT},
+    {"runtime.systemstack", ROLE_SWITCH},   {"runtime.morestack", ROLE_SWITCH},
+    {"runtime.asmcgocall", ROLE_SWITCH},    {"runtime.systemstack_switch", ROLE_MARKER},
+    {"runtime.mcall", ROLE_OUTERMOST},      {"runtime.goexit", ROLE_GOEXIT},
+    {"runtime.cgocallback", ROLE_CALLBACK},
 };
 
 struct place {
@@ -36,8 +38,7 @@ struct place {
 };
 
 struct go_unwinder {
-    const struct go_moduledata *module;
-    uint64_t bias;
+    const struct go_files *files;
     struct place cache[1 << CACHE_BITS];
 };
 
@@ -46,14 +47,14 @@ struct walk {
     uint64_t *addresses;
     size_t count, capacity;
     enum role last;
+    bool is_for_c; /* the goroutine runs calls from a thread of C */
 };
 
-struct go_unwinder *go_unwinder_new(const struct go_moduledata *module, uint64_t bias)
+struct go_unwinder *go_unwinder_new(const struct go_files *files)
 {
     struct go_unwinder *unwinder = xcalloc(1, sizeof *unwinder);
 
-    unwinder->module = module;
-    unwinder->bias = bias;
+    unwinder->files = files;
     return unwinder;
 }
 
@@ -87,17 +88,21 @@ static enum role role_of(const struct go_moduledata *module, const struct go_fun
 static struct place place_at(struct go_unwinder *unwinder, uint64_t address)
 {
     struct place *place = &unwinder->cache[address_slot(address, CACHE_BITS)];
-    uint64_t pc = address - unwinder->bias;
     struct go_function function;
 
     if (place->address == address)
         return *place;
     *place = (struct place){address, ROLE_FOREIGN, UINT32_MAX};
+
+    const struct go_file *file = go_files_function_at(unwinder->files, address, &function);
+
     /* Go's own linker lists the C functions that it links too, but with no tables. */
-    if (go_pclntab_function_at(unwinder->module, pc, &function) && function.sp_table) {
-        place->role = role_of(unwinder->module, &function, pc);
+    if (file && function.sp_table) {
+        uint64_t pc = address - file->module->bias;
+
+        place->role = role_of(&file->data, &function, pc);
         if (!(function.flags & GO_FUNCTION_WRITES_SP))
-            place->frame_bytes = go_pclntab_frame_bytes(unwinder->module, &function, pc);
+            place->frame_bytes = go_pclntab_frame_bytes(&file->data, &function, pc);
     }
     return *place;
 }
@@ -109,6 +114,8 @@ static bool step(struct walk *walk, uint64_t address)
     bool is_hidden =
         walk->count > 0 && (role == ROLE_WRAPPER || role == ROLE_MARKER || role == ROLE_GOEXIT);
 
+    if (role == ROLE_CALLBACK && walk->is_for_c)
+        role = ROLE_OUTERMOST;
     walk->last = walk->count < walk->capacity ? role : ROLE_FOREIGN;
     if (walk->last != ROLE_FOREIGN && !is_hidden)
         walk->addresses[walk->count++] = address;
@@ -163,7 +170,8 @@ static bool walk_foreign(struct walk *walk, const struct captured_stack *stack)
 struct unwind_result go_unwind(struct go_unwinder *unwinder, const struct captured_stack *stack,
                                uint64_t *addresses, size_t capacity)
 {
-    struct walk walk = {unwinder, addresses, 0, capacity, ROLE_SWITCH};
+    struct walk walk = {unwinder, addresses,   0,
+                        capacity, ROLE_SWITCH, stack->group_address == GO_START_FOR_C};
     bool is_whole = false;
 
     if (place_at(unwinder, stack->thread.ip).role != ROLE_FOREIGN)

@@ -1,12 +1,12 @@
 /* Go stacks, which go on across the runtime's own stack and through calls into C and the vDSO. */
 #pragma once
 
-#include "runtimes/go/moduledata.h"
+#include "runtimes/go/files.h"
 #include "runtimes/runtime.h"
 
 struct go_unwinder;
 
-struct go_unwinder *go_unwinder_new(const struct go_moduledata *module, uint64_t bias);
+struct go_unwinder *go_unwinder_new(const struct go_files *files);
 void go_unwinder_free(struct go_unwinder *unwinder);
 
 /* See `unwind` in struct adapter. */

@@ -1,13 +1,15 @@
 /* All that it takes to walk the memory of a live Go process. */
 #pragma once
 
+#include "runtimes/go/files.h"
 #include "runtimes/go/globals.h"
 #include "runtimes/go/types.h"
 #include "target/process.h"
 
 struct go_view {
     const struct process *process;
-    const struct go_moduledata *module;
+    const struct go_files *files;
+    const struct go_moduledata *module; /* that of the runtime */
     uint64_t bias;
     const struct go_config *config;
     struct go_layout layout;
