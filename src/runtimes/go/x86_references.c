@@ -8,7 +8,9 @@
 
 #define CHUNK_BYTES (64U << 10)
 #define TEXT_BYTES_MAX (512U << 20)
-#define FOUND_MAX 8192
+#define FOUND_MAX 4096
+#define CALLS_MAX (1U << 17)
+#define CLOSURES_IN_FUNCTION_MAX 256
 #define FILTER_SIZE 16384
 #define OPCODE_LEA 0x8d
 #define MODRM_MASK 0xc7 /* all but the register */
@@ -50,6 +52,7 @@ void go_x86_find_callers(const struct go_moduledata *module, const go_addresses 
     uint8_t *bytes = xcalloc(CHUNK_BYTES + sizeof(int32_t), 1);
     bool may_be_callee[FILTER_SIZE] = {0};
     struct go_function caller;
+    size_t calls = 0;
 
     vec_each (callee, callees)
         may_be_callee[filter_index(*callee)] = true;
@@ -62,8 +65,8 @@ void go_x86_find_callers(const struct go_moduledata *module, const go_addresses 
         for (; (at = memchr(at, X86_OPCODE_CALL, last - at)); at++) {
             uint64_t address = start + (at - bytes), callee = destination(at + 1, address + 1);
 
-            if (may_be_callee[filter_index(callee)] && holds(callees, callee) &&
-                go_pclntab_function_at(module, address, &caller))
+            if (may_be_callee[filter_index(callee)] && calls++ < CALLS_MAX &&
+                holds(callees, callee) && go_pclntab_function_at(module, address, &caller))
                 add(callers, caller.entry);
         }
     }
@@ -76,6 +79,7 @@ void go_x86_find_closures(const struct go_moduledata *module, const struct go_fu
     size_t size = MIN(function->end - function->entry, CHUNK_BYTES);
     uint8_t *bytes = xcalloc(size + 1, 1);
     struct go_function closure;
+    size_t count = 0;
 
     if (!go_image_read(module->image, function->entry, bytes, size))
         size = 0;
@@ -83,7 +87,8 @@ void go_x86_find_closures(const struct go_moduledata *module, const struct go_fu
         uint64_t address = destination(bytes + i, function->entry + i);
 
         if (bytes[i - 2] == OPCODE_LEA && (bytes[i - 1] & MODRM_MASK) == MODRM_RELATIVE &&
-            go_pclntab_function_at(module, address, &closure) && closure.entry == address)
+            go_pclntab_function_at(module, address, &closure) && closure.entry == address &&
+            count++ < CLOSURES_IN_FUNCTION_MAX)
             add(closures, address);
     }
     free(bytes);
