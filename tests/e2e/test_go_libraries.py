@@ -5,7 +5,7 @@ import json
 import c_targets
 import pytest
 from c_targets import wait_until
-from go_builds import NEWEST, build
+from go_builds import DEBIAN, NEWEST, build
 from harness import Profiler, Reports, named, run
 from inspection import patched_bytes
 from profiles import Folded
@@ -88,13 +88,13 @@ def test_a_library_has_stacks_and_none_for_the_hosts_own_work(hosts, load, child
     assert FROM_C in {fiber["name"] for fiber in fibers}
 
 
-@pytest.fixture
-def plugin_host(load):
-    return load(build(NEWEST, "plugin-host"), build(NEWEST, "plugin"))
+def plugin_command(release):
+    return build(release, "plugin-host"), build(release, "plugin")
 
 
-@pytest.mark.parametrize("is_late", [False, True], ids=["before", "after"])
-def test_a_plugins_goroutines_are_named_and_counted(plugin_host, attach, is_late):
+@pytest.mark.parametrize(("release", "is_late"), [(DEBIAN, False), (NEWEST, False), (NEWEST, True)])
+def test_a_plugins_goroutines_are_named_and_counted(load, attach, release, is_late):
+    plugin_host = load(*plugin_command(release))
     if not is_late:
         plugin_host.run()
     profiler = attach(plugin_host.pid, "-i", 0)
@@ -112,7 +112,8 @@ def test_a_plugins_goroutines_are_named_and_counted(plugin_host, attach, is_late
     assert "runtimes" not in reports.stderr
 
 
-def test_a_plugin_has_stacks(plugin_host, children):
+def test_a_plugin_has_stacks(load, children):
+    plugin_host = load(*plugin_command(NEWEST))
     plugin_host.run()
 
     stacks = profile(children, plugin_host)

@@ -27,9 +27,11 @@ bool go_build_info_present(const struct elf_file *elf)
 /* A plugin exports a hash of each of its packages. Up to 1.19 the names had "go." for "go:". */
 bool go_build_info_is_plugin(const struct elf_file *elf)
 {
+    struct elf_section section;
     uint64_t address;
 
-    return go_build_info_present(elf) &&
+    /* An old plugin has no build information, but all of Go's files have this. */
+    return elf_file_section(elf, ".noptrdata", &section) &&
            (elf_file_symbol(elf, "go:link.pkghash.runtime", &address) ||
             elf_file_symbol(elf, "go.link.pkghash.runtime", &address));
 }
