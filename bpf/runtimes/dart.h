@@ -111,6 +111,8 @@ int dart_probe(struct pt_regs *regs)
     }
     if (hit.cookie == DART_SITE_READY) {
         event.kind = EVENT_READY;
+        if (config->is_task_indirect)
+            second = PEEK(NULL, __u64, second);
         event.ref = dart_task_isolate(config, second);
     } else if (hit.cookie == DART_SITE_ENTER) {
         event.kind = EVENT_RUN;

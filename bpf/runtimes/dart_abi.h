@@ -27,7 +27,8 @@ struct dart_config {
     __u32 isolate_thread; /* scheduled_mutator_thread_: set only while it is on a worker */
     __u32 isolate_port, isolate_name, isolate_handler;
     __u32 task_handler;
-    __u32 handler_isolate; /* found by the BPF half, in the handlers that it meets */
+    __u32 is_task_indirect; /* its unique_ptr is passed by address, as outside Google's builds */
+    __u32 handler_isolate;  /* found by the BPF half, in the handlers that it meets */
 
     /* thread_tag is 0 if tags cannot be read. Offsets in objects are from their odd pointers. */
     __u32 thread_tag, handle_object, tag_label, string_length, string_data;

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034
-# The release of ASM that the agent is built with. It must know the class files of the newest JDK.
+# The release of ASM that the agent is built with.
 
 ASM_VERSION=9.9
 ASM_ARTIFACT=org.ow2.asm:asm-commons:$ASM_VERSION

@@ -104,6 +104,17 @@ static void enter_unattributed(struct pass *pass, const struct worker_view *view
     pass_enter(pass, ROW_TOTALS, books_totals(pass->reader->books), missing);
 }
 
+/* The kernel keeps a name's start. From JDK 26, a JVM gives it both ends around "..". */
+static bool is_cut_from(const char *whole, const char *cut)
+{
+    const char *dots = strstr(cut, "..");
+    size_t length = strlen(whole), kept = strlen(cut);
+
+    return length > kept && (strncmp(whole, cut, kept) == 0 ||
+                             (dots && strncmp(whole, cut, dots - cut) == 0 &&
+                              strcmp(whole + length - strlen(dots + 2), dots + 2) == 0));
+}
+
 /* The runtime is asked only for the rest of a name that the kernel has cut short. */
 static void name_worker(struct runtime *runtime, struct entry *entry, const struct worker *worker)
 {
@@ -111,13 +122,13 @@ static void name_worker(struct runtime *runtime, struct entry *entry, const stru
     size_t kept = sizeof start - 1;
 
     snprintf(start, sizeof start, "%.*s", (int)kept, worker->name);
-    if (entry->name && strlen(entry->name) > kept && strncmp(entry->name, start, kept) == 0)
+    if (entry->name && strlen(start) == kept && is_cut_from(entry->name, start))
         return;
 
     bool is_longer =
         strlen(start) == kept && runtime->adapter->name_worker && !worker->has_exited &&
         runtime->adapter->name_worker(runtime, worker->thread_pointer, whole, sizeof whole) &&
-        strncmp(whole, start, kept) == 0;
+        is_cut_from(whole, start);
     books_name_worker(entry, is_longer ? whole : start);
 }
 

@@ -253,7 +253,7 @@ static void decoders_stay_within_any_bytes(void **state)
         for (size_t i = 0; i < size; i++)
             bytes[i] = next_random(&seed) >> 8 | (round % 2 ? 0 : 0xc0);
 
-        hotspot_fields stream = hotspot_fields_from_stream(bytes, size);
+        hotspot_fields stream = hotspot_fields_from_stream(bytes, size, UINT32_MAX);
         hotspot_fields slots = hotspot_fields_from_slots(bytes, size, UINT16_MAX);
         struct hotspot_method method = {.lines = hotspot_stream_of(bytes, size, 17 + round % 8)};
 

@@ -115,6 +115,7 @@ static struct agent_runtime *lay_over(struct runtime *plain)
     agent->runtime.adapter = &agent->adapter;
     agent->runtime.process = plain->process;
     agent->runtime.has_agent = true;
+    agent->runtime.newest_known = plain->newest_known;
     agent->runtime.why_no_frames = plain->why_no_frames;
     agent->runtime.stack_traits = plain->stack_traits;
     memcpy(agent->runtime.version, plain->version, sizeof plain->version);

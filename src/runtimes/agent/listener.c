@@ -78,8 +78,10 @@ static bool has_signal_thread(pid_t pid)
     thread_ids threads = thread_ids_read(pid);
     bool has = false;
 
+    /* "Signal Dispatcher", cut at its end, or from JDK 26 in its middle. */
     vec_each (thread, &threads)
-        has |= strncmp(thread->name, "Signal Dispatch", strlen("Signal Dispatch")) == 0;
+        has |= strcmp(thread->name, "Signal Dispatch") == 0 ||
+               strcmp(thread->name, "Signal ..atcher") == 0;
     free(threads.items);
     return has;
 }

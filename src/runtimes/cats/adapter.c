@@ -20,9 +20,8 @@
 /* No other read can make up for the first or the last, so those wait for a collection to end. */
 #define PATIENCE_NS (2 * NS_PER_S)
 
-#define MISMATCH                                                                               \
-    "cannot verify the layout of this cats-effect: %s was not found; use 3.5, 3.6 or 3.7, or " \
-    "upgrade fiberprof"
+#define NEWEST_KNOWN "3.7"
+#define FIRST_UNTRIED "3.8"
 
 struct cats_runtime {
     struct runtime runtime;
@@ -77,6 +76,15 @@ static bool is_expected(const struct process *process, const struct runtime_opti
            (options->name || (options->is_command && find_jar(process, version)));
 }
 
+static int refuse(const struct runtime *runtime, const char *lacking, struct error *error)
+{
+    return fail(error, STATUS_NO_RUNTIME,
+                "cannot verify the layout of cats-effect%s%s in %s (pid %d): %s was not found; use "
+                "a release from 3.5 to " NEWEST_KNOWN ", or upgrade fiberprof",
+                runtime->version[0] ? " " : "", runtime->version, runtime->process->command,
+                runtime->process->pid, lacking);
+}
+
 static bool lacks_fibers(struct cats_runtime *cats)
 {
     const struct cats_config *config = &cats->runtime.config.cats;
@@ -98,10 +106,11 @@ static bool cats_refresh(struct runtime *runtime)
     uint64_t worker = config->worker_class ? 0 : cats_find_worker_class(cats->vm);
     if (worker) {
         const char *lacking = cats_layout_find(cats->vm, worker, &cats->layout, config);
+        struct error error;
 
         cats->is_mismatched = lacking && !process_has_ended(runtime->process);
-        if (cats->is_mismatched)
-            notice(MISMATCH, lacking);
+        if (cats->is_mismatched && refuse(runtime, lacking, &error) < 0)
+            notice("%s", error.message);
         has_changed = !lacking;
     }
     if (config->worker_class && lacks_fibers(cats))
@@ -161,19 +170,21 @@ static int prepare(struct cats_runtime *cats, uint64_t worker, struct error *err
     struct error lacking;
 
     if (jvm_layout_find_threads(cats->vm, &config->jvm, &lacking) < 0)
-        return fail(error, STATUS_NO_RUNTIME,
-                    "cannot verify the layout of JDK %s: %s was not found; use a stock JDK 17, 21 "
-                    "or 25, or upgrade fiberprof",
-                    hotspot_version(cats->vm), lacking.message);
+        return hotspot_refuse(cats->vm, runtime->process, lacking.message, error);
+    if (!find_jar(runtime->process, runtime->version))
+        runtime->version[0] = '\0';
 
     const char *missing = worker ? cats_layout_find(cats->vm, worker, &cats->layout, config) : NULL;
     if (missing)
-        return fail(error, STATUS_NO_RUNTIME, MISMATCH, missing);
+        return refuse(runtime, missing, error);
     cats_refresh(runtime);
     cats->has_baseline = !worker || read_counts(cats, PATIENCE_NS, &cats->counts);
     cats->frames = hotspot_frames_open(cats->vm, runtime);
-    if (!find_jar(runtime->process, runtime->version))
-        runtime->version[0] = '\0';
+    if (worker && strverscmp(runtime->version, FIRST_UNTRIED) >= 0)
+        runtime_note_untried(runtime, NEWEST_KNOWN);
+    if (hotspot_is_untried(cats->vm))
+        runtime->remark = "its JDK is newer than this fiberprof knows (" HOTSPOT_NEWEST_KNOWN
+                          "), but its layout passed every check";
     if (!worker)
         runtime->remark = "no pool of cats-effect has started yet, so there is nothing to report "
                           "until one does";

@@ -12,7 +12,9 @@
 #include "runtimes/runtime.h"
 #include "target/procfs.h"
 
-#define REMEDY "use a stock Dart SDK 3.11 or 3.12"
+#define NEWEST_KNOWN "3.12"
+#define FIRST_UNTRIED "3.13"
+#define REMEDY "use a stock Dart SDK 3.11 or " NEWEST_KNOWN ", or upgrade fiberprof"
 #define COMMAND_LINE_BYTES_MAX 16384
 
 struct dart_runtime {
@@ -20,12 +22,11 @@ struct dart_runtime {
     struct dart_lists lists;
 };
 
-/* In a library, the VM's thread-local variables would have no fixed place. */
 static bool dart_is_in(const struct module *module)
 {
     uint64_t address;
 
-    return module->is_executable && elf_file_symbol(module->elf, "Dart_EnterIsolate", &address);
+    return elf_file_symbol(module->elf, "Dart_EnterIsolate", &address);
 }
 
 static void dart_close(struct runtime *runtime)
@@ -55,17 +56,27 @@ static int prepare(struct runtime *runtime, const struct module *vm,
     struct error cause;
 
     dart_layout_version(vm->elf, runtime->version, sizeof runtime->version);
+    const char *version = runtime->version[0] ? runtime->version : "of an unknown version";
+
+    if (!vm->is_executable)
+        return fail(
+            error, STATUS_NO_RUNTIME,
+            "cannot measure the Dart VM (%s) in %s: it is in a library, where its thread-local "
+            "variables cannot be followed; link the VM into the program, as `dart compile exe` "
+            "does",
+            version, vm->path);
     if (dart_layout_find(vm->elf, config, &cause) < 0)
         return fail(error, STATUS_NO_RUNTIME,
-                    "cannot verify the layout of the Dart VM in %s: %s; " REMEDY, vm->path,
-                    cause.message);
+                    "cannot verify the layout of the Dart VM (%s) in %s: %s; " REMEDY, version,
+                    vm->path, cause.message);
 
     uint64_t make_active = dart_layout_find_tags(vm->elf, config);
     config->groups_by_tag = options->label_key != NULL;
     if (config->groups_by_tag && !make_active)
         return fail(error, STATUS_NO_RUNTIME,
                     "cannot group by label: the UserTags of Dart %s in %s have an unfamiliar "
-                    "layout; " REMEDY ", or --group-by name",
+                    "layout; "
+                    "use --group-by name, or " REMEDY,
                     runtime->version, vm->path);
 
     if (dart_sites_find(vm, config->groups_by_tag ? make_active : 0, runtime, &cause) < 0) {
@@ -73,6 +84,8 @@ static int prepare(struct runtime *runtime, const struct module *vm,
         error_set(&runtime->why_no_sites, STATUS_NO_RUNTIME,
                   "cannot probe Dart %s in %s: %s; " REMEDY, runtime->version, vm->path,
                   cause.message);
+    } else if (!runtime->remark && strverscmp(runtime->version, FIRST_UNTRIED) >= 0) {
+        runtime_note_untried(runtime, NEWEST_KNOWN);
     }
     if (!dart_layout_is_precompiled(vm->elf) && !writes_perf_map(runtime->process))
         runtime->why_no_frames =

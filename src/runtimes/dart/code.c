@@ -8,13 +8,33 @@
 
 const struct x86_instruction dart_arguments[2];
 
+/* Where a function keeps what does not fit its registers: the place in its sources, or 0. */
+static unsigned spill_place(const struct x86_operand *operand)
+{
+    if (operand->kind != X86_OPERAND_FIELD || operand->reg != X86_BP || operand->value >= 0 ||
+        operand->value < -8 * DART_SPILLS)
+        return 0;
+    return X86_NO_REGISTER + (-operand->value - 1) / 8;
+}
+
+static bool is_argument(dart_source source)
+{
+    return source == DART_ARGUMENT || source == DART_SECOND_ARGUMENT;
+}
+
 static void step(const struct x86_instruction *at, dart_source *sources)
 {
     unsigned written = at->operation == X86_CALL ? ~X86_CALLEE_SAVED : at->written;
-    bool is_copy =
-        at->operation == X86_MOVE && at->second.kind == X86_OPERAND_REGISTER && at->first.size == 8;
-    dart_source source = is_copy ? sources[at->second.reg] : at;
+    bool moves_word = at->operation == X86_MOVE && at->first.size == 8;
+    unsigned stored = spill_place(&at->first), loaded = spill_place(&at->second);
+    dart_source source = at;
 
+    if (moves_word && at->second.kind == X86_OPERAND_REGISTER)
+        source = sources[at->second.reg];
+    else if (moves_word && loaded && is_argument(sources[loaded]))
+        source = sources[loaded];
+    if (stored)
+        sources[stored] = source;
     for (unsigned reg = 0; reg < X86_NO_REGISTER; reg++) {
         if (written >> reg & 1)
             sources[reg] = source;
@@ -24,10 +44,10 @@ static void step(const struct x86_instruction *at, dart_source *sources)
 static void flow_into(struct dart_function *function, bool *is_reached, size_t index,
                       const dart_source *sources)
 {
-    for (unsigned reg = 0; reg < X86_NO_REGISTER; reg++) {
-        dart_source *known = &function->sources[index][reg];
+    for (unsigned place = 0; place < DART_PLACES; place++) {
+        dart_source *known = &function->sources[index][place];
 
-        *known = !is_reached[index] || *known == sources[reg] ? sources[reg] : DART_UNKNOWN;
+        *known = !is_reached[index] || *known == sources[place] ? sources[place] : DART_UNKNOWN;
     }
     is_reached[index] = true;
 }
@@ -48,7 +68,7 @@ static struct dart_function function_of(x86_code code)
     is_reached[0] = true;
     for (size_t i = 0; i < code.count; i++) {
         const struct x86_instruction *at = &code.items[i], *target = NULL;
-        dart_source sources[X86_NO_REGISTER];
+        dart_source sources[DART_PLACES];
 
         if (!is_reached[i])
             continue;
@@ -91,6 +111,16 @@ dart_source dart_source_of(const struct dart_function *function, const struct x8
                            enum x86_register reg)
 {
     return reg < X86_NO_REGISTER ? function->sources[at - function->code.items][reg] : DART_UNKNOWN;
+}
+
+dart_source dart_source_behind(const struct dart_function *function,
+                               const struct x86_instruction *at, enum x86_register reg)
+{
+    dart_source pointer = dart_source_of(function, at, reg);
+    unsigned place =
+        pointer && pointer->operation == X86_LOAD_ADDRESS ? spill_place(&pointer->second) : 0;
+
+    return place ? function->sources[at - function->code.items][place] : DART_UNKNOWN;
 }
 
 static dart_source base_of(const struct dart_function *function, dart_source at,

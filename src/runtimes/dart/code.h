@@ -10,9 +10,13 @@ extern const struct x86_instruction dart_arguments[2];
 #define DART_ARGUMENT (&dart_arguments[0])
 #define DART_SECOND_ARGUMENT (&dart_arguments[1])
 
+/* The registers, and then the words just below rbp. Loads from those follow only arguments. */
+#define DART_SPILLS 16
+#define DART_PLACES (X86_NO_REGISTER + DART_SPILLS)
+
 struct dart_function {
     x86_code code;
-    dart_source (*sources)[X86_NO_REGISTER]; /* before each instruction */
+    dart_source (*sources)[DART_PLACES]; /* before each instruction */
 };
 
 /* Both give a function with no code if there is none. Release it with dart_function_free. */
@@ -24,6 +28,10 @@ void dart_function_free(struct dart_function *function);
 
 dart_source dart_source_of(const struct dart_function *function, const struct x86_instruction *at,
                            enum x86_register reg);
+
+/* Of the word in the function's frame that the register points to. */
+dart_source dart_source_behind(const struct dart_function *function,
+                               const struct x86_instruction *at, enum x86_register reg);
 
 /* If `at` loads a word from a field, or stores one in it: the source of the field's owner. */
 dart_source dart_load_base(const struct dart_function *function, dart_source at);

@@ -106,6 +106,7 @@ struct submission {
     const struct x86_instruction *call;
     uint64_t callee, vtable;
     uint32_t task_handler;
+    bool is_indirect;
 };
 
 static bool find_submission(const struct dart_function *function, struct submission *found)
@@ -123,7 +124,10 @@ static bool find_submission(const struct dart_function *function, struct submiss
         found->task_handler = at->first.value;
         found->call = next_call(function, at);
         found->callee = found->call ? dart_callee(function, found->call) : 0;
-        return found->callee && dart_source_of(function, found->call, X86_SI) == task;
+        if (!found->callee)
+            return false;
+        found->is_indirect = dart_source_behind(function, found->call, X86_SI) == task;
+        return found->is_indirect || dart_source_of(function, found->call, X86_SI) == task;
     }
     return false;
 }
@@ -162,7 +166,8 @@ static bool add_post_site(const struct search *search, uint64_t address,
         struct submission same = {0};
 
         if (find_submission(&function, &same) && same.callee == first->callee &&
-            same.vtable == first->vtable && same.task_handler == first->task_handler)
+            same.vtable == first->vtable && same.task_handler == first->task_handler &&
+            same.is_indirect == first->is_indirect)
             return add_site(search, same.call, DART_SITE_READY);
     }
     return false;
@@ -181,6 +186,7 @@ static bool add_ready_sites(const struct search *search)
         if (!find_submission(&run, &submission))
             continue;
         search->config->task_handler = submission.task_handler;
+        search->config->is_task_indirect = submission.is_indirect;
         return add_post_site(search, address, &submission) &&
                add_site(search, submission.call, DART_SITE_READY);
     }
@@ -204,9 +210,12 @@ int dart_sites_find(const struct module *vm, uint64_t make_active, struct runtim
         return fail(error, STATUS_NO_RUNTIME, "its %s is unfamiliar", unknown);
 
     size_t essential = runtime->sites.count;
-    if (add_ready_sites(&search))
+    if (add_ready_sites(&search)) {
         runtime->abilities |= SHOWS_READY;
-    else
-        runtime->sites.count = essential;
+        return 0;
+    }
+    runtime->sites.count = essential;
+    runtime->remark = "this Dart VM's MessageHandler::Run is unfamiliar, so queued and parked time "
+                      "cannot be told apart";
     return 0;
 }

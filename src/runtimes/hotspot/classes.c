@@ -111,6 +111,29 @@ uint64_t hotspot_pool_symbol(const struct hotspot *vm, uint64_t pool, uint32_t i
     return hotspot_pointer(vm, pool + header + index * sizeof(uint64_t));
 }
 
+/* JDK 28 renumbers them, and adds the last two. */
+static uint32_t extra_flags(const struct hotspot *vm)
+{
+    static const struct {
+        const char *name;
+        int64_t usual_bit;
+    } flags[] = {
+        {"FieldInfo::FieldFlags::_ff_initialized", 0},  {"FieldInfo::FieldFlags::_ff_generic", 2},
+        {"FieldInfo::FieldFlags::_ff_contended", 4},    {"FieldInfo::FieldFlags::_ff_flat", -1},
+        {"FieldInfo::FieldFlags::_ff_null_marker", -1},
+    };
+    uint32_t mask = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(flags); i++) {
+        int64_t bit;
+
+        if (!hotspot_constant(vm, flags[i].name, &bit))
+            bit = flags[i].usual_bit;
+        mask |= bit >= 0 && bit < 32 ? 1U << bit : 0;
+    }
+    return mask;
+}
+
 static hotspot_fields read_fields(const struct hotspot *vm, uint64_t klass)
 {
     bool is_stream = hotspot_offset(vm, "InstanceKlass::_fieldinfo_stream") >= 0;
@@ -127,7 +150,7 @@ static hotspot_fields read_fields(const struct hotspot *vm, uint64_t klass)
     size_t size = is_stream ? length : length * sizeof(uint16_t);
     uint8_t *bytes = xcalloc(size + 1, 1);
     if (is_stream && hotspot_member(vm, array, "Array<u1>::_data", bytes, size))
-        fields = hotspot_fields_from_stream(bytes, size);
+        fields = hotspot_fields_from_stream(bytes, size, extra_flags(vm));
     else if (!is_stream && hotspot_member(vm, array, "Array<u2>::_data", bytes, size) &&
              hotspot_member(vm, klass, "InstanceKlass::_java_fields_count", &java_count, 2))
         fields = hotspot_fields_from_slots(bytes, size, java_count);

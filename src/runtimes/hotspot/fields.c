@@ -11,13 +11,6 @@ struct slots {
     uint16_t access, name, type, initial_value, low, high;
 };
 
-/* FieldInfo::FieldFlags: each of these brings one more number. */
-enum {
-    FIELD_INITIALIZED = 1 << 0,
-    FIELD_GENERIC = 1 << 2,
-    FIELD_CONTENDED = 1 << 4,
-};
-
 hotspot_fields hotspot_fields_from_slots(const uint8_t *bytes, size_t size, size_t java_count)
 {
     hotspot_fields fields = {0};
@@ -36,7 +29,7 @@ hotspot_fields hotspot_fields_from_slots(const uint8_t *bytes, size_t size, size
     return fields;
 }
 
-hotspot_fields hotspot_fields_from_stream(const uint8_t *bytes, size_t size)
+hotspot_fields hotspot_fields_from_stream(const uint8_t *bytes, size_t size, uint32_t extra_flags)
 {
     struct hotspot_stream stream = {.bytes = bytes, .size = size, .avoids_zero = true};
     uint32_t java_count = hotspot_stream_number(&stream);
@@ -52,8 +45,7 @@ hotspot_fields hotspot_fields_from_stream(const uint8_t *bytes, size_t size)
         field.is_static = hotspot_stream_number(&stream) & ACC_STATIC;
 
         uint32_t flags = hotspot_stream_number(&stream);
-        for (flags &= FIELD_INITIALIZED | FIELD_GENERIC | FIELD_CONTENDED; flags;
-             flags &= flags - 1)
+        for (flags &= extra_flags; flags; flags &= flags - 1)
             hotspot_stream_number(&stream);
         if (stream.has_failed)
             break;

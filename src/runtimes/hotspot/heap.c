@@ -50,7 +50,7 @@ static bool learn_header(const struct hotspot *vm, struct hotspot_heap *heap)
                                            &heap->class_base, &heap->class_shift);
 }
 
-bool hotspot_learn_heap(struct hotspot *vm)
+const char *hotspot_learn_heap(struct hotspot *vm)
 {
     /* Once there is this class, the flags and encodings are final. */
     uint64_t string = hotspot_pointer(vm, hotspot_address(vm, STRING_CLASS));
@@ -58,22 +58,24 @@ bool hotspot_learn_heap(struct hotspot *vm)
 
     vm->string.value = hotspot_field_offset(vm, string, "value", "[B");
     vm->string.coder = hotspot_field_offset(vm, string, "coder", "B");
-    if (vm->string.value < 0 || vm->string.coder < 0 || !learn_header(vm, heap))
-        return false;
+    if (vm->string.value < 0 || vm->string.coder < 0)
+        return "the fields of java.lang.String";
+    if (!learn_header(vm, heap))
+        return "the encoding of an object's class";
 
     heap->reference_bytes = hotspot_flag(vm, "UseCompressedOops") ? 4 : 8;
     if (heap->reference_bytes == 4 && !read_encoding(vm, "CompressedOops", "_narrow_oop.",
                                                      &heap->reference_base, &heap->reference_shift))
-        return false;
+        return "the encoding of compressed references";
 
     if (hotspot_flag(vm, "UseShenandoahGC"))
         heap->collector = JVM_SHENANDOAH;
     if (!hotspot_flag(vm, "UseZGC"))
-        return true;
+        return NULL;
     if (!zgc_learn(vm, &vm->zgc))
-        return false;
+        return "ZGC's tables";
     heap->collector = vm->zgc.is_generational ? JVM_ZGC_GENERATIONAL : JVM_ZGC_SINGLE;
-    return true;
+    return NULL;
 }
 
 const struct hotspot_heap *hotspot_heap(const struct hotspot *vm)

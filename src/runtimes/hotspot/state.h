@@ -21,5 +21,5 @@ struct hotspot {
 int hotspot_open_memory(struct hotspot_memory memory, const uint64_t exports[HOTSPOT_EXPORT_COUNT],
                         struct hotspot **out, struct error *error);
 
-/* Fills `heap`, `zgc` and `string`. False if the JVM has not got that far. */
-bool hotspot_learn_heap(struct hotspot *vm);
+/* Fills `heap`, `zgc` and `string`. Returns what the JVM lacks so far, or NULL. */
+const char *hotspot_learn_heap(struct hotspot *vm);

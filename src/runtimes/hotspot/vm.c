@@ -10,6 +10,9 @@
 
 /* jdk.internal.misc.VM.SYSTEM_BOOTED, set at the end of System.initPhase3. */
 #define INIT_LEVEL_BOOTED 4
+#define BOOT_READS 3
+
+#define REMEDY "use a stock JDK 21 or " HOTSPOT_NEWEST_KNOWN ", or upgrade fiberprof"
 
 const struct module *hotspot_module(const struct process *process)
 {
@@ -115,6 +118,11 @@ const char *hotspot_version(const struct hotspot *vm)
     return vm->version;
 }
 
+bool hotspot_is_untried(const struct hotspot *vm)
+{
+    return vm->major > strtol(HOTSPOT_NEWEST_KNOWN, NULL, 10);
+}
+
 static bool read_version(struct hotspot *vm)
 {
     int minor, security;
@@ -128,19 +136,35 @@ static bool read_version(struct hotspot *vm)
     return vm->major > 0;
 }
 
+/* The class's static fields are in the heap, and a collector may move them under a read. */
 static bool has_booted(const struct hotspot *vm)
 {
     uint64_t klass = hotspot_find_class(vm, "jdk/internal/misc/VM");
-    uint64_t address = hotspot_static_address(vm, klass, "initLevel", "I");
-    int32_t level;
 
-    return address && hotspot_read(vm, address, &level, sizeof level) && level >= INIT_LEVEL_BOOTED;
+    for (int attempt = 0; klass && attempt < BOOT_READS; attempt++) {
+        uint64_t address = hotspot_static_address(vm, klass, "initLevel", "I");
+        int32_t level;
+
+        if (address && hotspot_read(vm, address, &level, sizeof level) &&
+            level >= INIT_LEVEL_BOOTED)
+            return true;
+    }
+    return false;
+}
+
+/* What it lacks, or NULL. */
+static const char *learn(struct hotspot *vm, bool has_tables)
+{
+    if (!has_tables || vm->major <= 0)
+        return "its tables for debuggers";
+    return hotspot_learn_heap(vm) ?: has_booted(vm) ? NULL : "the mark that it has booted";
 }
 
 int hotspot_open_memory(struct hotspot_memory memory, const uint64_t exports[HOTSPOT_EXPORT_COUNT],
                         struct hotspot **out, struct error *error)
 {
     struct hotspot *vm = xcalloc(1, sizeof *vm);
+    const char *lacking;
     int result = 0;
 
     *out = NULL;
@@ -151,9 +175,11 @@ int hotspot_open_memory(struct hotspot_memory memory, const uint64_t exports[HOT
     if (hotspot_address(vm, "Flag::flags") || (read_version(vm) && vm->major < HOTSPOT_OLDEST))
         result = fail(error, STATUS_NO_RUNTIME, "this JVM is too old: JDK %d or newer is needed",
                       HOTSPOT_OLDEST);
-    else if (!has_tables || vm->major <= 0 || !hotspot_learn_heap(vm) || !has_booted(vm))
+    else if ((lacking = learn(vm, has_tables)))
         error_set(error, STATUS_NO_RUNTIME,
-                  "the JVM is still starting, or is laid out in an unknown way; try again");
+                  "the JVM is still starting, or %s%s is laid out in an unknown way: cannot find "
+                  "%s; try again, and if it has started, " REMEDY,
+                  vm->major > 0 ? "JDK " : "it", vm->major > 0 ? vm->version : "", lacking);
     else
         *out = vm;
 
@@ -182,11 +208,27 @@ int hotspot_open(const struct process *process, struct hotspot **out, struct err
         return 0;
     for (size_t i = 0; i < HOTSPOT_EXPORT_COUNT; i++) {
         if (!elf_file_symbol(module->elf, names[i], &exports[i]))
-            return fail(error, STATUS_NO_RUNTIME, "cannot read this JVM: %s has no %s",
+            return fail(error, STATUS_NO_RUNTIME, "cannot read this JVM: %s has no %s; " REMEDY,
                         module->path, names[i]);
         exports[i] += module->bias;
     }
-    return hotspot_open_memory((struct hotspot_memory){read_process, process}, exports, out, error);
+
+    struct error cause;
+    int result =
+        hotspot_open_memory((struct hotspot_memory){read_process, process}, exports, out, &cause);
+    if (!*out)
+        error_set(error, cause.status, "%s: %s", module->path, cause.message);
+    return result;
+}
+
+int hotspot_refuse(const struct hotspot *vm, const struct process *process, const char *lacking,
+                   struct error *error)
+{
+    const struct module *module = hotspot_module(process);
+
+    return fail(error, STATUS_NO_RUNTIME,
+                "cannot verify the layout of JDK %s in %s: %s was not found; " REMEDY, vm->version,
+                module ? module->path : process->command, lacking);
 }
 
 void hotspot_close(struct hotspot *vm)

@@ -26,6 +26,13 @@ void hotspot_close(struct hotspot *vm);
 int hotspot_major(const struct hotspot *vm);           /* 21 */
 const char *hotspot_version(const struct hotspot *vm); /* "21.0.10" */
 
+#define HOTSPOT_NEWEST_KNOWN "25"
+bool hotspot_is_untried(const struct hotspot *vm);
+
+/* Fails with the words for a JVM in which `lacking` was not found. */
+int hotspot_refuse(const struct hotspot *vm, const struct process *process, const char *lacking,
+                   struct error *error);
+
 /* A boolean -XX flag. False also if this JVM has no such flag; hotspot_flag_address() tells. */
 bool hotspot_flag(const struct hotspot *vm, const char *name);
 

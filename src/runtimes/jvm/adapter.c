@@ -24,19 +24,19 @@ static void jvm_close(struct runtime *runtime)
     free(jvm);
 }
 
-static bool has_virtual_threads(const struct process *process)
+static bool has_continuations(const struct process *process)
 {
     const struct module *module = hotspot_module(process);
     uint64_t address;
 
-    return module && elf_file_symbol(module->elf, "JVM_VirtualThreadMount", &address);
+    return module && elf_file_symbol(module->elf, "JVM_RegisterContinuationMethods", &address);
 }
 
 /* Such a JVM either opens or fails once it has booted, so until then it is starting. */
 static bool jvm_is_starting(const struct process *process, const struct runtime_options *options)
 {
     (void)options;
-    return has_virtual_threads(process);
+    return has_continuations(process);
 }
 
 static bool jvm_refresh(struct runtime *runtime)
@@ -60,15 +60,15 @@ static int prepare(struct jvm_runtime *jvm, struct error *error)
     struct error lacking;
 
     snprintf(runtime->version, sizeof runtime->version, "%s", hotspot_version(jvm->vm));
-    if (!hotspot_flag(jvm->vm, "VMContinuations"))
+    if (hotspot_flag_address(jvm->vm, "VMContinuations") &&
+        !hotspot_flag(jvm->vm, "VMContinuations"))
         return fail(error, STATUS_NO_RUNTIME,
                     "this JVM runs each virtual thread on a thread of its own, so there are no "
                     "fibers; start it without -XX:-VMContinuations");
     if (jvm_layout_find(jvm, &lacking) < 0)
-        return fail(error, STATUS_NO_RUNTIME,
-                    "cannot verify the layout of JDK %s: %s was not found; use a stock JDK 21 or "
-                    "25, or upgrade fiberprof",
-                    runtime->version, lacking.message);
+        return hotspot_refuse(jvm->vm, runtime->process, lacking.message, error);
+    if (hotspot_is_untried(jvm->vm))
+        runtime_note_untried(runtime, HOTSPOT_NEWEST_KNOWN);
     jvm->frames = hotspot_frames_open(jvm->vm, runtime);
     jvm_refresh(runtime);
     if (jvm_is_unused(runtime))
@@ -90,7 +90,7 @@ static int jvm_open(struct process *process, const struct module *module,
         return -1;
     if (!vm)
         return 0;
-    if (!has_virtual_threads(process)) {
+    if (hotspot_major(vm) < OLDEST_MAJOR) {
         error_set(error, STATUS_NO_RUNTIME,
                   "%s (pid %d) runs JDK %s, which has no virtual threads; they came with JDK %d",
                   process->command, process->pid, hotspot_version(vm), OLDEST_MAJOR);

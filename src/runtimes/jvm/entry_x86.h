@@ -1,4 +1,4 @@
-/* The offset of JavaThread::_cont_entry, which HotSpot's tables leave out, from its own stubs. */
+/* The offset of JavaThread::_cont_entry, from HotSpot's stubs: its tables lack it before JDK 26. */
 #pragma once
 
 #include "runtimes/hotspot/vm.h"

@@ -233,8 +233,10 @@ static void find_thread_parts(struct search *search, struct jvm_runtime *jvm)
 {
     struct jvm_config *config = &jvm->runtime.config.jvm;
     hotspot_threads threads = hotspot_threads_read(jvm->vm);
-    int64_t entry = jvm_find_entry_offset(jvm->vm);
+    int64_t entry = hotspot_offset(jvm->vm, "JavaThread::_cont_entry");
 
+    if (entry < 0)
+        entry = jvm_find_entry_offset(jvm->vm);
     jvm->tls_start_argument = find_threads(search, config, &threads);
     config->java_thread_entry =
         need(search, is_entry(jvm->vm, &threads, entry) ? entry : -1, "JavaThread::_cont_entry");

@@ -314,10 +314,7 @@ int jvm_list(struct runtime *runtime, struct listing *listing, struct error *err
     };
 
     if (lister.vthread_carrier < 0 || lister.thread_eetop < 0)
-        return fail(error, STATUS_NO_RUNTIME,
-                    "cannot list the virtual threads of JDK %s: their carriers were not found; use "
-                    "a stock JDK 21 or 25, or upgrade fiberprof",
-                    runtime->version);
+        return hotspot_refuse(jvm->vm, runtime->process, "a virtual thread's carrier", error);
     lister.threads = hotspot_threads_read(jvm->vm);
     list_workers(&lister);
 

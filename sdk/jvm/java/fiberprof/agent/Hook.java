@@ -6,7 +6,7 @@ import java.util.List;
  * One row of a scheduler's table: a call to put into a class.
  *
  * @param method a regular expression for the start of an instance method's name and descriptor
- * @param callee for BEFORE_CALL, one for the whole name of the method that is called
+ * @param callee for BEFORE_CALL, one for the whole of "its/Owner.method" that is called
  * @param handler the scheduler's static method to call
  * @param arguments each a local variable's number, 0 for this, and perhaps ".field" of it
  */

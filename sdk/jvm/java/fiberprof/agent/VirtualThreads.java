@@ -68,7 +68,7 @@ final class VirtualThreads extends Scheduler {
         Hook.at(thread, "afterYield\\(", ENTRY, "yields", "0", "0.state").endingSlice(),
         Hook.at(thread, "afterDone\\(\\)", ENTRY, "ends", "0").endingSlice(),
         Hook.at(thread, "", BEFORE_CALL, "isSubmitted", "0", "0.state")
-            .of("execute|lazySubmit|externalSubmit"),
+            .of("java/util/concurrent/\\w+\\.(execute|\\w*[sS]ubmit)"),
         Hook.at(poller, "poll\\(IJ", ENTRY, "beginsIo"),
         Hook.at(poller, "poll\\(IJ", FINALLY, "endsIo"),
         // The steal itself is in ForkJoinPool.runWorker, which is running and cannot be changed.

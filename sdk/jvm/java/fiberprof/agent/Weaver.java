@@ -2,6 +2,7 @@ package fiberprof.agent;
 
 import fiberprof.agent.Hook.Place;
 import java.lang.reflect.Field;
+import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.IdentityHashMap;
@@ -19,6 +20,7 @@ import org.objectweb.asm.Type;
 
 /** Puts a table's calls into its classes. They stay there, and the guard switches them. */
 final class Weaver {
+  private static final int MAJOR_VERSION_AT = 6;
   private static final List<Weaver> INSTALLED = new CopyOnWriteArrayList<>();
 
   private final List<Hook> hooks;
@@ -72,13 +74,21 @@ final class Weaver {
       List<Hook> own = weaver.hooks.stream().filter(hook -> hook.owner() == owner).toList();
       try {
         if (!own.isEmpty()) {
-          return weaver.weave(own, classFile);
+          return weaver.weaveAnyVersion(own, classFile);
         }
       } catch (RuntimeException cause) {
         weaver.failure = "it cannot rewrite " + owner.getName() + ": " + cause.getMessage();
       }
     }
     return null;
+  }
+
+  /** ASM refuses a later class file by its number, and would pass on what is new in it. */
+  private byte[] weaveAnyVersion(List<Hook> own, byte[] classFile) {
+    short major = ByteBuffer.wrap(classFile).getShort(MAJOR_VERSION_AT);
+    ByteBuffer known = ByteBuffer.wrap(classFile.clone());
+    known.putShort(MAJOR_VERSION_AT, (short) Math.min(major, Opcodes.V25));
+    return ByteBuffer.wrap(weave(own, known.array())).putShort(MAJOR_VERSION_AT, major).array();
   }
 
   private byte[] weave(List<Hook> own, byte[] classFile) {
@@ -170,7 +180,7 @@ final class Weaver {
     @Override
     public void visitMethodInsn(
         int opcode, String owner, String name, String descriptor, boolean isInterface) {
-      call(Place.BEFORE_CALL, name);
+      call(Place.BEFORE_CALL, owner + "." + name);
       super.visitMethodInsn(opcode, owner, name, descriptor, isInterface);
     }
 
