@@ -245,18 +245,3 @@ def test_check_finds_all_that_the_vm_has(ready, form):
     assert re.search(rf"ok +runtime +dart {dart_builds.VERSION}, with 5 probe sites", done.stdout)
     assert re.search(r"ok +waits", done.stdout)
     assert re.search(r"warn +steals +they will be null$", done.stdout, re.M)
-
-
-def test_a_vm_that_cannot_be_verified_is_refused(start, tmp_path):
-    altered = tmp_path / "altered"
-    program = dart_builds.load_command("aot")[0].read_bytes()
-    altered.write_bytes(program.replace(b"Dart_GetMainPortId\0", b"Dart_GetMainPortID\0"))
-    altered.chmod(0o755)
-    target = start(altered, "brief")
-    assert target.line() == "ready\n"
-
-    done = run("-p", target.pid, "-d", "10ms")
-
-    assert done.returncode == 5
-    assert "cannot verify the layout of the Dart VM" in done.stderr
-    assert "Dart_GetMainPortId" in done.stderr

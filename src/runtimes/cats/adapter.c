@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -55,12 +56,21 @@ static bool find_jar(const struct process *process, char version[32])
     char *line = xcalloc(COMMAND_LINE_BYTES, 1);
     int dir = procfs_open_live(process->pid);
     ssize_t size = dir < 0 ? 0 : procfs_read(dir, "cmdline", line, COMMAND_LINE_BYTES);
-    const char *jar = size > 0 ? memmem(line, size, JAR_PREFIX, strlen(JAR_PREFIX)) : NULL;
-    bool is_found = jar && sscanf(jar, JAR_PREFIX "%*[0-9.]-%31[0-9A-Za-z.-]", version) == 1;
-    char *suffix = is_found ? strstr(version, ".jar") : NULL;
+    const char *end = line + MAX(size, 0);
+    bool is_found = false;
 
-    if (suffix)
-        *suffix = '\0';
+    /* A repository's folders have such names too, and come first. */
+    for (const char *at = line; (at = memmem(at, end - at, JAR_PREFIX, strlen(JAR_PREFIX))); at++) {
+        if (sscanf(at, JAR_PREFIX "%*[0-9.]-%31[0-9A-Za-z.-]", version) != 1)
+            continue;
+        is_found = true;
+
+        char *suffix = strstr(version, ".jar");
+        if (suffix) {
+            *suffix = '\0';
+            break;
+        }
+    }
     if (dir >= 0)
         close(dir);
     free(line);
