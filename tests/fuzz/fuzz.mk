@@ -6,9 +6,9 @@ FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/fuzz_
 FUZZ_SOURCES := $(wildcard src/base/*.c src/target/*.c src/trace/*.c) \
 	$(filter-out src/runtimes/agent/library.c,$(wildcard src/runtimes/*/*.c)) \
 	$(addprefix src/model/,call_tree.c profile.c stats.c tally.c) \
-	$(wildcard src/output/profile_*.c) $(addprefix src/output/,json_text.c stats_write.c \
+	$(wildcard src/output/profile_*.c) $(addprefix src/output/,json_text.c short_names.c stats_write.c \
 		table_layout.c timeline_json.c units.c width.c words.c wrap.c) \
-	src/runtimes/runtime.c src/serve/message.c src/serve/request.c
+	$(wildcard src/runtimes/*.c) src/serve/message.c src/serve/request.c
 FUZZ_FLAGS := -O1 -gline-tables-only $(SANITIZERS) -fsanitize=fuzzer-no-link
 # Only a static libelf has its reads wrapped too.
 FUZZ_LIBS := $(patsubst -ldw,-l:libdw.a,$(filter-out -lelf,$(LIBS))) -l:libelf.a -lz
