@@ -11,11 +11,30 @@ static __always_inline void tokio_inspect(struct tokio_config *config, reader_t 
         view->mark = tokio_mark(config, tokio_locals_here(config, tls));
 }
 
+/* 0 unless the task's future is boxed. */
+__noinline __u32 tokio_boxed_offset(struct tokio_config *config, __u64 vtable)
+{
+    for (int i = 0; config && i < TOKIO_BOXED_TYPES_MAX && config->boxed_types[i].type; i++) {
+        if (config->boxed_types[i].type == (__u32)(vtable - config->first_vtable + 1))
+            return config->boxed_types[i].offset;
+    }
+    return 0;
+}
+
 static __always_inline void tokio_group_key(struct tokio_config *config, reader_t reader,
                                             __u64 header, struct group_key *key)
 {
     peek(reader, &key->address, sizeof key->address,
          header + __builtin_offsetof(struct tokio_header, vtable));
+
+    __u32 offset = tokio_boxed_offset(config, key->address);
+    /* The output takes the future's place. */
+    if (!offset || PEEK(reader, __u64, header) & TOKIO_COMPLETE)
+        return;
+
+    __u64 future = PEEK(reader, __u64, header + offset);
+    if (future >= config->first_constant && future <= config->last_constant)
+        key->address = future;
 }
 
 /* 0 if it is no task, or is a worker. */

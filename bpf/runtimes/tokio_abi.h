@@ -51,6 +51,13 @@ struct tokio_vtable {
 #define TOKIO_QUEUE_SIZE 256
 #define TOKIO_WORKER_TYPES_MAX 64
 #define TOKIO_SCHEDULERS_MAX 16
+#define TOKIO_BOXED_TYPES_MAX 64
+
+/* A type of task whose future is a Box<dyn Future>. Its group is the vtable in that pointer. */
+struct tokio_boxed_type {
+    __u32 type;   /* as in worker_types */
+    __u32 offset; /* of that vtable's address, in a task */
+};
 
 /* The way to the tick of a thread's scheduler, which moves on between polls. */
 struct tokio_scheduler {
@@ -70,11 +77,13 @@ struct tokio_scheduler {
 struct tokio_config {
     struct tls_slot slot;
     __u64 first_vtable, last_vtable;
+    __u64 first_constant, last_constant; /* between which any vtable lies */
     __s32 id_tls;
     __s32 has_id_tls;     /* the tag of the Option, where an id is not a NonZero */
     __s32 has_budget_tls; /* clear in block_in_place */
     __s32 queue_buffer;   /* in the allocation that holds a local queue */
     /* The vtables of the tasks that are the workers, each as 1 + its distance from the first. */
     __u32 worker_types[TOKIO_WORKER_TYPES_MAX];
+    struct tokio_boxed_type boxed_types[TOKIO_BOXED_TYPES_MAX];
     struct tokio_scheduler schedulers[TOKIO_SCHEDULERS_MAX];
 };

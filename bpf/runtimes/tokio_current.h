@@ -7,7 +7,7 @@
 #define TOKIO_KNOWN_THREADS 251
 #define TOKIO_REGISTER_WORDS 15
 #define TOKIO_HINT_WORDS 32
-#define TOKIO_STACK_WORDS 8192
+#define TOKIO_STACK_WORDS (STACK_COPY_MAX / 8)
 
 /* Hints that all targets share. Whatever they lead to is checked, so a clash only costs time. */
 __u64 tokio_header_by_id[TOKIO_KNOWN_TASKS];

@@ -12,7 +12,7 @@ from harness import TIMEOUT_S, Profiler, Reports, need, run
 from profiles import Folded
 from pytest import approx
 from tokio_builds import program
-from tokio_loads import YIELDERS, group, location_of, perform, rows_of
+from tokio_loads import YIELDERS, group, location_of, location_with, perform, rows_of
 
 CONNECTIONS = 16
 VERSIONS = {"newest": "1.55.0", "oldest": "1.24.2"}
@@ -228,6 +228,36 @@ def test_names_are_certain_or_marked_or_places(ready, form, heavy, sleeper, meas
     assert {heavy, sleeper} < {row["name"] for row in summary["groups"]}
 
 
+@pytest.mark.parametrize(
+    "form", ["newest", "newest-unstable", "newest-lto-stripped", "oldest-stripped"]
+)
+def test_boxed_futures_of_one_type_of_task_have_a_group_each(ready, measure, form):
+    _, summary = measure(ready(form, "current"), "boxed 50")
+
+    yielder, spinner = group(summary, "boxed_yielder"), group(summary, "boxed_spinner")
+    assert len(summary["groups"]) == 2
+    assert (yielder["fibers"], yielder["slices"]) == (50, 100)
+    assert (spinner["fibers"], spinner["slices"]) == (50, 50)
+
+
+def test_samples_know_a_boxed_future(ready, measure):
+    _, summary = measure(ready("newest-stripped"), "boxed 400", mode="sample")
+
+    assert group(summary, "boxed_spinner")["cpu_ns"] > 0.8 * summary["totals"]["cpu_ns"]
+
+
+@pytest.mark.parametrize("form", ["newest-stripped", "newest-lto-stripped", "oldest-stripped"])
+def test_a_task_with_no_async_function_is_named_by_a_panic_in_its_code(ready, measure, form):
+    _, summary = measure(ready(form), "unnamed 7")
+
+    assert {
+        re.sub("0x[0-9a-f]+", "X", row["name"]): row["slices"] for row in summary["groups"]
+    } == {
+        f"task X via {location_with('a count above 0')}": 7,
+        f"spawn_blocking task X via {location_with('a divisor above 0')}": 1,
+    }
+
+
 def test_a_command_is_followed_from_its_first_task(tmp_path):
     report = tmp_path / "report"
     done = run(
@@ -298,6 +328,25 @@ def test_a_profile_divides_time_between_tasks(ready, record):
     stacks = Folded(text)
     assert_same_split(stacks.ns("load::heavy?"), stacks.ns("load::light?"), own)
     assert stacks.ns("load::work::spin") > 0.8 * stacks.ns("load::heavy?")
+
+
+@pytest.mark.parametrize("calls", [3, 25])
+def test_a_deep_stack_is_whole_and_has_its_true_weight(ready, record, calls):
+    own, text = record(ready(), f"dive {calls}", "profile", "-F", 5999, "--format", "folded")
+
+    stacks = Folded(text)
+    assert stacks.ns("(truncated)") == 0
+    assert stacks.ns(*["load::descend"] * calls) == approx(own["cpu_ns"], rel=0.2)
+    for stack, _ in stacks.stacks:
+        if "load::work::spin" in stack:
+            assert rows_of([{"name": stack[0]}], "diver") and stack[1] == "start_thread"
+
+
+def test_a_stack_beyond_the_limit_is_marked(ready, record):
+    _, text = record(ready(), "dive 40", "profile", "--format", "folded")
+
+    stacks = Folded(text)
+    assert stacks.ns("(truncated)", "load::descend") >= stacks.ns("load::work::spin") > 0
 
 
 def test_an_off_cpu_profile_shows_where_a_task_slept(ready, record):

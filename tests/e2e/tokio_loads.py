@@ -7,10 +7,14 @@ from tokio_builds import SOURCES
 YIELDERS = 10
 
 
-def location_of(function):
+def location_with(text):
     lines = (SOURCES / "src" / "load.rs").read_text().splitlines()
-    [number] = [i + 1 for i, line in enumerate(lines) if line.startswith(f"async fn {function}(")]
+    [number] = [i + 1 for i, line in enumerate(lines) if text in line]
     return f"../src/load.rs:{number}"
+
+
+def location_of(function):
+    return location_with(f"async fn {function}(")
 
 
 def rows_of(rows, function):

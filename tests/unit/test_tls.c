@@ -7,6 +7,7 @@
 #include <cmocka.h>
 #undef fail /* base/error.h has its own */
 
+#include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,6 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "runtimes/tokio/types.h"
 #include "target/x86_tls.h"
 
 static const char *folder;
@@ -121,12 +123,45 @@ static void a_slot_that_is_not_relocated_yet_leads_nowhere(void **state)
     process_close(self);
 }
 
+static void assert_tried(const char *library)
+{
+    char *path = xasprintf("%s/tls/%s", folder, library);
+    struct module module = {.elf = elf_file_open(open(path, O_RDONLY))};
+    const uint64_t value = 77;
+    uint64_t function, offset;
+    struct tokio_image image;
+    struct trial trial;
+
+    assert_true(elf_file_symbol(module.elf, "store", &function));
+    assert_true(elf_file_symbol(module.elf, "variable", &offset));
+    assert_true(tokio_image_open(&module, &image));
+    trial_begin(&trial, &image, function);
+    trial.path.registers[X86_DI] = trial_known(value);
+    while (trial_step(&trial, 100))
+        ;
+    assert_int_equal(trial_read(&trial, TRIAL_THREAD + TOKIO_BLOCK_OFFSET + offset, 8).bits, value);
+    trial_end(&trial);
+    tokio_image_close(&image);
+    elf_file_close(module.elf);
+    free(path);
+}
+
+static void tokios_trials_follow_each_model(void **state)
+{
+    (void)state;
+    assert_tried("dynamic.so");
+    assert_tried("exported.so");
+    assert_tried("descriptor.so");
+    assert_tried("initial_exec.so");
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_model_is_followed_under_glibc),
         cmocka_unit_test(each_model_is_followed_under_musl),
         cmocka_unit_test(a_slot_that_is_not_relocated_yet_leads_nowhere),
+        cmocka_unit_test(tokios_trials_follow_each_model),
     };
 
     (void)argc;

@@ -166,6 +166,15 @@ static void a_dependencys_path_begins_at_its_crate(void **state)
     assert_string_equal(tokio_text_short_path("/src/main.rs"), "/src/main.rs");
 }
 
+static void a_path_tells_whose_source_it_is(void **state)
+{
+    (void)state;
+    assert_int_equal(tokio_text_origin("crates/tokio-app/src/main.rs"), TOKIO_OF_PROGRAM);
+    assert_int_equal(tokio_text_origin("/r/src/x/tokio-util-0.7.1/src/a.rs"), TOKIO_OF_DEPENDENCY);
+    assert_int_equal(tokio_text_origin("/r/src/x/tokio-1.55.0/src/fs/mod.rs"), TOKIO_OF_RUNTIME);
+    assert_int_equal(tokio_text_origin("/rustc/5980/library/core/src/fmt.rs"), TOKIO_OF_RUNTIME);
+}
+
 /* There is no program, so any attempt to attach fails. */
 static void a_burst_leaves_out_the_sites_that_skip_it(void **state)
 {
@@ -191,6 +200,7 @@ int main(void)
         cmocka_unit_test(a_program_without_tasks_is_not_tokio),
         cmocka_unit_test(a_symbol_gives_its_async_function),
         cmocka_unit_test(a_symbol_without_a_whole_type_gives_none),
+        cmocka_unit_test(a_path_tells_whose_source_it_is),
         cmocka_unit_test(a_dependencys_path_begins_at_its_crate),
     };
 

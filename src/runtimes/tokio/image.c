@@ -34,12 +34,13 @@ struct tokio_cache {
 void tokio_image_scan(const struct tokio_image *image, struct elf_section section,
                       tokio_scanner *scan, void *context)
 {
-    uint8_t *bytes = xcalloc(CHUNK_BYTES + TOKIO_SCAN_OVERLAP, 1);
+    size_t room = MIN(section.size, CHUNK_BYTES) + TOKIO_SCAN_OVERLAP;
+    uint8_t *bytes = xcalloc(room, 1);
 
     for (uint64_t done = 0; done < MIN(section.size, SCANNED_BYTES_MAX); done += CHUNK_BYTES) {
-        size_t size = MIN(section.size - done, CHUNK_BYTES + TOKIO_SCAN_OVERLAP);
+        size_t size = MIN(section.size - done, room);
 
-        memset(bytes + size, 0, CHUNK_BYTES + TOKIO_SCAN_OVERLAP - size);
+        memset(bytes + size, 0, room - size);
         if (!tokio_image_read(image, section.address + done, bytes, size))
             break;
         scan(bytes, MIN(size, CHUNK_BYTES), section.address + done, context);
@@ -100,17 +101,22 @@ bool tokio_image_peek(const struct elf_file *file, struct tokio_image *image)
            image->relocated.size <= RELOCATED_BYTES_MAX;
 }
 
-/* Calls between crates and thread-local slots are in these tables, which linkers put just after. */
+/* Calls between crates and thread-local slots are in these tables. A linker puts them just after
+ * the constants, or else beyond the variables, which must stay unknown. */
 static void take_in_tables(struct tokio_image *image)
 {
     static const char *const names[] = {".got", ".got.plt"};
-    struct elf_section *relocated = &image->relocated, table;
+    struct elf_section *relocated = &image->relocated, table, variables = {.address = UINT64_MAX};
 
+    elf_file_section(image->file, ".data", &variables);
     for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-        if (elf_file_section(image->file, names[i], &table) && table.address > relocated->address &&
-            table.address + table.size - relocated->address <= RELOCATED_BYTES_MAX &&
-            (i == 0 || table.address <= relocated->address + relocated->size + PAGE_BYTES))
-            relocated->size = MAX(relocated->size, table.address + table.size - relocated->address);
+        if (!elf_file_section(image->file, names[i], &table) || table.address > variables.address)
+            continue;
+
+        uint64_t size = table.address + table.size - relocated->address;
+
+        if (size > relocated->size && size <= RELOCATED_BYTES_MAX)
+            relocated->size = size;
     }
 }
 
@@ -227,7 +233,7 @@ const cs_insn *tokio_image_instruction(const struct tokio_image *image, uint64_t
     cs_insn **slot = &image->cache->instructions[address % CACHED_INSTRUCTIONS];
     uint8_t bytes[X86_INSTRUCTION_BYTES_MAX];
     const uint8_t *next = bytes;
-    size_t size = sizeof bytes;
+    size_t size = MIN(sizeof bytes, image->text.address + image->text.size - address);
 
     if (*slot && (*slot)->size && (*slot)->address == address)
         return *slot;

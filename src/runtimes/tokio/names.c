@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtimes/tokio/boxed.h"
+#include "runtimes/tokio/locations.h"
 #include "runtimes/tokio/type_text.h"
 #include "target/demangle.h"
 #include "target/symbol_tables.h"
@@ -23,7 +25,7 @@ struct facts {
         char *future; /* as in that function's name */
     } guesses[GUESSES_MAX];
     size_t guess_count;
-    bool is_tried;
+    uint64_t poll;  /* 0 until it has been tried */
     uint64_t panic; /* the call; 0 if it is no async function */
     char *location;
 };
@@ -33,6 +35,7 @@ struct tokio_names {
     const struct module *module;
     struct symbols *symbols;
     struct facts *facts; /* by type */
+    struct facts boxed;
 };
 
 static char *future_in_symbol(struct range_table *functions, uint64_t address)
@@ -95,7 +98,7 @@ struct tokio_names *tokio_names_open(const struct tokio_program *program,
     struct symbol_search search = {.names = names};
 
     *names = (struct tokio_names){program, module, symbols_open(process),
-                                  xcalloc(program->types.count, sizeof *names->facts)};
+                                  .facts = xcalloc(program->types.count, sizeof *names->facts)};
     symbols_find(names->symbols, module->bias + program->image.text.address);
     symbol_tables_add_elf(&search.functions, elf_file_libelf(module->elf));
     if (range_table_find(&search.functions, program->types.items->vtable.poll)) {
@@ -112,16 +115,22 @@ struct tokio_names *tokio_names_open(const struct tokio_program *program,
     return names;
 }
 
+static void clear_facts(struct facts *facts)
+{
+    free(facts->certain);
+    for (size_t i = 0; i < facts->guess_count; i++)
+        free(facts->guesses[i].future);
+    free(facts->location);
+    *facts = (struct facts){0};
+}
+
 void tokio_names_close(struct tokio_names *names)
 {
     if (!names)
         return;
-    for (size_t i = 0; i < names->program->types.count; i++) {
-        free(names->facts[i].certain);
-        for (size_t j = 0; j < names->facts[i].guess_count; j++)
-            free(names->facts[i].guesses[j].future);
-        free(names->facts[i].location);
-    }
+    for (size_t i = 0; i < names->program->types.count; i++)
+        clear_facts(&names->facts[i]);
+    clear_facts(&names->boxed);
     symbols_close(names->symbols);
     free(names->facts);
     free(names);
@@ -175,20 +184,12 @@ static void find_panic(struct trial *trial, size_t steps_max, struct facts *fact
     }
 }
 
-static struct facts *facts_of(struct tokio_names *names, const struct tokio_type *type)
+/* Takes over a trial that has come to the future. */
+static void find_function(struct tokio_names *names, struct trial *trial, struct facts *facts)
 {
-    const struct tokio_program *program = names->program;
-    struct facts *facts = &names->facts[type - program->types.items];
-    struct trial trial;
-
-    if (facts->is_tried || TOKIO_IS_BLOCKING(type->vtable.offsets))
-        return facts;
-    facts->is_tried = true;
-    if (tokio_try_poll(&trial, program, type))
-        find_panic(&trial, 4 * program->poll_steps + 400, facts);
-    trial_end(&trial);
+    find_panic(trial, 4 * names->program->poll_steps + 400, facts);
     if (!facts->panic || facts->certain)
-        return facts;
+        return;
 
     const struct symbol *symbol = symbols_find(names->symbols, names->module->bias + facts->panic);
     const char *function = symbol->frames[0].function;
@@ -198,7 +199,43 @@ static struct facts *facts_of(struct tokio_names *names, const struct tokio_type
         !strstr(function, "tokio::runtime::task::") && !strstr(function, "core::") &&
         !strstr(function, "std::"))
         facts->certain = xstrdup(function);
+}
+
+static struct facts *facts_of(struct tokio_names *names, const struct tokio_type *type)
+{
+    struct facts *facts = &names->facts[type - names->program->types.items];
+    struct trial trial;
+
+    if (facts->poll)
+        return facts;
+    facts->poll = type->vtable.poll;
+    if (TOKIO_IS_BLOCKING(type->vtable.offsets))
+        return facts;
+    if (tokio_try_poll(&trial, names->program, type))
+        find_function(names, &trial, facts);
+    trial_end(&trial);
     return facts;
+}
+
+/* They last until the next call. NULL if no future's vtable is there. */
+static struct facts *facts_of_boxed(struct tokio_names *names, uint64_t address)
+{
+    const struct tokio_program *program = names->program;
+    struct tokio_future_vtable vtable;
+    struct trial trial;
+
+    if (!tokio_image_read(&program->image, address, &vtable, sizeof vtable) ||
+        !tokio_image_is_code(&program->image, vtable.poll))
+        return NULL;
+    clear_facts(&names->boxed);
+    names->boxed.poll = vtable.poll;
+    trial_begin(&trial, &program->image, vtable.poll);
+    trial.follows_calls = trial.takes_one_path = true;
+    trial.heap_word = trial_known(TOKIO_FILLER);
+    trial.thread_word = trial_known(program->thread_word);
+    find_function(names, &trial, &names->boxed);
+    trial_end(&trial);
+    return &names->boxed;
 }
 
 static bool is_same_future(struct tokio_names *names, const struct tokio_type *a,
@@ -224,14 +261,32 @@ static bool is_shared(struct tokio_names *names, const struct tokio_type *type, 
     return false;
 }
 
-char *tokio_names_name(struct tokio_names *names, const struct tokio_type *type)
+/* The address keeps it apart from others that run the same code. */
+static char *name_by_address(const struct tokio_image *image, const char *prefix, uint64_t vtable,
+                             uint64_t poll)
 {
-    const struct facts *facts = facts_of(names, type);
-    const char *prefix = TOKIO_IS_BLOCKING(type->vtable.offsets) ? TOKIO_BLOCKING_PREFIX : "";
+    struct tokio_location location;
+
+    if (!tokio_nearest_location(image, poll, &location))
+        return xasprintf("%stask 0x%lx", prefix, vtable);
+    return xasprintf("%stask 0x%lx via %s:%u", prefix, vtable, tokio_text_short_path(location.file),
+                     location.line);
+}
+
+char *tokio_names_name(struct tokio_names *names, uint64_t vtable)
+{
+    const struct tokio_type *type = tokio_type_at(names->program, vtable);
+    const struct facts *facts = type ? facts_of(names, type) : facts_of_boxed(names, vtable);
+
+    if (!facts)
+        return NULL;
+
+    const char *prefix =
+        type && TOKIO_IS_BLOCKING(type->vtable.offsets) ? TOKIO_BLOCKING_PREFIX : "";
     const char *future = facts->certain;
     bool is_block = false;
 
-    for (size_t i = 0; !future && i < facts->guess_count; i++)
+    for (size_t i = 0; type && !future && i < facts->guess_count; i++)
         future =
             is_shared(names, type, facts->guesses[i].function) ? NULL : facts->guesses[i].future;
 
@@ -246,14 +301,15 @@ char *tokio_names_name(struct tokio_names *names, const struct tokio_type *type)
     else if (facts->location)
         name = xasprintf("task at %s", facts->location);
     else
-        name = xasprintf("%stask 0x%lx", prefix, type->address);
+        name = name_by_address(&names->program->image, prefix, vtable, facts->poll);
     free(function);
     return name;
 }
 
-char *tokio_names_locate(struct tokio_names *names, const struct tokio_type *type)
+char *tokio_names_locate(struct tokio_names *names, uint64_t vtable)
 {
-    const char *location = facts_of(names, type)->location;
+    const struct tokio_type *type = tokio_type_at(names->program, vtable);
+    const struct facts *facts = type ? facts_of(names, type) : facts_of_boxed(names, vtable);
 
-    return location ? xstrdup(location) : NULL;
+    return facts && facts->location ? xstrdup(facts->location) : NULL;
 }

@@ -1,4 +1,4 @@
-/* Names for types of task: by their async function as far as the executable allows. */
+/* Names for types of task: by their async function as far as the file allows. */
 #pragma once
 
 #include "runtimes/tokio/types.h"
@@ -14,8 +14,9 @@ struct tokio_names *tokio_names_open(const struct tokio_program *program,
                                      const struct process *process, const struct module *module);
 void tokio_names_close(struct tokio_names *names);
 
-/* The caller's to free. A guess ends in a question mark. */
-char *tokio_names_name(struct tokio_names *names, const struct tokio_type *type);
+/* By the vtable of a task or of a boxed future, in the file. The caller's to free, or NULL if there
+ * is no such vtable. A guess ends in a question mark. */
+char *tokio_names_name(struct tokio_names *names, uint64_t vtable);
 
 /* Where its async function or block is, as "file:line": the caller's to free, or NULL. */
-char *tokio_names_locate(struct tokio_names *names, const struct tokio_type *type);
+char *tokio_names_locate(struct tokio_names *names, uint64_t vtable);

@@ -24,6 +24,7 @@
 
 struct task {
     uint64_t id, state, scheduler;
+    uint64_t group; /* its key */
     const struct tokio_type *type;
 };
 
@@ -74,6 +75,10 @@ static bool read_task(const struct tokio_memory *memory, uint64_t address, struc
     task->id = process_read_word(memory->process, address + task->type->vtable.offsets.id);
     task->scheduler =
         process_read_word(memory->process, address + task->type->vtable.offsets.scheduler);
+    task->group =
+        task->type->boxed ? process_read_word(memory->process, address + task->type->boxed) : 0;
+    if (task->group < memory->config->first_constant || task->group > memory->config->last_constant)
+        task->group = header.vtable;
     return true;
 }
 
@@ -105,7 +110,7 @@ static void add_fiber(struct crawl *crawl, const struct task *task)
     struct listed_fiber fiber = {
         .id = task->id,
         .phase = phase_of(task),
-        .name_address = crawl->memory->bias + task->type->address,
+        .name_address = task->group,
         .stack_status = task->state & TOKIO_RUNNING ? STACK_RUNNING : STACK_COMPLETE,
     };
 

@@ -1,5 +1,6 @@
 #include "runtimes/tokio/type_text.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -110,4 +111,29 @@ const char *tokio_text_short_path(const char *path)
     while (path[0] == '/' && source && source > path && source[-1] != '/')
         source--;
     return path[0] == '/' && source ? source : path;
+}
+
+enum tokio_origin tokio_text_origin(const char *path)
+{
+    static const struct {
+        const char *pattern;
+        enum tokio_origin origin;
+    } patterns[] = {
+        {"library/*", TOKIO_OF_RUNTIME},
+        {"*/library/*/src/*", TOKIO_OF_RUNTIME},
+        {"/rust/deps/*", TOKIO_OF_RUNTIME},
+        {"*/tokio-[0-9]*", TOKIO_OF_RUNTIME},
+        {"*tokio/src/*", TOKIO_OF_RUNTIME},
+        {"*/parking_lot*", TOKIO_OF_RUNTIME},
+        {"*/mio-[0-9]*", TOKIO_OF_RUNTIME},
+        {"*-[0-9]*.[0-9]*.[0-9]*/*", TOKIO_OF_DEPENDENCY},
+        {"*/git/checkouts/*", TOKIO_OF_DEPENDENCY},
+        {"*vendor/*", TOKIO_OF_DEPENDENCY},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(patterns); i++) {
+        if (fnmatch(patterns[i].pattern, path, 0) == 0)
+            return patterns[i].origin;
+    }
+    return TOKIO_OF_PROGRAM;
 }

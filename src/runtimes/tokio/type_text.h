@@ -12,3 +12,12 @@ char *tokio_text_function(const char *future, bool keeps_arguments, bool *is_blo
 
 /* A source path from its crate's folder on. Points into `path`. */
 const char *tokio_text_short_path(const char *path);
+
+/* Whose source a file is, from the least telling to the most. */
+enum tokio_origin {
+    TOKIO_OF_RUNTIME, /* the standard library's, Tokio's, or of what Tokio uses */
+    TOKIO_OF_DEPENDENCY,
+    TOKIO_OF_PROGRAM,
+};
+
+enum tokio_origin tokio_text_origin(const char *path);

@@ -156,10 +156,8 @@ void tokio_try_task(struct trial *trial, const struct tokio_program *program,
     trial_write(trial, TRIAL_OBJECT + type->vtable.offsets.id, WORD, trial_known(MADE_UP_ID));
 }
 
-int32_t tokio_try_poll(struct trial *trial, const struct tokio_program *program,
-                       const struct tokio_type *type)
+int32_t tokio_run_to_future(struct trial *trial, const struct tokio_program *program)
 {
-    tokio_try_task(trial, program, type, type->vtable.poll);
     /* Unknown so far, because the tag of Stage::Running can hide anywhere in the future. */
     trial->heap_word.bits = TOKIO_FILLER;
     trial->thread_word = trial_known(program->thread_word);
@@ -174,6 +172,13 @@ int32_t tokio_try_poll(struct trial *trial, const struct tokio_program *program,
         }
     }
     return 0;
+}
+
+int32_t tokio_try_poll(struct trial *trial, const struct tokio_program *program,
+                       const struct tokio_type *type)
+{
+    tokio_try_task(trial, program, type, type->vtable.poll);
+    return tokio_run_to_future(trial, program);
 }
 
 /* Where an id may be 0, as in 1.24, the Option around it has a tag. */

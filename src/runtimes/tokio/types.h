@@ -14,6 +14,7 @@ struct tokio_type {
     struct tokio_vtable vtable;
     uint64_t
         stage; /* where in a task the room for its future or its output begins, at the earliest */
+    uint32_t boxed; /* as tokio_boxed_type.offset, or 0 */
     bool is_worker;
 };
 
@@ -43,6 +44,9 @@ int tokio_program_study(struct tokio_program *program, struct tokio_config *conf
 /* Begins a trial of one of the type's functions, on a made-up task that is due to be polled. */
 void tokio_try_task(struct trial *trial, const struct tokio_program *program,
                     const struct tokio_type *type, uint64_t function);
+
+/* The second half of tokio_try_poll, for a trial that tokio_try_task has begun. */
+int32_t tokio_run_to_future(struct trial *trial, const struct tokio_program *program);
 
 /* Begins a trial of a poll, and takes it to where the thread has the task's id. Returns the place
  * of that from the thread pointer, or 0 if it got there in no way. Either way, end the trial. */

@@ -48,7 +48,7 @@ static uint64_t copied_task(struct trial *trial, const struct tokio_type *type)
     return arguments[0].bits;
 }
 
-/* The task, once its state, vtable and id have been stored. */
+/* The task, once its state, vtable, id and any boxed future have been stored. */
 static uint64_t stored_task(const struct trial *trial, const struct tokio_type *type)
 {
     for (size_t i = trial->path.last_write; i; i = trial->writes.items[i - 1].previous) {
@@ -56,7 +56,8 @@ static uint64_t stored_task(const struct trial *trial, const struct tokio_type *
         uint64_t task = write->address - VTABLE_OFFSET;
 
         if (write->value.bits == type->address && !trial_is_near(task, TRIAL_STACK))
-            return is_written(trial, task) && is_written(trial, task + type->vtable.offsets.id)
+            return is_written(trial, task) && is_written(trial, task + type->vtable.offsets.id) &&
+                           is_written(trial, task + type->boxed)
                        ? task
                        : 0;
     }

@@ -12,6 +12,9 @@ __thread long variable __attribute__((visibility(VISIBILITY)));
 
 long *store(long value);
 
+/* Gives the file a .data.rel.ro, as every file from rustc has. */
+long *(*const functions[])(long) = {store};
+
 long *store(long value)
 {
     variable = value;

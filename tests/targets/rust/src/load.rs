@@ -4,9 +4,12 @@
 mod on_cpu;
 mod work;
 
-use std::future::pending;
+use std::future::{pending, Future};
+use std::hint::black_box;
 use std::io::BufRead;
+use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use on_cpu::on_cpu_ns;
@@ -118,6 +121,53 @@ async fn hog(started: mpsc::Sender<()>) {
     }
 }
 
+async fn boxed_yielder() {
+    yield_now().await;
+}
+
+async fn boxed_spinner() {
+    spin(500);
+}
+
+/// One type of task for any future.
+#[inline(never)]
+fn spawn_boxed(future: Pin<Box<dyn Future<Output = ()> + Send>>) -> JoinHandle<()> {
+    spawn(black_box(future))
+}
+
+/// A future with no async function.
+struct Countdown(u64);
+
+impl Future for Countdown {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
+        self.0 = self.0.checked_sub(1).expect("a count above 0");
+        if self.0 == 0 {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    }
+}
+
+/// Each call takes 8 KB of stack.
+#[inline(never)]
+fn descend(calls: u64, spin_us: u64) -> u64 {
+    let mut room = [0u8; 8192];
+    black_box(&mut room);
+    let cpu_ns = match calls {
+        1 => spin(spin_us),
+        _ => descend(calls - 1, spin_us),
+    };
+    black_box(&mut room);
+    cpu_ns
+}
+
+async fn diver(calls: u64) -> u64 {
+    descend(calls, 600_000)
+}
+
 /// Spawns tasks with no handle, and waits until each has dropped its sender.
 async fn detach(tasks: u64, start: impl Fn(mpsc::Sender<()>) -> JoinHandle<()>) {
     let (sender, mut receiver) = mpsc::channel(1);
@@ -152,6 +202,18 @@ async fn perform(command: &str, n: u64) -> String {
                 r#"{{"heavy_ns":{heavy_ns},"light_ns":{light_ns},"on_cpu_ns":{on_cpu_ns:?}}}"#
             );
         }
+        "boxed" => {
+            for _ in 0..n {
+                spawn_boxed(Box::pin(boxed_yielder())).await.unwrap();
+                spawn_boxed(Box::pin(boxed_spinner())).await.unwrap();
+            }
+        }
+        "unnamed" => {
+            spawn(Countdown(n)).await.unwrap();
+            let halve = move || n.checked_div(black_box(2)).expect("a divisor above 0");
+            spawn_blocking(halve).await.unwrap();
+        }
+        "dive" => return format!(r#"{{"cpu_ns":{}}}"#, spawn(diver(n)).await.unwrap()),
         "sleep" => spawn(sleeper(n)).await.unwrap(),
         "in_place" => join_all(vec![spawn(polite_sleeper(n))]).await,
         "offload" => join_all(vec![offload(n)]).await,
