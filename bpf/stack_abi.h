@@ -13,10 +13,14 @@ enum stack_source {
 #define STACK_KERNEL_MAX 64
 #define STACK_CHAIN_MAX 192
 #define STACK_LABELS_MAX 16
-#define STACK_COPY_MAX 16384
+/* Of a stack whose end is unknown or further away, only STACK_COPY_PART is copied. */
+#define STACK_COPY_MAX (256 << 10)
+#define STACK_COPY_PART (16 << 10)
 
 /* For each CPU. Probes and visits can be interrupted while they hold one, so there are a few. */
 #define STACK_DRAFTS 3
+/* Further CPUs share the drafts of these. */
+#define STACK_DRAFT_CPUS 32
 
 /* Both end in a zero. */
 struct stack_label {
@@ -41,7 +45,8 @@ struct stack_record {
     struct group_key group;
     __u32 tid, cpu;
     __u32 phase;       /* of a parked fiber; otherwise PHASE_NONE */
-    __u32 is_unsteady; /* it ran while it was read, so its callers were left out */
+    __u16 is_unsteady; /* it ran while it was read, so its callers were left out */
+    __u16 has_holes;   /* pages of the copy were not in memory, and are zeros */
 
     /* The thread's stack, and the fiber's own if the thread is on another or it has no thread. */
     struct stack_registers thread, resting;
@@ -74,10 +79,11 @@ struct stack_settings {
 struct switch_rate {
     __u64 tick;
     __u32 count, last_count; /* in that tick, and in the one before */
-    __u64 switches, stacks;
+    __u64 switches, stacks;  /* all but `switches` count a deep stack as several */
 };
 
 #define GAP_TICK_NS (1ULL << 27)
 
-/* What a stack costs the target, as a generous guess. */
+/* What a stack costs the target, as a generous guess, for each STACK_COST_BYTES that are begun. */
 #define STACK_COST_NS 3000
+#define STACK_COST_BYTES (32 << 10)

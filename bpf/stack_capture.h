@@ -18,8 +18,9 @@ struct stack_draft {
     __u64 words[STACK_WORDS_MAX + PAGE_BYTES / 8];
 };
 
+/* Too large for a per-CPU array. */
 struct {
-    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(max_entries, STACK_DRAFTS);
     __type(key, __u32);
     __type(value, struct stack_draft);
@@ -30,13 +31,36 @@ static __always_inline bool stack_is_wanted(__u64 fiber)
     return stack_settings.image && (!stack_settings.fiber || stack_settings.fiber == fiber);
 }
 
+/* The bytes from sp to the end of the thread's stack, if they are all to be copied; otherwise 0.
+ * glibc and musl put a thread's descriptor above its stack. */
+static __always_inline __u64 stack_whole_bytes(struct task_struct *task)
+{
+    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
+    __u64 sp = 0;
+
+    if (stack_settings.copy_bytes <= STACK_COPY_PART)
+        return 0;
+    bpf_probe_read_kernel(&sp, sizeof sp, &STACK_POINTER(regs));
+
+    __u64 bytes = task->mm->start_stack - sp;
+    if (bytes > STACK_COPY_MAX)
+        bytes = thread_pointer(task) - sp;
+    return bytes <= STACK_COPY_MAX ? bytes : 0;
+}
+
+/* How many times STACK_COST_NS the stack of the thread that we are running on costs. */
+__noinline __u32 stack_cost_units(void)
+{
+    return 1 + stack_whole_bytes(bpf_get_current_task_btf()) / STACK_COST_BYTES;
+}
+
 /* End with stack_send unless this is NULL. */
 static __always_inline struct stack_draft *stack_begin(enum record_kind kind, __u64 weight,
                                                        __u32 tid, __u64 now_ns)
 {
     UNROLLED
     for (__u32 i = 0; i < STACK_DRAFTS; i++) {
-        __u32 slot = i;
+        __u32 slot = bpf_get_smp_processor_id() % STACK_DRAFT_CPUS * STACK_DRAFTS + i;
         struct stack_draft *draft = bpf_map_lookup_elem(&stack_drafts, &slot);
 
         if (!draft || !atomic_swap_if(draft->is_taken, 0, 1))
@@ -130,24 +154,58 @@ static __always_inline __u32 stack_add_chain(struct stack_draft *draft, reader_t
     return draft->record.used_words - before;
 }
 
-/* A page at a time, because the stack may end anywhere. */
-static __always_inline void stack_add_copy(struct stack_draft *draft, reader_t reader)
+struct stack_copy {
+    struct stack_draft *draft;
+    reader_t reader;
+    __u32 bytes;
+    __u32 is_whole;
+};
+
+/* A page at a time, because a stack may end anywhere, and a large frame may have untouched pages.
+ */
+static __always_inline long copy_step(struct stack_copy *copy, reader_t reader)
 {
-    struct stack_record *record = &draft->record;
+    struct stack_record *record = &copy->draft->record;
+    __u64 done = 8ULL * ONCE(record->copy_words), from = record->thread.sp + done;
+    __u64 size = PAGE_BYTES - from % PAGE_BYTES, wanted = copy->bytes;
+    void *room = stack_room(copy->draft);
 
-    for (int page = 0; page <= STACK_COPY_MAX / PAGE_BYTES; page++) {
-        __u64 done = 8ULL * ONCE(record->copy_words), from = record->thread.sp + done;
-        __u64 size = PAGE_BYTES - from % PAGE_BYTES, wanted = stack_settings.copy_bytes;
-        void *room = stack_room(draft);
-
-        if (size > wanted - done)
-            size = wanted - done;
-        barrier_var(size);
-        if (!room || done >= wanted || size > PAGE_BYTES || !peek(reader, room, size, from))
-            return;
-        record->copy_words += size / 8;
-        record->used_words += size / 8;
+    if (size > wanted - done)
+        size = wanted - done;
+    barrier_var(size);
+    if (!room || done >= wanted || size > PAGE_BYTES)
+        return 1;
+    if (!peek(reader, room, size, from)) {
+        if (!copy->is_whole)
+            return 1;
+        record->has_holes = true;
     }
+    record->copy_words += size / 8;
+    record->used_words += size / 8;
+    return 0;
+}
+
+static long copy_step_here(__u32 step, struct stack_copy *copy)
+{
+    return copy_step(copy, NULL);
+}
+
+static long copy_step_there(__u32 step, struct stack_copy *copy)
+{
+    return copy_step(copy, copy->reader);
+}
+
+static __always_inline void stack_add_copy(struct stack_draft *draft, reader_t reader,
+                                           struct task_struct *task)
+{
+    __u32 whole = stack_whole_bytes(task), part = stack_settings.copy_bytes;
+    struct stack_copy copy = {draft, reader,
+                              whole
+                                  ?: part < STACK_COPY_PART ? part
+                                                            : STACK_COPY_PART,
+                              whole};
+
+    bpf_loop(STACK_COPY_MAX / PAGE_BYTES + 1, reader ? copy_step_there : copy_step_here, &copy, 0);
 }
 
 static __always_inline void stack_add_resting(struct stack_draft *draft, struct target *target,
@@ -210,7 +268,7 @@ static __always_inline void stack_add_thread(struct stack_draft *draft, struct t
     }
     if (record->resting.ip == record->thread.ip && record->resting.bp == record->thread.bp)
         record->thread.sp = record->resting.sp;
-    stack_add_copy(draft, reader);
+    stack_add_copy(draft, reader, task);
 }
 
 /* Adds the thread that we are running on, and sends the record. */

@@ -34,7 +34,7 @@ struct {
 /* Returns the N of "one gap in N", or 0 if this is not the one. */
 static __always_inline __u32 gap_thinning(__u64 now_ns)
 {
-    __u32 zero = 0;
+    __u32 zero = 0, units = stack_cost_units();
     __u64 tick = now_ns / GAP_TICK_NS;
     struct switch_rate *rate = bpf_map_lookup_elem(&switch_rates, &zero);
 
@@ -47,11 +47,13 @@ static __always_inline __u32 gap_thinning(__u64 now_ns)
     }
     rate->switches++;
 
+    rate->count += units;
+
     __u32 weight =
-        1 + later(++rate->count, rate->last_count) / later(stack_settings.gaps_per_tick, 1);
+        1 + later(rate->count, rate->last_count) / later(stack_settings.gaps_per_tick, 1);
     if (weight > 1 && bpf_get_prandom_u32() % weight)
         return 0;
-    rate->stacks++;
+    rate->stacks += units;
     return weight;
 }
 

@@ -13,8 +13,13 @@ static __always_inline void stacks_on_sample(void *ctx, struct target *target,
     if (!(stack_sources & STACKS_CPU) || !stack_is_wanted(sighting->id))
         return;
 
+    /* Of deep stacks, fewer are taken and each weighs more. */
+    __u32 units = stack_cost_units();
+    if (units > 1 && bpf_get_prandom_u32() % units)
+        return;
+
     struct stack_draft *draft =
-        stack_begin(RECORD_SAMPLE, weight_ns, worker->tid, bpf_ktime_get_ns());
+        stack_begin(RECORD_SAMPLE, weight_ns * units, worker->tid, bpf_ktime_get_ns());
     if (draft) {
         stack_add_kernel(draft, ctx);
         stack_send_here(draft, target, sighting);
@@ -50,7 +55,7 @@ static __noinline void follow_park(struct target *target, struct worker *worker,
     draft->record.stay = event->id;
     draft->record.phase = event->phase;
     stack_send_here(draft, target, &sighting);
-    meter_charge(target, worker, METER_PROBES, STACK_COST_NS, now_ns);
+    meter_charge(target, worker, METER_PROBES, STACK_COST_NS * stack_cost_units(), now_ns);
 }
 
 /* Sees each event before the ledger does. */

@@ -47,7 +47,7 @@ struct file {
 
 struct mm_struct {
     struct file *exe_file;
-    unsigned long exec_vm;
+    unsigned long exec_vm, start_stack;
 };
 
 typedef struct {

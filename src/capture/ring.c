@@ -7,9 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "bpf/stack_abi.h"
 
 #define MAP_BYTES_MIN (4U << 20)
 #define MAP_BYTES_MAX (64U << 20)
@@ -47,6 +49,11 @@ uint32_t ring_map_bytes(void)
     while (bytes < MAP_BYTES_MAX && bytes / MAP_BYTES_PER_CPU < sysconf(_SC_NPROCESSORS_ONLN))
         bytes *= 2;
     return bytes;
+}
+
+uint32_t ring_stack_drafts(void)
+{
+    return STACK_DRAFTS * MIN(MAX(libbpf_num_possible_cpus(), 1), STACK_DRAFT_CPUS);
 }
 
 static void *enqueue(struct ring *ring, const void *record, size_t size)

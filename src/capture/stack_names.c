@@ -244,6 +244,7 @@ static struct unwind_result unwind_record(struct stack_names *names,
         record->group.address,
     };
 
+    stack.thread.has_holes = record->has_holes;
     if (record->is_unsteady)
         stack.resting.chain_count = stack.resting.stack_size = 0;
     if (runtime && runtime->adapter->unwind)

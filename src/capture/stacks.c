@@ -73,7 +73,7 @@ void stacks_configure(struct stacks *stacks, struct fiberprof_bpf *bpf)
     bpf_program__set_autoload(bpf->progs.stack_visit, source & (STACKS_GAPS | STACKS_PARKS));
     stacks->bpf = bpf;
     bpf->rodata->stacks_have_kernel = stacks->options.has_kernel;
-    bpf_map__set_max_entries(bpf->maps.stack_drafts, STACK_DRAFTS);
+    bpf_map__set_max_entries(bpf->maps.stack_drafts, ring_stack_drafts());
     bpf_map__set_max_entries(bpf->maps.ring, ring_map_bytes());
 }
 

@@ -109,7 +109,7 @@ void tracer_configure(struct tracer *tracer, struct fiberprof_bpf *bpf)
     bpf_map__set_max_entries(bpf->maps.ring, ring_map_bytes());
     if (tracer_takes_samples(tracer)) {
         bpf->rodata->stack_sources = STACKS_CPU;
-        bpf_map__set_max_entries(bpf->maps.stack_drafts, STACK_DRAFTS);
+        bpf_map__set_max_entries(bpf->maps.stack_drafts, ring_stack_drafts());
     }
 }
 

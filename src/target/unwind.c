@@ -300,5 +300,5 @@ struct unwind_result unwind_to(struct unwinder *unwinder, const struct unwind_in
         return (struct unwind_result){count, !is_whole};
     }
     /* Fiber stacks commonly end in a return address of 0. */
-    return (struct unwind_result){count, frame.ip != 0};
+    return (struct unwind_result){count, frame.ip != 0 || input->has_holes};
 }

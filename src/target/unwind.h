@@ -20,7 +20,8 @@ enum {
     UNWIND_COPY_LEAF = 64,
     /* The program has frame pointers, and the copy gets us out of libraries that have none. */
     UNWIND_COPY_LIBRARY = 4096,
-    UNWIND_COPY_ALL = 16384,
+    /* Up to the end of the thread's stack. */
+    UNWIND_COPY_ALL = 262144,
 };
 
 struct unwind_input {
@@ -30,6 +31,7 @@ struct unwind_input {
     const uint64_t *chain; /* without ip, which bpf_get_stack() puts first */
     size_t chain_count;
     bool is_chain_cut; /* it filled its buffer */
+    bool has_holes;    /* a zero in the copy may stand for what could not be read */
 };
 
 struct unwind_result {

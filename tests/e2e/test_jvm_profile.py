@@ -83,11 +83,12 @@ def test_a_stock_jvm_gives_whole_stacks_on_and_off_the_cpu(release, stacks, reco
     assert profile.ns(*through_the_jvm) == approx(own["ns"], rel=0.15)
 
 
-def test_a_deep_stack_is_cut_without_frame_pointers_and_the_remedy_named(stacks, record):
-    _, profile = record(stacks(NEWEST, "deep", NOT_INLINED))
+def test_a_deep_stack_is_whole_without_frame_pointers(stacks, record):
+    own, profile = record(stacks(NEWEST, "deep", NOT_INLINED))
 
-    assert profile.ns("(truncated)", "Stacks.descend") > 0.9 * profile.ns("Stacks.descend") > 0
-    assert "-XX:+PreserveFramePointer" in profile.stderr
+    chain = ["Stacks.descend"] * own["depth"] + ["Stacks.burn"]
+    assert profile.ns(*chain) > 0.8 * profile.ns("Stacks.burn") > 0
+    assert profile.ns("(truncated)", "Stacks.descend") < 0.1 * profile.ns(*chain)
 
 
 @pytest.mark.parametrize("release", [BEFORE_VIRTUAL_THREADS, NEWEST])

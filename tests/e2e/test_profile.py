@@ -103,7 +103,7 @@ def test_functions_get_the_cpu_time_that_they_used(c_load, record, variant):
 
 def test_samples_that_a_full_ring_drops_are_counted(c_load, children):
     target = c_load("compute", "frameless")
-    profiler = Profiler("profile", "-p", target.pid, "-F", 4000)
+    profiler = Profiler("profile", "-p", target.pid, "-F", 10000)
     children.append(profiler)
 
     profiler.process.send_signal(signal.SIGSTOP)
@@ -115,7 +115,7 @@ def test_samples_that_a_full_ring_drops_are_counted(c_load, children):
     kept = int(re.search(r"from (\d+) samples", text)[1])
     lost = int(re.search(r"were lost.*: (\d+)", text)[1])
     assert lost > 0
-    assert kept + lost == approx(sum(own.values()) * 4000 / 10**9, rel=0.25)
+    assert kept + lost == approx(sum(own.values()) * 10000 / 10**9, rel=0.25)
 
 
 def test_bare_probes_give_no_fibers_and_say_so(c_load):

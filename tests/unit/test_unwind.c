@@ -292,6 +292,27 @@ static void a_file_without_sections_is_loaded_for_its_rules_unless_it_is_huge(vo
     assert_false(has_rules_without_sections(257 << 20));
 }
 
+/* V8 does this with its builtins, and puts the code that it generates next to them. */
+static void a_page_that_is_mapped_again_claims_nothing_around_it(void **state)
+{
+    const struct module *program = process_executable(self);
+    const size_t page = 4096;
+    char *room = mmap(NULL, 3 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    uintptr_t copy =
+        (uintptr_t)mmap(room + page, page, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED,
+                        elf_file_fd(program->elf), program->file_offset + 2 * page);
+
+    (void)state;
+    process_scan_modules(self);
+
+    const struct module *module = process_module_at(self, copy);
+    assert_true(module->is_remapped);
+    assert_int_equal(copy - module->bias, program->start + 2 * page - program->bias);
+    assert_ptr_not_equal(process_module_at(self, copy - 1), module);
+    assert_ptr_not_equal(process_module_at(self, copy + page), module);
+    assert_int_equal(process_scan_modules(self), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -302,6 +323,7 @@ int main(void)
         cmocka_unit_test(every_instruction_gives_the_stack_that_libgcc_gives),
         cmocka_unit_test(a_signal_handler_is_unwound_into_the_interrupted_code),
         cmocka_unit_test(a_frame_pointer_that_loops_ends_the_stack),
+        cmocka_unit_test(a_page_that_is_mapped_again_claims_nothing_around_it),
         cmocka_unit_test(a_full_result_is_marked_truncated),
         cmocka_unit_test(builds_with_and_without_frame_pointers_are_told_apart),
         cmocka_unit_test(a_file_without_sections_is_loaded_for_its_rules_unless_it_is_huge),

@@ -80,7 +80,7 @@ static struct stack_traits traits_of(const struct walker *walker)
         walker->keeps_frame_pointers
             ? "A Java stack is cut where a frame was half made, or a virtual thread's outer frames "
               "were still in the heap."
-            : "Java stacks are cut after 16 KB without -XX:+PreserveFramePointer, at a half-made "
+            : "Java stacks are cut after 256 KB without -XX:+PreserveFramePointer, at a half-made "
               "frame, and where a virtual thread's outer frames were still in the heap.";
     return traits;
 }

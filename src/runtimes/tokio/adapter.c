@@ -6,6 +6,7 @@
 
 #include "runtimes/runtime.h"
 #include "runtimes/tokio/advice.h"
+#include "runtimes/tokio/boxed.h"
 #include "runtimes/tokio/names.h"
 #include "runtimes/tokio/sites.h"
 #include "runtimes/tokio/tasks.h"
@@ -114,6 +115,7 @@ static int prepare(struct tokio_runtime *tokio, const struct module *module, enu
     config->slot = x86_tls_find(runtime->process, module);
     config->first_vtable = module->bias + program->types.items->address;
     config->last_vtable = module->bias + program->types.items[program->types.count - 1].address;
+    tokio_boxed_find(program, module->bias, config);
     tokio_ticks_find(program, module->bias, config);
     if (use == RUNTIME_MEASURES && find_sites(tokio, module, error) < 0)
         return -1;
@@ -145,6 +147,8 @@ static int tokio_open(struct process *process, const struct module *module,
     runtime->adapter = &tokio_adapter;
     runtime->process = process;
     runtime->abilities = SHOWS_CURRENT_FIBER;
+    /* Rust has no frame pointers by default, even if the code around it has. */
+    runtime->stack_traits.copy_bytes = UNWIND_COPY_ALL;
     tokio_image_version(module->elf, runtime->version, sizeof runtime->version);
     if (prepare(tokio, module, options->use, &check) < 0) {
         refuse(error, "verify the layout of", runtime->version, module, check.message);
@@ -161,17 +165,15 @@ static int tokio_open(struct process *process, const struct module *module,
 static char *tokio_name_address(struct runtime *runtime, uint64_t address)
 {
     struct tokio_runtime *tokio = (struct tokio_runtime *)runtime;
-    const struct tokio_type *type = tokio_type_at(&tokio->program, address - tokio->memory.bias);
 
-    return type ? tokio_names_name(tokio->names, type) : NULL;
+    return tokio_names_name(tokio->names, address - tokio->memory.bias);
 }
 
 static char *tokio_locate_group(struct runtime *runtime, uint64_t address)
 {
     struct tokio_runtime *tokio = (struct tokio_runtime *)runtime;
-    const struct tokio_type *type = tokio_type_at(&tokio->program, address - tokio->memory.bias);
 
-    return type ? tokio_names_locate(tokio->names, type) : NULL;
+    return tokio_names_locate(tokio->names, address - tokio->memory.bias);
 }
 
 static bool tokio_read_phase(struct runtime *runtime, uint64_t id, uint64_t ref, enum phase *phase)

@@ -41,7 +41,7 @@ class Stacks extends Load {
     sink = light(heavy(sink));
   }
 
-  /** What it keeps across the call makes the whole recursion outgrow any copy of a stack. */
+  /** What it keeps across the call makes the whole recursion take some tens of kilobytes. */
   static long descend(int depth) {
     if (depth == 0) {
       return burn(sink, 10 * UNIT);
