@@ -49,19 +49,36 @@ static __always_inline __u64 distant_thread_pointer(struct task_struct *task)
     return BPF_CORE_READ(task, thread.fsbase);
 }
 
-/* `any` is a task that the verifier knows: the registers are at the same place in every stack. */
-static __always_inline __u64 distant_stack_pointer(struct task_struct *task,
-                                                   struct task_struct *any)
+/* Where its registers are saved. `any` is a task that the verifier knows: they are at the same
+ * place in every stack. */
+static __always_inline struct pt_regs *distant_registers(struct task_struct *task,
+                                                         struct task_struct *any)
 {
-    __u64 pointer = bpf_task_pt_regs(any), regs, own_stack, stack, sp;
+    __u64 pointer = bpf_task_pt_regs(any), regs, own_stack, stack;
 
     /* The verifier does sums with a copy, but not with the pointer. */
     bpf_probe_read_kernel(&regs, sizeof regs, &pointer);
     bpf_probe_read_kernel(&own_stack, sizeof own_stack, &any->stack);
     bpf_probe_read_kernel(&stack, sizeof stack, &task->stack);
-    bpf_probe_read_kernel(&sp, sizeof sp, &((struct pt_regs *)(regs - own_stack + stack))->rsp);
-    return sp;
+    return (struct pt_regs *)(regs - own_stack + stack);
 }
+
+static __always_inline __u64 saved_word(const void *place)
+{
+    __u64 word;
+
+    bpf_probe_read_kernel(&word, sizeof word, place);
+    return word;
+}
+
+#define SAVED_STACK_POINTER(regs) saved_word(&(regs)->rsp)
+/* -1 if the thread entered the kernel in some other way. */
+#define SAVED_SYSCALL(regs) saved_word(&(regs)->orig_rax)
+#define SAVED_SYSCALL_ARG4(regs) saved_word(&(regs)->r10)
+
+#define SYSCALL_FUTEX 202
+#define SYSCALL_EPOLL_WAIT 232
+#define SYSCALL_EPOLL_PWAIT 281
 
 #define STACK_POINTER(regs) ((regs)->rsp)
 #define IS_ZERO_FLAG_SET(regs) ((regs)->eflags & 0x40)
@@ -69,9 +86,11 @@ static __always_inline __u64 distant_stack_pointer(struct task_struct *task,
 /* What a compare-and-exchange that has succeeded found. */
 #define EXCHANGED_VALUE(regs) ((regs)->rax)
 
-/* The first two integer arguments in the C calling convention. */
+/* The first integer arguments in the C calling convention, and the result. */
 #define C_ARG1(regs) ((regs)->rdi)
 #define C_ARG2(regs) ((regs)->rsi)
+#define C_ARG3(regs) ((regs)->rdx)
+#define C_RESULT(regs) ((regs)->rax)
 
 /* Go's first two integer arguments, and its first result. */
 #define GO_ARG1(regs) ((regs)->rax)

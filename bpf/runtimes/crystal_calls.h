@@ -43,6 +43,16 @@ static __noinline void crystal_tell(struct hit *hit, __u32 kind, __u64 other)
     trace_call(hit->worker, &call, hit->now_ns);
 }
 
+/* Where the scheduler's own method is inlined, there is no call to time. */
+static __noinline void crystal_tell_enqueue(struct hit *hit, __u64 id)
+{
+    struct fiber *fiber = fiber_find(hit->target, id);
+    struct call call = {id, hit->worker->seat.id, .kind = CALL_ENQUEUE,
+                        .group = fiber ? fiber->group : 0};
+
+    trace_call(hit->worker, &call, hit->now_ns);
+}
+
 static __always_inline void crystal_enter_heap(struct hit *hit, struct crystal_notes *notes,
                                                __u32 kind, __u64 size, __u64 sp)
 {
@@ -77,14 +87,15 @@ static __always_inline void crystal_trace_wait(struct hit *hit, __u32 wait)
 
     if (wait == CRYSTAL_WAIT_YIELD)
         crystal_tell(hit, CALL_YIELD, 0);
-    /* If the probes came after its event_add, so did the trace. */
+    /* If the probes came after its timer was set, so did the trace. */
     if (notes && notes->has_timeout)
         crystal_tell(hit, CALL_SLEEP, notes->timeout_ns);
 }
 
 /* Ends each hit of a trace. */
-static __noinline void crystal_trace_hit(struct hit *hit, __u64 first, __u64 second, __u64 sp)
+static __noinline void crystal_trace_hit(struct hit *hit, struct pt_regs *regs)
 {
+    __u64 first = C_ARG1(regs), second = C_ARG2(regs), sp = STACK_POINTER(regs);
     struct crystal_notes *notes = crystal_own_notes();
     __u32 site = hit->cookie & CRYSTAL_COOKIE_SITE;
 
@@ -94,6 +105,9 @@ static __noinline void crystal_trace_hit(struct hit *hit, __u64 first, __u64 sec
     }
     if (site == CRYSTAL_SITE_TIMER) {
         crystal_note_timeout(notes, second);
+        notes->has_timeout = true;
+    } else if (site == CRYSTAL_SITE_SLEEP) {
+        notes->timeout_ns = second * 1000000000 + (__u32)C_ARG3(regs);
         notes->has_timeout = true;
     } else if (site == CRYSTAL_SITE_LOOP) {
         notes->loop.call.kind = CALL_EVENT_LOOP;
@@ -107,7 +121,7 @@ static __noinline void crystal_trace_hit(struct hit *hit, __u64 first, __u64 sec
     } else if (site >= CRYSTAL_SITE_MALLOC && site <= CRYSTAL_SITE_FREE) {
         crystal_enter_heap(hit, notes, CALL_MALLOC + site - CRYSTAL_SITE_MALLOC,
                            site == CRYSTAL_SITE_REALLOC ? second : first, sp);
-    } else if (site == CRYSTAL_SITE_LOOP_EXIT && notes->loop.sp) {
+    } else if ((site == CRYSTAL_SITE_LOOP_EXIT || site == CRYSTAL_SITE_POLLED) && notes->loop.sp) {
         crystal_end_call(hit, notes, &notes->loop);
     } else if (site == CRYSTAL_SITE_ENQUEUE_EXIT && notes->enqueue.sp == sp) {
         crystal_end_call(hit, notes, &notes->enqueue);

@@ -63,8 +63,8 @@ __noinline __u64 crystal_place(__u64 fiber, __u64 loop_slot)
 struct crystal_walk {
     struct crystal_config *config;
     reader_t reader;
-    __u64 next; /* a fiber, or a node in the kernel's list of threads */
-    __u64 buffer;
+    __u64 next;   /* a fiber, or a node in the kernel's list of threads */
+    __u64 buffer; /* or the next fiber of a linked queue */
     __u32 start, capacity;
 };
 
@@ -80,6 +80,44 @@ static long crystal_place_queued(__u32 i, struct crystal_walk *walk)
     return 0;
 }
 
+/* Each thread of a context leads to its queue, and all but the first find the work done. */
+static long crystal_place_linked(__u32 i, struct crystal_walk *walk)
+{
+    if (!walk->reader || !walk->buffer || crystal_place(walk->buffer, 0))
+        return 1;
+    crystal_place(walk->buffer, CRYSTAL_IN_QUEUE);
+    walk->buffer = PEEK(walk->reader, __u64, walk->buffer + walk->config->contexts.fiber_list_next);
+    return 0;
+}
+
+static __always_inline void crystal_place_queues(struct crystal_walk *walk, reader_t reader,
+                                                 __u64 thread)
+{
+    struct crystal_config *config = walk->config;
+    struct crystal_contexts *contexts = &config->contexts;
+    __u64 queue = crystal_queue(config, reader, thread);
+
+    if (!queue)
+        return;
+    if (contexts->thread_scheduler) {
+        __u64 global = CRYSTAL_FIELD(reader, __u64, crystal_scheduler(config, reader, thread),
+                                     contexts->scheduler_global_queue);
+
+        walk->buffer = CRYSTAL_FIELD(reader, __u64, global, contexts->global_head);
+        bpf_loop(CRYSTAL_PLACES, crystal_place_linked, walk, 0);
+        walk->buffer = queue + contexts->queue_buffer;
+        walk->start = PEEK(reader, __u32, queue + contexts->queue_head);
+        walk->capacity = CRYSTAL_RING_SIZE;
+    } else {
+        walk->buffer = PEEK(reader, __u64, queue + config->deque_buffer);
+        walk->start = PEEK(reader, __u32, queue + config->deque_start);
+        walk->capacity = PEEK(reader, __u32, queue + config->deque_capacity);
+    }
+
+    __u32 length = crystal_queue_length(config, reader, queue);
+    bpf_loop(length < CRYSTAL_PLACES ? length : CRYSTAL_PLACES, crystal_place_queued, walk, 0);
+}
+
 static long crystal_visit_thread(__u32 i, struct crystal_walk *walk)
 {
     struct crystal_config *config = walk->config;
@@ -93,19 +131,15 @@ static long crystal_visit_thread(__u32 i, struct crystal_walk *walk)
     walk->next = (__u64)BPF_CORE_READ(node, next);
 
     __u64 thread = crystal_thread(config, reader, distant_thread_pointer(task));
-    __u64 queue = crystal_follow(reader, thread, &config->to_queue);
-    if (!queue)
+    __u64 fiber = crystal_follow(reader, thread, &config->to_current);
+    if (!fiber)
         return 0;
-    if (crystal_is_in_loop(config, reader, thread))
-        crystal_place(crystal_follow(reader, thread, &config->to_current),
-                      crystal_loop_slot(config, reader, distant_stack_pointer(task, reader))
-                          ?: CRYSTAL_NO_SLOT);
 
-    __u32 length = PEEK(reader, __u32, queue + config->deque_size);
-    walk->buffer = PEEK(reader, __u64, queue + config->deque_buffer);
-    walk->start = PEEK(reader, __u32, queue + config->deque_start);
-    walk->capacity = PEEK(reader, __u32, queue + config->deque_capacity);
-    bpf_loop(length < CRYSTAL_PLACES ? length : CRYSTAL_PLACES, crystal_place_queued, walk, 0);
+    struct pt_regs *regs = distant_registers(task, reader);
+    if (crystal_activity(config, reader, thread, fiber, regs) == CRYSTAL_HOSTS_LOOP)
+        crystal_place(fiber, crystal_loop_slot(config, reader, SAVED_STACK_POINTER(regs))
+                                 ?: CRYSTAL_NO_SLOT);
+    crystal_place_queues(walk, reader, thread);
     return 0;
 }
 
@@ -129,8 +163,7 @@ static __always_inline __u64 crystal_list(struct crystal_config *config, reader_
     struct crystal_walk walk = {config, .reader = reader};
     struct target *target = (void *)config - __builtin_offsetof(struct target, config);
 
-    walk.next =
-        CRYSTAL_FIELD(reader, __u64, PEEK(reader, __u64, config->fibers), config->list_head);
+    walk.next = crystal_first_fiber(config, reader);
     if (!reader || !walk.next)
         return 0;
     *list = PEEK(reader, __u32, walk.next);
@@ -159,6 +192,19 @@ static __always_inline __u64 crystal_slot_of(struct crystal_config *config, read
     return PEEK(reader, __u64, fiber + config->fiber_stack_top) + config->saved_ip;
 }
 
+/* The closure of a scheduler's own fiber holds that scheduler. */
+static __always_inline bool crystal_is_runtimes_own(struct crystal_config *config, reader_t reader,
+                                                    __u64 fiber)
+{
+    if (!config->contexts.thread_scheduler)
+        return false;
+
+    __u64 closure = PEEK(reader, __u64, fiber + config->fiber_proc + 8);
+    return CRYSTAL_FIELD(reader, __u64, CRYSTAL_FIELD(reader, __u64, closure, 0),
+                         config->contexts.scheduler_loop_fiber) == fiber ||
+           crystal_is_threads_own(config, reader, fiber);
+}
+
 static __always_inline void crystal_listed(struct crystal_config *config, reader_t reader,
                                            __u64 list, __u64 index, struct sighting *sighting)
 {
@@ -176,10 +222,11 @@ static __always_inline void crystal_listed(struct crystal_config *config, reader
     /* Until its first enqueue it has not been spawned, and waits for nothing. */
     if (slot != CRYSTAL_IN_QUEUE && crystal_is_new(config, reader, fiber))
         return;
-    sighting->id = sighting->ref = fiber;
-    sighting->phase = slot == CRYSTAL_IN_QUEUE
-                          ? PHASE_QUEUED
-                          : crystal_wait_phase(crystal_wait_at(config, reader, slot));
+
+    __u32 wait =
+        slot == CRYSTAL_IN_QUEUE ? CRYSTAL_WAIT_YIELD : crystal_wait_at(config, reader, slot);
+    if (wait ? wait != CRYSTAL_WAIT_IDLE : !crystal_is_runtimes_own(config, reader, fiber))
+        *sighting = (struct sighting){fiber, fiber, crystal_wait_phase(wait)};
 }
 
 /* A fiber that has a thread is on its own stack. */

@@ -22,7 +22,7 @@ struct crystal_notes {
 
     /* For traces. */
     __u64 probes_ns, traps_ns;     /* what all hits so far have cost it, and the calibrated part */
-    __u64 timeout_ns, has_timeout; /* of its last event_add */
+    __u64 timeout_ns, has_timeout; /* of the last timer that it set */
     struct crystal_call heap, enqueue, loop;
 };
 
@@ -60,13 +60,6 @@ static __always_inline __u64 crystal_follow(reader_t reader, __u64 object,
     return object;
 }
 
-static __always_inline bool crystal_is_in_loop(struct crystal_config *config, reader_t reader,
-                                               __u64 thread)
-{
-    return CRYSTAL_FIELD(reader, __u32, crystal_follow(reader, thread, &config->to_event_base),
-                         config->base_running_loop);
-}
-
 static __always_inline bool crystal_is_alive(struct crystal_config *config, reader_t reader,
                                              __u64 fiber)
 {
@@ -89,6 +82,77 @@ static __always_inline bool crystal_is_new(struct crystal_config *config, reader
            PEEK(reader, __u64, top + config->saved_argument) == fiber;
 }
 
+/* The polling event loop waits for ever or not at all. */
+static __always_inline bool crystal_is_polling(struct pt_regs *regs, bool may_wait)
+{
+    __u64 call = SAVED_SYSCALL(regs);
+
+    if (call != SYSCALL_EPOLL_WAIT && call != SYSCALL_EPOLL_PWAIT)
+        return false;
+
+    int timeout = SAVED_SYSCALL_ARG4(regs);
+    return timeout == 0 || (may_wait && timeout == -1);
+}
+
+static __always_inline __u64 crystal_first_fiber(struct crystal_config *config, reader_t reader)
+{
+    return CRYSTAL_FIELD(reader, __u64, PEEK(reader, __u64, config->fibers), config->list_head);
+}
+
+/* Each thread begins on a fiber with the same empty proc. Only the first thread's is the program's.
+ */
+static __always_inline bool crystal_is_threads_own(struct crystal_config *config, reader_t reader,
+                                                   __u64 fiber)
+{
+    __u64 first = crystal_first_fiber(config, reader);
+
+    return fiber != first && PEEK(reader, __u64, fiber + config->fiber_proc) ==
+                                 PEEK(reader, __u64, first + config->fiber_proc);
+}
+
+/* The monitor takes the scheduler from a thread that is long in Fiber.syscall. Any other with none
+ * is on the fiber that it began with, or waits in the pool. */
+static __always_inline __u32 crystal_unscheduled_activity(struct crystal_config *config,
+                                                          reader_t reader, __u64 fiber,
+                                                          struct pt_regs *regs)
+{
+    __u64 call = SAVED_SYSCALL(regs);
+
+    return call == SYSCALL_FUTEX || call == -1ULL || crystal_is_threads_own(config, reader, fiber)
+               ? CRYSTAL_SCHEDULES
+               : CRYSTAL_RUNS_ALONE;
+}
+
+/* `regs` are the thread's saved ones. */
+static __always_inline __u32 crystal_activity(struct crystal_config *config, reader_t reader,
+                                              __u64 thread, __u64 fiber, struct pt_regs *regs)
+{
+    struct crystal_contexts *contexts = &config->contexts;
+
+    if (config->to_event_base.fields[0])
+        return CRYSTAL_FIELD(reader, __u32, crystal_follow(reader, thread, &config->to_event_base),
+                             config->base_running_loop)
+                   ? CRYSTAL_HOSTS_LOOP
+                   : CRYSTAL_RUNS;
+    if (!contexts->thread_scheduler)
+        return crystal_is_polling(regs, true) ? CRYSTAL_HOSTS_LOOP : CRYSTAL_RUNS;
+
+    __u64 scheduler = PEEK(reader, __u64, thread + contexts->thread_scheduler);
+    if (!scheduler)
+        return crystal_unscheduled_activity(config, reader, fiber, regs);
+    if (PEEK(reader, __u64, scheduler + contexts->scheduler_loop_fiber) == fiber)
+        return CRYSTAL_SCHEDULES;
+    if (PEEK(reader, __u64, scheduler + contexts->isolated_fiber) == fiber)
+        return PEEK(reader, __u8, scheduler + contexts->isolated_waiting) ? CRYSTAL_HOSTS_LOOP
+                                                                          : CRYSTAL_RUNS_ALONE;
+    if (crystal_is_polling(regs, false))
+        return CRYSTAL_HOSTS_LOOP;
+    return contexts->scheduler_syscall &&
+                   PEEK(reader, __u8, scheduler + contexts->scheduler_syscall) & 1
+               ? CRYSTAL_RUNS_ALONE
+               : CRYSTAL_RUNS;
+}
+
 /* @current is set before the switch, and stays while the event loop waits on that fiber's stack. */
 static __always_inline void crystal_current(struct crystal_config *config, reader_t reader,
                                             __u64 tls, struct sighting *sighting)
@@ -96,15 +160,56 @@ static __always_inline void crystal_current(struct crystal_config *config, reade
     __u64 thread = crystal_thread(config, reader, tls);
     __u64 fiber = crystal_follow(reader, thread, &config->to_current);
 
-    if (fiber && !crystal_is_in_loop(config, reader, thread) &&
-        !crystal_is_suspended(config, reader, fiber) && crystal_is_alive(config, reader, fiber))
-        *sighting = (struct sighting){fiber, fiber, PHASE_CPU};
+    if (!fiber || crystal_is_suspended(config, reader, fiber) ||
+        !crystal_is_alive(config, reader, fiber))
+        return;
+
+    __u32 activity =
+        crystal_activity(config, reader, thread, fiber,
+                         (struct pt_regs *)bpf_task_pt_regs(reader ?: bpf_get_current_task_btf()));
+    if (activity <= CRYSTAL_RUNS_ALONE)
+        *sighting =
+            (struct sighting){fiber, fiber, activity == CRYSTAL_RUNS ? PHASE_CPU : PHASE_SYSCALL};
+}
+
+/* The thread's Parallel::Scheduler; 0 if it has none, or an isolated context in its place. */
+static __always_inline __u64 crystal_scheduler(struct crystal_config *config, reader_t reader,
+                                               __u64 thread)
+{
+    __u64 scheduler = CRYSTAL_FIELD(reader, __u64, thread, config->contexts.thread_scheduler);
+
+    return scheduler && PEEK(reader, __u64, scheduler + config->contexts.isolated_fiber) !=
+                            crystal_follow(reader, thread, &config->to_current)
+               ? scheduler
+               : 0;
+}
+
+/* Its Runnables or its Deque. */
+static __always_inline __u64 crystal_queue(struct crystal_config *config, reader_t reader,
+                                           __u64 thread)
+{
+    if (!config->contexts.thread_scheduler)
+        return crystal_follow(reader, thread, &config->to_queue);
+    return CRYSTAL_FIELD(reader, __u64, crystal_scheduler(config, reader, thread),
+                         config->contexts.scheduler_queue);
+}
+
+static __always_inline __u32 crystal_queue_length(struct crystal_config *config, reader_t reader,
+                                                  __u64 queue)
+{
+    if (!config->contexts.thread_scheduler)
+        return PEEK(reader, __u32, queue + config->deque_size);
+
+    __u32 head = PEEK(reader, __u32, queue + config->contexts.queue_head);
+    __u32 length = PEEK(reader, __u32, queue + config->contexts.queue_tail) - head;
+    return length < CRYSTAL_RING_SIZE ? length : CRYSTAL_RING_SIZE;
 }
 
 /*
- * Crystal counts no slices. The time of the event loop's last run tells most of them apart. Fibers
- * that only wake each other move nothing but the start of the queue, which soon comes round again:
- * at first, and once that is seen to outrun the samples, a few are taken to meet new slices.
+ * Crystal::Scheduler counts no slices. The time of the event loop's last run tells most of them
+ * apart. Fibers that only wake each other move nothing but the start of the queue, which soon comes
+ * round again: at first, and once that is seen to outrun the samples, a few are taken to meet new
+ * slices.
  */
 __noinline __u64 crystal_slice_mark(struct crystal_config *config, __u64 thread, __u64 queue)
 {
@@ -115,8 +220,10 @@ __noinline __u64 crystal_slice_mark(struct crystal_config *config, __u64 thread,
     __u32 start = PEEK(NULL, __u32, queue + config->deque_start);
     __u32 capacity = PEEK(NULL, __u32, queue + config->deque_capacity);
     __u32 loop_time =
-        CRYSTAL_FIELD(NULL, __u32, crystal_follow(NULL, thread, &config->to_event_base),
-                      config->base_microseconds);
+        config->to_event_base.fields[0]
+            ? CRYSTAL_FIELD(NULL, __u32, crystal_follow(NULL, thread, &config->to_event_base),
+                            config->base_microseconds)
+            : 0;
 
     if (loop_time == notes->loop_time && capacity &&
         (start + capacity - notes->queue_start) % capacity > 1)
@@ -133,18 +240,39 @@ static __always_inline void crystal_inspect(struct crystal_config *config, reade
                                             __u64 tls, struct worker_view *view)
 {
     __u64 thread = crystal_thread(config, reader, tls);
-    __u64 queue = crystal_follow(reader, thread, &config->to_queue);
 
-    if (!queue)
-        return;
-    if (!reader) {
-        view->mark = crystal_slice_mark(config, thread, queue);
-        return;
+    if (reader) {
+        __u64 queue = crystal_queue(config, reader, thread);
+        __u32 length = queue ? crystal_queue_length(config, reader, queue) : -1;
+
+        if (length <= CRYSTAL_QUEUE_MAX)
+            view->queue_len = length;
+    } else if (config->contexts.thread_scheduler) {
+        __u64 scheduler = crystal_scheduler(config, NULL, thread);
+
+        /* An isolated fiber's slice ends when its thread goes to sleep. */
+        view->mark = scheduler ? PEEK(NULL, __u32, scheduler + config->contexts.scheduler_tick)
+                               : bpf_get_current_task_btf()->nvcsw;
+    } else {
+        __u64 queue = crystal_queue(config, NULL, thread);
+
+        if (queue)
+            view->mark = crystal_slice_mark(config, thread, queue) + view->rests;
     }
+}
 
-    __u32 length = PEEK(reader, __u32, queue + config->deque_size);
-    if (length <= CRYSTAL_QUEUE_MAX)
-        view->queue_len = length;
+/* A Proc is the address of its code, and then that of its closure. */
+static __always_inline __u64 crystal_block(struct crystal_config *config, reader_t reader,
+                                           __u64 fiber)
+{
+    __u64 block = CRYSTAL_FIELD(reader, __u64, fiber, config->fiber_proc);
+
+    for (int i = 0; i < CRYSTAL_WRAPPERS_MAX && config->wrappers[i].block; i++) {
+        if (block == config->wrappers[i].block)
+            return CRYSTAL_FIELD(reader, __u64, PEEK(reader, __u64, fiber + config->fiber_proc + 8),
+                                 config->wrappers[i].closure_block);
+    }
+    return block;
 }
 
 /* A fiber with no name goes by its block, whose symbol tells where it was spawned. */
@@ -155,7 +283,7 @@ static __always_inline void crystal_group_key(struct crystal_config *config, rea
     __u64 size = CRYSTAL_FIELD(reader, __u32, name, config->string_size);
 
     if (!name)
-        key->address = CRYSTAL_FIELD(reader, __u64, ref, config->fiber_proc);
+        key->address = crystal_block(config, reader, ref);
     /* A literal's page may never have been touched, and a probe cannot bring it in. */
     else if (!size || !name_read(reader, key, name + config->string_bytes, size, FOLD_UTF8))
         key->address = name | CRYSTAL_STRING;

@@ -3,7 +3,7 @@
 # compilers come from later Debian releases. Each is only unpacked, with the libraries that it runs
 # on, and links its programs against this machine's own.
 
-install_packages crystal libgc-dev libevent-dev libpcre3-dev libpcre2-dev
+install_packages crystal libgc-dev libevent-dev libpcre3-dev
 
 # apt_in DIR COMMAND ARGUMENT...: with the sources in DIR, as if nothing were installed.
 apt_in() {

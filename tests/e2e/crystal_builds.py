@@ -18,6 +18,15 @@ FORMS = {
     "release-mt": ("--release", "-Dpreview_mt"),
     "static-no-debug": ("--static", "--no-debug"),
 }
+# Later compilers, by their version. Without execution contexts, 1.21 has the scheduler and the
+# event loop that 1.15 to 1.20 have by default.
+LATER_FORMS = {
+    "1.14-debug": (),
+    "1.14-release": ("--release",),
+    "1.21-debug": (),
+    "1.21-release": ("--release",),
+    "1.21-release-without-mt": ("--release", "-Dwithout_mt"),
+}
 
 
 def output_of(*command, **options):
@@ -38,16 +47,23 @@ def build(*flags, source=LOADS, version=None):
         output_of(crystal, "build", *flags, "-o", folder / source.stem, source, env=environment)
         shutil.rmtree(folder / "cache")
 
-    inputs = [source, output_of(crystal, "--version"), *flags]
+    required = [LOADS.with_name("later_loads.cr")] if version and source == LOADS else []
+    inputs = [source, *required, output_of(crystal, "--version"), *flags]
     return cached_build(f"crystal-{source.stem}", inputs, make) / source.stem
+
+
+def build_form(form):
+    if form in FORMS:
+        return build(*FORMS[form])
+    return build(*LATER_FORMS[form], version=form.split("-")[0])
 
 
 class CrystalLoads(Child):
     """loads.cr, once it waits for orders."""
 
-    def __init__(self, form, program=None):
-        command = [program or build(*FORMS[form])]
-        super().__init__(command, env={**os.environ, "CRYSTAL_WORKERS": "2"})
+    def __init__(self, form, program=None, **variables):
+        environment = {**os.environ, "CRYSTAL_WORKERS": "2", **variables}
+        super().__init__([program or build_form(form)], env=environment)
         assert self.line() == "ready\n"
 
     def run(self, load, amount):

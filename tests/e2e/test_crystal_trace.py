@@ -24,7 +24,7 @@ def trace(crystal, children):
     return trace_load
 
 
-@pytest.mark.parametrize("form", ["debug", "release-mt"])
+@pytest.mark.parametrize("form", ["debug", "release-mt", "1.14-release", "1.21-release"])
 def test_known_allocations_are_counted_once_and_charged_to_their_fiber(form, trace):
     counts, lines = trace(form, "alloc", "allocate", 500)
     plain = lines.of("gc.malloc", size=1111)
@@ -39,7 +39,7 @@ def test_known_allocations_are_counted_once_and_charged_to_their_fiber(form, tra
     assert sum("d" in line for line in plain) < len(plain) / 2
 
 
-@pytest.mark.parametrize("form", ["release", "debug-mt"])
+@pytest.mark.parametrize("form", ["release", "debug-mt", "1.14-debug", "1.21-debug"])
 def test_collections_have_their_phases_their_fiber_and_the_heaps_size(form, trace):
     counts, lines = trace(form, "gc,alloc", "collect", 4)
     collections = lines.of("gc.collect")
@@ -61,8 +61,11 @@ def test_collections_have_their_phases_their_fiber_and_the_heaps_size(form, trac
     assert any("d" in line for line in large)
 
 
-def test_sleeps_and_the_event_loop_have_their_lengths(trace):
-    slept, lines = trace("release", "sched", "nap", 250)
+# An execution context offers its CPU to others before it waits in the loop.
+@pytest.mark.quiet
+@pytest.mark.parametrize("form", ["release", "1.21-debug", "1.21-release"])
+def test_sleeps_and_the_event_loop_have_their_lengths(form, trace):
+    slept, lines = trace(form, "sched", "nap", 250)
     napper = lines.of("sched.spawn", name="napper")[0]["fiber"]
     first, *_, last = (line["t"] for line in lines.of("sched.run", fiber=napper))
     loops = [line for line in lines.of("sched.event_loop") if first < line["t"] < last]
@@ -74,8 +77,9 @@ def test_sleeps_and_the_event_loop_have_their_lengths(trace):
     assert last - first == approx(slept["napper"], rel=0.1)
 
 
-def test_stats_sums_what_a_trace_has(trace):
-    slices, lines = trace("debug", "sched,gc,alloc", "waits", 20)
+@pytest.mark.parametrize("form", ["debug", "1.21-release"])
+def test_stats_sums_what_a_trace_has(form, trace):
+    slices, lines = trace(form, "sched,gc,alloc", "waits", 20)
     events = json.loads(run("stats", "-", "--format", "json", input=lines.text).stdout)["events"]
 
     assert len(lines.of("sched.yield", name="yielder")) == slices["yielder"] - 4

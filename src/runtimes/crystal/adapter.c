@@ -1,21 +1,24 @@
-/* Unmodified Crystal programs whose event loop is libevent. */
+/* Unmodified Crystal programs. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "runtimes/crystal/advice.h"
 #include "runtimes/crystal/collector.h"
 #include "runtimes/crystal/fibers.h"
-#include "runtimes/crystal/layout.h"
+#include "runtimes/crystal/groups.h"
+#include "runtimes/crystal/probes.h"
 #include "runtimes/crystal/stacks.h"
 #include "runtimes/crystal/waits.h"
-#include "runtimes/crystal/x86_sites.h"
 
-#define ENQUEUE "*Crystal::Scheduler::enqueue<Fiber>:Nil"
+#define NEWEST_KNOWN "1.21"
+#define CONSTANTS_BYTES_MAX (256 << 20)
 
 struct crystal_runtime {
     struct runtime runtime;
-    const struct module *executable;
     struct crystal_names names;
+    crystal_known_blocks known_blocks;
 };
 
 /* With -Dpreview_mt, both libevent and libevent_core are loaded, and either may be in use. */
@@ -26,6 +29,7 @@ typedef struct crystal_code *copies[COPIES_MAX + 1];
 
 struct parts {
     struct crystal_code *program;
+    struct crystal_landmarks landmarks;
     copies libevent, libgc; /* a build with -Dgc_none has no libgc */
 };
 
@@ -34,6 +38,7 @@ static void crystal_close(struct runtime *runtime)
     struct crystal_runtime *crystal = (struct crystal_runtime *)runtime;
 
     crystal_names_free(&crystal->names);
+    free(crystal->known_blocks.items);
     free(crystal);
 }
 
@@ -41,7 +46,8 @@ static bool crystal_is_in(const struct module *module)
 {
     uint64_t address;
 
-    return module->is_executable && elf_file_symbol(module->elf, "__crystal_main", &address);
+    return module->is_executable && (elf_file_symbol(module->elf, "__crystal_main", &address) ||
+                                     elf_file_symbol(module->elf, "Fiber::fibers", &address));
 }
 
 /* The code that the program calls by this name. None if that has yet to be loaded. */
@@ -72,58 +78,22 @@ static void close_parts(struct parts *parts)
     crystal_code_close(parts->program);
 }
 
-static bool has_callback_among(struct crystal_runtime *crystal, const crystal_references *callers)
+/* Only a program that uses Crystal::DESCRIPTION tells it: "Crystal 1.21.0 (2026-08-18)\n\nLLVM: ".
+ */
+static void find_version(struct runtime *runtime, const struct elf_file *elf)
 {
-    bool is_found = false;
+    size_t size = 0;
+    char *constants = elf_file_copy_section(elf, ".rodata", CONSTANTS_BYTES_MAX, &size);
+    const char *end =
+        constants ? memmem(constants, size, "\n\nLLVM: ", strlen("\n\nLLVM: ")) : NULL;
+    const char *start = end ? memrchr(constants, '\0', end - constants) : NULL;
+    char *text = start ? xasprintf("%.*s", (int)MIN(end - start - 1, 64), start + 1) : NULL;
 
-    vec_each (caller, callers) {
-        uint64_t address = caller->at->address + crystal->executable->bias;
-        char *block = is_found ? NULL : crystal_names_block(&crystal->names, address);
-
-        is_found |= block && strstr(block, "libevent.cr:");
-        free(block);
-    }
-    return is_found;
-}
-
-/* LLVM may have inlined it, and kept a copy for cold callers. A timer's callback is not cold. In
- * later releases that calls Fiber#enqueue. */
-static bool calls_enqueue(struct crystal_runtime *crystal, struct crystal_code *program)
-{
-    uint64_t enqueue = crystal_code_callee(program, ENQUEUE);
-    const x86_code *wrapper = crystal_code_named(program, "*Fiber#enqueue:Nil");
-    crystal_references callers = {0}, outer_callers = {0};
-
-    if (enqueue)
-        callers = crystal_code_references(program, enqueue, enqueue);
-    vec_each (caller, &callers) {
-        if (caller->function == wrapper && !outer_callers.items)
-            outer_callers =
-                crystal_code_references(program, wrapper->items->address, wrapper->items->address);
-    }
-
-    bool is_called =
-        has_callback_among(crystal, &callers) || has_callback_among(crystal, &outer_callers);
-    free(callers.items);
-    free(outer_callers.items);
-    return is_called;
-}
-
-static bool probe_scheduler(struct runtime *runtime, const struct parts *parts, bool is_traced)
-{
-    bool has_enqueue = runtime->abilities & SHOWS_READY;
-
-    for (struct crystal_code *const *copy = parts->libevent; *copy; copy++) {
-        if (!crystal_probe_entry(runtime, *copy, CRYSTAL_LOOP, CRYSTAL_SITE_LOOP) ||
-            !crystal_probe_epilogues(runtime, *copy, CRYSTAL_LOOP, CRYSTAL_SITE_LOOP_EXIT) ||
-            (is_traced && !crystal_probe_entry(runtime, *copy, "event_add", CRYSTAL_SITE_TIMER)))
-            return false;
-    }
-    return crystal_probe_entry(runtime, parts->program, CRYSTAL_SWITCH, CRYSTAL_SITE_SWITCH) &&
-           (!has_enqueue ||
-            crystal_probe_entry(runtime, parts->program, ENQUEUE, CRYSTAL_SITE_ENQUEUE)) &&
-           (!has_enqueue || !is_traced ||
-            crystal_probe_exits(runtime, parts->program, ENQUEUE, CRYSTAL_SITE_ENQUEUE_EXIT));
+    if (text && sscanf(text, "Crystal %16[0-9.]", runtime->version) == 1 &&
+        strverscmp(runtime->version, NEWEST_KNOWN ".999") > 0)
+        runtime_note_untried(runtime, NEWEST_KNOWN);
+    free(text);
+    free(constants);
 }
 
 /* Samples need only the layout, so they still work where the sites cannot all be found. */
@@ -131,69 +101,76 @@ static void find_sites(struct crystal_runtime *crystal, const struct parts *part
                        const struct runtime_options *options)
 {
     struct runtime *runtime = &crystal->runtime;
+    struct crystal_probing probing = {runtime,         parts->program,  &parts->landmarks,
+                                      parts->libevent, &crystal->names, options->is_traced};
 
-    if (!crystal_waits_find(parts->program, &crystal->names, &runtime->config.crystal))
+    if (!crystal_waits_find(parts->program, &parts->landmarks, &crystal->names,
+                            &runtime->config.crystal))
         runtime->remark = "the program waits in too many places to tell them all apart, so some "
                           "waits will count as \"other\", and some yields as sleeps";
-    if (calls_enqueue(crystal, parts->program))
-        runtime->abilities |= SHOWS_READY | SHOWS_FIBER_LIST;
-    else
-        runtime->remark = "queued and parked time will be null: Crystal::Scheduler.enqueue was "
-                          "stripped or inlined; keep the program's symbols";
-    if (!probe_scheduler(runtime, parts, options->is_traced)) {
-        runtime->sites.count = 0;
+
+    const char *missing = crystal_probes_find(&probing);
+    if (missing)
         error_set(&runtime->why_no_sites, STATUS_NO_RUNTIME,
-                  "cannot probe Crystal in %s: its scheduler or its libevent has code that the "
-                  "kernel cannot probe; rebuild it with a stock compiler and libevent",
-                  crystal->executable->path);
-        return;
-    }
-    runtime->abilities |= SHOWS_IO_POLLS;
-    if (parts->libgc[0] && !parts->libgc[1])
+                  "cannot probe Crystal in %s: its code has no safe place for a probe on %s; use "
+                  "--mode sample, or build it with a release from 1.6 to " NEWEST_KNOWN,
+                  parts->program->module->path, missing);
+    else if (parts->libgc[0] && !parts->libgc[1])
         crystal_collector_find(parts->libgc[0], options, runtime);
+}
+
+/* False if one has yet to be loaded. An execution context's state tells all that libevent's would.
+ */
+static bool open_libraries(const struct process *process, struct parts *parts)
+{
+    bool needs_libevent = parts->landmarks.has_libevent && !parts->landmarks.has_contexts;
+    bool needs_libgc = crystal_code_callee(parts->program, "GC_malloc");
+
+    if (needs_libevent)
+        open_copies(process, parts->program, CRYSTAL_LIBEVENT_LOOP, parts->libevent);
+    if (needs_libgc)
+        open_copies(process, parts->program, "GC_malloc", parts->libgc);
+    return (!needs_libevent || parts->libevent[0]) && (!needs_libgc || parts->libgc[0]);
 }
 
 static int open_with(struct process *process, const struct runtime_options *options,
                      struct parts *parts, struct runtime **out, struct error *error)
 {
     const struct module *executable = parts->program->module;
-    bool has_libgc = crystal_code_callee(parts->program, "GC_malloc");
     struct error cause;
 
-    if (!crystal_code_callee(parts->program, CRYSTAL_LOOP))
-        return fail(error, STATUS_NO_RUNTIME,
-                    "cannot profile %s: its event loop is not libevent, as from Crystal 1.15 on; "
-                    "build it with -Devloop=libevent and without execution contexts",
-                    executable->path);
-    open_copies(process, parts->program, CRYSTAL_LOOP, parts->libevent);
-    if (has_libgc)
-        open_copies(process, parts->program, "GC_malloc", parts->libgc);
-    if (!parts->libevent[0] || (has_libgc && !parts->libgc[0])) {
+    parts->landmarks = crystal_landmarks_find(parts->program);
+    if (!open_libraries(process, parts)) {
         error_set(error, STATUS_NO_RUNTIME,
-                  "cannot profile %s: it has not loaded libevent and libgc; if it was starting, "
+                  "cannot profile %s: it has not loaded its libgc or libevent; if it was starting, "
                   "try again",
                   executable->path);
         return 0;
     }
 
     struct crystal_runtime *crystal = xcalloc(1, sizeof *crystal);
+    struct runtime *runtime = &crystal->runtime;
 
-    crystal->runtime.adapter = &crystal_adapter;
-    crystal->runtime.process = process;
-    crystal->runtime.abilities = SHOWS_CURRENT_FIBER;
-    crystal->runtime.reuses_ids = true;
-    crystal->executable = executable;
+    runtime->adapter = &crystal_adapter;
+    runtime->process = process;
     crystal->names.process = process;
-    if (crystal_layout_find(parts->program, parts->libevent, &crystal->runtime.config.crystal,
-                            &cause) < 0) {
-        crystal_close(&crystal->runtime);
-        return fail(error, STATUS_NO_RUNTIME,
-                    "cannot verify the layout of Crystal in %s: %s; this fiberprof knows the "
-                    "scheduler of Crystal 1.6 and later, but not execution contexts",
-                    executable->path, cause.message);
+    runtime->abilities = SHOWS_CURRENT_FIBER;
+    runtime->reuses_ids = true;
+    find_version(runtime, executable->elf);
+    if (crystal_layout_find(parts->program, parts->libevent, &parts->landmarks,
+                            &runtime->config.crystal, &cause) < 0) {
+        error_set(error, STATUS_NO_RUNTIME,
+                  "cannot verify the layout of Crystal%s%s in %s: %s; build it with a release from "
+                  "1.6 to " NEWEST_KNOWN " and its own standard library, or use a later fiberprof",
+                  runtime->version[0] ? " " : "", runtime->version, executable->path,
+                  cause.message);
+        crystal_close(runtime);
+        return -1;
     }
+    crystal->known_blocks =
+        crystal_groups_find(parts->program, &crystal->names, &runtime->config.crystal);
     find_sites(crystal, parts, options);
-    *out = &crystal->runtime;
+    *out = runtime;
     return 0;
 }
 
@@ -224,6 +201,10 @@ static char *crystal_name_address(struct runtime *runtime, uint64_t address)
 
     if (address & CRYSTAL_STRING)
         return crystal_fibers_read_string(runtime, address - CRYSTAL_STRING);
+    vec_each (known, &crystal->known_blocks) {
+        if (known->address == address)
+            return xstrdup(known->name);
+    }
 
     char *block = crystal_names_block(&crystal->names, address);
     size_t count = crystal_names_locate(&crystal->names, address, frames, ARRAY_SIZE(frames));

@@ -1,5 +1,6 @@
 #include "runtimes/crystal/code.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -107,6 +108,7 @@ void crystal_code_close(struct crystal_code *code)
     }
     intern_clear(&code->starts);
     range_table_clear(&code->symbols);
+    range_table_clear(&code->all_symbols);
     free(code->imports.items);
     free(code->functions.items);
     free(code->text);
@@ -169,12 +171,34 @@ const x86_code *crystal_code_function(struct crystal_code *code, uint64_t addres
     return code->functions.items[id]->count ? code->functions.items[id] : NULL;
 }
 
+const x86_code *crystal_code_around(struct crystal_code *code, uint64_t address)
+{
+    return crystal_code_function(code, start_of_function(code, address));
+}
+
 const x86_code *crystal_code_named(struct crystal_code *code, const char *name)
 {
     uint64_t address;
 
     return elf_file_symbol(code->module->elf, name, &address) ? crystal_code_function(code, address)
                                                               : NULL;
+}
+
+crystal_addresses crystal_code_matching(struct crystal_code *code, const char *pattern)
+{
+    struct range_table *all = &code->all_symbols;
+    crystal_addresses found = {0};
+
+    if (!all->ranges.count)
+        symbol_tables_add_elf(all, elf_file_libelf(code->module->elf));
+    range_table_sort(all);
+    vec_each (symbol, &all->ranges) {
+        if (found.count < FUNCTIONS_MAX &&
+            fnmatch(pattern, all->names.items + symbol->value, 0) == 0 &&
+            (!found.count || found.items[found.count - 1] != symbol->start))
+            *vec_push(&found) = symbol->start;
+    }
+    return found;
 }
 
 uint64_t crystal_code_callee(const struct crystal_code *code, const char *name)
@@ -209,7 +233,7 @@ static bool refers_to(const struct x86_instruction *at, uint64_t address)
 static void add_reference(struct crystal_code *code, uint64_t end, uint64_t target,
                           crystal_references *references)
 {
-    const x86_code *function = crystal_code_function(code, start_of_function(code, end - 1));
+    const x86_code *function = crystal_code_around(code, end - 1);
     const struct x86_instruction *next = function ? x86_instruction_at(function, end) : NULL;
 
     if (!function || next == function->items)
@@ -220,19 +244,27 @@ static void add_reference(struct crystal_code *code, uint64_t end, uint64_t targ
         *vec_push(references) = (struct crystal_reference){function, at};
 }
 
-crystal_references crystal_code_references(struct crystal_code *code, uint64_t low, uint64_t high)
+bool crystal_code_load_text(struct crystal_code *code)
 {
     const struct elf_file *elf = code->module->elf;
-    crystal_references references = {0};
     struct elf_section text;
-    size_t candidates = 0;
-    int32_t distance;
 
     if (!code->text && elf_file_section(elf, ".text", &text)) {
         code->text = elf_file_copy_section(elf, ".text", SECTION_BYTES_MAX, &code->text_size);
         code->text_address = text.address;
     }
-    for (size_t end = sizeof distance; code->text && end <= code->text_size; end++) {
+    return code->text;
+}
+
+crystal_references crystal_code_references(struct crystal_code *code, uint64_t low, uint64_t high)
+{
+    crystal_references references = {0};
+    size_t candidates = 0;
+    int32_t distance;
+
+    if (!low || !crystal_code_load_text(code))
+        return references;
+    for (size_t end = sizeof distance; end <= code->text_size; end++) {
         memcpy(&distance, code->text + end - sizeof distance, sizeof distance);
 
         uint64_t target = code->text_address + end + (uint64_t)distance;
@@ -246,6 +278,20 @@ crystal_references crystal_code_references(struct crystal_code *code, uint64_t l
         add_reference(code, code->text_address + end, target, &references);
     }
     return references;
+}
+
+crystal_references crystal_code_callers(struct crystal_code *code, const x86_code *function)
+{
+    return crystal_code_references(code, function->items->address, function->items->address);
+}
+
+const x86_code *crystal_code_target(struct crystal_code *code, struct crystal_reference call)
+{
+    bool is_direct = call.at->operation == X86_CALL && call.at->first.kind == X86_OPERAND_CONSTANT;
+
+    return is_direct || crystal_is_tail_jump(call.function, call.at)
+               ? crystal_code_function(code, call.at->first.value)
+               : NULL;
 }
 
 bool crystal_is_tail_jump(const x86_code *function, const struct x86_instruction *at)

@@ -19,6 +19,7 @@ struct crystal_code {
     size_t text_size;
     VEC(struct crystal_import) imports;
     struct range_table symbols; /* only if there is no index of .eh_frame, as after a static link */
+    struct range_table all_symbols; /* once a pattern has been looked for */
     struct intern starts;
     VEC(x86_code *) functions; /* by the number of their start */
 };
@@ -30,6 +31,7 @@ struct crystal_reference {
 
 /* Release it with free(references.items). */
 typedef VEC(struct crystal_reference) crystal_references;
+typedef VEC(uint64_t) crystal_addresses; /* likewise */
 
 struct crystal_code *crystal_code_open(const struct module *module);
 void crystal_code_close(struct crystal_code *code);
@@ -37,6 +39,13 @@ void crystal_code_close(struct crystal_code *code);
 /* NULL unless a function starts there, and all of it can be decoded. Lasts as long as `code`. */
 const x86_code *crystal_code_function(struct crystal_code *code, uint64_t address);
 const x86_code *crystal_code_named(struct crystal_code *code, const char *name);
+const x86_code *crystal_code_around(struct crystal_code *code, uint64_t address);
+
+/* Where the functions start whose symbols match a shell pattern. */
+crystal_addresses crystal_code_matching(struct crystal_code *code, const char *pattern);
+
+/* Fills the members that start with `text`. */
+bool crystal_code_load_text(struct crystal_code *code);
 
 /* Where the module's own calls of `name` go: to a stub or the function itself. 0 if nowhere. */
 uint64_t crystal_code_callee(const struct crystal_code *code, const char *name);
@@ -46,6 +55,10 @@ const char *crystal_code_import_at(const struct crystal_code *code, uint64_t add
 
 /* The instructions that call, jump to, load or take an address from `low` to `high`. */
 crystal_references crystal_code_references(struct crystal_code *code, uint64_t low, uint64_t high);
+crystal_references crystal_code_callers(struct crystal_code *code, const x86_code *function);
+
+/* The function that the instruction calls or tail-jumps to, or NULL. */
+const x86_code *crystal_code_target(struct crystal_code *code, struct crystal_reference call);
 
 /* Whether the instruction is a jump out of its function, with the return address on top. */
 bool crystal_is_tail_jump(const x86_code *function, const struct x86_instruction *at);

@@ -109,9 +109,8 @@ static void find_phases(struct crystal_code *libgc, struct runtime *runtime)
             if ((uint64_t)test->event >= 32 || !(phases[i].events & 1U << test->event))
                 continue;
             found |= 1U << test->event;
-            is_probed &=
-                crystal_probe_at(runtime, libgc, test->branch,
-                                 CRYSTAL_SITE_GC_EVENT | test->event << CRYSTAL_COOKIE_EVENT_SHIFT);
+            is_probed &= crystal_probe_at(runtime, libgc, test->branch,
+                                          CRYSTAL_COOKIE(CRYSTAL_SITE_GC_EVENT, test->event, 0));
         }
         if (is_probed && found == phases[i].events)
             runtime->abilities |= phases[i].ability;
@@ -167,8 +166,10 @@ static void find_allocations(struct crystal_code *libgc, struct runtime *runtime
     size_t before = runtime->sites.count;
 
     for (size_t i = 0; i < ARRAY_SIZE(functions); i++) {
-        if (!crystal_probe_entry(runtime, libgc, functions[i].name, functions[i].site) ||
-            !crystal_probe_exits(runtime, libgc, functions[i].name, CRYSTAL_SITE_HEAP_EXIT)) {
+        const x86_code *function = crystal_code_named(libgc, functions[i].name);
+
+        if (!crystal_probe_entry(runtime, libgc, function, functions[i].site) ||
+            !crystal_probe_exits(runtime, libgc, function, CRYSTAL_SITE_HEAP_EXIT)) {
             runtime->sites.count = before;
             return;
         }

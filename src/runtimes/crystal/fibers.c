@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/intern.h"
@@ -22,7 +23,7 @@
 struct worker {
     uint64_t inner_tid, current;
     pid_t tid;
-    bool is_in_loop; /* on the stack of `current`, which is waiting */
+    enum crystal_activity activity;
 };
 
 struct walk {
@@ -39,6 +40,17 @@ struct stack {
     bool is_new;
     struct unwind_result result;
     uint64_t frames[LISTED_FRAMES_MAX];
+};
+
+struct system_call {
+    long number; /* -1 if the thread is not asleep in one */
+    int timeout; /* if it is epoll_wait */
+    uint64_t sp, ip;
+};
+
+struct ring {
+    uint64_t buffer;
+    uint32_t start, size, capacity;
 };
 
 /* 0 if there is no object, or it cannot be read. */
@@ -72,15 +84,11 @@ static bool is_alive(const struct runtime *runtime, uint64_t fiber)
 }
 
 /* NULL if it cannot be read. */
-static uint64_t *read_queue(const struct walk *walk, uint64_t deque, size_t *length)
+static uint64_t *read_ring(const struct walk *walk, struct ring ring, size_t *length)
 {
-    const struct crystal_config *config = walk->config;
-    uint64_t start = number(walk, deque, config->deque_start);
-    uint64_t size = number(walk, deque, config->deque_size);
-    uint64_t capacity = number(walk, deque, config->deque_capacity);
-    uint64_t buffer = word(walk, deque, config->deque_buffer);
+    uint64_t start = ring.start, size = ring.size, capacity = ring.capacity, buffer = ring.buffer;
 
-    if (!deque || size > capacity || start > capacity || size > QUEUE_MAX)
+    if (!capacity != !buffer || size > capacity || start > capacity || size > QUEUE_MAX)
         return NULL;
 
     uint64_t *queue = xcalloc(size + 1, sizeof *queue);
@@ -101,21 +109,134 @@ static uint64_t *read_queue(const struct walk *walk, uint64_t deque, size_t *len
     return queue;
 }
 
-static void list_worker(struct walk *walk, const struct thread_id *id, uint64_t thread)
+static struct ring deque_ring(const struct walk *walk, uint64_t deque)
 {
     const struct crystal_config *config = walk->config;
-    uint64_t base = follow(walk, thread, &config->to_event_base);
-    struct worker worker = {id->inner_tid, follow(walk, thread, &config->to_current), id->tid,
-                            number(walk, base, config->base_running_loop) == 1};
-    struct listed_worker listed = {id->inner_tid, .fiber = worker.is_in_loop ? 0 : worker.current};
-    uint64_t *queue = read_queue(walk, follow(walk, thread, &config->to_queue), &listed.queue_len);
+
+    return (struct ring){
+        word(walk, deque, config->deque_buffer), number(walk, deque, config->deque_start),
+        number(walk, deque, config->deque_size), number(walk, deque, config->deque_capacity)};
+}
+
+static struct ring runnables_ring(const struct walk *walk, uint64_t queue)
+{
+    const struct crystal_contexts *contexts = &walk->config->contexts;
+    uint32_t head = number(walk, queue, contexts->queue_head);
+
+    return (struct ring){queue + contexts->queue_buffer, head % CRYSTAL_RING_SIZE,
+                         number(walk, queue, contexts->queue_tail) - head, CRYSTAL_RING_SIZE};
+}
+
+/* It ends at a fiber that is known, so also where another thread of the context has been. */
+static void read_global_queue(struct walk *walk, uint64_t scheduler)
+{
+    const struct crystal_contexts *contexts = &walk->config->contexts;
+    uint64_t queue = word(walk, scheduler, contexts->scheduler_global_queue);
+
+    for (uint64_t fiber = word(walk, queue, contexts->global_head); fiber;
+         fiber = word(walk, fiber, contexts->fiber_list_next)) {
+        size_t count = intern_count(&walk->queued);
+
+        if (count >= QUEUE_MAX || intern_add(&walk->queued, &fiber, sizeof fiber) != count)
+            break;
+    }
+}
+
+/* NULL if the thread has no queue, or it cannot be read. */
+static uint64_t *read_queues(struct walk *walk, uint64_t thread, uint64_t fiber, size_t *length)
+{
+    const struct crystal_contexts *contexts = &walk->config->contexts;
+
+    if (!contexts->thread_scheduler) {
+        uint64_t deque = follow(walk, thread, &walk->config->to_queue);
+
+        return deque ? read_ring(walk, deque_ring(walk, deque), length) : NULL;
+    }
+
+    uint64_t scheduler = word(walk, thread, contexts->thread_scheduler);
+    if (!scheduler || word(walk, scheduler, contexts->isolated_fiber) == fiber)
+        return NULL;
+    read_global_queue(walk, scheduler);
+    return read_ring(walk, runnables_ring(walk, word(walk, scheduler, contexts->scheduler_queue)),
+                     length);
+}
+
+/* The kernel shows where a thread is only while that is in a system call. */
+static struct system_call system_call_of(const struct walk *walk, pid_t tid)
+{
+    char name[48], text[256];
+    uint64_t words[9] = {0}; /* the number, six arguments, sp and ip */
+    int dir = procfs_open_live(walk->runtime->process->pid);
+
+    snprintf(name, sizeof name, "../%d/syscall", tid);
+    bool is_read = dir >= 0 && procfs_read(dir, name, text, sizeof text) > 0;
+    char *at = text;
+
+    if (dir >= 0)
+        close(dir);
+    for (size_t i = 0; is_read && i < ARRAY_SIZE(words); i++)
+        words[i] = strtoull(at, &at, 0);
+    return (struct system_call){words[7] ? (long)words[0] : -1, (int)words[4], words[7], words[8]};
+}
+
+/* Each thread begins on a fiber with the same empty proc. Only the first thread's is the program's.
+ */
+static bool is_threads_own(const struct walk *walk, uint64_t fiber)
+{
+    uint64_t first = *(const uint64_t *)intern_bytes(&walk->fibers, 0);
+
+    return fiber != first && word(walk, fiber, walk->config->fiber_proc) ==
+                                 word(walk, first, walk->config->fiber_proc);
+}
+
+/* As crystal_activity() in the BPF half, but only a fiber that has lost its scheduler runs alone.
+ */
+static enum crystal_activity activity_of(const struct walk *walk, pid_t tid, uint64_t thread,
+                                         uint64_t fiber)
+{
+    const struct crystal_config *config = walk->config;
+    const struct crystal_contexts *contexts = &config->contexts;
+
+    if (config->to_event_base.fields[0])
+        return number(walk, follow(walk, thread, &config->to_event_base), config->base_running_loop)
+                   ? CRYSTAL_HOSTS_LOOP
+                   : CRYSTAL_RUNS;
+
+    struct system_call call = system_call_of(walk, tid);
+    bool is_polling = call.number == SYS_epoll_wait || call.number == SYS_epoll_pwait;
+    if (!contexts->thread_scheduler)
+        return is_polling && call.timeout == -1 ? CRYSTAL_HOSTS_LOOP : CRYSTAL_RUNS;
+
+    uint64_t scheduler = word(walk, thread, contexts->thread_scheduler);
+    if (!scheduler)
+        return call.number == SYS_futex || call.number < 0 || is_threads_own(walk, fiber)
+                   ? CRYSTAL_SCHEDULES
+                   : CRYSTAL_RUNS_ALONE;
+    if (word(walk, scheduler, contexts->scheduler_loop_fiber) == fiber)
+        return CRYSTAL_SCHEDULES;
+    return word(walk, scheduler, contexts->isolated_fiber) == fiber &&
+                   field(walk->runtime, scheduler, contexts->isolated_waiting, 1)
+               ? CRYSTAL_HOSTS_LOOP
+               : CRYSTAL_RUNS;
+}
+
+static void list_worker(struct walk *walk, const struct thread_id *id, uint64_t thread)
+{
+    uint64_t fiber = follow(walk, thread, &walk->config->to_current);
+    struct worker worker = {id->inner_tid, fiber, id->tid,
+                            activity_of(walk, id->tid, thread, fiber)};
+    struct listed_worker listed = {id->inner_tid,
+                                   .fiber = worker.activity <= CRYSTAL_RUNS_ALONE ? fiber : 0};
+    uint64_t *queue = read_queues(walk, thread, fiber, &listed.queue_len);
 
     listed.queue = queue;
     listed.has_queue = queue != NULL;
     for (size_t i = 0; i < listed.queue_len; i++)
         intern_add(&walk->queued, &queue[i], sizeof *queue);
     *vec_push(&walk->workers) = worker;
-    walk->listing->add_worker(walk->listing, &listed);
+    /* The monitor's thread, and those in the pool, have nothing to run. */
+    if (queue || worker.activity != CRYSTAL_SCHEDULES)
+        walk->listing->add_worker(walk->listing, &listed);
     free(queue);
 }
 
@@ -135,25 +256,12 @@ static void list_workers(struct walk *walk)
     free(ids.items);
 }
 
-/* The kernel shows where a thread is only while that is in a system call. */
 static bool find_sleeper(const struct walk *walk, pid_t tid, struct unwind_input *from)
 {
-    char name[48], text[256];
-    int dir = procfs_open_live(walk->runtime->process->pid);
+    struct system_call call = system_call_of(walk, tid);
 
-    snprintf(name, sizeof name, "../%d/syscall", tid);
-    bool is_read = dir >= 0 && procfs_read(dir, name, text, sizeof text) > 0;
-    char *last = is_read ? strrchr(text, ' ') : NULL;
-
-    if (dir >= 0)
-        close(dir);
-    if (!last)
-        return false;
-    from->ip = strtoull(last, NULL, 16);
-    *last = '\0';
-    last = strrchr(text, ' ');
-    from->sp = last ? strtoull(last, NULL, 16) : 0;
-    return from->sp;
+    *from = (struct unwind_input){.ip = call.ip, .sp = call.sp};
+    return call.sp;
 }
 
 static bool find_saved(const struct walk *walk, uint64_t fiber, struct stack *stack)
@@ -209,6 +317,31 @@ static enum crystal_wait wait_of(const struct walk *walk, const struct listed_fi
     return wait;
 }
 
+/* As crystal_block() in the BPF half. */
+static uint64_t block_of(const struct walk *walk, uint64_t fiber)
+{
+    const struct crystal_config *config = walk->config;
+    uint64_t block = word(walk, fiber, config->fiber_proc);
+
+    for (size_t i = 0; i < CRYSTAL_WRAPPERS_MAX; i++) {
+        if (block == config->wrappers[i].block)
+            return word(walk, word(walk, fiber, config->fiber_proc + sizeof block),
+                        config->wrappers[i].closure_block);
+    }
+    return block;
+}
+
+/* The closure of a scheduler's own fiber holds that scheduler, even before it has started. */
+static bool is_runtimes_own(const struct walk *walk, uint64_t fiber)
+{
+    uint64_t closure = word(walk, fiber, walk->config->fiber_proc + sizeof closure);
+
+    return walk->config->contexts.thread_scheduler &&
+           (word(walk, word(walk, closure, 0), walk->config->contexts.scheduler_loop_fiber) ==
+                fiber ||
+            is_threads_own(walk, fiber));
+}
+
 static void list_fiber(const struct walk *walk, uint64_t address)
 {
     const struct crystal_config *config = walk->config;
@@ -218,7 +351,7 @@ static void list_fiber(const struct walk *walk, uint64_t address)
     struct listed_fiber fiber = {
         .id = address,
         .phase = PHASE_CPU,
-        .name_address = name ? name | CRYSTAL_STRING : word(walk, address, config->fiber_proc),
+        .name_address = name ? name | CRYSTAL_STRING : block_of(walk, address),
         .stack_status = STACK_RUNNING,
         .frames = stack.frames,
     };
@@ -226,7 +359,10 @@ static void list_fiber(const struct walk *walk, uint64_t address)
 
     vec_each (worker, &walk->workers)
         host = worker->current == address ? worker : host;
-    if (host ? !host->is_in_loop : number(walk, address, config->fiber_resumable) == 0) {
+    if (host ? host->activity == CRYSTAL_SCHEDULES : is_runtimes_own(walk, address))
+        return;
+    if (host ? host->activity == CRYSTAL_RUNS
+             : number(walk, address, config->fiber_resumable) == 0) {
         fiber.worker_tid = host ? host->inner_tid : 0;
         walk->listing->add_fiber(walk->listing, &fiber);
         return;
@@ -237,8 +373,13 @@ static void list_fiber(const struct walk *walk, uint64_t address)
     enum crystal_wait wait = wait_of(walk, &fiber, host != NULL);
     bool is_queued = intern_find(&walk->queued, &address, sizeof address, &ignored);
     fiber.phase = is_queued ? PHASE_QUEUED : crystal_wait_phase(wait);
+    if (host && host->activity == CRYSTAL_RUNS_ALONE) {
+        fiber.phase = PHASE_SYSCALL;
+        fiber.worker_tid = host->inner_tid;
+    }
     fiber.reason = fiber.phase == PHASE_QUEUED ? NULL : crystal_waits_word(wait);
-    walk->listing->add_fiber(walk->listing, &fiber);
+    if (wait != CRYSTAL_WAIT_IDLE)
+        walk->listing->add_fiber(walk->listing, &fiber);
 }
 
 /* A fiber that ends keeps its link until it is collected, so the walk can go on from there. */

@@ -5,10 +5,25 @@
 #include "bpf/runtimes/crystal_abi.h"
 #include "runtimes/crystal/code.h"
 
-/* It is marked NoInline, and exported even from a stripped release build. */
-#define CRYSTAL_SWITCH "*Fiber::swapcontext<Pointer(Fiber::Context), Pointer(Fiber::Context)>:Nil"
-#define CRYSTAL_LOOP "event_base_loop"
+#define CRYSTAL_LIBEVENT_LOOP "event_base_loop"
+#define CRYSTAL_ISOLATED_WAITS 2
+
+/* Which scheduler and event loop a program has, and their functions in its file. */
+struct crystal_landmarks {
+    bool has_contexts, has_libevent;
+    uint64_t switch_function; /* Fiber.swapcontext */
+    uint64_t loop_function;   /* event_base_loop or epoll_wait; 0 if it calls neither */
+
+    /* These are found with the layout, each if the program has such a scheduler or loop. */
+    const x86_code *resume;  /* what calls the switch */
+    const x86_code *dequeue; /* what takes the next fiber: Scheduler#quick_dequeue?, Deque#shift */
+    const x86_code *polling_run;                            /* EventLoop::Polling#run */
+    const x86_code *isolated_waits[CRYSTAL_ISOLATED_WAITS]; /* Isolated#wait_for, #park_thread */
+};
+
+struct crystal_landmarks crystal_landmarks_find(struct crystal_code *program);
 
 /* Fills the offsets and addresses of `config`. NULL ends the copies of libevent. */
 int crystal_layout_find(struct crystal_code *program, struct crystal_code *const *libevent,
-                        struct crystal_config *config, struct error *error);
+                        struct crystal_landmarks *landmarks, struct crystal_config *config,
+                        struct error *error);

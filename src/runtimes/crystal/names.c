@@ -1,21 +1,18 @@
 #include "runtimes/crystal/names.h"
 
+#include <ctype.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+
+#include "target/symbol_tables.h"
 
 void crystal_names_free(struct crystal_names *names)
 {
     if (names->symbols)
         symbols_close(names->symbols);
     intern_clear(&names->texts);
-}
-
-const struct symbol *crystal_names_find(struct crystal_names *names, uint64_t address)
-{
-    if (!names->symbols)
-        names->symbols = symbols_open(names->process);
-    return symbols_find(names->symbols, address);
 }
 
 /* A proc's symbol is like "~proc2Proc(Nil)@src/file.cr:7". */
@@ -71,9 +68,62 @@ char *crystal_demangle(const char *symbol)
                      (int)length, method);
 }
 
+const char *crystal_method_name(const char *demangled)
+{
+    const char *method = demangled + strlen(demangled);
+
+    while (method > demangled && method[-1] != '#' && method[-1] != '.')
+        method--;
+    return method;
+}
+
 static const char *keep(struct crystal_names *names, const char *text)
 {
     return text ? intern_bytes(&names->texts, intern_add(&names->texts, text, strlen(text))) : NULL;
+}
+
+/* A method's name does not start with a capital. */
+static bool is_class_alone(const char *symbol)
+{
+    const char *owner_end, *separator = method_of(symbol, &owner_end);
+
+    return symbol[0] == '*' && (!separator || *separator == ':') &&
+           isupper((unsigned char)(separator ? separator[2] : symbol[1]));
+}
+
+/* The first line of a block's code is the one that its symbol would have told. */
+static char *symbol_of_block(struct crystal_names *names, const struct module *module,
+                             uint64_t address)
+{
+    uint64_t start = symbol_tables_function_start(module->elf, address - module->bias);
+    const struct symbol *symbol = symbols_find(names->symbols, start + module->bias);
+    const struct symbol_frame *frame = &symbol->frames[symbol->frame_count - 1];
+
+    return frame->file ? xasprintf("%s@%s:%d", frame->function, frame->file, frame->line)
+                       : xasprintf("%s@%s+0x%" PRIx64, frame->function, module->path, start);
+}
+
+/* lld, which Crystal prefers, takes what follows "@" in a debug build's symbols for a version, and
+ * drops it. That leaves a block with no place, and an inherited or generic method with no name. */
+const struct symbol *crystal_names_find(struct crystal_names *names, uint64_t address)
+{
+    if (!names->symbols)
+        names->symbols = symbols_open(names->process);
+
+    const struct symbol *symbol = symbols_find(names->symbols, address);
+    const char *cut = symbol->frames[symbol->frame_count - 1].function;
+    char *whole;
+
+    if (symbol->bare_name && is_class_alone(cut))
+        whole = xasprintf("%s#%s:", cut, symbol->bare_name);
+    else if (symbol->module && strncmp(cut, "~proc", 5) == 0 && !strchr(cut, '@'))
+        whole = symbol_of_block(names, symbol->module, address);
+    else
+        return symbol;
+    names->mended = *symbols_find(names->symbols, address);
+    names->mended.frames[names->mended.frame_count - 1].function = keep(names, whole);
+    free(whole);
+    return &names->mended;
 }
 
 size_t crystal_names_locate(struct crystal_names *names, uint64_t address,
@@ -94,6 +144,20 @@ size_t crystal_names_locate(struct crystal_names *names, uint64_t address,
         free(function);
     }
     return count;
+}
+
+bool crystal_names_is_in(struct crystal_names *names, uint64_t address, const char *method)
+{
+    const struct symbol *symbol = crystal_names_find(names, address);
+    bool is_found = false;
+
+    for (size_t i = 0; i < symbol->frame_count && !is_found; i++) {
+        char *name = crystal_demangle(symbol->frames[i].function);
+
+        is_found = strcmp(crystal_method_name(name), method) == 0;
+        free(name);
+    }
+    return is_found;
 }
 
 char *crystal_names_block(struct crystal_names *names, uint64_t address)

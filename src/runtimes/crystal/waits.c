@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "base/compare.h"
-#include "runtimes/crystal/layout.h"
 #include "target/frame_rules.h"
 
 #define CALLEES_MAX 64
@@ -22,6 +21,21 @@ static const struct rule {
     {"/crystal/scheduler.cr", "*Crystal::Scheduler", "reschedule", .goes_on = true},
     {"/crystal/scheduler.cr", "*Crystal::Scheduler", "sleep", CRYSTAL_WAIT_SLEEP, true},
     {"/crystal/scheduler.cr", "*Crystal::Scheduler", "yield", CRYSTAL_WAIT_YIELD, false},
+    {"/execution_context.cr", "*Fiber::ExecutionContext::re", "res", .goes_on = true},
+    {"/scheduler.cr", "::Parallel::Scheduler", "res", .goes_on = true},
+    {"/scheduler.cr", "::Parallel::Scheduler", "swapcontext", .goes_on = true},
+    {"/scheduler.cr", "::Parallel::Scheduler", "quick_dequeue?", .goes_on = true},
+    {"/scheduler.cr", "::Parallel::Scheduler", "run_loop", CRYSTAL_WAIT_IDLE, false},
+    {"/thread_pool.cr", "::ThreadPool#", "resume", .goes_on = true},
+    {"/thread_pool.cr", "::ThreadPool#", "enter_thread_loop", CRYSTAL_WAIT_IDLE, false},
+    {"/isolated.cr", "::Isolated#", "reschedule", .goes_on = true},
+    {"/isolated.cr", "::Isolated#", "wait_for", .goes_on = true},
+    {"/isolated.cr", "::Isolated#", "park_thread", .goes_on = true},
+    {"_condition_variable.cr", "*Thread::ConditionVariable#", "wait", .goes_on = true},
+    {"/unix/epoll.cr", "*Crystal::System::Epoll#", "wait", .goes_on = true},
+    {"/event_loop/epoll.cr", "::EventLoop::", "run", .goes_on = true},
+    {"/polling.cr", "::EventLoop::", "run", .goes_on = true},
+    {"/polling.cr", "::EventLoop::", "sleep", CRYSTAL_WAIT_SLEEP, true},
     {"/fiber.cr", "*Fiber#", "resume", .goes_on = true},
     {"/fiber.cr", "*Fiber::", "suspend", .goes_on = true},
     {"/fiber.cr", "*Fiber::", "yield", CRYSTAL_WAIT_YIELD, false},
@@ -34,7 +48,10 @@ static const struct rule {
     {"/channel.cr", "*Channel", "select", CRYSTAL_WAIT_SELECT, false},
     {"/channel.cr", "*Channel", "", CRYSTAL_WAIT_CHANNEL, false},
     {"/mutex.cr", "*Mutex#", "", CRYSTAL_WAIT_MUTEX, false},
-    {"/io/evented.cr", "@IO::Evented#", "", CRYSTAL_WAIT_IO, false},
+    {"/sync/waiter.cr", "*Sync::", "", CRYSTAL_WAIT_MUTEX, false},
+    {"/fd_lock.cr", "*Crystal::FdLock#", "", CRYSTAL_WAIT_MUTEX, false},
+    {"/polling.cr", "::EventLoop::", "", CRYSTAL_WAIT_IO, false},
+    {"/evented.cr", "@IO::Evented#", "", CRYSTAL_WAIT_IO, false},
     {"/io/evented.cr", "", "unbuffered_", CRYSTAL_WAIT_IO, false},
 };
 
@@ -68,11 +85,9 @@ static bool ends_with(const char *text, const char *end)
 static const struct rule *rule_for(const struct symbol_frame *frame)
 {
     char *name = crystal_demangle(frame->function);
-    const char *method = name + strlen(name);
+    const char *method = crystal_method_name(name);
     const struct rule *found = NULL;
 
-    while (method > name && method[-1] != '#' && method[-1] != '.')
-        method--;
     for (const struct rule *rule = rules; !found && rule < rules + ARRAY_SIZE(rules); rule++) {
         bool is_there = (frame->file && ends_with(frame->file, rule->file)) ||
                         (frame->function[0] == '*' && strstr(frame->function, rule->symbol));
@@ -153,15 +168,22 @@ static int by_address(const void *left, const void *right)
     return COMPARE(a->address, b->address);
 }
 
-bool crystal_waits_find(struct crystal_code *program, struct crystal_names *names,
-                        struct crystal_config *config)
+bool crystal_waits_find(struct crystal_code *program, const struct crystal_landmarks *landmarks,
+                        struct crystal_names *names, struct crystal_config *config)
 {
     struct search search = {program, names, .frames = frame_rules_open(program->module, -1)};
     struct verdict start = {.goes_on = true};
 
-    add_callee(&search,
-               (struct callee){crystal_code_callee(program, CRYSTAL_SWITCH), start, false});
-    add_callee(&search, (struct callee){crystal_code_callee(program, CRYSTAL_LOOP), start, true});
+    add_callee(&search, (struct callee){landmarks->switch_function, start, false});
+    add_callee(&search, (struct callee){landmarks->loop_function, start, true});
+    if (landmarks->has_contexts) {
+        add_callee(&search,
+                   (struct callee){crystal_code_callee(program, "pthread_cond_wait"), start, true});
+        add_callee(&search, (struct callee){landmarks->dequeue->items->address, start, false});
+        for (size_t i = 0; i < CRYSTAL_ISOLATED_WAITS; i++)
+            add_callee(&search,
+                       (struct callee){landmarks->isolated_waits[i]->items->address, start, false});
+    }
     for (size_t i = 0; i < search.callees.count && i < CALLEES_MAX; i++) {
         struct callee callee = search.callees.items[i];
         crystal_references callers =
@@ -183,15 +205,24 @@ bool crystal_waits_find(struct crystal_code *program, struct crystal_names *name
     return search.callees.count <= CALLEES_MAX && search.returns.count <= CRYSTAL_RETURNS_MAX;
 }
 
+const struct crystal_return *crystal_waits_return(const struct crystal_config *config,
+                                                  uint64_t address)
+{
+    struct crystal_return key = {.address = address};
+
+    return address < CRYSTAL_NO_RETURN
+               ? bsearch(&key, config->returns, CRYSTAL_RETURNS_MAX, sizeof key, by_address)
+               : NULL;
+}
+
 enum crystal_wait crystal_waits_of_stack(const struct crystal_config *config,
                                          const uint64_t *frames, size_t count)
 {
     enum crystal_wait wait = CRYSTAL_WAIT_UNKNOWN;
 
-    for (size_t i = 0; i < count && frames[i] + 1 - config->bias < UINT32_MAX; i++) {
-        struct crystal_return key = {.address = frames[i] + 1 - config->bias};
+    for (size_t i = 0; i < count; i++) {
         const struct crystal_return *found =
-            bsearch(&key, config->returns, CRYSTAL_RETURNS_MAX, sizeof key, by_address);
+            crystal_waits_return(config, frames[i] + 1 - config->bias);
 
         wait = found && found->wait ? found->wait : wait;
         if (!found || !found->frame_bytes)

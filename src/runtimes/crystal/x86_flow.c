@@ -33,6 +33,7 @@ struct follower {
     struct flow flow;
     struct intern explored; /* functions */
     VEC(unsigned) depths;   /* to which each has been */
+    const x86_code *function;
     int64_t unknowns;
     size_t steps;
 };
@@ -54,6 +55,7 @@ static struct flow_value unknown(struct follower *follower)
 
 static void add_fact(struct follower *follower, struct flow_fact fact)
 {
+    fact.function = follower->function;
     if (fact.place.base != FLOW_STACK)
         *vec_push(&follower->flow.facts) = fact;
 }
@@ -121,6 +123,9 @@ static struct flow_value value_of(struct follower *follower, const struct state 
         return (struct flow_value){FLOW_THREAD_LOCAL, 0};
     if (is_memory(operand))
         return load(follower, state, place_of(state, operand), operand->size);
+    if (operand->kind == X86_OPERAND_ELEMENT)
+        add_fact(follower,
+                 (struct flow_fact){FLOW_INDEX, operand->size, .place = place_of(state, operand)});
     if (operand->kind == X86_OPERAND_REGISTER &&
         (operand->size == WORD || state->registers[operand->reg].base == FLOW_ZERO))
         return state->registers[operand->reg];
@@ -174,6 +179,9 @@ static void compute(struct follower *follower, struct state *state,
 
         if (is_memory(&at->first) && at->operation == X86_MOVE)
             store(follower, state, place_of(state, &at->first), at->first.size, result);
+        if (is_memory(&at->first) && at->operation == X86_COMPARE_EXCHANGE)
+            add_fact(follower, (struct flow_fact){FLOW_EXCHANGE, at->first.size,
+                                                  .place = place_of(state, &at->first)});
         clobber(follower, state, at->written);
         if (at->first.kind == X86_OPERAND_REGISTER && at->written & 1U << at->first.reg)
             state->registers[at->first.reg] = result;
@@ -213,7 +221,7 @@ static bool call(struct follower *follower, unsigned depth, struct state *state,
     struct flow_value sp = state->registers[X86_SP];
 
     add_fact(follower, (struct flow_fact){FLOW_CALL, 0, target, state->registers[X86_DI],
-                                          state->registers[X86_SI]});
+                                          .second_argument = state->registers[X86_SI]});
     if (callee.function && !can_return(callee.function))
         return false;
     if (callee.function) {
@@ -286,6 +294,7 @@ static void advance(struct follower *follower, struct visit *visit)
         shortest = other->length < shortest->length ? other : shortest;
 
     struct path path = *shortest;
+    follower->function = visit->function;
     *shortest = visit->paths.items[--visit->paths.count];
     for (follower->steps++; visit->counts[path.at - visit->function->items] < VISITS_MAX;) {
         visit->counts[path.at - visit->function->items]++;
@@ -372,4 +381,13 @@ bool flow_source(const struct flow *flow, int64_t base, struct flow_value *place
         return false;
     memcpy(place, intern_bytes(&flow->loads, base - FLOW_LOADED), sizeof *place);
     return true;
+}
+
+bool flow_writes(const struct flow *flow, struct flow_value place)
+{
+    vec_each (fact, &flow->facts) {
+        if (fact->action == FLOW_WRITE && flow_equal(fact->place, place))
+            return true;
+    }
+    return false;
 }

@@ -22,6 +22,8 @@ enum flow_base {
 enum flow_action {
     FLOW_READ,
     FLOW_WRITE,
+    FLOW_EXCHANGE, /* an atomic compare-and-exchange */
+    FLOW_INDEX,    /* a read from an array that starts at the place */
     FLOW_CALL,
     FLOW_RESCUE, /* a part begins that no jump leads to */
 };
@@ -32,6 +34,7 @@ struct flow_fact {
     struct flow_value place; /* or the callee */
     struct flow_value value; /* that is written, or the first argument */
     struct flow_value second_argument;
+    const x86_code *function; /* that does it */
 };
 
 /* The facts of the shortest paths come first. There are none about the stack. */
@@ -53,7 +56,21 @@ void flow_free(struct flow *flow);
 /* Where the word was read that `base` stands for. False if it stands for something else. */
 bool flow_source(const struct flow *flow, int64_t base, struct flow_value *place);
 
+bool flow_writes(const struct flow *flow, struct flow_value place);
+
 static inline bool flow_equal(struct flow_value a, struct flow_value b)
 {
     return a.base == b.base && a.offset == b.offset;
+}
+
+static inline bool flow_is_call(const struct flow_fact *fact, uint64_t function)
+{
+    return fact->action == FLOW_CALL &&
+           flow_equal(fact->place, (struct flow_value){FLOW_ZERO, (int64_t)function});
+}
+
+static inline bool flow_sets_own_field(const struct flow_fact *fact, int64_t constant)
+{
+    return fact->action == FLOW_WRITE && fact->place.base == FLOW_FIRST_ARGUMENT &&
+           flow_equal(fact->value, (struct flow_value){FLOW_ZERO, constant});
 }

@@ -9,13 +9,24 @@ bool crystal_probe_at(struct runtime *runtime, const struct crystal_code *code,
                       const struct x86_instruction *at, uint32_t cookie);
 
 /* There the first two arguments and the stack pointer are as the caller left them. */
-bool crystal_probe_entry(struct runtime *runtime, struct crystal_code *code, const char *name,
-                         uint32_t cookie);
+bool crystal_probe_entry(struct runtime *runtime, struct crystal_code *code,
+                         const x86_code *function, uint32_t cookie);
 
 /* There the stack pointer is as it was at the entry. Tail jumps within the module are followed. */
-bool crystal_probe_exits(struct runtime *runtime, struct crystal_code *code, const char *name,
-                         uint32_t cookie);
+bool crystal_probe_exits(struct runtime *runtime, struct crystal_code *code,
+                         const x86_code *function, uint32_t cookie);
 
 /* Cheaper where the function checks its stack before it returns, but tells no stack pointer. */
-bool crystal_probe_epilogues(struct runtime *runtime, struct crystal_code *code, const char *name,
-                             uint32_t cookie);
+bool crystal_probe_epilogues(struct runtime *runtime, struct crystal_code *code,
+                             const x86_code *function, uint32_t cookie);
+
+/* After the call. There the result and the stack pointer are as the callee left them. */
+bool crystal_probe_result(struct runtime *runtime, struct crystal_code *code,
+                          struct crystal_reference call, uint32_t cookie);
+
+/* Fiber.swapcontext by its bytes, for a build that does not export it; or 0. The layout's checks
+ * prove it: Fiber#run must call it with a fiber's context. */
+uint64_t crystal_find_switch(struct crystal_code *program);
+
+/* LLVM drops an argument that every caller gives the same value, and the rest move up. */
+bool crystal_reads_third_argument(const x86_code *function);

@@ -6,6 +6,9 @@ end
 
 CLOCK_THREAD_CPUTIME_ID = 3
 
+# The default execution context has one thread, and refuses to be asked for the same one.
+HAS_CONTEXTS = {{ Fiber.has_constant?(:ExecutionContext) }}
+
 def thread_cpu_ns : Int64
   LibC.clock_gettime(CLOCK_THREAD_CPUTIME_ID, out time)
   time.tv_sec * 1_000_000_000 + time.tv_nsec
@@ -39,7 +42,7 @@ class Crew
 
   def start(name, same_thread = false, &work)
     @started += 1
-    spawn(name: name, same_thread: same_thread) do
+    spawn(name: name, same_thread: same_thread && !HAS_CONTEXTS) do
       work.call
       @done.send(nil)
     end
@@ -221,13 +224,21 @@ end
 
 # Answers from within a fiber that never gives up its thread, with `count` others queued there.
 def hog(count)
-  spawn(name: "hog", same_thread: true) do
-    count.times { spawn(name: "starved", same_thread: true) { } }
+  spawn(name: "hog", same_thread: !HAS_CONTEXTS) do
+    count.times { spawn(name: "starved", same_thread: !HAS_CONTEXTS) { } }
     answer({fiber: Fiber.current.object_id})
     loop { burn(1000) }
   end
   sleep
 end
+
+{% if compare_versions(Crystal::VERSION, "1.14.0") >= 0 %}
+  require "./later_loads"
+{% else %}
+  def later_load(name, amount)
+    abort "no such load: #{name}"
+  end
+{% end %}
 
 def answer(counts)
   fields = counts.map { |key, value| %("#{key}":#{value}) }
@@ -255,6 +266,7 @@ while line = gets
   when "prepare"  then answer prepare(amount)
   when "release"  then answer release(amount)
   when "hog"      then hog(amount)
-  else                 abort "no such load: #{name}"
+  when "version"  then puts Crystal::DESCRIPTION.lines.first
+  else                 later_load(name, amount)
   end
 end

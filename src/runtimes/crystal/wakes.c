@@ -1,0 +1,205 @@
+#include "runtimes/crystal/wakes.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtimes/crystal/x86_queues.h"
+#include "runtimes/crystal/x86_sites.h"
+
+#define ENQUEUE "*Crystal::Scheduler::enqueue<Fiber>:Nil"
+#define WRAPPERS_MAX 3 /* between a timer and the queue */
+#define DEQUE_METHOD "[*]Deque(Fiber)@Deque(T)#"
+#define CONTEXT "*Fiber::ExecutionContext::"
+#define RUNNABLES_METHOD CONTEXT "Runnables(256)@Fiber::ExecutionContext::Runnables(N)#"
+
+static struct crystal_reference call_of(const struct crystal_probing *probing,
+                                        const x86_code *caller, const char *method)
+{
+    for (size_t i = 0; caller && i < caller->count; i++) {
+        struct crystal_reference call = {caller, &caller->items[i]};
+        const x86_code *callee = crystal_code_target(probing->program, call);
+
+        if (callee &&
+            crystal_names_is_in(probing->names,
+                                callee->items->address + probing->program->module->bias, method))
+            return call;
+    }
+    return (struct crystal_reference){0};
+}
+
+const x86_code *crystal_callee_named(const struct crystal_probing *probing, const x86_code *caller,
+                                     const char *method)
+{
+    struct crystal_reference call = call_of(probing, caller, method);
+
+    return call.at ? crystal_code_target(probing->program, call) : NULL;
+}
+
+static bool probe_argument(const struct crystal_probing *probing, const x86_code *function,
+                           enum crystal_site site, enum x86_register fiber)
+{
+    return crystal_probe_entry(probing->runtime, probing->program, function,
+                               CRYSTAL_COOKIE(site, x86_saved_word(fiber), 0));
+}
+
+/* Is it what wakes a fiber when a timer ends? */
+static bool is_timer_code(const struct crystal_probing *probing, const x86_code *function)
+{
+    char *block = crystal_names_block(probing->names,
+                                      function->items->address + probing->program->module->bias);
+    bool is_callback = block && strstr(block, "libevent.cr:");
+
+    free(block);
+    return is_callback || function == probing->landmarks->polling_run;
+}
+
+/* LLVM may have inlined a method, and kept a copy for cold callers. A timer's code is not cold. */
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as `depth` */
+static bool is_called_for_timers(const struct crystal_probing *probing, const x86_code *function,
+                                 unsigned depth)
+{
+    if (is_timer_code(probing, function) || !depth)
+        return is_timer_code(probing, function);
+
+    const x86_code *wrapper = crystal_code_named(probing->program, "*Fiber#enqueue:Nil");
+    const x86_code *enqueue = crystal_code_named(probing->program, ENQUEUE);
+    crystal_references callers = crystal_code_callers(probing->program, function);
+    bool is_called = false;
+
+    vec_each (caller, &callers) {
+        bool goes_on = caller->function == wrapper || caller->function == enqueue;
+
+        is_called =
+            is_called || is_called_for_timers(probing, caller->function, goes_on ? depth - 1 : 0);
+    }
+    free(callers.items);
+    return is_called;
+}
+
+static bool probe_enqueue(const struct crystal_probing *probing)
+{
+    const x86_code *enqueue = crystal_code_named(probing->program, ENQUEUE);
+
+    return enqueue && is_called_for_timers(probing, enqueue, WRAPPERS_MAX) &&
+           probe_argument(probing, enqueue, CRYSTAL_SITE_ENQUEUE, X86_DI) &&
+           (!probing->is_traced || crystal_probe_exits(probing->runtime, probing->program, enqueue,
+                                                       CRYSTAL_SITE_ENQUEUE_EXIT));
+}
+
+static bool is_among(const crystal_addresses *functions, const x86_code *wanted)
+{
+    vec_each (function, functions) {
+        if (*function == wanted->items->address)
+            return true;
+    }
+    return false;
+}
+
+/* Deque#push and #<< may be inlined too, each here and not there. What makes room is not. */
+static bool probe_deque_stores(const struct crystal_probing *probing)
+{
+    struct crystal_code *program = probing->program;
+    crystal_addresses pushes = crystal_code_matching(program, DEQUE_METHOD "[p<][u<]*<Fiber>:*");
+    crystal_addresses growers = crystal_code_matching(program, DEQUE_METHOD "resize_*");
+    bool is_probed = true, has_timers = false;
+
+    vec_each (start, &pushes) {
+        const x86_code *push = crystal_code_function(program, *start);
+
+        is_probed =
+            is_probed && push && crystal_probe_deque_method(probing->runtime, program, push);
+        has_timers = has_timers || (push && is_called_for_timers(probing, push, WRAPPERS_MAX));
+    }
+    vec_each (grower, &growers) {
+        crystal_references calls = crystal_code_references(program, *grower, *grower);
+
+        vec_each (call, &calls) {
+            if (is_among(&growers, call->function))
+                continue;
+            is_probed &= crystal_probe_deque_copy(probing->runtime, program, *call);
+            has_timers = has_timers || is_called_for_timers(probing, call->function, WRAPPERS_MAX);
+        }
+        free(calls.items);
+    }
+    free(pushes.items);
+    free(growers.items);
+    return is_probed && has_timers;
+}
+
+/* With -Dpreview_mt a fiber may go to another thread, and by a pipe. */
+static bool probe_single_threaded(const struct crystal_probing *probing)
+{
+    uint64_t address;
+
+    return !elf_file_symbol(probing->program->module->elf, "Crystal::Scheduler::workers",
+                            &address) &&
+           probe_deque_stores(probing);
+}
+
+/* The event loop and other contexts push on a Fiber::List, and a scheduler on its own queue. */
+static bool probe_context_pushes(const struct crystal_probing *probing)
+{
+    struct crystal_code *program = probing->program;
+    const x86_code *list_push = crystal_code_named(program, "*Fiber::List#push<Fiber>:Nil");
+    const x86_code *queue_push =
+        crystal_code_named(program, RUNNABLES_METHOD "push<Fiber>:Nil")
+            ?: crystal_callee_named(
+                   probing,
+                   crystal_code_named(program, CONTEXT "Parallel::Scheduler#enqueue<Fiber>:Nil"),
+                   "push");
+    const x86_code *isolated_push =
+        crystal_code_named(program, CONTEXT "Isolated#enqueue_impl<Fiber>:Nil");
+
+    /* Only a debug build has the method, and no copies. */
+    return (list_push ? probe_argument(probing, list_push, CRYSTAL_SITE_LIST_PUSH, X86_SI)
+                      : crystal_probe_list_pushes(probing->runtime, program,
+                                                  probing->landmarks->polling_run)) &&
+           probe_argument(probing, queue_push, CRYSTAL_SITE_QUEUE_PUSH, X86_SI) &&
+           probe_argument(probing, isolated_push, CRYSTAL_SITE_QUEUE_PUSH, X86_SI);
+}
+
+/* try_steal? calls Runnables#steal_from, which calls Runnables#grab. Either may be inlined. */
+static bool probe_steals(const struct crystal_probing *probing)
+{
+    const x86_code *thief = crystal_code_named(probing->program, CONTEXT
+                                               "Parallel::Scheduler#try_steal?:(Fiber | Nil)");
+
+    thief = crystal_callee_named(probing, thief, "steal_from") ?: thief;
+
+    struct crystal_reference grab = call_of(probing, thief, "grab");
+    return grab.at ? crystal_probe_result(probing->runtime, probing->program, grab,
+                                          CRYSTAL_SITE_GRABBED)
+                   : thief && crystal_probe_grabs(probing->runtime, probing->program, thief);
+}
+
+/* All of the sites, or none. */
+static bool add_ability(const struct crystal_probing *probing,
+                        bool (*probe)(const struct crystal_probing *probing), unsigned ability)
+{
+    size_t before = probing->runtime->sites.count;
+
+    if (probe(probing))
+        probing->runtime->abilities |= ability;
+    else
+        probing->runtime->sites.count = before;
+    return probing->runtime->abilities & ability;
+}
+
+void crystal_wakes_find(const struct crystal_probing *probing)
+{
+    const unsigned waits = SHOWS_READY | SHOWS_FIBER_LIST;
+
+    if (probing->landmarks->has_contexts) {
+        if (!add_ability(probing, probe_context_pushes, waits))
+            probing->runtime->remark = "queued and parked time and steals will be null: "
+                                       "Runnables#push was not found; keep the program's symbols";
+        else if (!add_ability(probing, probe_steals, SHOWS_STEALS))
+            probing->runtime->remark = "steals will be null: Runnables#grab was not found; build "
+                                       "the program without --no-debug";
+    } else if (!add_ability(probing, probe_single_threaded, waits) &&
+               !add_ability(probing, probe_enqueue, waits)) {
+        probing->runtime->remark =
+            "queued and parked time will be null: Crystal::Scheduler.enqueue "
+            "was stripped or inlined; keep the program's symbols";
+    }
+}
