@@ -61,11 +61,13 @@ final class Weaver {
   }
 
   private static String lackOf(Hook hook) {
-    String method = hook.callee() != null ? hook.callee() : hook.method().split("\\\\")[0];
+    String place =
+        hook.callee() != null
+            ? ", before a call of " + hook.callee()
+            : "." + hook.method().split("\\\\")[0];
     return "the methods of this version do not match: it found no place for a hook at "
         + hook.owner().getName()
-        + "."
-        + method;
+        + place;
   }
 
   /** Called by the library for each class that anyone redefines. Null leaves it as it is. */
