@@ -18,6 +18,8 @@
 
 /* "log4j2" has one fewer. */
 #define FOLD_CHANGES_OF_ID 4
+/* So many letters in a row look like English. */
+#define FOLD_STEM_MIN 3
 
 #define FOLD_INLINE static inline __attribute__((always_inline))
 
@@ -41,7 +43,7 @@ struct fold {
 
     /* Of the word under way: a run of ASCII letters and digits. */
     __u8 length, part_length, last_digits;
-    __u8 changes; /* between letters and digits, and from lower to upper case */
+    __u8 changes; /* between letters and digits, and at camel humps that come too soon */
     __u8 last;
     __u8 has_digit : 1, has_lower_case : 1, is_not_hex : 1;
 };
@@ -87,14 +89,14 @@ FOLD_INLINE bool fold_is_term(fold_t *fold)
         char text[8];
         __u64 word;
     } terms[] = {
-        {"aes128"},  {"aes256"},  {"amd64"}, {"argon2"}, {"arm64"},  {"base32"}, {"base64"},
-        {"blake2"},  {"blake3"},  {"bzip2"}, {"crc32"},  {"db2"},    {"ec2"},    {"ed25519"},
-        {"ext4"},    {"h2"},      {"h264"},  {"h265"},   {"h3"},     {"http1"},  {"http11"},
-        {"http2"},   {"http3"},   {"int32"}, {"int64"},  {"ipv4"},   {"ipv6"},   {"log4j2"},
-        {"lz4"},     {"md5"},     {"mp3"},   {"mp4"},    {"oauth2"}, {"pbkdf2"}, {"pop3"},
-        {"route53"}, {"s3"},      {"sha1"},  {"sha256"}, {"sha3"},   {"sha384"}, {"sha512"},
-        {"socks5"},  {"sqlite3"}, {"tls12"}, {"tls13"},  {"utf16"},  {"utf32"},  {"utf8"},
-        {"v1"},      {"v2"},      {"v3"},    {"x509"},   {"x86"},
+        {"aes128"},  {"aes256"}, {"amd64"},  {"argon2"}, {"arm64"},  {"base32"},  {"base64"},
+        {"blake2"},  {"blake3"}, {"bzip2"},  {"crc32"},  {"ec2"},    {"ed25519"}, {"ext4"},
+        {"h2"},      {"h264"},   {"h265"},   {"h3"},     {"http1"},  {"http11"},  {"http2"},
+        {"http3"},   {"int32"},  {"int64"},  {"ipv4"},   {"ipv6"},   {"log4j2"},  {"lz4"},
+        {"md5"},     {"mp3"},    {"mp4"},    {"oauth2"}, {"pbkdf2"}, {"pop3"},    {"route53"},
+        {"s3"},      {"sha1"},   {"sha256"}, {"sha3"},   {"sha384"}, {"sha512"},  {"socks5"},
+        {"sqlite3"}, {"tls12"},  {"tls13"},  {"utf16"},  {"utf32"},  {"utf8"},    {"v1"},
+        {"v2"},      {"v3"},     {"x509"},   {"x86"},
     };
     __u64 part = fold->part_length <= sizeof fold->part ? fold->part : 0;
 
@@ -165,7 +167,9 @@ FOLD_INLINE void fold_add_to_word(fold_t *fold, struct group_key *key, __u32 c)
     bool is_digit = fold_is_digit(c);
     bool is_hump = fold_is_upper(c) && !fold_is_upper(fold->last);
 
-    if (fold->length && (is_hump || is_digit != (fold->last_digits > 0)))
+    /* The parts of a word in camel case are longer than those of a random token. */
+    if (fold->length &&
+        ((is_hump && fold->part_length < FOLD_STEM_MIN) || is_digit != (fold->last_digits > 0)))
         fold->changes++;
     if (is_hump)
         fold->part = fold->part_length = 0;
@@ -214,7 +218,7 @@ FOLD_INLINE bool fold_add(fold_t *fold, struct group_key *key, __u32 c)
     /* As in "Worker17Reader". */
     bool follows_counter = fold_is_upper(c) && fold->has_lower_case && fold->is_not_hex &&
                            fold->last_digits && fold->changes <= 2 &&
-                           fold->part_length - fold->last_digits >= 3;
+                           fold->part_length - fold->last_digits >= FOLD_STEM_MIN;
 
     if (fold->length && (!is_in_word || follows_counter))
         fold_end_word(fold, key);

@@ -42,6 +42,8 @@ static void ids_are_folded_wherever_they_stand(void **state)
         {"client /10.0.0.7:51234 reader", "client /* reader"},
         {"peer [2001:db8::ff00:42:abcd]:443 in", "peer [*]:* in"},
         {"order 01ARZ3NDEKTSV4RRFFQ69G5FAV paid", "order * paid"},
+        {"session aB3xK9mQ2pL7 io", "session * io"},
+        {"db2-reader", "db*-reader"},
         {"sha256-7", "sha256"},
         {"42", "(none)"},
         {"#0x7f-1", "(none)"},
@@ -56,9 +58,10 @@ static void ids_are_folded_wherever_they_stand(void **state)
 static void words_keep_their_digits(void **state)
 {
     static const char *const names[] = {
-        "http2",        "http2-handler", "utf8 decoder", "s3-upload", "uploadToS3", "sha256",
-        "SHA256 sum",   "IPv6",          "OAuth2Login",  "log4j2",    "k8s-watch",  "e2e",
-        "Http2Handler", "ed25519",       "add-feed",     "i18n",      "user@cafe",  "a*b[c]",
+        "http2",     "http2-handler", "utf8 decoder", "s3-upload",      "uploadToS3",
+        "sha256",    "SHA256 sum",    "IPv6",         "OAuth2Login",    "log4j2",
+        "k8s-watch", "e2e",           "Http2Handler", "ed25519",        "add-feed",
+        "i18n",      "user@cafe",     "a*b[c]",       "AwsS3GetPutJob", "getS3KeyById",
     };
 
     (void)state;
