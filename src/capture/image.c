@@ -119,6 +119,7 @@ static int add_modules(struct image *image, size_t first, struct error *error)
     for (size_t i = first;
          runtime->adapter->add_module && result == 0 && i < image->process->modules.count; i++)
         result = runtime->adapter->add_module(runtime, image->process->modules.items[i], error);
+    runtime_name_others_from(runtime, first);
     prompt_resume();
     if (result < 0)
         return -1;

@@ -41,6 +41,16 @@ struct place {
 
 typedef VEC(struct place) places;
 
+static void add_libraries(const struct process *process, size_t first, places *found)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(adapters); i++) {
+        for (size_t j = first; adapters[i]->is_in && j < process->modules.count; j++) {
+            if (!process->modules.items[j]->is_executable)
+                *vec_push(found) = (struct place){adapters[i], process->modules.items[j]};
+        }
+    }
+}
+
 /* In order of preference: a runtime in a library comes after any of the program itself. */
 static places list_places(const struct process *process)
 {
@@ -51,12 +61,7 @@ static places list_places(const struct process *process)
         if (executable || !adapters[i]->is_in)
             *vec_push(&found) = (struct place){adapters[i], adapters[i]->is_in ? executable : NULL};
     }
-    for (size_t i = 0; i < ARRAY_SIZE(adapters); i++) {
-        vec_each (module, &process->modules) {
-            if (adapters[i]->is_in && !(*module)->is_executable && !(*module)->is_remapped)
-                *vec_push(&found) = (struct place){adapters[i], *module};
-        }
-    }
+    add_libraries(process, 0, &found);
     return found;
 }
 
@@ -225,9 +230,9 @@ static void print_place(FILE *out, const struct place *place)
         fprintf(out, " in %s", basename(place->module->path));
 }
 
-static void name_others(const struct runtime *runtime)
+/* Frees `all`. */
+static void name_others(const struct runtime *runtime, places all)
 {
-    places all = list_places(runtime->process);
     size_t size, count = 0;
     char *text;
     FILE *out = open_memstream(&text, &size);
@@ -253,7 +258,15 @@ void runtime_introduce(const struct runtime *runtime)
     if (runtime->newest_known)
         notice("%s %s is newer than this fiberprof knows (%s), but its layout passed every check",
                runtime->adapter->name, runtime->version, runtime->newest_known);
-    name_others(runtime);
+    name_others(runtime, list_places(runtime->process));
+}
+
+void runtime_name_others_from(const struct runtime *runtime, size_t first_module)
+{
+    places found = {0};
+
+    add_libraries(runtime->process, first_module, &found);
+    name_others(runtime, found);
 }
 
 bool runtime_is_build_tool(const struct process *process)

@@ -233,6 +233,9 @@ static inline void runtime_note_untried(struct runtime *runtime, const char *new
 /* Prints a notice for an untried release, and one if the process has further runtimes. */
 void runtime_introduce(const struct runtime *runtime);
 
+/* The second notice alone, for the libraries that were loaded from `first_module` on. */
+void runtime_name_others_from(const struct runtime *runtime, size_t first_module);
+
 bool runtime_is_build_tool(const struct process *process);
 
 /* Ask before runtime_open: if that then finds nothing, it is worth trying again in a moment. */
