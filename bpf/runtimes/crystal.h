@@ -48,6 +48,20 @@ static __always_inline __u64 crystal_next_in_deque(struct crystal_config *config
     return PEEK(NULL, __u64, PEEK(NULL, __u64, queue + config->deque_buffer) + 8 * start);
 }
 
+/* Has a switch begun its slice? It may also be on the worker because it was woken before it had
+ * stopped, or because an isolated thread went to sleep on a lock after its wake-up. */
+static __always_inline bool crystal_has_switched_to(struct hit *hit, __u64 thread, __u64 id)
+{
+    struct crystal_config *config = &hit->target->config.crystal;
+
+    if (hit->worker->seat.id != id ||
+        (config->contexts.thread_scheduler && !crystal_scheduler(config, NULL, thread)))
+        return false;
+
+    struct fiber *fiber = fiber_find(hit->target, id);
+    return !fiber || state_phase(hit->target, ONCE(fiber->state)) != STATE_WOKEN_EARLY;
+}
+
 /* The fiber whose slice begins at this site, or 0. @current is set before a switch. A scheduler
  * makes no switch if the next fiber is the one that called it. */
 static __noinline __u64 crystal_starting(struct hit *hit, __u32 site, __u64 new_context)
@@ -63,7 +77,7 @@ static __noinline __u64 crystal_starting(struct hit *hit, __u32 site, __u64 new_
     if (site == CRYSTAL_SITE_LOOP_EXIT)
         return crystal_next_in_deque(config, thread) == fiber ? fiber : 0;
     if (site == CRYSTAL_SITE_RESUME)
-        return hit->worker->seat.id == fiber ? 0 : fiber;
+        return crystal_has_switched_to(hit, thread, fiber) ? 0 : fiber;
 
     __u64 scheduler = CRYSTAL_FIELD(NULL, __u64, thread, config->contexts.thread_scheduler);
     return CRYSTAL_FIELD(NULL, __u64, scheduler, config->contexts.scheduler_loop_fiber) != fiber &&
@@ -202,7 +216,7 @@ static __always_inline void crystal_record(struct hit *hit, struct pt_regs *regs
         crystal_stop(hit, STACK_POINTER(regs) + 8 * second);
     if (site == CRYSTAL_SITE_LOOP)
         crystal_poll(hit);
-    else if (site <= CRYSTAL_SITE_ISOLATED_EXIT && site != CRYSTAL_SITE_ISOLATED)
+    else if (site <= CRYSTAL_SITE_RESUME && site != CRYSTAL_SITE_ISOLATED)
         crystal_run(hit, crystal_starting(hit, site, C_ARG2(regs)));
     else if (site >= CRYSTAL_SITE_ENQUEUE && site <= CRYSTAL_SITE_LIST_PUSH)
         crystal_wake(hit, site, register_word(regs, first), register_word(regs, second));

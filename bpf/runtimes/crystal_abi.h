@@ -16,7 +16,6 @@ enum crystal_site {
     /* A fiber may go on with no switch. */
     CRYSTAL_SITE_LOOP_EXIT, /* on the way out of the loop, if the fiber is next in the queue */
     CRYSTAL_SITE_RESUME,    /* on the way out of the scheduler, unless it has made one */
-    CRYSTAL_SITE_ISOLATED_EXIT,
     /* The first operand is the register that has the fiber. */
     CRYSTAL_SITE_ENQUEUE,     /* Crystal::Scheduler.enqueue */
     CRYSTAL_SITE_DEQUE_STORE, /* in its inlined Deque#push; the second operand has the buffer */

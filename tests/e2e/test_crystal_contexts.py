@@ -8,16 +8,19 @@ from crystal_builds import CrystalLoads, build
 from harness import Reports, named, run
 from pytest import approx
 
-each_form = pytest.mark.parametrize("form", ["1.21-debug", "1.21-release"])
+# With the calls of its own tracing in it, LLVM inlines the scheduler in quite another way.
+TRACING = ("--release", "-Dtracing")
 
 
 def slices_of(summary, names):
     return {name: named(summary["groups"], name)["slices"] for name in names}
 
 
-@each_form
-def test_slices_on_several_threads_equal_the_programs_own(form, crystal, attach):
-    target = crystal(form)
+@pytest.mark.parametrize(
+    "flags", [(), ("--release",), TRACING], ids=["debug", "release", "tracing"]
+)
+def test_slices_on_several_threads_equal_the_programs_own(flags, crystal, attach):
+    target = crystal(program=build(*flags, version="1.21"))
     profiler = attach(target.pid, "-i", 0)
     slices = target.run("parallel", 200) | target.run("isolated", 20) | target.run("crowd", 700)
     summary = profiler.interrupt().summary
@@ -48,7 +51,7 @@ def test_each_stolen_fiber_is_counted_once(form, mode, crystal, attach):
 
 def test_steals_equal_those_of_crystals_own_tracing(tmp_path, children, attach):
     own = tmp_path / "own.trace"
-    program = build("-Dtracing", version="1.21")
+    program = build(*TRACING, version="1.21")
     target = CrystalLoads(None, program, CRYSTAL_TRACE="sched", CRYSTAL_TRACE_FILE=str(own))
     children.append(target)
     profiler = attach(target.pid, "-i", 0)
@@ -87,7 +90,7 @@ def test_fibers_in_a_contexts_own_queue_are_queued(mode, crystal):
     assert [f["state"] for f in dump["fibers"] if f["name"] == "starved"] == ["queued"] * 600
 
 
-@each_form
+@pytest.mark.parametrize("form", ["1.21-debug", "1.21-release"])
 def test_a_dump_has_every_contexts_fibers_and_none_of_the_schedulers(form, crystal):
     target = crystal(form)
     target.run("steal", 1)

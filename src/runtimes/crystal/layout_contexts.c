@@ -125,26 +125,23 @@ static bool find_isolated_fiber(struct search *search)
     return false;
 }
 
-/* The only flag that is set there, by each of its two ways to wait. */
+/* The only flag that is set there, by each of its two ways to wait. Both may be in one function. */
 static bool find_isolated_waits(struct search *search)
 {
     uint32_t *waiting = &search->config->contexts.isolated_waiting;
     const x86_code **waits = search->landmarks->isolated_waits;
-    size_t count = 0;
 
     vec_each (fact, &search->flow.facts) {
         if (fact->action != FLOW_WRITE || fact->size != 1 ||
             !flow_equal(fact->value, (struct flow_value){FLOW_ZERO, 1}) ||
             !is_in_scheduler(search, fact->place))
             continue;
-        if (count && fact->place.offset != *waiting)
-            continue;
-        if (!crystal_take(waiting, fact->place.offset))
-            return false;
-        if (count < CRYSTAL_ISOLATED_WAITS && (!count || waits[0] != fact->function))
-            waits[count++] = fact->function;
+        if (!*waiting && crystal_take(waiting, fact->place.offset))
+            waits[0] = waits[1] = fact->function;
+        else if (fact->place.offset == *waiting && fact->function != waits[0])
+            waits[1] = fact->function;
     }
-    return count == CRYSTAL_ISOLATED_WAITS;
+    return *waiting;
 }
 
 /* The monitor takes a scheduler from a thread in Fiber.syscall by clearing this flag. A stripped

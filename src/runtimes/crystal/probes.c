@@ -81,43 +81,49 @@ static bool probe_loop(const struct crystal_probing *probing)
     return is_probed;
 }
 
-/* Its result tells something only if it is not inlined in `reschedule`, which also calls these. */
-static bool is_dequeue_alone(const struct crystal_probing *probing)
+static bool calls(const x86_code *caller, uint64_t callee)
 {
-    const struct crystal_landmarks *landmarks = probing->landmarks;
-
-    vec_each (at, landmarks->dequeue) {
-        const x86_code *callee = crystal_code_target(
-            probing->program, (struct crystal_reference){landmarks->dequeue, at});
-
-        if (callee &&
-            (callee == landmarks->resume || callee->items->address == landmarks->switch_function))
-            return false;
+    vec_each (at, caller) {
+        if (at->operation >= X86_CALL && at->first.kind == X86_OPERAND_CONSTANT &&
+            (uint64_t)at->first.value == callee)
+            return true;
     }
-    return true;
+    return false;
 }
 
+/* If it is inlined in `reschedule`, which goes on to switch, that method's exits stand in. */
 static bool probe_dequeues(const struct crystal_probing *probing)
 {
-    crystal_references calls = crystal_code_callers(probing->program, probing->landmarks->dequeue);
-    bool is_probed = calls.count > 0 && is_dequeue_alone(probing);
+    const struct crystal_landmarks *landmarks = probing->landmarks;
+    const x86_code *dequeue = landmarks->dequeue;
+
+    if (dequeue == landmarks->resume || calls(dequeue, landmarks->resume->items->address))
+        return crystal_probe_epilogues(probing->runtime, probing->program, dequeue,
+                                       CRYSTAL_SITE_RESUME);
+
+    crystal_references callers = crystal_code_callers(probing->program, dequeue);
+    bool is_probed = callers.count > 0;
 
     /* The call's return address is still there, just below the stack pointer. */
-    vec_each (call, &calls)
+    vec_each (call, &callers)
         is_probed = is_probed && crystal_probe_result(probing->runtime, probing->program, *call,
                                                       CRYSTAL_COOKIE(CRYSTAL_SITE_DEQUEUED, 0, -1));
-    free(calls.items);
+    free(callers.items);
     return is_probed;
 }
 
+/* One may be inlined in what calls the other, which then needs no probes. */
 static bool probe_isolated(const struct crystal_probing *probing)
 {
-    for (size_t i = 0; i < CRYSTAL_ISOLATED_WAITS; i++) {
-        const x86_code *wait = probing->landmarks->isolated_waits[i];
+    const x86_code *const *waits = probing->landmarks->isolated_waits;
 
-        if (!crystal_probe_entry(probing->runtime, probing->program, wait, CRYSTAL_SITE_ISOLATED) ||
-            !crystal_probe_epilogues(probing->runtime, probing->program, wait,
-                                     CRYSTAL_SITE_ISOLATED_EXIT))
+    for (size_t i = 0; i < CRYSTAL_ISOLATED_WAITS; i++) {
+        if (waits[i] != waits[!i] && calls(waits[!i], waits[i]->items->address))
+            continue;
+        if (!crystal_probe_entry(probing->runtime, probing->program, waits[i],
+                                 CRYSTAL_SITE_ISOLATED) ||
+            !crystal_probe_epilogues(probing->runtime, probing->program, waits[i],
+                                     CRYSTAL_SITE_RESUME))
             return false;
     }
     return true;
