@@ -294,6 +294,15 @@ const x86_code *crystal_code_target(struct crystal_code *code, struct crystal_re
                : NULL;
 }
 
+bool crystal_code_calls(const x86_code *caller, const x86_code *callee)
+{
+    vec_each (at, caller) {
+        if (at->operation >= X86_CALL && refers_to(at, callee->items->address))
+            return true;
+    }
+    return false;
+}
+
 bool crystal_is_tail_jump(const x86_code *function, const struct x86_instruction *at)
 {
     return x86_is_direct_jump(at) && !x86_instruction_at(function, at->first.value);

@@ -60,5 +60,8 @@ crystal_references crystal_code_callers(struct crystal_code *code, const x86_cod
 /* The function that the instruction calls or tail-jumps to, or NULL. */
 const x86_code *crystal_code_target(struct crystal_code *code, struct crystal_reference call);
 
+/* Directly, or by a tail jump. */
+bool crystal_code_calls(const x86_code *caller, const x86_code *callee);
+
 /* Whether the instruction is a jump out of its function, with the return address on top. */
 bool crystal_is_tail_jump(const x86_code *function, const struct x86_instruction *at);

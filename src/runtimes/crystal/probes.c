@@ -81,23 +81,13 @@ static bool probe_loop(const struct crystal_probing *probing)
     return is_probed;
 }
 
-static bool calls(const x86_code *caller, uint64_t callee)
-{
-    vec_each (at, caller) {
-        if (at->operation >= X86_CALL && at->first.kind == X86_OPERAND_CONSTANT &&
-            (uint64_t)at->first.value == callee)
-            return true;
-    }
-    return false;
-}
-
 /* If it is inlined in `reschedule`, which goes on to switch, that method's exits stand in. */
 static bool probe_dequeues(const struct crystal_probing *probing)
 {
     const struct crystal_landmarks *landmarks = probing->landmarks;
     const x86_code *dequeue = landmarks->dequeue;
 
-    if (dequeue == landmarks->resume || calls(dequeue, landmarks->resume->items->address))
+    if (dequeue == landmarks->resume || crystal_code_calls(dequeue, landmarks->resume))
         return crystal_probe_epilogues(probing->runtime, probing->program, dequeue,
                                        CRYSTAL_SITE_RESUME);
 
@@ -118,7 +108,7 @@ static bool probe_isolated(const struct crystal_probing *probing)
     const x86_code *const *waits = probing->landmarks->isolated_waits;
 
     for (size_t i = 0; i < CRYSTAL_ISOLATED_WAITS; i++) {
-        if (waits[i] != waits[!i] && calls(waits[!i], waits[i]->items->address))
+        if (waits[i] != waits[!i] && crystal_code_calls(waits[!i], waits[i]))
             continue;
         if (!crystal_probe_entry(probing->runtime, probing->program, waits[i],
                                  CRYSTAL_SITE_ISOLATED) ||

@@ -7,7 +7,7 @@
 #include "runtimes/crystal/x86_sites.h"
 
 #define ENQUEUE "*Crystal::Scheduler::enqueue<Fiber>:Nil"
-#define WRAPPERS_MAX 3 /* between a timer and the queue */
+#define DEQUE_METHODS_MAX 8
 #define DEQUE_METHOD "[*]Deque(Fiber)@Deque(T)#"
 #define CONTEXT "*Fiber::ExecutionContext::"
 #define RUNNABLES_METHOD CONTEXT "Runnables(256)@Fiber::ExecutionContext::Runnables(N)#"
@@ -53,34 +53,42 @@ static bool is_timer_code(const struct crystal_probing *probing, const x86_code 
     return is_callback || function == probing->landmarks->polling_run;
 }
 
-/* LLVM may have inlined a method, and kept a copy for cold callers. A timer's code is not cold. */
-/* NOLINTNEXTLINE(misc-no-recursion): as deep as `depth` */
-static bool is_called_for_timers(const struct crystal_probing *probing, const x86_code *function,
-                                 unsigned depth)
+static bool has_timer_caller(const struct crystal_probing *probing, const x86_code *function)
 {
-    if (is_timer_code(probing, function) || !depth)
-        return is_timer_code(probing, function);
-
-    const x86_code *wrapper = crystal_code_named(probing->program, "*Fiber#enqueue:Nil");
-    const x86_code *enqueue = crystal_code_named(probing->program, ENQUEUE);
     crystal_references callers = crystal_code_callers(probing->program, function);
     bool is_called = false;
 
-    vec_each (caller, &callers) {
-        bool goes_on = caller->function == wrapper || caller->function == enqueue;
-
-        is_called =
-            is_called || is_called_for_timers(probing, caller->function, goes_on ? depth - 1 : 0);
-    }
+    vec_each (caller, &callers)
+        is_called = is_called || is_timer_code(probing, caller->function);
     free(callers.items);
     return is_called;
+}
+
+/* LLVM may have inlined a method, and kept a copy for cold callers. A timer's code is not cold. It
+ * may go through either of two wrappers, or both. */
+static bool is_called_for_timers(const struct crystal_probing *probing, const x86_code *function)
+{
+    static const char *const wrappers[] = {ENQUEUE, "*Fiber#enqueue:Nil"};
+
+    if (is_timer_code(probing, function) || has_timer_caller(probing, function))
+        return true;
+    for (size_t i = 0; i < ARRAY_SIZE(wrappers); i++) {
+        const x86_code *wrapper = crystal_code_named(probing->program, wrappers[i]);
+
+        if (!wrapper || !crystal_code_calls(wrapper, function))
+            continue;
+        if (has_timer_caller(probing, wrapper))
+            return true;
+        function = wrapper;
+    }
+    return false;
 }
 
 static bool probe_enqueue(const struct crystal_probing *probing)
 {
     const x86_code *enqueue = crystal_code_named(probing->program, ENQUEUE);
 
-    return enqueue && is_called_for_timers(probing, enqueue, WRAPPERS_MAX) &&
+    return enqueue && is_called_for_timers(probing, enqueue) &&
            probe_argument(probing, enqueue, CRYSTAL_SITE_ENQUEUE, X86_DI) &&
            (!probing->is_traced || crystal_probe_exits(probing->runtime, probing->program, enqueue,
                                                        CRYSTAL_SITE_ENQUEUE_EXIT));
@@ -101,23 +109,23 @@ static bool probe_deque_stores(const struct crystal_probing *probing)
     struct crystal_code *program = probing->program;
     crystal_addresses pushes = crystal_code_matching(program, DEQUE_METHOD "[p<][u<]*<Fiber>:*");
     crystal_addresses growers = crystal_code_matching(program, DEQUE_METHOD "resize_*");
-    bool is_probed = true, has_timers = false;
+    bool is_probed = pushes.count + growers.count <= DEQUE_METHODS_MAX, has_timers = false;
 
-    vec_each (start, &pushes) {
-        const x86_code *push = crystal_code_function(program, *start);
+    for (size_t i = 0; is_probed && i < pushes.count; i++) {
+        const x86_code *push = crystal_code_function(program, pushes.items[i]);
 
-        is_probed =
-            is_probed && push && crystal_probe_deque_method(probing->runtime, program, push);
-        has_timers = has_timers || (push && is_called_for_timers(probing, push, WRAPPERS_MAX));
+        is_probed = push && crystal_probe_deque_method(probing->runtime, program, push);
+        has_timers = has_timers || (push && is_called_for_timers(probing, push));
     }
-    vec_each (grower, &growers) {
-        crystal_references calls = crystal_code_references(program, *grower, *grower);
+    for (size_t i = 0; is_probed && i < growers.count; i++) {
+        crystal_references calls =
+            crystal_code_references(program, growers.items[i], growers.items[i]);
 
-        vec_each (call, &calls) {
-            if (is_among(&growers, call->function))
+        for (size_t j = 0; is_probed && j < calls.count; j++) {
+            if (is_among(&growers, calls.items[j].function))
                 continue;
-            is_probed &= crystal_probe_deque_copy(probing->runtime, program, *call);
-            has_timers = has_timers || is_called_for_timers(probing, call->function, WRAPPERS_MAX);
+            is_probed = crystal_probe_deque_copy(probing->runtime, program, calls.items[j]);
+            has_timers = has_timers || is_called_for_timers(probing, calls.items[j].function);
         }
         free(calls.items);
     }
