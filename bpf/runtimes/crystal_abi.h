@@ -120,8 +120,7 @@ struct crystal_path {
 /* Fiber::ExecutionContext::Runnables(N) */
 #define CRYSTAL_RING_SIZE 256
 
-/* Here and below, a member that starts with a class's name is the offset of that instance variable.
- */
+/* From here on, a member that starts with a class's name is an instance variable's offset. */
 struct crystal_contexts {
     __u32 thread_scheduler; /* 0 if the program has no execution contexts */
     __u32 scheduler_loop_fiber, scheduler_tick, scheduler_queue, scheduler_global_queue;

@@ -99,8 +99,7 @@ static __always_inline __u64 crystal_first_fiber(struct crystal_config *config, 
     return CRYSTAL_FIELD(reader, __u64, PEEK(reader, __u64, config->fibers), config->list_head);
 }
 
-/* Each thread begins on a fiber with the same empty proc. Only the first thread's is the program's.
- */
+/* Each thread begins on a fiber with the same empty proc. Only the first is the program's. */
 static __always_inline bool crystal_is_threads_own(struct crystal_config *config, reader_t reader,
                                                    __u64 fiber)
 {

@@ -78,8 +78,7 @@ static void close_parts(struct parts *parts)
     crystal_code_close(parts->program);
 }
 
-/* Only a program that uses Crystal::DESCRIPTION tells it: "Crystal 1.21.0 (2026-08-18)\n\nLLVM: ".
- */
+/* From Crystal::DESCRIPTION, if the program holds it: "Crystal 1.21.0 (date)\n\nLLVM: ". */
 static void find_version(struct runtime *runtime, const struct elf_file *elf)
 {
     size_t size = 0;
@@ -119,8 +118,7 @@ static void find_sites(struct crystal_runtime *crystal, const struct parts *part
         crystal_collector_find(parts->libgc[0], options, runtime);
 }
 
-/* False if one has yet to be loaded. An execution context's state tells all that libevent's would.
- */
+/* False if one has yet to be loaded. Execution contexts tell all that libevent would. */
 static bool open_libraries(const struct process *process, struct parts *parts)
 {
     bool needs_libevent = parts->landmarks.has_libevent && !parts->landmarks.has_contexts;

@@ -179,8 +179,7 @@ static struct system_call system_call_of(const struct walk *walk, pid_t tid)
     return (struct system_call){words[7] ? (long)words[0] : -1, (int)words[4], words[7], words[8]};
 }
 
-/* Each thread begins on a fiber with the same empty proc. Only the first thread's is the program's.
- */
+/* Each thread begins on a fiber with the same empty proc. Only the first is the program's. */
 static bool is_threads_own(const struct walk *walk, uint64_t fiber)
 {
     uint64_t first = *(const uint64_t *)intern_bytes(&walk->fibers, 0);
@@ -189,8 +188,7 @@ static bool is_threads_own(const struct walk *walk, uint64_t fiber)
                                  word(walk, first, walk->config->fiber_proc);
 }
 
-/* As crystal_activity() in the BPF half, but only a fiber that has lost its scheduler runs alone.
- */
+/* As in the BPF half, but only a fiber that has lost its scheduler runs alone. */
 static enum crystal_activity activity_of(const struct walk *walk, pid_t tid, uint64_t thread,
                                          uint64_t fiber)
 {
