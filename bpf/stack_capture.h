@@ -161,8 +161,7 @@ struct stack_copy {
     __u32 is_whole;
 };
 
-/* A page at a time, because a stack may end anywhere, and a large frame may have untouched pages.
- */
+/* A page at a time, since a stack may end anywhere, and a large frame may have untouched pages. */
 static __always_inline long copy_step(struct stack_copy *copy, reader_t reader)
 {
     struct stack_record *record = &copy->draft->record;
@@ -198,12 +197,9 @@ static long copy_step_there(__u32 step, struct stack_copy *copy)
 static __always_inline void stack_add_copy(struct stack_draft *draft, reader_t reader,
                                            struct task_struct *task)
 {
-    __u32 whole = stack_whole_bytes(task), part = stack_settings.copy_bytes;
-    struct stack_copy copy = {draft, reader,
-                              whole
-                                  ?: part < STACK_COPY_PART ? part
-                                                            : STACK_COPY_PART,
-                              whole};
+    __u32 wanted = stack_settings.copy_bytes, whole = stack_whole_bytes(task);
+    __u32 part = wanted < STACK_COPY_PART ? wanted : STACK_COPY_PART;
+    struct stack_copy copy = {draft, reader, whole ?: part, .is_whole = whole != 0};
 
     bpf_loop(STACK_COPY_MAX / PAGE_BYTES + 1, reader ? copy_step_there : copy_step_here, &copy, 0);
 }

@@ -1,5 +1,4 @@
-/* Unmodified Rust programs and libraries with Tokio. The fibers are the tasks, and a slice is a
- * poll. */
+/* Tokio in unmodified programs and libraries. The fibers are its tasks, and a slice is a poll. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
