@@ -132,6 +132,33 @@ install_from_conda() {
     fi
 }
 
+# apt-get for unpack_from_suite: with this folder's sources, as if nothing were installed.
+suite_apt() {
+    apt-get -qq -o "Dir::Etc::SourceList=$PWD/sources.list" -o Dir::Etc::SourceParts=/dev/null \
+        -o "Dir::State::Lists=$PWD/lists" -o Dir::State::status=/dev/null -o "Dir::Cache=$PWD" \
+        -o Dir::Cache::Archives=. -o Dir::Cache::pkgcache=cache -o APT::Sandbox::User=root "$@"
+}
+
+# unpack_from_suite HOME SUITE COMMAND...: unpacks the packages that COMMAND downloads, with
+# suite_apt, from another release of Debian on this machine's own mirror.
+unpack_from_suite() {
+    local home=$1 suite=$2 keys=/usr/share/keyrings/debian-archive-keyring.gpg mirror work status=0
+
+    shift 2
+    update_package_lists
+    # shellcheck disable=SC2016 # apt expands it
+    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
+    [[ -n $mirror ]] || return
+    say "unpacking packages of Debian $suite in $home"
+    work=$(mktemp -d)
+    mkdir -p "$work/lists/partial" "$work/partial" "$home"
+    echo "deb [target=Packages signed-by=$keys] $mirror $suite main" >"$work/sources.list"
+    (cd "$work" && suite_apt update && "$@" &&
+        printf '%s\0' ./*.deb | xargs -0 -I{} dpkg-deb --extract {} "$home") || status=$?
+    rm -r "$work"
+    return "$status"
+}
+
 # Each file there installs one more thing that tests need, and leaves alone what is in place.
 install_toolchains() {
     local script

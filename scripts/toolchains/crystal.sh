@@ -5,24 +5,14 @@
 
 install_packages crystal libgc-dev libevent-dev libpcre3-dev
 
-# apt_in DIR COMMAND ARGUMENT...: with the sources in DIR, as if nothing were installed.
-apt_in() {
-    "$2" -o "Dir::Etc::SourceList=$1/sources.list" -o Dir::Etc::SourceParts=/dev/null \
-        -o "Dir::State::Lists=$1/lists" -o Dir::State::status=/dev/null -o "Dir::Cache=$1" \
-        -o Dir::Cache::Archives=. -o Dir::Cache::pkgcache=cache -o APT::Sandbox::User=root "${@:3}"
-}
-
-# download_crystal DIR MIRROR SUITE VERSION
+# download_crystal VERSION
 download_crystal() {
-    local keys=/usr/share/keyrings/debian-archive-keyring.gpg libraries
+    local libraries
 
-    mkdir -p "$1/lists/partial" "$1/partial"
-    echo "deb [target=Packages signed-by=$keys] $2 $3 main" >"$1/sources.list"
-    apt_in "$1" apt-get update -qq &&
-        (cd "$1" && apt_in "$1" apt-get download -qq "crystal=$4.*") || return
-    mapfile -t libraries < <(dpkg-deb --field "$1"/crystal_*.deb Depends | tr , '\n' |
+    suite_apt download "crystal=$1.*" || return
+    mapfile -t libraries < <(dpkg-deb --field crystal_*.deb Depends | tr , '\n' |
         awk '$1 ~ /^lib/ && $1 !~ /^libjs-|-dev$/ { print $1 }')
-    apt_in "$1" apt-get install -qq -y --download-only --no-install-recommends "${libraries[@]}"
+    suite_apt install -y --download-only --no-install-recommends "${libraries[@]}"
 }
 
 write_crystal_launcher() {
@@ -38,24 +28,14 @@ LAUNCHER
 
 # unpack_crystal VERSION SUITE
 unpack_crystal() {
-    local home=$FIBERPROF_TOOLCHAINS/crystal-$1 mirror download package
+    local home=$FIBERPROF_TOOLCHAINS/crystal-$1
 
     [[ ! -x $home/bin/crystal ]] || return 0
-    update_package_lists
-    # shellcheck disable=SC2016 # apt expands it
-    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
-    download=$(mktemp -d)
-    if [[ -n $mirror ]] && download_crystal "$download" "$mirror" "$2" "$1"; then
-        say "unpacking Crystal $1 in $home"
-        mkdir -p "$home"
-        for package in "$download"/*.deb; do
-            dpkg-deb --extract "$package" "$home"
-        done
+    if unpack_from_suite "$home" "$2" download_crystal "$1"; then
         write_crystal_launcher "$home"
     else
         say "Crystal $1 needs a mirror of Debian $2 that has it; its tests cannot run"
     fi
-    rm -r "$download"
 }
 
 unpack_crystal 1.14 trixie
