@@ -352,12 +352,10 @@ static void review(struct governor *governor, int64_t time_ns)
     rig_clean_children(governor);
 }
 
-/* With one thread unwatched, no count would be right. */
-static int give_up_watches_if_failed(struct governor *governor, struct error *error)
+int governor_give_up_probes(struct governor *governor, const struct error *failure,
+                            struct error *error)
 {
-    const struct error *failure = watches_failure(governor->watches);
-
-    if (!failure || governor->options.mode == MODE_SAMPLE)
+    if (governor->options.mode == MODE_SAMPLE)
         return 0;
     if (governor->options.mode == MODE_EXACT) {
         *error = *failure;
@@ -370,9 +368,21 @@ static int give_up_watches_if_failed(struct governor *governor, struct error *er
         return leave_exact(governor, error);
     if (governor->is_bursting)
         end_burst(governor);
-    governor_poll(governor, false);
+    probes_detach(&governor->standing);
+    rig_detach_gc(governor);
+    int64_t end_ns = governor_poll(governor, false);
+    duty_fall_back(&governor->steals, end_ns);
+    duty_fall_back(&governor->gc, end_ns);
     governor->method.mode = EFFECTIVE_SAMPLE;
     return 0;
+}
+
+/* With one thread unwatched, no count would be right. */
+static int give_up_watches_if_failed(struct governor *governor, struct error *error)
+{
+    const struct error *failure = watches_failure(governor->watches);
+
+    return failure ? governor_give_up_probes(governor, failure, error) : 0;
 }
 
 int governor_serve(struct governor *governor, int64_t *next_ns, struct error *error)

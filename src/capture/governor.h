@@ -36,5 +36,9 @@ bool governor_is_in_window(const struct governor *governor);
 /* The runtime has gained the sites from this one on. */
 int governor_add_sites(struct governor *governor, size_t first, struct error *error);
 
+/* Probes would miss events from now on. In auto it goes on with samples, and says why. */
+int governor_give_up_probes(struct governor *governor, const struct error *failure,
+                            struct error *error);
+
 /* Ends the stretch, and has it read. Returns when it ended. */
 int64_t governor_poll(struct governor *governor, bool is_last);

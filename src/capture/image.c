@@ -113,6 +113,7 @@ static int add_modules(struct image *image, size_t first, struct error *error)
 {
     struct runtime *runtime = image->runtime;
     size_t known_sites = runtime->sites.count;
+    bool was_probed = !runtime->why_no_sites.status;
     int result = 0;
 
     prompt_give_way();
@@ -123,6 +124,8 @@ static int add_modules(struct image *image, size_t first, struct error *error)
     prompt_resume();
     if (result < 0)
         return -1;
+    if (was_probed && runtime->why_no_sites.status)
+        return governor_give_up_probes(image->governor, &runtime->why_no_sites, error);
     if (runtime->sites.count == known_sites)
         return 0;
     publish_config(image);

@@ -165,7 +165,8 @@ struct adapter {
     /* For the same. True only if it can show that it has made no fiber so far. */
     bool (*is_unused)(struct runtime *runtime);
 
-    /* Optional. Takes in a module that was loaded after open(). A failure changes nothing. */
+    /* Optional. Takes in a module that was loaded after open(). A failure changes nothing. If the
+     * module can only be sampled, it sets `why_no_sites` and succeeds. */
     int (*add_module)(struct runtime *runtime, const struct module *module, struct error *error);
 
     /* The name of a group whose key is an address: the caller's to free, or NULL if it has none. */

@@ -112,6 +112,28 @@ def test_a_plugins_goroutines_are_named_and_counted(load, attach, release, is_la
     assert "runtimes" not in reports.stderr
 
 
+def host_of_unfamiliar_plugin(load, folder):
+    host, plugin = plugin_command(NEWEST)
+    contents = plugin.read_bytes().replace(b"\0runtime.park_m\0", b"\0runtime.park_z\0")
+    (folder / "altered.so").write_bytes(contents)
+    return load(host, folder / "altered.so")
+
+
+@pytest.mark.parametrize("mode", ["auto", "sample"])
+def test_a_late_plugin_that_cannot_be_probed_is_sampled(load, attach, tmp_path, mode):
+    plugin_host = host_of_unfamiliar_plugin(load, tmp_path)
+    profiler = attach(plugin_host.pid, "-i", 0, mode=mode)
+    plugin_host.run()
+    wait_until(lambda: patched_bytes(plugin_host.pid) == 0)
+
+    plugin_host.run()
+
+    reports = profiler.interrupt()
+    assert reports.stderr.count("only sampling: cannot probe Go") == (mode == "auto")
+    assert named(reports.summary["groups"], f"{PLUGIN}.direct")["cpu_ns"] > 0
+    assert patched_bytes(plugin_host.pid) == 0
+
+
 def test_a_plugin_has_stacks(load, children):
     plugin_host = load(*plugin_command(NEWEST))
     plugin_host.run()

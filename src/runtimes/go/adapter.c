@@ -96,7 +96,7 @@ static const char *remedy(const struct go_runtime *go, const char *for_known_rel
 }
 
 /* A plugin calls its own copy of the runtime's functions, so it has sites of its own. */
-static int take_in(struct go_runtime *go, const struct module *module, struct error *error)
+static void take_in(struct go_runtime *go, const struct module *module)
 {
     struct runtime *runtime = &go->runtime;
     struct error cause;
@@ -111,10 +111,10 @@ static int take_in(struct go_runtime *go, const struct module *module, struct er
     go->unwinder = NULL;
     if (runtime->why_no_sites.status ||
         (file && go_sites_find(file, &go->options, runtime, &cause) == 0))
-        return 0;
-    return fail(error, STATUS_NO_RUNTIME, "cannot probe Go %s in %s: %s; %s", runtime->version,
-                module->path, cause.message,
-                remedy(go, "rebuild it with a stock Go toolchain and -pgo=off"));
+        return;
+    error_set(&runtime->why_no_sites, STATUS_NO_RUNTIME, "cannot probe Go %s in %s: %s; %s",
+              runtime->version, module->path, cause.message,
+              remedy(go, "rebuild it with a stock Go toolchain and -pgo=off"));
 }
 
 static bool is_plugin(const struct module *module)
@@ -128,10 +128,10 @@ static void take_in_all(struct go_runtime *go)
     struct runtime *runtime = &go->runtime;
 
     runtime->abilities |= GO_PROBE_ABILITIES;
-    take_in(go, go->module, &runtime->why_no_sites);
+    take_in(go, go->module);
     vec_each (module, &runtime->process->modules)
         if (is_plugin(*module))
-            take_in(go, *module, &runtime->why_no_sites);
+            take_in(go, *module);
     if (runtime->why_no_sites.status) {
         runtime->sites.count = 0;
         runtime->abilities &= ~GO_PROBE_ABILITIES;
@@ -140,7 +140,10 @@ static void take_in_all(struct go_runtime *go)
 
 static int go_add_module(struct runtime *runtime, const struct module *module, struct error *error)
 {
-    return is_plugin(module) ? take_in((struct go_runtime *)runtime, module, error) : 0;
+    (void)error;
+    if (is_plugin(module))
+        take_in((struct go_runtime *)runtime, module);
+    return 0;
 }
 
 static bool go_refresh(struct runtime *runtime)
