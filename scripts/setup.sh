@@ -8,7 +8,7 @@ BUILD_PACKAGES=(
 )
 TEST_PACKAGES=(
     g++ binutils libcmocka-dev clang-format clang-tidy shellcheck python3-pytest python3-venv
-    ca-certificates jq wrk caddy bpftrace systemtap-sdt-dev golang-go util-linux mount lld
+    ca-certificates jq strace wrk caddy bpftrace systemtap-sdt-dev golang-go util-linux mount lld
     qemu-system-x86 busybox-static cpio procps python3-pytest-xdist python3-websockets libclang-rt-dev
 )
 RUFF_VERSION=0.17.8

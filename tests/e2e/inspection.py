@@ -38,6 +38,12 @@ def patched_bytes(pid):
     return count
 
 
+def code_pages(pid):
+    """Placing a probe replaces a page of code, and removing it does not map the old one again."""
+    smaps = Path(f"/proc/{pid}/smaps").read_text()
+    return re.findall(r" r-xp .*?Rss: +(\d+).*?Anonymous: +(\d+)", smaps, re.S)
+
+
 def bpf_objects(pid):
     """The kind and id of each BPF program, map and link that it holds."""
     objects = set()

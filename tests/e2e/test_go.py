@@ -6,13 +6,12 @@ import re
 import shutil
 import signal
 import time
-from pathlib import Path
 
 import pytest
 from c_targets import MS, output_of
 from go_builds import DEBIAN, MIDDLE, NEWEST, OLDEST, PREVIOUS, build, go, toolchain, traced_slices
 from harness import Reports, named, run
-from inspection import LIBC, peek, proc_stat_ns
+from inspection import LIBC, code_pages, peek, proc_stat_ns
 
 each_end = pytest.mark.parametrize("release", [DEBIAN, NEWEST])
 
@@ -227,12 +226,6 @@ def altered(folder, *changes):
 def renamed(version):
     own = (toolchain(NEWEST) / "VERSION").read_text().split()[0]
     return own.encode(), f"go{version}".ljust(len(own)).encode()
-
-
-def code_pages(pid):
-    """Placing a probe replaces a page of code, and removing it does not map the old one again."""
-    smaps = Path(f"/proc/{pid}/smaps").read_text()
-    return re.search(r" r-xp .*?Rss: +(\d+).*?Anonymous: +(\d+)", smaps, re.S).groups()
 
 
 @pytest.mark.parametrize("version", ["1.99.1", "1.99rc"])

@@ -2,7 +2,11 @@
 
 import json
 import os
+import re
+import signal
 import struct
+import subprocess
+import tempfile
 import zipfile
 from pathlib import Path
 
@@ -12,11 +16,27 @@ import jvm_builds
 import pytest
 from c_targets import build, output_of
 from cats_builds import QUICK, CatsLoad
-from harness import TOOLCHAINS, missing, named, run
+from harness import FIBERPROF, TIMEOUT_S, TOOLCHAINS, missing, named, need, run
+from inspection import code_pages
 from jvm_builds import BEFORE_VIRTUAL_THREADS, CARRIERS, NEWEST, join_paths
 
 LATER_JDK = 27
 NOTICE = "is newer than this fiberprof knows"
+
+
+def run_on_stopped(pid):
+    """A short run, and whether it placed a probe in the code or a watchpoint on a thread."""
+    os.kill(pid, signal.SIGSTOP)
+    os.waitpid(pid, os.WUNTRACED)
+    threads, before = set(os.listdir(f"/proc/{pid}/task")), code_pages(pid)
+    with tempfile.NamedTemporaryFile("r") as log:
+        strace = [need("strace"), "-f", "-o", log.name, "-e", "trace=perf_event_open"]
+        command = [*strace, FIBERPROF, "-p", str(pid), "-d", "100ms"]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S)
+        watched = re.findall(r"PERF_TYPE_BREAKPOINT.*\}, (\d+),", log.read())
+    was_probed = code_pages(pid) != before or not threads.isdisjoint(watched)
+    os.kill(pid, signal.SIGCONT)
+    return done, was_probed
 
 
 def assert_tried(pid, release):
@@ -26,10 +46,9 @@ def assert_tried(pid, release):
 
 
 def assert_refused(pid, *words):
-    """The refusal is all that it says, so it never came to attach."""
-    done = run("-p", pid, "-d", "100ms")
+    done, was_probed = run_on_stopped(pid)
 
-    assert (done.returncode, done.stdout) == (5, "")
+    assert (done.returncode, done.stdout, was_probed) == (5, "", False)
     (line,) = done.stderr.splitlines()
     for word in words:
         assert word in line
@@ -56,6 +75,7 @@ def run_once(load):
 def test_a_real_later_jdk_has_its_slices_counted(later_java, attach):
     load = later_java("Yields", 10, 200)
     assert_tried(load.pid, "")
+    run_once(load)  # or a thread may unmount while another initializes a class
     profiler = attach(load.pid)
     own = run_once(load)
     summary = profiler.interrupt().summary
@@ -90,11 +110,14 @@ def overwrite(pid, address, data):
 
 
 def test_a_jdk_is_not_judged_by_its_number(java):
-    load = java(NEWEST, "Yields")
+    load = java(NEWEST, "Yields", 2, 2)
+    run_once(load)
     path, base = jvm_library(load.pid)
     symbols = output_of("nm", path).splitlines()
     (major,) = [line for line in symbols if line.endswith("VM_Version17_vm_major_versionE")]
-    assert NOTICE not in run("-p", load.pid, "-d", "100ms").stderr
+    done, was_probed = run_on_stopped(load.pid)
+    assert was_probed
+    assert NOTICE not in done.stderr
 
     overwrite(load.pid, base + int(major.split()[0], 16), struct.pack("i", 99))
     assert_tried(load.pid, "jvm 99.0.2")
@@ -105,7 +128,8 @@ def test_a_jdk_is_not_judged_by_its_number(java):
     [("_vthread", "JavaThread::_vthread"), ("_fieldinfo_stream", "fields of java.lang.String")],
 )
 def test_a_jdk_whose_tables_lack_a_member_is_refused(java, member, check):
-    load = java(NEWEST, "Yields")
+    load = java(NEWEST, "Yields", 2, 2)
+    run_once(load)  # so that there are carriers to watch
     path, base = jvm_library(load.pid)
     contents, name, at = Path(path).read_bytes(), f"{member}\0".encode(), 0
     sections = output_of("readelf", "-SW", path).partition(" .rodata ")[2].split()
@@ -113,10 +137,13 @@ def test_a_jdk_whose_tables_lack_a_member_is_refused(java, member, check):
     while (at := contents.find(name, max(at + 1, offset), offset + size)) > 0:
         overwrite(load.pid, base + address + at - offset, b"X")
 
-    done = run("dump", "-p", load.pid)
-    assert (done.returncode, done.stdout) == (5, "")
-    for words in (f"JDK {NEWEST}.", path, check, "use a stock JDK"):
-        assert words in done.stderr
+    report, was_probed = run_on_stopped(load.pid)
+
+    assert not was_probed
+    for done in (report, run("dump", "-p", load.pid)):
+        assert (done.returncode, done.stdout) == (5, "")
+        for words in (f"JDK {NEWEST}.", path, check, "use a stock JDK"):
+            assert words in done.stderr
 
 
 def cats_effect_called(version, folder, children, change=lambda contents: contents):
@@ -157,6 +184,7 @@ def dart_called(version, start, folder, *damage):
 
 def test_a_later_dart_is_tried(start, attach, tmp_path):
     target = dart_called("4.10.0", start, tmp_path)
+    assert run_on_stopped(target.pid)[1]
     assert_tried(target.pid, "dart 4.10.0")
     profiler = attach(target.pid)
     own = run_once(target)
