@@ -3,7 +3,11 @@
 
 #include "bpf/kernel.h"
 
+#define SIGNAL_INTERRUPT 2
+#define SIGNAL_CHILD 17
 #define SIGNAL_STOP 19
+#define HANDLER_IGNORE 1
+#define SA_NOCLDSTOP 1
 
 /* Since when each is held. Whoever takes an entry out sends SIGCONT. */
 HASH(holds, __u32, __u64, DESCENDANTS_MAX);
@@ -23,12 +27,51 @@ static const struct program_name stop_watchers[] = {
     {{"php-fpm"}, 7}, {{"apache2"}, 8}, {{"httpd"}, 6},   {{"fish"}, 5},    {{"tcsh"}, 5},
 };
 
-/* This makes a job of itself and its child, but does not leave it. */
-static const struct program_name timeout_program = {{"timeout"}, 8};
+static const struct program_name shells[] = {{{"sh"}, 3}, {{"dash"}, 5}, {{"bash"}, 5}};
 
-static __always_inline bool is_named(__u64 name, const struct program_name *wanted)
+/* This makes a job of itself and its command, and stays as long as that does. */
+static const struct program_name timeouts[] = {{{"timeout"}, 8}};
+
+/* The first process was at work before we came, so not even a signal's handler is risked. */
+bool spares_handlers;
+
+/* For user space to tell. */
+bool has_spared_descendant;
+
+#define IS_AMONG(task, names) is_among(task, names, sizeof(names) / sizeof *(names))
+
+static __always_inline bool is_among(struct task_struct *task, const struct program_name *names,
+                                     __u32 count)
 {
-    return (name ^ wanted->word) << (64 - 8 * wanted->length) == 0;
+    bool is_found = false;
+    __u64 name = 0;
+
+    bpf_probe_read_kernel(&name, sizeof name,
+                          BPF_CORE_READ(task, mm, exe_file, f_path.dentry, d_name.name));
+    UNROLLED
+    for (__u32 i = 0; i < count; i++)
+        is_found |= (name ^ names[i].word) << (64 - 8 * names[i].length) == 0;
+    return is_found;
+}
+
+static __always_inline struct k_sigaction *action_for(struct task_struct *task, int signal)
+{
+    return (void *)BPF_CORE_READ(task, sighand) +
+           bpf_core_field_offset(struct sighand_struct, action) +
+           (__u64)(signal - 1) * bpf_core_type_size(struct k_sigaction);
+}
+
+/* A handler may wait until the child has ended. Go's and a shell's do not. */
+static __always_inline bool handles_stops(struct task_struct *parent)
+{
+    struct k_sigaction *action = action_for(parent, SIGNAL_CHILD);
+    __u32 tgid = BPF_CORE_READ(parent, tgid);
+    __u32 *index = bpf_map_lookup_elem(&target_by_tgid, &tgid);
+    struct target *target = index ? target_at(*index) : NULL;
+
+    return (__u64)BPF_CORE_READ(action, sa.sa_handler) > HANDLER_IGNORE &&
+           !(BPF_CORE_READ(action, sa.sa_flags) & SA_NOCLDSTOP) &&
+           !(target && target->runtime == RUNTIME_go) && !IS_AMONG(parent, shells);
 }
 
 /*
@@ -38,24 +81,30 @@ static __always_inline bool is_named(__u64 name, const struct program_name *want
  */
 static __always_inline bool is_in_job(struct task_struct *task)
 {
-    __u64 group = process_group(task);
+    struct pid *group = BPF_CORE_READ(task, signal, pids[PIDTYPE_PGID]);
 
-    return group != first_process_group &&
-           group != (__u64)BPF_CORE_READ(task, signal, pids[PIDTYPE_SID]);
+    if ((__u64)group == first_process_group ||
+        group == BPF_CORE_READ(task, signal, pids[PIDTYPE_SID]))
+        return false;
+
+    struct task_struct *leader = (void *)BPF_CORE_READ(group, tasks[0].first) -
+                                 bpf_core_field_offset(struct task_struct, pid_links);
+    struct k_sigaction *interrupt = action_for(task, SIGNAL_INTERRUPT);
+
+    /* What a script starts with & ignores SIGINT, and may well outlive the timeout. */
+    return !IS_AMONG(leader, timeouts) ||
+           (__u64)BPF_CORE_READ(interrupt, sa.sa_handler) == HANDLER_IGNORE;
 }
 
 static __always_inline bool could_stop_do_harm(struct task_struct *task)
 {
-    bool is_heeded = task->ptrace;
-    __u64 parent = 0;
+    struct task_struct *parent = BPF_CORE_READ(task, real_parent);
+    bool could = task->ptrace || IS_AMONG(parent, stop_watchers) || is_in_job(task) ||
+                 (spares_handlers && handles_stops(parent));
 
-    bpf_probe_read_kernel(
-        &parent, sizeof parent,
-        BPF_CORE_READ(task, real_parent, mm, exe_file, f_path.dentry, d_name.name));
-    UNROLLED
-    for (__u32 i = 0; i < sizeof stop_watchers / sizeof *stop_watchers; i++)
-        is_heeded |= is_named(parent, &stop_watchers[i]);
-    return is_heeded || (is_in_job(task) && !is_named(parent, &timeout_program));
+    if (could)
+        has_spared_descendant = true;
+    return could;
 }
 
 /*

@@ -28,11 +28,6 @@ static __always_inline __u32 visible_pid(struct task_struct *task)
     return visible_tid(BPF_CORE_READ(task, group_leader));
 }
 
-static __always_inline __u64 process_group(struct task_struct *task)
-{
-    return (__u64)BPF_CORE_READ(task, signal, pids[PIDTYPE_PGID]);
-}
-
 /* As the thread itself knows it. */
 static __always_inline __u32 own_tid(struct task_struct *task)
 {

@@ -22,7 +22,7 @@ int BPF_PROG(fork_hook, struct task_struct *parent, struct task_struct *child)
 
     if (child->tgid != parent->tgid)
         descendant_forks(parent, child);
-    else if (!target)
+    else if (!target || !target->is_measured)
         descendant_starts_thread(parent);
 
     if (worker) {

@@ -12,8 +12,17 @@ struct upid {
     struct pid_namespace *ns;
 };
 
+struct hlist_node {
+    struct hlist_node *next;
+};
+
+struct hlist_head {
+    struct hlist_node *first;
+};
+
 struct pid {
     unsigned int level;
+    struct hlist_head tasks[4];
     struct upid numbers[1];
 };
 
@@ -65,6 +74,19 @@ struct signal_struct {
     struct pid *pids[4];
 };
 
+struct sigaction {
+    void (*sa_handler)(int);
+    unsigned long sa_flags;
+};
+
+struct k_sigaction {
+    struct sigaction sa;
+};
+
+struct sighand_struct {
+    struct k_sigaction action[64];
+};
+
 struct cfs_rq {
     int throttle_count;
     __u64 throttled_clock_pelt_time;
@@ -91,7 +113,9 @@ struct task_struct {
     int pid, tgid;
     struct task_struct *group_leader, *real_parent;
     struct pid *thread_pid;
+    struct hlist_node pid_links[4];
     struct signal_struct *signal;
+    struct sighand_struct *sighand;
     struct list_head thread_node;
     void *stack;
     unsigned long nvcsw;

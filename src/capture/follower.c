@@ -88,6 +88,7 @@ static int look(struct follower *follower, struct error *error)
         snprintf(follower->command, sizeof follower->command, "%s", image->process->command);
         follower->is_build_tool = image->is_build_tool;
     }
+    follower->has_lost_runtime = follower->runtime && !image->runtime;
     if (result < 0 || !image->runtime || was_measured)
         return result;
 
@@ -175,10 +176,11 @@ static int serve_image(struct follower *follower, int64_t *next_ns, struct error
     } else if (is_due && !has_ended) {
         result = look(follower, error);
     }
-    if (is_held)
-        holds_resume(holds, setup->pid);
+    /* One that is refused stays held until that is on record, or it could pass for ended. */
     if (result < 0)
         return -1;
+    if (is_held)
+        holds_resume(holds, setup->pid);
 
     struct image *image = follower->image;
     if (!image->governor) {

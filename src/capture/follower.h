@@ -32,7 +32,8 @@ struct follower {
     const char *runtime;
     unsigned abilities;
     bool has_agent, has_watches, is_build_tool;
-    int64_t booked_ns; /* where the books end */
+    bool has_lost_runtime; /* to an exec */
+    int64_t booked_ns;     /* where the books end */
     int64_t start_ns, start_unix_ns;
 };
 

@@ -105,6 +105,7 @@ static int start_measuring(struct image *image, struct error *error)
                                      image->runtime, image->reader, error);
     if (!image->governor)
         return -1;
+    image->target->is_measured = true;
     return tracer_begin_image(setup->tracer, ledger_hooks(setup->ledger), image->target,
                               image->runtime, image->reader, error);
 }

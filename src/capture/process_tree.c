@@ -220,6 +220,7 @@ struct process_tree *process_tree_open(struct session_options *first, struct err
         .root = first->pid,
         .end_by_ns = INT64_MAX,
     };
+    bpf->bss->spares_handlers = !first->launch;
     tree->options.launch = NULL;
     tree->options.is_descendant = true;
     pthread_mutex_init(&tree->lock, NULL);
@@ -260,7 +261,6 @@ static void drop_plain_child(struct process_tree *tree, struct child *child)
                             BPF_ANY);
     if (!child->status.is_build_tool)
         bpf_map_update_elem(tree->descendants, &child->pid, &unseen, BPF_EXIST);
-    tree->omitted.build_tools += child->status.is_build_tool;
     process_tree_drop(tree, child);
 }
 
@@ -332,6 +332,7 @@ void process_tree_end(struct process_tree *tree)
         session_end((*child)->session);
     tree->omitted.lost +=
         __atomic_exchange_n(&tree->bpf->bss->lost_descendants, 0, __ATOMIC_SEQ_CST);
+    tree->omitted.has_late_starts = tree->bpf->bss->has_spared_descendant;
     holds_resume_all(tree->holds);
 }
 

@@ -22,7 +22,7 @@ struct child {
 
 /* What was not measured. */
 struct tree_omissions {
-    size_t build_tools;
+    bool has_late_starts; /* some descendant could not be held */
     size_t lost;          /* for lack of room */
     struct error failure; /* of the first that could not be looked at */
 };

@@ -43,6 +43,7 @@ static void copy_status(const struct session *session, struct session_status *st
     status->error = follower->error;
     status->runtime = follower->runtime;
     status->is_build_tool = follower->is_build_tool;
+    status->has_lost_runtime = follower->has_lost_runtime;
     status->has_agent = follower->has_agent;
     status->can_burst = follower->has_watches || ledger_has_multi_links(follower->setup.ledger);
     memcpy(status->command, follower->command, sizeof status->command);

@@ -32,7 +32,7 @@ struct session_status {
     struct error error; /* if it failed, or has no runtime */
     char command[64], runtime_version[32];
     const char *runtime; /* NULL if none was ever found */
-    bool has_agent, is_build_tool;
+    bool has_agent, is_build_tool, has_lost_runtime;
     bool can_burst;
 };
 

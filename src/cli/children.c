@@ -28,9 +28,9 @@ void children_take_news(struct watch *watch)
             tell_failure(watch, child);
             process_tree_drop(watch->tree, child);
         } else if (!child->is_announced) {
-            child->is_announced = watch->has_measured_child = true;
             *vec_push(&watch->children) = child;
             watch_announce(watch, &child->status, child->pid);
+            child->is_announced = watch->has_measured_child = true;
         }
     }
 }
@@ -66,13 +66,15 @@ void children_stop(struct watch *watch)
     const struct tree_omissions *omitted = process_tree_omissions(watch->tree);
     struct error failure = omitted->failure;
 
-    if (omitted->build_tools && !watch->has_measured_child)
-        notice("left out the processes of Go's toolchain; to measure one, give it as the command");
+    if (omitted->has_late_starts)
+        notice("some descendants could not safely be stopped as they started, so their first "
+               "moments are not in the reports, and any that ended at once was missed");
     if (!omitted->lost)
         return;
     if (failure.status == STATUS_OK)
         error_set(&failure, STATUS_FAILED,
-                  "at most %d can be measured at once; give -p a process further down the tree",
+                  "at most %d can be measured at once, or wait for their summary to be read; give "
+                  "-p a process further down the tree",
                   TREE_MEASURED_MAX);
     notice("left out %zu descendant%s: %s", omitted->lost, text_plural(omitted->lost),
            failure.message);

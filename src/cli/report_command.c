@@ -9,7 +9,7 @@
 struct reporter {
     struct watch watch; /* first, so that its callbacks lead back here */
     struct report *report;
-    bool has_warned;
+    bool has_warned, has_seen_program;
     struct error verdict; /* of --fail-on */
 };
 
@@ -32,13 +32,17 @@ static void give_verdict(struct reporter *reporter)
     if (watch->error.status != STATUS_OK || watch->status.state == FOLLOWER_FAILED)
         return;
 
-    bool has_measured_program =
-        watch->has_measured_child || (watch->status.runtime && !watch->status.is_build_tool);
+    bool is_gate = watch->options->fail_on;
 
-    if (watch->child_failure.status != STATUS_OK &&
-        (watch->options->fail_on || !has_measured_program))
+    if (watch->child_failure.status != STATUS_OK && (is_gate || !reporter->has_seen_program))
         error_set(&watch->error, watch->child_failure.status,
                   "a child process could not be measured; --no-children leaves them all out");
+    else if (is_gate && !reporter->has_seen_program)
+        error_set(
+            &watch->error, STATUS_NO_RUNTIME,
+            "--fail-on has nothing to judge: %s ran no program with a supported runtime; give "
+            "go test -count=1, or judge the tool itself with --no-children",
+            watch->status.command);
     else
         watch->error = reporter->verdict;
 }
@@ -55,6 +59,13 @@ static bool warn_of_cost(const struct watch *watch, bool has_agent, double cost_
     return true;
 }
 
+/* Such as `go run`, or rustup's proxy, which has Tokio but only execs. A gate is not about these.
+ */
+static bool is_launcher(const struct session_status *status, const struct snapshot *summary)
+{
+    return status->is_build_tool || (status->has_lost_runtime && summary->groups.total == 0);
+}
+
 static void report_period(struct reporter *reporter, struct session *session,
                           struct session_status *status, enum period period)
 {
@@ -62,8 +73,7 @@ static void report_period(struct reporter *reporter, struct session *session,
     struct snapshot snapshot;
 
     /* A gate holds even if nobody reads the report. */
-    if (!status->runtime ||
-        (watch->is_output_closed && !(period == PERIOD_RUN && watch->options->fail_on)))
+    if (!status->runtime || (watch->is_output_closed && period != PERIOD_RUN))
         return;
     session_snapshot(session, period, status, &snapshot);
     snapshot.children_hint = watch->children_hint;
@@ -75,9 +85,10 @@ static void report_period(struct reporter *reporter, struct session *session,
         !reporter->has_warned)
         reporter->has_warned =
             warn_of_cost(watch, status->has_agent, snapshot.quality.overhead_pct);
-    /* Under `go run`, the gate is about the program. */
-    if (period == PERIOD_RUN && !(status->is_build_tool && watch->has_measured_child))
+    if (period == PERIOD_RUN && !(watch->tree && is_launcher(status, &snapshot))) {
+        reporter->has_seen_program = true;
         apply_gate(reporter, &snapshot);
+    }
     snapshot_release(&snapshot);
 }
 

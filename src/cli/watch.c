@@ -71,9 +71,13 @@ static void start_clock(struct watch *watch)
 
 void watch_announce(struct watch *watch, const struct session_status *status, pid_t pid)
 {
-    if (!watch->has_begun)
+    /* Under `go run`, the time of the build is not the program's. */
+    bool is_first =
+        !watch->has_begun || (watch->status.is_build_tool && !watch->has_measured_child);
+
+    if (is_first)
         start_clock(watch);
-    if (!watch->has_begun && watch->options->duration_ns) {
+    if (is_first && watch->options->duration_ns) {
         session_end_by(watch->session, watch->deadline_ns + OVERTIME_NS);
         if (watch->tree && !watch->have_children_ended)
             process_tree_end_by(watch->tree, watch->deadline_ns + OVERTIME_NS);
@@ -85,7 +89,7 @@ void watch_announce(struct watch *watch, const struct session_status *status, pi
 static void explain_no_runtime(struct watch *watch)
 {
     const struct error *own = &watch->status.error;
-    const char *of_children = watch->tree ? "none of its children had one either"
+    const char *of_children = watch->tree ? "none was seen in its children either"
                               : watch->options->command == COMMAND_REPORT
                                   ? "for its children, leave out --no-children"
                                   : "only a report follows child processes";
@@ -184,6 +188,7 @@ bool watch_begin(struct watch *watch, const struct options *options, struct sess
             return false;
         session.pid = watch->launch.pid;
         session.launch = &watch->launch;
+        watch->launch.signals_descendants = options->follows_children;
         /* Do not start a command whose report would have nowhere to go. */
         if (open_output(watch) < 0)
             return false;

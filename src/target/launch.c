@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/descriptors.h"
+#include "target/descendants.h"
 
 static bool id_from(const char *variable, unsigned *id)
 {
@@ -104,13 +105,27 @@ int launch_release(struct launch *launch, struct error *error)
                 launch->program, strerror(code));
 }
 
+/* A wrapper such as sh passes no signal on, and would leave the program behind. */
+static void send_signal(const struct launch *launch, int signal)
+{
+    pid_list below = launch->signals_descendants ? descendants_of(launch->pid) : (pid_list){0};
+    pid_t group = getpgid(launch->pid);
+
+    kill(launch->pid, signal);
+    vec_each (pid, &below) {
+        if (getpgid(*pid) == group)
+            kill(*pid, signal);
+    }
+    free(below.items);
+}
+
 int launch_finish(struct launch *launch, int signal, bool has_got_signal)
 {
     int status = 0;
 
     close(launch->gate);
     if (signal && !has_got_signal)
-        kill(launch->pid, signal);
+        send_signal(launch, signal);
     kill(launch->pid, SIGCONT);
     while (waitpid(launch->pid, &status, 0) < 0 && errno == EINTR)
         ;

@@ -9,7 +9,8 @@
 struct launch {
     pid_t pid;
     const char *program;
-    int gate; /* the child waits on this, and tells over it why an exec failed */
+    bool signals_descendants; /* see launch_finish */
+    int gate;                 /* the child waits on this, and tells over it why an exec failed */
 };
 
 /* Forks a child that waits. Call it before there are other threads. */
@@ -19,5 +20,6 @@ int launch_prepare(struct launch *launch, char **argv, bool stdout_to_stderr, st
 int launch_release(struct launch *launch, struct error *error);
 
 /* Asks the command to end with `signal`, unless that is 0 or the terminal has sent it, and waits.
+ * With `signals_descendants`, those in its process group get the signal too, as from a terminal.
  * Returns its status as a shell would; 0 if it died of `signal`, or never ran. */
 int launch_finish(struct launch *launch, int signal, bool has_got_signal);

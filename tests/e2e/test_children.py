@@ -90,13 +90,13 @@ def test_no_children_leaves_them_out():
     assert "leave out --no-children" in done.stderr
 
 
-def gate(role, *command, mode="auto"):
+def gate(role, *command, mode="auto", options=()):
     go = go_builds.toolchain(go_builds.NEWEST) / "bin"
     environment = {name: value for name, value in os.environ.items() if name != "GOROOT"}
     # A low GOGC has the go tool collect, and so have the finding itself.
     environment.update(ROLE=role, GOGC="50", GOTOOLCHAIN="local", GOFLAGS="-buildvcs=false")
     environment.update(PATH=f"{go}:{os.environ['PATH']}", CGO_ENABLED="0")
-    return run(*JSON, *GATE, "--mode", mode, "--", *command, env=environment, cwd=FAMILY)
+    return run(*JSON, *GATE, "--mode", mode, *options, "--", *command, env=environment, cwd=FAMILY)
 
 
 @pytest.fixture(scope="module")
@@ -105,7 +105,9 @@ def warm_go_cache():
 
 
 @pytest.mark.usefixtures("warm_go_cache")
-@pytest.mark.parametrize("wrapper", ["go run .", "go test -count=1", "sh -c 'true; {}; true'"])
+@pytest.mark.parametrize(
+    "wrapper", ["go run .", "go test -count=1", "timeout 50 go run .", "sh -c 'true; {}; true'"]
+)
 @pytest.mark.parametrize("role", ["idle", "collects"])
 def test_a_gate_gives_the_status_of_the_program_itself(family, wrapper, role):
     alone = gate(role, family)
@@ -118,22 +120,37 @@ def test_a_gate_gives_the_status_of_the_program_itself(family, wrapper, role):
     assert commands[1:] == (["go"] if wrapper.startswith("go") else [])
 
 
-def test_the_go_tool_is_judged_only_when_it_runs_no_program():
+def test_the_go_tool_is_judged_only_with_no_children():
     running = gate("idle", "go", "run", ".", mode="exact")
     assert "gc_pauses" in [finding["kind"] for finding in parse(running.stdout)[-1]["findings"]]
     assert running.returncode == 0
-    assert gate("idle", "go", "vet", mode="exact").returncode == 6
+    alone = gate("idle", "go", "list")
+    assert alone.returncode == 5
+    assert "nothing to judge" in alone.stderr
+    assert gate("idle", "go", "run", ".", mode="exact", options=["--no-children"]).returncode == 6
+
+
+def test_a_launcher_whose_runtime_only_execs_passes_no_gate(prefork):
+    done = run("--fail-on", "any", "--", prefork, "exec", need("true"))
+    assert done.returncode == 5
+    assert "nothing to judge" in done.stderr
+
+
+def test_the_end_of_the_duration_reaches_the_program_behind_a_wrapper(family):
+    done = gate("steady", "sh", "-c", f"{family} >/dev/null 2>&1; true", options=["-d", "1s"])
+    (summary,) = parse(done.stdout)
+    wait_until(lambda: not Path(f"/proc/{summary['pid']}/exe").exists())
 
 
 def test_a_child_that_is_refused_fails_a_gate(family, tmp_path):
     damaged = tmp_path / "damaged"
     damaged.write_bytes(family.read_bytes().replace(b"atomicstatus", b"atomicstatuz"))
     damaged.chmod(0o755)
-    script = f"{damaged}; {family}; exit 0"
+    script = f"for i in $(seq 8); do {damaged} & done; wait; {family}; exit 0"
     gated, plain = gate("idle", "sh", "-c", script), run(*JSON, "--", "sh", "-c", script)
     assert (gated.returncode, plain.returncode) == (5, 0)
     for done in (gated, plain):
-        assert re.search(r"left out damaged \(pid \d+\): .*atomicstatus", done.stderr)
+        assert len(re.findall(r"left out damaged \(pid \d+\): .*atomicstatus", done.stderr)) == 8
         assert [summary["command"] for summary in parse(done.stdout)] == ["family"]
 
 
@@ -176,7 +193,7 @@ def test_the_refusal_of_a_wrapper_names_its_child(start, command):
     assert f"(pid {demo}); " + (f"use -p {demo}" if command else "add --children") in said
 
 
-@pytest.mark.parametrize("kind", ["threaded", "single"])
+@pytest.mark.parametrize("kind", ["threaded", "late", "single"])
 def test_a_fork_with_no_exec_has_a_report_of_its_own(prefork, children, tmp_path, kind):
     report = tmp_path / "report"
     children.append(profiler := Profiler(*EXACT, "-o", report, "--", prefork, kind, 1))
@@ -246,6 +263,35 @@ child = subprocess.Popen(command, stdout=subprocess.DEVNULL, preexec_fn=lambda: 
 print(os.WIFSTOPPED(os.waitpid(child.pid, os.WUNTRACED)[1]))"""
     done = run("-o", "/dev/null", "--", sys.executable, "-c", launcher)
     assert done.stdout == f"{detach == 'setsid()'}\n"
+
+
+def test_under_timeout_only_the_foreground_is_held():
+    for ending, is_held in (("; true", True), (" & wait", False)):
+        done = run("-o", "/dev/null", "--", "timeout", 50, "sh", "-c", f"{BRIEF_DEMO}{ending}")
+        assert ("could not safely be stopped" not in done.stderr) == is_held
+
+
+def test_a_running_parent_that_handles_sigchld_gets_none_for_a_stop(start):
+    supervising = f"""
+import signal, subprocess
+signals = []
+signal.signal(signal.SIGCHLD, lambda *_: signals.append(1))
+print(flush=True)
+input()
+demo = subprocess.Popen({[str(DEMO), "--wait"]}, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+demo.stdout.readline()
+print(len(signals), flush=True)
+input()
+demo.kill()"""
+    parent = start(sys.executable, "-c", supervising)
+    parent.line()
+    profiler = start(FIBERPROF, "-p", parent.pid, "--children")
+    assert "waiting for one" in profiler.line(profiler.process.stderr)
+    parent.tell()
+    assert parent.line() == "0\n"
+    assert "attached to fiberprof-demo" in profiler.line(profiler.process.stderr)
+    parent.tell()
+    parent.finish()
 
 
 def test_a_held_child_goes_on_when_fiberprof_is_killed(supervisor, children):
