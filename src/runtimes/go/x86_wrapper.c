@@ -14,6 +14,7 @@
 #define WORD 8
 #define FUNCTION_BYTES_MAX 1024
 #define HELPERS_MAX 3
+#define JUMPS_MAX 128
 #define SLOTS_MAX 32
 
 enum value_kind {
@@ -51,7 +52,7 @@ enum mark {
 
 struct trace {
     const struct go_moduledata *module;
-    int depth;
+    int depth, jumps; /* of helpers, and of jumps within them, on the path being followed */
     uint64_t return_address; /* of the wrapped function; 0 until its call is found */
     struct go_wrapper *wrapper;
 };
@@ -248,13 +249,15 @@ static bool follow_path(struct trace *trace, struct body *body, const struct x86
                         struct state state)
 {
     size_t first = start - body->code.items, next = first;
-    bool is_nil = false, is_wrapper = true;
+    bool is_nil = false, is_wrapper = ++trace->jumps <= JUMPS_MAX;
 
     while (is_wrapper && next + 1 < body->code.count && body->marks[next] != FINISHED) {
         const struct x86_instruction *at = &body->code.items[next];
 
-        if (body->marks[next] == ON_PATH)
+        if (body->marks[next] == ON_PATH) {
+            trace->jumps--;
             return false;
+        }
         body->marks[next++] = ON_PATH;
         if (at->operation == X86_RETURN)
             break;
@@ -280,6 +283,7 @@ static bool follow_path(struct trace *trace, struct body *body, const struct x86
             execute(&state, at);
         }
     }
+    trace->jumps--;
     memset(body->marks + first, FINISHED, next - first);
     return is_wrapper;
 }
