@@ -38,11 +38,12 @@ static void give_verdict(struct reporter *reporter)
         error_set(&watch->error, watch->child_failure.status,
                   "a child process could not be measured; --no-children leaves them all out");
     else if (is_gate && !reporter->has_seen_program)
-        error_set(
-            &watch->error, STATUS_NO_RUNTIME,
-            "--fail-on has nothing to judge: %s ran no program with a supported runtime; give "
-            "go test -count=1, or judge the tool itself with --no-children",
-            watch->status.command);
+        error_set(&watch->error, STATUS_NO_RUNTIME,
+                  "--fail-on has nothing to judge: %s ran no program with a supported runtime%s",
+                  watch->status.command,
+                  watch->status.is_build_tool
+                      ? "; give go test -count=1, or judge the tool itself with --no-children"
+                      : "");
     else
         watch->error = reporter->verdict;
 }

@@ -45,8 +45,10 @@ static void add_libraries(const struct process *process, size_t first, places *f
 {
     for (size_t i = 0; i < ARRAY_SIZE(adapters); i++) {
         for (size_t j = first; adapters[i]->is_in && j < process->modules.count; j++) {
-            if (!process->modules.items[j]->is_executable)
-                *vec_push(found) = (struct place){adapters[i], process->modules.items[j]};
+            const struct module *module = process->modules.items[j];
+
+            if (!module->is_executable && !module->is_remapped)
+                *vec_push(found) = (struct place){adapters[i], module};
         }
     }
 }

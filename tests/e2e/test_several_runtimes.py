@@ -1,5 +1,7 @@
 """A process with USDT probes of its own, and Go in a library."""
 
+import sys
+
 import go_builds
 import pytest
 from c_targets import perform
@@ -34,6 +36,24 @@ def test_one_that_is_loaded_later_is_named_too(puppet, attach):
     library = load_go(puppet)
     perform(puppet, "spin 20")
     assert f"it also has go in {library}" in profiler.line(profiler.process.stderr)
+
+
+def test_code_that_is_mapped_twice_as_by_v8_is_one_runtime(start):
+    library = str(go_builds.build(go_builds.NEWEST, "c-shared"))
+    script = f"""
+import ctypes, mmap
+ctypes.CDLL({library!r})
+code = next(line for line in open("/proc/self/maps") if "r-xp" in line and {library!r} in line)
+offset, flags = int(code.split()[2], 16) + 8192, mmap.PROT_READ | mmap.PROT_EXEC
+with open({library!r}, "rb") as file:
+    again = mmap.mmap(file.fileno(), 4096, mmap.MAP_PRIVATE, flags, offset=offset)
+print(flush=True)
+input()"""
+    host = start(sys.executable, "-c", script)
+    assert host.line() == "\n"
+    done = run("-p", host.pid, *BRIEFLY)
+    assert Reports(done.stdout).summary["runtime"] == "go"
+    assert "also has" not in done.stderr
 
 
 def test_a_library_that_is_not_there_is_refused(puppet):
