@@ -52,7 +52,7 @@ enum mark {
 
 struct trace {
     const struct go_moduledata *module;
-    int depth, jumps; /* of helpers, and of jumps within them, on the path being followed */
+    int depth, jumps;        /* of helpers, and of jumps within them, on the path being followed */
     uint64_t return_address; /* of the wrapped function; 0 until its call is found */
     struct go_wrapper *wrapper;
 };
