@@ -93,7 +93,7 @@ def test_a_deep_stack_is_whole_without_frame_pointers(stacks, record):
 
 @pytest.mark.parametrize("release", [BEFORE_VIRTUAL_THREADS, NEWEST])
 def test_flags_give_inlined_methods_and_deep_stacks(release, stacks, record):
-    flags = [*EVERY_INSTRUCTION, "-XX:+PreserveFramePointer", "-Xbatch"]
+    flags = [*EVERY_INSTRUCTION, "-XX:+PreserveFramePointer", "-Xbatch", "-Dsplits=8000"]
     target = stacks(release, "split,deep", flags)
 
     _, profile = record(target, "-F", 2999)
