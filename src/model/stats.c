@@ -20,7 +20,7 @@ static int compare_groups(const void *left, const void *right)
         return a->count > b->count ? -1 : 1;
     if (a->subject != b->subject)
         return a->subject < b->subject ? -1 : 1;
-    return COMPARE(a->id, b->id);
+    return COMPARE(a->id, b->id) ?: strcmp(a->name ?: "", b->name ?: "");
 }
 
 static void sort_rows(struct stats_group *group)

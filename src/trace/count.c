@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <uthash.h>
 
 #include "trace/line.h"
 #include "trace/rows.h"
@@ -230,20 +231,22 @@ hot_inline void add_line(struct stats_sums *sums, const struct line *line, uint6
         tally_add(&sums->size, size);
 }
 
-/* Crystal writes "fiber=0x7f:name" or "fiber=0x7f [name]", and quotes neither. */
-static void name_from_crystal(struct rows *rows, uint32_t row, const char *after_id)
+/* Crystal writes "fiber=0x7f:name" or "fiber=0x7f [name]", and quotes neither. NULL: no name. */
+static const char *find_crystal_name(const char *after_id, size_t *length)
 {
     bool has_brackets = after_id[0] == ' ' && after_id[1] == '[';
     const char *name = after_id + 1 + has_brackets;
 
     if (!has_brackets && *after_id != ':')
-        return;
+        return NULL;
 
     const char *end = name + strcspn(name, has_brackets ? "]\r\n" : "=\r\n");
     if (*end == '=')
         end = memrchr(name, ' ', end - name) ?: end;
-    if (end > name && (end - name != 1 || *name != '?'))
-        rows_name(rows, row, name, end - name);
+    while (end > name && end[-1] == ' ')
+        end--;
+    *length = end - name;
+    return *length > 1 || (*length == 1 && *name != '?') ? name : NULL;
 }
 
 /* The slow way, for the few lines of which more than the numbers matter. It destroys the line. */
@@ -268,8 +271,15 @@ static void add_to_subject(struct counter *counter, const struct line *line, uin
 {
     struct row_key key = {.op = line->op};
     const char *after_id = line->subject ? trace_parse_number(line->subject, &key.id) : NULL;
+    size_t name_length = 0;
+    const char *name = after_id && line->form != TRACE_FORM_KEYED
+                           ? find_crystal_name(after_id, &name_length)
+                           : NULL;
     bool is_new;
 
+    /* A thread stays the same when it is renamed, as it is for each scheduler that it takes. */
+    if (name && counter->by == STATS_BY_FIBER)
+        HASH_VALUE(name, name_length, key.name_hash);
     if (after_id && (trace_ends_value(*after_id) || *after_id == ':'))
         key.subject = line->subject[1] == 'x' ? STATS_HEX_ID : STATS_DECIMAL_ID;
     else
@@ -277,8 +287,8 @@ static void add_to_subject(struct counter *counter, const struct line *line, uin
 
     uint32_t row = rows_find(counter->rows, key, &is_new);
     add_line(&counter->sums.rows[row], line, duration_ns, size);
-    if (is_new && after_id && line->form != TRACE_FORM_KEYED)
-        name_from_crystal(counter->rows, row, after_id);
+    if (is_new && name)
+        rows_name(counter->rows, row, name, name_length);
     else if (is_new || line->is_meta)
         read_closely(counter, line->start, is_new ? &row : NULL);
 }

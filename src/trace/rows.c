@@ -52,7 +52,7 @@ uint32_t rows_op(struct rows *rows, const char *name, size_t length)
 static inline uint32_t probe(const struct rows *rows, struct row_key key, uint32_t *slot)
 {
     const uint64_t golden = 0x9e3779b97f4a7c15;
-    uint64_t mixed = key.id * golden;
+    uint64_t mixed = (key.id + key.name_hash) * golden;
     uint32_t entry;
 
     *slot = ((mixed ^ mixed >> 32) + key.op) * golden >> (64 - SLOT_BITS);
@@ -141,7 +141,9 @@ void rows_collect(const struct rows *rows, const struct row_sums *sums, struct s
         add_to_group(rows, &stats->all, op, &sums->ops[op]);
     stats->overflowed_lines = sums->ops[ROWS_OTHER_OP].count;
     for (uint32_t row = 0; row < rows->count; row++) {
-        struct row_key key = rows->keys[row], subject = {.id = key.id, .subject = key.subject};
+        struct row_key key = rows->keys[row], subject = key;
+
+        subject.op = 0;
         uint32_t index = intern_add(&subjects, &subject, sizeof subject);
 
         if (index == stats->groups.count)

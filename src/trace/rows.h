@@ -21,8 +21,9 @@
 
 struct row_key {
     uint64_t id;
-    uint32_t op;
-    uint32_t subject; /* enum stats_subject */
+    uint32_t name_hash; /* Crystal's ids are addresses: a later fiber may get a finished one's */
+    uint16_t op;
+    uint16_t subject; /* enum stats_subject */
 };
 
 struct rows {

@@ -61,7 +61,17 @@ def test_stats_counts_every_line_in_its_own_units(traced):
 def test_stats_names_each_fiber(traced):
     fibers = stats(traced.text, "--by", "fiber", "--top", 0)["fibers"]
 
-    assert named(fibers, "job 7 of a batch")["events"]["sched.sleep"]["count"] == 4
+    for name in ["loner", *(f"job {i} of a batch" for i in range(traced.jobs))]:
+        assert named(fibers, name)["events"]["sched.sleep"]["count"] == 4
+
+
+def test_a_fiber_at_a_finished_ones_address_is_another():
+    names = ["job 7 for=1", "job 7", "job 7 ", "loner for=1", "loner\r", "?"]
+    text = "".join(f"sched.sleep 1 thread=0x1:? fiber=0x20:{name}\n" for name in names)
+
+    fibers = stats(text, "--by", "fiber")["fibers"]
+    counts = [(each["id"], each["name"], each["events"]["sched.sleep"]["count"]) for each in fibers]
+    assert counts == [("0x20", "job 7", 3), ("0x20", "loner", 2), ("0x20", None, 1)]
 
 
 def test_a_timeline_has_each_slice_steal_and_collection(traced):
