@@ -271,14 +271,13 @@ static void add_to_subject(struct counter *counter, const struct line *line, uin
 {
     struct row_key key = {.op = line->op};
     const char *after_id = line->subject ? trace_parse_number(line->subject, &key.id) : NULL;
-    size_t name_length = 0;
-    const char *name = after_id && line->form != TRACE_FORM_KEYED
-                           ? find_crystal_name(after_id, &name_length)
-                           : NULL;
-    bool is_new;
+    bool is_crystal = after_id && line->form != TRACE_FORM_KEYED, is_new;
+    const char *name;
+    size_t name_length;
 
     /* A thread stays the same when it is renamed, as it is for each scheduler that it takes. */
-    if (name && counter->by == STATS_BY_FIBER)
+    if (is_crystal && counter->by == STATS_BY_FIBER &&
+        (name = find_crystal_name(after_id, &name_length)))
         HASH_VALUE(name, name_length, key.name_hash);
     if (after_id && (trace_ends_value(*after_id) || *after_id == ':'))
         key.subject = line->subject[1] == 'x' ? STATS_HEX_ID : STATS_DECIMAL_ID;
@@ -287,7 +286,7 @@ static void add_to_subject(struct counter *counter, const struct line *line, uin
 
     uint32_t row = rows_find(counter->rows, key, &is_new);
     add_line(&counter->sums.rows[row], line, duration_ns, size);
-    if (is_new && name)
+    if (is_new && is_crystal && (name = find_crystal_name(after_id, &name_length)))
         rows_name(counter->rows, row, name, name_length);
     else if (is_new || line->is_meta)
         read_closely(counter, line->start, is_new ? &row : NULL);
