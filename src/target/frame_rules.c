@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "target/debug_file.h"
+#include "target/x86.h"
 
 #define SURVEY_PLACES 256
 #define SURVEY_QUORUM 32
@@ -175,6 +176,14 @@ void frame_rules_close(struct frame_rules *rules)
     free(rules);
 }
 
+static const struct frame_rule no_frame = {
+    .is_known = true,
+    .is_leaf_only = true,
+    .sp = {1, {{DW_OP_breg0 + FRAME_SP, 8}}},
+    .ip = {2, {{DW_OP_breg0 + FRAME_SP, 0}, {DW_OP_deref, 0}}},
+    .bp = {1, {{DW_OP_breg0 + FRAME_BP, 0}}},
+};
+
 struct frame_rule frame_rules_find(struct frame_rules *rules, uint64_t address)
 {
     struct frame_rule rule = read_rule(rules->eh_frame, address - rules->module->bias, NULL);
@@ -186,6 +195,9 @@ struct frame_rule frame_rules_find(struct frame_rules *rules, uint64_t address)
         rule.is_known = rule.is_known && is_register_plus(&rule.sp, FRAME_SP, 8);
         rule.is_leaf_only = true;
     }
+    /* LLD writes no rules for the procedure linkage table, and some compiler helpers have none. */
+    if (!rule.is_known && x86_has_no_frame_at(rules->module->elf, address - rules->module->bias))
+        return no_frame;
     return rule;
 }
 

@@ -9,6 +9,7 @@
 #include "target/x86_decoder.h"
 
 #define FUNCTION_BYTES_MAX (1 << 20)
+#define LEAF_BYTES_MAX 256
 
 static struct x86_operand operand_of(const cs_insn *decoded, unsigned index)
 {
@@ -235,6 +236,32 @@ bool x86_decode_function(const struct elf_file *file, uint64_t address, x86_code
     *code = (x86_code){0};
     return symbol_tables_function_at(file, address, &function) && function.address == address &&
            x86_decode_range(file, address, function.size, code);
+}
+
+bool x86_has_no_frame_at(const struct elf_file *file, uint64_t address)
+{
+    uint8_t copy[LEAF_BYTES_MAX];
+    const uint8_t *bytes = copy;
+    size_t size = sizeof copy;
+    struct x86_decoder *decoder = x86_decoder_open();
+    bool has_left = false;
+
+    /* The linkage table is often the last thing in its segment. */
+    while (size > 0 && !elf_file_read(file, address, copy, size))
+        size--;
+    /* Every path has the same stack depth, so a conditional jump is not followed. */
+    while (decoder && x86_decoder_next(decoder, &bytes, &size, &address)) {
+        struct x86_instruction at = instruction_of(decoder->handle, decoder->instruction);
+        bool may_trap = at.probe == X86_PROBE_REFUSED;
+
+        has_left = at.operation == X86_RETURN ||
+                   (at.operation == X86_JUMP && at.first.kind == X86_OPERAND_GLOBAL);
+        if (has_left || may_trap || at.operation == X86_CALL || at.operation == X86_JUMP ||
+            at.written & (1U << X86_SP | 1U << X86_BP))
+            break;
+    }
+    x86_decoder_close(decoder);
+    return has_left;
 }
 
 unsigned x86_saved_word(enum x86_register reg)

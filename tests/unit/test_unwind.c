@@ -136,6 +136,33 @@ static void frame_pointers_continue_beyond_the_copy_and_a_leaf_keeps_its_caller(
     }
 }
 
+/* Code with no unwind rules, such as libgcc's helpers and the linkage table that LLD writes. */
+chain_function bare_leaf, bare_stub, bare_frame;
+__asm__(".text\n"
+        "bare_leaf: int3\nxor %eax, %eax\njne 1f\n1: ret\n"
+        "bare_stub: int3\njmp *2f(%rip)\n"
+        "bare_frame: push %rbp\nmov %rsp, %rbp\nlea 1b(%rip), %rax\npush %rax\n"
+        "int3\nleave\nret\n"
+        ".data\n2: .quad 1b\n.text");
+
+static void a_leaf_without_rules_keeps_its_callers(void **state)
+{
+    static const char *const builds[] = {"eh_frame.so", "pointers.so"};
+    chain_function *const leaves[] = {bare_leaf, bare_stub, bare_frame};
+
+    (void)state;
+    on_trap(capture_on_signal);
+    for (size_t i = 0; i < ARRAY_SIZE(builds) * ARRAY_SIZE(leaves); i++) {
+        struct chain_call call = {.depth = 5, .visit = leaves[i / ARRAY_SIZE(builds)]};
+
+        chain_load(self, chain_path(builds[i % ARRAY_SIZE(builds)]))(&call);
+
+        struct unwind_result result = unwind_with(sizeof stack_copy);
+        assert_chain_found(&call, result);
+        assert_false(result.is_truncated);
+    }
+}
+
 static void with_no_copy_the_stack_is_the_chain(void **state)
 {
     (void)state;
@@ -319,6 +346,7 @@ int main(void)
         cmocka_unit_test(code_without_frame_pointers_is_unwound_to_the_start),
         cmocka_unit_test(a_stack_deeper_than_the_copy_is_marked_truncated),
         cmocka_unit_test(frame_pointers_continue_beyond_the_copy_and_a_leaf_keeps_its_caller),
+        cmocka_unit_test(a_leaf_without_rules_keeps_its_callers),
         cmocka_unit_test(with_no_copy_the_stack_is_the_chain),
         cmocka_unit_test(every_instruction_gives_the_stack_that_libgcc_gives),
         cmocka_unit_test(a_signal_handler_is_unwound_into_the_interrupted_code),
