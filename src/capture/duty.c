@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/random.h"
 
 /* A constant duty may spend in one go what it earns in this time. */
 #define DEPTH_NS (250 * NS_PER_MS)
@@ -10,6 +11,8 @@
 
 /* Makes a meter earn next to nothing while a window is open. */
 #define WINDOW_STRETCH 65536
+
+#define PAUSE_MIN_NS (120 * NS_PER_MS)
 
 #define QUIET_SHARE 0.6
 #define QUIET_WINDOWS_MIN 3
@@ -81,4 +84,17 @@ int64_t duty_pay(struct duty *duty, double budget, int64_t extra_ns)
 
     duty->total_paid_ns = total_ns;
     return (int64_t)(cost_ns / (budget * duty->share[0]));
+}
+
+int64_t duty_depth_earning_ns(const struct duty *duty)
+{
+    return (int64_t)(DEPTH_NS * duty->share[1] / duty->share[0]);
+}
+
+int64_t duty_pause_ns(int64_t earning_ns)
+{
+    int64_t paying_ns = earning_ns + random_near(earning_ns / 8, 1);
+    int64_t least_ns = random_near(PAUSE_MIN_NS, 0.3);
+
+    return MAX(paying_ns, least_ns);
 }

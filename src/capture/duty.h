@@ -36,6 +36,13 @@ void duty_close(struct duty *duty, double budget, int64_t now_ns);
 /* How long it takes to earn what windows have cost since the last call, and `extra_ns`. */
 int64_t duty_pay(struct duty *duty, double budget, int64_t extra_ns);
 
+/* How long it takes, in windows, to earn what a constant duty may spend in one go. */
+int64_t duty_depth_earning_ns(const struct duty *duty);
+
+/* The time until the next window: at random, and never less than the last one needs. So a second
+ * has at most its share and one window, and the rest of the budget is there for a slow one. */
+int64_t duty_pause_ns(int64_t earning_ns);
+
 static inline bool duty_is_spent(const struct duty *duty)
 {
     return __atomic_load_n(&duty->meter->is_spent, __ATOMIC_ACQUIRE);

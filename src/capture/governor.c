@@ -23,7 +23,7 @@
 
 #define REVIEW_EVERY_NS (250 * NS_PER_MS)
 #define CYCLE_NS (250 * NS_PER_MS)
-#define CYCLE_MIN_NS (120 * NS_PER_MS)
+#define CLOSING_RETRY_NS (30 * NS_PER_MS)
 #define CYCLE_MAX_NS (5 * NS_PER_S)
 #define GC_RETRY_NS (5 * NS_PER_S)
 #define WINDOW_MAX_NS (40 * NS_PER_MS)
@@ -105,7 +105,10 @@ static int begin_sampling(struct governor *governor, struct error *error)
 
     duty_fall_back(&governor->probes, start_ns);
     governor->method.mode = can_burst(governor) ? EFFECTIVE_BURST : EFFECTIVE_SAMPLE;
-    governor->window_at_ns = start_ns + random_near(CYCLE_NS, 0.5);
+    /* Bursts follow exact mode, which ends by spending all that it had saved. */
+    governor->window_at_ns =
+        start_ns + (can_burst(governor) ? duty_pause_ns(duty_depth_earning_ns(&governor->probes))
+                                        : random_near(CYCLE_NS, 0.5));
     governor->review_at_ns = MIN(governor->review_at_ns, start_ns + REVIEW_EVERY_NS);
     governor->calm_reviews = 0;
     chores_begin_sampling(&governor->chores, start_ns);
@@ -181,7 +184,7 @@ static void pay_for_window(struct governor *governor)
     struct duty *duties[] = {&governor->probes, &governor->steals, &governor->switches};
 
     rig_book_watches(governor);
-    int64_t cycle_ns = CYCLE_MIN_NS, extra_ns = governor->window_cost_ns;
+    int64_t cycle_ns = 0, extra_ns = governor->window_cost_ns;
 
     for (size_t i = can_burst(governor) ? 0 : 2; i < ARRAY_SIZE(duties); i++) {
         if (!duties[i]->is_constant) {
@@ -191,7 +194,7 @@ static void pay_for_window(struct governor *governor)
         }
     }
     governor->window_cost_ns = governor->window_deadline_ns = 0;
-    governor->window_at_ns = now_ns() + random_near(MIN(cycle_ns, CYCLE_MAX_NS), 0.3);
+    governor->window_at_ns = now_ns() + duty_pause_ns(MIN(cycle_ns, CYCLE_MAX_NS));
 }
 
 static int tend_window(struct governor *governor, struct error *error)
@@ -242,7 +245,8 @@ static int shed_load(struct governor *governor, struct error *error)
         return 0;
     duty_fall_back(switches, now_ns());
     governor->window_deadline_ns = 0;
-    governor->window_at_ns = now_ns() + random_near(CYCLE_NS, 0.5);
+    int64_t soonest_ns = now_ns() + random_near(CYCLE_NS, 0.5);
+    governor->window_at_ns = MAX(governor->window_at_ns, soonest_ns);
     return rig_follow_gaps(governor, false, error);
 }
 
@@ -298,7 +302,7 @@ static void poll_if_older(struct governor *governor, int64_t age_ns)
 static int next_window(struct governor *governor, struct error *error)
 {
     if (governor_is_closing(governor)) {
-        governor->window_at_ns = now_ns() + CYCLE_MIN_NS / 4;
+        governor->window_at_ns = now_ns() + CLOSING_RETRY_NS;
         return 0;
     }
     give_up_bursts_if_futile(governor);

@@ -20,7 +20,7 @@
 struct session {
     pthread_mutex_t lock; /* over the follower and its books */
     pthread_t thread;
-    bool has_thread;
+    bool has_thread, is_prompt;
     int news_fd, nudge_fd;
     struct follower follower;
     struct probes calibration;
@@ -121,11 +121,20 @@ static void wait_for_work(struct session *session, int64_t next_ns)
         eventfd_read(session->nudge_fd, &ignored);
 }
 
+/* Each moment between a spent allowance and our answer is the target's loss. An ordinary thread
+ * waits up to a tick behind a busy worker, as do those that it starts to close links. */
+static void be_prompt_if_urgent(struct session *session)
+{
+    if (session->is_prompt || !follower_is_urgent(&session->follower))
+        return;
+    prompt_become();
+    session->is_prompt = true;
+}
+
 static void *measure(void *argument)
 {
     struct session *session = argument;
     enum follower_state told = FOLLOWER_WAITING;
-    bool is_prompt = false;
 
     session->deliver_at_ns = now_ns() + session->delivers_every_ns;
     while (told < FOLLOWER_ENDED) {
@@ -134,18 +143,11 @@ static void *measure(void *argument)
             doorbell_answer(ledger_doorbell(session->follower.setup.ledger));
         if (now_ns() >= session->end_by_ns)
             follower_end(&session->follower);
+        be_prompt_if_urgent(session);
         int64_t next_ns = follower_serve(&session->follower);
         if (session->ends_unless_measuring && session->follower.state == FOLLOWER_WAITING)
             follower_end(&session->follower);
-        /*
-         * Each moment between a spent allowance and our answer is the target's loss. An ordinary
-         * thread waits up to a tick behind a busy worker, as do those that it starts to close
-         * links.
-         */
-        if (!is_prompt && follower_is_urgent(&session->follower)) {
-            prompt_become();
-            is_prompt = true;
-        }
+        be_prompt_if_urgent(session);
         int64_t deliver_at_ns = deliver_if_due(session);
         enum follower_state state = session->follower.state;
         session->is_ending = state >= FOLLOWER_ENDED;
