@@ -69,7 +69,9 @@ struct fiberprof_board_ {
     unsigned long used;     /* stacks; it may overshoot */
     unsigned long unplaced; /* threads that found no room */
     unsigned long hand;     /* the next stack to look at for a thread that has ended */
-    unsigned long writers_own[60];
+    unsigned long unused[4];
+    unsigned long name_bytes; /* in use after the stacks, by writers that keep their names there */
+    unsigned long writers_own[55];
     struct fiberprof_stack_ stacks[FIBERPROF_SCOPE_STACKS_];
 };
 

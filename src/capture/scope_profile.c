@@ -104,19 +104,15 @@ static void note_mishaps(struct profile *profile, const struct scope_poller *pol
         {"Leaves without an entry, since the program began", mishaps.strays},
         {"Threads that found no room for their scopes", mishaps.unplaced},
     };
-    size_t cursor = 0, withdrawn = 1;
-    const char *first = scopes_next_withdrawn(poller->scopes, &cursor);
 
     for (size_t i = 0; i < ARRAY_SIZE(counts); i++) {
         if (counts[i].count)
             profile_add_caveat(profile, "%s: %" PRIu64 ".", counts[i].what, counts[i].count);
     }
-    while (scopes_next_withdrawn(poller->scopes, &cursor))
-        withdrawn++;
-    if (first)
-        profile_add_caveat(profile,
-                           "Scopes left out, for being open across an await: %zu, such as %.30s.",
-                           withdrawn, first);
+    if (mishaps.withdrawn)
+        profile_add_caveat(
+            profile, "Scopes left out, for being open across an await: %" PRIu64 ", such as %.30s.",
+            mishaps.withdrawn, mishaps.first_withdrawn);
 }
 
 struct profile *scope_recording_end(struct scope_recording *recording, const char *command,

@@ -321,15 +321,18 @@ void scopes_path(const struct scopes *scopes, uint32_t id, struct scope_path *pa
     scope_paths_get(&scopes->paths, id, path);
 }
 
-const char *scopes_next_withdrawn(const struct scopes *scopes, size_t *cursor)
+/* From the board's own list, since a name that is open only briefly may be in no sample. */
+static void count_withdrawn(const struct board *board, struct scope_mishaps *mishaps)
 {
-    while (*cursor < scopes->paths.names.count) {
-        const struct scope_name *name = &scopes->paths.names.items[(*cursor)++];
+    const char *names = (const char *)(board->shared + 1);
+    uint64_t used = LOAD(board->shared->name_bytes);
+    size_t end = MIN(used, board->size - sizeof *board->shared);
 
-        if (name->is_withdrawn && *name->is_withdrawn)
-            return name->text;
+    for (size_t start = 1, length; start < end; start += length + 2) {
+        length = strnlen(names + start, end - start);
+        if (names[start - 1] && mishaps->withdrawn++ == 0)
+            memcpy(mishaps->first_withdrawn, names + start, MIN(length, SCOPE_NAME_BYTES - 1));
     }
-    return NULL;
 }
 
 struct scope_mishaps scopes_mishaps(const struct scopes *scopes)
@@ -340,7 +343,9 @@ struct scope_mishaps scopes_mishaps(const struct scopes *scopes)
         mishaps.too_deep += LOAD(stack->shared->too_deep);
         mishaps.strays += LOAD(stack->shared->strays);
     }
-    for (size_t i = 0; i < scopes->board_count; i++)
+    for (size_t i = 0; i < scopes->board_count; i++) {
         mishaps.unplaced += LOAD(scopes->boards[i].shared->unplaced);
+        count_withdrawn(&scopes->boards[i], &mishaps);
+    }
     return mishaps;
 }

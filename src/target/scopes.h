@@ -24,7 +24,8 @@ struct scope_reading {
 
 /* What the program itself has counted since it started. */
 struct scope_mishaps {
-    uint64_t too_deep, strays, unplaced;
+    uint64_t too_deep, strays, unplaced, withdrawn;
+    char first_withdrawn[SCOPE_NAME_BYTES];
 };
 
 struct scopes;
@@ -54,8 +55,5 @@ bool scopes_has_changed(const struct scopes *scopes, size_t index);
 
 /* The strings last until scopes_close. */
 void scopes_path(const struct scopes *scopes, uint32_t id, struct scope_path *path);
-
-/* The names that the program has withdrawn, one by one from `*cursor` 0 on; NULL after the last. */
-const char *scopes_next_withdrawn(const struct scopes *scopes, size_t *cursor);
 
 struct scope_mishaps scopes_mishaps(const struct scopes *scopes);

@@ -44,6 +44,12 @@ def test_no_scope_is_charged_for_what_runs_during_its_await(running):
     assert "open across an await: 1, such as held" in scopes.said
 
 
+def test_a_withdrawn_scope_is_named_though_no_sample_met_it(running):
+    # It is open for about a thousandth of the time, and there are twenty samples.
+    scopes = Scopes.of("-p", running("awaits").pid, "-d", "200ms", "-F", 100)
+    assert "open across an await: 1, such as held" in scopes.said
+
+
 def test_exceptions_leave_and_misuse_is_counted(running):
     target = running("misuse")
     assert target.line() == "holding\n"

@@ -52,7 +52,7 @@ static void apply(struct write write)
 
 static void read_stacks(struct scopes *scopes)
 {
-    size_t count = scopes_count_stacks(scopes), cursor = 0;
+    size_t count = scopes_count_stacks(scopes);
 
     require(count <= FIBERPROF_SCOPE_STACKS_);
     for (size_t i = 0; i < count && i < STACKS_WRITTEN; i++) {
@@ -67,8 +67,8 @@ static void read_stacks(struct scopes *scopes)
         while (path.depth--)
             require(strlen(path.names[path.depth]) < SCOPE_NAME_BYTES);
     }
-    for (const char *name; (name = scopes_next_withdrawn(scopes, &cursor));)
-        use_text(name);
+    struct scope_mishaps mishaps = scopes_mishaps(scopes);
+    use_text(mishaps.first_withdrawn);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -97,7 +97,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             require(error.message[0]);
     }
     read_stacks(scopes);
-    scopes_mishaps(scopes);
     scopes_close(scopes);
     return 0;
 }
