@@ -523,6 +523,9 @@ struct governor *governor_start(const struct governor_options *options, const st
         governor_free(governor);
         return NULL;
     }
+    /* Each pause earns a little more than its window cost, which pays for the start by and by. One
+     * long pause for it would leave an interval with no window. */
+    governor->window_cost_ns = 0;
     return governor;
 }
 
