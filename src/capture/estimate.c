@@ -197,7 +197,7 @@ void estimate(const struct estimator *estimator, const struct reading *reading,
     estimate_counts(estimator, reading, memory, values);
 }
 
-void estimate_group(const struct estimator *estimator, const struct reading *reading,
+bool estimate_group(const struct estimator *estimator, const struct reading *reading,
                     const struct burst_memory *memory, int64_t values[METRIC_COUNT])
 {
     double seen = (double)reading->counts[COUNT_SLICES];
@@ -210,9 +210,11 @@ void estimate_group(const struct estimator *estimator, const struct reading *rea
     int64_t slices = llround(steady * scale);
 
     estimate(estimator, reading, memory, values);
-    if (estimator->method->mode == EFFECTIVE_BURST && steady >= 2 * FEW_SLICES &&
-        reading->counts[COUNT_SAMPLED_SLICES] < FEW_SLICES && slices > values[METRIC_SLICES])
+    bool is_missed = estimator->method->mode == EFFECTIVE_BURST && steady >= 2 * FEW_SLICES &&
+                     reading->counts[COUNT_SAMPLED_SLICES] < FEW_SLICES;
+    if (is_missed && slices > values[METRIC_SLICES])
         set_slices(memory, slices, values);
+    return is_missed;
 }
 
 int64_t estimate_ends(const struct estimator *estimator, struct turnover *turnover,

@@ -43,8 +43,9 @@ void estimator_remember(const struct estimator *estimator, struct burst_memory *
 void estimate(const struct estimator *estimator, const struct reading *reading,
               const struct burst_memory *memory, int64_t values[METRIC_COUNT]);
 
-/* Likewise, but a group that samples all but miss has its slices from bursts alone. */
-void estimate_group(const struct estimator *estimator, const struct reading *reading,
+/* Likewise, but a group that samples all but miss has its slices from bursts alone. True for such a
+ * group. */
+bool estimate_group(const struct estimator *estimator, const struct reading *reading,
                     const struct burst_memory *memory, int64_t values[METRIC_COUNT]);
 
 /* Sets the off-CPU and run times from their parts. */

@@ -12,7 +12,8 @@ struct method {
     /* For how much of the stretch each source was looking. */
     int64_t probed_ns, gaps_ns, census_ns;
     bool counts_all_steals, follows_gc;
-    bool recalls_gaps, recalls_steals; /* no window fell in the stretch, but one did lately */
+    bool recalls_gaps, recalls_steals,
+        recalls_slices;   /* no window fell in the stretch, but one did lately */
     bool is_seeding;      /* some fibers that were waiting all along have yet to be found */
     int64_t late_workers; /* that may have run fibers before they were watched */
 

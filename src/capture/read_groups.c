@@ -138,7 +138,9 @@ static void *estimate_groups(struct pass *pass)
     for (size_t i = 0; i < reader->groups.count; i++) {
         struct group_view *view = &reader->groups.items[i];
 
-        estimate_group(&pass->estimator, &view->reading, &view->view.bursts, rows[i]);
+        bool is_missed =
+            estimate_group(&pass->estimator, &view->reading, &view->view.bursts, rows[i]);
+        recall_slices(&view->recall, pass->method, is_missed, rows[i]);
         recall_apply(&view->recall, pass->method, rows[i]);
     }
     if (pass->method->mode != EFFECTIVE_EXACT)

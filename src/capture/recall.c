@@ -55,3 +55,20 @@ void recall_apply(struct recall *recall, const struct method *method, int64_t va
         learn(&recall->gaps, method, gaps, ARRAY_SIZE(gaps), values);
     }
 }
+
+void recall_slices(struct recall *recall, const struct method *method, bool is_missed,
+                   int64_t values[METRIC_COUNT])
+{
+    static const enum metric counts[] = {METRIC_SLICES, METRIC_PREEMPTIONS, METRIC_MIGRATIONS};
+    int64_t recalled[METRIC_COUNT];
+
+    if (is_missed) {
+        learn(&recall->slices, method, counts, ARRAY_SIZE(counts), values);
+    } else if (!method->recalls_slices) {
+        recall->slices = (struct recalled){0};
+    } else {
+        fill(&recall->slices, method, counts, ARRAY_SIZE(counts), recalled);
+        if (recalled[METRIC_SLICES] > MAX(values[METRIC_SLICES], 0))
+            fill(&recall->slices, method, counts, ARRAY_SIZE(counts), values);
+    }
+}

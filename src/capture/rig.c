@@ -149,6 +149,8 @@ void rig_end_stretch(struct governor *governor, int64_t end_ns, bool is_last)
     method->recalls_steals =
         is_recalled(method_saw_steals(method), &governor->saw_steals_ns, end_ns) &&
         method->mode == EFFECTIVE_BURST;
+    method->recalls_slices = is_recalled(method->probed_ns > 0, &governor->saw_slices_ns, end_ns) &&
+                             method->mode == EFFECTIVE_BURST;
     method->cpu_ns = cpu_ns - governor->stretch_cpu_ns;
     method->basis_ns =
         MAX(method->cpu_ns, (int64_t)(governor->least_cores * (double)method->duration_ns));

@@ -32,7 +32,7 @@ struct governor {
     struct method method; /* of the stretch so far */
     int64_t stretch_start_ns, stretch_cpu_ns;
     int64_t gaps_since_ns;
-    int64_t saw_gaps_ns, saw_steals_ns; /* the end of the last stretch that did */
+    int64_t saw_gaps_ns, saw_steals_ns, saw_slices_ns; /* the end of the last stretch that did */
 };
 
 /* Attaches the chosen sites from number `first` on, and counts what the patching cost. */

@@ -133,8 +133,10 @@ def test_very_short_slices_are_flagged_as_rough(measure_demo):
         assert (fiber["slices"] or 0) < 2 * own_slices[fiber["id"]]
 
 
-def test_a_group_that_samples_all_but_miss_is_counted_from_bursts(measure_demo):
-    reports, own = measure_demo("auto", "--workers=1", "--duration=5", "--group=tick:1:0:sleep=70")
+@pytest.mark.parametrize("interval", ["1s", "300ms"])  # most of the short ones have no burst
+def test_a_group_that_samples_all_but_miss_is_counted_from_bursts(measure_demo, interval):
+    args = ["--workers=1", "--duration=5", "--group=tick:1:0:sleep=70"]
+    reports, own = measure_demo("auto", *args, options=("-i", interval))
 
     assert reports.summary["quality"]["effective_mode"] != "exact"
     slices = named(reports.summary["groups"], "tick")["slices"]
