@@ -349,7 +349,6 @@ static void review(struct governor *governor, int64_t time_ns)
     int64_t every_ns = REVIEW_EVERY_NS * (is_relaxed ? 2 : 1) * (is_dozing(governor) ? 2 : 1);
     governor->review_at_ns = time_ns + random_near(every_ns, 0.2);
     calibrate_in_target(&governor->costs, governor->target);
-    hooks_jitter_samples(ledger_hooks(governor->ledger));
     /* Each poll has a sweep too. */
     if (!is_dozing(governor))
         ledger_sweep(governor->ledger, governor->target);
@@ -417,6 +416,9 @@ int governor_serve(struct governor *governor, int64_t *next_ns, struct error *er
     *next_ns = MIN(*next_ns, MIN(governor->review_at_ns, watches_due_ns));
     if (!governor->probes.is_constant)
         *next_ns = MIN(*next_ns, governor->window_at_ns);
+    int64_t jitter_at_ns = hooks_jitter_samples(ledger_hooks(governor->ledger));
+    if (governor->target->is_sampled && !is_dozing(governor))
+        *next_ns = MIN(*next_ns, jitter_at_ns);
     return 0;
 }
 

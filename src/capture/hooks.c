@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "base/memory.h"
 #include "base/prompt.h"
 #include "bpf/stack_abi.h"
@@ -13,8 +12,6 @@
 #include "capture/sampler.h"
 #include "fiberprof.skel.h"
 
-#define JITTER_EVERY_NS (150 * NS_PER_MS) /* at most */
-
 struct hooks {
     struct fiberprof_bpf *bpf;
     const struct target *targets;
@@ -22,7 +19,6 @@ struct hooks {
 
     pthread_mutex_t lock; /* over the scheduler's links and the sampler */
     struct sampler *sampler;
-    _Atomic int64_t jittered_ns;
 };
 
 static int attach_hook(struct bpf_program *program, struct bpf_link **link, struct error *error)
@@ -141,14 +137,13 @@ void hooks_drop_target(struct hooks *hooks, struct target *target)
     hooks_follow_gaps(hooks, target, false, &ignored);
 }
 
-void hooks_jitter_samples(struct hooks *hooks)
+int64_t hooks_jitter_samples(struct hooks *hooks)
 {
-    if (now_ns() - hooks->jittered_ns < JITTER_EVERY_NS || pthread_mutex_trylock(&hooks->lock) != 0)
-        return;
-    hooks->jittered_ns = now_ns();
-    if (hooks->sampler)
-        sampler_jitter(hooks->sampler);
+    if (pthread_mutex_trylock(&hooks->lock) != 0)
+        return INT64_MAX;
+    int64_t due_ns = hooks->sampler ? sampler_jitter(hooks->sampler) : INT64_MAX;
     pthread_mutex_unlock(&hooks->lock);
+    return due_ns;
 }
 
 int hooks_try(struct hooks *hooks, struct error *error)

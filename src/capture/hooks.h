@@ -27,8 +27,8 @@ int hooks_prepare_gaps(struct hooks *hooks, struct error *error);
 /* The target wants neither any more. */
 void hooks_drop_target(struct hooks *hooks, struct target *target);
 
-/* See sampler_jitter. It does nothing if that was done lately. */
-void hooks_jitter_samples(struct hooks *hooks);
+/* See sampler_jitter. It never waits for another thread. */
+int64_t hooks_jitter_samples(struct hooks *hooks);
 
 /* Turns both on and off again, for no process. */
 int hooks_try(struct hooks *hooks, struct error *error);

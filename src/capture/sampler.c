@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -14,10 +15,17 @@
 #include "base/random.h"
 
 #define JITTER 0.12
+#define JITTER_EVERY_NS (125 * NS_PER_MS)
+#define JITTER_SAMPLES_MIN 25 /* since a new period restarts the timer */
+
+/* Steps of the golden ratio keep each period far from the last several. Random ones may fall in
+ * step with the same work twice running. */
+#define GOLDEN_STEP 0x9e3779b9U
 
 struct sampler {
     VEC(int) timers;
-    int64_t period_ns;
+    int64_t period_ns, jitter_at_ns;
+    uint32_t turn; /* where the period is in its range */
 };
 
 int sampler_open_timer(int cpu, int64_t period_ns)
@@ -37,6 +45,7 @@ struct sampler *sampler_open(int program, struct error *error)
 {
     struct sampler *sampler = xcalloc(1, sizeof *sampler);
 
+    sampler->turn = (uint32_t)random_near(INT32_MAX, 1);
     for (int cpu = 0; cpu < libbpf_num_possible_cpus(); cpu++) {
         int timer = sampler_open_timer(cpu, NS_PER_S);
 
@@ -71,17 +80,25 @@ void sampler_run(struct sampler *sampler, int64_t period_ns)
     if (period_ns == sampler->period_ns)
         return;
     sampler->period_ns = period_ns;
+    sampler->jitter_at_ns = 0;
     sampler_jitter(sampler);
     vec_each (timer, &sampler->timers)
         ioctl(*timer, period_ns ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
-void sampler_jitter(struct sampler *sampler)
+int64_t sampler_jitter(struct sampler *sampler)
 {
     if (!sampler->period_ns)
-        return;
-    vec_each (timer, &sampler->timers) {
-        uint64_t period_ns = random_near(sampler->period_ns, JITTER);
+        return INT64_MAX;
+    if (now_ns() < sampler->jitter_at_ns)
+        return sampler->jitter_at_ns;
+
+    sampler->turn += GOLDEN_STEP;
+    double change = JITTER * (2.0 * sampler->turn / UINT32_MAX - 1);
+    uint64_t period_ns = (uint64_t)((double)sampler->period_ns * (1 + change));
+    vec_each (timer, &sampler->timers)
         ioctl(*timer, PERF_EVENT_IOC_PERIOD, &period_ns);
-    }
+
+    int64_t every_ns = MAX(JITTER_EVERY_NS, JITTER_SAMPLES_MIN * sampler->period_ns);
+    return sampler->jitter_at_ns = now_ns() + random_near(every_ns, 0.2);
 }

@@ -14,8 +14,9 @@ void sampler_close(struct sampler *sampler);
 /* A period of 0 stops it. */
 void sampler_run(struct sampler *sampler, int64_t period_ns);
 
-/* Picks a new period near the one asked for, so that periodic work is not aliased. */
-void sampler_jitter(struct sampler *sampler);
+/* Picks a new period near the one asked for if that is due, so that periodic work is not aliased.
+ * Returns when it is next due. */
+int64_t sampler_jitter(struct sampler *sampler);
 
 /* A stopped software-clock event, since virtual machines often have no PMU; -1 with errno set. */
 int sampler_open_timer(int cpu, int64_t period_ns);
