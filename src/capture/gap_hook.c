@@ -51,7 +51,7 @@ bool gap_hook_attach(struct gap_hook *hook)
         return false;
     hook->since_ns = now_ns();
     hook->since_cpu_ns = process_cpu_ns(hook->process);
-    hook->own_cost_ns = 2 * (thread_cpu_ns() - cpu_ns);
+    hook->own_cost_ns = patch_cost_ns(&hook->price, 1, thread_cpu_ns() - cpu_ns);
     return true;
 }
 

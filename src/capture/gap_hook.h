@@ -7,6 +7,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "capture/patch_price.h"
+
 struct fiberprof_bpf;
 struct process;
 
@@ -18,6 +20,7 @@ struct gap_hook {
     struct bpf_link *link; /* NULL between windows */
     uint32_t cycle;        /* in windows; 1 while the hook stays on */
     int64_t covered_ns;    /* the end of the time that past windows stand for */
+    struct patch_price price;
 
     /* Since the hook came on, or was last reviewed. */
     int64_t since_ns, since_cpu_ns, own_cost_ns;

@@ -75,6 +75,7 @@ int probes_attach(struct probes *probes, const struct probe_site *sites, size_t 
     spots chosen = {0};
     int result = 0;
 
+    probes->last_added = 0;
     for (size_t i = 0; i < count && result == 0; i++) {
         const struct probe_site *site = &sites[i];
 
@@ -83,6 +84,7 @@ int probes_attach(struct probes *probes, const struct probe_site *sites, size_t 
                                                       cookie_for(probes, site)};
         if (chosen.count && (i + 1 == count || sites[i + 1].module != site->module)) {
             result = attach_in_module(probes, site->module, &chosen, error);
+            probes->last_added += chosen.count;
             chosen.count = 0;
         }
     }

@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "capture/patch_price.h"
 #include "runtimes/runtime.h"
 
 struct probes {
@@ -12,6 +13,8 @@ struct probes {
     uint32_t target;
     VEC(int) links;
     atomic_int closing; /* links that are still on their way out */
+    size_t last_added;  /* sites */
+    struct patch_price price;
 };
 
 enum site_choice {

@@ -7,10 +7,10 @@
 /* Longer than the longest time between windows. */
 #define RECALL_NS (8 * NS_PER_S)
 
-/* Patching code holds up the target about as long as it keeps us busy, and so does undoing it. */
-static void charge_patching(struct governor *governor, int64_t cpu_before_ns)
+static void charge_patching(struct governor *governor, struct patch_price *price, size_t sites,
+                            int64_t cpu_before_ns)
 {
-    int64_t cost_ns = 2 * (thread_cpu_ns() - cpu_before_ns);
+    int64_t cost_ns = patch_cost_ns(price, sites, thread_cpu_ns() - cpu_before_ns);
 
     governor->window_cost_ns += cost_ns;
     governor->method.own_cost_ns += cost_ns;
@@ -24,7 +24,7 @@ int rig_attach(struct governor *governor, struct probes *probes, size_t first,
     int result = probes_attach(probes, runtime->sites.items + first, runtime->sites.count - first,
                                choice, error);
 
-    charge_patching(governor, cpu_before_ns);
+    charge_patching(governor, &probes->price, probes->last_added, cpu_before_ns);
     return result;
 }
 
@@ -66,7 +66,7 @@ int rig_prepare_gaps(struct governor *governor, struct error *error)
         return 0;
     if (hooks_prepare_gaps(ledger_hooks(governor->ledger), error) < 0)
         return -1;
-    charge_patching(governor, cpu_before_ns);
+    charge_patching(governor, &governor->gaps_price, 1, cpu_before_ns);
     return 0;
 }
 
@@ -79,7 +79,7 @@ int rig_follow_gaps(struct governor *governor, bool on, struct error *error)
     if (hooks_follow_gaps(ledger_hooks(governor->ledger), governor->target, on, error) < 0)
         return -1;
     if (on)
-        charge_patching(governor, cpu_before_ns);
+        charge_patching(governor, &governor->gaps_price, 1, cpu_before_ns);
     governor->has_gaps = on;
     if (on)
         governor->gaps_since_ns = now_ns();

@@ -22,6 +22,7 @@ struct governor {
     bool is_bursting, has_gaps;
     int64_t window_at_ns, window_deadline_ns, gc_retry_ns;
     int64_t window_cost_ns; /* of attaching and detaching, not yet paid for */
+    struct patch_price gaps_price;
 
     double least_cores, budget; /* the cost allowed for each unit of time; 0: any */
     int64_t review_at_ns, reviewed_ns, reviewed_cpu_ns;
