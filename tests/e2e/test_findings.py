@@ -178,19 +178,21 @@ def test_workers_that_mostly_sleep_have_no_contention_or_churn(demo_summary):
         assert not found(summary, kind)
 
 
-def crowd_summary(start, attach, mode):
+def crowd_summary(start, attach, mode, seconds):
     """The summary of 1,000 fibers on one worker, and their mean wait by their own clocks."""
     # With slices this long, one burst sees enough of them to tell that the crowd stays queued.
-    demo = start_demo(start, "--duration=2.5", "--workers=1", "--group=crowd:1000:150:yield")
+    crowd = "--group=crowd:1000:150:yield"
+    demo = start_demo(start, f"--duration={seconds + 0.5}", "--workers=1", crowd)
     # It ends first: a burst that saw the crowd exit would rightly doubt that.
-    profiler = attach(demo.pid, "-d", "2s", mode=mode)
+    profiler = attach(demo.pid, "-d", seconds, mode=mode)
     fibers = play(demo)["fibers"]
     wait_ns = sum(each["queued_ns"] for each in fibers) / sum(each["slices"] for each in fibers)
     return profiler.reports().summary, wait_ns
 
 
 def test_a_crowd_of_runnable_fibers_is_a_queue_delay(start, attach):
-    summary, wait_ns = crowd_summary(start, attach, "exact")
+    # The first round's waits are half as long, and the last round's are cut short.
+    summary, wait_ns = crowd_summary(start, attach, "exact", 5)
 
     finding = only(summary, "queue_delay")
     assert finding["subject"] == "crowd"
@@ -199,7 +201,7 @@ def test_a_crowd_of_runnable_fibers_is_a_queue_delay(start, attach):
 
 
 def test_a_wait_that_bursts_can_only_bound_is_not_called_the_mean(start, attach):
-    summary, wait_ns = crowd_summary(start, attach, "auto")
+    summary, wait_ns = crowd_summary(start, attach, "auto", 2)
 
     finding = only(summary, "queue_delay")
     evidence = finding["evidence"]

@@ -49,7 +49,8 @@ def functions(fiber):
 
 
 def profile(children, target):
-    children.append(profiler := Profiler("profile", "-p", target.pid, "--format", "folded"))
+    profiler = Profiler("profile", "-p", target.pid, "-F", 4999, "--format", "folded")
+    children.append(profiler)
     target.run()
     return Folded(*profiler.stop())
 

@@ -129,7 +129,7 @@ def test_samples_follow_one_slice_across_its_pinned_sleeps(java, attach):
 
 @pytest.mark.parametrize(("release", "mode"), [(OLDEST, "auto"), (NEWEST, "sample")])
 def test_samples_share_out_the_carriers_time_and_find_a_long_slice(java, attach, release, mode):
-    load = java(release, "Shares", 1500, 150, flags=["-XX:TieredStopAtLevel=1"])
+    load = java(release, "Shares", 3000, 150, flags=["-XX:TieredStopAtLevel=1"])
     counts, summary = measure(attach, load, "--threshold", "long_slice=40ms", mode=mode)
 
     heavy, light = (named(summary["groups"], name)["cpu_ns"] for name in ("heavy", "light"))

@@ -151,11 +151,13 @@ def test_a_fiber_that_no_burst_saw_has_null_slices(measure_demo):
     assert all(fiber["slices"] != 0 for fiber in reports.summary["fibers"])
 
 
-def test_a_step_to_a_million_switches_a_second_keeps_the_budget_and_ends_exact(start, attach):
-    demo = start(DEMO, "--workers=1", "--duration=0", HOT)
+def test_a_step_to_a_million_switches_a_second_keeps_the_budget_and_ends_exact(start, children):
+    # On one CPU, a hypervisor cannot pause fiberprof while the target runs on into its probes.
+    pinned = ("taskset", "-c", min(os.sched_getaffinity(0)))
+    demo = start(*pinned, DEMO, "--workers=1", "--duration=0", HOT)
     assert demo.line() == "running\n"
     demo.tell("pause")
-    profiler = attach(demo.pid, mode="auto")
+    children.append(profiler := Profiler("-p", demo.pid, "--format", "json", under=pinned))
     qualities = []
 
     def read_until(mode):
@@ -173,7 +175,8 @@ def test_a_step_to_a_million_switches_a_second_keeps_the_budget_and_ends_exact(s
     read_until("exact")
 
     assert max(quality["probe_hits"] for quality in qualities) > 100
-    assert max(quality["overhead_pct"] for quality in qualities) <= 1, qualities
+    costs = [(quality["overhead_pct"], quality["probe_hits"]) for quality in qualities]
+    assert max(quality["overhead_pct"] for quality in qualities) <= 1, str(costs)
 
 
 def test_a_load_heavy_in_os_switches_has_only_a_share_of_its_gaps_followed(measure_demo):
@@ -227,6 +230,13 @@ def test_work_in_step_with_the_sampling_period_is_not_aliased(measure_demo):
     for report in reports.intervals[1:3]:
         share = named(report["groups"], "a")["cpu_ns"] / report["totals"]["cpu_ns"]
         assert 0.35 < share < 0.65
+
+
+def test_a_period_longer_than_the_time_between_its_changes_still_gives_samples(measure_demo):
+    args = ["--workers=1", "--duration=2", "--group=a:1:1000:yield"]
+    reports, _ = measure_demo("sample", *args, options=("-F", 3))
+
+    assert reports.summary["quality"]["samples"] == pytest.approx(6, abs=2)
 
 
 def test_a_runtime_with_probes_alone_is_estimated_from_bursts(measure_demo, probes_only_demo):

@@ -173,7 +173,10 @@ func startLate() counts {
 		for ; count > 0; count-- {
 			finished.Add(1)
 			tasks <- func() {
-				spin(30 * time.Millisecond)
+				// In pieces, so that little of the time passes in the run queue.
+				for piece := 0; piece < 150; piece++ {
+					spin(200 * time.Microsecond)
+				}
 				finished.Done()
 			}
 		}

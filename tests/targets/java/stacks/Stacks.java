@@ -76,7 +76,7 @@ class Stacks extends Load {
 
   static long step(String name) {
     return switch (name) {
-      case "split" -> repeat(Integer.getInteger("splits", 2000), Stacks::split);
+      case "split" -> repeat(Integer.getInteger("splits", 6000), Stacks::split);
       case "deep" -> repeat(400, () -> sink = descend(DEPTH));
       case "doze" -> doze();
       case "nap" -> nap();
