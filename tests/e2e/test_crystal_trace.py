@@ -89,7 +89,8 @@ def test_stats_sums_what_a_trace_has(form, trace):
     assert events["gc.malloc"]["size_bytes"]["total"] == sum(
         line["size"] for line in lines.of("gc.malloc")
     )
-    assert events["sched.event_loop"]["duration_ns"]["total"] > 20 * MS
+    in_loop_ns = sum(line.get("d", 0) for line in lines.of("sched.event_loop"))
+    assert events["sched.event_loop"]["duration_ns"]["total"] == in_loop_ns > 0
 
 
 def test_exceptions_and_backtraces_are_as_without_probes(crystal, trace):
