@@ -134,7 +134,7 @@ def test_a_virtual_thread_is_shown_where_it_parks_and_starts(release, stacks, re
 
 
 def test_interpreted_frames_have_their_source_lines(stacks, record, tmp_path):
-    target = stacks(OLDEST, "split,split", ["-Xint", "-Dsplits=250"])
+    target = stacks(OLDEST, "split,split", ["-Xint", "-Dsplits=700"])
     assert_split(record(target, "-F", 2999)[1])
 
     record(target, "--format", "pprof", "-o", tmp_path / "cpu.pb.gz")

@@ -19,6 +19,8 @@ from profiles import Folded, pprof, pprof_ns
 from pytest import approx
 
 each_go = pytest.mark.parametrize("release", [DEBIAN, NEWEST])
+# Enough samples to time a third of a second within 20%, even on a CPU that others share.
+DENSE = ("-F", 1999)
 C_VARIANTS = {
     "frames": ["-fno-omit-frame-pointer"],
     "frameless": ["-fomit-frame-pointer"],
@@ -75,15 +77,15 @@ def folded(*args):
     return Folded(done.stdout, done.stderr)
 
 
-@pytest.mark.parametrize("frequency", [499, 1999])
-def test_pprof_of_caddy_totals_its_cpu_time(caddy, children, tmp_path, frequency):
+@pytest.mark.parametrize(("frequency", "seconds"), [(499, 8), (1999, 3)])
+def test_pprof_of_caddy_totals_its_cpu_time(caddy, children, tmp_path, frequency, seconds):
     server, url = caddy
     path = tmp_path / "cpu.pb.gz"
     profiler = Profiler("profile", "-p", server.pid, "-F", frequency, "--format=pprof", "-o", path)
     children.append(profiler)
 
     before_ns = proc_stat_ns(server.pid)
-    c_targets.output_of("wrk", "--threads=1", "--connections=32", "--duration=3s", url)
+    c_targets.output_of("wrk", "--threads=1", "--connections=32", f"--duration={seconds}s", url)
     used_ns = proc_stat_ns(server.pid) - before_ns
     profiler.stop()
 
@@ -95,7 +97,7 @@ def test_pprof_of_caddy_totals_its_cpu_time(caddy, children, tmp_path, frequency
 
 @pytest.mark.parametrize("variant", C_VARIANTS)
 def test_functions_get_the_cpu_time_that_they_used(c_load, record, variant):
-    own, profile = record(c_load("compute", variant))
+    own, profile = record(c_load("compute", variant), *DENSE)
 
     for function, ns in own.items():
         assert profile.ns("main", "as_fiber", function, "churn") == approx(ns, rel=0.2)
@@ -130,7 +132,7 @@ def test_bare_probes_give_no_fibers_and_say_so(c_load):
 
 @pytest.mark.parametrize("option", ["--fiber=2", "--group=small"])
 def test_a_filter_keeps_only_its_fibers(c_load, record, option):
-    own, profile = record(c_load("compute"), option)
+    own, profile = record(c_load("compute"), option, *DENSE)
 
     assert profile.ns("heavy") == 0
     assert profile.ns("light") == approx(own["light"], rel=0.2)
@@ -233,7 +235,7 @@ def test_goroutines_that_parked_before_we_came_are_found(go_load, release):
 @each_go
 def test_go_stacks_are_whole_and_carry_all_labels(go_load, record, tmp_path, release):
     path = tmp_path / "cpu.pb.gz"
-    own, _ = record(go_load(release, "split"), "-o", path, output="pprof")
+    own, _ = record(go_load(release, "split"), *DENSE, "-o", path, output="pprof")
 
     for route, ns in own.items():
         assert pprof_ns(path, f"-tagfocus=route={route}") == approx(ns, rel=0.2)
@@ -243,7 +245,8 @@ def test_go_stacks_are_whole_and_carry_all_labels(go_load, record, tmp_path, rel
 
 
 def test_a_label_can_make_the_group(go_load, record):
-    own, profile = record(go_load(NEWEST, "split"), "--group-by=label:route", "--group=/shallow")
+    options = ("--group-by=label:route", "--group=/shallow", *DENSE)
+    own, profile = record(go_load(NEWEST, "split"), *options)
 
     assert profile.ns() == approx(own["/shallow"], rel=0.2)
 
@@ -268,7 +271,7 @@ def test_a_command_is_followed_through_exec(programs, tmp_path):
     path = tmp_path / "folded"
     command = ["sh", "-c", 'exec "$0" compute', programs["frameless"]]
 
-    done = run("profile", "--format=folded", "-o", path, "--", *command, input="\n\n")
+    done = run("profile", *DENSE, "--format=folded", "-o", path, "--", *command, input="\n\n")
 
     assert done.returncode == 0, done.stderr
     profile = Folded(path.read_text())

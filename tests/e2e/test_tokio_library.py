@@ -140,7 +140,8 @@ def granian(tmp_path_factory):
 
 @pytest.mark.parametrize("mode", ["auto", "exact", "sample"])
 def test_granians_busiest_group_is_its_connections(granian, attach, mode):
-    summary = attach(granian, "-i", 0, "-d", "1s", mode=mode).reports().summary
+    # Samples must meet each connection, and Python has most of the CPU time.
+    summary = attach(granian, "-i", 0, "-d", "1s", "-F", 2999, mode=mode).reports().summary
 
     connections = summary["groups"][0]
     assert summary["runtime"] == "tokio"

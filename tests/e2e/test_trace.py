@@ -236,8 +236,9 @@ def test_a_converted_trace_has_the_total_of_a_profile(
 ):
     target = start(stacks, "compute")
     assert target.line() == "ready\n"
-    children.append(profiler := Profiler("profile", "-p", target.pid, "-o", tmp_path / "a.pb.gz"))
-    tracer = trace(target, *args, "-o", tmp_path / "trace")
+    profiler = Profiler("profile", "-p", target.pid, "-F", 1999, "-o", tmp_path / "a.pb.gz")
+    children.append(profiler)
+    tracer = trace(target, *args, "-F", 1999, "-o", tmp_path / "trace")
     wait_until(lambda: "cpu.start" in (tmp_path / "trace").read_text())
     own = play(target)
     profiler.stop()
