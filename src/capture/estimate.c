@@ -217,6 +217,13 @@ bool estimate_group(const struct estimator *estimator, const struct reading *rea
     return is_missed;
 }
 
+void estimate_cap_slices(const struct burst_memory *memory, int64_t most,
+                         int64_t values[METRIC_COUNT])
+{
+    if (values[METRIC_SLICES] > most)
+        set_slices(memory, most, values);
+}
+
 int64_t estimate_ends(const struct estimator *estimator, struct turnover *turnover,
                       const struct reading *reading, int64_t ended, int64_t slices)
 {

@@ -48,6 +48,9 @@ void estimate(const struct estimator *estimator, const struct reading *reading,
 bool estimate_group(const struct estimator *estimator, const struct reading *reading,
                     const struct burst_memory *memory, int64_t values[METRIC_COUNT]);
 
+void estimate_cap_slices(const struct burst_memory *memory, int64_t most,
+                         int64_t values[METRIC_COUNT]);
+
 /* Sets the off-CPU and run times from their parts. */
 void estimate_add_up(int64_t values[METRIC_COUNT]);
 

@@ -1,3 +1,4 @@
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -115,18 +116,40 @@ static void count_unmet_fibers(const struct pass *pass, struct group_view *view,
     books_count_fibers(view->view.entry, newly_unmet, ended - view->newly_ended, 0);
 }
 
+/* The few samples of a group that they all but miss are chance, so its rates go by the clock. */
+static void count_late_by_clock(const struct method *method, const struct group_view *view,
+                                const int64_t values[METRIC_COUNT])
+{
+    int64_t rates[METRIC_COUNT];
+
+    memcpy(rates, values, sizeof rates);
+    rates[METRIC_CPU] = llround((double)view->uncounted.cpu_ns * (double)method->duration_ns /
+                                (double)MAX(view->uncounted.duration_ns, 1));
+    if (rates[METRIC_CPU] < LENDING_SLICES_MIN / 2 * method->sample_period_ns)
+        entry_count_late(view->view.entry, view->uncounted.cpu_ns, rates);
+}
+
 /* Bursts can miss a group for seconds. The first that sees it also tells of that time. */
 static void count_late(const struct pass *pass, struct group_view *view,
                        const int64_t values[METRIC_COUNT])
 {
     if (pass->method->mode != EFFECTIVE_BURST) {
-        view->uncounted_cpu_ns = 0;
+        view->uncounted = (struct uncounted){0};
     } else if (values[METRIC_SLICES] == UNKNOWN) {
-        view->uncounted_cpu_ns += MAX(values[METRIC_CPU], 0);
+        view->uncounted.cpu_ns += MAX(values[METRIC_CPU], 0);
+        view->uncounted.duration_ns += pass->method->duration_ns;
     } else if (view->reading.counts[COUNT_SAMPLED_SLICES] >= LENDING_SLICES_MIN) {
-        entry_count_late(view->view.entry, view->uncounted_cpu_ns, values);
-        view->uncounted_cpu_ns = 0;
+        entry_count_late(view->view.entry, view->uncounted.cpu_ns, values);
+        view->uncounted = (struct uncounted){0};
+    } else if (view->is_missed) {
+        count_late_by_clock(pass->method, view, values);
+        view->uncounted = (struct uncounted){0};
     }
+}
+
+static bool uses_own_counts(const struct method *method)
+{
+    return method->mode != EFFECTIVE_EXACT && method->abilities & SHOWS_WORKER_COUNTS;
 }
 
 /* A row for each group, the caller's to free. Together they fit into the workers' time. */
@@ -134,13 +157,17 @@ static void *estimate_groups(struct pass *pass)
 {
     struct reader *reader = pass->reader;
     int64_t(*rows)[METRIC_COUNT] = xcalloc(reader->groups.count, sizeof *rows);
+    int64_t most_slices = pass->activity.own_slices + workers_count(reader); /* with open ones */
 
     for (size_t i = 0; i < reader->groups.count; i++) {
         struct group_view *view = &reader->groups.items[i];
 
-        bool is_missed =
+        view->is_missed =
             estimate_group(&pass->estimator, &view->reading, &view->view.bursts, rows[i]);
-        recall_slices(&view->recall, pass->method, is_missed, rows[i]);
+        /* A chance sample or two must not give a group more slices than the runtime ran. */
+        if (uses_own_counts(pass->method))
+            estimate_cap_slices(&view->view.bursts, most_slices, rows[i]);
+        recall_slices(&view->recall, pass->method, view->is_missed, rows[i]);
         recall_apply(&view->recall, pass->method, rows[i]);
     }
     if (pass->method->mode != EFFECTIVE_EXACT)
@@ -153,13 +180,11 @@ void groups_enter(struct pass *pass)
 {
     struct reader *reader = pass->reader;
     struct entry *totals = books_totals(reader->books);
-    bool uses_own_counts =
-        pass->method->mode != EFFECTIVE_EXACT && pass->method->abilities & SHOWS_WORKER_COUNTS;
     int64_t unclaimed[] = {pass->activity.own_slices, pass->activity.own_steals};
 
     vec_each (view, &reader->groups)
         estimator_remember(&pass->estimator, &view->view.bursts, &view->reading);
-    if (uses_own_counts && pass->method->mode == EFFECTIVE_BURST)
+    if (uses_own_counts(pass->method) && pass->method->mode == EFFECTIVE_BURST)
         fit_to_own_counts(pass);
 
     int64_t(*rows)[METRIC_COUNT] = estimate_groups(pass);
@@ -178,7 +203,7 @@ void groups_enter(struct pass *pass)
                                view->view.entry, totals);
 
         /* The runtime's own totals are better than the sum of our estimates. They go in once. */
-        if (uses_own_counts) {
+        if (uses_own_counts(pass->method)) {
             values[METRIC_SLICES] = unclaimed[0];
             if (!pass->method->counts_all_steals)
                 values[METRIC_STEALS] = unclaimed[1];

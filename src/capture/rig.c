@@ -149,7 +149,9 @@ void rig_end_stretch(struct governor *governor, int64_t end_ns, bool is_last)
     method->recalls_steals =
         is_recalled(method_saw_steals(method), &governor->saw_steals_ns, end_ns) &&
         method->mode == EFFECTIVE_BURST;
-    method->recalls_slices = is_recalled(method->probed_ns > 0, &governor->saw_slices_ns, end_ns) &&
+    /* A poll may cut off a sliver of a burst, which sees too little to go by. */
+    bool saw_slices = method->probed_ns > (int64_t)governor->target->burst_ns / 4;
+    method->recalls_slices = is_recalled(saw_slices, &governor->saw_slices_ns, end_ns) &&
                              method->mode == EFFECTIVE_BURST;
     method->cpu_ns = cpu_ns - governor->stretch_cpu_ns;
     method->basis_ns =

@@ -13,6 +13,11 @@ struct view {
     struct burst_memory bursts;
 };
 
+/* The last stretches of a group, while it waits for a burst. */
+struct uncounted {
+    int64_t cpu_ns, duration_ns;
+};
+
 struct group_view {
     struct view view;
     struct reading reading;
@@ -21,7 +26,8 @@ struct group_view {
     uint64_t fibers_seen, fibers_ended, fibers_moved;
     int64_t newly_seen, newly_ended;
     int64_t unseen_ends, unmet_fibers; /* estimates, over the whole run */
-    int64_t uncounted_cpu_ns;          /* of the last stretches, while it waits for a burst */
+    struct uncounted uncounted;
+    bool is_missed; /* by samples, nearly, but not by the bursts of this stretch */
 };
 
 struct worker_view {

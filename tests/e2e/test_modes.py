@@ -141,6 +141,7 @@ def test_a_group_that_samples_all_but_miss_is_counted_from_bursts(measure_demo, 
     assert reports.summary["quality"]["effective_mode"] != "exact"
     slices = named(reports.summary["groups"], "tick")["slices"]
     assert slices == pytest.approx(own_sum(own, "tick", "slices"), rel=0.33)
+    assert slices <= 1.1 * own_sum(own, "tick", "slices")  # The runtime's own total rules out more.
 
 
 def test_a_fiber_that_no_burst_saw_has_null_slices(measure_demo):
