@@ -56,7 +56,7 @@ def fibers_of(target):
 def test_slices_waits_and_the_split_equal_the_programs_own(form, crystal, attach):
     target = crystal(form)
     profiler = attach(target.pid, "-i", 0)
-    slices, spent = target.run("waits", 50), target.run("split", 200)
+    slices, spent = target.run("waits", 50), target.run("split", 1000)
     summary = profiler.interrupt().summary
 
     assert summary["runtime"] == "crystal"
