@@ -51,7 +51,8 @@ static __always_inline void take_last_counts(struct target *target, struct worke
     struct worker_view view = {0};
 
     runtime_inspect(target, NULL, thread_pointer(task), &view);
-    if (!worker_take_own_counts(worker, &view) && worker->counts[WORKER_OWN_SLICES])
+    if (!worker_take_own_counts(worker, &view) && worker->counts[WORKER_OWN_SLICES] &&
+        target->is_sampled)
         atomic_add(target->lost, 1);
 }
 
@@ -70,8 +71,7 @@ int BPF_PROG(exit_hook, struct task_struct *task)
     if (worker && worker->target == target->index) {
         bpf_task_storage_delete(&worker_by_task, task);
         bpf_probe_read_kernel(worker->name, sizeof worker->name, task->comm);
-        if (target->is_sampled)
-            take_last_counts(target, worker, task);
+        take_last_counts(target, worker, task);
         if (worker_lock(target, worker)) {
             if (worker->seat.id)
                 end_slice(target, worker, now_ns);

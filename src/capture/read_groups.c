@@ -176,11 +176,26 @@ static void *estimate_groups(struct pass *pass)
     return rows;
 }
 
+/* Probes stop when their allowance is spent, a little before the poll that ends exact mode. Only
+ * the runtime has counted the slices in between, and they go to the next stretch. */
+static int64_t take_own_slices(struct pass *pass)
+{
+    int64_t *unprobed = &pass->reader->unprobed_slices, slices = pass->activity.own_slices;
+
+    if (pass->method->mode == EFFECTIVE_EXACT) {
+        *unprobed += slices - pass->activity.burst_slices;
+    } else {
+        slices += MAX(*unprobed, 0);
+        *unprobed = 0;
+    }
+    return slices;
+}
+
 void groups_enter(struct pass *pass)
 {
     struct reader *reader = pass->reader;
     struct entry *totals = books_totals(reader->books);
-    int64_t unclaimed[] = {pass->activity.own_slices, pass->activity.own_steals};
+    int64_t unclaimed[] = {take_own_slices(pass), pass->activity.own_steals};
 
     vec_each (view, &reader->groups)
         estimator_remember(&pass->estimator, &view->view.bursts, &view->reading);

@@ -59,7 +59,8 @@ struct reader {
     uint64_t lost, unlisted_fibers, ungrouped_fibers;
     int64_t fibers_gained;                           /* spawns less exits */
     uint64_t gc_ns[GC_PHASES], gc_counts[GC_PHASES]; /* read so far */
-    int64_t pool_missed_ns; /* since the pool's counters could last be read */
+    int64_t pool_missed_ns;  /* since the pool's counters could last be read */
+    int64_t unprobed_slices; /* what the runtime has counted in exact mode, less what probes did */
 };
 
 /* One poll. */

@@ -88,6 +88,21 @@ def test_two_thousand_threads(target, attach, mode):
         assert slices <= 2000 <= slices + lost
 
 
+@pytest.mark.parametrize("commands", [["slices 50000"], ["slices 48000", "crowd 2000"]])
+def test_the_total_has_the_slices_that_ran_as_exact_mode_ended(target, attach, commands):
+    profiler = attach(target.pid, "-i", "200ms", mode="auto")
+    profiler.process.send_signal(signal.SIGSTOP)
+    for command in commands:
+        do(target, command)
+    profiler.process.send_signal(signal.SIGCONT)
+    while json.loads(profiler.line())["quality"]["effective_mode"] == "exact":
+        pass
+
+    summary = json.loads(profiler.stop()[0].splitlines()[-1])
+
+    assert (summary["totals"]["slices"], summary["quality"]["lost"]) == (50_000, 0)
+
+
 @pytest.mark.parametrize("mode", ["exact", "auto", "sample"])
 def test_a_seccomp_filter_is_never_tripped(target, attach, mode):
     do(target, "seccomp")
