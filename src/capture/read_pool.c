@@ -26,6 +26,8 @@ void pool_read(struct pass *pass)
     if (!runtime->adapter->read_pool)
         return;
     runtime->adapter->read_pool(runtime, pass->is_last, news);
+    /* The news may be of threads that have started since the workers were read. */
+    workers_claim(pass->reader);
     stretch->known[ROW_WORKER] |= news->has_worker_counts ? WORKER_COUNTS : 0;
     stretch->known[ROW_TOTALS] |= news->has_steals ? METRIC_BIT(METRIC_STEALS) : 0;
     catch_up(pass->reader, news->is_missed, stretch);

@@ -82,6 +82,22 @@ def test_counts_equal_the_librarys_own_and_the_rest_is_null(warm, attach):
     assert "long_slice" not in findings(summary)
 
 
+def test_counts_of_a_queue_that_goes_to_a_new_thread_are_kept(cats, attach, tmp_path):
+    target = cats("3.7.1", 17)
+    first = settled(target)
+    profiler = watch(attach, target, "-i", "10ms", "-o", tmp_path / "report")
+    before = settled(target)
+    target.run("blocks", 200, 1000)
+    after = settled(target)
+    profiler.stop()
+    workers = Reports((tmp_path / "report").read_text()).summary["workers"]
+    last = settled(target)
+
+    assert sum(worker["handoffs"] for worker in workers) == 200
+    parks = sum(worker["parks"] for worker in workers)
+    assert after["parks"] - before["parks"] <= parks <= last["parks"] - first["parks"]
+
+
 def test_counts_that_a_collection_hid_are_in_the_summary(cats, attach, tmp_path):
     target = cats("3.6.3", 17, flags=["-XX:+UseSerialGC"])
     first = settled(target)
