@@ -142,6 +142,7 @@ def test_a_plugin_has_stacks(load, children):
     stacks = profile(children, plugin_host)
 
     assert stacks.ns(f"{PLUGIN}.direct", f"{PLUGIN}.direct", f"{PLUGIN}.work") > 0
-    assert stacks.ns("(truncated)") == 0
+    # libc has no unwind rules for the instructions at which a new thread begins.
+    assert stacks.ns("(truncated)") == stacks.ns("(no fiber)", "(truncated)", "clone3")
     idle = named(dump(plugin_host.pid), f"{PLUGIN}.idle")
     assert (idle["stack_status"], functions(idle)[-1]) == ("complete", f"{PLUGIN}.idle")

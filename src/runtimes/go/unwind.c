@@ -28,7 +28,7 @@ static const struct {
     {"runtime.systemstack", ROLE_SWITCH},   {"runtime.morestack", ROLE_SWITCH},
     {"runtime.asmcgocall", ROLE_SWITCH},    {"runtime.systemstack_switch", ROLE_MARKER},
     {"runtime.mcall", ROLE_OUTERMOST},      {"runtime.goexit", ROLE_GOEXIT},
-    {"runtime.cgocallback", ROLE_CALLBACK},
+    {"runtime.cgocallback", ROLE_CALLBACK}, {"runtime.cgoSigtramp", ROLE_OUTERMOST},
 };
 
 struct place {
