@@ -105,7 +105,7 @@ def test_slices_equal_polls_and_a_split_is_right(ready, measure, form, scheduler
     ],
 )
 def test_samples_alone_give_the_split_and_no_long_slices(ready, measure, form, scheduler):
-    own, summary = measure(ready(form, scheduler), "split 800", mode="sample", args=["-F", 4999])
+    own, summary = measure(ready(form, scheduler), "split 1600", mode="sample", args=["-F", 4999])
 
     assert summary["quality"]["probe_hits"] == 0
     assert_split_of_groups(summary, own)
