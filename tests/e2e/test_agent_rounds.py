@@ -77,7 +77,8 @@ def come_and_go(attach, target, turns, name):
             profiler.end()
         else:
             reports = profiler.interrupt()
-            assert (reports.summary["quality"]["lost"], "failed" in reports.stderr) == (0, False)
+            assert reports.summary["quality"]["lost"] == 0
+            assert "failed" not in reports.stderr
         if number in (0, ROUNDS // 2, ROUNDS):
             looks.append({"load": name, "round": number, **health(target.pid)})
 

@@ -65,6 +65,7 @@ abstract class Scheduler {
   /** A slice whose end went unseen would stay in its thread's record, for the next fiberprof. */
   final void switchOff() {
     set(false, true);
+    purge();
   }
 
   private void set(boolean on, boolean ending) {
