@@ -20,7 +20,8 @@ def code_of(pid):
 @pytest.mark.quiet
 def test_percentiles_are_within_a_tenth_of_the_targets_own(puppet, attach):
     profiler = attach(puppet.pid)
-    one = f"time; run 1 a; spin {{}}; stop 1 {YIELD}; time"
+    # Printing a time wakes its reader, which may take the CPU: both clocks must see that alike.
+    one = f"run 1 a; time; spin {{}}; stop 1 {YIELD}; time"
     times = perform(puppet, ";".join(one.format(ms) for ms in [3] * 60 + [7] * 36 + [40] * 4))
 
     lengths = sorted(after - before for before, after in zip(times[::2], times[1::2]))
