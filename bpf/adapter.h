@@ -42,6 +42,9 @@ struct sighting {
     __u32 phase;
 };
 
+/* As a mark: nothing tells this slice from the fiber's next. */
+#define MARK_UNKNOWN (~0ULL)
+
 /* What a runtime keeps about a worker anyway. The adapter sets what it has. */
 struct worker_view {
     __u64 rests; /* given at a sample: the thread's sleeps, less those seen within a slice */

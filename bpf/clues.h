@@ -75,6 +75,14 @@ static __always_inline void clue_sample(struct target *target, struct worker *wo
     clues->is_sampled_long = true;
 }
 
+static __always_inline void clue_unmarked_sample(__u32 group_index, __u64 weight_ns)
+{
+    struct group *group = group_at(group_index);
+
+    if (group)
+        atomic_add(group->clues[CLUE_UNMARKED_NS], weight_ns);
+}
+
 /* The slice in the seat holds up nobody from now on, however long it goes on. */
 static __always_inline void clue_excuse_slice(struct worker *worker)
 {

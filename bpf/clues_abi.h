@@ -18,6 +18,7 @@ enum clue {
     CLUE_BURST_STOPS,
     CLUE_BURST_YIELDS,    /* those that left the fiber runnable */
     CLUE_QUEUED_CENSUSES, /* censuses that found one of its fibers queued */
+    CLUE_UNMARKED_NS,     /* CPU time in samples that could not tell one slice from the next */
     GROUP_CLUES,
 
     /* Of a worker. */

@@ -78,6 +78,11 @@ int sample(struct bpf_perf_event_data *ctx)
     runtime_inspect(target, NULL, thread_pointer(task), &view);
     worker->is_worker = true;
     account_count(worker, fiber->group, fiber->row, COUNT_SAMPLED_NS, weight_ns);
+    if (view.mark == MARK_UNKNOWN) {
+        view.mark = worker->sampled_mark + 1;
+        if (sighting.phase == PHASE_CPU)
+            clue_unmarked_sample(fiber->group, weight_ns);
+    }
     clue_sample(target, worker, fiber->group,
                 sighting.phase == PHASE_CPU && sighting.id == worker->sampled_id &&
                     view.mark == worker->sampled_mark,

@@ -94,7 +94,7 @@ __noinline __u64 cats_mark(struct cats_config *config, __u64 tls)
     __u64 fiber = jvm_field(heap, NULL, worker, config->worker_active);
     __u64 queue = jvm_field(heap, NULL, worker, config->worker_queue);
     if (!config->ring_index || jvm_class(heap, NULL, fiber) != config->fiber_class)
-        return bpf_ktime_get_ns();
+        return MARK_UNKNOWN;
 
     __u64 ring = jvm_field(heap, NULL, fiber, config->fiber_ring);
     __u64 steps = PEEK(NULL, __u32, ring + config->ring_index);

@@ -195,7 +195,7 @@ static __always_inline void tokio_current(struct tokio_config *config, reader_t 
         tokio_current_here(config, tokio_locals_here(config, thread_pointer), sighting);
 }
 
-/* The tick of the scheduler that runs the current task; failing that, what no two samples share. */
+/* The tick of the scheduler that runs the current task. */
 __noinline __u64 tokio_mark(struct tokio_config *config, __u64 tls)
 {
     if (!config)
@@ -205,7 +205,7 @@ __noinline __u64 tokio_mark(struct tokio_config *config, __u64 tls)
     struct tokio_task task;
     if (!tokio_read_task(config, NULL, tokio_header_by_id[id % TOKIO_KNOWN_TASKS], &task) ||
         task.id != id)
-        return bpf_ktime_get_ns();
+        return MARK_UNKNOWN;
     /* It has but one slice. */
     if (task.is_blocking)
         return 0;
@@ -216,10 +216,10 @@ __noinline __u64 tokio_mark(struct tokio_config *config, __u64 tls)
         index++;
     barrier_var(index);
     if (index >= TOKIO_SCHEDULERS_MAX)
-        return bpf_ktime_get_ns();
+        return MARK_UNKNOWN;
 
     struct tokio_scheduler *found = &config->schedulers[index];
     __u64 context = PEEK(NULL, __u64, tls + found->context_tls);
     __u64 core = context ? PEEK(NULL, __u64, context + found->context_core) : 0;
-    return core ? PEEK(NULL, __u32, core + found->core_tick) : bpf_ktime_get_ns();
+    return core ? PEEK(NULL, __u32, core + found->core_tick) : MARK_UNKNOWN;
 }

@@ -24,6 +24,7 @@ struct advice {
     /* It preempts fibers, except while a sighting has a phase other than PHASE_CPU. */
     bool preempts;
     bool has_spare_workers; /* it keeps more threads than it lets run, so some are always idle */
+    bool has_no_collector;
     /* Optional. Is this a group of the runtime's own fibers, which no user can change? */
     bool (*owns_group)(const char *name);
 };

@@ -10,6 +10,7 @@ enum status {
     STATUS_HOST = 4, /* a missing privilege or kernel feature */
     STATUS_NO_RUNTIME = 5,
     STATUS_FINDINGS = 6,
+    STATUS_UNJUDGED = 7,
 };
 
 struct error {

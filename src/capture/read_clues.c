@@ -117,6 +117,7 @@ void clues_read(struct pass *pass)
     struct casebook *casebook = books_casebook(pass->reader->books);
 
     casebook->advice = pass->reader->runtime->adapter->advice;
+    casebook->abilities = pass->method->abilities;
     read_groups(pass);
     read_rivals(pass, casebook);
     count_heads(pass, casebook);

@@ -79,6 +79,7 @@ int finding_options_set_fail_on(struct options *options, const char *value, stru
         if (kind < 0)
             return -1;
         options->fail_on |= 1U << kind;
+        options->must_judge |= 1U << kind;
         value += length;
         if (!*value)
             return 0;

@@ -28,6 +28,8 @@ static const char *const details[] = {
         "  long_slice=10ms (50ms in Go, 100ms in Dart)  blocking_in_fiber=50ms\n"
         "  cpu_throttled=5%  cpu_contention=20%  queue_delay=10ms  tiny_slices=2us  imbalance=60%\n"
         "  park_churn=2000/s  gc_pauses=10ms  fiber_growth=500\n"
+        "  --fail-on exits 7 if a kind that it names could not be measured, or if no fiber ran or\n"
+        "  waited for a worker. With any, kinds that could not be measured are only listed.\n"
         "\n"
         "Overhead:\n"
         "  exact probes every switch, at a few microseconds each, which can halve the speed of a\n"
@@ -145,7 +147,7 @@ static const char exit_codes[] =
     "Exit codes:\n"
     "  0 done    2 wrong usage        4 missing privilege or kernel feature\n"
     "  1 failed  3 no such process    5 no supported runtime in the process\n"
-    "  6 --fail-on matched\n";
+    "  6 --fail-on matched            7 --fail-on could not judge\n";
 
 static void print_usage(FILE *out, const struct command_spec *command)
 {

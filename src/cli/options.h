@@ -54,7 +54,8 @@ struct options {
     enum report_by by;
     struct ranking ranking;
     struct thresholds thresholds;
-    unsigned fail_on; /* bits by enum finding_kind */
+    unsigned fail_on;    /* bits by enum finding_kind */
+    unsigned must_judge; /* those that were given by name, and not by `any` */
 
     /* For stats and convert. */
     const char *input; /* "-": standard input */

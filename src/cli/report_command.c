@@ -4,25 +4,15 @@
 #include "cli/children.h"
 #include "cli/commands.h"
 #include "cli/dump_request.h"
+#include "cli/verdict.h"
 #include "output/report.h"
 
 struct reporter {
     struct watch watch; /* first, so that its callbacks lead back here */
     struct report *report;
     bool has_warned, has_seen_program;
-    struct error verdict; /* of --fail-on */
+    struct verdict verdict;
 };
-
-static void apply_gate(struct reporter *reporter, const struct snapshot *summary)
-{
-    vec_each (finding, &summary->findings) {
-        if (reporter->watch.options->fail_on >> finding->kind & 1 &&
-            reporter->verdict.status == STATUS_OK)
-            error_set(&reporter->verdict, STATUS_FINDINGS,
-                      "--fail-on matched %s in %.200s (pid %d)", finding_table[finding->kind].name,
-                      finding->subject ? finding->subject : "(unnamed)", summary->pid);
-    }
-}
 
 /* A failure to measure says more than what was found until then. */
 static void give_verdict(struct reporter *reporter)
@@ -44,8 +34,8 @@ static void give_verdict(struct reporter *reporter)
                   watch->status.is_build_tool
                       ? "; give go test -count=1, or judge the tool itself with --no-children"
                       : "");
-    else
-        watch->error = reporter->verdict;
+    else if (is_gate)
+        verdict_give(&reporter->verdict, &watch->error);
 }
 
 static bool warn_of_cost(const struct watch *watch, bool has_agent, double cost_pct)
@@ -88,7 +78,7 @@ static void report_period(struct reporter *reporter, struct session *session,
             warn_of_cost(watch, status->has_agent, snapshot.quality.overhead_pct);
     if (period == PERIOD_RUN && !(watch->tree && is_launcher(status, &snapshot))) {
         reporter->has_seen_program = true;
-        apply_gate(reporter, &snapshot);
+        verdict_add(&reporter->verdict, watch->options, &snapshot, status->has_agent);
     }
     snapshot_release(&snapshot);
 }

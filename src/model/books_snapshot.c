@@ -140,6 +140,7 @@ static void fill_clues(const struct books *books, enum period period, struct clu
     metric_set known = coverage_known(&books->coverage[period], ROW_GROUP);
 
     casebook_snapshot(&books->casebook, period, clues);
+    clues->known = known;
     vec_each (entry, &books->lists[ROW_GROUP]) {
         if (!(*entry)->sums[period].is_active)
             continue;

@@ -52,6 +52,7 @@ void casebook_describe(const struct entry *entry, enum period period, struct sus
 void casebook_snapshot(const struct casebook *casebook, enum period period, struct clues *clues)
 {
     clues->advice = casebook->advice;
+    clues->abilities = casebook->abilities;
     clues->rivals = casebook->rivals[period];
     clues->headcounts[HEADCOUNTS_RECENT] = casebook->headcounts[HEADCOUNTS_RECENT];
     if (period == PERIOD_RUN)

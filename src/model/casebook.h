@@ -12,6 +12,7 @@ struct dossier {
 
 struct casebook {
     const struct advice *advice;
+    unsigned abilities;
     struct rivals rivals[PERIODS];
     struct headcounts headcounts[HEADCOUNT_SPANS];
 };

@@ -66,6 +66,8 @@ void headcounts_add(struct headcounts *counts, enum headcount_span span, struct 
 
 struct clues {
     const struct advice *advice; /* NULL if no runtime was found */
+    unsigned abilities;          /* the runtime's */
+    metric_set known;            /* the metrics that the period measured for groups */
     VEC(struct suspect) groups, workers;
     struct rivals rivals;
     struct headcounts headcounts[HEADCOUNT_SPANS];

@@ -27,6 +27,15 @@ struct thresholds {
 double finding_threshold(const struct thresholds *given, const struct advice *advice,
                          enum finding_kind kind);
 
+/* Why the absence of a finding proves nothing. */
+enum unjudged {
+    JUDGED,
+    UNJUDGED_RUNTIME, /* it does not show what the rule needs */
+    UNJUDGED_MODE,    /* it does, but only to probes that were off */
+    UNJUDGED_BRIEF,   /* the period is too short */
+    UNJUDGED_IDLE,    /* no fiber ran or waited for a worker */
+};
+
 enum subject_type {
     SUBJECT_GROUP,
     SUBJECT_WORKER,

@@ -8,7 +8,7 @@
 #include "model/inquiry.h"
 
 static const struct {
-    void (*find)(const struct inquiry *inquiry);
+    enum unjudged (*find)(const struct inquiry *inquiry);
     double critical_excess; /* 0: never critical */
 } rules[FINDING_KINDS] = {
     [FINDING_LONG_SLICE] = {find_long_slices, 10},
@@ -73,6 +73,29 @@ bool inquiry_can_blame(const struct inquiry *inquiry, const struct suspect *grou
     return !group->name || !advice->owns_group || !advice->owns_group(group->name);
 }
 
+bool inquiry_is_known(const struct inquiry *inquiry, enum metric metric)
+{
+    return inquiry->clues->known & METRIC_BIT(metric);
+}
+
+enum unjudged inquiry_why_unknown(const struct inquiry *inquiry, unsigned abilities)
+{
+    unsigned shown = inquiry->clues->abilities & (abilities | SHOWS_WORKERS_ONLY);
+
+    return shown == abilities ? UNJUDGED_MODE : UNJUDGED_RUNTIME;
+}
+
+enum unjudged inquiry_why_no_gaps(const struct inquiry *inquiry)
+{
+    /* With probes alone, a gap that outlasts a burst is never seen. */
+    bool sees_long_gaps = inquiry->clues->abilities & SHOWS_CURRENT_FIBER ||
+                          inquiry->snapshot->quality.effective_mode == EFFECTIVE_EXACT;
+
+    return sees_long_gaps && inquiry_is_known(inquiry, METRIC_GAPS)
+               ? JUDGED
+               : inquiry_why_unknown(inquiry, 0);
+}
+
 double inquiry_sum_metric(const struct inquiry *inquiry, enum metric metric)
 {
     double sum = 0;
@@ -104,6 +127,22 @@ static int by_urgency(const void *left, const void *right)
     return strcmp(a->subject ? a->subject : "", b->subject ? b->subject : "");
 }
 
+static enum unjudged apply_rule(const struct inquiry *inquiry)
+{
+    const struct snapshot *snapshot = inquiry->snapshot;
+    size_t count = snapshot->findings.count;
+
+    if (!snapshot->clues.advice || snapshot->duration_ns <= 0)
+        return UNJUDGED_IDLE;
+
+    enum unjudged why = rules[inquiry->kind].find(inquiry);
+    if (snapshot->findings.count > count)
+        return JUDGED;
+    if (why != UNJUDGED_RUNTIME && why != UNJUDGED_MODE && !snapshot_is_active(snapshot))
+        return UNJUDGED_IDLE;
+    return why;
+}
+
 void findings_draw(struct snapshot *snapshot, const struct thresholds *thresholds)
 {
     struct inquiry inquiry = {
@@ -115,11 +154,9 @@ void findings_draw(struct snapshot *snapshot, const struct thresholds *threshold
     };
 
     snapshot->findings.count = 0;
-    if (!snapshot->clues.advice || snapshot->duration_ns <= 0)
-        return;
     for (inquiry.kind = 0; inquiry.kind < FINDING_KINDS; inquiry.kind++) {
         inquiry.threshold = finding_threshold(thresholds, snapshot->clues.advice, inquiry.kind);
-        rules[inquiry.kind].find(&inquiry);
+        snapshot->quality.unjudged[inquiry.kind] = apply_rule(&inquiry);
     }
     if (snapshot->findings.count > 0)
         qsort(snapshot->findings.items, snapshot->findings.count, sizeof(struct finding),

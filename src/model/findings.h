@@ -3,5 +3,6 @@
 
 #include "model/snapshot.h"
 
-/* Fills in the snapshot's findings, the critical ones first. It reads nothing but its arguments. */
+/* Fills in the snapshot's findings, the critical ones first, and `quality.unjudged`. It reads
+ * nothing but its arguments. */
 void findings_draw(struct snapshot *snapshot, const struct thresholds *thresholds);

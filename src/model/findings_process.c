@@ -10,6 +10,14 @@
 #define GROWTH_SPAN_MIN_NS 2.5e9
 #define GROWTH_PARTS 4
 
+/* For the rules that go by the rate of gaps. */
+static enum unjudged why_no_gap_rates(const struct inquiry *inquiry)
+{
+    enum unjudged why = inquiry_why_no_gaps(inquiry);
+
+    return why == JUDGED && inquiry->period_ns < INQUIRY_PERIOD_MIN_NS ? UNJUDGED_BRIEF : why;
+}
+
 /* The time that fibers had a CPU or wanted one. */
 static double demand_ns(const struct inquiry *inquiry)
 {
@@ -19,14 +27,14 @@ static double demand_ns(const struct inquiry *inquiry)
                 1);
 }
 
-void find_throttling(const struct inquiry *inquiry)
+enum unjudged find_throttling(const struct inquiry *inquiry)
 {
     const int64_t *totals = inquiry->snapshot->totals.values;
     double throttled_ns = (double)totals[METRIC_THROTTLED];
     double share = throttled_ns / demand_ns(inquiry);
 
     if (throttled_ns < THROTTLED_MIN_NS || share < inquiry->threshold)
-        return;
+        return inquiry_why_no_gaps(inquiry);
 
     struct finding *finding =
         inquiry_raise(inquiry, SUBJECT_PROCESS, NULL, share / inquiry->threshold);
@@ -35,6 +43,7 @@ void find_throttling(const struct inquiry *inquiry)
     inquiry_note(finding, "throttled_pct", 100 * share);
     inquiry_note(finding, "cpu_ns", (double)totals[METRIC_CPU]);
     inquiry_note(finding, "gap_max_ns", (double)totals[METRIC_GAP_MAX]);
+    return JUDGED;
 }
 
 static int by_time_taken(const void *left, const void *right)
@@ -44,7 +53,7 @@ static int by_time_taken(const void *left, const void *right)
     return (a->taken_ns < b->taken_ns) - (a->taken_ns > b->taken_ns);
 }
 
-void find_contention(const struct inquiry *inquiry)
+enum unjudged find_contention(const struct inquiry *inquiry)
 {
     double preempted_ns = (double)inquiry->snapshot->totals.values[METRIC_PREEMPTED];
     double share = preempted_ns / demand_ns(inquiry);
@@ -52,7 +61,7 @@ void find_contention(const struct inquiry *inquiry)
     /* A program that hardly runs loses little, however large the share. */
     if (inquiry->period_ns < INQUIRY_PERIOD_MIN_NS || share < inquiry->threshold ||
         preempted_ns < fmax(PREEMPTED_MIN_NS, inquiry->period_ns * inquiry->threshold / 2))
-        return;
+        return why_no_gap_rates(inquiry);
 
     struct finding *finding =
         inquiry_raise(inquiry, SUBJECT_PROCESS, NULL, share / inquiry->threshold);
@@ -71,9 +80,10 @@ void find_contention(const struct inquiry *inquiry)
     inquiry_note(finding, "other_processes_ns", by_kind_ns[RIVAL_OTHER]);
     inquiry_note(finding, "own_threads_ns", by_kind_ns[RIVAL_TARGET]);
     inquiry_note(finding, "fiberprof_ns", by_kind_ns[RIVAL_FIBERPROF]);
+    return JUDGED;
 }
 
-void find_park_churn(const struct inquiry *inquiry)
+enum unjudged find_park_churn(const struct inquiry *inquiry)
 {
     static const double spins_us[PARK_BUCKETS] = PARK_SPINS_US;
     double parks = inquiry_sum_clue(inquiry, CLUE_WAKEUPS);
@@ -84,7 +94,7 @@ void find_park_churn(const struct inquiry *inquiry)
     double excess = brief / inquiry->period_ns * 1e9 / fmax(cores, 1) / inquiry->threshold;
 
     if (inquiry->period_ns < INQUIRY_PERIOD_MIN_NS || excess < 1 || brief < parks / 2)
-        return;
+        return why_no_gap_rates(inquiry);
 
     /* The shortest spin that does most of the good. It ends early for the parks that it avoids. */
     double avoided = 0, spun_ns = 0, spin_ns = 0;
@@ -103,15 +113,18 @@ void find_park_churn(const struct inquiry *inquiry)
     inquiry_note(finding, "spin_ns", spin_ns);
     inquiry_note(finding, "avoided_pct", 100 * avoided / parks);
     inquiry_note(finding, "spin_core_pct", 100 * spun_ns / inquiry->period_ns);
+    return JUDGED;
 }
 
-void find_gc_pauses(const struct inquiry *inquiry)
+enum unjudged find_gc_pauses(const struct inquiry *inquiry)
 {
     double per_second_ns = inquiry->pause_ns / fmax(inquiry->period_ns / 1e9, 1);
     double excess = fmax(inquiry->pause_max_ns, per_second_ns / PAUSES_PER_S) / inquiry->threshold;
 
+    if (inquiry->snapshot->gc.pause_ns == UNKNOWN && !inquiry->clues->advice->has_no_collector)
+        return inquiry_why_unknown(inquiry, SHOWS_GC_PAUSES);
     if (excess < 1)
-        return;
+        return JUDGED;
 
     struct finding *finding = inquiry_raise(inquiry, SUBJECT_PROCESS, NULL, excess);
     finding->is_estimate = inquiry->snapshot->gc.is_estimated;
@@ -119,11 +132,20 @@ void find_gc_pauses(const struct inquiry *inquiry)
     inquiry_note(finding, "pause_ns", inquiry->pause_ns);
     inquiry_note(finding, "pause_max_ns", inquiry->pause_max_ns);
     inquiry_note(finding, "paused_pct", 100 * inquiry->pause_ns / inquiry->period_ns);
+    return JUDGED;
 }
 
 struct growth {
     double fibers, span_ns;
 };
+
+/* 0 if there are too few counts to show a trend. */
+static double counted_span_ns(const struct headcounts *counts)
+{
+    if (counts->count < GROWTH_PARTS)
+        return 0;
+    return (double)(counts->points[counts->count - 1].at_ns - counts->points[0].at_ns);
+}
 
 /*
  * Load comes and goes, but a leak lifts the low points too. So each quarter of the time must have a
@@ -134,8 +156,7 @@ static struct growth steady_growth(const struct headcounts *counts)
     struct headcount floors[GROWTH_PARTS];
     size_t count = counts->count;
 
-    if (count < GROWTH_PARTS ||
-        (double)(counts->points[count - 1].at_ns - counts->points[0].at_ns) < GROWTH_SPAN_MIN_NS)
+    if (counted_span_ns(counts) < GROWTH_SPAN_MIN_NS)
         return (struct growth){0};
     for (size_t part = 0; part < GROWTH_PARTS; part++) {
         size_t first = part * count / GROWTH_PARTS, end = (part + 1) * count / GROWTH_PARTS;
@@ -159,7 +180,24 @@ static struct growth steady_growth(const struct headcounts *counts)
     return (struct growth){(double)gained, (double)(last.at_ns - first.at_ns)};
 }
 
-void find_fiber_growth(const struct inquiry *inquiry)
+static enum unjudged why_no_trend(const struct inquiry *inquiry)
+{
+    const struct clues *clues = inquiry->clues;
+    bool has_list = clues->abilities & SHOWS_FIBER_LIST;
+    double span_ns = fmax(counted_span_ns(&clues->headcounts[HEADCOUNTS_RECENT]),
+                          counted_span_ns(&clues->headcounts[HEADCOUNTS_RUN]));
+    /* With no list, the counts start again whenever the probes have been off. */
+    bool is_whole = has_list || inquiry->snapshot->quality.effective_mode == EFFECTIVE_EXACT ||
+                    span_ns >= 0.8 * inquiry->period_ns;
+
+    if (!has_list && !(clues->abilities & SHOWS_SPAWNS))
+        return UNJUDGED_RUNTIME;
+    if (!is_whole)
+        return UNJUDGED_MODE;
+    return span_ns < GROWTH_SPAN_MIN_NS ? UNJUDGED_BRIEF : JUDGED;
+}
+
+enum unjudged find_fiber_growth(const struct inquiry *inquiry)
 {
     struct growth growth = {0};
     const struct suspect *leader = NULL;
@@ -169,7 +207,7 @@ void find_fiber_growth(const struct inquiry *inquiry)
         growth = found.fibers > growth.fibers ? found : growth;
     }
     if (growth.fibers < inquiry->threshold)
-        return;
+        return why_no_trend(inquiry);
     vec_each (group, &inquiry->clues->groups) {
         if ((double)group->fibers_gained >
             (leader ? (double)leader->fibers_gained : growth.fibers / 2))
@@ -182,4 +220,5 @@ void find_fiber_growth(const struct inquiry *inquiry)
     inquiry_note(finding, "fibers_gained", growth.fibers);
     inquiry_note(finding, "span_ns", growth.span_ns);
     inquiry_note(finding, "fibers_per_s", growth.fibers / growth.span_ns * 1e9);
+    return JUDGED;
 }

@@ -113,21 +113,41 @@ static void judge_worker(const struct inquiry *inquiry, const struct suspect *wo
     inquiry_note(finding, "slices", slices);
 }
 
-void find_queue_delay(const struct inquiry *inquiry)
+/* Queue lengths and floors can show a delay, but not that there is none. */
+static enum unjudged why_no_waits(const struct inquiry *inquiry)
+{
+    if (!inquiry_is_known(inquiry, METRIC_QUEUED) || !inquiry_is_known(inquiry, METRIC_SLICES))
+        return inquiry_why_unknown(inquiry, SHOWS_READY);
+    return inquiry->period_ns < INQUIRY_PERIOD_MIN_NS ? UNJUDGED_BRIEF : JUDGED;
+}
+
+/* It waited long enough for a delay, but there is no count of slices to give a mean. */
+static bool has_uncounted_waits(const struct inquiry *inquiry, const struct suspect *group)
+{
+    return group->values[METRIC_SLICES] == UNKNOWN && inquiry_can_blame(inquiry, group) &&
+           queued_ns_of(inquiry, group) >= WAITS_MIN * inquiry->threshold;
+}
+
+enum unjudged find_queue_delay(const struct inquiry *inquiry)
 {
     double busy_ns =
         inquiry_sum_metric(inquiry, METRIC_RUN) + inquiry_sum_metric(inquiry, METRIC_SCHEDULER);
+    enum unjudged why = why_no_waits(inquiry);
     bool has_found = false;
 
     /* A program that starts many fibers at once, and then rests, has no lasting queue. */
     if (inquiry->period_ns < INQUIRY_PERIOD_MIN_NS || busy_ns < inquiry->period_ns * BUSY_CORES_MIN)
-        return;
-    vec_each (group, &inquiry->clues->groups)
+        return why;
+    vec_each (group, &inquiry->clues->groups) {
         has_found |= judge_group(inquiry, group);
+        if (why == JUDGED && has_uncounted_waits(inquiry, group))
+            why = UNJUDGED_MODE;
+    }
     if (has_found || inquiry->snapshot->totals.values[METRIC_QUEUED] != UNKNOWN)
-        return;
+        return why;
     vec_each (worker, &inquiry->clues->workers)
         judge_worker(inquiry, worker);
+    return why;
 }
 
 static double backlog_of(const struct inquiry *inquiry, const struct suspect *worker)
@@ -143,12 +163,16 @@ static double backlog_of(const struct inquiry *inquiry, const struct suspect *wo
     return queued_ns / inquiry->period_ns;
 }
 
-void find_imbalance(const struct inquiry *inquiry)
+enum unjudged find_imbalance(const struct inquiry *inquiry)
 {
     const struct suspect *busiest = NULL, *idlest = NULL;
 
-    if (inquiry->period_ns < INQUIRY_PERIOD_MIN_NS || inquiry->clues->advice->has_spare_workers)
-        return;
+    if (inquiry->clues->advice->has_spare_workers)
+        return UNJUDGED_RUNTIME;
+    if (!inquiry_is_known(inquiry, METRIC_RUN))
+        return inquiry_why_unknown(inquiry, 0);
+    if (inquiry->period_ns < INQUIRY_PERIOD_MIN_NS)
+        return UNJUDGED_BRIEF;
     vec_each (worker, &inquiry->clues->workers) {
         if (!busiest || worker->values[METRIC_RUN] > busiest->values[METRIC_RUN])
             busiest = worker;
@@ -156,7 +180,7 @@ void find_imbalance(const struct inquiry *inquiry)
             idlest = worker;
     }
     if (!busiest || !idlest)
-        return;
+        return JUDGED;
 
     double busy = (double)(busiest->values[METRIC_RUN] + busiest->values[METRIC_SCHEDULER]) /
                   inquiry->period_ns;
@@ -164,8 +188,12 @@ void find_imbalance(const struct inquiry *inquiry)
     /* The two overlap for at least this share. Unless fibers wait, there is just little to do. */
     double overlap = busy + idle - 1 - (1 - moving_share(inquiry));
     double backlog = backlog_of(inquiry, busiest);
-    if (overlap < inquiry->threshold || backlog < 0.9)
-        return;
+    if (overlap < inquiry->threshold)
+        return JUDGED;
+    if (backlog < 0.9)
+        return busiest->values[METRIC_QUEUED] != UNKNOWN || mean_queue_length(busiest) >= 0
+                   ? JUDGED
+                   : inquiry_why_unknown(inquiry, SHOWS_READY);
 
     struct finding *finding =
         inquiry_raise(inquiry, SUBJECT_WORKER, busiest, overlap / inquiry->threshold);
@@ -174,4 +202,5 @@ void find_imbalance(const struct inquiry *inquiry)
     inquiry_note(finding, "queue_len_mean", backlog);
     inquiry_note(finding, "idle_tid", (double)idlest->id);
     inquiry_note(finding, "idle_pct", 100 * idle);
+    return JUDGED;
 }

@@ -7,7 +7,27 @@
 #define TINY_SHARE_MIN 0.2 /* of the workers' CPU time */
 #define TINY_CORES_MIN 0.1
 
-void find_long_slices(const struct inquiry *inquiry)
+static enum unjudged why_no_long_slices(const struct inquiry *inquiry)
+{
+    const struct quality *quality = &inquiry->snapshot->quality;
+
+    if (quality->effective_mode == EFFECTIVE_EXACT)
+        return JUDGED;
+    /* Only samples can follow a slice that outlasts a burst, and only one that outlasts a period.
+     */
+    if (!(inquiry->clues->abilities & SHOWS_CURRENT_FIBER) ||
+        inquiry->threshold * (double)quality->sample_hz < 1e9)
+        return inquiry_why_unknown(inquiry, 0);
+    vec_each (group, &inquiry->clues->groups) {
+        double least_ns = fmax(inquiry->threshold, 0.1 * (double)group->values[METRIC_CPU]);
+
+        if ((double)group->clues[CLUE_UNMARKED_NS] >= least_ns && inquiry_can_blame(inquiry, group))
+            return inquiry_why_unknown(inquiry, 0);
+    }
+    return JUDGED;
+}
+
+enum unjudged find_long_slices(const struct inquiry *inquiry)
 {
     bool is_estimate = inquiry_is_estimated(inquiry, METRIC_CPU);
 
@@ -24,9 +44,10 @@ void find_long_slices(const struct inquiry *inquiry)
         inquiry_note(finding, "long_slices", fmax((double)group->clues[CLUE_LONG_SLICES], 1));
         inquiry_note(finding, "cpu_ns", (double)group->values[METRIC_CPU]);
     }
+    return why_no_long_slices(inquiry);
 }
 
-void find_blocking(const struct inquiry *inquiry)
+enum unjudged find_blocking(const struct inquiry *inquiry)
 {
     bool is_estimate = inquiry_is_estimated(inquiry, METRIC_BLOCKED);
     double seconds = fmax(inquiry->period_ns / 1e9, 1);
@@ -49,16 +70,20 @@ void find_blocking(const struct inquiry *inquiry)
         inquiry_note(finding, "block_max_ns", longest_ns > 0 ? longest_ns : UNKNOWN);
         inquiry_note(finding, "run_ns", (double)group->values[METRIC_RUN]);
     }
+    return inquiry_why_no_gaps(inquiry);
 }
 
-void find_tiny_slices(const struct inquiry *inquiry)
+enum unjudged find_tiny_slices(const struct inquiry *inquiry)
 {
     double scheduler_ns = inquiry_sum_metric(inquiry, METRIC_SCHEDULER);
     double all_ns = scheduler_ns + inquiry_sum_metric(inquiry, METRIC_CPU);
     double all_slices = (double)inquiry->snapshot->totals.values[METRIC_SLICES];
 
+    if (!inquiry_is_known(inquiry, METRIC_SLICES) ||
+        inquiry->snapshot->quality.probed_fraction <= 0)
+        return inquiry_why_unknown(inquiry, 0);
     if (inquiry->period_ns < INQUIRY_PERIOD_MIN_NS)
-        return;
+        return UNJUDGED_BRIEF;
     vec_each (group, &inquiry->clues->groups) {
         double slices = (double)group->values[METRIC_SLICES];
         double cpu_ns = (double)group->values[METRIC_CPU];
@@ -83,4 +108,5 @@ void find_tiny_slices(const struct inquiry *inquiry)
         inquiry_note(finding, "scheduler_mean_ns",
                      probe_ns > cpu_ns / 10 ? UNKNOWN : its_scheduler_ns / slices);
     }
+    return JUDGED;
 }

@@ -19,3 +19,10 @@ void snapshot_release(struct snapshot *snapshot)
     clues_release(&snapshot->clues);
     free(snapshot->findings.items);
 }
+
+bool snapshot_is_active(const struct snapshot *snapshot)
+{
+    const int64_t *totals = snapshot->totals.values;
+
+    return totals[METRIC_RUN] > 0 || totals[METRIC_SLICES] > 0 || totals[METRIC_QUEUED] > 0;
+}

@@ -48,6 +48,7 @@ struct quality {
     int64_t ungrouped_fibers; /* counted under "(other)", because the group table was full */
     metric_set estimated;
     metric_set rough; /* those estimates that may be far off, because slices are so short */
+    enum unjudged unjudged[FINDING_KINDS];
 };
 
 /* A group, a fiber, a worker or the totals. */
@@ -86,6 +87,9 @@ struct ranking {
     enum metric key;
     size_t top; /* 0: all */
 };
+
+/* Whether any fiber ran or waited for a worker. */
+bool snapshot_is_active(const struct snapshot *snapshot);
 
 /* Frees the rows of a snapshot that owns them, and their names. */
 void snapshot_release(struct snapshot *snapshot);

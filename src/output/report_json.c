@@ -30,6 +30,20 @@ static void write_metric_names(FILE *out, const char *key, metric_set set)
     fputc(']', out);
 }
 
+static void write_unjudged(FILE *out, const struct quality *quality)
+{
+    const char *separator = "";
+
+    fputs(",\"unjudged\":[", out);
+    for (enum finding_kind kind = 0; kind < FINDING_KINDS; kind++) {
+        if (quality->unjudged[kind] == JUDGED)
+            continue;
+        fprintf(out, "%s\"%s\"", separator, finding_table[kind].name);
+        separator = ",";
+    }
+    fputc(']', out);
+}
+
 static void write_quality(FILE *out, const struct quality *quality)
 {
     json_text_key(out, ',', "quality");
@@ -46,6 +60,7 @@ static void write_quality(FILE *out, const struct quality *quality)
     json_text_integer(out, ',', "ungrouped_fibers", quality->ungrouped_fibers);
     write_metric_names(out, "estimated", quality->estimated);
     write_metric_names(out, "rough", quality->rough);
+    write_unjudged(out, quality);
     fputc('}', out);
 }
 

@@ -207,17 +207,11 @@ static void write_children_hint(const struct page *page)
 }
 
 /* Fibers that wait for a worker are news even if none ran. */
-static bool anything_happened(const struct row *totals)
-{
-    return totals->values[METRIC_RUN] > 0 || totals->values[METRIC_SLICES] > 0 ||
-           totals->values[METRIC_QUEUED] > 0;
-}
-
 void report_text_write(FILE *out, const struct snapshot *snapshot,
                        const struct report_options *options)
 {
     struct page page = {.out = out, .snapshot = snapshot, .options = options};
-    bool is_active = anything_happened(&snapshot->totals);
+    bool is_active = snapshot_is_active(snapshot);
     /* Whoever asks for workers, or for an order such as parked time, wants idle rows too. */
     bool wants_idle_rows = options->by == BY_WORKER
                                ? snapshot->workers.total > 0

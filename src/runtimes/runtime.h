@@ -24,6 +24,7 @@ enum ability {
     SHOWS_IO_POLLS = 1 << 3,
     SHOWS_EXTERNAL_POLLS = 1 << 4,
     SHOWS_HANDOFFS = 1 << 5,
+    SHOWS_SPAWNS = 1 << 9, /* said only by a runtime that has no list of fibers */
     /* In its memory. */
     SHOWS_CURRENT_FIBER = 1 << 6,
     SHOWS_FIBER_LIST = 1 << 7,

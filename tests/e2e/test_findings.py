@@ -345,7 +345,7 @@ def test_caddy_under_light_load_has_no_findings(caddy, attach):
     [
         ([], 0),
         (["--fail-on", "gc_pauses,long_slice"], 6),
-        (["--fail-on", "gc_pauses"], 0),
+        (["--fail-on", "cpu_throttled"], 0),
         (["--fail-on", "long_slice", "--threshold", "long_slice=2s"], 0),
     ],
 )
@@ -358,7 +358,7 @@ def test_fail_on_exits_6_for_a_finding_of_its_kinds(options, status):
 
 
 def test_a_commands_own_status_comes_before_fail_on(puppet_program):
-    done = run("--fail-on=any", "--", puppet_program, input="run 1 hog\nspin 100\ncall 7 exit\n")
+    done = run("--fail-on=any", "--", puppet_program, input="run 1 hog\nspin 100\ncall 9 exit\n")
 
     assert "long_slice: hog" in done.stdout
-    assert done.returncode == 7
+    assert done.returncode == 9

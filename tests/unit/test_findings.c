@@ -17,6 +17,7 @@
 #include "model/findings.h"
 #include "output/finding_words.h"
 #include "output/findings_text.h"
+#include "runtimes/runtime.h"
 
 #define MS NS_PER_MS
 
@@ -50,6 +51,10 @@ static int set_up(void **state)
     (void)state;
     snapshot = (struct snapshot){.command = "server", .duration_ns = NS_PER_S, .gc = gc_unknown()};
     snapshot.clues.advice = &advice;
+    snapshot.clues.known = ~(metric_set)0;
+    snapshot.clues.abilities = SHOWS_CURRENT_FIBER | SHOWS_READY;
+    snapshot.quality.probed_fraction = 1;
+    snapshot.totals.values[METRIC_RUN] = 1;
     snapshot.totals.values[METRIC_QUEUED] = UNKNOWN;
     thresholds = (struct thresholds){0};
     advice = (struct advice){0};
@@ -271,6 +276,59 @@ static void only_a_rising_floor_is_growth(void **state)
     assert_false(grows(waves, 60));
 }
 
+static enum unjudged why(enum finding_kind kind)
+{
+    findings_draw(&snapshot, &thresholds);
+    return snapshot.quality.unjudged[kind];
+}
+
+static void waits_with_no_count_of_slices_are_unjudged(void **state)
+{
+    struct suspect *group = add_crowd();
+
+    (void)state;
+    group->values[METRIC_QUEUED] = NS_PER_S;
+    assert_int_equal(why(FINDING_QUEUE_DELAY), JUDGED);
+    group->values[METRIC_SLICES] = UNKNOWN;
+    assert_int_equal(why(FINDING_QUEUE_DELAY), UNJUDGED_MODE);
+    group->values[METRIC_QUEUED] = MS;
+    assert_int_equal(why(FINDING_QUEUE_DELAY), JUDGED);
+}
+
+static void an_idle_worker_beside_an_unknown_queue_is_unjudged(void **state)
+{
+    (void)state;
+    add_worker("busy", NS_PER_S);
+    assert_int_equal(why(FINDING_IMBALANCE), JUDGED);
+    add_worker("idle", 0);
+    assert_int_equal(why(FINDING_IMBALANCE), UNJUDGED_MODE);
+    snapshot.clues.workers.items[0].values[METRIC_QUEUED] = 0;
+    assert_int_equal(why(FINDING_IMBALANCE), JUDGED);
+}
+
+static void a_kind_that_was_raised_was_judged(void **state)
+{
+    (void)state;
+    snapshot.quality.effective_mode = EFFECTIVE_BURST;
+    snapshot.clues.abilities = 0;
+    assert_int_equal(why(FINDING_BLOCKING_IN_FIBER), UNJUDGED_MODE);
+    add_group("reader")->clues[CLUE_BLOCK_MAX_NS] = NS_PER_S;
+    assert_int_equal(why(FINDING_BLOCKING_IN_FIBER), JUDGED);
+}
+
+static void growth_is_judged_only_if_most_of_the_run_was_counted(void **state)
+{
+    (void)state;
+    assert_false(grows(waves, 10));
+    assert_int_equal(why(FINDING_FIBER_GROWTH), UNJUDGED_RUNTIME);
+    snapshot.clues.abilities = SHOWS_SPAWNS;
+    snapshot.quality.effective_mode = EFFECTIVE_MIXED;
+    snapshot.duration_ns = 10 * NS_PER_S;
+    assert_int_equal(why(FINDING_FIBER_GROWTH), JUDGED);
+    snapshot.duration_ns = 60 * NS_PER_S;
+    assert_int_equal(why(FINDING_FIBER_GROWTH), UNJUDGED_MODE);
+}
+
 static void text_fits_its_columns_and_escapes_names(void **state)
 {
     char name[300], *text = NULL;
@@ -342,6 +400,10 @@ int main(void)
         TEST(reported_queue_lengths_give_a_delay_and_an_imbalance),
         TEST(a_spin_costs_the_parks_it_avoids_and_its_length_for_the_rest),
         TEST(only_a_rising_floor_is_growth),
+        TEST(waits_with_no_count_of_slices_are_unjudged),
+        TEST(an_idle_worker_beside_an_unknown_queue_is_unjudged),
+        TEST(a_kind_that_was_raised_was_judged),
+        TEST(growth_is_judged_only_if_most_of_the_run_was_counted),
         TEST(text_fits_its_columns_and_escapes_names),
         TEST(a_threshold_takes_only_the_unit_of_its_kind),
     };

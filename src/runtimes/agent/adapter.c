@@ -140,7 +140,7 @@ static int find_scheduler(struct agent_runtime *agent, struct error *error)
 /* The library has a probe for every event, but a scheduler's hooks fire only some. */
 static unsigned abilities_hooked(const char *shows)
 {
-    return SHOWS_READY | SHOWS_CURRENT_FIBER | SHOWS_WORKER_COUNTS |
+    return SHOWS_READY | SHOWS_SPAWNS | SHOWS_CURRENT_FIBER | SHOWS_WORKER_COUNTS |
            (strstr(shows, "steals") ? SHOWS_STEALS : 0) |
            (strstr(shows, "workers") ? SHOWS_PARKS | SHOWS_EXTERNAL_POLLS | SHOWS_HANDOFFS : 0);
 }

@@ -88,7 +88,7 @@ static int find_sites(struct tokio_runtime *tokio, const struct module *module, 
     /* A spawn is the only proof of where in a task its vtable is. */
     if (runtime->sites.count == exchanges && is_untried(runtime->version))
         return fail(error, STATUS_NO_RUNTIME, "no spawn fills in a task's header as expected");
-    runtime->abilities |= SHOWS_READY;
+    runtime->abilities |= SHOWS_READY | (runtime->sites.count > exchanges ? SHOWS_SPAWNS : 0);
     if (missed) {
         snprintf(tokio->remark, sizeof tokio->remark,
                  "the spawn of %zu of the %zu types of task cannot be probed, so their queued time "

@@ -13,6 +13,7 @@ static bool tokio_owns_group(const char *name)
 const struct advice tokio_advice = {
     /* The threads of the blocking pool, and those in block_on. */
     .has_spare_workers = true,
+    .has_no_collector = true,
     .owns_group = tokio_owns_group,
     .texts[FINDING_LONG_SLICE] =
         "Tokio cannot preempt a task, so the others on its worker had to wait. Move the "

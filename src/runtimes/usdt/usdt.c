@@ -30,7 +30,7 @@ static const struct {
     [USDT_RUN] = {"run", "fiber, name", 2, 0},
     [USDT_NEST] = {"nest", "fiber, name", 2, 0},
     [USDT_STOP] = {"stop", "fiber, reason", 2, 0},
-    [USDT_SPAWN] = {"spawn", "fiber, parent, name", 3, 0},
+    [USDT_SPAWN] = {"spawn", "fiber, parent, name", 3, SHOWS_SPAWNS},
     [USDT_READY] = {"ready", "fiber", 1, SHOWS_READY},
     [USDT_STEAL] = {"steal", "fiber, victim_tid", 2, SHOWS_STEALS},
     [USDT_WORKER] = {"worker", "state, queue_len", 2,
