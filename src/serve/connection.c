@@ -95,6 +95,11 @@ void connection_send(struct connection *connection, struct packet *message)
     drop(connection);
 }
 
+int connection_socket(const struct connection *connection)
+{
+    return lws_get_socket_fd(connection->socket);
+}
+
 void connection_trust(struct connection *connection)
 {
     connection->is_trusted = true;

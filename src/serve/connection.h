@@ -20,6 +20,8 @@ void connection_answer(struct connection *connection, const char *content_type,
 void connection_refuse(struct connection *connection, const struct refusal *refusal);
 void connection_send(struct connection *connection, struct packet *message);
 
+int connection_socket(const struct connection *connection);
+
 /* Until this, a connection may be closed to make room for a new one. */
 void connection_trust(struct connection *connection);
 

@@ -7,6 +7,7 @@
 
 #include "serve/address.h"
 #include "serve/state.h"
+#include "target/launch.h"
 
 #define GROUPS_DEFAULT 50
 #define TICK_MAX_NS (250 * NS_PER_MS)
@@ -64,6 +65,7 @@ static int open_server(struct daemon *daemon, const struct serve_settings *setti
     if (settings->token_file && gate_read_token(gate, settings->token_file, error) < 0)
         return -1;
     gate->hosts = settings->hosts;
+    gate->sudo_caller = launch_sudo_caller();
     /* The network may have chosen that name, so it counts only beside a token. */
     if (gate->token[0])
         gethostname(gate->own_name, sizeof gate->own_name - 1);

@@ -39,7 +39,7 @@ static bool has_room(const struct daemon *daemon, const struct job_order *order,
 bool errands_start(struct daemon *daemon, struct connection *client, struct job_order order,
                    struct refusal *refusal)
 {
-    const struct served *target = targets_find(daemon, order.pid, refusal);
+    const struct served *target = targets_find(daemon, order.user, order.pid, refusal);
 
     if (!target)
         return false;

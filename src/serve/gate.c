@@ -8,6 +8,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "serve/peer.h"
+
 #define TOKEN_ADVISED_BYTES 16
 
 int gate_read_token(struct gate *gate, const char *path, struct error *error)
@@ -126,4 +128,28 @@ bool gate_admits(const struct gate *gate, const struct request *request, struct 
                               "send the token as 'Authorization: Bearer TOKEN', or in a browser as "
                               "the password");
     return true;
+}
+
+bool gate_identify(const struct gate *gate, int socket, uid_t *user, struct refusal *refusal)
+{
+    int result = gate->token[0] ? 0 : peer_user(socket, user);
+
+    if (result < 0)
+        return request_refuse(refusal, HTTP_FORBIDDEN,
+                              "cannot tell this connection's user: %s; that needs AF_NETLINK and "
+                              "the kernel's tcp_diag, or else start fiberprof serve with "
+                              "--token-file FILE",
+                              strerror(-result));
+    if (gate->token[0] || *user == gate->sudo_caller)
+        *user = GATE_ADMIN;
+    return true;
+}
+
+bool gate_refuse_user(struct refusal *refusal, uid_t user, const char *what)
+{
+    return request_refuse(
+        refusal, HTTP_FORBIDDEN,
+        "user %u may not read %s: only root, the user who ran sudo and a target's "
+        "owner may; for others, start fiberprof serve with --token-file FILE",
+        user, what);
 }

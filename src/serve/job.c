@@ -6,7 +6,9 @@
 #include <sys/eventfd.h>
 
 #include "base/prompt.h"
+#include "serve/gate.h"
 #include "target/pidfd.h"
+#include "target/procfs.h"
 
 static void *run(void *argument)
 {
@@ -94,6 +96,11 @@ void job_fail(struct job *job, const struct error *error)
 
 bool job_check_target(struct job *job)
 {
-    return !pidfd_has_ended(job->pidfd) ||
-           request_refuse(&job->failure, HTTP_NOT_FOUND, "process %d has ended", job->order.pid);
+    uid_t owner = procfs_owner(job->order.pid);
+
+    if (pidfd_has_ended(job->pidfd))
+        return request_refuse(&job->failure, HTTP_NOT_FOUND, "process %d has ended",
+                              job->order.pid);
+    return gate_may_read(job->order.user, owner) ||
+           gate_refuse_user(&job->failure, job->order.user, "that process");
 }

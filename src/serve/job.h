@@ -21,6 +21,7 @@ enum job_format {
 
 struct job_order {
     enum job_kind kind;
+    uid_t user; /* who asked */
     pid_t pid;
     int rate_hz;
 
@@ -61,7 +62,8 @@ struct packet *job_take(struct job *job);
 void job_post(struct job *job, struct packet *result);
 void job_fail(struct job *job, const struct error *error);
 
-/* Call before and after opening the pid, which may by then be another process's. */
+/* Call before and after opening the pid, which may by then be another process's, or run a setuid
+ * program. */
 bool job_check_target(struct job *job);
 
 void job_run_profile(struct job *job);

@@ -226,7 +226,10 @@ static int start_session(const struct roster *roster, struct recruit *recruit, s
 
     /* Once a process has ended, its pid may be that of another, which nobody selected. */
     options.pid = recruit->pid;
+    recruit->owner = procfs_owner(recruit->pid);
     recruit->session = pidfd_has_ended(recruit->pidfd) ? NULL : session_start(&options, error);
+    if (procfs_owner(recruit->pid) != recruit->owner)
+        recruit->owner = 0;
     if (pidfd_has_ended(recruit->pidfd)) {
         if (recruit->session)
             session_free(recruit->session);

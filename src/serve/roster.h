@@ -12,6 +12,7 @@
 struct recruit {
     pid_t pid;
     int pidfd;
+    uid_t owner; /* of the program that the session measures, which ends at an exec */
     struct session *session;
     struct session_status status; /* at the start */
     struct container container;

@@ -22,6 +22,26 @@ static bool answer_bytes(struct connection *connection, const char *content_type
     return true;
 }
 
+/* Sets `user` only where it matters. A group's name is code, but a label's value is data. */
+static bool authorize(const struct daemon *daemon, const struct connection *connection,
+                      const char *path, uid_t *user, struct refusal *refusal)
+{
+    bool is_metrics = strcmp(path, "/metrics") == 0;
+
+    if (is_metrics && !daemon->session.runtime.label_key)
+        return true;
+    if (!gate_identify(&daemon->gate, connection_socket(connection), user, refusal))
+        return false;
+
+    size_t readable = targets_count_readable(daemon, *user);
+    /* A scrape is whole or fails, so that no target goes missing unnoticed. */
+    if (is_metrics)
+        return readable == daemon->targets.count ||
+               gate_refuse_user(refusal, *user, "the label values in /metrics");
+    return readable || *user == GATE_ADMIN ||
+           gate_refuse_user(refusal, *user, "any process that is being measured");
+}
+
 static bool answer_metrics(struct daemon *daemon, struct connection *connection)
 {
     if (!daemon->metrics)
@@ -30,13 +50,13 @@ static bool answer_metrics(struct daemon *daemon, struct connection *connection)
     return true;
 }
 
-static bool start_profile(struct daemon *daemon, struct connection *connection,
+static bool start_profile(struct daemon *daemon, struct connection *connection, uid_t user,
                           const struct request *request, struct refusal *refusal)
 {
     static const char *const formats[] = {
         [JOB_PPROF] = "pprof", [JOB_FOLDED] = "folded", [JOB_TREE] = "tree"};
     const char *format = request_parameter(request, "format") ?: formats[JOB_PPROF];
-    struct job_order order = {.kind = JOB_PROFILE, .seconds = PROFILE_SECONDS};
+    struct job_order order = {.kind = JOB_PROFILE, .user = user, .seconds = PROFILE_SECONDS};
 
     snprintf(order.group, sizeof order.group, "%s", request_parameter(request, "group") ?: "");
     while (order.format < ARRAY_SIZE(formats) && strcmp(format, formats[order.format]) != 0)
@@ -55,6 +75,7 @@ bool routes_serve(struct daemon *daemon, struct connection *connection,
                   const struct request *request, struct refusal *refusal)
 {
     const char *path = request->path;
+    uid_t user = (uid_t)-1;
 
     if (!gate_admits(&daemon->gate, request, refusal))
         return false;
@@ -63,16 +84,18 @@ bool routes_serve(struct daemon *daemon, struct connection *connection,
     /* Neither a probe of our health nor a stranger uses up the allowance, or is hurt by it. */
     if (strcmp(path, "/healthz") == 0)
         return answer_bytes(connection, RESPONSE_TEXT, "ok\n", strlen("ok\n"));
+    if (!authorize(daemon, connection, path, &user, refusal))
+        return false;
     connection_trust(connection);
     if (!allowance_take(&daemon->request_due_ns, SERVE_REQUESTS_PER_S, now_ns()))
         return request_refuse(refusal, HTTP_TOO_MANY, "over %d requests a second",
                               SERVE_REQUESTS_PER_S);
     if (request->wants_websocket)
-        return stream_subscribe(daemon, connection, request, refusal);
+        return stream_subscribe(daemon, connection, user, request, refusal);
     if (strcmp(path, "/metrics") == 0)
         return answer_metrics(daemon, connection);
     if (strcmp(path, "/debug/pprof/profile") == 0)
-        return start_profile(daemon, connection, request, refusal);
+        return start_profile(daemon, connection, user, request, refusal);
 
     const struct page_file *file = page_find(path);
     if (file)

@@ -15,7 +15,8 @@ struct served {
 /* A WebSocket client. */
 struct subscriber {
     struct connection *connection;
-    pid_t pid; /* 0: every target's reports */
+    uid_t user;
+    pid_t pid; /* 0: the reports of every target that the user may read */
     bool wants_reports;
 };
 
@@ -39,8 +40,12 @@ struct daemon {
 void targets_tend(struct daemon *daemon);
 void targets_end(struct daemon *daemon);
 
-/* With a pid of 0, the only one. This is how a request gets at a process, and the only way. */
-const struct served *targets_find(const struct daemon *daemon, pid_t pid, struct refusal *refusal);
+size_t targets_count_readable(const struct daemon *daemon, uid_t user);
+
+/* With a pid of 0, the only one that the user may read. This is how a request gets at a process,
+ * and the only way. */
+const struct served *targets_find(const struct daemon *daemon, uid_t user, pid_t pid,
+                                  struct refusal *refusal);
 
 /* errands.c */
 
@@ -58,10 +63,10 @@ void errands_end(struct daemon *daemon);
 
 /* stream.c */
 
-bool stream_subscribe(struct daemon *daemon, struct connection *connection,
+bool stream_subscribe(struct daemon *daemon, struct connection *connection, uid_t user,
                       const struct request *request, struct refusal *refusal);
 void stream_unsubscribe(struct daemon *daemon, const struct connection *connection);
-void stream_report(struct daemon *daemon, const struct snapshot *snapshot);
+void stream_report(struct daemon *daemon, uid_t owner, const struct snapshot *snapshot);
 void stream_hear(struct daemon *daemon, struct connection *connection, const char *bytes,
                  size_t size);
 void stream_send_error(struct connection *connection, pid_t pid, const struct refusal *refusal);

@@ -7,19 +7,19 @@
 #include "serve/message.h"
 #include "serve/state.h"
 
-bool stream_subscribe(struct daemon *daemon, struct connection *connection,
+bool stream_subscribe(struct daemon *daemon, struct connection *connection, uid_t user,
                       const struct request *request, struct refusal *refusal)
 {
     int pid = 0, wants_reports = true;
 
     if (!request_integer(request, "pid", 1, INT_MAX, &pid, refusal) ||
         !request_integer(request, "reports", false, true, &wants_reports, refusal) ||
-        (pid && !targets_find(daemon, pid, refusal)))
+        (pid && !targets_find(daemon, user, pid, refusal)))
         return false;
     if (daemon->subscribers.count >= SERVE_WEBSOCKETS_MAX)
         return request_refuse(refusal, HTTP_UNAVAILABLE,
                               "%d WebSockets are open, which is the most", SERVE_WEBSOCKETS_MAX);
-    *vec_push(&daemon->subscribers) = (struct subscriber){connection, pid, wants_reports};
+    *vec_push(&daemon->subscribers) = (struct subscriber){connection, user, pid, wants_reports};
     return true;
 }
 
@@ -40,12 +40,13 @@ void stream_unsubscribe(struct daemon *daemon, const struct connection *connecti
         *subscriber = daemon->subscribers.items[--daemon->subscribers.count];
 }
 
-void stream_report(struct daemon *daemon, const struct snapshot *snapshot)
+void stream_report(struct daemon *daemon, uid_t owner, const struct snapshot *snapshot)
 {
     struct packet *packet = NULL;
 
     vec_each (subscriber, &daemon->subscribers) {
-        if (!subscriber->wants_reports || (subscriber->pid && subscriber->pid != snapshot->pid))
+        if (!subscriber->wants_reports || !gate_may_read(subscriber->user, owner) ||
+            (subscriber->pid && subscriber->pid != snapshot->pid))
             continue;
         if (!packet) {
             packet = packet_new();
@@ -77,12 +78,13 @@ static bool obey(struct daemon *daemon, const struct subscriber *subscriber,
 {
     struct job_order order = {
         .kind = message->type == MESSAGE_SCOPE ? JOB_SCOPE : JOB_SCOPE_STREAM,
+        .user = subscriber->user,
         .pid = message->pid ?: subscriber->pid,
         .rate_hz = message->rate_hz,
     };
 
     if (order.kind == JOB_SCOPE_STREAM) {
-        if (order.rate_hz && !targets_find(daemon, order.pid, refusal))
+        if (order.rate_hz && !targets_find(daemon, order.user, order.pid, refusal))
             return false;
         errands_cancel_streams(daemon, subscriber->connection, order.pid);
         if (!order.rate_hz)

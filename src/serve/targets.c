@@ -46,7 +46,7 @@ static bool collect(struct daemon *daemon, struct served *target)
     for (struct delivery *delivery;
          is_live && (delivery = session_collect(target->recruit->session));) {
         if (delivery->snapshot.is_summary || delivery->snapshot.duration_ns > 0)
-            stream_report(daemon, &delivery->snapshot);
+            stream_report(daemon, target->recruit->owner, &delivery->snapshot);
         is_live = !delivery->snapshot.is_summary;
         if (is_live)
             counters_add(&target->counters, &delivery->snapshot, &delivery->gains);
@@ -84,19 +84,37 @@ void targets_end(struct daemon *daemon)
     daemon->targets.items = NULL;
 }
 
-const struct served *targets_find(const struct daemon *daemon, pid_t pid, struct refusal *refusal)
+size_t targets_count_readable(const struct daemon *daemon, uid_t user)
 {
+    size_t count = 0;
+
+    vec_each (target, &daemon->targets)
+        count += gate_may_read(user, target->recruit->owner);
+    return count;
+}
+
+const struct served *targets_find(const struct daemon *daemon, uid_t user, pid_t pid,
+                                  struct refusal *refusal)
+{
+    size_t readable = targets_count_readable(daemon, user);
+
     vec_each (target, &daemon->targets) {
-        if (pid ? target->recruit->pid == pid : daemon->targets.count == 1)
+        bool may_read = gate_may_read(user, target->recruit->owner);
+
+        if (pid ? target->recruit->pid != pid : !may_read || readable > 1)
+            continue;
+        if (may_read)
             return target;
+        gate_refuse_user(refusal, user, "that process");
+        return NULL;
     }
     if (pid)
         request_refuse(refusal, HTTP_NOT_FOUND,
                        "process %d is not being measured; only the command line selects targets",
                        pid);
-    else if (daemon->targets.count)
+    else if (readable)
         request_refuse(refusal, HTTP_BAD_REQUEST, "%zu processes are being measured; give a pid",
-                       daemon->targets.count);
+                       readable);
     else
         request_refuse(refusal, HTTP_NOT_FOUND, "no process is being measured");
     return NULL;

@@ -26,12 +26,19 @@ static bool id_from(const char *variable, unsigned *id)
     return *end == '\0' && value < (uid_t)-1;
 }
 
-static int become_sudo_caller(void)
+uid_t launch_sudo_caller(void)
 {
     uid_t uid;
+
+    return geteuid() == 0 && id_from("SUDO_UID", &uid) ? uid : 0;
+}
+
+static int become_sudo_caller(void)
+{
+    uid_t uid = launch_sudo_caller();
     gid_t gid;
 
-    if (geteuid() != 0 || !id_from("SUDO_UID", &uid) || uid == 0)
+    if (uid == 0)
         return 0;
     const struct passwd *user = getpwuid(uid);
     if (!id_from("SUDO_GID", &gid))

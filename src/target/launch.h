@@ -23,3 +23,6 @@ int launch_release(struct launch *launch, struct error *error);
  * With `signals_descendants`, those in its process group get the signal too, as from a terminal.
  * Returns its status as a shell would; 0 if it died of `signal`, or never ran. */
 int launch_finish(struct launch *launch, int signal, bool has_got_signal);
+
+/* The user who ran us with sudo; 0 if there is none. */
+uid_t launch_sudo_caller(void);

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Flags of a task, from the kernel's include/linux/sched.h. */
@@ -91,6 +92,20 @@ pid_t procfs_parent(int dir)
     const char *parent = stat_field(dir, stat, 2);
 
     return parent ? (pid_t)strtol(parent, NULL, 10) : 0;
+}
+
+uid_t procfs_owner(pid_t pid)
+{
+    int dir = procfs_open_live(pid);
+    struct stat status;
+
+    if (dir < 0)
+        return 0;
+
+    /* The directory itself is the effective user's even if the process is not dumpable. */
+    uid_t owner = fstatat(dir, "mem", &status, 0) == 0 ? status.st_uid : 0;
+    close(dir);
+    return owner;
 }
 
 bool procfs_is_running(pid_t pid)

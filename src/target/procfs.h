@@ -29,6 +29,10 @@ pid_t procfs_process_of(pid_t tid);
 /* 0 if it has none, or is gone. */
 pid_t procfs_parent(int dir);
 
+/* Its effective user; but root if the kernel hides it from that user, as it does a setuid program
+ * or one that has dropped privileges, and if it is gone. */
+uid_t procfs_owner(pid_t pid);
+
 /* It is neither stopped nor dead; it may be asleep. */
 bool procfs_is_running(pid_t pid);
 
