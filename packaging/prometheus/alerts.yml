@@ -138,3 +138,20 @@ groups:
         annotations:
           summary: "fiberprof on {{ $labels.instance }} keeps failing to measure a process"
           description: "Its log names the process and the cause."
+
+      - alert: FiberprofTargetRefused
+        # By name, so that a process which keeps restarting does not start the wait again.
+        expr: count without (pid) (fiberprof_target_refused)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "fiberprof on {{ $labels.instance }} refuses to measure {{ $labels.process }}"
+          description: "Its log says why. After an upgrade of the runtime, upgrade fiberprof too."
+
+      - alert: FiberprofMeasuresNothing
+        expr: fiberprof_targets == 0 and fiberprof_targets_left_out > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "fiberprof on {{ $labels.instance }} measures none of the processes that it selects"
+          description: "Its log names each of them and the cause."

@@ -200,3 +200,32 @@ tests:
             exp_annotations:
               summary: "fiberprof on a keeps failing to measure a process"
               description: "Its log names the process and the cause."
+
+  - name: a refused process raises an alert through its restarts, and a shell beside a target none
+    interval: 1m
+    input_series:
+      - {series: 'fiberprof_target_refused{instance="a", pid="7", process="shop"}', values: 1x5 stale}
+      - {series: 'fiberprof_target_refused{instance="a", pid="8", process="shop"}', values: _x6 1x30}
+      - {series: 'fiberprof_target_refused{instance="a", pid="9", process="tool"}', values: _x6 1x5 stale}
+      - {series: 'fiberprof_targets{instance="a"}', values: 1x30}
+      - {series: 'fiberprof_targets_left_out{instance="a"}', values: 2x30}
+      - {series: 'fiberprof_targets{instance="b"}', values: 0x30}
+      - {series: 'fiberprof_targets_left_out{instance="b"}', values: 1x30}
+      - {series: 'fiberprof_targets{instance="c"}', values: 0x30}
+      - {series: 'fiberprof_targets_left_out{instance="c"}', values: 0x30}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: FiberprofTargetRefused, exp_alerts: []}
+      - eval_time: 10m
+        alertname: FiberprofTargetRefused
+        exp_alerts:
+          - exp_labels: {instance: a, process: shop, severity: warning}
+            exp_annotations:
+              summary: "fiberprof on a refuses to measure shop"
+              description: "Its log says why. After an upgrade of the runtime, upgrade fiberprof too."
+      - eval_time: 30m
+        alertname: FiberprofMeasuresNothing
+        exp_alerts:
+          - exp_labels: {instance: b, severity: warning}
+            exp_annotations:
+              summary: "fiberprof on b measures none of the processes that it selects"
+              description: "Its log names each of them and the cause."

@@ -14,6 +14,7 @@ void error_set(struct error *error, enum status status, const char *format, ...)
     vsnprintf(error->message, sizeof error->message, format, args);
     va_end(args);
     error->status = status;
+    error->is_absence = false;
 }
 
 void notice(const char *format, ...)

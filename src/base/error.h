@@ -1,6 +1,8 @@
 /* Errors that reach the user: one line of text and the exit code that goes with it. */
 #pragma once
 
+#include <stdbool.h>
+
 /* The values are the program's exit codes. */
 enum status {
     STATUS_OK = 0,
@@ -15,6 +17,7 @@ enum status {
 
 struct error {
     enum status status;
+    bool is_absence;   /* with STATUS_NO_RUNTIME: none was found, as against found and refused */
     char message[512]; /* what failed, why, and what to do */
 };
 

@@ -30,22 +30,14 @@ static struct counter_row *find_row(struct counters *counters, enum row_kind kin
     return NULL;
 }
 
-/* A group never gives up its row, nor gets one later: either would make a sum go backwards. */
 static struct counter_row *row_for(struct counters *counters, enum row_kind kind, const char *label)
 {
     struct counter_row *row = find_row(counters, kind, label);
-    if (row)
-        return row;
 
-    struct counter_row *other = find_row(counters, kind, COUNTERS_OTHER);
-    size_t most = kind == ROW_GROUP ? counters->groups_max : COUNTERS_WORKERS_MAX;
-    if (counters->rows[kind].count - (other != NULL) >= most) {
-        if (other)
-            return other;
-        label = COUNTERS_OTHER;
+    if (!row) {
+        row = vec_push(&counters->rows[kind]);
+        row->label = xstrdup(label);
     }
-    row = vec_push(&counters->rows[kind]);
-    row->label = xstrdup(label);
     return row;
 }
 
@@ -74,34 +66,65 @@ static void add_gain(struct counters *counters, struct counter_row *row, const s
     }
 }
 
-static int busiest_first(const void *left, const void *right)
+/* NULL for the kernel's own (other), whose fibers are counted as ungrouped already. */
+static struct ranked_group *rank_of(struct counters *counters, const struct gain *gain)
 {
-    const struct gain *a = *(const struct gain *const *)left,
-                      *b = *(const struct gain *const *)right;
+    char *label = label_for(ROW_GROUP, gain->id, gain->name);
+    struct ranked_group *group =
+        strcmp(label, COUNTERS_OTHER) != 0 ? top_groups_find(&counters->top_groups, label) : NULL;
 
-    return (a->values[METRIC_RUN] < b->values[METRIC_RUN]) -
-           (a->values[METRIC_RUN] > b->values[METRIC_RUN]);
+    free(label);
+    return group;
 }
 
-static void add_rows(struct counters *counters, enum row_kind kind, const struct gains *gains)
+static void count_ungrouped(struct counters *counters, struct ranked_group *group,
+                            const struct gain *gain)
 {
-    size_t count = gains->rows[kind].count;
-    const struct gain **order = xcalloc(count + 1, sizeof(const struct gain *));
+    int64_t settled = gain->fibers_seen - (group->is_top ? gain->fibers_live : 0);
 
-    for (size_t i = 0; i < count; i++)
-        order[i] = &gains->rows[kind].items[i];
-    qsort(order, count, sizeof(const struct gain *), busiest_first);
-    for (size_t i = 0; i < count; i++) {
-        char *label = label_for(kind, order[i]->id, order[i]->name);
-        struct counter_row *row = row_for(counters, kind, label);
+    if (!group->is_top)
+        counters->ungrouped_fibers += MAX(settled - group->fibers_settled, 0);
+    group->fibers_settled = MAX(settled, group->fibers_settled);
+}
+
+/* Each interval of a group goes to its own row or to (other), and stays there. A row is kept while
+ * it is not shown, so that no series comes back lower than it left. */
+static void add_groups(struct counters *counters, const struct gains *gains, int64_t interval_ns)
+{
+    vec_each (gain, &gains->rows[ROW_GROUP]) {
+        struct ranked_group *group = rank_of(counters, gain);
+
+        if (group)
+            group->recent_run_ns += (double)MAX(gain->values[METRIC_RUN], 0);
+    }
+    top_groups_choose(&counters->top_groups, counters->groups_max, interval_ns);
+    vec_each (gain, &gains->rows[ROW_GROUP]) {
+        struct ranked_group *group = rank_of(counters, gain);
+        bool is_top = group && group->is_top;
+        struct counter_row *row =
+            row_for(counters, ROW_GROUP, is_top ? group->label : COUNTERS_OTHER);
+
+        row->group = is_top ? group : NULL;
+        add_gain(counters, row, gain);
+        if (group)
+            count_ungrouped(counters, group, gain);
+    }
+}
+
+static void add_workers(struct counters *counters, const struct gains *gains)
+{
+    vec_each (gain, &gains->rows[ROW_WORKER]) {
+        char *label = label_for(ROW_WORKER, gain->id, NULL);
+        size_t count = counters->rows[ROW_WORKER].count -
+                       (find_row(counters, ROW_WORKER, COUNTERS_OTHER) != NULL);
+        bool has_row = count < COUNTERS_WORKERS_MAX || find_row(counters, ROW_WORKER, label);
+        struct counter_row *row = row_for(counters, ROW_WORKER, has_row ? label : COUNTERS_OTHER);
 
         row->interval = counters->intervals;
-        if (strcmp(row->label, COUNTERS_OTHER) != 0)
-            row->ended_ns = order[i]->has_ended ? counters->observed_ns : 0;
-        add_gain(counters, row, order[i]);
+        row->ended_ns = has_row && gain->has_ended ? counters->observed_ns : 0;
+        add_gain(counters, row, gain);
         free(label);
     }
-    free(order);
 }
 
 static void age_rows(struct counters *counters, enum row_kind kind, bool turns_maxima)
@@ -229,10 +252,10 @@ void counters_add(struct counters *counters, const struct snapshot *interval,
         counters->maxima_since_ns = counters->observed_ns;
     counters->intervals++;
     counters->observed_ns += interval->duration_ns;
-    for (enum row_kind kind = 0; kind < ROW_KINDS; kind++) {
+    for (enum row_kind kind = 0; kind < ROW_KINDS; kind++)
         age_rows(counters, kind, turns_maxima);
-        add_rows(counters, kind, gains);
-    }
+    add_groups(counters, gains, interval->duration_ns);
+    add_workers(counters, gains);
     add_quality(counters, &interval->quality, gains);
     add_gc(counters, &interval->gc);
     add_findings(counters, interval);
@@ -248,6 +271,7 @@ void counters_release(struct counters *counters)
     vec_each (held, &counters->findings)
         free(held->subject);
     free(counters->findings.items);
+    top_groups_release(&counters->top_groups);
     *counters = (struct counters){.groups_max = counters->groups_max};
 }
 
@@ -259,7 +283,8 @@ static bool is_recent(const struct counters *counters, uint64_t interval)
 bool counters_show(const struct counters *counters, enum row_kind kind,
                    const struct counter_row *row, enum metric metric)
 {
-    return row->had & METRIC_BIT(metric) && is_recent(counters, counters->known_in[kind][metric]);
+    return (!row->group || row->group->is_top) && row->had & METRIC_BIT(metric) &&
+           is_recent(counters, counters->known_in[kind][metric]);
 }
 
 bool counters_show_gc(const struct counters *counters)

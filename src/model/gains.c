@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "model/books_private.h"
+
 static void coarsen(const struct distribution *fine, struct spread *spread)
 {
     int bucket = 0;
@@ -28,6 +30,10 @@ static void take_entry(enum row_kind kind, const struct entry *entry,
     gain->id = entry->id;
     gain->name = entry->name ? xstrdup(entry->name) : NULL;
     gain->has_ended = entry->is_closed;
+    if (kind == ROW_GROUP) {
+        gain->fibers_seen = ((const struct group_entry *)entry)->seen;
+        gain->fibers_live = ((const struct group_entry *)entry)->live;
+    }
     memcpy(gain->values, values, sizeof gain->values);
     for (enum histogram_kind which = 0; entry->lengths && which < HISTOGRAM_KINDS; which++)
         coarsen(&(*entry->lengths)[PERIOD_INTERVAL][which], &gain->spreads[which]);

@@ -16,6 +16,7 @@ struct gain {
     uint64_t id;
     char *name; /* NULL if it has none */
     bool has_ended;
+    int64_t fibers_seen, fibers_live; /* of a group: since attaching, and now */
     int64_t values[METRIC_COUNT];
     struct spread spreads[HISTOGRAM_KINDS];
 };

@@ -91,6 +91,7 @@ static void explain_absence(const struct process *process, const struct runtime_
             "no supported runtime in %s (pid %d); 'fiberprof --help' lists them, and any other "
             "can fire the probes of fiberprof/probes.h",
             process->command, process->pid);
+    error->is_absence = true;
 }
 
 /* A process that is going loses its memory and files, and looks like anything but what it was. */

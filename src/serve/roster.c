@@ -1,6 +1,7 @@
 #include "serve/roster.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -37,6 +38,8 @@ struct member {
     enum stage stage;
     bool is_pinned; /* by -p */
     bool is_selected, is_there;
+    bool is_refused; /* at the last try */
+    bool is_unread;  /* the scan was to look at it and could not, as at a zombie */
     uint64_t identity;
     char command[64];
     int64_t look_at_ns, look_pause_ns, retry_at_ns, retry_pause_ns;
@@ -128,6 +131,7 @@ static bool wants_look(pid_t pid, uint64_t identity, void *context)
     }
     member->is_there = true;
     bool is_due = is_free && now_ns() >= member->look_at_ns;
+    member->is_unread = is_due;
     if (is_due)
         member->look_at_ns = back_off(&member->look_pause_ns, LOOK_PAUSE_MAX_NS);
     pthread_mutex_unlock(&roster->lock);
@@ -159,6 +163,7 @@ static void look_at(const struct scanned *process, void *context)
         member->retry_at_ns = member->retry_pause_ns = member->tries = 0;
     }
     member->is_selected = is_selected;
+    member->is_unread = false;
     if (is_selected && now_ns() >= member->retry_at_ns) {
         member->recruit.pidfd = pidfd_of(process);
         if (member->recruit.pidfd >= 0)
@@ -176,6 +181,7 @@ static void review_members(struct roster *roster)
         bool was_there = member->is_there;
 
         member->is_there = false;
+        member->is_selected &= !member->is_unread;
         if (member->stage != STAGE_IDLE)
             continue;
         if (member->is_pinned ? pidfd_has_ended(member->recruit.pidfd) : !was_there)
@@ -255,6 +261,8 @@ static bool note_failure(struct roster *roster, struct member *member, const str
 
     roster->failures += is_fault;
     member->tries++;
+    member->is_refused =
+        error->status == STATUS_NO_RUNTIME && (member->is_pinned || !error->is_absence);
     if (roster->first_error.status == STATUS_OK)
         roster->first_error = *error;
     if (!selection_has_patterns(selection) && selection->pid_count == 1 && !roster->has_attached)
@@ -279,6 +287,7 @@ static void attach(struct roster *roster, struct member *member)
     if (result == 0) {
         member->stage = STAGE_ARRIVED;
         member->tries = 0;
+        member->is_refused = false;
         roster->has_attached = true;
         *vec_push(&roster->arrivals) = member;
         return;
@@ -333,6 +342,11 @@ static void pin(struct roster *roster, pid_t pid)
     member->is_pinned = member->is_selected = true;
     member->recruit.pidfd = pidfd_for(pid);
     if (member->recruit.pidfd >= 0) {
+        char *path = xasprintf("/proc/%d/comm", pid);
+
+        procfs_read(AT_FDCWD, path, member->command, sizeof member->command);
+        member->command[strcspn(member->command, "\n")] = '\0';
+        free(path);
         hand_over(roster, member, STAGE_WANTED);
         return;
     }
@@ -452,7 +466,19 @@ struct roster_counts roster_count(struct roster *roster)
     pthread_mutex_lock(&roster->lock);
     struct roster_counts counts = {.failures = roster->failures};
     for (const struct member *member = roster->members; member; member = member->hh.next)
-        counts.refused += member->is_selected && member->tries > 0;
+        counts.left_out += member->is_selected && member->tries > 0;
     pthread_mutex_unlock(&roster->lock);
     return counts;
+}
+
+void roster_each_refused(struct roster *roster,
+                         void (*visit)(pid_t pid, const char *command, void *context),
+                         void *context)
+{
+    pthread_mutex_lock(&roster->lock);
+    for (const struct member *member = roster->members; member; member = member->hh.next) {
+        if (member->is_selected && member->tries > 0 && member->is_refused)
+            visit(member->recruit.pid, member->command, context);
+    }
+    pthread_mutex_unlock(&roster->lock);
 }

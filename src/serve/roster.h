@@ -19,7 +19,7 @@ struct recruit {
 };
 
 struct roster_counts {
-    size_t refused;    /* selected now, but not measured */
+    size_t left_out;   /* selected now, but not measured */
     uint64_t failures; /* of attaching or measuring, other than for want of a runtime */
 };
 
@@ -40,3 +40,9 @@ void roster_dismiss(struct roster *roster, struct recruit *recruit, bool has_fai
 bool roster_is_spent(struct roster *roster, struct error *error);
 
 struct roster_counts roster_count(struct roster *roster);
+
+/* Visits, under a lock, each process that is left out though its runtime was found, or though -p
+ * names it. */
+void roster_each_refused(struct roster *roster,
+                         void (*visit)(pid_t pid, const char *command, void *context),
+                         void *context);

@@ -44,7 +44,7 @@ static void write_own(FILE *out, const struct daemon *daemon)
         const char *help;
     } figures[] = {
         {"targets", (double)daemon->targets.count, "Processes that are being measured."},
-        {"targets_left_out", (double)roster.refused,
+        {"targets_left_out", (double)roster.left_out,
          "Processes that are selected but not measured, mostly for want of a runtime."},
         {"target_failures_total", (double)roster.failures,
          "Times that attaching or measuring failed, other than for want of a runtime."},
@@ -71,10 +71,30 @@ static void write_own(FILE *out, const struct daemon *daemon)
     }
 }
 
+struct refused_series {
+    struct family family;
+    size_t count;
+};
+
+static void write_refused(pid_t pid, const char *command, void *context)
+{
+    struct refused_series *series = context;
+
+    if (series->count++ >= SERVE_PIDS_MAX)
+        return;
+
+    char *labels = exposition_add_label(xasprintf("pid=\"%d\"", pid), "process", command);
+    exposition_sample(&series->family, "", labels, "", 1);
+    free(labels);
+}
+
 struct packet *scrape_write(const struct daemon *daemon)
 {
     struct packet *packet = packet_new();
     VEC(struct prometheus_target) targets = {0};
+    struct refused_series refused = {
+        .family = {packet->out, "target_refused", "gauge",
+                   "1 for each selected process whose runtime cannot be measured.", false}};
 
     vec_each (target, &daemon->targets) {
         const struct session_status *status = &target->recruit->status;
@@ -84,6 +104,7 @@ struct packet *scrape_write(const struct daemon *daemon)
     }
     if (targets.count)
         prometheus_write(packet->out, targets.items, targets.count);
+    roster_each_refused(daemon->roster, write_refused, &refused);
     write_own(packet->out, daemon);
     free(targets.items);
     return packet_seal(packet);

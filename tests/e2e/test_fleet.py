@@ -61,7 +61,7 @@ def dashboard_queries():
 def test_the_dashboard_and_the_rules_fit_what_is_exported(start, children, load, serve, tmp_path):
     demo = start_demo(start, "--workers", 1, "--duration", 0, "--group", "b:2:100:block=60000")
     go = load(go_builds.build(), "collect")
-    daemon = serve([demo.pid, go.pid], "--mode", "exact")
+    daemon = serve([demo.pid, go.pid], "-p", start("sleep", 600).pid, "--mode", "exact")
     children.append(prometheus := Prometheus(daemon, tmp_path))
     demo.tell()
     go.run()
@@ -69,6 +69,7 @@ def test_the_dashboard_and_the_rules_fit_what_is_exported(start, children, load,
     wait_until(lambda: prometheus.series(blocking))
     wait_until(lambda: prometheus.series("rate(fiberprof_slices_total{group='b'}[1m]) > 0"))
     wait_until(lambda: prometheus.series("rate(fiberprof_gc_pauses_total[1m])"))
+    wait_until(lambda: prometheus.series("fiberprof_target_refused"))
 
     exported = {labels["__name__"] for labels, _ in prometheus.series("{job='fiberprof'}")}
     queries = [query for query, _ in dashboard_queries()] + [rule["expr"] for rule in RULES]

@@ -161,8 +161,30 @@ def test_groups_are_capped_and_their_names_stay_text(puppet, serve):
 
     slices = {labels["group"]: value for labels, value in scrape.select("slices_total")}
     assert slices == {HOSTILE: 1, "bad\ufffd": 2, "third": 1, "(other)": 40}
+    assert scrape.sum("ungrouped_fibers_total") == 40
     assert not any("fiber" in labels for _, labels, _ in scrape.samples)
     promtool_accepts(scrape)
+
+
+def test_a_group_that_turns_hot_late_gets_series_of_its_own(puppet, serve):
+    daemon = serve([puppet.pid], *USDT, "--mode", "exact")
+    perform(puppet, ";".join(f"run 1 early{i}; stop 1 {EXIT}" for i in range(50)))
+    caught_up(daemon, puppet.pid)
+    perform(puppet, f"run 2 late; stop 2 {PARKED}; run 3 late; stop 3 {PARKED}")
+    cold = caught_up(daemon, puppet.pid)
+    assert cold.sum("slices_total", group="(other)") == cold.sum("ungrouped_fibers_total") == 2
+
+    perform(puppet, "run 2 late")
+    daemon.scrape_until(lambda scrape: scrape.sum("run_seconds_total", group="late"))
+    perform(puppet, f"stop 2 {PARKED}")
+    before = caught_up(daemon, puppet.pid)
+    perform(puppet, ";".join([f"run 3 late; stop 3 {PARKED}"] * 7))
+    after = caught_up(daemon, puppet.pid)
+    for group, slices in [("late", 7), ("(other)", 0)]:
+        first, last = (scrape.sum("slices_total", group=group) for scrape in (before, after))
+        assert last - first == slices
+    assert len(after.select("slices_total")) == 50 + 1
+    assert after.sum("ungrouped_fibers_total") == 2
 
 
 def test_a_large_scrape_and_a_large_report_reach_a_slow_reader_whole(puppet, serve):
@@ -186,6 +208,7 @@ def test_reports_are_streamed_and_one_targets_end_leaves_the_other(start, serve)
     daemon = serve([first.pid, second.pid], *USDT, "-p", stranger.pid, "--mode", "exact")
     daemon.wait_for(f"left out process {stranger.pid}: no usdt runtime")
     assert daemon.scrape().sum("targets_left_out") == 1
+    assert daemon.scrape().sum("target_refused", pid=stranger.pid, process="sleep") == 1
     stranger.end()
 
     with daemon.stream() as everything, daemon.stream(f"?pid={second.pid}") as only_second:

@@ -2,6 +2,7 @@
 
 import os
 
+import go_builds
 import pytest
 from c_targets import wait_until
 from inspection import only_child
@@ -36,6 +37,21 @@ def test_matching_processes_are_picked_up_and_dropped_and_leave_nothing(namespac
     assert {labels["pid"] for _, labels, _ in scrape.samples if "pid" in labels} == {str(first)}
     assert scrape.sum("target_failures_total") == 0
     wait_until(lambda: len(os.listdir(folder)) <= descriptors)
+
+
+def test_a_refused_runtime_is_told_from_a_process_that_has_none(namespace):
+    program = go_builds.build().read_bytes().replace(b"\x0catomicstatus", b"\x0catomicstatuz")
+    (namespace.folder / "api-upgraded").write_bytes(program)
+    namespace.do("chmod +x api-upgraded; cp /bin/sh api-shell")
+    namespace.shell.tell("start ./api-upgraded idle; start ./api-shell -c 'echo; read line'")
+    upgraded, _ = int(namespace.shell.line()), namespace.shell.line()
+    daemon = namespace.serve("--name", "api-*", "--runtime", "go")
+
+    scrape = daemon.scrape_until(lambda scrape: scrape.sum("targets_left_out") == 2)
+    labels = {"pid": str(upgraded), "process": "api-upgraded"}
+    assert scrape.select("target_refused") == [(labels, 1)]
+    namespace.do(f"kill -9 {upgraded}")
+    daemon.scrape_until(lambda scrape: not scrape.select("target_refused"))
 
 
 def test_a_cgroup_takes_all_below_it_and_names_the_pod(namespace):

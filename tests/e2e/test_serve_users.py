@@ -94,7 +94,7 @@ def test_a_process_that_the_kernel_hides_from_its_user_stays_hidden(told, serve,
 
 
 def test_metrics_with_label_values_are_not_for_strangers(load, serve):
-    target = load(go_builds.build(), "labels", 0.1)
+    target = load(go_builds.build(go_builds.MIDDLE), "labels", 0.1)
     daemon = serve([target.pid], "--runtime", "go", "--group-by", "label:route")
     assert status_for(NOBODY, daemon, "/metrics") == 403
     assert status_for(NOBODY, daemon, "/healthz") == 200

@@ -88,6 +88,55 @@ static void weeks_of_a_million_fibers_and_passing_workers_fit(void **state)
     assert_false(shows("worker=\"1\""));
 }
 
+/* One second, in which groups "a", "b" and "c" ran for these times, each with one lasting fiber. */
+static void add_groups(int64_t a_ms, int64_t b_ms, int64_t c_ms)
+{
+    struct snapshot interval = {.duration_ns = NS_PER_S, .gc = gc_unknown()};
+    struct gains gains = {.known = {ALL, ALL, ALL, ALL}};
+    const int64_t run_ms[] = {a_ms, b_ms, c_ms};
+
+    for (int i = 0; i < 3; i++)
+        *vec_push(&gains.rows[ROW_GROUP]) =
+            (struct gain){.name = xasprintf("%c", 'a' + i),
+                          .fibers_seen = 1,
+                          .fibers_live = 1,
+                          .values = {[METRIC_RUN] = run_ms[i] * NS_PER_MS}};
+    counters_add(&counters, &interval, &gains);
+    gains_release(&gains);
+}
+
+#define RUN_OF(group) "fiberprof_run_seconds_total{pid=\"1\",group=\"" group "\"} "
+
+static void a_group_that_makes_room_comes_back_no_lower(void **state)
+{
+    (void)state;
+    add_groups(900, 100, 0);
+    add_groups(900, 0, 150);
+    assert_true(shows(RUN_OF("b") "0.1\n"));
+    assert_false(shows(RUN_OF("c")));
+
+    add_groups(900, 20, 500);
+    assert_true(shows(RUN_OF("c") "0.5\n"));
+    assert_true(shows(RUN_OF("(other)") "0.17\n"));
+    assert_false(shows("group=\"b\""));
+
+    add_groups(900, 2000, 0);
+    assert_true(shows(RUN_OF("a") "3.6\n"));
+    assert_true(shows(RUN_OF("b") "2.1\n"));
+    assert_true(shows(RUN_OF("(other)") "0.17\n"));
+    assert_true(shows("fiberprof_ungrouped_fibers_total{pid=\"1\"} 2\n"));
+}
+
+static void a_busy_day_is_forgotten_within_minutes(void **state)
+{
+    (void)state;
+    for (int i = 0; i < 86400; i++)
+        add_groups(1000, 1000, 0);
+    for (int i = 0; i < 180; i++)
+        add_groups(1000, 0, 100);
+    assert_true(shows(RUN_OF("c")));
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, begin, end)
 
 int main(void)
@@ -95,6 +144,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(what_is_not_measured_has_no_series_and_comes_back_no_lower),
         TEST(weeks_of_a_million_fibers_and_passing_workers_fit),
+        TEST(a_group_that_makes_room_comes_back_no_lower),
+        TEST(a_busy_day_is_forgotten_within_minutes),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
