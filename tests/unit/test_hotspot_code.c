@@ -123,6 +123,27 @@ static void a_scope_that_is_its_own_caller_names_only_the_compiled_method(void *
     code_cache_close(cache);
 }
 
+/* Their tables list no mutable data, and the neighbour of the 16-bit offset is not 0. */
+static void jdk_23_and_24_keep_the_metadata_in_the_blob(void **state)
+{
+    struct scope scopes[SCOPES_MAX];
+    struct blob blob;
+
+    (void)state;
+    make_code_cache();
+    list(&vm.tables.offsets, "CodeBlob::_data_offset", 160);
+    list(&vm.tables.offsets, "nmethod::_metadata_offset", 168);
+    set(set(code.blob, "CodeBlob::_data_offset", 800), "nmethod::_metadata_offset", 0x200018);
+    put(set(code.blob, "CodeBlob::_mutable_data", 0) + 800 + 0x18, code.method);
+
+    struct code_cache *cache = code_cache_open(&vm, 0);
+    code_cache_move_to(cache, now_ns());
+    assert_true(code_cache_find(cache, code.call, &blob));
+    assert_int_equal(hotspot_scopes_read(&vm, &blob, code.call, SCOPE_OF_CALL, scopes), 1);
+    assert_int_equal(scopes[0].bytecode_index, 0);
+    code_cache_close(cache);
+}
+
 static void a_segment_map_of_tiny_steps_is_given_up(void **state)
 {
     struct blob blob;
@@ -272,6 +293,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         JVM_TEST(a_method_is_located_only_if_it_is_one_of_a_kind),
         JVM_TEST(a_scope_that_is_its_own_caller_names_only_the_compiled_method),
+        JVM_TEST(jdk_23_and_24_keep_the_metadata_in_the_blob),
         JVM_TEST(a_segment_map_of_tiny_steps_is_given_up),
         JVM_TEST(a_walk_ends_whatever_is_in_the_stack_and_the_jvm),
         cmocka_unit_test(decoders_stay_within_any_bytes),

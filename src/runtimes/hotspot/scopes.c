@@ -21,7 +21,18 @@ static uint64_t offset_in(const struct hotspot *vm, uint64_t nmethod, const char
     return hotspot_member(vm, nmethod, member, &offset, sizeof offset) ? offset : 0;
 }
 
-/* JDK 23 moved places and scopes out of the blob, and JDK 25 the metadata. */
+/* In JDK 23 and 24 it is in the blob's data, at an offset of 16 bits. JDK 25 moved it out. */
+static uint64_t find_metadata(const struct hotspot *vm, uint64_t nmethod)
+{
+    uint16_t offset;
+
+    if (hotspot_member(vm, nmethod, "nmethod::_metadata_offset", &offset, sizeof offset))
+        return nmethod + offset_in(vm, nmethod, "CodeBlob::_data_offset") + offset;
+    return hotspot_follow(vm, nmethod, "CodeBlob::_mutable_data") +
+           offset_in(vm, nmethod, "CodeBlob::_relocation_size");
+}
+
+/* JDK 23 moved places and scopes out of the blob. */
 static struct parts find_parts(const struct hotspot *vm, uint64_t nmethod)
 {
     uint64_t outside = hotspot_follow(vm, nmethod, "nmethod::_immutable_data");
@@ -40,8 +51,7 @@ static struct parts find_parts(const struct hotspot *vm, uint64_t nmethod)
         .places = outside + places,
         .places_end = scopes,
         .scopes = scopes,
-        .metadata = hotspot_follow(vm, nmethod, "CodeBlob::_mutable_data") +
-                    offset_in(vm, nmethod, "CodeBlob::_relocation_size"),
+        .metadata = find_metadata(vm, nmethod),
     };
 }
 
