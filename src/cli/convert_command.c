@@ -28,13 +28,15 @@ static void notify_count(uint64_t count, const char *what)
 static int convert_to_timeline(const struct options *options, struct trace_reader *reader)
 {
     struct error error = {0};
+    struct output output;
     struct trace_event event;
     bool has_event = trace_reader_next(reader, &event);
-    struct timeline_json json = {.out = has_event ? file_command_open(options, &error) : NULL};
+    struct timeline_json json = {.out = has_event ? file_command_open(options, &output, &error)
+                                                  : NULL};
 
     if (!json.out) {
         trace_reader_close(reader, &error);
-        return file_command_end(options, NULL, &error);
+        return invocation_end(NULL, NULL, &error);
     }
 
     struct to_timeline *timeline = to_timeline_new(timeline_json_write, &json);
@@ -44,8 +46,8 @@ static int convert_to_timeline(const struct options *options, struct trace_reade
 
     struct timeline_counts counts = to_timeline_finish(timeline);
     timeline_json_finish(&json);
-    if (ferror(json.out)) {
-        int status = file_command_end(options, json.out, &error);
+    if (!output_flush(&output)) {
+        int status = invocation_end(&output, NULL, &error);
 
         trace_reader_close(reader, &error);
         return status;
@@ -56,18 +58,18 @@ static int convert_to_timeline(const struct options *options, struct trace_reade
     notify_count(counts.dropped, "spans left out, because they overlapped others");
     notify_count(counts.trackless, "events left out, because there are too many threads");
     notify_count(counts.dropped_arrows, "arrows left out, because too many fibers were waiting");
-    return file_command_end(options, json.out, &error);
+    return invocation_end(&output, NULL, &error);
 }
 
-static FILE *write_profile(const struct options *options, const struct profile *profile,
-                           bool is_crystals, struct error *error)
+static void write_profile(const struct options *options, const struct profile *profile,
+                          bool is_crystals, struct output *output, struct error *error)
 {
     if (!profile) {
         error_set(error, STATUS_FAILED, "%s, or use --format timeline",
                   is_crystals ? "this is Crystal's own trace, which has no CPU samples; read it "
                                 "with `fiberprof stats`"
                               : "the trace has no CPU samples; record it with -e cpu");
-        return NULL;
+        return;
     }
 
     struct profile_notes notes = profile_notes(profile);
@@ -76,10 +78,9 @@ static FILE *write_profile(const struct options *options, const struct profile *
     if (profile->total_count == 0)
         notice("warning: the profile is empty; the target was idle while sampling ran");
 
-    FILE *out = file_command_open(options, error);
+    FILE *out = file_command_open(options, output, error);
     if (out)
         profile_write(out, profile, &(struct profile_output){.format = options->format});
-    return out;
 }
 
 static int convert_to_profile(const struct options *options, struct trace_reader *reader)
@@ -92,10 +93,12 @@ static int convert_to_profile(const struct options *options, struct trace_reader
         to_profile_add(gatherer, &event);
 
     struct profile *profile = to_profile_finish(gatherer);
-    FILE *out = close_reader(reader, &error) == 0
-                    ? write_profile(options, profile, reader->crystal_lines > 0, &error)
-                    : NULL;
-    int status = file_command_end(options, out, &error);
+    struct output output = {0};
+
+    if (close_reader(reader, &error) == 0)
+        write_profile(options, profile, reader->crystal_lines > 0, &output, &error);
+
+    int status = invocation_end(&output, NULL, &error);
 
     profile_free(profile);
     return status;
@@ -108,7 +111,7 @@ int convert_command(const struct options *options)
 
     if (file_command_check(options, &error) < 0 ||
         trace_reader_open(&reader, options->input, &error) < 0)
-        return file_command_end(options, NULL, &error);
+        return invocation_end(NULL, NULL, &error);
     return options->format == FORMAT_TIMELINE ? convert_to_timeline(options, &reader)
                                               : convert_to_profile(options, &reader);
 }

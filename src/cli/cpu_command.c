@@ -24,8 +24,8 @@ static void wait_for_end(struct cpu_window *window, FILE *out, int64_t duration_
     }
 }
 
-static void write_audit(const struct options *options, struct cpu_audit *audit, FILE *out,
-                        bool color)
+static void write_audit(const struct options *options, struct cpu_audit *audit,
+                        struct output *output)
 {
     cpu_audit_finish(audit, options->ranking.top);
     if (audit->perf_errno)
@@ -37,9 +37,9 @@ static void write_audit(const struct options *options, struct cpu_audit *audit, 
         notice("warning: too many threads began, so on-cpu and schedstat miss %" PRIu64 " events",
                audit->lost_events);
     if (options->format == FORMAT_JSON)
-        cpu_write_json(out, audit);
+        cpu_write_json(output_begin(output), audit);
     else
-        cpu_write_text(out, audit, color);
+        cpu_write_text(output_begin(output), audit, output->color);
 }
 
 int cpu_command(const struct options *options)
@@ -47,24 +47,22 @@ int cpu_command(const struct options *options)
     struct cpu_audit audit = {0};
     struct launch launch = {0};
     struct error error = {0};
-    bool color = false;
-    pid_t pid = invocation_begin(options, &launch, &error);
+    struct output output;
+    pid_t pid = invocation_begin(options, &output, &launch, &error);
     struct cpu_window *window = pid < 0 ? NULL : cpu_window_open(pid, &audit, &error);
 
     if (!window)
-        return invocation_end(NULL, &launch, &error);
+        return invocation_end(&output, &launch, &error);
 
-    FILE *out = invocation_proceed(options, &launch, &color, &error);
+    bool has_started = !launch.pid || launch_release(&launch, &error) == 0;
 
-    if (out) {
+    if (has_started) {
         notice("attached to %s (pid %d)", launch.pid ? launch.program : audit.command, audit.pid);
-        wait_for_end(window, out, options->duration_ns);
+        wait_for_end(window, output.file, options->duration_ns);
     }
     cpu_window_close(window);
-    if (out) {
-        write_audit(options, &audit, out, color);
-        invocation_flush(options, out, &error);
-    }
+    if (has_started)
+        write_audit(options, &audit, &output);
     free(audit.threads.items);
-    return invocation_end(out, &launch, &error);
+    return invocation_end(&output, &launch, &error);
 }

@@ -43,11 +43,11 @@ static void write_dump(struct watch *watch, const struct dump *dump)
 {
     switch (watch->options->format) {
     case FORMAT_JSON:
-        dump_write_json(watch->out, dump, 0);
+        dump_write_json(output_begin(&watch->output), dump, 0);
         break;
     case FORMAT_TEXT:
-        fputc('\n', watch->out);
-        dump_write_text(watch->out, dump, 0, watch->color);
+        fputc('\n', output_begin(&watch->output));
+        dump_write_text(watch->output.file, dump, 0, watch->output.color);
         break;
     default:
         write_aside(dump);

@@ -1,6 +1,5 @@
 #include "cli/file_command.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -26,27 +25,9 @@ int file_command_check(const struct options *options, struct error *error)
     return 0;
 }
 
-FILE *file_command_open(const struct options *options, struct error *error)
+FILE *file_command_open(const struct options *options, struct output *output, struct error *error)
 {
-    FILE *out = options->output ? fopen(options->output, "we") : stdout;
-
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    if (!out)
-        error_set(error, STATUS_FAILED, "cannot write to %.200s: %s; give -o another path",
-                  options->output, strerror(errno));
-    return out;
-}
-
-int file_command_end(const struct options *options, FILE *out, struct error *error)
-{
-    bool has_failed = out && ferror(out);
-
-    has_failed |= out && fclose(out) != 0;
-    if (has_failed && errno != EPIPE && error->status == STATUS_OK)
-        error_set(error, STATUS_FAILED, "cannot write to %.200s: %s; give -o another path",
-                  options->output ?: "standard output", strerror(errno));
-    if (error->status != STATUS_OK)
-        notice("%s", error->message);
-    return error->status;
+    return output_open(output, options->output, error) == 0 ? output_begin(output) : NULL;
 }

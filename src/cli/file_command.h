@@ -1,15 +1,10 @@
 /* What the commands that read a trace file share. */
 #pragma once
 
-#include <stdio.h>
-
-#include "cli/options.h"
+#include "cli/invocation.h"
 
 /* Refuses what would garble a terminal or destroy the trace. */
 int file_command_check(const struct options *options, struct error *error);
 
 /* Call it once the input is known to be good, because it empties the file. NULL on failure. */
-FILE *file_command_open(const struct options *options, struct error *error);
-
-/* Closes `out` unless it is NULL, prints `error` if it is set, and returns the exit code. */
-int file_command_end(const struct options *options, FILE *out, struct error *error);
+FILE *file_command_open(const struct options *options, struct output *output, struct error *error);

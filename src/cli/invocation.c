@@ -2,8 +2,6 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -12,14 +10,6 @@
 
 static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
 static volatile sig_atomic_t stop_signal, is_from_terminal;
-
-int invocation_prepare_launch(const struct options *options, struct launch *launch,
-                              struct error *error)
-{
-    bool would_corrupt = options->format != FORMAT_TEXT && !options->output;
-
-    return launch_prepare(launch, options->argv, would_corrupt, error);
-}
 
 static void on_stop_signal(int signal, siginfo_t *info, void *context)
 {
@@ -86,56 +76,23 @@ void invocation_poll(struct pollfd *sources, size_t count, int64_t until_ns)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-FILE *invocation_open_output(const struct options *options, bool *color, struct error *error)
+pid_t invocation_begin(const struct options *options, struct output *output, struct launch *launch,
+                       struct error *error)
 {
-    const char *path = options->output, *no_color = getenv("NO_COLOR"), *term = getenv("TERM");
-    FILE *out = path ? fopen(path, "we") : stdout;
+    bool would_corrupt = options->format != FORMAT_TEXT && !options->output;
 
-    if (!out) {
-        error_set(error, STATUS_FAILED, "cannot write to %s: %s; give -o another path", path,
-                  strerror(errno));
-        return NULL;
-    }
-    *color =
-        isatty(fileno(out)) && !(no_color && *no_color) && !(term && strcmp(term, "dumb") == 0);
-    return out;
-}
-
-pid_t invocation_begin(const struct options *options, struct launch *launch, struct error *error)
-{
-    if (options->argv && invocation_prepare_launch(options, launch, error) < 0)
+    if (output_open(output, options->output, error) < 0 ||
+        (options->argv && launch_prepare(launch, options->argv, would_corrupt, error) < 0))
         return -1;
+    /* Only now, or the command would inherit the signals that we ignore. */
     invocation_catch_signals();
-    return launch->pid ?: options->pid;
+    return options->argv ? launch->pid : options->pid;
 }
 
-FILE *invocation_proceed(const struct options *options, struct launch *launch, bool *color,
-                         struct error *error)
+int invocation_end(struct output *output, struct launch *launch, struct error *error)
 {
-    /* Only now, because a wrong pid must not cost the user the file's old contents. */
-    FILE *out = invocation_open_output(options, color, error);
-
-    if (!out || !launch->pid || launch_release(launch, error) == 0)
-        return out;
-    if (out != stdout)
-        fclose(out);
-    return NULL;
-}
-
-bool invocation_flush(const struct options *options, FILE *out, struct error *error)
-{
-    if (fflush(out) == 0 && !ferror(out))
-        return true;
-    if (errno != EPIPE && errno != EINTR)
-        error_set(error, STATUS_FAILED, "cannot write the report to %s: %s",
-                  options->output ? options->output : "standard output", strerror(errno));
-    return false;
-}
-
-int invocation_end(FILE *out, struct launch *launch, const struct error *error)
-{
-    if (out && out != stdout)
-        fclose(out);
+    if (output)
+        output_close(output, error);
     if (error->status != STATUS_OK)
         notice("%s", error->message);
     if (!launch || !launch->pid)

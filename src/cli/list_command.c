@@ -50,9 +50,10 @@ static void examine(const struct scanned *scanned, void *context)
     process_close(process);
 }
 
-static void write_survey(const struct options *options, const struct survey *survey, FILE *out,
-                         bool color)
+static void write_survey(const struct options *options, const struct survey *survey,
+                         struct output *output)
 {
+    FILE *out = output_begin(output);
     size_t count = survey->candidates.count;
 
     if (survey->unreadable)
@@ -61,7 +62,7 @@ static void write_survey(const struct options *options, const struct survey *sur
     if (options->format == FORMAT_JSON)
         list_write_json(out, survey->candidates.items, count, survey->unreadable);
     else if (count)
-        list_write_text(out, survey->candidates.items, count, color);
+        list_write_text(out, survey->candidates.items, count, output->color);
     else
         notice("found no process with %s runtime; 'fiberprof check -p PID' says why not",
                options->runtime.name ? "that" : "a supported");
@@ -71,15 +72,11 @@ int list_command(const struct options *options)
 {
     struct survey survey = {.options = &options->runtime};
     struct error error = {0};
-    FILE *out = NULL;
-    bool color;
+    struct output output = {0};
 
-    if (scan_processes(examine, &survey, &error) == 0)
-        out = invocation_open_output(options, &color, &error);
-    if (out) {
-        write_survey(options, &survey, out, color);
-        invocation_flush(options, out, &error);
-    }
+    if (scan_processes(examine, &survey, &error) == 0 &&
+        output_open(&output, options->output, &error) == 0)
+        write_survey(options, &survey, &output);
     free(survey.candidates.items);
-    return invocation_end(out, NULL, &error);
+    return invocation_end(&output, NULL, &error);
 }

@@ -17,13 +17,12 @@ static void write_profile(struct watch *watch, struct profile *profile)
 
     profile->pid = watch->pid;
     session_describe_profile(&watch->status, profile);
-    profile_output_write(options, profile, watch->out, watch->color);
-    watch_flush(watch);
+    profile_output_write(options, profile, &watch->output);
 }
 
 static void record(struct watch *watch, struct stacks *stacks)
 {
-    if (watch->options->format == FORMAT_PPROF && isatty(fileno(watch->out))) {
+    if (watch->options->format == FORMAT_PPROF && isatty(fileno(watch->output.file))) {
         refuse_terminal(&watch->error);
         return;
     }

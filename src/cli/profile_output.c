@@ -3,14 +3,15 @@
 #include "output/profile_words.h"
 #include "output/profile_write.h"
 
-void profile_output_write(const struct options *options, const struct profile *profile, FILE *out,
-                          bool color)
+void profile_output_write(const struct options *options, const struct profile *profile,
+                          struct output *output)
 {
     struct profile_notes notes = profile_notes(profile);
     bool hides_notes = options->format == FORMAT_FOLDED || options->format == FORMAT_PPROF;
 
-    profile_write(out, profile,
-                  &(struct profile_output){options->format, options->ranking.top, color});
+    profile_write(output_begin(output), profile,
+                  &(struct profile_output){options->format, options->ranking.top, output->color});
+    output_flush(output);
     if (hides_notes && profile->kind == PROFILE_SCOPES)
         notice("%s", profile_summary(profile).text);
     for (size_t i = 0; hides_notes && i < notes.count; i++)

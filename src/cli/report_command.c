@@ -69,6 +69,7 @@ static void report_period(struct reporter *reporter, struct session *session,
     session_snapshot(session, period, status, &snapshot);
     snapshot.children_hint = watch->children_hint;
     if (!watch->is_output_closed && (period == PERIOD_RUN || snapshot.duration_ns > 0)) {
+        output_begin(&watch->output);
         report_write(reporter->report, &snapshot);
         watch_flush(watch);
     }
@@ -129,9 +130,9 @@ int report_command(const struct options *options)
 
     if (watch_begin(watch, options, (struct session_options){0})) {
         struct report_options style = {options->format, options->by, options->ranking.key,
-                                       watch->color};
+                                       watch->output.color};
 
-        reporter.report = report_new(watch->out, &style);
+        reporter.report = report_new(watch->output.file, &style);
         watch->on_child_end = report_child_end;
         dump_request_serve(watch);
         report_intervals(&reporter);

@@ -14,8 +14,8 @@ static bool has_lost_reader(FILE *out)
     return poll(&(struct pollfd){fileno(out), 0, 0}, 1, 0) > 0;
 }
 
-static void record(const struct options *options, struct scopes *scopes, pid_t pid, FILE *out,
-                   bool color, struct error *error)
+static void record(const struct options *options, struct scopes *scopes, pid_t pid,
+                   struct output *output, struct error *error)
 {
     int64_t deadline_ns = options->duration_ns ? now_ns() + options->duration_ns : INT64_MAX;
     struct scope_recording recording;
@@ -23,7 +23,7 @@ static void record(const struct options *options, struct scopes *scopes, pid_t p
 
     scope_recording_begin(&recording, scopes, options->frequency_hz);
     while (now_ns() < deadline_ns && !poller->has_ended && !invocation_is_interrupted() &&
-           !has_lost_reader(out) &&
+           !has_lost_reader(output->file) &&
            scope_poller_run(poller, MIN(deadline_ns, now_ns() + STRETCH_NS), error) == 0)
         ;
 
@@ -31,8 +31,7 @@ static void record(const struct options *options, struct scopes *scopes, pid_t p
         scope_recording_end(&recording, scopes_program(scopes), options->group);
     profile->pid = pid;
     if (scopes_exist(scopes)) {
-        profile_output_write(options, profile, out, color);
-        invocation_flush(options, out, error);
+        profile_output_write(options, profile, output);
     } else if (error->status == STATUS_OK) {
         error_set(error, STATUS_NO_RUNTIME,
                   "process %d entered no scope; it needs fiberprof/scope.h or the Dart package, in "
@@ -46,16 +45,15 @@ int scopes_command(const struct options *options)
 {
     struct launch launch = {0};
     struct error error = {0};
-    bool color = false;
-    pid_t pid = invocation_begin(options, &launch, &error);
+    struct output output;
+    pid_t pid = invocation_begin(options, &output, &launch, &error);
     struct scopes *scopes = pid < 0 ? NULL : scopes_open(pid, &error);
-    FILE *out = scopes ? invocation_proceed(options, &launch, &color, &error) : NULL;
 
-    if (out) {
+    if (scopes && (!launch.pid || launch_release(&launch, &error) == 0)) {
         notice("attached to %s (pid %d), %s", launch.pid ? launch.program : scopes_program(scopes),
                pid, scopes_exist(scopes) ? "scopes" : "waiting for its first scope");
-        record(options, scopes, pid, out, color, &error);
+        record(options, scopes, pid, &output, &error);
     }
     scopes_close(scopes);
-    return invocation_end(out, &launch, &error);
+    return invocation_end(&output, &launch, &error);
 }

@@ -13,20 +13,21 @@ int stats_command(const struct options *options)
 
     if (file_command_check(options, &error) < 0 ||
         trace_count(options->input, options->stats_by, &stats, &health, &error) < 0)
-        return file_command_end(options, NULL, &error);
+        return invocation_end(NULL, NULL, &error);
     trace_health_notify(&health);
     if (stats.overflowed_lines)
         notice("%" PRIu64 " lines count under (other), because the table is full; grep can "
                "narrow the trace first",
                stats.overflowed_lines);
 
-    FILE *out = file_command_open(options, &error);
+    struct output output;
+    FILE *out = file_command_open(options, &output, &error);
     if (out && options->format == FORMAT_JSON)
         stats_write_json(out, &stats, options->ranking.top);
     else if (out)
         stats_write_text(out, &stats, options->ranking.top);
 
-    int status = file_command_end(options, out, &error);
+    int status = invocation_end(&output, NULL, &error);
     stats_release(&stats);
     return status;
 }

@@ -43,7 +43,7 @@ static bool begin(struct top *top, const struct options *options)
         held_undivert(stream, saved[stream]);
     if (nothing >= 0)
         close(nothing);
-    invocation_open_output(options, &top->watch.color, &top->watch.error);
+    output_open(&top->watch.output, NULL, &top->watch.error);
     return has_begun;
 }
 
@@ -139,7 +139,7 @@ static void run_screen(struct top *top)
     };
 
     target.runtime.wants_agent = watch->status.has_agent;
-    if (terminal_take(&top->terminal, watch->color, &watch->error) < 0)
+    if (terminal_take(&top->terminal, watch->output.color, &watch->error) < 0)
         return;
     view_init(&top->view, options->ranking.key, &target);
     top->snapshots[PERIOD_INTERVAL] = (struct snapshot){
@@ -160,8 +160,8 @@ static void write_summary(struct top *top)
 {
     struct watch *watch = &top->watch;
     struct report_options style = {FORMAT_TEXT, BY_GROUP, watch->options->ranking.key,
-                                   watch->color};
-    struct report *report = report_new(watch->out, &style);
+                                   watch->output.color};
+    struct report *report = report_new(output_begin(&watch->output), &style);
 
     take_snapshot(top, PERIOD_RUN);
 

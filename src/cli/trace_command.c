@@ -68,7 +68,7 @@ static void record(struct watch *watch, struct tracer *tracer)
 {
     const char *path = watch->options->output;
 
-    tracer_write_to(tracer, fileno(watch->out), asks_for_gzip(path));
+    tracer_write_to(tracer, fileno(output_begin(&watch->output)), asks_for_gzip(path));
     trace_until_stopped(watch, tracer);
 
     struct trace_totals totals = tracer_finish(tracer);

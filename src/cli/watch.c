@@ -13,12 +13,6 @@
 
 #define SILENT_WAIT_NS (3 * NS_PER_S)
 
-static int open_output(struct watch *watch)
-{
-    watch->out = invocation_open_output(watch->options, &watch->color, &watch->error);
-    return watch->out ? 0 : -1;
-}
-
 static void take_status(struct watch *watch)
 {
     session_status(watch->session, &watch->status);
@@ -32,7 +26,7 @@ static void sleep_until(struct watch *watch, int64_t until_ns)
 {
     /* With no events asked for, the output reports only that its reader has gone. */
     struct pollfd sources[] = {{session_news_fd(watch->session), POLLIN, 0},
-                               {fileno(watch->out), 0, 0},
+                               {fileno(watch->output.file), 0, 0},
                                {watch->on_request ? watch->request_fd : -1, POLLIN, 0},
                                {watch->tree ? process_tree_news_fd(watch->tree) : -1, POLLIN, 0}};
 
@@ -181,26 +175,25 @@ void watch_fill_session(const struct options *options, struct session_options *s
 bool watch_begin(struct watch *watch, const struct options *options, struct session_options session)
 {
     *watch = (struct watch){.options = options};
-    watch_fill_session(options, &session);
 
+    pid_t pid = invocation_begin(options, &watch->output, &watch->launch, &watch->error);
+    return pid >= 0 && watch_attach(watch, pid, session);
+}
+
+bool watch_attach(struct watch *watch, pid_t pid, struct session_options session)
+{
+    const struct options *options = watch->options;
+
+    watch_fill_session(options, &session);
+    watch->pid = session.pid = pid;
     if (options->argv) {
-        if (invocation_prepare_launch(options, &watch->launch, &watch->error) < 0)
-            return false;
-        session.pid = watch->launch.pid;
         session.launch = &watch->launch;
         watch->launch.signals_descendants = options->follows_children;
-        /* Do not start a command whose report would have nowhere to go. */
-        if (open_output(watch) < 0)
-            return false;
     }
-    invocation_catch_signals();
     /* Only we can take off probes that exceed the budget. A command would be suspended with us. */
     if ((options->mode == MODE_AUTO || options->follows_children) && !options->argv)
         invocation_refuse_suspension();
-    watch->pid = session.pid;
-    /* A wrong pid must not cost the user the file's old contents. */
-    if (start_sessions(watch, &session) < 0 || (!watch->out && open_output(watch) < 0) ||
-        !await_runtime(watch))
+    if (start_sessions(watch, &session) < 0 || !await_runtime(watch))
         return false;
     if (!watch->tree)
         point_to_children(watch);
@@ -209,7 +202,7 @@ bool watch_begin(struct watch *watch, const struct options *options, struct sess
 
 void watch_flush(struct watch *watch)
 {
-    if (!watch->is_output_closed && !invocation_flush(watch->options, watch->out, &watch->error))
+    if (!watch->is_output_closed && !output_flush(&watch->output))
         watch->is_output_closed = true;
 }
 
@@ -229,5 +222,5 @@ int watch_end(struct watch *watch)
     process_tree_close(watch->tree);
     free(watch->children.items);
     free(watch->children_hint);
-    return invocation_end(watch->out, &watch->launch, &watch->error);
+    return invocation_end(&watch->output, &watch->launch, &watch->error);
 }

@@ -1,10 +1,9 @@
 /* What the commands that have a session share: a target, an output, and the reasons to stop. */
 #pragma once
 
-#include <stdio.h>
-
 #include "capture/process_tree.h"
 #include "cli/options.h"
+#include "cli/output.h"
 #include "target/launch.h"
 
 /* Probes that cost the target more than this share of its CPU time get a warning. */
@@ -18,8 +17,7 @@ struct watch {
     struct session_status status;
     bool is_announced; /* the first process is */
     bool has_begun;    /* any is */
-    FILE *out;
-    bool color;
+    struct output output;
     int64_t start_ns, deadline_ns;
     bool is_output_closed;
     struct error error; /* the first failure */
@@ -43,6 +41,9 @@ void watch_fill_session(const struct options *options, struct session_options *s
  * options that are the command's own. */
 bool watch_begin(struct watch *watch, const struct options *options,
                  struct session_options session);
+
+/* The same, for a command that has called invocation_begin itself, with the watch's output. */
+bool watch_attach(struct watch *watch, pid_t pid, struct session_options session);
 
 /* Prints the line that scripts wait for. The first such call starts the clock. */
 void watch_announce(struct watch *watch, const struct session_status *status, pid_t pid);
