@@ -7,5 +7,5 @@
 int root_open(pid_t pid);
 
 /* Opens a regular file to read, or returns -1. No link leads out of `root_fd`, and no device or
- * pipe is ever opened. `flags` is 0 or O_NOFOLLOW. */
+ * pipe is ever opened. `flags` is 0 or O_NOFOLLOW. A failure other than absence gets a notice. */
 int root_open_file(int root_fd, const char *path, int flags);

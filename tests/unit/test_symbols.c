@@ -235,6 +235,50 @@ static void only_regular_files_within_the_root_are_opened(void **state)
     free(outside);
 }
 
+static void links_are_followed_within_the_root(void **state)
+{
+    static const char *const links[][2] = {
+        {"absolute", "/inside"}, {"sub/relative", "../../../absolute"}, {"folder", "/sub/."}};
+    int root = open(directory, O_PATH);
+
+    (void)state;
+    copy_build("split.so", "inside");
+    assert_int_equal(mkdirat(root, "sub", 0700), 0);
+    for (size_t i = 0; i < ARRAY_SIZE(links); i++)
+        assert_int_equal(symlinkat(links[i][1], root, links[i][0]), 0);
+    assert_int_equal(close(root_open_file(root, "/folder//relative", 0)), 0);
+    assert_int_equal(close(root_open_file(root, "/folder/../inside", O_NOFOLLOW)), 0);
+    assert_int_equal(root_open_file(root, "/folder/relative", O_NOFOLLOW), -1);
+    for (size_t i = 0; i < ARRAY_SIZE(links); i++)
+        unlinkat(root, links[i][0], 0);
+    unlinkat(root, "sub", AT_REMOVEDIR);
+    unlinkat(root, "inside", 0);
+    close(root);
+}
+
+static void a_file_that_is_there_but_cannot_be_opened_is_told_once(void **state)
+{
+    int root = open(directory, O_PATH);
+    FILE *real = stderr;
+    char *said;
+    size_t size;
+
+    (void)state;
+    assert_int_equal(symlinkat("loop", root, "loop"), 0);
+    stderr = open_memstream(&said, &size);
+
+    int fds[] = {root_open_file(root, "/absent", 0), root_open_file(root, "/loop", 0),
+                 root_open_file(root, "/loop", 0)};
+    fclose(stderr);
+    stderr = real;
+    assert_memory_equal(fds, ((int[]){-1, -1, -1}), sizeof fds);
+    assert_ptr_equal(strstr(said, "fiberprof: cannot open /loop: Too many levels"), said);
+    assert_ptr_equal(strchr(said, '\n'), said + size - 1);
+    unlinkat(root, "loop", 0);
+    close(root);
+    free(said);
+}
+
 static void cpp_and_rust_names_are_demangled(void **state)
 {
     static const char *const names[][2] = {
@@ -269,6 +313,8 @@ int main(void)
         cmocka_unit_test(a_perf_map_is_followed_as_it_grows),
         cmocka_unit_test(a_perf_map_that_is_a_link_is_not_read),
         cmocka_unit_test(only_regular_files_within_the_root_are_opened),
+        cmocka_unit_test(links_are_followed_within_the_root),
+        cmocka_unit_test(a_file_that_is_there_but_cannot_be_opened_is_told_once),
         cmocka_unit_test(cpp_and_rust_names_are_demangled),
     };
 
