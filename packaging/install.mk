@@ -13,6 +13,12 @@ UNITDIR ?= $(PREFIX)/lib/systemd/system
 
 MANUAL := $(BUILD)/manual
 
+# The pages, and the files outside docs/ that they link to. In DOCDIR, docs/ is the top of the tree.
+DOC_LINK := \]\(\.\./\K[\w./-]+
+DOC_LINKED = $(shell grep -ohP '$(DOC_LINK)' docs/*.md)
+DOC_SOURCES = LICENSE $(wildcard docs/*.*) \
+	$(shell find $(sort $(DOC_LINKED)) -name '.*' -prune -o -type f -print)
+
 .PHONY: install uninstall
 
 # Part of the ordinary build, so that a later "sudo make install" writes nothing in the tree.
@@ -29,7 +35,11 @@ $(MANUAL)/%: packaging/manual/% $(BUILD)/fill-template
 install: all
 	install -D -m 755 $(BUILD)/fiberprof "$(DESTDIR)$(BINDIR)/fiberprof"
 	install -D -m 644 -t "$(DESTDIR)$(INCLUDEDIR)/fiberprof" include/fiberprof/*.h
-	install -D -m 644 -t "$(DESTDIR)$(DOCDIR)" LICENSE $(wildcard docs/*.*)
+	for file in $(DOC_SOURCES); do \
+		install -D -m 644 $$file "$(DESTDIR)$(DOCDIR)/$${file#docs/}" || exit; \
+	done
+	sed -i -E 's,\]\((\.\.|docs)/,](,g' \
+		$(patsubst %,"$(DESTDIR)$(DOCDIR)/%",$(filter %.md,$(DOC_SOURCES:docs/%=%)))
 	install -D -m 644 -t "$(DESTDIR)$(MANDIR)/man1" $(MANUAL)/fiberprof.1
 	install -D -m 644 $(MANUAL)/fiberprof.bash "$(DESTDIR)$(BASHDIR)/fiberprof"
 	install -D -m 644 -t "$(DESTDIR)$(ZSHDIR)" $(MANUAL)/_fiberprof
@@ -38,13 +48,17 @@ install: all
 	  sed 's/@VERSION@/$(VERSION)/' packaging/fiberprof.pc; } | \
 		install -D -m 644 /dev/stdin "$(DESTDIR)$(PKGCONFIGDIR)/fiberprof.pc"
 
-# Folders may be shared with other programs, so only the two that bear our name go, and only if empty.
+# Folders may be shared with other programs, so only those that are ours alone go, if empty.
 uninstall:
 	$(RM) "$(DESTDIR)$(BINDIR)/fiberprof" "$(DESTDIR)$(MANDIR)/man1/fiberprof.1" \
 		"$(DESTDIR)$(BASHDIR)/fiberprof" "$(DESTDIR)$(ZSHDIR)/_fiberprof" \
 		"$(DESTDIR)$(UNITDIR)/fiberprof.service" "$(DESTDIR)$(PKGCONFIGDIR)/fiberprof.pc" \
 		$(patsubst include/%,"$(DESTDIR)$(INCLUDEDIR)/%",$(wildcard include/fiberprof/*.h)) \
-		$(patsubst %,"$(DESTDIR)$(DOCDIR)/%",LICENSE $(notdir $(wildcard docs/*.*)))
+		$(patsubst %,"$(DESTDIR)$(DOCDIR)/%",$(DOC_SOURCES:docs/%=%))
+	[ ! -d "$(DESTDIR)$(DOCDIR)" ] || { cd "$(DESTDIR)$(DOCDIR)" && \
+		for folder in $(filter-out ./,$(sort $(dir $(DOC_SOURCES:docs/%=%)))); do \
+			[ ! -d $$folder ] || rmdir -p --ignore-fail-on-non-empty $$folder; \
+		done; }
 	for folder in "$(DESTDIR)$(INCLUDEDIR)/fiberprof" "$(DESTDIR)$(DOCDIR)"; do \
 		[ ! -d "$$folder" ] || rmdir --ignore-fail-on-non-empty "$$folder"; \
 	done

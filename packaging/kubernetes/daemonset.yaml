@@ -37,7 +37,7 @@ spec:
           args:
             - serve
             - --name=my-server
-            - --listen=0.0.0.0:9747
+            - --listen=[::]:9747 # IPv4 and IPv6
             - --token-file=/etc/fiberprof/token
           ports:
             - name: http
@@ -51,7 +51,8 @@ spec:
           # No limit on CPU: a throttled daemon would be late in taking its probes off.
           resources:
             requests: {cpu: 50m, memory: 128Mi}
-            limits: {memory: 1Gi}
+            # Above what one hostile target may make it use: see docs/safety.md.
+            limits: {memory: 2Gi}
           securityContext:
             runAsUser: 0
             readOnlyRootFilesystem: true

@@ -52,9 +52,28 @@ void address_write(const union address *address, char text[ADDRESS_TEXT_SIZE])
     }
 }
 
+/* [::] takes IPv4 too, whatever the host's default, and IPv4 alone on a kernel without IPv6. */
+static int open_socket(union address *address)
+{
+    int type = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC;
+    int fd = socket(address->any.sa_family, type, 0), off = 0;
+
+    if (address->any.sa_family != AF_INET6 ||
+        memcmp(&address->v6.sin6_addr, &in6addr_any, sizeof in6addr_any) != 0)
+        return fd;
+    if (fd >= 0) {
+        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
+    } else if (errno == EAFNOSUPPORT) {
+        address->v4 =
+            (struct sockaddr_in){.sin_family = AF_INET, .sin_port = address->v6.sin6_port};
+        fd = socket(AF_INET, type, 0);
+    }
+    return fd;
+}
+
 int address_listen(union address *address, struct error *error)
 {
-    int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), on = 1;
+    int fd = open_socket(address), on = 1;
     socklen_t size = sizeof *address;
     char text[ADDRESS_TEXT_SIZE];
 

@@ -119,13 +119,33 @@ def test_the_daemon_set_fits_the_schema_of_the_oldest_kubernetes():
     assert said.count(" passed ") == 2
 
 
+def test_the_daemon_set_answers_on_ipv4_and_ipv6(start, puppet, tmp_path):
+    """In a network namespace that has only loopback, and whose IPv6 sockets leave IPv4 out."""
+    container = daemon_container()
+    (listen,) = (arg for arg in container["args"] if arg.startswith("--listen"))
+    (tmp_path / "token").write_text("0123456789abcdef")
+    script = 'busybox ip link set lo up; echo 1 >/proc/sys/net/ipv6/bindv6only; exec "$@"'
+    command = [need("unshare"), "--net", "sh", "-ec", script, "sh", FIBERPROF, "serve", listen]
+    daemon = start(*command, "-p", puppet.pid, "--runtime=usdt", "--token-file", tmp_path / "token")
+    while "listening" not in (line := daemon.line(daemon.process.stderr)):
+        assert line
+
+    for host in ("127.0.0.1", "[::1]"):
+        url = f"http://{host}:{container['ports'][0]['containerPort']}/healthz"
+        wget = ["busybox", "wget", "-qO-", "-Yoff", url]
+        assert output_of("nsenter", f"--target={daemon.pid}", "--net", *wget) == "ok\n"
+
+
+def test_the_daemon_set_has_the_memory_that_a_hostile_target_may_cost():
+    promised = re.search(r"of CPU and ([\d.]+) GB", (ROOT / "docs/safety.md").read_text())[1]
+    limit = daemon_container()["resources"]["limits"]["memory"]
+    assert float(limit.removesuffix("Gi")) > float(promised)
+
+
 def test_the_daemon_sets_arguments_and_probes_work(start, serve, tmp_path):
     container = daemon_container()
-    command, name, listen, token = container["args"]
-    assert (command, listen) == (
-        "serve",
-        f"--listen=0.0.0.0:{container['ports'][0]['containerPort']}",
-    )
+    command, name, _, token = container["args"]
+    assert command == "serve"
     (tmp_path / "token").write_text(secret := "0123456789abcdef")
     namespace = Namespace(start, serve, tmp_path)
     pid = namespace.start(name.removeprefix("--name="))

@@ -144,9 +144,33 @@ def test_the_systemd_unit_is_installed(made, dpkg_root):
         assert (prefix / "lib/systemd/system/fiberprof.service").read_text() == unit
 
 
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_of_the_installed_pages_leads_somewhere(made, dpkg_root):
+    for folder in (made / PREFIX / "share/doc/fiberprof", dpkg_root / "usr/share/doc/fiberprof"):
+        links = [
+            (page, page.parent / (path or page.name), anchor)
+            for page in folder.rglob("*.md")
+            for path, anchor in re.findall(
+                r"\]\((?!https?:)([^\s)#]*)#?([^\s)]*)\)", page.read_text()
+            )
+        ]
+        dead = [
+            (page.name, str(target), anchor)
+            for page, target, anchor in links
+            if not target.exists() or (anchor and anchor not in anchors_of(target))
+        ]
+        assert len(links) > 100
+        assert dead == []
+
+
 def test_uninstall_removes_what_install_wrote_and_nothing_else(made):
     assert files_under(made / "removed") == STRANGERS
     assert (made / "removed" / PREFIX / "share/man/man1").is_dir()
+    assert not (made / "removed" / PREFIX / "share/doc/fiberprof").exists()
 
 
 def test_the_package_depends_on_the_owner_of_each_library(made, dpkg_root):
