@@ -67,17 +67,18 @@ static void add_gain(struct counters *counters, struct counter_row *row, const s
 }
 
 /* NULL for the kernel's own (other), whose fibers are counted as ungrouped already. */
-static struct ranked_group *rank_of(struct counters *counters, const struct gain *gain)
+static struct ranked_row *rank_of(struct counters *counters, enum row_kind kind,
+                                  const struct gain *gain)
 {
-    char *label = label_for(ROW_GROUP, gain->id, gain->name);
-    struct ranked_group *group =
-        strcmp(label, COUNTERS_OTHER) != 0 ? top_groups_find(&counters->top_groups, label) : NULL;
+    char *label = label_for(kind, gain->id, gain->name);
+    struct ranked_row *rank =
+        strcmp(label, COUNTERS_OTHER) != 0 ? top_rows_find(&counters->ranks[kind], label) : NULL;
 
     free(label);
-    return group;
+    return rank;
 }
 
-static void count_ungrouped(struct counters *counters, struct ranked_group *group,
+static void count_ungrouped(struct counters *counters, struct ranked_row *group,
                             const struct gain *gain)
 {
     int64_t settled = gain->fibers_seen - (group->is_top ? gain->fibers_live : 0);
@@ -87,56 +88,41 @@ static void count_ungrouped(struct counters *counters, struct ranked_group *grou
     group->fibers_settled = MAX(settled, group->fibers_settled);
 }
 
-/* Each interval of a group goes to its own row or to (other), and stays there. A row is kept while
- * it is not shown, so that no series comes back lower than it left. */
-static void add_groups(struct counters *counters, const struct gains *gains, int64_t interval_ns)
+/* Each gain goes to its own row or to (other), and stays there. A row is kept while it is not
+ * shown, so that no series comes back lower than it left. */
+static void add_rows(struct counters *counters, enum row_kind kind, const struct gains *gains,
+                     int64_t interval_ns)
 {
-    vec_each (gain, &gains->rows[ROW_GROUP]) {
-        struct ranked_group *group = rank_of(counters, gain);
+    vec_each (gain, &gains->rows[kind]) {
+        struct ranked_row *rank = rank_of(counters, kind, gain);
 
-        if (group)
-            group->recent_run_ns += (double)MAX(gain->values[METRIC_RUN], 0);
+        if (rank) {
+            rank->recent_run_ns += (double)MAX(gain->values[METRIC_RUN], 0);
+            rank->alive_ns = counters->observed_ns;
+        }
     }
-    top_groups_choose(&counters->top_groups, counters->groups_max, interval_ns);
-    vec_each (gain, &gains->rows[ROW_GROUP]) {
-        struct ranked_group *group = rank_of(counters, gain);
-        bool is_top = group && group->is_top;
-        struct counter_row *row =
-            row_for(counters, ROW_GROUP, is_top ? group->label : COUNTERS_OTHER);
+    top_rows_choose(&counters->ranks[kind],
+                    kind == ROW_GROUP ? counters->groups_max : COUNTERS_WORKERS_MAX, interval_ns);
+    vec_each (gain, &gains->rows[kind]) {
+        struct ranked_row *rank = rank_of(counters, kind, gain);
+        bool is_top = rank && rank->is_top;
+        struct counter_row *row = row_for(counters, kind, is_top ? rank->label : COUNTERS_OTHER);
 
-        row->group = is_top ? group : NULL;
+        row->rank = is_top ? rank : NULL;
         add_gain(counters, row, gain);
-        if (group)
-            count_ungrouped(counters, group, gain);
-    }
-}
-
-static void add_workers(struct counters *counters, const struct gains *gains)
-{
-    vec_each (gain, &gains->rows[ROW_WORKER]) {
-        char *label = label_for(ROW_WORKER, gain->id, NULL);
-        size_t count = counters->rows[ROW_WORKER].count -
-                       (find_row(counters, ROW_WORKER, COUNTERS_OTHER) != NULL);
-        bool has_row = count < COUNTERS_WORKERS_MAX || find_row(counters, ROW_WORKER, label);
-        struct counter_row *row = row_for(counters, ROW_WORKER, has_row ? label : COUNTERS_OTHER);
-
-        row->interval = counters->intervals;
-        row->ended_ns = has_row && gain->has_ended ? counters->observed_ns : 0;
-        add_gain(counters, row, gain);
-        free(label);
+        if (rank && kind == ROW_GROUP)
+            count_ungrouped(counters, rank, gain);
     }
 }
 
 static void age_rows(struct counters *counters, enum row_kind kind, bool turns_maxima)
 {
+    /* Thread ids come and go without end. The kernel's group table bounds the number of groups. */
+    int64_t expired_ns = kind == ROW_WORKER ? counters->observed_ns - COUNTERS_HOLD_NS : 0;
     size_t kept = 0;
 
     vec_each (row, &counters->rows[kind]) {
-        /* After an exec, the old threads are simply heard of no more. */
-        if (kind == ROW_WORKER && row->interval + 1 < counters->intervals && !row->ended_ns &&
-            strcmp(row->label, COUNTERS_OTHER) != 0)
-            row->ended_ns = counters->observed_ns;
-        if (row->ended_ns && !counters_hold(counters, row->ended_ns)) {
+        if (row->rank && row->rank->alive_ns <= expired_ns) {
             free(row->label);
             continue;
         }
@@ -151,6 +137,7 @@ static void age_rows(struct counters *counters, enum row_kind kind, bool turns_m
         counters->rows[kind].items[kept++] = *row;
     }
     counters->rows[kind].count = kept;
+    top_rows_forget(&counters->ranks[kind], expired_ns);
 }
 
 static void hold_finding(struct counters *counters, const struct finding *finding)
@@ -252,10 +239,10 @@ void counters_add(struct counters *counters, const struct snapshot *interval,
         counters->maxima_since_ns = counters->observed_ns;
     counters->intervals++;
     counters->observed_ns += interval->duration_ns;
-    for (enum row_kind kind = 0; kind < ROW_KINDS; kind++)
+    for (enum row_kind kind = 0; kind < ROW_KINDS; kind++) {
         age_rows(counters, kind, turns_maxima);
-    add_groups(counters, gains, interval->duration_ns);
-    add_workers(counters, gains);
+        add_rows(counters, kind, gains, interval->duration_ns);
+    }
     add_quality(counters, &interval->quality, gains);
     add_gc(counters, &interval->gc);
     add_findings(counters, interval);
@@ -267,11 +254,11 @@ void counters_release(struct counters *counters)
         vec_each (row, &counters->rows[kind])
             free(row->label);
         free(counters->rows[kind].items);
+        top_rows_forget(&counters->ranks[kind], INT64_MAX);
     }
     vec_each (held, &counters->findings)
         free(held->subject);
     free(counters->findings.items);
-    top_groups_release(&counters->top_groups);
     *counters = (struct counters){.groups_max = counters->groups_max};
 }
 
@@ -283,7 +270,7 @@ static bool is_recent(const struct counters *counters, uint64_t interval)
 bool counters_show(const struct counters *counters, enum row_kind kind,
                    const struct counter_row *row, enum metric metric)
 {
-    return (!row->group || row->group->is_top) && row->had & METRIC_BIT(metric) &&
+    return (!row->rank || row->rank->is_top) && row->had & METRIC_BIT(metric) &&
            is_recent(counters, counters->known_in[kind][metric]);
 }
 

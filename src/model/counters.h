@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "model/gains.h"
-#include "model/top_groups.h"
+#include "model/top_rows.h"
 
 /* A scraper comes now and then, so what was true in one interval is shown for this long. */
 #define COUNTERS_HOLD_NS (60 * NS_PER_S)
@@ -19,15 +19,13 @@
 #define COUNTERS_UNNAMED "(unnamed)"
 
 struct counter_row {
-    char *label;                      /* a group's name or a worker's thread id */
-    const struct ranked_group *group; /* NULL for a worker, and for (other) */
-    metric_set had;                   /* the metrics that have ever had a value */
+    char *label;                   /* a group's name or a worker's thread id */
+    const struct ranked_row *rank; /* NULL for (other) */
+    metric_set had;                /* the metrics that have ever had a value */
     /* Doubles, because a million parked fibers overflow 64 bits of nanoseconds within hours. */
     double values[METRIC_COUNT];
     double older_maxima[METRIC_COUNT];
     struct spread spreads[HISTOGRAM_KINDS];
-    int64_t ended_ns;  /* a worker's; 0 while it lives */
-    uint64_t interval; /* the last that added to it */
 };
 
 struct held_finding {
@@ -42,7 +40,7 @@ struct held_finding {
 struct counters {
     size_t groups_max;
     VEC(struct counter_row) rows[ROW_KINDS]; /* groups and workers only */
-    struct top_groups top_groups;
+    struct top_rows ranks[ROW_KINDS];
     VEC(struct held_finding) findings;
 
     uint64_t intervals;

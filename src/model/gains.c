@@ -25,11 +25,14 @@ static void take_entry(enum row_kind kind, const struct entry *entry,
                        const int64_t values[METRIC_COUNT], void *context)
 {
     struct gains *gains = context;
-    struct gain *gain = vec_push(&gains->rows[kind]);
 
+    /* The books keep an ended worker for the summary. */
+    if (entry->is_closed && !entry->sums[PERIOD_INTERVAL].is_active)
+        return;
+
+    struct gain *gain = vec_push(&gains->rows[kind]);
     gain->id = entry->id;
     gain->name = entry->name ? xstrdup(entry->name) : NULL;
-    gain->has_ended = entry->is_closed;
     if (kind == ROW_GROUP) {
         gain->fibers_seen = ((const struct group_entry *)entry)->seen;
         gain->fibers_live = ((const struct group_entry *)entry)->live;

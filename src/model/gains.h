@@ -14,8 +14,7 @@ struct spread {
 
 struct gain {
     uint64_t id;
-    char *name; /* NULL if it has none */
-    bool has_ended;
+    char *name;                       /* NULL if it has none */
     int64_t fibers_seen, fibers_live; /* of a group: since attaching, and now */
     int64_t values[METRIC_COUNT];
     struct spread spreads[HISTOGRAM_KINDS];

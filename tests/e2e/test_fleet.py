@@ -5,6 +5,7 @@ import re
 import subprocess
 
 import go_builds
+import pytest
 import yaml
 from c_targets import output_of, start_demo, wait_until
 from harness import FIBERPROF, ROOT, TOOLCHAINS, missing, need
@@ -119,18 +120,22 @@ def test_the_daemon_set_fits_the_schema_of_the_oldest_kubernetes():
     assert said.count(" passed ") == 2
 
 
-def test_the_daemon_set_answers_on_ipv4_and_ipv6(start, puppet, tmp_path):
+@pytest.mark.parametrize("has_ipv6", [True, False])
+def test_the_daemon_set_answers_on_ipv4_and_ipv6(start, puppet, tmp_path, has_ipv6):
     """In a network namespace that has only loopback, and whose IPv6 sockets leave IPv4 out."""
     container = daemon_container()
     (listen,) = (arg for arg in container["args"] if arg.startswith("--listen"))
     (tmp_path / "token").write_text("0123456789abcdef")
     script = 'busybox ip link set lo up; echo 1 >/proc/sys/net/ipv6/bindv6only; exec "$@"'
-    command = [need("unshare"), "--net", "sh", "-ec", script, "sh", FIBERPROF, "serve", listen]
+    command = [need("unshare"), "--net", "sh", "-ec", script, "sh"]
+    if not has_ipv6:
+        command += [need("strace"), "-Dqq", "-esocket", "-einject=socket:error=EAFNOSUPPORT:when=1"]
+    command += [FIBERPROF, "serve", listen]
     daemon = start(*command, "-p", puppet.pid, "--runtime=usdt", "--token-file", tmp_path / "token")
     while "listening" not in (line := daemon.line(daemon.process.stderr)):
         assert line
 
-    for host in ("127.0.0.1", "[::1]"):
+    for host in ("127.0.0.1", "[::1]") if has_ipv6 else ("127.0.0.1",):
         url = f"http://{host}:{container['ports'][0]['containerPort']}/healthz"
         wget = ["busybox", "wget", "-qO-", "-Yoff", url]
         assert output_of("nsenter", f"--target={daemon.pid}", "--net", *wget) == "ok\n"

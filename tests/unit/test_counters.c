@@ -137,6 +137,43 @@ static void a_busy_day_is_forgotten_within_minutes(void **state)
     assert_true(shows(RUN_OF("c")));
 }
 
+static void a_worker_that_turns_busy_late_gets_series_of_its_own(void **state)
+{
+    struct snapshot interval = {.duration_ns = NS_PER_S, .gc = gc_unknown()};
+    struct gains gains = {.known = {ALL, ALL, ALL, ALL}};
+
+    (void)state;
+    for (uint64_t tid = 1; tid <= 200; tid++)
+        vec_push(&gains.rows[ROW_WORKER])->id = tid;
+    counters_add(&counters, &interval, &gains);
+    assert_false(shows("worker=\"200\""));
+    gains.rows[ROW_WORKER].items[199].values[METRIC_RUN] = NS_PER_S;
+    counters_add(&counters, &interval, &gains);
+    assert_true(shows("fiberprof_worker_run_seconds_total{pid=\"1\",worker=\"200\"} 1\n"));
+    gains_release(&gains);
+}
+
+static void an_ended_worker_goes_after_a_minute(void **state)
+{
+    struct snapshot interval = {.duration_ns = NS_PER_S, .gc = gc_unknown()};
+    struct books *books = books_new(MODE_EXACT, (struct ranking){.key = METRIC_RUN});
+    struct entry *worker = books_add_worker(books, 7);
+
+    (void)state;
+    entry_add(worker, (int64_t[METRIC_COUNT]){[METRIC_RUN] = NS_PER_MS});
+    worker->is_closed = true;
+    for (int second = 0; second < 62; second++) {
+        struct gains gains = {0};
+
+        assert_int_equal(counters.rows[ROW_WORKER].count, second >= 1 && second <= 60);
+        gains_take(&gains, books);
+        counters_add(&counters, &interval, &gains);
+        gains_release(&gains);
+        books_next_interval(books);
+    }
+    books_free(books);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, begin, end)
 
 int main(void)
@@ -146,6 +183,8 @@ int main(void)
         TEST(weeks_of_a_million_fibers_and_passing_workers_fit),
         TEST(a_group_that_makes_room_comes_back_no_lower),
         TEST(a_busy_day_is_forgotten_within_minutes),
+        TEST(an_ended_worker_goes_after_a_minute),
+        TEST(a_worker_that_turns_busy_late_gets_series_of_its_own),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
