@@ -81,6 +81,19 @@ static __always_inline __u64 saved_word(const void *place)
 #define SYSCALL_EPOLL_PWAIT 281
 
 #define STACK_POINTER(regs) ((regs)->rsp)
+
+/* Whether a jump with this condition code would be taken. The lowest bit negates the others. */
+static __always_inline bool condition_holds(struct pt_regs *regs, __u32 condition)
+{
+    __u32 flags = regs->eflags;
+    __u32 carry = flags & 1, parity = flags >> 2 & 1, zero = flags >> 6 & 1;
+    __u32 sign = flags >> 7 & 1, overflow = flags >> 11 & 1, less = sign ^ overflow;
+    __u32 outcomes = overflow | carry << 1 | zero << 2 | (carry | zero) << 3 | sign << 4 |
+                     parity << 5 | less << 6 | (less | zero) << 7;
+
+    return (outcomes >> (condition >> 1 & 7) ^ condition) & 1;
+}
+
 #define IS_ZERO_FLAG_SET(regs) ((regs)->eflags & 0x40)
 
 /* What a compare-and-exchange that has succeeded found. */

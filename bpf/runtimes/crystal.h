@@ -236,6 +236,10 @@ int crystal_probe(struct pt_regs *regs)
         return 0;
 
     __u32 site = hit.cookie & CRYSTAL_COOKIE_SITE;
+    __u32 first = CRYSTAL_FIRST_OPERAND(hit.cookie);
+    if ((site == CRYSTAL_SITE_LOOP_EXIT || site == CRYSTAL_SITE_RESUME) &&
+        first & CRYSTAL_CONDITIONAL && !condition_holds(regs, first))
+        return hit_end(&hit);
     crystal_record(&hit, regs, site);
     if (trace_sections && site == CRYSTAL_SITE_HEAP_RESIZE && hit.target->probing)
         crystal_tell(&hit, CALL_HEAP_RESIZE, crystal_heap_bytes(&hit.target->config.crystal.heap));

@@ -13,7 +13,7 @@ enum crystal_site {
     CRYSTAL_SITE_LOOP,     /* event_base_loop, or a call of epoll_wait */
     CRYSTAL_SITE_ISOLATED, /* an isolated context waits, on its fiber's stack */
     CRYSTAL_SITE_DEQUEUED, /* after Scheduler#quick_dequeue?, if that gave the current fiber */
-    /* A fiber may go on with no switch. */
+    /* A fiber may go on with no switch. The first operand may be CRYSTAL_CONDITIONAL. */
     CRYSTAL_SITE_LOOP_EXIT, /* on the way out of the loop, if the fiber is next in the queue */
     CRYSTAL_SITE_RESUME,    /* on the way out of the scheduler, unless it has made one */
     /* The first operand is the register that has the fiber. */
@@ -42,6 +42,7 @@ enum crystal_site {
 #define CRYSTAL_COOKIE_SITE 0xff
 #define CRYSTAL_COOKIE_STEPPED 0x10000
 #define CRYSTAL_COOKIE(site, first, second) ((site) | (__u32)(first) << 8 | (__u32)(second) << 17)
+#define CRYSTAL_CONDITIONAL 0x10 /* plus the condition code under which the hit counts */
 #define CRYSTAL_FIRST_OPERAND(cookie) ((__u8)((cookie) >> 8))
 #define CRYSTAL_SECOND_OPERAND(cookie) ((__s32)(cookie) >> 17)
 

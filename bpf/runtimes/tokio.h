@@ -96,6 +96,11 @@ static __always_inline void tokio_spawn_event(struct hit *hit, struct event *eve
     /* A task that starts a worker is in block_in_place, and hands its queue to that. */
     if (!event->id && hit->worker->seat.id)
         clue_excuse_slice(hit->worker);
+    /* One spawn can pass a site of its type, and then one that several types share. */
+    if (event->id == hit->worker->adapter_note)
+        event->id = 0;
+    else
+        hit->worker->adapter_note = event->id;
 }
 
 struct tokio_batch {

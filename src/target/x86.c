@@ -92,13 +92,17 @@ static enum x86_effect effect_of(csh decoder, const cs_insn *decoded)
 /* Follows branch_setup_xol_ops() and push_setup_xol_ops() in arch/x86/kernel/uprobes.c. */
 static bool is_emulated(const uint8_t *bytes)
 {
-    return bytes[0] == 0x90 || bytes[0] == X86_OPCODE_CALL || bytes[0] == 0xe9 ||
+    return bytes[0] == 0x90 || bytes[0] == X86_OPCODE_CALL || bytes[0] == X86_OPCODE_JUMP ||
            bytes[0] == 0xeb || (bytes[0] & 0xf0) == 0x70 ||
            (bytes[0] == 0x0f && (bytes[1] & 0xf0) == 0x80) ||
            (bytes[bytes[0] == 0x41] & 0xf8) == 0x50;
 }
 
-/* What some kernel turns down, and what is not safe to step: traps and vector encodings. */
+/*
+ * What some kernel turns down, and what is not safe to step: traps and vector encodings. Also the
+ * long nops: since Linux 6.18 a probe on some of them becomes a call into an [uprobes-trampoline]
+ * mapping (arch_uprobe_optimize), which stays in the process.
+ */
 static bool is_refused(csh decoder, const cs_insn *decoded, enum x86_operation operation)
 {
     static const uint8_t bad_bytes[] = {0xf0, 0x26, 0x2e, 0x36, 0x3e, 0xc4, 0xc5, 0x62, 0x8e};
@@ -109,7 +113,7 @@ static bool is_refused(csh decoder, const cs_insn *decoded, enum x86_operation o
     while (at + 1 < decoded->size &&
            memchr(harmless_prefixes, decoded->bytes[at], sizeof harmless_prefixes))
         has_size_prefix |= decoded->bytes[at++] == 0x66;
-    return memchr(bad_bytes, decoded->bytes[at], sizeof bad_bytes) ||
+    return memchr(bad_bytes, decoded->bytes[at], sizeof bad_bytes) || operation == X86_NOP ||
            (has_size_prefix && (operation >= X86_CALL || decoded->bytes[at] == 0x90)) ||
            decoded->id == X86_INS_UD2 || decoded->id == X86_INS_HLT ||
            cs_insn_group(decoder, decoded, CS_GRP_INT) ||
@@ -142,6 +146,7 @@ static struct x86_instruction instruction_of(csh decoder, const cs_insn *decoded
         .first = operand_of(decoded, 0),
         .second = operand_of(decoded, 1),
         .written = registers_written(decoder, decoded),
+        .condition = decoded->bytes[decoded->bytes[0] == 0x0f] & 0xf,
     };
 
     if (decoded->id == X86_INS_XOR && raw[0].type == X86_OP_REG && raw[1].type == X86_OP_REG &&
@@ -252,7 +257,7 @@ bool x86_has_no_frame_at(const struct elf_file *file, uint64_t address)
     /* Every path has the same stack depth, so a conditional jump is not followed. */
     while (decoder && x86_decoder_next(decoder, &bytes, &size, &address)) {
         struct x86_instruction at = instruction_of(decoder->handle, decoder->instruction);
-        bool may_trap = at.probe == X86_PROBE_REFUSED;
+        bool may_trap = at.probe == X86_PROBE_REFUSED && at.operation != X86_NOP;
 
         has_left = at.operation == X86_RETURN ||
                    (at.operation == X86_JUMP && at.first.kind == X86_OPERAND_GLOBAL);

@@ -25,6 +25,8 @@ enum x86_register {
 #define X86_CALLEE_SAVED (1U << X86_BX | 1U << X86_SP | 1U << X86_BP | 0xf000U)
 
 #define X86_OPCODE_CALL 0xe8
+#define X86_OPCODE_JUMP 0xe9
+#define X86_BRANCH_SIZE 5 /* of those two */
 #define X86_INSTRUCTION_BYTES_MAX 15
 
 enum x86_operation {
@@ -73,7 +75,9 @@ struct x86_operand {
 
 enum x86_probe_kind {
     X86_PROBE_REFUSED,
-    X86_PROBE_STEPPED,  /* the kernel runs a copy, and takes a second trap after it */
+    /* The kernel runs a copy, and takes a second trap after it. The copy is in an [uprobes]
+     * mapping, which stays in the process for good and makes CRIU refuse it. */
+    X86_PROBE_STEPPED,
     X86_PROBE_EMULATED, /* on every kernel that we support */
 };
 
@@ -85,6 +89,7 @@ struct x86_instruction {
     enum x86_probe_kind probe;
     uint16_t written; /* a bit for each enum x86_register */
     uint16_t jumps_here;
+    uint8_t condition;  /* of an emulated conditional jump, as encoded; the lowest bit negates it */
     bool never_returns; /* for the caller to set on a call, if it knows the callee */
 };
 

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#define CALL_SIZE 5
 #define TRAILS_MAX 256
 
 static bool falls_through(const struct x86_instruction *at)
@@ -85,15 +84,19 @@ bool x86_constant_at(const x86_code *code, const struct x86_instruction *at, enu
     return search.is_known;
 }
 
+bool x86_may_branch_to(const uint8_t *bytes, uint64_t address, uint64_t target)
+{
+    int32_t distance;
+
+    memcpy(&distance, bytes + 1, sizeof distance);
+    return (bytes[0] == X86_OPCODE_CALL || bytes[0] == X86_OPCODE_JUMP) &&
+           address + X86_BRANCH_SIZE + (uint64_t)distance == target;
+}
+
 bool x86_may_call(const uint8_t *bytes, size_t size, uint64_t address, uint64_t target)
 {
-    for (size_t at = 0; at + CALL_SIZE <= size; at++) {
-        int32_t distance;
-
-        if (bytes[at] != X86_OPCODE_CALL)
-            continue;
-        memcpy(&distance, bytes + at + 1, sizeof distance);
-        if (address + at + CALL_SIZE + (uint64_t)distance == target)
+    for (size_t at = 0; at + X86_BRANCH_SIZE <= size; at++) {
+        if (bytes[at] == X86_OPCODE_CALL && x86_may_branch_to(bytes + at, address + at, target))
             return true;
     }
     return false;
@@ -114,6 +117,43 @@ const struct x86_instruction *x86_entry_site(const x86_code *code, enum x86_regi
             break;
     }
     return stepped;
+}
+
+const struct x86_instruction *x86_site_from(const x86_code *code, const struct x86_instruction *at,
+                                            enum x86_register kept)
+{
+    size_t index = at - code->items;
+
+    return x86_entry_site(&(x86_code){code->items + index, code->count - index, 0}, kept);
+}
+
+const struct x86_instruction *x86_site_up_to(const x86_code *code,
+                                             const struct x86_instruction *last)
+{
+    for (const struct x86_instruction *at = last;; at--) {
+        if (at->probe == X86_PROBE_EMULATED)
+            return at;
+        if (at == code->items || at->jumps_here > 0 || at[-1].operation >= X86_CALL)
+            return last;
+    }
+}
+
+const struct x86_instruction *
+x86_follow_value(const x86_code *code, const struct x86_instruction *first, unsigned *holders)
+{
+    for (const struct x86_instruction *at = first; at < code->items + code->count; at++) {
+        if (!*holders || (at != first && at->jumps_here > 0))
+            break;
+        if (at->probe == X86_PROBE_EMULATED || at->operation >= X86_CALL)
+            return at;
+
+        bool is_copy = at->operation == X86_MOVE && at->first.kind == X86_OPERAND_REGISTER &&
+                       at->first.size == sizeof(uint64_t) &&
+                       at->second.kind == X86_OPERAND_REGISTER && *holders >> at->second.reg & 1;
+
+        *holders = (*holders & ~at->written) | (is_copy ? 1U << at->first.reg : 0);
+    }
+    return NULL;
 }
 
 /* The next instruction that does more than pad or spill, if it can only be reached from `at`. */
@@ -155,20 +195,15 @@ const struct x86_instruction *x86_nonzero_result_site(const x86_code *code,
         if (!site || site == code->items || site->jumps_here > 1 || falls_through(site - 1))
             return NULL;
     }
-    /* Go pads with 66 90, which the kernel refuses. */
-    while (site && site->operation == X86_NOP && site->probe == X86_PROBE_REFUSED &&
-           site + 1 < end && site[1].jumps_here == 0)
-        site++;
-    return site;
+    return site ? x86_site_from(code, site, X86_AX) : NULL;
 }
 
 const struct x86_instruction *x86_result_site(const x86_code *code,
                                               const struct x86_instruction *call)
 {
-    size_t next = call - code->items + 1;
-    x86_code rest = {code->items + next, code->count - next, 0};
+    bool has_own_return = call + 1 < code->items + code->count && call[1].jumps_here == 0;
 
-    return rest.count && rest.items->jumps_here == 0 ? x86_entry_site(&rest, X86_AX) : NULL;
+    return has_own_return ? x86_site_from(code, call + 1, X86_AX) : NULL;
 }
 
 /* The next instruction but for padding and moves that spare `kept`, if only `at` leads to it. */

@@ -106,6 +106,13 @@ static void what_the_kernel_cannot_probe_is_refused(void **state)
     assert_int_equal(decode_one(BYTES(NOP2)).probe, X86_PROBE_REFUSED);
 }
 
+static void a_nop_that_the_kernel_would_turn_into_a_call_is_no_site(void **state)
+{
+    (void)state;
+    assert_int_equal(entry_site(BYTES("\x0f\x1f\x44\x00\x00" MOV_RAX_RBX RET)), 5);
+    assert_int_equal(entry_site(BYTES("\x66\x0f\x1f\x84\x00\x00\x00\x00\x00" MOV_RAX_RBX RET)), 9);
+}
+
 static void a_function_that_ends_in_mid_instruction_is_not_decoded(void **state)
 {
     x86_code code;
@@ -190,6 +197,7 @@ static void the_site_for_a_nonzero_result_is_on_that_side_of_the_branch(void **s
     assert_int_equal(nonzero_site(BYTES(CALL NOP2 TEST_EAX JE("\x02") INC_EAX RET)), 11);
     assert_int_equal(nonzero_site(BYTES(CALL TEST_EAX JNE("\x01") RET INC_EAX RET)), 10);
     assert_int_equal(nonzero_site(BYTES(CALL TEST_EAX JE("\x04") NOP2 INC_EAX RET)), 11);
+    assert_int_equal(nonzero_site(BYTES(CALL TEST_EAX JE("\x06") CMP_RSP_R14 JE("\x00") RET)), 13);
 }
 
 static void there_is_no_such_site_if_the_result_is_lost_or_the_path_is_shared(void **state)
@@ -237,6 +245,7 @@ int main(void)
         cmocka_unit_test(branches_pushes_and_the_short_nop_are_emulated),
         cmocka_unit_test(other_instructions_are_stepped),
         cmocka_unit_test(what_the_kernel_cannot_probe_is_refused),
+        cmocka_unit_test(a_nop_that_the_kernel_would_turn_into_a_call_is_no_site),
         cmocka_unit_test(a_function_that_ends_in_mid_instruction_is_not_decoded),
         cmocka_unit_test(a_function_is_not_decoded_if_a_length_in_it_is_doubtful),
         cmocka_unit_test(no_instruction_starts_within_another),

@@ -38,8 +38,12 @@ const x86_code *crystal_callee_named(const struct crystal_probing *probing, cons
 static bool probe_argument(const struct crystal_probing *probing, const x86_code *function,
                            enum crystal_site site, enum x86_register fiber)
 {
-    return crystal_probe_entry(probing->runtime, probing->program, function,
-                               CRYSTAL_COOKIE(site, x86_saved_word(fiber), 0));
+    uint32_t cookie = CRYSTAL_COOKIE(site, x86_saved_word(fiber), 0);
+
+    /* A trace times the call, and matches its entry and its exit by the stack pointer. */
+    return probing->is_traced && site == CRYSTAL_SITE_ENQUEUE
+               ? crystal_probe_entry(probing->runtime, probing->program, function, cookie)
+               : crystal_probe_arguments(probing->runtime, probing->program, function, cookie);
 }
 
 /* Is it what wakes a fiber when a timer ends? */

@@ -143,10 +143,14 @@ bool crystal_probe_grabs(struct runtime *runtime, struct crystal_code *program,
             at->first.value != runtime->config.crystal.contexts.queue_head)
             continue;
 
-        /* The flags and the old head are still there at the next instruction. */
-        if (at + 1 == end_of(function) || at[1].jumps_here || at->second.reg == X86_AX ||
+        /* The flags and the old head are still there at the next instruction, padding aside. */
+        const struct x86_instruction *next = at + 1;
+
+        while (next < end_of(function) && !next->jumps_here && next->operation == X86_NOP)
+            next++;
+        if (next == end_of(function) || next->jumps_here || at->second.reg == X86_AX ||
             !crystal_probe_at(
-                runtime, program, at + 1,
+                runtime, program, next,
                 CRYSTAL_COOKIE(CRYSTAL_SITE_EXCHANGED, x86_saved_word(at->second.reg), 0)))
             return false;
         is_found = true;

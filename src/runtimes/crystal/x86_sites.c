@@ -1,11 +1,15 @@
 #include "runtimes/crystal/x86_sites.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "runtimes/x86_site.h"
 #include "target/x86_search.h"
 
 #define TAIL_FUNCTIONS_MAX 16
+#define CALLERS_MAX 16
+#define EPILOGUE_INSTRUCTIONS_MAX 16
+#define TABLE_ENTRIES_MAX 1024
 #define SITES_MAX 256
 
 bool crystal_probe_at(struct runtime *runtime, const struct crystal_code *code,
@@ -27,8 +31,8 @@ bool crystal_probe_at(struct runtime *runtime, const struct crystal_code *code,
     return true;
 }
 
-bool crystal_probe_entry(struct runtime *runtime, struct crystal_code *code,
-                         const x86_code *function, uint32_t cookie)
+/* NULL if there is none. */
+static const struct x86_instruction *entry_site(const x86_code *function, uint32_t cookie)
 {
     const struct x86_instruction *site = function ? x86_entry_site(function, X86_DI) : NULL;
     /* GC_malloc and GC_malloc_atomic have one argument, and set a second before they jump. */
@@ -37,12 +41,45 @@ bool crystal_probe_entry(struct runtime *runtime, struct crystal_code *code,
                     (cookie == CRYSTAL_SITE_SLEEP ? 1U << X86_DX : 0);
 
     if (!site || function->items->jumps_here)
-        return false;
+        return NULL;
     for (const struct x86_instruction *at = function->items; at < site; at++) {
         if (at->written & kept)
             site = function->items;
     }
-    return crystal_probe_at(runtime, code, site, cookie);
+    return site;
+}
+
+bool crystal_probe_entry(struct runtime *runtime, struct crystal_code *code,
+                         const x86_code *function, uint32_t cookie)
+{
+    return crystal_probe_at(runtime, code, entry_site(function, cookie), cookie);
+}
+
+/* Adds nothing, and returns false, unless the function is only ever called directly. */
+static bool probe_calls(struct runtime *runtime, struct crystal_code *code,
+                        const x86_code *function, uint32_t cookie)
+{
+    crystal_references callers = crystal_code_callers(code, function);
+    size_t before = runtime->sites.count;
+    bool is_probed = callers.count > 0 && callers.count <= CALLERS_MAX;
+
+    vec_each (call, &callers)
+        is_probed = is_probed && call->at->operation == X86_CALL &&
+                    crystal_probe_at(runtime, code, call->at, cookie);
+    if (!is_probed)
+        runtime->sites.count = before;
+    free(callers.items);
+    return is_probed;
+}
+
+bool crystal_probe_arguments(struct runtime *runtime, struct crystal_code *code,
+                             const x86_code *function, uint32_t cookie)
+{
+    const struct x86_instruction *site = entry_site(function, cookie);
+
+    return (site && site->probe != X86_PROBE_EMULATED &&
+            probe_calls(runtime, code, function, cookie)) ||
+           crystal_probe_at(runtime, code, site, cookie);
 }
 
 /* NULL if the jump leaves the module. */
@@ -79,24 +116,76 @@ bool crystal_probe_exits(struct runtime *runtime, struct crystal_code *code,
     return count > 0;
 }
 
-/* The branch to __stack_chk_fail, if every path to the return passes it; or else the return. */
-static const struct x86_instruction *epilogue_of(const struct crystal_code *code,
-                                                 const x86_code *function,
-                                                 const struct x86_instruction *exit)
+/* The probe counts only if the branch is taken, or only if it is not. */
+static bool probe_branch(struct runtime *runtime, struct crystal_code *code,
+                         const struct x86_instruction *branch, bool is_taken, uint32_t cookie)
 {
-    const struct x86_instruction *at = exit;
+    if (branch->operation != X86_JUMP)
+        cookie |= CRYSTAL_COOKIE(0, CRYSTAL_CONDITIONAL | (branch->condition ^ !is_taken), 0);
+    return branch->probe == X86_PROBE_EMULATED && crystal_probe_at(runtime, code, branch, cookie);
+}
 
-    while (at > function->items && !at->jumps_here && at[-1].operation < X86_CALL)
-        at--;
-    if (at == function->items || at->jumps_here || at[-1].operation != X86_JUMP_IF_NOT_ZERO)
-        return exit;
+/* Position-independent code takes a table's address with a lea, and its entries count from there.
+ */
+static bool table_has(const struct crystal_code *code, const x86_code *function, uint64_t table,
+                      uint64_t address)
+{
+    int32_t entry;
 
-    const struct x86_instruction *failure = x86_instruction_at(function, at[-1].first.value);
-    return failure && failure->operation == X86_CALL &&
-                   failure->first.kind == X86_OPERAND_CONSTANT &&
-                   (uint64_t)failure->first.value == crystal_code_callee(code, "__stack_chk_fail")
-               ? at - 1
-               : exit;
+    for (size_t i = 0;
+         i < TABLE_ENTRIES_MAX &&
+         elf_file_read(code->module->elf, table + i * sizeof entry, &entry, sizeof entry) &&
+         x86_instruction_at(function, table + entry);
+         i++) {
+        if (table + entry == address)
+            return true;
+    }
+    return false;
+}
+
+static bool may_be_in_jump_table(const struct crystal_code *code, const x86_code *function,
+                                 uint64_t address)
+{
+    bool has_table = false;
+
+    vec_each (at, function) {
+        if (at->operation != X86_JUMP || x86_is_direct_jump(at))
+            continue;
+        if (at->first.kind != X86_OPERAND_REGISTER)
+            return true;
+        has_table = true;
+    }
+    vec_each (at, function) {
+        if (has_table && at->operation == X86_LOAD_ADDRESS &&
+            at->second.kind == X86_OPERAND_GLOBAL &&
+            table_has(code, function, at->second.value, address))
+            return true;
+    }
+    return false;
+}
+
+/* Probes the last branch on each path to `exit`. False if one has a call after that branch. */
+static bool probe_branches_to(struct runtime *runtime, struct crystal_code *code,
+                              const x86_code *function, const struct x86_instruction *exit,
+                              uint32_t cookie)
+{
+    for (const struct x86_instruction *at = exit; at > function->items; at--) {
+        enum x86_operation before = at[-1].operation;
+
+        if (exit - at > EPILOGUE_INSTRUCTIONS_MAX ||
+            may_be_in_jump_table(code, function, at->address))
+            return false;
+        vec_each (jump, function) {
+            if (x86_is_direct_jump(jump) && (uint64_t)jump->first.value == at->address &&
+                !probe_branch(runtime, code, jump, true, cookie))
+                return false;
+        }
+        if (before == X86_JUMP || before == X86_RETURN)
+            return at->jumps_here > 0;
+        if (before >= X86_CALL)
+            return before != X86_CALL && probe_branch(runtime, code, at - 1, false, cookie);
+    }
+    return false;
 }
 
 bool crystal_probe_epilogues(struct runtime *runtime, struct crystal_code *code,
@@ -107,11 +196,16 @@ bool crystal_probe_epilogues(struct runtime *runtime, struct crystal_code *code,
     if (!function)
         return false;
     vec_each (at, function) {
+        size_t before = runtime->sites.count;
+
         if (at->operation != X86_RETURN)
             continue;
-        if (!crystal_probe_at(runtime, code, epilogue_of(code, function, at), cookie))
-            return false;
         has_exit = true;
+        if (probe_branches_to(runtime, code, function, at, cookie))
+            continue;
+        runtime->sites.count = before;
+        if (!crystal_probe_at(runtime, code, at, cookie))
+            return false;
     }
     return has_exit;
 }

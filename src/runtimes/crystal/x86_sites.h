@@ -12,11 +12,15 @@ bool crystal_probe_at(struct runtime *runtime, const struct crystal_code *code,
 bool crystal_probe_entry(struct runtime *runtime, struct crystal_code *code,
                          const x86_code *function, uint32_t cookie);
 
+/* Likewise, but it tells no stack pointer, and so can probe the function's calls instead. */
+bool crystal_probe_arguments(struct runtime *runtime, struct crystal_code *code,
+                             const x86_code *function, uint32_t cookie);
+
 /* There the stack pointer is as it was at the entry. Tail jumps within the module are followed. */
 bool crystal_probe_exits(struct runtime *runtime, struct crystal_code *code,
                          const x86_code *function, uint32_t cookie);
 
-/* Cheaper where the function checks its stack before it returns, but tells no stack pointer. */
+/* Tells no stack pointer, and so can use the branches that lead to a return, which are emulated. */
 bool crystal_probe_epilogues(struct runtime *runtime, struct crystal_code *code,
                              const x86_code *function, uint32_t cookie);
 

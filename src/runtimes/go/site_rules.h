@@ -9,7 +9,7 @@ enum placement {
     ON_CALL,
     ON_NONZERO_RESULT,
     ON_ENTRY,   /* of `caller`, with its first argument in AX */
-    ON_INLINED, /* the last instruction inlined from one of `sweep_end_callees` */
+    ON_INLINED, /* where one of `sweep_end_callees` is inlined */
 };
 
 struct rule {

@@ -208,7 +208,8 @@ static bool examine_inlined_creation(struct search *search, const x86_code *code
     return call;
 }
 
-/* The last one is the store, which no compiler may move out of its branch. NULL if none. */
+/* The last inlined instruction is the store, which no compiler may move out of its branch. The nop
+ * that marks the inlined call is just before it. NULL if there is none. */
 static const struct x86_instruction *find_sweep_end(const struct search *search,
                                                     const struct go_function *function,
                                                     const x86_code *code)
@@ -226,7 +227,7 @@ static const struct x86_instruction *find_sweep_end(const struct search *search,
             if (is_named(sweep_end_callees[i], &callee) && at->operation == X86_OTHER)
                 last = at;
     }
-    return last;
+    return last ? x86_site_up_to(code, last) : NULL;
 }
 
 /* Returns whether a rule names it as a caller. */

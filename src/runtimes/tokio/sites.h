@@ -13,6 +13,6 @@ int tokio_sites_find_exchanges(const struct tokio_program *program, const struct
 size_t tokio_sites_find_spawns(const struct tokio_program *program, const struct module *module,
                                struct runtime *runtime);
 
-/* False if `at` is NULL or cannot be probed. A site that is there already is left as it is. */
+/* False if `at` is NULL or cannot be probed. A site that is there already is shared. */
 bool tokio_sites_add(struct runtime *runtime, const struct module *module,
-                     const struct x86_instruction *at, uint32_t cookie);
+                     const struct x86_instruction *at, uint32_t cookie, bool skips_bursts);

@@ -149,22 +149,27 @@ static const struct x86_instruction *site_after(const struct exchange *exchange,
             return at;
         if (at->probe == X86_PROBE_STEPPED && !stepped)
             stepped = at;
-        if (at->written & kept || !(is_copy || at->operation == X86_LOAD_ADDRESS))
+        if (at->written & kept ||
+            !(is_copy || at->operation == X86_LOAD_ADDRESS || at->operation == X86_NOP))
             break;
     }
     return stepped;
 }
 
 bool tokio_sites_add(struct runtime *runtime, const struct module *module,
-                     const struct x86_instruction *at, uint32_t cookie)
+                     const struct x86_instruction *at, uint32_t cookie, bool skips_bursts)
 {
-    struct probe_site site = {.cookie = cookie, .is_rare = (uint8_t)cookie == TOKIO_SITE_STEAL};
+    struct probe_site site = {.cookie = cookie,
+                              .is_rare = (uint8_t)cookie == TOKIO_SITE_STEAL,
+                              .skips_bursts = skips_bursts};
 
     if (!probe_site_place(&site, module, at))
         return false;
     vec_each (other, &runtime->sites) {
-        if (other->offset == site.offset)
-            return other->cookie == cookie;
+        if (other->offset != site.offset)
+            continue;
+        other->skips_bursts &= skips_bursts;
+        return other->cookie == cookie;
     }
     *vec_push(&runtime->sites) = site;
     return true;
@@ -189,7 +194,7 @@ static bool add_site(struct search *search, const struct exchange *exchange, enu
     }
     return tokio_sites_add(
         search->runtime, search->module, site_after(exchange, kept),
-        TOKIO_COOKIE(site, x86_saved_word(at->first.reg), x86_saved_word(at->second.reg)));
+        TOKIO_COOKIE(site, x86_saved_word(at->first.reg), x86_saved_word(at->second.reg)), false);
 }
 
 /* False if it changes a task's state and cannot be probed. Decoding is slow, so it comes last. */

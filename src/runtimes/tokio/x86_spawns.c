@@ -1,21 +1,35 @@
 /*
  * A new task is runnable from birth, so no change of its state tells when its first wait began.
  * Cell::new, which alone uses a type's vtable, is tried up to where the task is whole on the heap.
+ * The site is the next instruction that the kernel emulates. That may be in the callers of
+ * Cell::new, or in a function that the task is passed to.
  */
 #include <stdlib.h>
 
+#include "base/compare.h"
 #include "runtimes/tokio/sites.h"
+#include "runtimes/tokio/x86_uses.h"
 #include "target/x86_search.h"
 
 #define WORD 8
 #define FILL_STEPS_MAX 1000
 #define TYPES_IN_BURSTS_MAX 24
 #define VTABLE_OFFSET offsetof(struct tokio_header, vtable)
+#define ARGUMENTS (1U << X86_DI | 1U << X86_SI | 1U << X86_DX | 1U << X86_CX)
 
 enum coverage {
     NOT_MET,
     PROBED,
     MISSED,
+};
+
+/* Where a new task is whole. */
+struct fill {
+    const struct tokio_type *type;
+    uint64_t address;
+    unsigned holders;     /* a bit for each register that points to the task there */
+    uint64_t returned_by; /* the function, if it returns the task before any emulated instruction */
+    size_t paths, emulated_paths; /* that go on from it, and those of them that have a site */
 };
 
 struct search {
@@ -24,6 +38,7 @@ struct search {
     struct runtime *runtime;
     enum coverage *types;
     x86_code code; /* the function that is being examined */
+    VEC(struct fill) fills;
 };
 
 static bool is_written(const struct trial *trial, uint64_t address)
@@ -64,28 +79,71 @@ static uint64_t stored_task(const struct trial *trial, const struct tokio_type *
     return 0;
 }
 
-static bool add_site(struct search *search, const struct trial_path *path, uint64_t task)
+static bool add_site(struct search *search, const struct tokio_type *type,
+                     const struct x86_instruction *at, unsigned holders)
 {
-    const struct x86_instruction *next = x86_instruction_at(&search->code, path->ip), *best = NULL;
-    enum x86_register holder = X86_NO_REGISTER;
+    /* The spawn of a worker also tells of block_in_place. */
+    bool skips_bursts = !type->is_worker && search->program->types.count > TYPES_IN_BURSTS_MAX;
 
-    if (!next)
-        return false;
+    return tokio_sites_add(
+        search->runtime, search->module, at,
+        TOKIO_COOKIE(TOKIO_SITE_SPAWN, x86_saved_word(__builtin_ctz(holders)), 0), skips_bursts);
+}
 
-    size_t index = next - search->code.items;
-    x86_code rest = {search->code.items + index, search->code.count - index, 0};
+/* NULL unless an instruction starts there. Its function replaces `search->code`. */
+static const struct x86_instruction *decode_at(struct search *search, uint64_t address)
+{
+    const struct x86_instruction *at =
+        tokio_image_decode(&search->program->image, address, &search->code);
 
-    for (enum x86_register reg = 0; reg < X86_NO_REGISTER; reg++) {
-        const struct x86_instruction *site =
-            path->registers[reg].bits == task ? x86_entry_site(&rest, reg) : NULL;
+    return at && at->address == address ? at : NULL;
+}
 
-        if (site && (!best || site->probe > best->probe)) {
-            best = site;
-            holder = reg;
-        }
-    }
-    return best && tokio_sites_add(search->runtime, search->module, best,
-                                   TOKIO_COOKIE(TOKIO_SITE_SPAWN, x86_saved_word(holder), 0));
+/* As x86_follow_value, but it also enters a function that is called through the offset table. */
+static const struct x86_instruction *
+follow_task(struct search *search, const struct x86_instruction *at, unsigned *holders)
+{
+    const struct tokio_image *image = &search->program->image;
+    uint64_t callee = 0;
+
+    at = at ? x86_follow_value(&search->code, at, holders) : NULL;
+    if (!at || at->operation != X86_CALL || at->first.kind != X86_OPERAND_GLOBAL)
+        return at;
+    /* The table of a file with a fixed address needs no relocation, so the image lacks it. */
+    if (image->is_fixed)
+        elf_file_read(image->file, at->first.value, &callee, sizeof callee);
+    else
+        tokio_image_read(image, at->first.value, &callee, sizeof callee);
+    *holders &= ARGUMENTS;
+    at = decode_at(search, callee);
+    at = at && !at->jumps_here ? x86_follow_value(&search->code, at, holders) : NULL;
+    return at && at->probe == X86_PROBE_EMULATED ? at : NULL;
+}
+
+static void add_path(struct search *search, struct fill *fill, const struct x86_instruction *end,
+                     unsigned holders)
+{
+    fill->paths++;
+    fill->emulated_paths +=
+        end && end->probe == X86_PROBE_EMULATED && add_site(search, fill->type, end, holders);
+}
+
+static void add_fill(struct search *search, const struct tokio_type *type,
+                     const struct trial_path *path, uint64_t task)
+{
+    struct fill *fill = vec_push(&search->fills);
+
+    *fill = (struct fill){.type = type, .address = path->ip};
+    for (enum x86_register reg = 0; reg < X86_NO_REGISTER; reg++)
+        fill->holders |= (unsigned)(path->registers[reg].bits == task) << reg;
+
+    unsigned holders = fill->holders;
+    const struct x86_instruction *end = follow_task(search, decode_at(search, path->ip), &holders);
+
+    if (end && end->operation == X86_RETURN && holders & 1U << X86_AX)
+        fill->returned_by = search->code.items->address;
+    else
+        add_path(search, fill, end, holders);
 }
 
 static bool follow_fill(struct search *search, const struct x86_instruction *use,
@@ -102,16 +160,10 @@ static bool follow_fill(struct search *search, const struct x86_instruction *use
     trial_presume(&trial, &search->code, start);
     while (!task && trial_step(&trial, FILL_STEPS_MAX))
         task = copied_task(&trial, type) ?: stored_task(&trial, type);
-
-    size_t known = search->runtime->sites.count;
-    bool is_added = task && add_site(search, &trial.path, task);
-
-    /* The spawn of a worker also tells of block_in_place. */
-    if (search->runtime->sites.count > known)
-        search->runtime->sites.items[known].skips_bursts =
-            !type->is_worker && search->program->types.count > TYPES_IN_BURSTS_MAX;
+    if (task)
+        add_fill(search, type, &trial.path, task);
     trial_end(&trial);
-    return is_added;
+    return task;
 }
 
 static void examine_use(uint64_t place, const struct tokio_type *type, void *context)
@@ -127,6 +179,51 @@ static void examine_use(uint64_t place, const struct tokio_type *type, void *con
     *coverage = follow_fill(search, use, type) && *coverage != MISSED ? PROBED : MISSED;
 }
 
+static int by_returner(const void *left, const void *right)
+{
+    const struct fill *a = left, *b = right;
+
+    return COMPARE(a->returned_by, b->returned_by);
+}
+
+static void examine_call(enum tokio_reference kind, uint64_t place, uint64_t target, void *context)
+{
+    struct search *search = context;
+    struct fill *fill = bsearch(&(struct fill){.returned_by = target}, search->fills.items,
+                                search->fills.count, sizeof *fill, by_returner);
+    unsigned holders = 1U << X86_AX;
+
+    (void)kind;
+    if (!fill || !target)
+        return;
+
+    const struct x86_instruction *call =
+        tokio_image_decode(&search->program->image, place, &search->code);
+    if (call && call->operation < X86_CALL)
+        return; /* the bytes only look like a call */
+
+    bool has_own_return = call && call->operation == X86_CALL &&
+                          call + 1 < search->code.items + search->code.count && !call[1].jumps_here;
+    const struct x86_instruction *end =
+        has_own_return ? follow_task(search, call + 1, &holders) : NULL;
+
+    add_path(search, fill, end, holders);
+}
+
+/* If any path from a fill has no emulated site, the fill gets one of its own. A spawn may then
+ * pass two, of which tokio_spawn_event ignores the second. */
+static bool complete_sites(struct search *search, const struct fill *fill)
+{
+    if (fill->paths && fill->emulated_paths == fill->paths)
+        return true;
+
+    const struct x86_instruction *at = fill->holders ? decode_at(search, fill->address) : NULL;
+
+    return at &&
+           add_site(search, fill->type,
+                    x86_site_from(&search->code, at, __builtin_ctz(fill->holders)), fill->holders);
+}
+
 size_t tokio_sites_find_spawns(const struct tokio_program *program, const struct module *module,
                                struct runtime *runtime)
 {
@@ -135,8 +232,18 @@ size_t tokio_sites_find_spawns(const struct tokio_program *program, const struct
                             .types = xcalloc(count, sizeof *search.types)};
 
     tokio_each_vtable_use(program, examine_use, &search);
+    if (search.fills.count)
+        qsort(search.fills.items, search.fills.count, sizeof *search.fills.items, by_returner);
+    if (search.fills.count && search.fills.items[search.fills.count - 1].returned_by)
+        tokio_each_reference(&program->image, program->image.text, TOKIO_CALLS, examine_call,
+                             &search);
+    vec_each (fill, &search.fills) {
+        if (!complete_sites(&search, fill))
+            search.types[fill->type - program->types.items] = MISSED;
+    }
     for (size_t i = 0; i < count; i++)
         missed += search.types[i] != PROBED && !program->types.items[i].is_worker;
     free(search.types);
+    free(search.fills.items);
     return missed;
 }

@@ -6,7 +6,6 @@
 #include "base/compare.h"
 
 #define OPCODE_LEA 0x8d
-#define OPCODE_JUMP 0xe9
 #define OPCODE_INDIRECT 0xff
 #define MODRM_FROM_IP 0x05
 #define MODRM_REGISTER 0x38
@@ -31,7 +30,7 @@ static int32_t operand_at(const uint8_t *bytes)
 /* Of the instruction that would begin with this opcode. */
 static inline void examine(const struct scan *scan, const uint8_t *at, uint64_t address)
 {
-    bool is_direct = *at == X86_OPCODE_CALL || *at == OPCODE_JUMP;
+    bool is_direct = *at == X86_OPCODE_CALL || *at == X86_OPCODE_JUMP;
     unsigned modrm = at[1], before = is_direct ? 1 : 2;
 
     if (!is_direct && (modrm & ~MODRM_REGISTER) != MODRM_FROM_IP)
@@ -51,7 +50,8 @@ static inline void examine(const struct scan *scan, const uint8_t *at, uint64_t 
 
 static void find_references(const uint8_t *bytes, size_t size, uint64_t address, void *context)
 {
-    static const uint8_t opcodes[] = {OPCODE_LEA, X86_OPCODE_CALL, OPCODE_JUMP, OPCODE_INDIRECT};
+    static const uint8_t opcodes[] = {OPCODE_LEA, X86_OPCODE_CALL, X86_OPCODE_JUMP,
+                                      OPCODE_INDIRECT};
     const struct scan *scan = context;
 
     for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++) {
