@@ -3,9 +3,7 @@
 #include <stdlib.h>
 
 #include "base/prompt.h"
-
-/* What glibc's and musl's loaders call, for debuggers, around each change to the libraries. */
-#define LOADER_HOOK "_dl_debug_state"
+#include "runtimes/loader_sites.h"
 
 struct image *image_new(const struct image_setup *setup, struct error *error)
 {
@@ -26,13 +24,11 @@ struct image *image_new(const struct image_setup *setup, struct error *error)
 static void watch_loader(struct image *image)
 {
     vec_each (module, &image->process->modules) {
-        struct probe_site site = {.module = *module};
-        uint64_t address;
+        struct probe_site sites[LOADER_SITES_MAX] = {0};
         struct error ignored;
 
-        if (!(*module)->is_executable && elf_file_symbol((*module)->elf, LOADER_HOOK, &address) &&
-            elf_file_offset_of((*module)->elf, address, &site.offset))
-            probes_attach(&image->loader, &site, 1, SITES_ALL, &ignored);
+        probes_attach(&image->loader, sites, loader_sites_find(*module, sites), SITES_ALL,
+                      &ignored);
     }
 }
 
