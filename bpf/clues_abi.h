@@ -35,10 +35,11 @@ enum clue {
     /* Of a group, from user space. */
     CLUE_PROBE_NS = WORKER_CLUES, /* what probes added to its CPU time */
     CLUE_FIBERS_MET,              /* its fibers that were seen on a CPU */
+    CLUE_SLOWED_HELD_MAX_NS,      /* takes CLUE_HELD_MAX_NS while we slow the target down */
     CLUES,
 };
 
-#define CLUE_IS_MAXIMUM(clue) ((clue) <= CLUE_BLOCK_MAX_NS)
+#define CLUE_IS_MAXIMUM(clue) ((clue) <= CLUE_BLOCK_MAX_NS || (clue) == CLUE_SLOWED_HELD_MAX_NS)
 
 /* A process that had a CPU while a worker waited for it in mid-slice. */
 struct rival_id {

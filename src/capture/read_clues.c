@@ -35,8 +35,12 @@ static void read_groups(struct pass *pass)
     vec_each (view, &reader->groups) {
         struct group *group = reader_record(reader, TABLE_GROUPS, view->view.index);
 
-        for (enum clue clue = 0; clue < GROUP_CLUES; clue++)
-            casebook_add(view->view.entry, clue, reading_take_word(&group->clues[clue]));
+        for (enum clue clue = 0; clue < GROUP_CLUES; clue++) {
+            bool is_slowed = clue == CLUE_HELD_MAX_NS && pass->stretch.slowed_ns;
+
+            casebook_add(view->view.entry, is_slowed ? CLUE_SLOWED_HELD_MAX_NS : clue,
+                         reading_take_word(&group->clues[clue]));
+        }
         /* Half of the hit at each end of a slice falls inside it. */
         if (pass->method->mode == EFFECTIVE_EXACT)
             casebook_add(view->view.entry, CLUE_PROBE_NS,

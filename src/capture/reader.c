@@ -129,6 +129,7 @@ void reader_poll(struct reader *reader, const struct method *method, bool is_las
     groups_enter(&pass);
     workers_enter(&pass);
     fibers_poll(&pass);
+    recompilation_read(&pass);
     clues_read(&pass);
     gc_read(&pass);
     free(pass.pool.workers.items);

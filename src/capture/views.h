@@ -61,6 +61,7 @@ struct reader {
     uint64_t gc_ns[GC_PHASES], gc_counts[GC_PHASES]; /* read so far */
     int64_t pool_missed_ns;  /* since the pool's counters could last be read */
     int64_t unprobed_slices; /* what the runtime has counted in exact mode, less what probes did */
+    int64_t recompiled_ns, slowed_until_ns;
 };
 
 /* One poll. */
@@ -113,5 +114,6 @@ void pool_describe_worker(const struct pass *pass, const struct worker *worker,
 /* For findings. A thread that is no worker has no entry. */
 void clues_locate_group(struct reader *reader, struct entry *entry, const struct group_key *key);
 void clues_enter_worker(struct pass *pass, struct entry *entry, struct worker *worker);
+void recompilation_read(struct pass *pass);
 void clues_read(struct pass *pass);
 void gc_read(struct pass *pass);

@@ -135,13 +135,11 @@ static const char *const details[] = {
 
 static const char agent_cost[] =
     "Agent:\n"
-    "  --agent adds queue delay and steals to virtual threads, and every fiber to cats-effect. "
-    "The\n"
-    "  JVM may print a warning, and compiles code again. The hooks cost up to a microsecond a\n"
-    "  switch, beyond --budget. They go off when fiberprof ends, but the agent stays until the "
-    "JVM\n"
-    "  does: a thread, a few megabytes, and a fraction of a microsecond a switch.\n"
-    "\n";
+    "  --agent adds queue delay and steals to virtual threads, and every fiber to cats-effect.\n"
+    "  The first time, the JVM discards compiled code (before JDK 23, all of it), which can slow\n"
+    "  a busy server to a third for tens of seconds. The hooks cost up to a microsecond a switch,\n"
+    "  beyond --budget. They go off when fiberprof ends, but the agent stays until the JVM does:\n"
+    "  a thread, a few megabytes, and a fraction of a microsecond a switch.\n";
 
 static const char exit_codes[] =
     "Exit codes:\n"

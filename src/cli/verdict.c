@@ -9,6 +9,9 @@ static const char *explain(const struct snapshot *summary, enum finding_kind kin
     if (summary->quality.unjudged[kind] == UNJUDGED_BRIEF)
         return kind == FINDING_FIBER_GROWTH ? "it needs a run of about 4 s"
                                             : "it needs a run of 400 ms";
+    if (summary->quality.unjudged[kind] == UNJUDGED_SLOWED)
+        return "the JVM was compiling again what it had discarded for the agent; run again once it "
+               "is warm";
     if (summary->quality.unjudged[kind] == UNJUDGED_MODE)
         return "the probes that it needs were off; use --mode exact";
     if (adapter && adapter->agent_support != AGENT_USELESS && !has_agent &&

@@ -141,6 +141,7 @@ static void fill_clues(const struct books *books, enum period period, struct clu
 
     casebook_snapshot(&books->casebook, period, clues);
     clues->known = known;
+    clues->slowed_ns = books->coverage[period].sum.slowed_ns;
     vec_each (entry, &books->lists[ROW_GROUP]) {
         if (!(*entry)->sums[period].is_active)
             continue;

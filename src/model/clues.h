@@ -69,6 +69,7 @@ struct clues {
     unsigned abilities;          /* the runtime's */
     metric_set known;            /* the metrics that the period measured for groups */
     VEC(struct suspect) groups, workers;
+    int64_t slowed_ns; /* see struct stretch */
     struct rivals rivals;
     struct headcounts headcounts[HEADCOUNT_SPANS];
 };

@@ -24,6 +24,7 @@ void coverage_add(struct coverage *coverage, const struct stretch *stretch)
 
     sum->duration_ns += stretch->duration_ns;
     sum->mode = stretch->mode;
+    sum->slowed_ns += stretch->slowed_ns;
     sum->probed_ns += stretch->probed_ns;
     if (stretch->sample_hz)
         sum->sample_hz = stretch->sample_hz;

@@ -16,6 +16,7 @@ struct stretch {
     int64_t duration_ns;
     enum effective_mode mode; /* never mixed */
     int64_t probed_ns;
+    int64_t slowed_ns; /* in which the target was compiling again what it discarded for us */
     int64_t sample_hz; /* 0 if nothing was sampled */
     int64_t samples, probe_hits, lost, unlisted_fibers, unlisted_workers, ungrouped_fibers;
     int64_t slices;   /* of the groups that have a count */

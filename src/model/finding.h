@@ -33,6 +33,7 @@ enum unjudged {
     UNJUDGED_RUNTIME, /* it does not show what the rule needs */
     UNJUDGED_MODE,    /* it does, but only to probes that were off */
     UNJUDGED_BRIEF,   /* the period is too short */
+    UNJUDGED_SLOWED,  /* it would be raised, but the agent's recompilation may be the cause */
     UNJUDGED_IDLE,    /* no fiber ran or waited for a worker */
 };
 

@@ -1,26 +1,31 @@
 #include "model/findings.h"
 
 #include <assert.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "model/inquiry.h"
 
+/* The share of a period that we may have slowed, for its rates still to be the target's own. */
+#define SLOWED_SHARE_MAX 0.1
+
 static const struct {
     enum unjudged (*find)(const struct inquiry *inquiry);
     double critical_excess; /* 0: never critical */
+    double slowed_excess;   /* the most that our slowing the target down can account for */
 } rules[FINDING_KINDS] = {
     [FINDING_LONG_SLICE] = {find_long_slices, 10},
-    [FINDING_BLOCKING_IN_FIBER] = {find_blocking, 10},
-    [FINDING_CPU_THROTTLED] = {find_throttling, 5},
-    [FINDING_CPU_CONTENTION] = {find_contention, 3},
-    [FINDING_QUEUE_DELAY] = {find_queue_delay, 10},
+    [FINDING_BLOCKING_IN_FIBER] = {find_blocking, 10, INQUIRY_SLOWDOWN_MAX},
+    [FINDING_CPU_THROTTLED] = {find_throttling, 5, INFINITY},
+    [FINDING_CPU_CONTENTION] = {find_contention, 3, INFINITY},
+    [FINDING_QUEUE_DELAY] = {find_queue_delay, 10, INFINITY},
     [FINDING_TINY_SLICES] = {find_tiny_slices, 0},
     [FINDING_IMBALANCE] = {find_imbalance, 0},
     [FINDING_PARK_CHURN] = {find_park_churn, 0},
     [FINDING_GC_PAUSES] = {find_gc_pauses, 10},
-    [FINDING_FIBER_GROWTH] = {find_fiber_growth, 100},
+    [FINDING_FIBER_GROWTH] = {find_fiber_growth, 100, INFINITY},
 };
 
 struct finding *inquiry_raise(const struct inquiry *inquiry, enum subject_type type,
@@ -127,6 +132,20 @@ static int by_urgency(const void *left, const void *right)
     return strcmp(a->subject ? a->subject : "", b->subject ? b->subject : "");
 }
 
+/* Drops the findings from `first` on that we may have caused. True if there were any. */
+static bool withdraw_slowed(const struct inquiry *inquiry, size_t first)
+{
+    struct snapshot *snapshot = inquiry->snapshot;
+    size_t count = snapshot->findings.count;
+
+    snapshot->findings.count = first;
+    for (size_t i = first; i < count; i++) {
+        if (snapshot->findings.items[i].excess > rules[inquiry->kind].slowed_excess)
+            snapshot->findings.items[snapshot->findings.count++] = snapshot->findings.items[i];
+    }
+    return snapshot->findings.count < count;
+}
+
 static enum unjudged apply_rule(const struct inquiry *inquiry)
 {
     const struct snapshot *snapshot = inquiry->snapshot;
@@ -136,6 +155,9 @@ static enum unjudged apply_rule(const struct inquiry *inquiry)
         return UNJUDGED_IDLE;
 
     enum unjudged why = rules[inquiry->kind].find(inquiry);
+    if ((double)inquiry->clues->slowed_ns > SLOWED_SHARE_MAX * inquiry->period_ns &&
+        withdraw_slowed(inquiry, count))
+        why = UNJUDGED_SLOWED;
     if (snapshot->findings.count > count)
         return JUDGED;
     if (why != UNJUDGED_RUNTIME && why != UNJUDGED_MODE && !snapshot_is_active(snapshot))

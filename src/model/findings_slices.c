@@ -11,6 +11,10 @@ static enum unjudged why_no_long_slices(const struct inquiry *inquiry)
 {
     const struct quality *quality = &inquiry->snapshot->quality;
 
+    vec_each (group, &inquiry->clues->groups) {
+        if ((double)group->clues[CLUE_SLOWED_HELD_MAX_NS] >= inquiry->threshold)
+            return UNJUDGED_SLOWED;
+    }
     if (quality->effective_mode == EFFECTIVE_EXACT)
         return JUDGED;
     /* Only samples can follow a slice that outlasts a burst, and only one that outlasts a period.
@@ -33,6 +37,10 @@ enum unjudged find_long_slices(const struct inquiry *inquiry)
 
     vec_each (group, &inquiry->clues->groups) {
         double held_ns = (double)group->clues[CLUE_HELD_MAX_NS];
+        double slowed_ns = (double)group->clues[CLUE_SLOWED_HELD_MAX_NS];
+
+        if (slowed_ns > INQUIRY_SLOWDOWN_MAX * inquiry->threshold)
+            held_ns = fmax(held_ns, slowed_ns);
         if (held_ns < inquiry->threshold || !inquiry_can_blame(inquiry, group))
             continue;
 

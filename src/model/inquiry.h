@@ -7,6 +7,9 @@
 /* Rates and shares of a shorter period are chance. */
 #define INQUIRY_PERIOD_MIN_NS 400e6
 
+/* How many times longer a slice or a gap can be while the agent makes a JVM recompile. */
+#define INQUIRY_SLOWDOWN_MAX 10
+
 struct inquiry {
     struct snapshot *snapshot;
     const struct clues *clues;

@@ -194,6 +194,10 @@ struct adapter {
     /* Optional. Called at each poll. `news` comes zeroed. The last call may take seconds. */
     void (*read_pool)(struct runtime *runtime, bool is_last, struct pool_news *news);
 
+    /* Optional. Called at each poll, with the process's CPU time since the last. The part of that
+     * in which it compiled again what it had discarded for us. */
+    int64_t (*take_recompile_ns)(struct runtime *runtime, int64_t cpu_ns);
+
     /* Optional. Takes the place of unwind(), for a runtime that knows its frames better. */
     struct unwind_result (*unwind)(struct runtime *runtime, const struct captured_stack *stack,
                                    uint64_t *addresses, size_t capacity);

@@ -10,6 +10,7 @@ from pathlib import Path
 from harness import TARGETS, TOOLCHAINS, Child, cached_build, missing
 
 BEFORE_VIRTUAL_THREADS, OLDEST, NEWEST = 17, 21, 25
+EARLY = "21.0.2"
 BUILD_TIMEOUT_S = 600
 CARRIERS = {"ForkJoinPool-1-worker-1", "ForkJoinPool-1-worker-2"}
 SOURCES = TARGETS / "java"
@@ -22,6 +23,7 @@ def jdk(release):
     """The home of a JDK of that release, such as 21."""
     for home in [
         *sorted(TOOLCHAINS.glob("jdk-*/lib/jvm")),
+        *sorted(TOOLCHAINS.glob("early-jdk-*/lib/jvm")),
         *sorted(Path("/usr/lib/jvm").glob("*")),
     ]:
         if (home / "bin" / "javac").is_file() and (home / "release").is_file():

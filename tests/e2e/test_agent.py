@@ -13,10 +13,10 @@ from c_targets import MS, play, start_demo
 from harness import BUILD, FIBERPROF, ROOT, TIMEOUT_S, Profiler, Reports, named, need, run
 from inspection import only_child
 from invariants import assert_reports_hold
-from jvm_builds import NEWEST, OLDEST, JavaLoad
+from jvm_builds import EARLY, NEWEST, OLDEST, JavaLoad
 
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
-both_jdks = pytest.mark.parametrize("release", [OLDEST, NEWEST])
+each_jdk = pytest.mark.parametrize("release", [EARLY, OLDEST, NEWEST])
 
 
 def measure(attach, target, *args, pid=None, mode="exact"):
@@ -76,7 +76,7 @@ def in_container(start, mounts, *, user=(), flags=(), unshare=()):
     return target, only_child(target.pid)
 
 
-@both_jdks
+@each_jdk
 def test_100_threads_of_1000_yields_make_100100_slices(java, attach, release):
     own, reports = measure(attach, java(release, "Yields", 100, 1000))
 
@@ -89,7 +89,7 @@ def test_100_threads_of_1000_yields_make_100100_slices(java, attach, release):
     assert_reports_hold(reports)
 
 
-@both_jdks
+@each_jdk
 def test_sleeping_and_short_lived_threads_count_rightly(java, attach, release):
     own, reports = measure(attach, java(release, "Sleeps", 20, 10, 10))
     group = named(reports.summary["groups"], "sleeper")
@@ -103,7 +103,7 @@ def test_sleeping_and_short_lived_threads_count_rightly(java, attach, release):
     assert (group["fibers"], group["slices"]) == (own["threads"], own["slices"])
 
 
-@both_jdks
+@each_jdk
 def test_steals_and_queue_delay_are_the_loads_own(java, attach, release):
     own, reports = measure(attach, java(release, "Robbed", 50))
 
@@ -114,7 +114,7 @@ def test_steals_and_queue_delay_are_the_loads_own(java, attach, release):
     assert loot["queued_ns"] + loot["run_ns"] >= own["queued_min_ns"]
 
 
-@both_jdks
+@each_jdk
 def test_each_park_has_its_reason(java, attach, release):
     own, reports = measure(attach, java(release, "Parks"))
 

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import zipfile
+from pathlib import Path
 
 import cats_builds
 import jvm_builds
@@ -247,15 +248,33 @@ def test_the_workers_loop_is_not_redefined_which_would_leave_it_interpreted(chil
     assert "name=cats.effect.unsafe.WorkerThread," not in log.read_text()
 
 
-def test_a_version_whose_methods_do_not_match_is_measured_without(children, tmp_path):
+def swap_names(contents, first, second):
+    """In a class file's constants, each of which comes after its length."""
+    first, second = (len(name).to_bytes(2, "big") + name for name in (first, second))
+    return second.join(part.replace(second, first) for part in contents.split(first))
+
+
+@pytest.mark.parametrize(
+    ("names", "place", "is_loaded"),
+    [
+        ((b"rescheduleFiber", b"rescheduleFibre"), "IOFiber.rescheduleFiber", False),
+        # Only its code shows that this one is not the method to hook.
+        ((b"stealInto", b"getHeadIndex"), "LocalQueue.stealInto", True),
+    ],
+    ids=["by-name", "by-code"],
+)
+def test_a_version_whose_methods_do_not_match_loses_no_code_and_is_measured_without(
+    children, tmp_path, names, place, is_loaded
+):
     (jar,) = [jar for jar in cats_builds.library("3.6.3") if jar.name.startswith("cats-effect_")]
-    fiber = tmp_path / "cats/effect/IOFiber.class"
-    fiber.parent.mkdir(parents=True)
-    original = zipfile.ZipFile(jar).read("cats/effect/IOFiber.class")
-    fiber.write_bytes(original.replace(b"rescheduleFiber", b"rescheduleFibre"))
-    class_path = join_paths([tmp_path, cats_builds.build("3.6.3")])
+    altered, log = tmp_path / "altered.jar", tmp_path / "redefined"
+    with zipfile.ZipFile(jar) as old, zipfile.ZipFile(altered, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, swap_names(old.read(name), *names))
+    class_path = join_paths([altered, cats_builds.build("3.6.3")])
+    flags = [*QUICK, f"-Xlog:redefine+class+nmethod=debug:file={log}"]
     children.append(
-        target := CatsLoad("3.6.3", BEFORE_VIRTUAL_THREADS, flags=QUICK, class_path=class_path)
+        target := CatsLoad("3.6.3", BEFORE_VIRTUAL_THREADS, flags=flags, class_path=class_path)
     )
 
     for _ in ("first", "again"):
@@ -263,8 +282,10 @@ def test_a_version_whose_methods_do_not_match_is_measured_without(children, tmp_
         (line,) = [
             line for line in done.stderr.splitlines() if "going on without the agent" in line
         ]
-        assert "do not match" in line and "IOFiber.rescheduleFiber" in line
+        assert "do not match" in line and place in line
         assert Reports(done.stdout).summary["runtime"] == "cats-effect"
+    assert log.read_text() == ""
+    assert ("fiberprof-agent" in Path(f"/proc/{target.pid}/maps").read_text()) == is_loaded
     assert target.run("cedes", 2, 2)["slices"] == 6
 
 

@@ -295,6 +295,29 @@ static void waits_with_no_count_of_slices_are_unjudged(void **state)
     assert_int_equal(why(FINDING_QUEUE_DELAY), JUDGED);
 }
 
+static void what_our_slowdown_can_explain_is_unjudged(void **state)
+{
+    struct suspect *group = add_group("hog");
+
+    (void)state;
+    snapshot.totals.values[METRIC_CPU] = snapshot.totals.values[METRIC_PREEMPTED] = NS_PER_S;
+    group->clues[CLUE_SLOWED_HELD_MAX_NS] = 30 * MS;
+    group->clues[CLUE_BLOCK_MAX_NS] = 100 * MS;
+    snapshot.clues.slowed_ns = NS_PER_S / 2;
+    assert_int_equal(why(FINDING_CPU_CONTENTION), UNJUDGED_SLOWED);
+    assert_int_equal(why(FINDING_LONG_SLICE), UNJUDGED_SLOWED);
+    assert_int_equal(why(FINDING_BLOCKING_IN_FIBER), UNJUDGED_SLOWED);
+    assert_int_equal(why(FINDING_CPU_THROTTLED), JUDGED);
+    assert_int_equal(snapshot.findings.count, 0);
+
+    group->clues[CLUE_SLOWED_HELD_MAX_NS] = group->clues[CLUE_BLOCK_MAX_NS] = NS_PER_S;
+    assert_non_null(drawn(FINDING_LONG_SLICE));
+    assert_non_null(drawn(FINDING_BLOCKING_IN_FIBER));
+    assert_null(drawn(FINDING_CPU_CONTENTION));
+    snapshot.clues.slowed_ns = NS_PER_S / 20;
+    assert_non_null(drawn(FINDING_CPU_CONTENTION));
+}
+
 static void an_idle_worker_beside_an_unknown_queue_is_unjudged(void **state)
 {
     (void)state;
@@ -401,6 +424,7 @@ int main(void)
         TEST(a_spin_costs_the_parks_it_avoids_and_its_length_for_the_rest),
         TEST(only_a_rising_floor_is_growth),
         TEST(waits_with_no_count_of_slices_are_unjudged),
+        TEST(what_our_slowdown_can_explain_is_unjudged),
         TEST(an_idle_worker_beside_an_unknown_queue_is_unjudged),
         TEST(a_kind_that_was_raised_was_judged),
         TEST(growth_is_judged_only_if_most_of_the_run_was_counted),

@@ -10,6 +10,7 @@
 #include "runtimes/hotspot/frames.h"
 #include "runtimes/hotspot/methods.h"
 #include "runtimes/hotspot/places.h"
+#include "runtimes/hotspot/redefinition.h"
 
 #define CODE_BYTES (1 << 16)
 #define FRAMES_MAX 64
@@ -142,6 +143,23 @@ static void jdk_23_and_24_keep_the_metadata_in_the_blob(void **state)
     assert_int_equal(hotspot_scopes_read(&vm, &blob, code.call, SCOPE_OF_CALL, scopes), 1);
     assert_int_equal(scopes[0].bytecode_index, 0);
     code_cache_close(cache);
+}
+
+static void a_survey_of_the_code_cache_ends_whatever_its_blocks_claim(void **state)
+{
+    struct process process = {0};
+
+    (void)state;
+    make_code_cache();
+    list(&vm.tables.offsets, "HeapBlock::Header::_length", 0);
+    set_static("JvmtiExport::_can_hotswap_or_post_breakpoint", 0);
+    set(code.start, "HeapBlock::Header::_length", 1024 / 2);
+    assert_int_equal(hotspot_redefinition_loss(&vm, &process, NULL, 0).methods, 1);
+
+    set(code.start + 1024, "HeapBlock::Header::_length", UINT32_MAX);
+    reads = 0;
+    assert_int_equal(hotspot_redefinition_loss(&vm, &process, NULL, 0).methods, 1);
+    assert_in_range(reads, 1, 100);
 }
 
 static void a_segment_map_of_tiny_steps_is_given_up(void **state)
@@ -294,6 +312,7 @@ int main(void)
         JVM_TEST(a_method_is_located_only_if_it_is_one_of_a_kind),
         JVM_TEST(a_scope_that_is_its_own_caller_names_only_the_compiled_method),
         JVM_TEST(jdk_23_and_24_keep_the_metadata_in_the_blob),
+        JVM_TEST(a_survey_of_the_code_cache_ends_whatever_its_blocks_claim),
         JVM_TEST(a_segment_map_of_tiny_steps_is_given_up),
         JVM_TEST(a_walk_ends_whatever_is_in_the_stack_and_the_jvm),
         cmocka_unit_test(decoders_stay_within_any_bytes),

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-/* Raise it with any change to this file or to what the two sides say to each other. */
+/* Raise it with any change to this file, or to the messages, that an older side would misread. */
 #define AGENT_PROTOCOL 1
 
 /* The section that holds an agent_door, and marks the library as the agent. */

@@ -52,6 +52,7 @@ static void on_class_file(jvmtiEnv *tool, JNIEnv *env, jclass redefined, jobject
 
 static jint retransform(JNIEnv *env, jclass class, jobjectArray classes)
 {
+    static bool has_hooks;
     jclass list[16];
     jint count = (*env)->GetArrayLength(env, classes);
 
@@ -60,7 +61,13 @@ static jint retransform(JNIEnv *env, jclass class, jobjectArray classes)
     for (jint i = 0; i < count; i++)
         list[i] = (*env)->GetObjectArrayElement(env, classes, i);
     (*jvmti)->SetEventNotificationMode(jvmti, JVMTI_ENABLE, JVMTI_EVENT_CLASS_FILE_LOAD_HOOK, NULL);
-    return (*jvmti)->RetransformClasses(jvmti, count, list);
+
+    jvmtiError result = (*jvmti)->RetransformClasses(jvmti, count, list);
+    has_hooks |= result == JVMTI_ERROR_NONE;
+    if (!has_hooks)
+        (*jvmti)->SetEventNotificationMode(jvmti, JVMTI_DISABLE, JVMTI_EVENT_CLASS_FILE_LOAD_HOOK,
+                                           NULL);
+    return result;
 }
 
 /* Takes over a list from JVMTI. */

@@ -1,8 +1,10 @@
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "runtimes/agent/agent.h"
+#include "runtimes/agent/schedulers.h"
 #include "runtimes/agent/socket.h"
 #include "runtimes/agent/state.h"
 #include "runtimes/usdt/usdt.h"
@@ -70,6 +72,11 @@ static void agent_show(struct runtime *runtime, char *figures)
     agent_link_offer(agent_of(runtime)->link, figures);
 }
 
+static int64_t agent_take_recompile_ns(struct runtime *runtime, int64_t cpu_ns)
+{
+    return recompilation_take_ns(&agent_of(runtime)->recompilation, cpu_ns);
+}
+
 /* Closing the link would do as much, but perhaps only after we have gone. */
 static void leave(struct agent_link *link)
 {
@@ -91,6 +98,7 @@ static void agent_close(struct runtime *runtime)
         leave(agent->link);
     agent_link_close(agent->link);
     agent_forget_listed(agent);
+    free(agent->recompilation.compilers.items);
     runtime_close(agent->plain);
     free(agent);
 }
@@ -122,12 +130,12 @@ static struct agent_runtime *lay_over(struct runtime *plain)
     return agent;
 }
 
-static int find_scheduler(struct agent_runtime *agent, struct error *error)
+static int find_scheduler(struct agent_runtime *agent, const char *warning, struct error *error)
 {
     struct runtime *runtime = &agent->runtime;
     char request[64];
 
-    agent->link = agent_link_open(runtime->process, error);
+    agent->link = agent_link_open(runtime->process, warning, error);
     snprintf(request, sizeof request, "open\t%s\n", agent->adapter.name);
 
     const char *version =
@@ -145,18 +153,42 @@ static unsigned abilities_hooked(const char *shows)
            (strstr(shows, "workers") ? SHOWS_PARKS | SHOWS_EXTERNAL_POLLS | SHOWS_HANDOFFS : 0);
 }
 
+/* The agent keeps the limit from whoever placed the hooks, for those who come soon after. */
+static const char *switch_on(struct agent_runtime *agent, const struct redefinition_loss *loss,
+                             struct error *error)
+{
+    struct recompilation *recompilation = &agent->recompilation;
+    char request[64];
+
+    *recompilation = recompilation_start(agent->runtime.process->pid, loss);
+    snprintf(request, sizeof request, "watch\t%" PRId64 "\n", recompilation->limit_ns);
+
+    char *limit = agent_link_ask(agent->link, request, AGENT_WAIT_NS, error);
+    const char *shows = strsep(&limit, "\t");
+    recompilation->limit_ns = limit ? strtoll(limit, NULL, 10) : 0;
+    return shows;
+}
+
 static int start_watching(struct agent_runtime *agent, struct error *error)
 {
     struct runtime *runtime = &agent->runtime;
+    struct redefinition_loss loss;
 
-    if (usdt_borrow_probes(runtime, agent_link_module(agent->link), error) < 0)
+    if (agent_check_scheduler(runtime->process, agent->adapter.name, &loss, error) < 0)
         return -1;
 
-    const char *shows = agent_link_ask(agent->link, "watch\n", AGENT_WAIT_NS, error);
+    char *warning = recompilation_warning(&loss);
+    int result = find_scheduler(agent, warning, error);
+    free(warning);
+    if (result < 0 || usdt_borrow_probes(runtime, agent_link_module(agent->link), error) < 0)
+        return -1;
+
+    const char *shows = switch_on(agent, &loss, error);
     if (!shows)
         return -1;
     agent->is_watching = true;
     agent->adapter.show = agent_show;
+    agent->adapter.take_recompile_ns = agent_take_recompile_ns;
     runtime->abilities &= abilities_hooked(shows);
     runtime->config.usdt.has_lasting_names = true;
     runtime->slice_cost_ns = SLICE_COST_NS;
@@ -169,10 +201,10 @@ static int put_to_use(struct agent_runtime *agent, enum runtime_use use, struct 
 {
     if (use == RUNTIME_NAMES)
         return 0;
-    if (find_scheduler(agent, error) < 0)
-        return -1;
     if (use == RUNTIME_MEASURES)
         return start_watching(agent, error);
+    if (find_scheduler(agent, NULL, error) < 0)
+        return -1;
     agent->adapter.list = agent_list;
     agent->adapter.locate = agent_locate_listed;
     return 0;

@@ -46,10 +46,13 @@ static size_t find_door(const struct process *process, struct found_door *found)
     return count;
 }
 
-static int find_or_load(struct process *process, struct found_door *found, struct error *error)
+static int find_or_load(struct process *process, const char *warning, struct found_door *found,
+                        struct error *error)
 {
     size_t failed_loads = find_door(process, found);
 
+    if (found->module && warning)
+        notice("%s", warning);
     if (found->module)
         return 0;
     if (failed_loads >= FAILED_LOADS_MAX)
@@ -57,7 +60,7 @@ static int find_or_load(struct process *process, struct found_door *found, struc
                     failed_loads);
 
     /* Ours fails if that of another fiberprof has just got in, which serves as well. */
-    int result = agent_load(process, error);
+    int result = agent_load(process, warning, error);
     process_scan_modules(process);
     find_door(process, found);
     if (found->module)
@@ -119,11 +122,12 @@ static int knock(const struct process *process, int number, struct error *error)
     return ends[0];
 }
 
-struct agent_link *agent_link_open(struct process *process, struct error *error)
+struct agent_link *agent_link_open(struct process *process, const char *warning,
+                                   struct error *error)
 {
     struct found_door found;
 
-    if (find_or_load(process, &found, error) < 0)
+    if (find_or_load(process, warning, &found, error) < 0)
         return NULL;
     if (found.door.protocol != AGENT_PROTOCOL) {
         error_set(error, STATUS_FAILED,

@@ -7,8 +7,10 @@
 
 struct agent_link;
 
-/* Loads the agent unless it is there already. Messages here name only the cause. */
-struct agent_link *agent_link_open(struct process *process, struct error *error);
+/* Loads the agent unless it is there already. It first gives `warning` as a notice, unless that is
+ * NULL or the JVM is seen to refuse agents. Messages here name only the cause. */
+struct agent_link *agent_link_open(struct process *process, const char *warning,
+                                   struct error *error);
 void agent_link_close(struct agent_link *link);
 
 const struct module *agent_link_module(const struct agent_link *link);

@@ -23,6 +23,7 @@
 
 struct errand {
     struct agent_listener listener;
+    const char *warning; /* NULL once it is given */
     struct error *error;
     int result;
     char reply[512];
@@ -100,6 +101,9 @@ static int load_library(struct errand *errand, struct agent_library library)
 
     if (place_copy(errand, library, &copy) < 0)
         return -1;
+    if (errand->warning)
+        notice("%s", errand->warning);
+    errand->warning = NULL;
     while ((result = agent_listener_load(&errand->listener, copy.path, errand->reply,
                                          sizeof errand->reply, errand->error)) == 0 &&
            result_in(errand->reply) == AGENT_TOO_EARLY && now_ns() < deadline_ns)
@@ -196,9 +200,9 @@ static int send_on_errand(struct errand *errand)
     return errand->result;
 }
 
-int agent_load(const struct process *process, struct error *error)
+int agent_load(const struct process *process, const char *warning, struct error *error)
 {
-    struct errand errand = {.error = error};
+    struct errand errand = {.warning = warning, .error = error};
     struct hotspot *vm;
 
     if (agent_library(true).size == 0)

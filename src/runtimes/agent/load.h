@@ -3,5 +3,5 @@
 
 #include "target/process.h"
 
-/* Leaves no file behind. A message names only the cause. */
-int agent_load(const struct process *process, struct error *error);
+/* `warning` is as for agent_link_open. Leaves no file behind. A message names only the cause. */
+int agent_load(const struct process *process, const char *warning, struct error *error);

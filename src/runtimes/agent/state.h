@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtimes/agent/link.h"
+#include "runtimes/agent/recompilation.h"
 #include "runtimes/runtime.h"
 
 struct agent_runtime {
@@ -10,6 +11,7 @@ struct agent_runtime {
     struct runtime *plain;
     struct agent_link *link; /* NULL if it only names */
     bool is_watching;
+    struct recompilation recompilation;
     VEC(struct code_location) listed_frames; /* the agent numbers them from 1 */
 };
 

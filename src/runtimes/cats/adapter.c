@@ -10,6 +10,7 @@
 #include "runtimes/cats/pools.h"
 #include "runtimes/hotspot/frames.h"
 #include "runtimes/hotspot/heap.h"
+#include "runtimes/hotspot/redefinition.h"
 #include "runtimes/jvm/layout.h"
 #include "target/procfs.h"
 
@@ -200,7 +201,10 @@ static int prepare(struct cats_runtime *cats, uint64_t worker, struct error *err
                           "until one does";
     error_set(&runtime->why_no_sites, STATUS_NO_RUNTIME,
               "cats-effect shows only its workers; --agent adds each fiber, with its name, "
-              "slices, queue delay and steals");
+              "slices, queue delay and steals%s",
+              worker && hotspot_redefinition_is_total(cats->vm, runtime->process)
+                  ? ", but this JVM would discard all of its compiled code for it"
+                  : "");
     return 0;
 }
 

@@ -1,10 +1,6 @@
 #include "runtimes/cats/layout.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "runtimes/hotspot/classes.h"
-#include "runtimes/hotspot/heap.h"
 #include "runtimes/hotspot/threads.h"
 
 #define UNSAFE "cats/effect/unsafe/"
@@ -19,19 +15,7 @@ struct search {
 
 uint64_t cats_find_worker_class(const struct hotspot *vm)
 {
-    hotspot_threads threads = hotspot_threads_read(vm);
-    char name[HOTSPOT_NAME_BYTES];
-    uint64_t found = 0;
-
-    for (size_t i = 0; i < threads.count && !found; i++) {
-        uint64_t klass = hotspot_class_of(vm, hotspot_thread_object(vm, threads.items[i].address));
-
-        if (hotspot_class_name(vm, klass, name, sizeof name) &&
-            strcmp(name, UNSAFE "WorkerThread") == 0)
-            found = klass;
-    }
-    free(threads.items);
-    return found;
+    return hotspot_find_thread_class(vm, UNSAFE "WorkerThread");
 }
 
 static uint64_t need_class(struct search *search, uint64_t neighbour, const char *name)

@@ -203,3 +203,9 @@ uint64_t hotspot_static_address(const struct hotspot *vm, uint64_t klass, const 
 
     return offset >= 0 && mirror ? mirror + offset : 0;
 }
+
+bool hotspot_has_static(const struct hotspot *vm, uint64_t klass, const char *name,
+                        const char *type)
+{
+    return declared_offset(vm, klass, name, type, true, &(size_t){0}) >= 0;
+}

@@ -38,3 +38,6 @@ int64_t hotspot_field_offset(const struct hotspot *vm, uint64_t klass, const cha
 /* Where a static field is now, or 0. It lies in the heap, so it moves with each collection. */
 uint64_t hotspot_static_address(const struct hotspot *vm, uint64_t klass, const char *name,
                                 const char *type);
+
+bool hotspot_has_static(const struct hotspot *vm, uint64_t klass, const char *name,
+                        const char *type);

@@ -13,6 +13,8 @@
 #define MAX_FRAME_WORDS 65536
 #define FREE_SEGMENT 0xff
 #define CACHE_BITS 13
+#define MAX_BLOCKS 500000
+#define FULL_OPTIMIZATION 4 /* a CompLevel */
 
 struct heap {
     uint64_t start, end;
@@ -190,6 +192,9 @@ static void describe(const struct header *header, struct blob *blob)
     blob->entry = has_offsets ? blob->code + member(header, "nmethod::_verified_entry_offset", 2)
                               : member(header, "nmethod::_verified_entry_point", 8);
     blob->compile_id = member(header, "nmethod::_compile_id", 4);
+    blob->code_bytes = blob->start + member(header, "CodeBlob::_data_offset", 4) - blob->code;
+    blob->is_optimized = member(header, "nmethod::_comp_level", 1) == FULL_OPTIMIZATION;
+    blob->is_discarded = member(header, "nmethod::_state", 1) != 0;
 }
 
 static bool read_blob(const struct code_cache *cache, uint64_t start, struct blob *blob)
@@ -248,4 +253,25 @@ bool code_cache_find(struct code_cache *cache, uint64_t address, struct blob *bl
         return false;
     *blob = *found;
     return true;
+}
+
+/* A heap's blocks follow one another, and each starts with its length in segments. */
+void code_cache_each_method(const struct code_cache *cache,
+                            void (*visit)(const struct blob *blob, void *context), void *context)
+{
+    int blocks = 0;
+
+    for (const struct heap *heap = cache->heaps; heap < cache->heaps + cache->heap_count; heap++) {
+        uint32_t length;
+        struct blob blob;
+
+        for (uint64_t block = heap->start;
+             block < heap->end && blocks++ < MAX_BLOCKS &&
+             hotspot_member(cache->vm, block, "HeapBlock::Header::_length", &length,
+                            sizeof length) &&
+             length;
+             block += (uint64_t)length << heap->segment_log2)
+            if (read_blob(cache, block + cache->block_bytes, &blob) && blob.kind == BLOB_METHOD)
+                visit(&blob, context);
+    }
 }

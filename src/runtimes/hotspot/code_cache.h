@@ -25,6 +25,9 @@ struct blob {
     uint64_t method;
     uint64_t entry; /* where its prologue starts */
     uint32_t compile_id;
+    uint32_t code_bytes; /* of its instructions and stubs */
+    bool is_optimized;   /* by C2 or Graal */
+    bool is_discarded;   /* "not entrant": no new call gets to it */
 
     int64_t since_ns, until_ns; /* when it was certainly there */
 };
@@ -43,3 +46,7 @@ void code_cache_move_to(struct code_cache *cache, int64_t time_ns);
 
 /* False if no blob holds the address, or it may have been another at that moment. */
 bool code_cache_find(struct code_cache *cache, uint64_t address, struct blob *blob);
+
+/* Visits each compiled Java method. The JVM runs on, so it may miss some of the latest. */
+void code_cache_each_method(const struct code_cache *cache,
+                            void (*visit)(const struct blob *blob, void *context), void *context);

@@ -161,36 +161,59 @@ const struct hotspot_method *hotspot_methods_find(struct hotspot_methods *method
     return &slot->method;
 }
 
-static uint64_t find_only_method(const struct hotspot *vm, uint64_t klass, const char *name)
+void hotspot_class_methods(const struct hotspot *vm, uint64_t klass, hotspot_method_list *list)
 {
-    uint64_t array = hotspot_follow(vm, klass, "InstanceKlass::_methods"), found = 0;
-    uint64_t pool = hotspot_follow(vm, klass, "InstanceKlass::_constants");
+    uint64_t array = hotspot_follow(vm, klass, "InstanceKlass::_methods");
     uint64_t items = array + hotspot_offset(vm, "Array<Method*>::_data");
-    char text[HOTSPOT_NAME_BYTES];
     uint32_t count;
 
     if (!array || !hotspot_member(vm, array, "Array<int>::_length", &count, sizeof count) ||
         count > MAX_METHODS)
-        return 0;
-    for (uint64_t i = 0; i < count; i++) {
-        uint64_t method = hotspot_pointer(vm, items + i * sizeof method);
-        uint64_t constant = hotspot_follow(vm, method, "Method::_constMethod");
+        return;
+    for (uint64_t i = 0; i < count; i++)
+        *vec_push(list) = hotspot_pointer(vm, items + i * sizeof(uint64_t));
+}
+
+/* Counts the class's methods of that name whose descriptor starts so, and gives one of them. */
+static size_t find_methods(const struct hotspot *vm, uint64_t klass, const char *name,
+                           const char *descriptor, uint64_t *found)
+{
+    uint64_t pool = hotspot_follow(vm, klass, "InstanceKlass::_constants");
+    hotspot_method_list list = {0};
+    char text[HOTSPOT_NAME_BYTES];
+    size_t count = 0;
+
+    hotspot_class_methods(vm, klass, &list);
+    vec_each (method, &list) {
+        uint64_t constant = hotspot_follow(vm, *method, "Method::_constMethod");
 
         if (!constant || !read_pool_text(vm, pool, constant, "ConstMethod::_name_index", text) ||
             strcmp(text, name) != 0)
             continue;
-        if (found)
-            return 0;
-        found = method;
+        if (*descriptor &&
+            (!read_pool_text(vm, pool, constant, "ConstMethod::_signature_index", text) ||
+             strncmp(text, descriptor, strlen(descriptor)) != 0))
+            continue;
+        *found = *method;
+        count++;
     }
-    return found;
+    free(list.items);
+    return count;
+}
+
+bool hotspot_has_method(const struct hotspot *vm, uint64_t klass, const char *name,
+                        const char *descriptor)
+{
+    return find_methods(vm, klass, name, descriptor, &(uint64_t){0}) > 0;
 }
 
 char *hotspot_method_location(const struct hotspot *vm, uint64_t klass, const char *name)
 {
     struct hotspot_methods *methods = hotspot_methods_open(vm);
-    const struct hotspot_method *method =
-        hotspot_methods_find(methods, find_only_method(vm, klass, name));
+    uint64_t address;
+    const struct hotspot_method *method = find_methods(vm, klass, name, "", &address) == 1
+                                              ? hotspot_methods_find(methods, address)
+                                              : NULL;
     int line = method && method->file ? hotspot_method_line(method, 0) : 0;
     char *location = line ? xasprintf("%s:%d", method->file, line) : NULL;
 

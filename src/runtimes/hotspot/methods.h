@@ -34,3 +34,13 @@ int hotspot_method_line(const struct hotspot_method *method, int64_t bytecode_in
 /* Where a class's only method of that name starts, as "File.java:41": the caller's to free. NULL if
  * it declares none or several, or has no line numbers. */
 char *hotspot_method_location(const struct hotspot *vm, uint64_t klass, const char *name);
+
+/* Addresses of Methods. Release it with free(list.items). */
+typedef VEC(uint64_t) hotspot_method_list;
+
+/* Appends those that the class declares. */
+void hotspot_class_methods(const struct hotspot *vm, uint64_t klass, hotspot_method_list *list);
+
+/* Whether it declares one of that name, whose descriptor starts with `descriptor`. */
+bool hotspot_has_method(const struct hotspot *vm, uint64_t klass, const char *name,
+                        const char *descriptor);

@@ -11,7 +11,7 @@
 struct parts {
     uint64_t places, places_end; /* PcDescs, in order of address */
     uint64_t scopes;
-    uint64_t metadata;
+    uint64_t metadata, metadata_end;
 };
 
 static uint64_t offset_in(const struct hotspot *vm, uint64_t nmethod, const char *member)
@@ -21,38 +21,36 @@ static uint64_t offset_in(const struct hotspot *vm, uint64_t nmethod, const char
     return hotspot_member(vm, nmethod, member, &offset, sizeof offset) ? offset : 0;
 }
 
-/* In JDK 23 and 24 it is in the blob's data, at an offset of 16 bits. JDK 25 moved it out. */
-static uint64_t find_metadata(const struct hotspot *vm, uint64_t nmethod)
+/* JDK 23 moved places and scopes out of the blob, and JDK 25 the metadata. */
+static struct parts find_parts(const struct hotspot *vm, const struct blob *blob)
 {
-    uint16_t offset;
-
-    if (hotspot_member(vm, nmethod, "nmethod::_metadata_offset", &offset, sizeof offset))
-        return nmethod + offset_in(vm, nmethod, "CodeBlob::_data_offset") + offset;
-    return hotspot_follow(vm, nmethod, "CodeBlob::_mutable_data") +
-           offset_in(vm, nmethod, "CodeBlob::_relocation_size");
-}
-
-/* JDK 23 moved places and scopes out of the blob. */
-static struct parts find_parts(const struct hotspot *vm, uint64_t nmethod)
-{
+    uint64_t nmethod = blob->start;
     uint64_t outside = hotspot_follow(vm, nmethod, "nmethod::_immutable_data");
     uint64_t places = offset_in(vm, nmethod, "nmethod::_scopes_pcs_offset");
+    struct parts parts;
+    uint16_t offset;
 
-    if (!outside)
-        return (struct parts){
-            .places = nmethod + places,
-            .places_end = nmethod + offset_in(vm, nmethod, "nmethod::_dependencies_offset"),
-            .scopes = hotspot_follow(vm, nmethod, "CompiledMethod::_scopes_data_begin"),
-            .metadata = nmethod + offset_in(vm, nmethod, "nmethod::_metadata_offset"),
-        };
+    if (!outside) {
+        parts.places = nmethod + places;
+        parts.places_end = nmethod + offset_in(vm, nmethod, "nmethod::_dependencies_offset");
+        parts.scopes = hotspot_follow(vm, nmethod, "CompiledMethod::_scopes_data_begin");
+        parts.metadata = nmethod + offset_in(vm, nmethod, "nmethod::_metadata_offset");
+        parts.metadata_end = parts.scopes;
+        return parts;
+    }
+    parts.places = outside + places;
+    parts.scopes = outside + offset_in(vm, nmethod, "nmethod::_scopes_data_offset");
+    parts.places_end = parts.scopes;
+    if (hotspot_member(vm, nmethod, "nmethod::_metadata_offset", &offset, sizeof offset)) {
+        parts.metadata = nmethod + offset_in(vm, nmethod, "CodeBlob::_data_offset") + offset;
+        parts.metadata_end = blob->end;
+        return parts;
+    }
 
-    uint64_t scopes = outside + offset_in(vm, nmethod, "nmethod::_scopes_data_offset");
-    return (struct parts){
-        .places = outside + places,
-        .places_end = scopes,
-        .scopes = scopes,
-        .metadata = find_metadata(vm, nmethod),
-    };
+    uint64_t data = hotspot_follow(vm, nmethod, "CodeBlob::_mutable_data");
+    parts.metadata = data + offset_in(vm, nmethod, "CodeBlob::_relocation_size");
+    parts.metadata_end = data + offset_in(vm, nmethod, "CodeBlob::_mutable_data_size");
+    return parts;
 }
 
 /* The first PcDesc at or after an offset in the code; 0 if there is none. */
@@ -112,7 +110,7 @@ size_t hotspot_scopes_read(const struct hotspot *vm, const struct blob *blob, ui
 {
     /* A PcDesc speaks of the instructions that end where it is. */
     int64_t wanted = (int64_t)(address - blob->code) + (match == SCOPE_OF_INSTRUCTION);
-    struct parts parts = find_parts(vm, blob->start);
+    struct parts parts = find_parts(vm, blob);
     int32_t found = 0;
     uint64_t place = find_place(vm, &parts, wanted, &found);
 
@@ -127,4 +125,13 @@ size_t hotspot_scopes_read(const struct hotspot *vm, const struct blob *blob, ui
     /* A layout that we do not know. That a call returns here is still certain. */
     scopes[0] = (struct scope){blob->method, -1};
     return 1;
+}
+
+size_t hotspot_metadata_read(const struct hotspot *vm, const struct blob *blob, uint64_t *out,
+                             size_t capacity)
+{
+    struct parts parts = find_parts(vm, blob);
+    size_t count = MIN((parts.metadata_end - parts.metadata) / sizeof *out, capacity);
+
+    return hotspot_read(vm, parts.metadata, out, count * sizeof *out) ? count : 0;
 }

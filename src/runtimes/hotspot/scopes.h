@@ -18,3 +18,7 @@ enum scope_match {
 /* Fills `scopes`, the innermost first, and returns how many. 0 if nothing is recorded there. */
 size_t hotspot_scopes_read(const struct hotspot *vm, const struct blob *blob, uint64_t address,
                            enum scope_match match, struct scope scopes[SCOPES_MAX]);
+
+/* The Methods and Klasses that a compiled method refers to, as by inlining. Returns how many. */
+size_t hotspot_metadata_read(const struct hotspot *vm, const struct blob *blob, uint64_t *out,
+                             size_t capacity);

@@ -1,7 +1,9 @@
 #include "runtimes/hotspot/threads.h"
 
 #include <stdlib.h>
+#include <string.h>
 
+#include "runtimes/hotspot/classes.h"
 #include "runtimes/hotspot/heap.h"
 
 #define MAX_THREADS 65536
@@ -72,4 +74,20 @@ uint64_t hotspot_thread_pointer(const struct hotspot *vm, uint64_t java_thread)
     uint64_t os_thread = hotspot_pointer(vm, java_thread + find_os_thread(vm));
 
     return hotspot_follow(vm, os_thread, "OSThread::_pthread_id");
+}
+
+uint64_t hotspot_find_thread_class(const struct hotspot *vm, const char *wanted)
+{
+    hotspot_threads threads = hotspot_threads_read(vm);
+    char name[HOTSPOT_NAME_BYTES];
+    uint64_t found = 0;
+
+    for (size_t i = 0; i < threads.count && !found; i++) {
+        uint64_t klass = hotspot_class_of(vm, hotspot_thread_object(vm, threads.items[i].address));
+
+        if (hotspot_class_name(vm, klass, name, sizeof name) && strcmp(name, wanted) == 0)
+            found = klass;
+    }
+    free(threads.items);
+    return found;
 }

@@ -22,3 +22,6 @@ uint64_t hotspot_thread_handle(const struct hotspot *vm, uint64_t java_thread);
 
 /* Its pthread_t, which on x86-64 is its thread pointer; or 0. */
 uint64_t hotspot_thread_pointer(const struct hotspot *vm, uint64_t java_thread);
+
+/* The class of that name that a live thread is an instance of; or 0. */
+uint64_t hotspot_find_thread_class(const struct hotspot *vm, const char *wanted);

@@ -60,7 +60,7 @@ final class Agent {
   }
 
   /** Both schedulers would fire the same probes, so only one can be on. */
-  static synchronized void watch(Scheduler scheduler) throws Refusal {
+  static synchronized String watch(Scheduler scheduler, String recompileLimit) throws Refusal {
     if (watchers > 0 && watched != scheduler) {
       throw new Refusal("another fiberprof is using it with another --runtime");
     }
@@ -69,6 +69,7 @@ final class Agent {
     }
     watched = scheduler;
     watchers++;
+    return scheduler.shareRecompileLimit(recompileLimit);
   }
 
   static synchronized void leave() {

@@ -40,9 +40,9 @@ final class Client implements Runnable {
         }
         case "watch" -> {
           earlierFaults = Guard.faults;
-          Agent.watch(scheduler);
+          String limit = Agent.watch(scheduler, words[words.length - 1]);
           isWatching = true;
-          channel.write("ok", scheduler.shows());
+          channel.write("ok", scheduler.shows(), limit);
         }
         case "list" -> {
           scheduler.list(channel);

@@ -25,6 +25,9 @@ import org.objectweb.asm.Type;
  * </pre>
  *
  * <p>fiberprof counts an event with no fiber as lost.
+ *
+ * <p>None is inlined. The JIT leaves out a branch that has not been taken, and discards the method
+ * when it is, so each turn of a gate would cost the application its hottest compiled code.
  */
 final class Guard {
   private static final String SELF = Type.getInternalName(Guard.class);
@@ -62,6 +65,7 @@ final class Guard {
     String handlers = Type.getInternalName(handler.getDeclaringClass());
     MethodVisitor code =
         writer.visitMethod(ACC_PUBLIC | ACC_STATIC, handler.getName(), descriptor, null, null);
+    code.visitAnnotation("Ljdk/internal/vm/annotation/DontInline;", true).visitEnd();
     Label start = new Label();
     Label end = new Label();
     Label caught = new Label();

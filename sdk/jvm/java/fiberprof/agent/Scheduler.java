@@ -6,12 +6,16 @@ import java.util.NoSuchElementException;
 
 /** A scheduler that the agent can hook: a table, and static handlers that the table names. */
 abstract class Scheduler {
+  private static final long RECOMPILE_NANOS_MAX = 300_000_000_000L;
+
   private Guard guard;
   private Weaver weaver;
   private Refusal refusal;
   private boolean isOn;
   private boolean isEnding;
   private boolean wasIdle;
+  private String recompileLimit;
+  private long placedAt;
 
   abstract List<Hook> hooks();
 
@@ -60,6 +64,15 @@ abstract class Scheduler {
       throw refusal;
     }
     set(true, true);
+  }
+
+  /** What the fiberprof that placed the hooks said of their cost, while that may still be due. */
+  final String shareRecompileLimit(String offered) {
+    if (recompileLimit == null) {
+      recompileLimit = offered;
+      placedAt = System.nanoTime();
+    }
+    return System.nanoTime() - placedAt < RECOMPILE_NANOS_MAX ? recompileLimit : null;
   }
 
   /** A slice whose end went unseen would stay in its thread's record, for the next fiberprof. */

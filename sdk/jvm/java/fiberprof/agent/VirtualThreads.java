@@ -9,6 +9,7 @@ import static fiberprof.agent.Members.load;
 import static fiberprof.agent.Members.slot;
 
 import fiberprof.agent.Members.Slot;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.NoSuchElementException;
 import java.util.concurrent.Exchanger;
@@ -18,20 +19,23 @@ import java.util.concurrent.TransferQueue;
 import java.util.concurrent.locks.LockSupport;
 
 /**
- * java.lang.VirtualThread, as in JDK 21 and 25. Handlers that can run on a virtual thread take no
- * lock, and those that run on a carrier take none that a virtual thread can hold.
+ * java.lang.VirtualThread, from JDK 21 on. Handlers that can run on a virtual thread take no lock,
+ * and those that run on a carrier take none that a virtual thread can hold.
  */
 final class VirtualThreads extends Scheduler {
   private static final class Carrier {
     final long tid = Probes.threadId();
     long fiber;
     boolean waitsForIo;
+    boolean hasTimeout;
 
     /** The owner of the queue that its next task came from, if that is another carrier. */
     Carrier victim;
   }
 
+  private static final int NO_STATE = -1;
   private static final WeakTable<Carrier> CARRIERS = new WeakTable<>();
+  private static final Carrier UNKNOWN = new Carrier();
   private static VirtualThreads self;
 
   private final Names names = new Names();
@@ -47,9 +51,10 @@ final class VirtualThreads extends Scheduler {
 
   private final int started = constant(thread, "STARTED");
   private final int yielding = constant(thread, "YIELDING");
-  private final int yielded = constant(thread, "YIELDED");
   private final int parking = constant(thread, "PARKING");
-  private final int timedParking = constant(thread, "TIMED_PARKING");
+  // The first releases of JDK 21 lack these two.
+  private final int yielded = constant(thread, "YIELDED", NO_STATE);
+  private final int timedParking = constant(thread, "TIMED_PARKING", NO_STATE);
 
   static Scheduler find() throws Refusal {
     try {
@@ -63,18 +68,28 @@ final class VirtualThreads extends Scheduler {
   @Override
   List<Hook> hooks() {
     String exec = "topLevelExec\\(Ljava/util/concurrent/ForkJoinTask;";
-    return List.of(
-        Hook.at(thread, "mount\\(", ENTRY, "mounts", "0"),
-        Hook.at(thread, "afterYield\\(", ENTRY, "yields", "0", "0.state").endingSlice(),
-        Hook.at(thread, "afterDone\\(\\)", ENTRY, "ends", "0").endingSlice(),
-        Hook.at(thread, "", BEFORE_CALL, "isSubmitted", "0", "0.state")
-            .of("java/util/concurrent/\\w+\\.(execute|\\w*[sS]ubmit)"),
-        Hook.at(poller, "poll\\(IJ", ENTRY, "beginsIo"),
-        Hook.at(poller, "poll\\(IJ", FINALLY, "endsIo"),
-        // The steal itself is in ForkJoinPool.runWorker, which is running and cannot be changed.
-        Hook.at(queue, exec + "I\\)", ENTRY, "tookFromSource", "0").optional(), // JDK 25
-        Hook.at(queue, exec + "L", ENTRY, "took", "1", "2").optional(), // JDK 21
-        Hook.at(queue, "tryPoll\\(", RESULT, "took", "0").optional());
+    List<Hook> hooks =
+        List.of(
+            Hook.at(thread, "mount\\(", ENTRY, "mounts", "0"),
+            Hook.at(thread, "afterYield\\(", ENTRY, "yields", "0", "0.state").endingSlice(),
+            Hook.at(thread, "afterDone\\(\\)|afterTerminate\\(\\)", ENTRY, "ends", "0")
+                .endingSlice(),
+            Hook.at(thread, "", BEFORE_CALL, "isSubmitted", "0", "0.state")
+                .of("java/util/concurrent/\\w+\\.(execute|\\w*[sS]ubmit)"),
+            Hook.at(poller, "poll\\(IJ", ENTRY, "beginsIo"),
+            Hook.at(poller, "poll\\(IJ", FINALLY, "endsIo"),
+            // The steal itself is in ForkJoinPool.runWorker, which is running and cannot be
+            // changed.
+            Hook.at(queue, exec + "I\\)", ENTRY, "tookFromSource", "0").optional(), // JDK 25
+            Hook.at(queue, exec + "L", ENTRY, "took", "1", "2").optional(), // JDK 21
+            Hook.at(queue, "tryPoll\\(", RESULT, "took", "0").optional());
+    if (timedParking != NO_STATE) {
+      return hooks;
+    }
+    List<Hook> more = new ArrayList<>(hooks);
+    more.add(Hook.at(thread, "parkNanos\\(", ENTRY, "beginsTimeout"));
+    more.add(Hook.at(thread, "parkNanos\\(", FINALLY, "endsTimeout"));
+    return more;
   }
 
   @Override
@@ -134,7 +149,7 @@ final class VirtualThreads extends Scheduler {
     }
     Object blocker = LockSupport.getBlocker(virtual);
     if (blocker == null) {
-      return state == timedParking ? Probes.TIMER : Probes.PARKED;
+      return state == timedParking || carrier.hasTimeout ? Probes.TIMER : Probes.PARKED;
     } else if (blocker instanceof TransferQueue || blocker instanceof Exchanger) {
       return Probes.CHANNEL;
     }
@@ -154,6 +169,7 @@ final class VirtualThreads extends Scheduler {
     }
     carrier.fiber = fiber;
     carrier.waitsForIo = false;
+    carrier.hasTimeout = false;
     Probes.run(fiber, name);
   }
 
@@ -185,19 +201,26 @@ final class VirtualThreads extends Scheduler {
     }
   }
 
-  private static void setIo(boolean waitsForIo) {
+  /** Of the calling virtual thread, if the hooks have met it. */
+  private static Carrier ownCarrier() {
     Carrier carrier = CARRIERS.get(self.carrierThread.get(Thread.currentThread()));
-    if (carrier != null) {
-      carrier.waitsForIo = waitsForIo;
-    }
+    return carrier != null ? carrier : UNKNOWN;
   }
 
   static void beginsIo() {
-    setIo(true);
+    ownCarrier().waitsForIo = true;
   }
 
   static void endsIo() {
-    setIo(false);
+    ownCarrier().waitsForIo = false;
+  }
+
+  static void beginsTimeout() {
+    ownCarrier().hasTimeout = true;
+  }
+
+  static void endsTimeout() {
+    ownCarrier().hasTimeout = false;
   }
 
   /** A queue with no owner is one for submissions from outside, and taking from it is no steal. */

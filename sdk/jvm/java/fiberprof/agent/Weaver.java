@@ -27,7 +27,8 @@ final class Weaver {
   private final Guard guard;
   private final Set<Hook> placed =
       Collections.synchronizedSet(Collections.newSetFromMap(new IdentityHashMap<>()));
-  private volatile String failure;
+  private volatile Thread installer;
+  private String failure;
 
   Weaver(List<Hook> hooks, Guard guard) {
     this.hooks = hooks;
@@ -41,23 +42,34 @@ final class Weaver {
         throw new Refusal("the class loader of " + owner.getName() + " hides its classes");
       }
     }
+    installer = Thread.currentThread();
     INSTALLED.add(this);
     int error = Vm.retransform(owners);
+    installer = null;
+    if (failure == null && error != 0) {
+      failure = "the JVM would not retransform the scheduler (JVMTI error " + error + ")";
+    }
+    if (failure == null) {
+      failure = findLack(hooks);
+    }
     if (failure != null) {
+      INSTALLED.remove(this);
       throw new Refusal(failure);
-    }
-    if (error != 0) {
-      throw new Refusal("the JVM would not retransform the scheduler (JVMTI error " + error + ")");
-    }
-    for (Hook hook : hooks) {
-      if (hook.isRequired() && !placed.contains(hook)) {
-        throw new Refusal(lackOf(hook));
-      }
     }
   }
 
   boolean hasPlaced(String handler) {
     return hooks.stream().anyMatch(hook -> hook.handler().equals(handler) && placed.contains(hook));
+  }
+
+  /** Null if each that is required has been placed. */
+  private String findLack(List<Hook> wanted) {
+    for (Hook hook : wanted) {
+      if (hook.isRequired() && !placed.contains(hook)) {
+        return lackOf(hook);
+      }
+    }
+    return null;
   }
 
   private static String lackOf(Hook hook) {
@@ -74,15 +86,30 @@ final class Weaver {
   static byte[] transform(Class<?> owner, byte[] classFile) {
     for (Weaver weaver : INSTALLED) {
       List<Hook> own = weaver.hooks.stream().filter(hook -> hook.owner() == owner).toList();
-      try {
-        if (!own.isEmpty()) {
-          return weaver.weaveAnyVersion(own, classFile);
-        }
-      } catch (RuntimeException cause) {
-        weaver.failure = "it cannot rewrite " + owner.getName() + ": " + cause.getMessage();
+      if (!own.isEmpty()) {
+        return weaver.installer == Thread.currentThread()
+            ? weaver.weaveOrVeto(own, classFile)
+            : weaver.weaveAnyVersion(own, classFile);
       }
     }
     return null;
+  }
+
+  /**
+   * A class file of a version that does not exist makes the JVM give up the whole retransformation,
+   * before it has paused or discarded any compiled code.
+   */
+  private byte[] weaveOrVeto(List<Hook> own, byte[] classFile) {
+    try {
+      byte[] woven = weaveAnyVersion(own, classFile);
+      failure = failure != null ? failure : findLack(own);
+      if (failure == null) {
+        return woven;
+      }
+    } catch (RuntimeException | Error cause) {
+      failure = "it cannot rewrite " + own.get(0).owner().getName() + ": " + cause.getMessage();
+    }
+    return ByteBuffer.wrap(classFile).putShort(MAJOR_VERSION_AT, Short.MAX_VALUE).array();
   }
 
   /** ASM refuses a later class file by its number, and would pass on what is new in it. */
