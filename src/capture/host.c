@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/capability.h"
@@ -14,6 +15,10 @@
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 #define UPROBE_TYPE "/sys/bus/event_source/devices/uprobe/type"
+#define OLDEST_KERNEL "6.1"
+
+static const struct bpf_insn return_zero[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
+                                              {.code = BPF_JMP | BPF_EXIT}};
 
 int host_check_privilege(struct error *error)
 {
@@ -32,8 +37,35 @@ int host_check_privilege(struct error *error)
     return 0;
 }
 
+static bool can_load(const struct bpf_insn *instructions, size_t count)
+{
+    int program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", instructions, count, NULL);
+
+    if (program >= 0)
+        close(program);
+    return program >= 0;
+}
+
+/* Lockdown takes away the helpers that read kernel memory (LOCKDOWN_BPF_READ_KERNEL), and the
+ * verifier then calls them unknown. Its own file is of no use: containers do not mount it. */
+static bool is_locked_down(void)
+{
+    const struct bpf_insn read_nothing[] = {
+        {.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_1},
+        {.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_2},
+        {.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_3},
+        {.code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_probe_read_kernel},
+        {.code = BPF_JMP | BPF_EXIT},
+    };
+
+    return can_load(return_zero, ARRAY_SIZE(return_zero)) &&
+           !can_load(read_nothing, ARRAY_SIZE(read_nothing));
+}
+
 int host_fail(struct error *error, const char *action, int code)
 {
+    struct utsname system;
+
     if (code == EPERM)
         return fail(error, STATUS_HOST,
                     "cannot %s: %s; run with sudo, outside any user namespace or sandbox that "
@@ -42,9 +74,19 @@ int host_fail(struct error *error, const char *action, int code)
     if (code == EMFILE || code == ENFILE || code == ENOMEM)
         return fail(error, STATUS_FAILED, "cannot %s: %s; raise the limit%s", action,
                     strerror(code), code == EMFILE ? " with ulimit -n" : "");
+    if (uname(&system) == 0 && strverscmp(system.release, OLDEST_KERNEL) < 0)
+        return fail(error, STATUS_HOST,
+                    "cannot %s: %s; fiberprof needs Linux " OLDEST_KERNEL " or later", action,
+                    strerror(code));
+    if (is_locked_down())
+        return fail(
+            error, STATUS_HOST,
+            "cannot %s: the kernel's lockdown forbids BPF programs to read its memory; boot "
+            "with lockdown=integrity in place of confidentiality",
+            action);
     return fail(error, STATUS_HOST,
-                "cannot %s: %s; fiberprof needs Linux 6.1 or later with BPF tracing, and "
-                "FIBERPROF_DEBUG=1 shows the kernel's reason",
+                "cannot %s: %s; the kernel must be built with BPF tracing (CONFIG_BPF_EVENTS=y), "
+                "and FIBERPROF_DEBUG=1 shows its reason",
                 action, strerror(code));
 }
 
@@ -92,19 +134,19 @@ int host_check_uprobes(struct error *error)
 
 bool host_has_multi_uprobes(void)
 {
-    const struct bpf_insn return_zero[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
-                                           {.code = BPF_JMP | BPF_EXIT}};
     LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = ATTACH_UPROBE_MULTI);
 
     /* Lets tests walk the path of older kernels. */
     if (getenv("FIBERPROF_SINGLE_UPROBES"))
         return false;
-    int program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", return_zero, 2, &options);
+    int program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", return_zero,
+                                ARRAY_SIZE(return_zero), &options);
     if (program < 0)
         return false;
 
-    /* Neither try can attach: "/" is no regular file. The first kernels with such links missed all
-     * threads but one; the change that mended that also made a negative pid invalid. */
+    /* Neither try can attach: "/" is no regular file. Such links came with Linux 6.6, and missed
+     * all threads but one until 46ba0e49b642 ("bpf: fix multi-uprobe PID filtering logic"), which
+     * is in 6.10 and 6.6.35. That commit also made a negative pid invalid. */
     struct uprobe_spot spot = {0};
     bool exists = uprobe_link_many(program, 0, "/", &spot, 1) == -EBADF;
     bool filters_by_process = uprobe_link_many(program, -1, "/", &spot, 1) == -EINVAL;

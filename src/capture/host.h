@@ -14,7 +14,7 @@ int host_check_uprobes(struct error *error);
  * set. */
 int host_prepare_to_load(struct error *error);
 
-/* Can many probes be attached, and taken off, at once? */
+/* Can many probes be attached to all threads of a process, and taken off, at once? */
 bool host_has_multi_uprobes(void);
 
 /* The perf event type of uprobes, or -1. */
