@@ -15,7 +15,7 @@ void sampler_close(struct sampler *sampler);
 void sampler_run(struct sampler *sampler, int64_t period_ns);
 
 /* Picks a new period near the one asked for if that is due, so that periodic work is not aliased.
- * Returns when it is next due. */
+ * It then also starts timers on CPUs that have come online. Returns when it is next due. */
 int64_t sampler_jitter(struct sampler *sampler);
 
 /* A stopped software-clock event, since virtual machines often have no PMU; -1 with errno set. */

@@ -10,6 +10,7 @@ from emulator import Boot
 from go_builds import build
 from harness import BUILD, DEMO, Reports, named
 from invariants import assert_reports_hold
+from profiles import Folded
 
 OLDEST = "6.1"
 BUDGET = 0.01
@@ -40,6 +41,17 @@ upto() { while read -r l; do echo "$l"; case $l in *effective_mode?:?$1*) return
 upto exact; echo resume >&3; upto sample; echo pause >&3; sleep 4
 echo end >&3; cat"""
 
+# One fiberprof attaches while the second CPU is offline, and another before it goes offline again.
+# Only then does the demo run, on that CPU.
+HOTPLUG = f"""
+cpu=/sys/devices/system/cpu/cpu1/online; mkfifo /go; exec 3<>/go
+await() {{ until grep -qs $1 $2; do sleep 0.2; done; }}
+echo 0 >$cpu; {UNEVEN} --wait --duration 3 <&3 >/own & demo=$!; await ready /own
+{report("sample")} -p $demo >/report 2>/first & await fiberprof: /first; echo 1 >$cpu
+{fiberprof("profile -d 0 --format folded")} -p $demo >/stacks 2>/second & await fiberprof: /second
+echo 0 >$cpu; echo 1 >$cpu; for t in $(ls /proc/$demo/task); do taskset -p 2 $t; done
+echo >&3; wait; cat /own /report /stacks"""
+
 STEPS = {
     "check": "fiberprof check",
     "demo-exact": f"{report('exact')} -- fiberprof-demo --json --rounds 50 --group a:3:2000:yield",
@@ -63,9 +75,24 @@ OLDEST_STEPS = {
     f"--group hot:2:0:yield <&3 | ({FITFUL})",
     "wrappers": "sleep 999 | loads wrapped-hog >/ready & until [ -s /ready ]; do sleep 1; done; "
     f"sleep 1; {report('exact', 'go')} -d 1s -p $!; kill $!",
+    "hotplug": HOTPLUG,
     "cpu": "fiberprof cpu -- fiberprof-demo --duration 0.3",
     "clock": f"{report('exact', interval='200ms')} -d 2s -- fiberprof-demo --duration 0 | "
     "{ read -r first; date -s 2001-01-01 >&2; echo $first; cat; }",
+}
+
+# Nothing can follow, since lockdown cannot be lifted. A container would not see its file either.
+LOCKDOWN_STEPS = {
+    "lockdown": "mount -t securityfs none /sys/kernel/security && "
+    "echo confidentiality >/sys/kernel/security/lockdown && umount /sys/kernel/security",
+    **{
+        f"locked-{name}": f"unset FIBERPROF_DEBUG; {command}; test $? = 4"
+        for name, command in {
+            "check": "fiberprof check",
+            "report": f"{report('auto')} -- fiberprof-demo",
+            "cpu": "fiberprof cpu -- fiberprof-demo",
+        }.items()
+    },
 }
 
 
@@ -79,7 +106,7 @@ def boot(tmp_path_factory):
 
     def boot_once(version):
         if version not in boots:
-            steps = STEPS | (OLDEST_STEPS if version == OLDEST else {})
+            steps = STEPS | (OLDEST_STEPS if version == OLDEST else LOCKDOWN_STEPS)
             boots[version] = Boot(version, tmp_path_factory.mktemp("vm"), files, steps)
         return boots[version]
 
@@ -182,3 +209,22 @@ def test_a_step_of_the_wall_clock_changes_no_time(boot):
     starts = [interval["start"] for interval in reports.intervals]
     assert len(starts) > 1
     assert starts == sorted(starts)
+
+
+def test_a_cpu_that_comes_online_is_sampled(boot):
+    printed = boot(OLDEST).printed("hotplug")
+    own, summary = own_counts_and_summary(printed)
+    ran_ns = sum(fiber["run_ns"] for fiber in own["fibers"])
+    stacks = Folded("\n".join(re.findall(r"^[ab];.*", printed, re.M)))
+
+    assert summary["quality"]["samples"] > 0
+    assert sum(group["cpu_ns"] for group in summary["groups"]) > ran_ns / 3
+    assert stacks.ns() > ran_ns / 3
+
+
+@pytest.mark.parametrize("command", ["check", "report", "cpu"])
+def test_lockdown_is_named_and_not_the_kernels_version(boot, command):
+    guest = boot("6.12")
+    guest.printed("lockdown")
+    assert "lockdown" in guest.printed(f"locked-{command}")
+    assert "or later" not in guest.printed(f"locked-{command}")
