@@ -35,7 +35,7 @@ static __always_inline void settle(struct target *target, struct worker *worker,
     __u32 seen = ONCE(worker->lock);
     __u32 os = ONCE(worker->os);
 
-    if (target->follows_gaps && os >> 8 != target->gap_window) {
+    if (target->follows_gaps && !OS_IS_CURRENT(target, os)) {
         __u32 os_now = os_state_now(task);
 
         worker->left_runtime_ns = task_runtime_ns(task);

@@ -6,6 +6,8 @@
 
 #define OS_WORD(target, state) ((target)->gap_window << 8 | (state))
 #define OS_STATE(word) ((word)&0xff)
+/* The word has room only for the low 24 bits of the window. */
+#define OS_IS_CURRENT(target, word) (((word) ^ OS_WORD(target, 0)) >> 8 == 0)
 
 static __always_inline struct worker *worker_if_own(__u32 index, struct task_struct *task)
 {
@@ -47,6 +49,7 @@ static __always_inline struct worker *worker_enrol(struct target *target, struct
     worker->thread_pointer = thread_pointer(task);
     worker->queue_len = -1;
     worker->phase = PHASE_NONE;
+    worker->os = OS_WORD(target, OS_RUNNING) ^ 1U << 31; /* of some other window */
     worker->is_unsure = true;
     bpf_probe_read_kernel(worker->name, sizeof worker->name, task->comm);
     worker->target = target->index;

@@ -9,7 +9,7 @@
 
 static __always_inline bool is_thought_off_cpu(struct target *target, __u32 os)
 {
-    return OS_STATE(os) != OS_RUNNING && target->follows_gaps && os >> 8 == target->gap_window;
+    return OS_STATE(os) != OS_RUNNING && target->follows_gaps && OS_IS_CURRENT(target, os);
 }
 
 static __always_inline bool has_run_unseen(struct target *target, struct worker *worker,

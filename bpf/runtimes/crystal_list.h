@@ -10,11 +10,11 @@
 #define CRYSTAL_PLACES_BITS 16
 #define CRYSTAL_PLACES (1 << CRYSTAL_PLACES_BITS)
 #define CRYSTAL_PLACE_TRIES 8
-#define CRYSTAL_PASS_SHIFT 48
 
 /* Of a fiber that is in a queue, or on whose stack the event loop runs. */
 struct crystal_place {
-    __u64 key;       /* the fiber, and above it the number of the pass */
+    __u64 fiber;
+    __u64 pass;      /* the place is free unless this is the current one */
     __u64 loop_slot; /* one of these two, or where the return address of the loop's call is */
 };
 
@@ -43,7 +43,7 @@ struct {
 /* Sets the fiber's `loop_slot` unless that is 0, and returns it. 0 if the fiber has no place. */
 __noinline __u64 crystal_place(__u64 fiber, __u64 loop_slot)
 {
-    __u64 key = fiber | crystal_roster.pass << CRYSTAL_PASS_SHIFT;
+    __u64 pass = crystal_roster.pass;
     __u64 first = fiber * 0x9e3779b97f4a7c15ULL >> (64 - CRYSTAL_PLACES_BITS);
     for (int i = 0; i < CRYSTAL_PLACE_TRIES; i++) {
         __u32 at = (first + i) % CRYSTAL_PLACES;
@@ -51,11 +51,11 @@ __noinline __u64 crystal_place(__u64 fiber, __u64 loop_slot)
 
         if (!place)
             return 0;
-        if (place->key != key && place->key >> CRYSTAL_PASS_SHIFT == key >> CRYSTAL_PASS_SHIFT)
+        if (place->pass == pass && place->fiber != fiber)
             continue;
         if (loop_slot)
-            *place = (struct crystal_place){key, loop_slot};
-        return place->key == key ? place->loop_slot : 0;
+            *place = (struct crystal_place){fiber, pass, loop_slot};
+        return place->pass == pass ? place->loop_slot : 0;
     }
     return 0;
 }
@@ -174,8 +174,7 @@ static __always_inline __u64 crystal_list(struct crystal_config *config, reader_
             atomic_add(target->lost, 1);
     }
 
-    /* Pass 0 would match the places that were never used. */
-    crystal_roster.pass = crystal_roster.pass % 0xffff + 1;
+    crystal_roster.pass++;
     walk.next = (__u64)BPF_CORE_READ(reader, signal, thread_head.next);
     bpf_loop(BPF_CORE_READ(reader, signal, nr_threads), crystal_visit_thread, &walk, 0);
     return crystal_roster.count;
