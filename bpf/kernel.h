@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/maps.h"
+#include "bpf/x86.h"
 
 /* The depth of fiberprof's own PID namespace. */
 __u32 pid_level;
@@ -66,12 +67,30 @@ static __always_inline enum os_state runnable_state(struct task_struct *task)
     return OS_RUNNABLE;
 }
 
+/*
+ * For a thread that is off its CPU, or leaving it. A probe's trap sleeps on the process's mmap_lock
+ * while probes are placed or removed (find_active_uprobe). The thread's own code asked for no such
+ * sleep, so it counts as a wait for a CPU.
+ */
+static __always_inline bool is_asleep(struct task_struct *task)
+{
+    __u32 state = task->__state;
+
+    return state != TASK_RUNNING && !(state & TASK_UNINTERRUPTIBLE && is_in_trap(task));
+}
+
 static __always_inline enum os_state os_state_now(struct task_struct *task)
 {
     /* An int, or in newer kernels a byte. */
     if (BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
         return OS_RUNNING;
-    return task->__state == TASK_RUNNING ? runnable_state(task) : OS_SLEEPING;
+    return is_asleep(task) ? OS_SLEEPING : runnable_state(task);
+}
+
+/* Older kernels pass the tracepoint the state of a sleep that a pending signal has called off. */
+static __always_inline bool goes_to_sleep(struct task_struct *prev, bool preempt, __u32 prev_state)
+{
+    return !preempt && prev_state != TASK_RUNNING && is_asleep(prev);
 }
 
 /* Exact at a switch. While the thread runs, it is up to one timer tick old. */

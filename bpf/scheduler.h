@@ -103,7 +103,7 @@ int BPF_PROG(switch_hook, bool preempt, struct task_struct *prev, struct task_st
         struct target *target = worker_target(worker);
 
         if (target && target->follows_gaps) {
-            bool can_run = preempt || prev_state == TASK_RUNNING;
+            bool can_run = !goes_to_sleep(prev, preempt, prev_state);
 
             worker_check_return(target, worker, prev);
             worker->left_runtime_ns = task_runtime_ns(prev);

@@ -124,6 +124,6 @@ int BPF_PROG(gap_stack_hook, bool preempt, struct task_struct *prev, struct task
 
     struct target *target = worker_target(worker);
     if (target && stack_settings.image)
-        gap_open(ctx, target, worker, prev, !preempt && prev_state != TASK_RUNNING);
+        gap_open(ctx, target, worker, prev, goes_to_sleep(prev, preempt, prev_state));
     return 0;
 }

@@ -71,10 +71,21 @@ static __always_inline __u64 saved_word(const void *place)
     return word;
 }
 
+#define RESUME_FLAG 0x10000
+
 #define SAVED_STACK_POINTER(regs) saved_word(&(regs)->rsp)
 /* -1 if the thread entered the kernel in some other way. */
 #define SAVED_SYSCALL(regs) saved_word(&(regs)->orig_rax)
 #define SAVED_SYSCALL_ARG4(regs) saved_word(&(regs)->r10)
+
+/* Did the thread enter the kernel by a trap or an interrupt, and not by a system call or a fault?
+ * The processor sets the resume flag for a fault. */
+static __always_inline bool is_in_trap(struct task_struct *task)
+{
+    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
+
+    return SAVED_SYSCALL(regs) == -1ULL && !(saved_word(&regs->eflags) & RESUME_FLAG);
+}
 
 #define SYSCALL_FUTEX 202
 #define SYSCALL_EPOLL_WAIT 232

@@ -130,6 +130,7 @@ struct bpf_iter__task {
 #pragma clang attribute pop
 
 #define TASK_RUNNING 0
+#define TASK_UNINTERRUPTIBLE 2
 #define PF_EXITING 4
 #define PIDTYPE_PGID 2
 #define PIDTYPE_SID 3

@@ -362,3 +362,19 @@ def test_a_commands_own_status_comes_before_fail_on(puppet_program):
 
     assert "long_slice: hog" in done.stdout
     assert done.returncode == 9
+
+
+def test_goroutines_that_wait_in_our_own_traps_are_not_blamed_for_blocking(start, attach):
+    """Each change of the probes holds up the traps of many threads, which share one CPU."""
+    command = [*ON_ONE_CPU, go_builds.build(go_builds.DEBIAN), "chatterers", 60]
+    target = start("env", "GOMAXPROCS=257", *command)
+    assert target.line() == "ready\n"
+    profiler = attach(target.pid, "--budget", 5, "-d", "3s", mode="auto")
+    target.tell()
+    summary = profiler.reports().summary
+    target.end()
+
+    assert summary["quality"]["probe_hits"] > 0
+    assert not found(summary, "blocking_in_fiber")
+    # They make no system call, and have only a few page faults.
+    assert summary["totals"]["blocked_ns"] < 25 * MS

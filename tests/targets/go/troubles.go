@@ -15,6 +15,7 @@ func init() {
 	loads["long-calls"] = trouble(longCalls)
 	loads["raw-sleeps"] = trouble(rawSleeps)
 	loads["planned-sleeps"] = trouble(plannedSleeps)
+	loads["chatterers"] = trouble(chatterers)
 	loads["leak"] = trouble(func() { spawnSteadily(time.Hour) })
 	loads["no-leak"] = trouble(func() { spawnSteadily(20 * time.Millisecond) })
 }
@@ -35,6 +36,12 @@ func chatter() {
 	for {
 		spin(10 * time.Microsecond)
 		runtime.Gosched()
+	}
+}
+
+func chatterers() {
+	for i := 0; i < 1000; i++ {
+		go chatter()
 	}
 }
 
