@@ -13,6 +13,7 @@
 #include "base/memory.h"
 #include "capture/host.h"
 #include "capture/iterator.h"
+#include "capture/misses.h"
 #include "cpu_audit.skel.h"
 
 #define SPARE_SLOTS 16384
@@ -105,9 +106,14 @@ struct cpu_hooks_status cpu_hooks_status(const struct cpu_hooks *hooks)
 {
     const struct cpu_audit_bpf__bss *shared = hooks->bpf->bss;
 
-    return (struct cpu_hooks_status){MIN(shared->slots_used, hooks->capacity), shared->lost_events,
+    return (struct cpu_hooks_status){MIN(shared->slots_used, hooks->capacity),
                                      shared->has_queue_clock, shared->has_steal_clock,
                                      shared->has_irq_clock};
+}
+
+uint64_t cpu_hooks_lost_events(const struct cpu_hooks *hooks)
+{
+    return hooks->bpf->bss->lost_events + misses_count(hooks->bpf->obj, NULL);
 }
 
 struct audit_record cpu_hooks_read(const struct cpu_hooks *hooks, uint32_t slot)

@@ -10,7 +10,6 @@
 
 struct cpu_hooks_status {
     uint32_t slot_count; /* in use, now or earlier */
-    uint64_t lost_events;
     bool has_queue_clock, has_steal_clock, has_irq_clock;
 };
 
@@ -19,6 +18,7 @@ struct cpu_hooks *cpu_hooks_attach(pid_t pid, size_t thread_count, struct error 
 void cpu_hooks_free(struct cpu_hooks *hooks);
 
 struct cpu_hooks_status cpu_hooks_status(const struct cpu_hooks *hooks);
+uint64_t cpu_hooks_lost_events(const struct cpu_hooks *hooks);
 struct audit_record cpu_hooks_read(const struct cpu_hooks *hooks, uint32_t slot);
 
 static inline bool cpu_hooks_is_alive(const struct audit_record *record)

@@ -328,7 +328,7 @@ void cpu_window_close(struct cpu_window *window)
     totals[CPU_TICK_ROUNDING] =
         cpu_difference(totals[CPU_PROC_STAT], cpu_difference(last.exact_ns, first->exact_ns));
     audit->duration_ns = last.at_ns - first->at_ns;
-    audit->lost_events = cpu_hooks_status(window->hooks).lost_events;
+    audit->lost_events = cpu_hooks_lost_events(window->hooks);
 
     struct cpu_stat stat = cpu_counters_stat(window->dir, 0);
     if (stat.name[0])

@@ -13,6 +13,7 @@
 #include "bpf/trace_abi.h"
 #include "capture/host.h"
 #include "capture/iterator.h"
+#include "capture/misses.h"
 #include "capture/uprobe_link.h"
 #include "fiberprof.skel.h"
 
@@ -199,6 +200,12 @@ void ledger_close(struct ledger *ledger)
 struct fiberprof_bpf *ledger_bpf(struct ledger *ledger)
 {
     return ledger->bpf;
+}
+
+/* tick_hook makes up for a miss at the next tick. */
+uint64_t ledger_misses(const struct ledger *ledger)
+{
+    return misses_count(ledger->bpf->obj, ledger->bpf->progs.tick_hook);
 }
 
 int ledger_holds(const struct ledger *ledger)

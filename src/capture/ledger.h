@@ -24,7 +24,8 @@ struct ledger *ledger_open(const struct ledger_options *options, struct error *e
 void ledger_close(struct ledger *ledger);
 
 struct fiberprof_bpf *ledger_bpf(struct ledger *ledger);
-int ledger_holds(const struct ledger *ledger); /* for capture/holds.h */
+uint64_t ledger_misses(const struct ledger *ledger); /* see capture/misses.h */
+int ledger_holds(const struct ledger *ledger);       /* for capture/holds.h */
 struct table *ledger_table(struct ledger *ledger, enum table_id id);
 struct fiber_table *ledger_fibers(struct ledger *ledger);
 struct doorbell *ledger_doorbell(struct ledger *ledger);

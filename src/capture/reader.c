@@ -14,6 +14,7 @@ struct reader *reader_new(struct ledger *ledger, struct target *target, struct r
     reader->target = target;
     reader->runtime = runtime;
     reader->books = books;
+    reader->misses = ledger_misses(ledger);
 
     /* BPF leaves a free group for each target. */
     target->other_group = table_take(ledger_table(ledger, TABLE_GROUPS));
@@ -111,6 +112,17 @@ void pass_enter_lengths(const struct pass *pass, uint32_t histograms, const stru
     }
 }
 
+/* Whose event a program missed is unknown, so it counts for each of the ledger's targets. */
+static void count_misses(struct reader *reader)
+{
+    uint64_t misses = ledger_misses(reader->ledger);
+
+    if (misses <= reader->misses)
+        return;
+    __atomic_fetch_add(&reader->target->lost, misses - reader->misses, __ATOMIC_RELAXED);
+    reader->misses = misses;
+}
+
 void reader_poll(struct reader *reader, const struct method *method, bool is_last)
 {
     const struct target *target = reader->target;
@@ -135,6 +147,7 @@ void reader_poll(struct reader *reader, const struct method *method, bool is_las
     free(pass.pool.workers.items);
 
     pass.stretch.cost_ns += pass.stretch.samples * method->sample_cost_ns + method->own_cost_ns;
+    count_misses(reader);
     pass.stretch.lost = reading_take_count(&target->lost, &reader->lost) + method->late_workers;
     pass.stretch.unlisted_fibers =
         reading_take_count(&target->unlisted_fibers, &reader->unlisted_fibers);

@@ -56,7 +56,7 @@ struct reader {
     VEC(struct fiber_view) fibers;
     struct entry *group_entries[GROUPS_MAX];
     struct histograms *last_histograms[HISTOGRAMS_MAX * SHARED_SCALE];
-    uint64_t lost, unlisted_fibers, ungrouped_fibers;
+    uint64_t lost, misses, unlisted_fibers, ungrouped_fibers;
     int64_t fibers_gained;                           /* spawns less exits */
     uint64_t gc_ns[GC_PHASES], gc_counts[GC_PHASES]; /* read so far */
     int64_t pool_missed_ns;  /* since the pool's counters could last be read */

@@ -12,6 +12,8 @@ from c_targets import output_of
 from harness import BUILD
 
 LIBC = ctypes.CDLL(None)
+# As in the Makefile.
+BPFTOOL = max(Path("/usr/lib/linux-tools").glob("*/bpftool"), default="/usr/sbin/bpftool")
 SYS_BPF = 321
 MAP_GET_FD_BY_ID, GET_INFO_BY_FD = 14, 15
 MAP_NAME = slice(24, 40)  # in struct bpf_map_info
@@ -56,7 +58,7 @@ def bpf_objects(pid):
 
 
 def open_section(pid, section):
-    """The map that holds one section of the global variables of a fiberprof's BPF programs."""
+    """A map of a fiberprof by the end of its name, such as a section of its global variables."""
     for number in (int(number) for kind, number in bpf_objects(pid) if kind == "map"):
         ids = (ctypes.c_uint32 * 3)(number)
         file = open(LIBC.syscall(SYS_BPF, MAP_GET_FD_BY_ID, ids, ctypes.sizeof(ids)), "rb", 0)
@@ -81,6 +83,21 @@ def bpf_variable(pid, program, name):
         memoryview(memory)[start:end] as variable,
     ):
         yield variable
+
+
+@contextlib.contextmanager
+def target_member(pid, name):
+    """The 32 bits of a member of `struct target`, for a fiberprof's first target."""
+    layout = output_of(BPFTOOL, "btf", "dump", "file", BUILD / "bpf" / "fiberprof.bpf.o")
+    pattern = rf"STRUCT 'target' size=(\d+).*?'{name}' type_id=\d+ bits_offset=(\d+)"
+    size, bits = map(int, re.search(pattern, layout, re.S).groups())
+    start = size + bits // 8
+    with (
+        open_section(pid, b"targets") as file,
+        mmap.mmap(file.fileno(), start + 4) as memory,
+        memoryview(memory)[start:] as member,
+    ):
+        yield member
 
 
 def only_child(pid):

@@ -1,14 +1,15 @@
 """A kernel may skip our hooks at a switch. The time that a thread then runs is no gap."""
 
 import json
+import os
 import signal
 import time
 from pathlib import Path
 
 import pytest
-from c_targets import MS, start_hog, wait_until
-from harness import Profiler, named
-from inspection import bpf_variable
+from c_targets import MS, build, start_hog, wait_until
+from harness import Profiler, named, run
+from inspection import bpf_variable, target_member
 from profiles import Folded
 
 BLIND_FOR_NS = 1000 * MS
@@ -43,10 +44,13 @@ def return_unseen(hog, profiler, program="fiberprof", variable="watched", nobody
     return cpu_ns(hog) - before_ns
 
 
-@pytest.mark.parametrize("mode", ["exact", "sample"])
-def test_a_report_ends_the_gap_where_the_thread_came_back(start, attach, mode):
+@pytest.mark.parametrize(("mode", "windows"), [("exact", 0), ("sample", 0), ("exact", 1 << 24)])
+def test_a_report_ends_the_gap_where_the_thread_came_back(start, attach, mode, windows):
+    """`windows` is how often the hooks have gone off and on, as in a daemon after weeks."""
     hog = start_hog(start)
     profiler = attach(hog.pid, "-i", 0, mode=mode)
+    with target_member(profiler.pid, "gap_window") as count:
+        count[:] = (int.from_bytes(count, "little") + windows).to_bytes(4, "little")
     ran_ns = return_unseen(hog, profiler)
     summary = profiler.interrupt().summary
 
@@ -71,3 +75,18 @@ def test_the_cpu_audit_counts_that_time_as_on_cpu(start, children):
     report = json.loads(children[-1].stop()[0])
 
     assert 0.9 * ran_ns < report["totals"]["on_cpu_ns"] < report["duration_ns"] - 0.9 * PAUSE_NS
+
+
+@pytest.mark.parametrize(("command", "program"), [(["-i", 0], "fork_hook"), (["cpu"], "on_fork")])
+def test_runs_that_the_kernel_skipped_are_counted_as_lost(start, tmp_path, command, program):
+    """No load can make the kernel skip one at will, so a library adds to its count."""
+    library = build(tmp_path / "misses.so", "-shared", "-fPIC", "misses.c")
+    settings = {"LD_PRELOAD": str(library), "MISSING_PROGRAM": program}
+    settings["ASAN_OPTIONS"] = f"{os.environ.get('ASAN_OPTIONS', '')}:verify_asan_link_order=0"
+    options = ["-p", start_hog(start).pid, "-d", "200ms", "--format", "json"]
+    done = run(*command, *options, env=os.environ | settings)
+    report = json.loads(done.stdout)
+
+    # A report's first reading is from before its start.
+    misses = done.stderr.count("missed\n") - ("quality" in report)
+    assert report.get("quality", report)["lost"] == misses > 0
