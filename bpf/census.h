@@ -52,8 +52,10 @@ static long seed_fiber(__u32 step, struct list_pass *pass)
     if (state_phase(target, old) != PHASE_NONE || !fiber_move(target, fiber, old, phase, since_ns))
         return 0;
 
-    /* Had it ended just now, its wait would stay open for good. */
-    if (!is_still_listed(pass, index, id, phase) && ONCE(fiber->state) == STATE(since_ns, phase))
+    /* Had it ended just now, its wait would stay open for good. The read can sleep, and a deleted
+     * entry's memory goes to the next fiber at once, so the entry is looked up again. */
+    fiber = is_still_listed(pass, index, id, phase) ? NULL : fiber_find(target, id);
+    if (fiber && ONCE(fiber->state) == STATE(since_ns, phase))
         fiber_end(target, id, since_ns);
     return 0;
 }
