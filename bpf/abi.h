@@ -286,6 +286,8 @@ struct target {
     __u32 other_group;       /* takes the fibers whose group finds no room */
     __u32 is_readable;       /* the runtime shows each thread's current fiber in memory */
     __u32 groups_change;     /* a fiber's group may have changed whenever no probe was looking */
+    __u32 reuses_ids;        /* a finished fiber's id may go to a new one */
+    __u32 has_reused_id;     /* that was seen, with a change of group */
     __u32 holds;             /* enum hold_policy */
     __u32 is_measured;       /* its probes are in place */
     __u32 announces_threads; /* ring the doorbell for each new one */

@@ -60,7 +60,8 @@ static void runtime_current(struct target *target, reader_t reader, __u64 tls,
 static void runtime_inspect(struct target *target, reader_t reader, __u64 tls,
                             struct worker_view *view);
 
-/* `key` comes zeroed. */
+/* `key` comes zeroed. But with `reuses_ids`, it may have the address of the id's earlier key: a
+ * name that was keyed by address, because it was not resident, must keep that key. */
 static void runtime_group_key(struct target *target, reader_t reader, __u64 ref,
                               struct group_key *key);
 

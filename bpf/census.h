@@ -31,11 +31,11 @@ static long seed_fiber(__u32 step, struct list_pass *pass)
         return 0;
 
     __u64 id = sighting.id, since_ns = later(target->window_start_ns, target->polled_ns);
-    __u32 phase = sighting.phase;
+    __u32 phase = sighting.phase, group;
 
     /* It may have run to its end since it was read, and its group must not count it twice. Once
      * it has an entry, the probes use that. */
-    if (!fiber_find(target, id)) {
+    if (!fiber_identify(target, pass->task, id, sighting.ref, false, &group)) {
         fiber_insert(target, id, sighting.ref, false);
         if (!is_still_listed(pass, index, id, phase)) {
             fiber_withdraw(target, id);
@@ -46,7 +46,7 @@ static long seed_fiber(__u32 step, struct list_pass *pass)
     struct fiber *fiber = fiber_find(target, id);
     if (!fiber)
         return 0;
-    fiber_refresh(target, pass->task, fiber, sighting.ref, false);
+    fiber_refresh(target, fiber, group);
 
     __u64 old = ONCE(fiber->state);
     if (state_phase(target, old) != PHASE_NONE || !fiber_move(target, fiber, old, phase, since_ns))
@@ -72,7 +72,10 @@ static long sample_fiber(__u32 step, struct list_pass *pass)
     if (!sighting.id || phase < PHASE_QUEUED || phase > PHASE_OTHER)
         return 0;
 
-    struct group *group = group_at(read_group_there(pass->target, pass->task, sighting.ref));
+    __u32 index = read_group_there(pass->target, pass->task, sighting.ref, 0);
+    struct group *group = group_at(index);
+    if (index == pass->target->other_group)
+        atomic_add(pass->target->ungrouped_fibers, 1);
     if (group && phase == PHASE_QUEUED)
         clue_census_queued(pass->target, group);
     if (group)

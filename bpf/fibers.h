@@ -58,28 +58,39 @@ static __always_inline __u32 group_for(struct target *target, struct group_looku
         if (known)
             return *known;
     }
-    atomic_add(target->ungrouped_fibers, 1);
     return target->other_group;
 }
 
-static __always_inline __u32 read_group(struct target *target, reader_t reader, __u64 ref)
+/* Global, so that the verifier follows the adapters once, and not for each of its two cases. */
+__noinline __u64 group_address(__u32 index)
+{
+    struct group *group = group_at(index);
+
+    return group ? group->key.address : 0;
+}
+
+/* `old_group` is 0, or the one that a reusable id has had so far. */
+static __always_inline __u32 read_group(struct target *target, reader_t reader, __u64 ref,
+                                        __u32 old_group)
 {
     struct group_lookup lookup = {.target = target->index};
 
+    lookup.key.address = group_address(old_group);
     runtime_group_key(target, reader, ref, &lookup.key);
     return group_for(target, &lookup);
 }
 
 /* Verified once, however many callers it has. */
-__noinline __u32 read_group_here(struct target *target, __u64 ref)
+__noinline __u32 read_group_here(struct target *target, __u64 ref, __u32 old_group)
 {
-    return target ? read_group(target, NULL, ref) : 0;
+    return target ? read_group(target, NULL, ref, old_group) : 0;
 }
 
 /* Apart, so that its key is off the stack again when the caller goes on. */
-static __noinline __u32 read_group_there(struct target *target, reader_t reader, __u64 ref)
+static __noinline __u32 read_group_there(struct target *target, reader_t reader, __u64 ref,
+                                         __u32 old_group)
 {
-    return reader ? read_group(target, reader, ref) : 0;
+    return reader ? read_group(target, reader, ref, old_group) : 0;
 }
 
 /* Moves a fiber to a group. A group that it had none of before also gets its time so far. */
@@ -91,6 +102,9 @@ __noinline int fiber_set_group(struct fiber *fiber, __u32 index)
 
     struct group *old = group_at(fiber->group);
     struct fiber_row *row = fiber_row_at(fiber->row);
+    struct target *target = target_at(group->target);
+    if (target && index == target->other_group)
+        atomic_add(target->ungrouped_fibers, 1);
     atomic_add(group->fibers_seen, 1);
     if (old) {
         atomic_add(old->fibers_moved, 1);
@@ -174,38 +188,21 @@ __noinline int fiber_insert(struct target *target, __u64 id, __u64 ref, bool run
     return 0;
 }
 
-/* Forgets what may have changed unseen, and names the fiber. One that does not run and has no
- * `ref` is named later, when it runs. */
-static __always_inline void fiber_refresh(struct target *target, reader_t reader,
-                                          struct fiber *fiber, __u64 ref, bool runs)
+/* No probe has followed the fiber since its entry was last written. */
+static __always_inline bool fiber_is_outdated(struct target *target, struct fiber *fiber)
 {
-    bool is_outdated = !target->probing || state_phase(target, fiber->state) == PHASE_NONE;
-    if (is_outdated && fiber->last_worker) {
+    return !target->probing || state_phase(target, fiber->state) == PHASE_NONE;
+}
+
+/* Forgets what may have changed unseen, and moves the fiber to `group` unless that is 0. */
+static __always_inline void fiber_refresh(struct target *target, struct fiber *fiber, __u32 group)
+{
+    if (fiber_is_outdated(target, fiber) && fiber->last_worker) {
         fiber->last_worker = WORKER_FORGOTTEN;
         fiber->carried_ns = 0;
     }
-    if (fiber->group ? is_outdated && target->groups_change && ref : runs || ref)
-        fiber_set_group(fiber, reader ? read_group_there(target, reader, ref)
-                                      : read_group_here(target, ref));
-}
-
-/* The fiber's entry, made if need be. If it cannot be kept, that is `spare`, so that its group
- * still gets its slice. */
-static __always_inline struct fiber *fiber_get(struct target *target, reader_t reader, __u64 id,
-                                               __u64 ref, bool runs, struct fiber *spare)
-{
-    struct fiber *fiber = fiber_find(target, id);
-
-    if (!fiber) {
-        fiber_insert(target, id, ref, runs);
-        fiber = fiber_find(target, id);
-        if (!fiber) {
-            *spare = (struct fiber){0};
-            fiber = spare;
-        }
-    }
-    fiber_refresh(target, reader, fiber, ref, runs);
-    return fiber;
+    if (group)
+        fiber_set_group(fiber, group);
 }
 
 /* False if another thread changed the state since `old` was read. */
@@ -285,4 +282,79 @@ __noinline int fiber_end(struct target *target, __u64 id, __u64 now_ns)
         row->done_ns = now_ns;
     fiber_delete(target, id);
     return 0;
+}
+
+/* The id now belongs to another fiber. Only exact mode has a wait to close, and counts this end:
+ * bursts scale up the ends that they count. */
+__noinline int fiber_retire(struct target *target, __u64 id)
+{
+    struct fiber *fiber = target ? fiber_find(target, id) : NULL;
+    if (!fiber)
+        return 0;
+
+    target->has_reused_id = true;
+    if (target->probing == PROBING_EXACT)
+        return fiber_end(target, id, bpf_ktime_get_ns());
+
+    struct fiber_row *row = fiber_row_at(fiber->row);
+    if (row)
+        row->done_ns = bpf_ktime_get_ns();
+    fiber_delete(target, id);
+    return 0;
+}
+
+/* A fiber that does not run and has no `ref` is named later, when it runs. */
+static __always_inline bool needs_name(struct target *target, struct fiber *fiber, __u64 ref,
+                                       bool runs)
+{
+    if (!fiber || !fiber->group)
+        return runs || ref;
+    if (!fiber_is_outdated(target, fiber))
+        return target->reuses_ids && runs && ref;
+    return target->reuses_ids ? runs || ref : target->groups_change && ref;
+}
+
+/*
+ * As fiber_find, and reads the fiber's `group` for fiber_refresh, if that may be news. Where ids
+ * are reused, an exit may have gone unseen, so an entry with another group is an earlier fiber's.
+ */
+static __always_inline struct fiber *fiber_identify(struct target *target, reader_t reader,
+                                                    __u64 id, __u64 ref, bool runs, __u32 *group)
+{
+    struct fiber *fiber = fiber_find(target, id);
+
+    *group = 0;
+    if (!needs_name(target, fiber, ref, runs))
+        return fiber;
+
+    __u32 old_group = fiber && target->reuses_ids ? fiber->group : 0;
+    *group = reader ? read_group_there(target, reader, ref, old_group)
+                    : read_group_here(target, ref, old_group);
+    /* The read of another thread's memory can sleep, and the entry be deleted meanwhile. */
+    if (reader)
+        fiber = fiber_find(target, id);
+    if (!fiber || !target->reuses_ids || !fiber->group || fiber->group == *group)
+        return fiber;
+    fiber_retire(target, id);
+    return NULL;
+}
+
+/* The fiber's entry, made if need be. If it cannot be kept, that is `spare`, so that its group
+ * still gets its slice. */
+static __always_inline struct fiber *fiber_get(struct target *target, reader_t reader, __u64 id,
+                                               __u64 ref, bool runs, struct fiber *spare)
+{
+    __u32 group;
+    struct fiber *fiber = fiber_identify(target, reader, id, ref, runs, &group);
+
+    if (!fiber) {
+        fiber_insert(target, id, ref, runs);
+        fiber = fiber_find(target, id);
+        if (!fiber) {
+            *spare = (struct fiber){0};
+            fiber = spare;
+        }
+    }
+    fiber_refresh(target, fiber, group);
+    return fiber;
 }

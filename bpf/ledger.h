@@ -203,7 +203,7 @@ __noinline int on_stop(struct target *target, struct worker *worker, struct even
     } else if (fiber) {
         /* It will never be named now. */
         if (!fiber->group)
-            fiber_set_group(fiber, read_group_here(target, 0));
+            fiber_set_group(fiber, read_group_here(target, 0, 0));
         fiber_end(target, event->id, now_ns);
     }
     resume_outer(target, worker, now_ns);
@@ -249,6 +249,16 @@ static __always_inline bool is_only_listed(struct target *target, __u64 id)
            (!fiber->state || state_phase(target, fiber->state) != PHASE_NONE);
 }
 
+/* In a target that reuses ids, an id that no probe has followed does not tell which fiber it is. */
+static __always_inline bool is_ambiguous(struct target *target, __u64 id)
+{
+    if (!target->has_reused_id || target->probing == PROBING_EXACT)
+        return false;
+
+    struct fiber *fiber = fiber_find(target, id);
+    return fiber ? fiber_is_outdated(target, fiber) : !target->probing;
+}
+
 /* The events that concern a fiber which is not on this worker. */
 __noinline int on_waiting_fiber(struct target *target, struct worker *worker, struct event *event,
                                 __u64 now_ns)
@@ -260,6 +270,11 @@ __noinline int on_waiting_fiber(struct target *target, struct worker *worker, st
         /* An id that is spawned again belongs to a fiber whose end went unseen. */
         if (!is_only_listed(target, event->id))
             fiber_end(target, event->id, now_ns);
+    }
+
+    if (event->kind == EVENT_STEAL && !event->ref && is_ambiguous(target, event->id)) {
+        worker->is_worker = true;
+        return account_count(worker, read_group_here(target, 0, 0), 0, COUNT_STEALS, 1);
     }
 
     struct fiber spare;
@@ -289,7 +304,7 @@ static __always_inline void on_regroup(struct target *target, struct worker *wor
                                        __u64 now_ns)
 {
     struct fiber *fiber = fiber_find(target, worker->seat.id);
-    __u32 group = read_group_here(target, ref);
+    __u32 group = read_group_here(target, ref, 0);
 
     worker_set_phase(worker, PHASE_NONE, now_ns);
     if (fiber)

@@ -281,6 +281,9 @@ static __always_inline void crystal_group_key(struct crystal_config *config, rea
     __u64 name = CRYSTAL_FIELD(reader, __u64, ref, config->fiber_name);
     __u64 size = CRYSTAL_FIELD(reader, __u32, name, config->string_size);
 
+    if (key->address == (name | CRYSTAL_STRING))
+        return;
+    key->address = 0;
     if (!name)
         key->address = crystal_block(config, reader, ref);
     /* A literal's page may never have been touched, and a probe cannot bring it in. */

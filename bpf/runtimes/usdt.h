@@ -54,16 +54,46 @@ static __always_inline void usdt_inspect(struct usdt_config *config, reader_t re
     view->steals = record.steals;
 }
 
+/* No helper reads a string from another task. The next page may not be there. */
+static __noinline bool usdt_copy_name(reader_t reader, __u64 name, struct group_key *key)
+{
+    const __u64 ones = 0x0101010101010101;
+    __u64 in_page = PAGE_BYTES - name % PAGE_BYTES, *words = (__u64 *)key->text, mask = ~0ULL;
+
+    if (!peek(reader, key->text, GROUP_TEXT_MAX - 1, name)) {
+        barrier_var(in_page);
+        if (in_page >= GROUP_TEXT_MAX || !peek(reader, key->text, in_page, name))
+            return false;
+    }
+    /* Clears all from the first zero byte on, with no branch for the verifier to follow. */
+    UNROLLED
+    for (int i = 0; i < GROUP_TEXT_MAX / 8; i++) {
+        __u64 zeros = (words[i] - ones) & ~words[i] & ones << 7;
+        __u64 kept = ((zeros & -zeros) >> 7) - 1;
+
+        barrier_var(kept);
+        words[i] &= kept & mask;
+        mask &= (__s64)kept >> 63;
+        barrier_var(mask);
+    }
+    return true;
+}
+
 static __always_inline void usdt_group_key(struct usdt_config *config, reader_t reader, __u64 name,
                                            struct group_key *key)
 {
-    if (!name)
+    if (key->address == name)
         return;
+    key->address = name;
+    if (!name || (reader && config->has_lasting_names))
+        return;
+
     /* A constant that the program never touched may not be in memory yet. User space can wait for
      * the page, and joins groups that turn out to have one name. */
-    if (reader || bpf_probe_read_user_str(key->text, sizeof key->text, (void *)name) < 0 ||
-        config->has_lasting_names)
-        key->address = name;
+    bool is_read = reader ? usdt_copy_name(reader, name, key)
+                          : bpf_probe_read_user_str(key->text, sizeof key->text, (void *)name) >= 0;
+    if (is_read && !config->has_lasting_names)
+        key->address = 0;
 }
 
 /* False if it is in memory that cannot be read. */

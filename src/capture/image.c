@@ -95,7 +95,8 @@ static int start_measuring(struct image *image, struct error *error)
     if (image->runtime->remark && !setup->holds)
         notice("%s", image->runtime->remark);
     image->reader = reader_new(setup->ledger, image->target, image->runtime, setup->books);
-    image->target->groups_change = setup->runtime.label_key || image->runtime->reuses_ids;
+    image->target->groups_change = setup->runtime.label_key != NULL;
+    image->target->reuses_ids = image->runtime->reuses_ids;
     publish_config(image);
     image->governor = governor_start(&options, &image->costs, setup->ledger, image->target,
                                      image->runtime, image->reader, error);

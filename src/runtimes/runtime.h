@@ -120,7 +120,7 @@ struct runtime {
     bool has_watches; /* in place of `sites`: see locate_watch() */
     bool has_agent;
     int64_t slice_cost_ns;     /* what it pays for each slice, whether or not that is probed */
-    bool reuses_ids;           /* soon enough that an id's group may change between two looks */
+    bool reuses_ids;           /* a finished fiber's id may go to a new one, as an address does */
     const char *remark;        /* what the user should know as measuring starts, or NULL */
     struct error why_no_sites; /* if there are none: it can then only be sampled */
     const char *why_no_frames; /* if profiles will lack its functions' names, and the remedy */

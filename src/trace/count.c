@@ -11,6 +11,7 @@
 #include <uthash.h>
 
 #include "trace/line.h"
+#include "trace/lives.h"
 #include "trace/rows.h"
 
 #define THREADS_MAX 4 /* reading is serial, and cannot feed more */
@@ -37,6 +38,7 @@ struct counter {
     struct trace_input *input;
     struct rows *rows;
     struct trace_health health;
+    struct lives lives;
     struct known_head cache[(1 << CACHE_BITS) + CACHE_WAYS];
     struct trace_block block;
     struct row_sums sums;
@@ -48,6 +50,7 @@ struct line {
     uint32_t op;
     bool is_meta;                          /* in the section "trace" */
     const char *duration, *size, *subject; /* their values; NULL if absent */
+    const char *name, *reason;             /* likewise, but only by fiber */
 };
 
 hot_inline void load_head(uint64_t words[HEAD_WORDS], const char *line, unsigned length)
@@ -186,6 +189,10 @@ hot_inline const char *find_values(struct line *line, const char *window, enum s
         } else if (by && !line->subject &&
                    (by == STATS_BY_FIBER ? follows(at, " fiber") : follows(at, " thread"))) {
             line->subject = at + 1;
+        } else if (by == STATS_BY_FIBER && !line->name && follows(at, " name")) {
+            line->name = at + 1;
+        } else if (by == STATS_BY_FIBER && follows(at, " reason")) {
+            line->reason = at + 1;
         }
     }
 }
@@ -266,6 +273,22 @@ static void read_closely(struct counter *counter, char *line, const uint32_t *ro
         rows_name(counter->rows, *row_to_name, name, strlen(name));
 }
 
+static size_t value_length(const char *value)
+{
+    const char *end = value && *value == '"' ? trace_line_skip_quoted(value) : NULL;
+
+    return end ? (size_t)(end - value) : value ? strcspn(value, " \t\r\n") : 0;
+}
+
+static uint32_t find_variant(struct counter *counter, const struct line *line, uint64_t id)
+{
+    bool is_exit = value_length(line->reason) == strlen("exit") &&
+                   memcmp(line->reason, "exit", strlen("exit")) == 0;
+
+    return lives_follow(&counter->lives, id, intern_bytes(&counter->rows->ops, line->op), is_exit,
+                        line->name, value_length(line->name));
+}
+
 static void add_to_subject(struct counter *counter, const struct line *line, uint64_t duration_ns,
                            uint64_t size)
 {
@@ -278,11 +301,14 @@ static void add_to_subject(struct counter *counter, const struct line *line, uin
     /* A thread stays the same when it is renamed, as it is for each scheduler that it takes. */
     if (is_crystal && counter->by == STATS_BY_FIBER &&
         (name = find_crystal_name(after_id, &name_length)))
-        HASH_VALUE(name, name_length, key.name_hash);
+        HASH_VALUE(name, name_length, key.variant);
     if (after_id && (trace_ends_value(*after_id) || *after_id == ':'))
         key.subject = line->subject[1] == 'x' ? STATS_HEX_ID : STATS_DECIMAL_ID;
     else
         key = (struct row_key){.op = line->op, .subject = STATS_NO_ID};
+
+    if (counter->by == STATS_BY_FIBER && key.subject != STATS_NO_ID && !is_crystal)
+        key.variant = find_variant(counter, line, key.id);
 
     uint32_t row = rows_find(counter->rows, key, &is_new);
     add_line(&counter->sums.rows[row], line, duration_ns, size);
@@ -372,7 +398,8 @@ int trace_count(const char *path, enum stats_by by, struct stats *stats,
         return -1;
     rows_init(&rows);
 
-    size_t wanted = thread_count(), started = 0;
+    /* Which fiber an id stands for depends on the lines before. */
+    size_t wanted = by == STATS_BY_FIBER ? 1 : thread_count(), started = 0;
     struct counter *counters = xcalloc(wanted, sizeof *counters);
     for (; started < wanted; started++) {
         struct counter *counter = &counters[started];
@@ -393,6 +420,7 @@ int trace_count(const char *path, enum stats_by by, struct stats *stats,
     *stats = (struct stats){.by = by};
     *health = counters[0].health;
     rows_collect(&rows, &counters[0].sums, stats);
+    lives_release(&counters[0].lives);
     free(counters);
     rows_release(&rows);
     stats->lines = health->good_lines = stats->all.count;

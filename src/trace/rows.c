@@ -52,7 +52,7 @@ uint32_t rows_op(struct rows *rows, const char *name, size_t length)
 static inline uint32_t probe(const struct rows *rows, struct row_key key, uint32_t *slot)
 {
     const uint64_t golden = 0x9e3779b97f4a7c15;
-    uint64_t mixed = (key.id + key.name_hash) * golden;
+    uint64_t mixed = (key.id + key.variant) * golden;
     uint32_t entry;
 
     *slot = ((mixed ^ mixed >> 32) + key.op) * golden >> (64 - SLOT_BITS);

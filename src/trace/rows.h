@@ -21,7 +21,7 @@
 
 struct row_key {
     uint64_t id;
-    uint32_t name_hash; /* Crystal's ids are addresses: a later fiber may get a finished one's */
+    uint32_t variant; /* tells apart the fibers that had this id */
     uint16_t op;
     uint16_t subject; /* enum stats_subject */
 };

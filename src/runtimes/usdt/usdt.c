@@ -293,6 +293,7 @@ static int usdt_open(struct process *process, const struct module *module,
     *out = NULL;
     usdt->wants_allocations = options->wants_allocations;
     usdt->runtime.adapter = &usdt_adapter;
+    usdt->runtime.reuses_ids = true;
     usdt->runtime.process = process;
     for (size_t i = 0; result == 0 && i < process->modules.count; i++)
         result = add_own_notes(usdt, process->modules.items[i], error);

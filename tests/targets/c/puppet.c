@@ -8,11 +8,13 @@
  *   call NUMBER FUNCTION [FILE]  prints what the function returns, after dlopen of the file
  *
  * A name has %XX escapes, or is @null, @wild (unmapped) or @cold (mapped but not yet resident).
+ * @same is the last name that was given, and @over is that with "over" written into it.
  * With -DBARE it has only run and stop, from <sys/sdt.h>, and with -DNO_PROBES it has none.
  */
 #include <dlfcn.h>
 #include <err.h>
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -108,8 +110,13 @@ static void sleep_through_pause(unsigned long ms, int extra_ms)
 static void obey(const char *verb, unsigned long number, const char *word, const char *file)
 {
     int code = (int)strtol(word, NULL, 10);
-    const char *name = name_of(word);
+    bool has_name = !strcmp(verb, "run") || !strcmp(verb, "nest") || !strcmp(verb, "spawn");
+    static const char *name;
 
+    if (has_name && strcmp(word, "@over") == 0)
+        memcpy((char *)name, "over", sizeof "over");
+    else if (has_name && strcmp(word, "@same") != 0)
+        name = name_of(word);
     if (strcmp(verb, "run") == 0)
         FIBERPROF_RUN(number, name);
     if (strcmp(verb, "nest") == 0)

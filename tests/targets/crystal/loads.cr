@@ -115,6 +115,18 @@ def churn(batches)
   {fibers: 50 * batches, addresses: addresses.size}
 end
 
+# Like churn, with fibers that samples can meet.
+def recycle(batches)
+  addresses = Set(UInt64).new
+  batches.times do |batch|
+    crew = Crew.new
+    10.times { addresses << crew.start(batch.even? ? "even" : "odd") { burn(2000) }.object_id }
+    crew.wait
+    GC.collect
+  end
+  {fibers: 10 * batches, addresses: addresses.size}
+end
+
 def nameless(count)
   done = Channel(Nil).new(count)
   line = __LINE__ + 1
@@ -257,6 +269,7 @@ while line = gets
   when "nap"      then answer nap(amount)
   when "block"    then answer block(amount)
   when "churn"    then answer churn(amount)
+  when "recycle"  then answer recycle(amount)
   when "nameless" then answer nameless(amount)
   when "allocate" then answer allocate(amount)
   when "collect"  then answer collect(amount)
