@@ -26,6 +26,8 @@ struct dart_config {
     __u32 thread_owner;   /* scheduled_dart_mutator_isolate_ */
     __u32 isolate_thread; /* scheduled_mutator_thread_: set only while it is on a worker */
     __u32 isolate_port, isolate_name, isolate_handler;
+    __u32
+        handler_has_task; /* task_running_: set while a task is in the pool or runs; 0 if unknown */
     __u32 task_handler;
     __u32 is_task_indirect; /* its unique_ptr is passed by address, as outside Google's builds */
     __u32 handler_isolate;  /* found by the BPF half, in the handlers that it meets */

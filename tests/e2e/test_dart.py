@@ -239,6 +239,17 @@ def test_a_dump_lists_every_isolate(ready, form):
 
 
 @each_form
+def test_a_dump_tells_that_isolates_wait_for_leave_to_run(ready, form):
+    target = ready(form, "rush")
+    with_work = perform(target)
+    done = run("dump", "-p", target.pid, "--format", "json", "--top", 0)
+    target.end()
+
+    states = {fiber["id"]: fiber["state"] for fiber in json.loads(done.stdout)["fibers"]}
+    assert {states[each] for each in with_work} - {"running"} == {"queued"}
+
+
+@each_form
 def test_check_finds_all_that_the_vm_has(ready, form):
     done = run("check", "-p", ready(form, "brief").pid)
 

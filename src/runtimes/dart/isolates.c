@@ -118,11 +118,18 @@ static bool find_lists(struct dart_lists *lists)
     return lists->is_known;
 }
 
-/* One that is queued looks the same as one that is parked. */
 static enum phase phase_of(const struct dart_lists *lists, uint64_t isolate)
 {
-    return word_at(lists, isolate + lists->runtime->config.dart.isolate_thread) ? PHASE_CPU
-                                                                                : PHASE_OTHER;
+    const struct dart_config *config = &lists->runtime->config.dart;
+
+    if (word_at(lists, isolate + config->isolate_thread))
+        return PHASE_CPU;
+
+    uint64_t handler =
+        config->handler_has_task ? word_at(lists, isolate + config->isolate_handler) : 0;
+    bool has_task = handler && (uint8_t)word_at(lists, handler + config->handler_has_task) == 1;
+
+    return has_task ? PHASE_QUEUED : PHASE_OTHER;
 }
 
 bool dart_isolates_phase(struct dart_lists *lists, uint64_t port, uint64_t isolate,
@@ -180,7 +187,7 @@ static void list_isolate(const struct dart_lists *lists, const running_isolates 
             if (seen->isolate == isolate)
                 fiber.worker_tid = seen->tid;
         }
-    } else {
+    } else if (fiber.phase == PHASE_OTHER) {
         fiber.reason = "message";
     }
     if (fiber.id)

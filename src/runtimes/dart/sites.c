@@ -173,6 +173,23 @@ static bool add_post_site(const struct search *search, uint64_t address,
     return false;
 }
 
+/* MessageHandler::Run sets one flag of the handler, `task_running_`. Returns its offset, or 0. */
+static uint32_t find_task_flag(const struct dart_function *run)
+{
+    uint32_t offset = 0;
+
+    vec_each (at, &run->code) {
+        if (at->operation != X86_MOVE || at->first.kind != X86_OPERAND_FIELD ||
+            at->first.size != 1 || at->second.kind != X86_OPERAND_CONSTANT ||
+            at->second.value != 1 || dart_source_of(run, at, at->first.reg) != DART_ARGUMENT)
+            continue;
+        if (offset)
+            return 0;
+        offset = at->first.value;
+    }
+    return offset;
+}
+
 /* A handler submits a task when it starts, and when a message finds it with none. */
 static bool add_ready_sites(const struct search *search)
 {
@@ -185,6 +202,7 @@ static bool add_ready_sites(const struct search *search)
 
         if (!find_submission(&run, &submission))
             continue;
+        search->config->handler_has_task = find_task_flag(&run);
         search->config->task_handler = submission.task_handler;
         search->config->is_task_indirect = submission.is_indirect;
         return add_post_site(search, address, &submission) &&

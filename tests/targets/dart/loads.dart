@@ -181,6 +181,23 @@ Future<Job> crowd() async {
   };
 }
 
+Never endlessJob() {
+  for (;;) {
+    churn();
+  }
+}
+
+/// More isolates with work to do than the VM lets run at once.
+Future<Job> rush() async {
+  final actors = [for (var i = 0; i < 40; i++) await Actor.spawn('rusher$i')];
+  return () {
+    for (final actor in actors) {
+      unawaited(actor.ask(endlessJob));
+    }
+    return [for (final actor in actors) actor.id];
+  };
+}
+
 Future<void> main(List<String> args) async {
   final lines = StreamIterator(stdin.transform(utf8.decoder).transform(const LineSplitter()));
   final job = await switch (args[0]) {
@@ -191,6 +208,7 @@ Future<void> main(List<String> args) async {
     'tags' => tags(),
     'brief' => brief(),
     'crowd' => crowd(),
+    'rush' => rush(),
     _ => throw ArgumentError('no such load: ${args[0]}'),
   };
   print('ready');
