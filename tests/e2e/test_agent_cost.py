@@ -37,28 +37,23 @@ def warm_up(target):
             return after[0]
 
 
-def run_until_compilers_use(target, wanted_ns):
-    """Their share of the JVM's CPU time meanwhile."""
-    deadline, before = time.monotonic() + TIMEOUT_S, cpu_ns(target.pid)
-    while (after := cpu_ns(target.pid))[0] - before[0] < wanted_ns:
-        assert time.monotonic() < deadline
-        target.run()
-    return (after[0] - before[0]) / (after[1] - before[1])
-
-
 def test_recompilation_is_in_the_cost_and_raises_no_finding_also_for_a_later_fiberprof(
     java, attach
 ):
     flags = ["-XX:-UseDynamicNumberOfCompilerThreads"]
     target = java(OLDEST, "Formats", flags=flags, popen=ONE_CPU)
-    warming_ns = warm_up(target)
+    warm_ns = warm_up(target)
     profilers = [attach(target.pid, "--agent", "-i", 0, mode="sample") for _ in ("first", "later")]
 
-    share = run_until_compilers_use(target, warming_ns / 2)
+    deadline, attached_ns = time.monotonic() + TIMEOUT_S, cpu_ns(target.pid)[0]
+    while (watched_ns := cpu_ns(target.pid)[0] - attached_ns) < warm_ns / 2:
+        assert time.monotonic() < deadline
+        target.run()
 
-    assert share > 0.2
     for summary in [profiler.interrupt().summary for profiler in profilers]:
-        assert summary["quality"]["overhead_pct"] == pytest.approx(100 * share, abs=15)
+        # The cost is a share of at least one core, and this JVM has no more.
+        cost_ns = summary["quality"]["overhead_pct"] / 100 * summary["duration_ns"]
+        assert 0.9 * watched_ns < cost_ns < 1.3 * (cpu_ns(target.pid)[0] - warm_ns)
         assert summary["totals"]["preempted_ns"] > 0.25 * summary["totals"]["run_ns"]
         assert "cpu_contention" not in [finding["kind"] for finding in summary["findings"]]
         assert "cpu_contention" in summary["quality"]["unjudged"]
@@ -92,7 +87,8 @@ def test_the_loss_is_told_beforehand_and_happens_once(java, attach, tmp_path, re
         lost = re.search(r"will discard all of its (\d+) compiled", first)[1]
         assert int(lost) == pytest.approx(len(in_use), abs=10)
     else:
-        lost, of = re.search(r"will discard (\d+) of its (\d+) compiled", first).groups()
+        lost, of = re.search(r"will discard about (\d+) of its (\d+) compiled", first).groups()
         dependent = set(re.findall(r"Found evol dependency .* compile_id=(\d+)", text))
-        assert int(lost) == pytest.approx(len(dependent & in_use), abs=2)
+        # The JVM also drops a few whose calls happen to be linked to the interpreter.
+        assert int(lost) == pytest.approx(len(dependent & in_use), rel=0.25)
         assert int(of) == pytest.approx(len(in_use), abs=10)

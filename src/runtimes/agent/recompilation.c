@@ -36,7 +36,7 @@ char *recompilation_warning(const struct redefinition_loss *loss)
                               "A busy server can run at a third of its speed until it has compiled "
                               "them again" MEANWHILE,
                          loss->methods);
-    return xasprintf(LOSS "%" PRId64 " of its %" PRId64
+    return xasprintf(LOSS "about %" PRId64 " of its %" PRId64
                           " compiled methods, those that use the scheduler. "
                           "It runs slower until it has compiled them again" MEANWHILE,
                      loss->methods, loss->of_methods);

@@ -34,7 +34,7 @@ static int by_address(const void *left, const void *right)
     return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
 }
 
-/* nmethod::has_evol_metadata */
+/* As nmethod::has_evol_metadata, less the few Methods that only a call's stub refers to. */
 static bool uses_redefined(const struct survey *survey, const struct blob *blob)
 {
     uint64_t used[1 + MAX_METADATA] = {blob->method};
