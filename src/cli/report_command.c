@@ -142,6 +142,9 @@ int report_command(const struct options *options)
         report_end(&reporter, watch->session, &watch->status);
         give_verdict(&reporter);
         report_free(reporter.report);
+    } else if (options->fail_on && watch->error.status == STATUS_OK) {
+        error_set(&watch->error, STATUS_UNJUDGED,
+                  "--fail-on could not judge: the run was stopped before any runtime was found");
     }
     return watch_end(watch);
 }

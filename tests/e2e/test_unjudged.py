@@ -8,7 +8,7 @@ import pytest
 import tokio_builds
 import tokio_loads
 from c_targets import YIELD, build, perform
-from harness import DEMO, Reports, run
+from harness import DEMO, FIBERPROF, TIMEOUT_S, Reports, run
 from subjects import SUBJECTS
 
 MATCHED, UNJUDGED = 6, 7
@@ -73,10 +73,10 @@ def test_waits_of_a_busy_tokio_program_are_judged_only_in_exact_mode(start):
     assert "queue_delay" not in unjudged
 
 
-@pytest.mark.parametrize(("order", "status"), [("count 100000", 0), ("local 100000", UNJUDGED)])
+@pytest.mark.parametrize(("order", "status"), [("count 500000", 0), ("local 500000", UNJUDGED)])
 def test_samples_cannot_judge_the_slices_of_a_local_set(start, attach, order, status):
     target = SUBJECTS["tokio"].start(start)
-    options = ["--fail-on=long_slice", "--threshold=long_slice=40ms", "-F", 499]
+    options = ["--fail-on=long_slice", "--threshold=long_slice=25ms", "-F", 499]
     profiler = attach(target.pid, *options, mode="sample")
     for _ in range(4):
         tokio_loads.perform(target, order)
@@ -114,6 +114,15 @@ def test_a_program_in_which_no_fiber_ran_passes_no_gate(puppet, kinds):
     assert status == UNJUDGED
     assert "long_slice" in unjudged
     assert "no fiber ran" in said
+
+
+def test_a_gate_that_is_stopped_before_it_finds_a_runtime_does_not_pass(start):
+    profiler = start(FIBERPROF, "--fail-on=any", "--", "sh", "-c", "echo started; exec cat")
+    assert profiler.line() == "started\n"
+
+    profiler.process.terminate()
+
+    assert profiler.process.wait(TIMEOUT_S) == UNJUDGED
 
 
 def test_a_run_too_brief_for_a_trend_is_unjudged(children):
