@@ -289,6 +289,20 @@ static uint32_t find_variant(struct counter *counter, const struct line *line, u
                         line->name, value_length(line->name));
 }
 
+/* Crystal tells of no exits. Its spawn line is the parent's, and has the new fiber second. */
+static uint32_t find_crystal_variant(struct counter *counter, const struct line *line, uint64_t id)
+{
+    const char *operation = intern_bytes(&counter->rows->ops, line->op), key[] = " fiber=";
+    const char *child = strcmp(operation, "sched.spawn") == 0
+                            ? memmem(line->subject, strcspn(line->subject, "\n"), key, strlen(key))
+                            : NULL;
+    uint64_t child_id;
+
+    if (child && trace_parse_number(child + strlen(key), &child_id))
+        lives_follow(&counter->lives, child_id, operation, false, NULL, 0);
+    return lives_follow(&counter->lives, id, "", false, NULL, 0);
+}
+
 static void add_to_subject(struct counter *counter, const struct line *line, uint64_t duration_ns,
                            uint64_t size)
 {
@@ -307,8 +321,9 @@ static void add_to_subject(struct counter *counter, const struct line *line, uin
     else
         key = (struct row_key){.op = line->op, .subject = STATS_NO_ID};
 
-    if (counter->by == STATS_BY_FIBER && key.subject != STATS_NO_ID && !is_crystal)
-        key.variant = find_variant(counter, line, key.id);
+    if (counter->by == STATS_BY_FIBER && key.subject != STATS_NO_ID)
+        key.variant += is_crystal ? find_crystal_variant(counter, line, key.id)
+                                  : find_variant(counter, line, key.id);
 
     uint32_t row = rows_find(counter->rows, key, &is_new);
     add_line(&counter->sums.rows[row], line, duration_ns, size);

@@ -74,6 +74,16 @@ def test_a_fiber_at_a_finished_ones_address_is_another():
     assert counts == [("0x20", "job 7", 3), ("0x20", "loner", 2), ("0x20", None, 1)]
 
 
+def test_a_spawn_at_a_finished_fibers_address_is_another_even_with_its_name():
+    spawn = "sched.spawn 1 thread=0x1:? fiber=0x10:main fiber=0x20:job\n"
+    sleep = "sched.sleep 2 thread=0x1:? fiber=0x20:job for=1\n"
+
+    fibers = stats(spawn + sleep * 3 + spawn + sleep, "--by", "fiber")["fibers"]
+
+    counts = [(each["name"], *(op["count"] for op in each["events"].values())) for each in fibers]
+    assert counts == [("job", 3), ("main", 2), ("job", 1)]
+
+
 def test_a_timeline_has_each_slice_steal_and_collection(traced):
     events = timeline(traced.text)
     slices = [event for event in events if event.get("cat") == "slice"]

@@ -113,7 +113,7 @@ static void obey(const char *verb, unsigned long number, const char *word, const
     bool has_name = !strcmp(verb, "run") || !strcmp(verb, "nest") || !strcmp(verb, "spawn");
     static const char *name;
 
-    if (has_name && strcmp(word, "@over") == 0)
+    if (has_name && name && strcmp(word, "@over") == 0)
         memcpy((char *)name, "over", sizeof "over");
     else if (has_name && strcmp(word, "@same") != 0)
         name = name_of(word);
