@@ -99,25 +99,51 @@ static const struct x86_instruction *decode_at(struct search *search, uint64_t a
     return at && at->address == address ? at : NULL;
 }
 
-/* As x86_follow_value, but it also enters a function that is called through the offset table. */
-static const struct x86_instruction *
-follow_task(struct search *search, const struct x86_instruction *at, unsigned *holders)
+/* Where a call through the offset table goes. 0 if that is another file, such as the C library. */
+static uint64_t callee_of(const struct search *search, const struct x86_instruction *call)
 {
     const struct tokio_image *image = &search->program->image;
     uint64_t callee = 0;
 
-    at = at ? x86_follow_value(&search->code, at, holders) : NULL;
-    if (!at || at->operation != X86_CALL || at->first.kind != X86_OPERAND_GLOBAL)
-        return at;
     /* The table of a file with a fixed address needs no relocation, so the image lacks it. */
     if (image->is_fixed)
-        elf_file_read(image->file, at->first.value, &callee, sizeof callee);
+        elf_file_read(image->file, call->first.value, &callee, sizeof callee);
     else
-        tokio_image_read(image, at->first.value, &callee, sizeof callee);
-    *holders &= ARGUMENTS;
-    at = decode_at(search, callee);
-    at = at && !at->jumps_here ? x86_follow_value(&search->code, at, holders) : NULL;
-    return at && at->probe == X86_PROBE_EMULATED ? at : NULL;
+        tokio_image_read(image, call->first.value, &callee, sizeof callee);
+    return callee;
+}
+
+static bool is_table_call(const struct x86_instruction *at)
+{
+    return at && at->operation == X86_CALL && at->first.kind == X86_OPERAND_GLOBAL;
+}
+
+/* NULL if other paths lead there too. */
+static const struct x86_instruction *after_call(const struct search *search,
+                                                const struct x86_instruction *call)
+{
+    return call + 1 < search->code.items + search->code.count && !call[1].jumps_here ? call + 1
+                                                                                     : NULL;
+}
+
+/* As x86_follow_value, but through calls that the kernel would step. It passes over one of memcpy,
+ * and enters any of the file's own functions, which may hand the task to another thread. */
+static const struct x86_instruction *
+follow_task(struct search *search, const struct x86_instruction *at, unsigned *holders)
+{
+    while (at && is_table_call(at = x86_follow_value(&search->code, at, holders))) {
+        uint64_t callee = callee_of(search, at);
+
+        *holders &= callee ? ARGUMENTS : X86_CALLEE_SAVED;
+        if (!callee) {
+            at = after_call(search, at);
+            continue;
+        }
+        at = decode_at(search, callee);
+        at = at && !at->jumps_here ? x86_follow_value(&search->code, at, holders) : NULL;
+        return at && at->probe == X86_PROBE_EMULATED ? at : NULL;
+    }
+    return at;
 }
 
 static void add_path(struct search *search, struct fill *fill, const struct x86_instruction *end,
@@ -202,10 +228,10 @@ static void examine_call(enum tokio_reference kind, uint64_t place, uint64_t tar
     if (call && call->operation < X86_CALL)
         return; /* the bytes only look like a call */
 
-    bool has_own_return = call && call->operation == X86_CALL &&
-                          call + 1 < search->code.items + search->code.count && !call[1].jumps_here;
     const struct x86_instruction *end =
-        has_own_return ? follow_task(search, call + 1, &holders) : NULL;
+        call && call->operation == X86_CALL
+            ? follow_task(search, after_call(search, call), &holders)
+            : NULL;
 
     add_path(search, fill, end, holders);
 }
