@@ -245,14 +245,14 @@ struct worker {
     struct account account;
 };
 
-/* An allowance that refills with time. */
+/* An allowance that refills with time: a token bucket. */
 struct meter {
     __u64 total_ns;
     __u64 due_ns;      /* when what has been spent will have been earned */
     __u64 depth_ns;    /* how far ahead of now that may be */
     __u32 stretch;     /* the time that it takes to earn 1 ns of cost; 0: no limit */
     __u32 is_constant; /* what it meters stays on between windows */
-    __u32 is_spent;
+    __u64 spent_ns;    /* when it ran out, or 0; the guard then takes off what it meters */
 };
 
 enum probing {
@@ -278,19 +278,24 @@ struct census {
     __u32 is_done;    /* out */
 };
 
+#define QUOTA_ONE_CORE 65536
+
 /* One program image of one process. After an exec, the process becomes a new target. */
 struct target {
     __u32 index;
     __u32 kernel_tgid;
     __u32 runtime;
-    __u32 other_group;       /* takes the fibers whose group finds no room */
-    __u32 is_readable;       /* the runtime shows each thread's current fiber in memory */
-    __u32 groups_change;     /* a fiber's group may have changed whenever no probe was looking */
-    __u32 reuses_ids;        /* a finished fiber's id may go to a new one */
-    __u32 has_reused_id;     /* that was seen, with a change of group */
-    __u32 holds;             /* enum hold_policy */
-    __u32 is_measured;       /* its probes are in place */
-    __u32 announces_threads; /* ring the doorbell for each new one */
+    __u32 other_group;   /* takes the fibers whose group finds no room */
+    __u32 is_readable;   /* the runtime shows each thread's current fiber in memory */
+    __u32 groups_change; /* a fiber's group may have changed whenever no probe was looking */
+    __u32 reuses_ids;    /* a finished fiber's id may go to a new one */
+    __u32 has_reused_id; /* that was seen, with a change of group */
+    __u32 holds;         /* enum hold_policy */
+    __u32 is_measured;   /* its probes are in place */
+    __u32 has_budget;
+    __u32 quota, wants_quota; /* up to QUOTA_ONE_CORE; a sweep reads it when asked */
+    __u64 rescan_at_ns;       /* new code is not looked at before this */
+    __u32 announces_threads;  /* ring the doorbell for each new one */
 
     __u32 probing;
     __u32 window; /* counts the times that probing began */

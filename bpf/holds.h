@@ -35,6 +35,9 @@ static const struct program_name timeouts[] = {{{"timeout"}, 8}};
 /* The first process was at work before we came, so not even a signal's handler is risked. */
 bool spares_handlers;
 
+/* The guard sets this while fiberprof is stopped, and once it is dead. */
+bool are_holds_suspended;
+
 /* For user space to tell. */
 bool has_spared_descendant;
 
@@ -113,7 +116,7 @@ static __always_inline bool could_stop_do_harm(struct task_struct *task)
  */
 static __always_inline bool hold(struct task_struct *task, enum hold_policy policy, int threads)
 {
-    if (policy == HOLD_NEVER || task->signal->nr_threads != threads ||
+    if (policy == HOLD_NEVER || are_holds_suspended || task->signal->nr_threads != threads ||
         (policy == HOLD_DESCENDANT && could_stop_do_harm(task)))
         return false;
 

@@ -106,10 +106,14 @@ int loader_hook(struct pt_regs *regs)
     struct task_struct *task = bpf_get_current_task_btf();
     struct target *target = target_of(task);
 
-    if (target) {
-        target->has_new_code = true;
-        hold(task, target->holds, 1);
+    if (!target)
+        return 0;
+
+    bool is_news = !target->has_new_code;
+    target->has_new_code = true;
+    if (bpf_ktime_get_ns() >= target->rescan_at_ns)
+        is_news |= hold(task, target->holds, 1);
+    if (is_news)
         ring_doorbell(target);
-    }
     return 0;
 }

@@ -82,6 +82,12 @@ struct {
     __uint(max_entries, DOORBELL_BYTES);
 } doorbell SEC(".maps");
 
+/* Wakes the guard when a meter is spent. */
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, DOORBELL_BYTES);
+} alarm SEC(".maps");
+
 const volatile bool is_ledger_shared;
 struct pool pools[TABLES];
 __u8 watched[WATCHED_SIZE];

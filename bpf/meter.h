@@ -53,14 +53,21 @@ static __always_inline void meter_charge(struct target *target, struct worker *w
         return;
     worker->billed_ns[id] = total_ns;
     atomic_add(meter->total_ns, bill_ns);
-    if (!meter->stretch || meter->is_spent)
+    if (!meter->stretch)
         return;
 
-    meter->due_ns = later(meter->due_ns, now_ns) + bill_ns * meter->stretch;
-    if (meter->due_ns <= now_ns + meter->depth_ns)
+    /* If the swap fails, another CPU has just moved it on. */
+    __u64 due_ns = ONCE(meter->due_ns);
+    if (due_ns < now_ns)
+        (void)atomic_swap_if(meter->due_ns, due_ns, now_ns);
+    atomic_add(meter->due_ns, bill_ns * meter->stretch);
+    if (ONCE(meter->due_ns) <= now_ns + meter->depth_ns || meter->spent_ns ||
+        !atomic_swap_if(meter->spent_ns, 0, now_ns))
         return;
-    meter->is_spent = true;
-    if (id == METER_PROBES)
+    if (id != METER_GC_PROBES)
         stop_probing(target, now_ns);
+    if (id == METER_SWITCHES)
+        ONCE(target->follows_gaps) = false;
+    bpf_ringbuf_output(&alarm, &target->index, sizeof target->index, BPF_RB_FORCE_WAKEUP);
     ring_doorbell(target);
 }

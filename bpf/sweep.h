@@ -1,6 +1,7 @@
 /* A visit to each thread of one target, for those that no hook or probe has met of late. */
 #pragma once
 
+#include "bpf/quota.h"
 #include "bpf/unseen.h"
 
 /* An open slice or gap counts towards the maxima. Read with no lock, and dropped if it moved. */
@@ -59,7 +60,9 @@ static __always_inline void settle(struct target *target, struct worker *worker,
     if (!worker_lock_at(target, worker, seen))
         return;
 
-    __u64 since_ns = bpf_ktime_get_ns();
+    /* What was open when the scheduler hooks ran out of allowance ended then. */
+    __u64 since_ns = target->follows_gaps ? 0 : target->meters[METER_SWITCHES].spent_ns;
+    since_ns = since_ns ?: bpf_ktime_get_ns();
     if (looks) {
         if (target->probing && !worker->window) {
             since_ns = unchanged_since(target, worker);
@@ -123,6 +126,8 @@ int sweep(struct bpf_iter__task *ctx)
     /* A process's first thread gets one only some time after its exec. */
     worker->thread_pointer = thread_pointer(task);
     notice_new_code(target, task);
+    if (target->wants_quota)
+        read_quota(target, task);
     if (trace_sections)
         trace_thread(worker, task);
     worker_check_return(target, worker, task);

@@ -92,6 +92,16 @@ struct cfs_rq {
     __u64 throttled_clock_pelt_time;
 };
 
+struct cfs_bandwidth {
+    long long period;
+    __u64 quota;
+};
+
+struct task_group {
+    struct task_group *parent;
+    struct cfs_bandwidth cfs_bandwidth;
+};
+
 struct sched_entity {
     __u64 prev_sum_exec_runtime;
     __u64 sum_exec_runtime;
@@ -109,6 +119,7 @@ struct task_struct {
     int on_cpu;
     bool throttled;
     struct sched_entity se;
+    struct task_group *sched_task_group;
     struct mm_struct *mm;
     int pid, tgid;
     struct task_struct *group_leader, *real_parent;

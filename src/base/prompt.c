@@ -1,44 +1,33 @@
 #include "base/prompt.h"
 
+#include <sched.h>
 #include <signal.h>
-#include <stdbool.h>
-#include <sys/resource.h>
+#include <stdint.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
-#define SLOW_PRIORITY 1
-#define PROMPT_PRIORITY 2
+#define KEEP_POLICY 0x08
+#define SHORTEST_SLICE_NS 100000
 
-static _Thread_local bool is_real_time;
+/* The kernel's struct sched_attr, whose header clashes with libc's. */
+struct scheduling {
+    uint32_t size, policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t priority;
+    uint64_t slice_ns, deadline_ns, period_ns;
+};
 
+/* From Linux 6.12, it is the shorter slice that lets a thread preempt another as it wakes. */
 void prompt_become(void)
 {
-    struct sched_param priority = {.sched_priority = PROMPT_PRIORITY};
+    struct scheduling wanted = {sizeof wanted, .flags = KEEP_POLICY, .nice = -20,
+                                .slice_ns = SHORTEST_SLICE_NS};
 
-    is_real_time = pthread_setschedparam(pthread_self(), SCHED_FIFO, &priority) == 0;
-    if (!is_real_time)
-        setpriority(PRIO_PROCESS, gettid(), -20);
-}
-
-void prompt_give_way(void)
-{
-    if (is_real_time)
-        pthread_setschedprio(pthread_self(), SLOW_PRIORITY);
-}
-
-void prompt_resume(void)
-{
-    if (is_real_time)
-        pthread_setschedprio(pthread_self(), PROMPT_PRIORITY);
-}
-
-void prompt_lock_init(pthread_mutex_t *lock)
-{
-    pthread_mutexattr_t inheriting;
-
-    pthread_mutexattr_init(&inheriting);
-    pthread_mutexattr_setprotocol(&inheriting, PTHREAD_PRIO_INHERIT);
-    pthread_mutex_init(lock, &inheriting);
-    pthread_mutexattr_destroy(&inheriting);
+    if (syscall(SYS_sched_setattr, 0, &wanted, 0) < 0) {
+        wanted.nice = nice(0);
+        syscall(SYS_sched_setattr, 0, &wanted, 0);
+    }
 }
 
 int prompt_start_thread(pthread_t *thread, void *(*run)(void *), void *argument)

@@ -2,11 +2,11 @@
 
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
 #include "base/memory.h"
-#include "base/prompt.h"
 #include "bpf/abi.h"
 #include "capture/host.h"
 
@@ -39,7 +39,7 @@ struct doorbell *doorbell_open(int map_fd, struct error *error)
 {
     struct doorbell *doorbell = xcalloc(1, sizeof *doorbell);
 
-    prompt_lock_init(&doorbell->lock);
+    pthread_mutex_init(&doorbell->lock, NULL);
     doorbell->map_fd = map_fd;
     doorbell->buffer = ring_buffer__new(map_fd, take_ring, doorbell, NULL);
     if (doorbell->buffer)

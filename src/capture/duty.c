@@ -23,7 +23,11 @@ static void arm(struct meter *meter, int64_t depth_ns, int64_t now_ns)
 {
     meter->due_ns = now_ns;
     meter->depth_ns = depth_ns;
-    __atomic_store_n(&meter->is_spent, false, __ATOMIC_SEQ_CST);
+}
+
+void duty_reset(struct duty *duty)
+{
+    __atomic_store_n(&duty->meter->spent_ns, 0, __ATOMIC_SEQ_CST);
 }
 
 void duty_go_constant(struct duty *duty, double budget, int64_t now_ns)
@@ -32,6 +36,7 @@ void duty_go_constant(struct duty *duty, double budget, int64_t now_ns)
     duty->since_ns = now_ns;
     duty_refresh(duty, budget);
     arm(duty->meter, DEPTH_NS, now_ns);
+    duty_reset(duty);
 }
 
 void duty_refresh(struct duty *duty, double budget)
@@ -50,10 +55,12 @@ void duty_let_save(struct duty *duty, bool saves)
 void duty_fall_back(struct duty *duty, int64_t now_ns)
 {
     bool lasted = now_ns - duty->since_ns > LASTING_NS || duty->quiet_needed == 0;
+    int64_t ahead_ns = MAX((int64_t)duty->meter->due_ns - now_ns, 0);
 
+    if (duty->is_constant && duty->meter->stretch)
+        duty->total_paid_ns = duty->meter->total_ns - ahead_ns / duty->meter->stretch;
     duty->meter->is_constant = duty->is_constant = false;
     duty->meter->stretch = 0;
-    duty->total_paid_ns = duty->meter->total_ns;
     duty->quiet_windows = 0;
     duty->quiet_needed =
         lasted ? QUIET_WINDOWS_MIN : MIN(duty->quiet_needed * 2, QUIET_WINDOWS_MAX);
@@ -84,11 +91,6 @@ int64_t duty_pay(struct duty *duty, double budget, int64_t extra_ns)
 
     duty->total_paid_ns = total_ns;
     return (int64_t)(cost_ns / (budget * duty->share[0]));
-}
-
-int64_t duty_depth_earning_ns(const struct duty *duty)
-{
-    return (int64_t)(DEPTH_NS * duty->share[1] / duty->share[0]);
 }
 
 int64_t duty_pause_ns(int64_t earning_ns)

@@ -26,8 +26,12 @@ void duty_refresh(struct duty *duty, double budget);
 /* Whether, while constant, it may spend a whole second's earnings in one go. */
 void duty_let_save(struct duty *duty, bool saves);
 
-/* From constant to windows. The sooner that was needed, the longer it will stay so. */
+/* From constant to windows, with exponential back-off before it may be constant again. What it has
+ * spent ahead of its earnings is left for duty_pay. */
 void duty_fall_back(struct duty *duty, int64_t now_ns);
+
+/* Before the probes of a window go on, which the guard would otherwise take off again. */
+void duty_reset(struct duty *duty);
 
 /* The meter runs out once the window has cost what `cycle_ns` earns. */
 void duty_open(struct duty *duty, double budget, int64_t cycle_ns, int64_t now_ns);
@@ -36,16 +40,19 @@ void duty_close(struct duty *duty, double budget, int64_t now_ns);
 /* How long it takes to earn what windows have cost since the last call, and `extra_ns`. */
 int64_t duty_pay(struct duty *duty, double budget, int64_t extra_ns);
 
-/* How long it takes, in windows, to earn what a constant duty may spend in one go. */
-int64_t duty_depth_earning_ns(const struct duty *duty);
-
 /* The time until the next window: at random, and never less than the last one needs. So a second
  * has at most its share and one window, and the rest of the budget is there for a slow one. */
 int64_t duty_pause_ns(int64_t earning_ns);
 
+/* When the allowance ran out, or 0. */
+static inline int64_t duty_spent_ns(const struct duty *duty)
+{
+    return (int64_t)__atomic_load_n(&duty->meter->spent_ns, __ATOMIC_ACQUIRE);
+}
+
 static inline bool duty_is_spent(const struct duty *duty)
 {
-    return __atomic_load_n(&duty->meter->is_spent, __ATOMIC_ACQUIRE);
+    return duty_spent_ns(duty) != 0;
 }
 
 /* Have the last windows been so cheap that it could be constant again? */

@@ -76,14 +76,14 @@ static void free_past_images(struct follower *follower, size_t most_kept)
     follower->past.count = kept;
 }
 
-static int look(struct follower *follower, struct error *error)
+static int look(struct follower *follower, bool rescans, struct error *error)
 {
     struct image *image = follower->image;
     bool was_measured = image->governor;
 
     if (!was_measured)
         book_empty_time(follower, now_ns());
-    int result = image_look(image, error);
+    int result = image_look(image, rescans, error);
     if (image->process && (image->runtime || !follower->runtime)) {
         snprintf(follower->command, sizeof follower->command, "%s", image->process->command);
         follower->is_build_tool = image->is_build_tool;
@@ -95,7 +95,6 @@ static int look(struct follower *follower, struct error *error)
     follower->runtime = image->runtime->adapter->name;
     follower->abilities = image->runtime->abilities;
     follower->has_agent = image->runtime->has_agent;
-    follower->has_watches = image->runtime->has_watches;
     memcpy(follower->runtime_version, image->runtime->version, sizeof follower->runtime_version);
     follower->booked_ns = now_ns();
     if (follower->state == FOLLOWER_WAITING) {
@@ -104,6 +103,11 @@ static int look(struct follower *follower, struct error *error)
     }
     follower->state = FOLLOWER_MEASURING;
     return 0;
+}
+
+static bool may_rescan(const struct image *image)
+{
+    return now_ns() >= (int64_t)image->target->rescan_at_ns;
 }
 
 static int wait_until_started(struct follower *follower, struct error *error)
@@ -115,7 +119,7 @@ static int wait_until_started(struct follower *follower, struct error *error)
                follower->setup.pid);
     while (follower->image->is_starting && now_ns() < deadline_ns && !has_exited(follower)) {
         usleep(STARTING_LOOK_EVERY_NS / NS_PER_US);
-        if (look(follower, error) < 0)
+        if (look(follower, may_rescan(follower->image), error) < 0)
             return -1;
     }
     return 0;
@@ -132,7 +136,7 @@ int follower_start(struct follower *follower, struct error *error)
         return launch_release(follower->launch, error);
     if (follower->awaits_runtime)
         return 0;
-    if (look(follower, error) < 0 || wait_until_started(follower, error) < 0)
+    if (look(follower, true, error) < 0 || wait_until_started(follower, error) < 0)
         return -1;
     if (follower->state != FOLLOWER_MEASURING)
         return -1;
@@ -146,7 +150,7 @@ static int follow_exec(struct follower *follower, struct error *error)
     retire_image(follower);
     free_past_images(follower, FOLLOWER_IMAGES - 1);
     follower->image = image_new(&follower->setup, error);
-    if (!follower->image || look(follower, error) < 0)
+    if (!follower->image || look(follower, true, error) < 0)
         return -1;
     if (follower->state == FOLLOWER_MEASURING && !follower->image->runtime)
         notice("process %d now runs %s, which shows no %s runtime so far", follower->setup.pid,
@@ -162,7 +166,10 @@ static int serve_image(struct follower *follower, int64_t *next_ns, struct error
     int holds = ledger_holds(setup->ledger);
     /* BPF tells why it holds a process first. So the news that is taken next includes the cause. */
     bool is_held = setup->holds && holds_is_held(holds, setup->pid);
-    bool has_news = __atomic_exchange_n(&target->has_new_code, false, __ATOMIC_SEQ_CST) || is_held;
+    bool rescans = is_held || may_rescan(follower->image);
+    /* News that is left there rings no more. */
+    bool has_news =
+        rescans && (__atomic_exchange_n(&target->has_new_code, false, __ATOMIC_SEQ_CST) || is_held);
     bool has_ended = __atomic_load_n(&target->ended_ns, __ATOMIC_ACQUIRE);
     bool is_due =
         follower->image->process ? has_news || follower->image->is_starting : !follower->launch;
@@ -174,7 +181,7 @@ static int serve_image(struct follower *follower, int64_t *next_ns, struct error
             result = follow_exec(follower, error);
         is_held &= has_ended;
     } else if (is_due && !has_ended) {
-        result = look(follower, error);
+        result = look(follower, rescans, error);
     }
     /* One that is refused stays held until that is on record, or it could pass for ended. */
     if (result < 0)
@@ -185,7 +192,8 @@ static int serve_image(struct follower *follower, int64_t *next_ns, struct error
     struct image *image = follower->image;
     if (!image->governor) {
         ledger_sweep(follower->setup.ledger, image->target);
-        *next_ns = now_ns() + (image->is_starting ? STARTING_LOOK_EVERY_NS : LOOK_EVERY_NS);
+        bool is_soon = image->is_starting && now_ns() - image->start_ns < STARTING_MAX_NS;
+        *next_ns = now_ns() + (is_soon ? STARTING_LOOK_EVERY_NS : LOOK_EVERY_NS);
         return 0;
     }
     image_refresh(image);
@@ -229,12 +237,6 @@ int64_t follower_serve(struct follower *follower)
     else if (!is_over(follower))
         free_past_images(follower, FOLLOWER_IMAGES);
     return next_ns;
-}
-
-bool follower_is_urgent(const struct follower *follower)
-{
-    return (follower->setup.governor.mode == MODE_AUTO && follower->runtime) ||
-           follower->has_watches || (follower->image && follower->image->is_starting);
 }
 
 void follower_poll(struct follower *follower)

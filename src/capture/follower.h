@@ -31,7 +31,7 @@ struct follower {
     char command[64], runtime_version[32];
     const char *runtime;
     unsigned abilities;
-    bool has_agent, has_watches, is_build_tool;
+    bool has_agent, is_build_tool;
     bool has_lost_runtime; /* to an exec */
     int64_t booked_ns;     /* where the books end */
     int64_t start_ns, start_unix_ns;
@@ -42,9 +42,6 @@ int follower_start(struct follower *follower, struct error *error);
 
 /* Call at each doorbell, when `pidfd` is readable, and by the time returned. */
 int64_t follower_serve(struct follower *follower);
-
-/* Does a late answer to the doorbell cost the target time, or us the first slices of a thread? */
-bool follower_is_urgent(const struct follower *follower);
 
 /* Brings the books up to now. */
 void follower_poll(struct follower *follower);

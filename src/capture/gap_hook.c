@@ -10,6 +10,7 @@
 #include "bpf/abi.h"
 #include "bpf/stack_abi.h"
 #include "bpf/trace_abi.h"
+#include "capture/governor.h"
 #include "fiberprof.skel.h"
 #include "target/process.h"
 
@@ -21,6 +22,7 @@
 #define WINDOWS_SHARE 0.8
 
 #define CYCLE_MAX 200
+#define GRACE_NS (500 * NS_PER_MS)
 
 static struct switch_rate count_switches(const struct gap_hook *hook)
 {
@@ -41,15 +43,18 @@ static struct switch_rate count_switches(const struct gap_hook *hook)
 bool gap_hook_attach(struct gap_hook *hook)
 {
     struct switch_rate counts = count_switches(hook);
+    struct lease_terms terms = {hook->target,
+                                .program = bpf_program__fd(hook->bpf->progs.gap_stack_hook)};
     int64_t cpu_ns = thread_cpu_ns();
 
     hook->switches = counts.switches;
     hook->stacks = counts.stacks;
     hook->bpf->bss->stack_settings.gap_cycle = hook->cycle;
-    hook->link = bpf_program__attach(hook->bpf->progs.gap_stack_hook);
+    hook->link = lease_tracepoint(hook->guard, terms, NULL, 0);
     if (!hook->link)
         return false;
     hook->since_ns = now_ns();
+    gap_hook_renew(hook, hook->since_ns);
     hook->since_cpu_ns = process_cpu_ns(hook->process);
     hook->own_cost_ns = patch_cost_ns(&hook->price, 1, thread_cpu_ns() - cpu_ns);
     return true;
@@ -57,15 +62,22 @@ bool gap_hook_attach(struct gap_hook *hook)
 
 void gap_hook_detach(struct gap_hook *hook)
 {
-    bpf_link__destroy(hook->link);
+    lease_free(hook->link);
     hook->link = NULL;
+}
+
+void gap_hook_renew(struct gap_hook *hook, int64_t until_ns)
+{
+    if (hook->link)
+        hook->link->expires_ns = until_ns + GRACE_NS;
 }
 
 int64_t gap_hook_review(struct gap_hook *hook, int64_t time_ns)
 {
     struct switch_rate counts = count_switches(hook);
     int64_t cpu_ns = process_cpu_ns(hook->process), length_ns = MAX(time_ns - hook->since_ns, 1);
-    double allowed_ns = hook->budget * (double)MAX(cpu_ns - hook->since_cpu_ns, length_ns);
+    double least_ns = governor_least_cores(hook->target) * (double)length_ns;
+    double allowed_ns = hook->budget * MAX((double)(cpu_ns - hook->since_cpu_ns), least_ns);
     double switches_ns = (double)(counts.switches - hook->switches) * SWITCH_COST_NS;
     double cost_ns = switches_ns + (double)(counts.stacks - hook->stacks) * STACK_COST_NS +
                      (double)hook->own_cost_ns;

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "capture/lease.h"
 #include "capture/patch_price.h"
 
 struct fiberprof_bpf;
@@ -14,12 +15,14 @@ struct process;
 
 struct gap_hook {
     struct fiberprof_bpf *bpf;
+    struct guard *guard;
+    struct target *target;
     struct process *process;
     double budget;
 
-    struct bpf_link *link; /* NULL between windows */
-    uint32_t cycle;        /* in windows; 1 while the hook stays on */
-    int64_t covered_ns;    /* the end of the time that past windows stand for */
+    struct lease *link; /* NULL between windows */
+    uint32_t cycle;     /* in windows; 1 while the hook stays on */
+    int64_t covered_ns; /* the end of the time that past windows stand for */
     struct patch_price price;
 
     /* Since the hook came on, or was last reviewed. */
@@ -32,6 +35,9 @@ struct gap_hook {
 /* Sets errno if it fails. */
 bool gap_hook_attach(struct gap_hook *hook);
 void gap_hook_detach(struct gap_hook *hook);
+
+/* The guard takes the hook off unless it is renewed or detached soon after this time. */
+void gap_hook_renew(struct gap_hook *hook, int64_t until_ns);
 
 /* Chooses the cycle from what the hook has cost. Unless it was on for good and can stay so, it
  * comes off, and this returns when to attach it again. Otherwise it returns 0. */

@@ -24,15 +24,19 @@
 #define REVIEW_EVERY_NS (250 * NS_PER_MS)
 #define CYCLE_NS (250 * NS_PER_MS)
 #define CLOSING_RETRY_NS (30 * NS_PER_MS)
-#define CYCLE_MAX_NS (5 * NS_PER_S)
 #define GC_RETRY_NS (5 * NS_PER_S)
 #define WINDOW_MAX_NS (40 * NS_PER_MS)
 #define QUOTA_PERIOD_NS (100 * NS_PER_MS) /* the usual one */
 
-/* Without multi-uprobe links, probes take most of a second to come off. So they go only on a
- * target that has been using less than this many cores. */
+/* From the end of exact mode to the first sample. Any longer, and that time counts as unmeasured.
+ */
+#define HANDOVER_MAX_NS (20 * NS_PER_MS)
+
+/* Each pause earns a little more than its window cost, which pays for this much of the start by and
+ * by. One long pause for it would leave an interval with no window. */
+#define START_CREDIT_NS (500 * NS_PER_MS)
+
 #define CALM_CORES 0.05
-#define CALM_REVIEWS 4
 #define DOZING_AFTER_NS NS_PER_S
 
 /* A daemon has many nearly idle targets, and its own cost is mostly that of visiting them. */
@@ -50,14 +54,13 @@ static void allow_for_pulses(struct governor *governor)
 
 static bool can_burst(const struct governor *governor)
 {
-    return governor->options.mode == MODE_AUTO &&
-           (governor->watches || ledger_has_multi_links(governor->ledger));
+    return governor->options.mode == MODE_AUTO;
 }
 
 /* Probes that are on go on working, but a new burst would see nothing and take that for calm. */
 static void give_up_bursts_if_futile(struct governor *governor)
 {
-    if (governor->options.mode != MODE_AUTO || governor->watches ||
+    if (!can_burst(governor) || governor->watches ||
         !process_has_lost_main_thread(governor->runtime->process))
         return;
     governor_poll(governor, false);
@@ -107,10 +110,12 @@ static int begin_sampling(struct governor *governor, struct error *error)
     governor->method.mode = can_burst(governor) ? EFFECTIVE_BURST : EFFECTIVE_SAMPLE;
     /* Bursts follow exact mode, which ends by spending all that it had saved. */
     governor->window_at_ns =
-        start_ns + (can_burst(governor) ? duty_pause_ns(duty_depth_earning_ns(&governor->probes))
-                                        : random_near(CYCLE_NS, 0.5));
+        start_ns + (can_burst(governor)
+                        ? duty_pause_ns(duty_pay(&governor->probes, governor->budget,
+                                                 governor->window_cost_ns))
+                        : random_near(CYCLE_NS, 0.5));
+    governor->window_cost_ns = 0;
     governor->review_at_ns = MIN(governor->review_at_ns, start_ns + REVIEW_EVERY_NS);
-    governor->calm_reviews = 0;
     chores_begin_sampling(&governor->chores, start_ns);
     if (governor->options.skips_samples)
         return 0;
@@ -133,7 +138,12 @@ static int leave_exact(struct governor *governor, struct error *error)
         duty_fall_back(&governor->steals, end_ns);
         duty_fall_back(&governor->gc, end_ns);
     }
-    return begin_sampling(governor, error);
+    if (begin_sampling(governor, error) < 0)
+        return -1;
+    governor->method.is_blind = now_ns() - end_ns > HANDOVER_MAX_NS;
+    if (governor->method.is_blind)
+        governor_poll(governor, false);
+    return 0;
 }
 
 static void end_burst(struct governor *governor)
@@ -154,6 +164,7 @@ static void end_burst(struct governor *governor)
 static int open_window(struct governor *governor, struct error *error)
 {
     if (!governor->switches.is_constant) {
+        duty_reset(&governor->switches);
         if (rig_follow_gaps(governor, true, error) < 0)
             return -1;
         duty_open(&governor->switches, governor->budget, CYCLE_NS, now_ns());
@@ -161,6 +172,9 @@ static int open_window(struct governor *governor, struct error *error)
     if (can_burst(governor)) {
         bool has_steals = !governor->steals.is_constant;
 
+        duty_reset(&governor->probes);
+        if (has_steals)
+            duty_reset(&governor->steals);
         if (rig_attach(governor, &governor->hot, 0, SITES_BURST | (has_steals ? SITES_STEAL : 0),
                        error) < 0)
             return -1;
@@ -194,7 +208,7 @@ static void pay_for_window(struct governor *governor)
         }
     }
     governor->window_cost_ns = governor->window_deadline_ns = 0;
-    governor->window_at_ns = now_ns() + duty_pause_ns(MIN(cycle_ns, CYCLE_MAX_NS));
+    governor->window_at_ns = now_ns() + duty_pause_ns(cycle_ns);
 }
 
 static int tend_window(struct governor *governor, struct error *error)
@@ -211,7 +225,7 @@ static int tend_window(struct governor *governor, struct error *error)
 
     if (!switches->is_constant) {
         duty_close(switches, governor->budget, now_ns());
-        if (duty_is_quiet(switches))
+        if (duty_is_quiet(switches) && !duty_is_spent(switches))
             duty_go_constant(switches, governor->budget, now_ns());
         else if (rig_follow_gaps(governor, false, error) < 0)
             return -1;
@@ -229,6 +243,11 @@ static int shed_load(struct governor *governor, struct error *error)
 
     if (sheds_steals)
         probes_detach(&governor->standing);
+    if (sheds_switches) {
+        rig_end_probing(governor);
+        if (rig_follow_gaps(governor, false, error) < 0)
+            return -1;
+    }
     if (governor->probes.is_constant &&
         (duty_is_spent(&governor->probes) || sheds_steals || sheds_switches)) {
         if (leave_exact(governor, error) < 0)
@@ -247,10 +266,11 @@ static int shed_load(struct governor *governor, struct error *error)
     governor->window_deadline_ns = 0;
     int64_t soonest_ns = now_ns() + random_near(CYCLE_NS, 0.5);
     governor->window_at_ns = MAX(governor->window_at_ns, soonest_ns);
-    return rig_follow_gaps(governor, false, error);
+    return 0;
 }
 
-/* A burst is too short for a collection, so those probes are either on, or off for a while. */
+/* A burst is too short for a collection, so those probes are either on, or off for a while. They
+ * return with a window, which comes only once all patching so far is paid for. */
 static int tend_gc(struct governor *governor, struct error *error)
 {
     if (governor->gc.is_constant && duty_is_spent(&governor->gc)) {
@@ -260,7 +280,7 @@ static int tend_gc(struct governor *governor, struct error *error)
         governor->gc_retry_ns = now_ns() + GC_RETRY_NS;
     }
     if (governor->gc.is_constant || !can_burst(governor) || governor->window_deadline_ns ||
-        now_ns() < governor->gc_retry_ns)
+        now_ns() < MAX(governor->gc_retry_ns, governor->window_at_ns))
         return 0;
     governor_poll(governor, false);
     return rig_stand_gc(governor, error);
@@ -268,28 +288,9 @@ static int tend_gc(struct governor *governor, struct error *error)
 
 static bool can_be_exact(const struct governor *governor)
 {
-    if (governor->options.mode != MODE_AUTO || !governor->switches.is_constant)
-        return false;
-    if (!can_burst(governor))
-        return governor->calm_reviews >= CALM_REVIEWS && now_ns() >= governor->repaid_at_ns;
-    return duty_is_quiet(&governor->probes) &&
+    return can_burst(governor) && governor->switches.is_constant &&
+           duty_is_quiet(&governor->probes) &&
            (governor->steals.is_constant || duty_is_quiet(&governor->steals));
-}
-
-/* Single probes go on firing while they come off. That is paid for before any goes on again, or a
- * target that is busy every other second would have them nearly all the time. */
-static void repay_lingering(struct governor *governor)
-{
-    struct duty *duties[] = {&governor->probes, &governor->steals, &governor->gc};
-
-    if (governor->options.mode != MODE_AUTO || can_burst(governor))
-        return;
-    for (size_t i = 0; i < ARRAY_SIZE(duties); i++) {
-        int64_t earning_ns = duty_pay(duties[i], governor->budget, 0);
-
-        if (earning_ns > 0)
-            governor->repaid_at_ns = MAX(governor->repaid_at_ns, now_ns() + earning_ns);
-    }
 }
 
 static void poll_if_older(struct governor *governor, int64_t age_ns)
@@ -306,7 +307,6 @@ static int next_window(struct governor *governor, struct error *error)
         return 0;
     }
     give_up_bursts_if_futile(governor);
-    repay_lingering(governor);
     if (can_be_exact(governor)) {
         governor_poll(governor, false);
         return begin_exact(governor, false, error);
@@ -324,18 +324,25 @@ static int next_window(struct governor *governor, struct error *error)
     return 0;
 }
 
-/* The budget is a share of the CPU time that the target is using now. */
+/* The budget is a share of the CPU time that the target is using now, and at least of one core or
+ * its quota. The next sweep reads that anew. */
+static void set_budget(struct governor *governor, double cores)
+{
+    governor->least_cores = governor_least_cores(governor->target);
+    if (governor->options.mode != MODE_EXACT)
+        governor->budget = governor->options.budget * MAX(cores, governor->least_cores);
+    governor->target->wants_quota = true;
+}
+
 static void review(struct governor *governor, int64_t time_ns)
 {
     int64_t cpu_ns = process_cpu_ns(governor->runtime->process);
     double cores = (double)(cpu_ns - governor->reviewed_cpu_ns) /
                    (double)MAX(time_ns - governor->reviewed_ns, 1);
 
-    governor->calm_reviews = cores < CALM_CORES ? governor->calm_reviews + 1 : 0;
     governor->calm_ns =
         cores < CALM_CORES ? governor->calm_ns + time_ns - governor->reviewed_ns : 0;
-    if (governor->options.mode != MODE_EXACT)
-        governor->budget = governor->options.budget * MAX(cores, governor->least_cores);
+    set_budget(governor, cores);
     duty_refresh(&governor->probes, governor->budget);
     duty_refresh(&governor->steals, governor->budget);
     duty_refresh(&governor->gc, governor->budget);
@@ -353,6 +360,7 @@ static void review(struct governor *governor, int64_t time_ns)
     if (!is_dozing(governor))
         ledger_sweep(governor->ledger, governor->target);
     rig_clean_children(governor);
+    guard_keep_alive(ledger_guard(governor->ledger));
 }
 
 int governor_give_up_probes(struct governor *governor, const struct error *failure,
@@ -466,12 +474,25 @@ static int begin(struct governor *governor, struct error *error)
     if (rig_prepare_gaps(governor, error) < 0)
         return -1;
     /* Only enrolled threads are watched and sampled. */
+    governor->target->wants_quota = true;
     ledger_sweep(governor->ledger, governor->target);
+    set_budget(governor, 0);
+
+    /* Where hundreds of processes run the same file, the first probes are saved up for. A process
+     * that is held does not run while they go on. */
+    int64_t credit_ns = (int64_t)(governor->budget * START_CREDIT_NS);
+    int64_t price_ns =
+        mode == MODE_AUTO && !governor->target->holds ? rig_predict_patching_ns(governor) : 0;
+    if (mode == MODE_SAMPLE || price_ns > credit_ns) {
+        governor->window_cost_ns = price_ns;
+        return start_clock(governor, error) < 0 ? -1 : begin_sampling(governor, error);
+    }
 
     /* On a busy target the allowance ends this within moments, which makes it a burst. */
-    if (mode != MODE_EXACT && !can_burst(governor))
-        return start_clock(governor, error) < 0 ? -1 : begin_sampling(governor, error);
-    return begin_exact(governor, true, error) < 0 ? -1 : give_up_watches_if_failed(governor, error);
+    if (begin_exact(governor, true, error) < 0)
+        return -1;
+    governor->window_cost_ns = MAX(governor->window_cost_ns - credit_ns, 0);
+    return give_up_watches_if_failed(governor, error);
 }
 
 struct governor *governor_start(const struct governor_options *options, const struct costs *costs,
@@ -479,9 +500,7 @@ struct governor *governor_start(const struct governor_options *options, const st
                                 struct runtime *runtime, struct reader *reader, struct error *error)
 {
     struct governor *governor = xcalloc(1, sizeof *governor);
-    double quota = process_cpu_quota(runtime->process);
     int64_t cpu_ns = process_cpu_ns(runtime->process);
-    double least_cores = quota > 0 && quota < 1 ? quota : 1;
     pid_t pid = runtime->process->pid;
 
     *governor = (struct governor){
@@ -501,8 +520,6 @@ struct governor *governor_start(const struct governor_options *options, const st
         .steals = {&target->meters[METER_STEAL_PROBES], {STEALS_SHARE, STEALS_SHARE}},
         .gc = {&target->meters[METER_GC_PROBES], {0, GC_SHARE}},
         .switches = {&target->meters[METER_SWITCHES], {SWITCHES_SHARE_IN_WINDOWS, SWITCHES_SHARE}},
-        .least_cores = least_cores,
-        .budget = options->mode == MODE_EXACT ? 0 : options->budget * least_cores,
         .review_at_ns = now_ns() + REVIEW_EVERY_NS / 3,
         .reviewed_ns = now_ns(),
         .reviewed_cpu_ns = cpu_ns,
@@ -513,7 +530,9 @@ struct governor *governor_start(const struct governor_options *options, const st
     if (options->skips_samples && options->skips_gaps)
         governor->probes.share[1] = PROBES_SHARE_ALONE;
     if (runtime->has_watches && options->mode != MODE_SAMPLE)
-        governor->watches = watches_new(governor->hot.program, target, runtime, reader);
+        governor->watches = watches_new(&governor->hot, runtime, reader);
+    governor->cleaner.target = target;
+    target->has_budget = options->mode != MODE_EXACT;
     target->watched_switch_ns = costs->watched_switch_ns;
     target->hit_ns = costs->hit_ns;
     target->stepped_hit_ns = costs->stepped_hit_ns;
@@ -525,9 +544,7 @@ struct governor *governor_start(const struct governor_options *options, const st
         governor_free(governor);
         return NULL;
     }
-    /* Each pause earns a little more than its window cost, which pays for the start by and by. One
-     * long pause for it would leave an interval with no window. */
-    governor->window_cost_ns = 0;
+    probes_detach(&governor->dry_run);
     return governor;
 }
 
@@ -539,7 +556,7 @@ void governor_stop(struct governor *governor)
     hooks_drop_target(ledger_hooks(governor->ledger), governor->target);
 }
 
-bool governor_is_closing(const struct governor *governor)
+bool governor_is_closing(struct governor *governor)
 {
     return probes_are_closing(&governor->hot) || probes_are_closing(&governor->standing) ||
            probes_are_closing(&governor->collector);
@@ -555,5 +572,6 @@ void governor_free(struct governor *governor)
     probes_release(&governor->standing);
     probes_release(&governor->collector);
     probes_release(&governor->cleaner);
+    probes_release(&governor->dry_run);
     free(governor);
 }

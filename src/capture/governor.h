@@ -17,6 +17,12 @@ struct governor_options {
 
 struct governor;
 
+/* One core, or the target's CPU quota if that is less. */
+static inline double governor_least_cores(const struct target *target)
+{
+    return (double)(target->quota ?: QUOTA_ONE_CORE) / QUOTA_ONE_CORE;
+}
+
 /* Starts measuring. The governor polls `reader` whenever its method changes. */
 struct governor *governor_start(const struct governor_options *options, const struct costs *costs,
                                 struct ledger *ledger, struct target *target,
@@ -25,7 +31,7 @@ struct governor *governor_start(const struct governor_options *options, const st
 
 /* Takes everything off the target at once. Freeing then waits for the kernel to let go. */
 void governor_stop(struct governor *governor);
-bool governor_is_closing(const struct governor *governor);
+bool governor_is_closing(struct governor *governor);
 void governor_free(struct governor *governor);
 
 /* Call at each doorbell, and by *next_ns at the latest. */

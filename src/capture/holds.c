@@ -1,10 +1,7 @@
 #include "capture/holds.h"
 
 #include <bpf/bpf.h>
-#include <errno.h>
 #include <signal.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -13,9 +10,6 @@
 
 #define STOP_WAIT_STEPS 2000
 #define STOP_WAIT_STEP_US 100
-
-#define HOLD_MAX_NS (10 * NS_PER_S)
-#define WATCHDOG_PERIOD_US 100000
 
 bool holds_is_held(int holds, pid_t pid)
 {
@@ -34,8 +28,8 @@ void holds_resume(int holds, pid_t pid)
         kill(pid, SIGCONT);
 }
 
-/* Only system calls, because the watchdog is a fork of a process with threads. */
-static void resume_older(int holds, int64_t age_ns)
+/* Async-signal-safe, for the guard. */
+void holds_resume_older(int holds, int64_t age_ns)
 {
     pid_t pid, next;
     bool has_next = bpf_map_get_next_key(holds, NULL, &next) == 0;
@@ -48,44 +42,4 @@ static void resume_older(int holds, int64_t age_ns)
         if (bpf_map_lookup_elem(holds, &pid, &since_ns) == 0 && now_ns() - since_ns >= age_ns)
             holds_resume(holds, pid);
     }
-}
-
-void holds_resume_all(int holds)
-{
-    resume_older(holds, 0);
-}
-
-static _Noreturn void run_watchdog(int holds, pid_t owner)
-{
-    /* Out of reach of what is sent to our process group or name, and with none of our probes. */
-    setsid();
-    prctl(PR_SET_NAME, "hold-watchdog");
-    close_range(0, holds - 1, 0);
-    close_range(holds + 1, ~0U, 0);
-    while (getppid() == owner) {
-        usleep(WATCHDOG_PERIOD_US);
-        resume_older(holds, HOLD_MAX_NS);
-    }
-    /* The kernel may take a moment to unhook the programs of a dead process. */
-    for (int round = 0; round < 5; round++) {
-        holds_resume_all(holds);
-        usleep(WATCHDOG_PERIOD_US);
-    }
-    _exit(0);
-}
-
-pid_t holds_start_watchdog(int holds)
-{
-    pid_t owner = getpid(), pid = fork();
-
-    if (pid == 0)
-        run_watchdog(holds, owner);
-    return pid;
-}
-
-void holds_end_watchdog(pid_t watchdog)
-{
-    kill(watchdog, SIGKILL);
-    while (waitpid(watchdog, NULL, 0) < 0 && errno == EINTR)
-        ;
 }

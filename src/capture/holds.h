@@ -4,14 +4,12 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "base/clock.h"
+
+/* After this, the guard lets it go on. */
+#define HOLD_MAX_NS (10 * NS_PER_S)
+
 /* `holds` is the map's descriptor. */
 bool holds_is_held(int holds, pid_t pid);
 void holds_resume(int holds, pid_t pid);
-void holds_resume_all(int holds);
-
-/*
- * Forks a process that resumes whatever we hold for too long, and all that is held when we die.
- * Returns its id, or -1 with errno set.
- */
-pid_t holds_start_watchdog(int holds);
-void holds_end_watchdog(pid_t watchdog);
+void holds_resume_older(int holds, int64_t age_ns);

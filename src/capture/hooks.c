@@ -2,33 +2,40 @@
 
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "base/prompt.h"
 #include "bpf/stack_abi.h"
 #include "bpf/trace_abi.h"
 #include "capture/host.h"
 #include "capture/sampler.h"
 #include "fiberprof.skel.h"
 
+enum {
+    WAKEUP_HOOK,
+    SWITCH_HOOK,
+    SCHEDULER_HOOKS
+};
+
 struct hooks {
     struct fiberprof_bpf *bpf;
-    const struct target *targets;
+    struct guard *guard;
+    struct target *targets;
     uint32_t target_capacity;
 
     pthread_mutex_t lock; /* over the scheduler's links and the sampler */
+    struct lease *links[SCHEDULER_HOOKS][TARGETS_MAX]; /* each target holds a copy of each */
     struct sampler *sampler;
 };
 
 static int attach_hook(struct bpf_program *program, struct bpf_link **link, struct error *error)
 {
-    if (!*link)
-        *link = bpf_program__attach(program);
+    *link = bpf_program__attach(program);
     return *link ? 0 : host_fail(error, "hook the kernel's scheduler", errno);
 }
 
-struct hooks *hooks_open(struct fiberprof_bpf *bpf, const struct target *targets,
+struct hooks *hooks_open(struct fiberprof_bpf *bpf, struct guard *guard, struct target *targets,
                          uint32_t target_capacity, struct error *error)
 {
     if (attach_hook(bpf->progs.fork_hook, &bpf->links.fork_hook, error) < 0 ||
@@ -38,8 +45,9 @@ struct hooks *hooks_open(struct fiberprof_bpf *bpf, const struct target *targets
         return NULL;
 
     struct hooks *hooks = xcalloc(1, sizeof *hooks);
-    *hooks = (struct hooks){.bpf = bpf, .targets = targets, .target_capacity = target_capacity};
-    prompt_lock_init(&hooks->lock);
+    *hooks = (struct hooks){
+        .bpf = bpf, .guard = guard, .targets = targets, .target_capacity = target_capacity};
+    pthread_mutex_init(&hooks->lock, NULL);
     return hooks;
 }
 
@@ -52,39 +60,45 @@ void hooks_close(struct hooks *hooks)
     free(hooks);
 }
 
-static int hook_scheduler(struct fiberprof_bpf *bpf, struct error *error)
+static int hook_scheduler(struct hooks *hooks, struct target *target, struct error *error)
 {
-    if (attach_hook(bpf->progs.wakeup_hook, &bpf->links.wakeup_hook, error) < 0)
-        return -1;
-    return attach_hook(bpf->progs.switch_hook, &bpf->links.switch_hook, error);
+    const struct bpf_program *programs[] = {[WAKEUP_HOOK] = hooks->bpf->progs.wakeup_hook,
+                                            [SWITCH_HOOK] = hooks->bpf->progs.switch_hook};
+
+    for (int hook = 0; hook < SCHEDULER_HOOKS; hook++) {
+        struct lease **links = hooks->links[hook];
+        struct lease_terms terms = {target, 1U << METER_SWITCHES,
+                                    .program = bpf_program__fd(programs[hook])};
+
+        if (!links[target->index])
+            links[target->index] =
+                lease_tracepoint(hooks->guard, terms, links, hooks->target_capacity);
+        if (!links[target->index])
+            return host_fail(error, "hook the kernel's scheduler", errno);
+    }
+    return 0;
 }
 
-int hooks_prepare_gaps(struct hooks *hooks, struct error *error)
+int hooks_prepare_gaps(struct hooks *hooks, struct target *target, struct error *error)
 {
     pthread_mutex_lock(&hooks->lock);
-    int result = hook_scheduler(hooks->bpf, error);
+    int result = hook_scheduler(hooks, target, error);
     pthread_mutex_unlock(&hooks->lock);
     return result;
 }
 
 static int follow_gaps(struct hooks *hooks, struct target *target, bool on, struct error *error)
 {
-    struct fiberprof_bpf *bpf = hooks->bpf;
-
     if (on) {
-        if (hook_scheduler(bpf, error) < 0)
+        if (hook_scheduler(hooks, target, error) < 0)
             return -1;
         target->gap_window++;
     }
     __atomic_store_n(&target->follows_gaps, on, __ATOMIC_SEQ_CST);
-
-    for (uint32_t index = 1; index < hooks->target_capacity; index++) {
-        if (hooks->targets[index].follows_gaps)
-            return 0;
+    for (int hook = SCHEDULER_HOOKS; !on && hook-- > 0;) {
+        lease_free(hooks->links[hook][target->index]);
+        hooks->links[hook][target->index] = NULL;
     }
-    bpf_link__destroy(bpf->links.switch_hook);
-    bpf_link__destroy(bpf->links.wakeup_hook);
-    bpf->links.switch_hook = bpf->links.wakeup_hook = NULL;
     return 0;
 }
 
@@ -148,9 +162,11 @@ int64_t hooks_jitter_samples(struct hooks *hooks)
 
 int hooks_try(struct hooks *hooks, struct error *error)
 {
-    struct target nobody = {0};
+    struct target *nobody = &hooks->targets[0];
+    int result = hooks_follow_gaps(hooks, nobody, true, error) < 0
+                     ? -1
+                     : hooks_sample(hooks, nobody, 1, error);
 
-    if (hooks_follow_gaps(hooks, &nobody, true, error) < 0)
-        return -1;
-    return hooks_sample(hooks, &nobody, 1, error);
+    hooks_drop_target(hooks, nobody);
+    return result;
 }

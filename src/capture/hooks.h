@@ -5,13 +5,13 @@
 #include <stdint.h>
 
 #include "base/error.h"
-#include "bpf/abi.h"
+#include "capture/lease.h"
 
 struct fiberprof_bpf;
 struct hooks;
 
 /* Hooks fork, exec, exit and the tick, until `bpf` is destroyed. `targets` is its whole table. */
-struct hooks *hooks_open(struct fiberprof_bpf *bpf, const struct target *targets,
+struct hooks *hooks_open(struct fiberprof_bpf *bpf, struct guard *guard, struct target *targets,
                          uint32_t target_capacity, struct error *error);
 void hooks_close(struct hooks *hooks);
 
@@ -22,7 +22,7 @@ int hooks_sample(struct hooks *hooks, struct target *target, int64_t period_ns,
                  struct error *error);
 
 /* Does the slow part of following gaps beforehand. */
-int hooks_prepare_gaps(struct hooks *hooks, struct error *error);
+int hooks_prepare_gaps(struct hooks *hooks, struct target *target, struct error *error);
 
 /* The target wants neither any more. */
 void hooks_drop_target(struct hooks *hooks, struct target *target);

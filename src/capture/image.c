@@ -1,9 +1,15 @@
 #include "capture/image.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
-#include "base/prompt.h"
+#include "base/clock.h"
 #include "runtimes/loader_sites.h"
+
+/* Scans of the mappings that find no new file may take a thousandth of a core, after the first 10
+ * ms. A JIT compiler can ask for thousands of them a second. */
+#define RESCAN_STRETCH 1000
+#define RESCAN_DEPTH_NS (10 * NS_PER_MS * RESCAN_STRETCH)
 
 struct image *image_new(const struct image_setup *setup, struct error *error)
 {
@@ -15,6 +21,7 @@ struct image *image_new(const struct image_setup *setup, struct error *error)
     struct image *image = xcalloc(1, sizeof *image);
     image->setup = setup;
     image->target = target;
+    image->start_ns = now_ns();
     image->costs = setup->costs;
     image->loader = ledger_loader_probes(setup->ledger, setup->pid);
     return image;
@@ -61,14 +68,46 @@ static void try_watchpoints(struct image *image)
         runtime->has_watches = false;
 }
 
+/* Settles for less than the mode asks for, where probes cannot be had. */
+static int choose_mode(const struct image *image, struct governor_options *options,
+                       struct error *error)
+{
+    /* Single uprobes come off one after another, with an RCU grace period each. So a quiet target
+     * that turned busy would trap for most of a second. */
+    static const struct error slow_probes = {
+        .status = STATUS_HOST,
+        .message = "this kernel has no multi-uprobe links that filter by process, so probes come "
+                   "off too slowly for any budget; --budget 100 leaves them on"};
+    static atomic_bool has_told_of_kernel;
+    const struct runtime *runtime = image->runtime;
+    bool is_slow = options->mode == MODE_AUTO && !runtime->has_watches &&
+                   !ledger_has_multi_links(image->setup->ledger);
+    const struct error *why = runtime_has_sites(runtime) ? &slow_probes : &runtime->why_no_sites;
+
+    if (runtime_has_sites(runtime) && (!is_slow || options->budget >= 1)) {
+        options->mode = is_slow ? MODE_EXACT : options->mode;
+        return 0;
+    }
+    if (options->mode == MODE_EXACT || !(runtime->abilities & SHOWS_CURRENT_FIBER) ||
+        stacks_need_probes(image->setup->stacks)) {
+        *error = *why;
+        return -1;
+    }
+    if (options->mode == MODE_AUTO &&
+        (why != &slow_probes || !atomic_exchange(&has_told_of_kernel, true)))
+        notice("only sampling: %s", why->message);
+    options->mode = MODE_SAMPLE;
+    return 0;
+}
+
 static int start_measuring(struct image *image, struct error *error)
 {
     const struct image_setup *setup = image->setup;
     struct governor_options options = setup->governor;
 
     try_watchpoints(image);
-    if (setup->stacks &&
-        stacks_begin_image(setup->stacks, image->target, image->runtime, &options, error) < 0)
+    if (setup->stacks && stacks_begin_image(setup->stacks, ledger_guard(setup->ledger),
+                                            image->target, image->runtime, &options, error) < 0)
         return -1;
     if (setup->tracer && tracer_prepare_image(setup->tracer, image->runtime, &options, error) < 0)
         return -1;
@@ -79,15 +118,8 @@ static int start_measuring(struct image *image, struct error *error)
             "cannot sample %s: its runtime shows its fibers through probes alone; use --mode "
             "auto, or build it with fiberprof/probes.h",
             image->process->command);
-    if (!runtime_has_sites(image->runtime) &&
-        (options.mode == MODE_EXACT || !(image->runtime->abilities & SHOWS_CURRENT_FIBER))) {
-        *error = image->runtime->why_no_sites;
+    if (choose_mode(image, &options, error) < 0)
         return -1;
-    }
-    if (!runtime_has_sites(image->runtime) && options.mode == MODE_AUTO) {
-        notice("only sampling: %s", image->runtime->why_no_sites.message);
-        options.mode = MODE_SAMPLE;
-    }
     if (!(image->runtime->abilities & SHOWS_CURRENT_FIBER) && !setup->holds && !setup->stacks)
         notice("this runtime shows its fibers through probes alone, so a fiber that is running "
                "already will show only once it stops");
@@ -114,12 +146,10 @@ static int add_modules(struct image *image, size_t first, struct error *error)
     bool was_probed = !runtime->why_no_sites.status;
     int result = 0;
 
-    prompt_give_way();
     for (size_t i = first;
          runtime->adapter->add_module && result == 0 && i < image->process->modules.count; i++)
         result = runtime->adapter->add_module(runtime, image->process->modules.items[i], error);
     runtime_name_others_from(runtime, first);
-    prompt_resume();
     if (result < 0)
         return -1;
     if (was_probed && runtime->why_no_sites.status)
@@ -130,13 +160,27 @@ static int add_modules(struct image *image, size_t first, struct error *error)
     return governor_add_sites(image->governor, known_sites, error);
 }
 
-int image_look(struct image *image, struct error *error)
+/* A token bucket, which a scan that finds something fills again. */
+static void rescan(struct image *image)
+{
+    int64_t cpu_ns = thread_cpu_ns();
+
+    if (process_scan_modules(image->process))
+        image->rescans_paid_ns = 0;
+    else
+        image->rescans_paid_ns =
+            MAX(image->rescans_paid_ns, now_ns()) + (thread_cpu_ns() - cpu_ns) * RESCAN_STRETCH;
+    image->target->rescan_at_ns = MAX(image->rescans_paid_ns - RESCAN_DEPTH_NS, 0);
+}
+
+int image_look(struct image *image, bool rescans, struct error *error)
 {
     const struct image_setup *setup = image->setup;
     size_t first = image->modules_seen;
 
     if (image->process) {
-        process_scan_modules(image->process);
+        if (rescans)
+            rescan(image);
     } else {
         image->process = process_open(setup->pid, error);
         if (!image->process)
@@ -172,7 +216,7 @@ void image_stop(struct image *image)
     tracer_end_image(image->setup->tracer, image->target);
 }
 
-bool image_is_released(const struct image *image)
+bool image_is_released(struct image *image)
 {
     return !probes_are_closing(&image->loader) &&
            (!image->governor || !governor_is_closing(image->governor));

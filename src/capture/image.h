@@ -29,7 +29,9 @@ struct image {
     struct reader *reader;
     struct governor *governor;
     struct probes loader;
+    int64_t start_ns;
     size_t modules_seen;
+    int64_t rescans_paid_ns; /* when those so far will have been earned */
     bool is_build_tool;
     bool is_starting; /* it has a runtime that cannot be opened yet, so look again soon */
     struct costs costs;
@@ -38,8 +40,9 @@ struct image {
 /* Registers it, so that its end will be noticed. */
 struct image *image_new(const struct image_setup *setup, struct error *error);
 
-/* Looks at the code that is new since the last call, and starts measuring once it has a runtime. */
-int image_look(struct image *image, struct error *error);
+/* Starts measuring once it has a runtime. With `rescans`, it first looks for code that is new since
+ * the last call, and sets the target's rescan_at_ns. */
+int image_look(struct image *image, bool rescans, struct error *error);
 
 /* Lets the adapter catch up with its runtime. Call at each doorbell. */
 void image_refresh(struct image *image);
@@ -48,5 +51,5 @@ void image_refresh(struct image *image);
 void image_stop(struct image *image);
 
 /* Has the kernel let go of all that image_stop took off, so that image_free will not wait? */
-bool image_is_released(const struct image *image);
+bool image_is_released(struct image *image);
 void image_free(struct image *image);

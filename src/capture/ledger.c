@@ -4,11 +4,11 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <malloc.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
-#include "base/prompt.h"
 #include "bpf/stack_abi.h"
 #include "bpf/trace_abi.h"
 #include "capture/host.h"
@@ -30,6 +30,7 @@ struct ledger {
     struct fiberprof_bpf *bpf;
     bool has_multi_links, is_shared;
     struct doorbell *doorbell;
+    struct guard *guard;
     struct hooks *hooks;
     VEC(struct mapping) mappings;
     struct table tables[TABLES];
@@ -146,11 +147,18 @@ static int map_tables(struct ledger *ledger, struct error *error)
     return 0;
 }
 
-static int start_listening(struct ledger *ledger, struct error *error)
+static int start_listening(struct ledger *ledger, bool holds, struct error *error)
 {
-    ledger->doorbell = doorbell_open(bpf_map__fd(ledger->bpf->maps.doorbell), error);
+    struct fiberprof_bpf *bpf = ledger->bpf;
+    struct guard_options guarded = {bpf_map__fd(bpf->maps.alarm), holds ? ledger_holds(ledger) : -1,
+                                    &bpf->bss->are_holds_suspended};
+
+    ledger->doorbell = doorbell_open(bpf_map__fd(bpf->maps.doorbell), error);
     if (ledger->doorbell)
-        ledger->hooks = hooks_open(ledger->bpf, ledger->targets, ledger->target_capacity, error);
+        ledger->guard = guard_start(&guarded, error);
+    if (ledger->guard)
+        ledger->hooks =
+            hooks_open(bpf, ledger->guard, ledger->targets, ledger->target_capacity, error);
     return ledger->hooks ? 0 : -1;
 }
 
@@ -160,12 +168,12 @@ struct ledger *ledger_open(const struct ledger_options *options, struct error *e
         return NULL;
 
     struct ledger *ledger = xcalloc(1, sizeof *ledger);
-    prompt_lock_init(&ledger->targets_lock);
+    pthread_mutex_init(&ledger->targets_lock, NULL);
     ledger->is_shared = options->is_shared;
     ledger->has_multi_links = host_has_multi_uprobes();
     ledger->target_capacity = options->targets < TARGETS_MAX ? options->targets + 1 : TARGETS_MAX;
     if (load(ledger, options, error) < 0 || map_tables(ledger, error) < 0 ||
-        start_listening(ledger, error) < 0) {
+        start_listening(ledger, options->holds, error) < 0) {
         ledger_close(ledger);
         return NULL;
     }
@@ -192,6 +200,7 @@ void ledger_close(struct ledger *ledger)
     free(ledger->mappings.items);
     fiber_table_release(&ledger->fibers);
     hooks_close(ledger->hooks);
+    guard_stop(ledger->guard);
     doorbell_close(ledger->doorbell);
     fiberprof_bpf__destroy(ledger->bpf);
     free(ledger);
@@ -228,6 +237,11 @@ struct doorbell *ledger_doorbell(struct ledger *ledger)
     return ledger->doorbell;
 }
 
+struct guard *ledger_guard(struct ledger *ledger)
+{
+    return ledger->guard;
+}
+
 struct hooks *ledger_hooks(struct ledger *ledger)
 {
     return ledger->hooks;
@@ -244,28 +258,28 @@ bool ledger_is_shared(const struct ledger *ledger)
 }
 
 static struct probes probes_for(const struct ledger *ledger, const struct bpf_program *program,
-                                pid_t pid, uint32_t target)
+                                pid_t pid, struct target *target)
 {
-    return (struct probes){.program = bpf_program__fd(program),
+    return (struct probes){.guard = ledger->guard,
+                           .program = bpf_program__fd(program),
                            .uses_multi_links = ledger->has_multi_links,
                            .pid = pid,
                            .target = target};
 }
 
-struct probes ledger_runtime_probes(const struct ledger *ledger, const struct target *target,
-                                    pid_t pid)
+struct probes ledger_runtime_probes(const struct ledger *ledger, struct target *target, pid_t pid)
 {
-    return probes_for(ledger, runtime_program(ledger, target->runtime), pid, target->index);
+    return probes_for(ledger, runtime_program(ledger, target->runtime), pid, target);
 }
 
 struct probes ledger_loader_probes(const struct ledger *ledger, pid_t pid)
 {
-    return probes_for(ledger, ledger->bpf->progs.loader_hook, pid, 0);
+    return probes_for(ledger, ledger->bpf->progs.loader_hook, pid, NULL);
 }
 
 struct probes ledger_empty_probes(const struct ledger *ledger, pid_t pid)
 {
-    return probes_for(ledger, ledger->bpf->progs.empty_probe, pid, 0);
+    return probes_for(ledger, ledger->bpf->progs.empty_probe, pid, NULL);
 }
 
 void ledger_sweep(struct ledger *ledger, const struct target *target)
@@ -316,8 +330,10 @@ static int register_target(struct ledger *ledger, struct target *target, pid_t p
         return host_fail(error, "iterate over a process's threads", errno);
 
     bpf->bss->visited_target = target->index;
-    iterator_run(introducer);
+    int result = iterator_run(introducer);
     bpf_link__destroy(introducer);
+    if (result < 0)
+        return host_fail(error, "iterate over a process's threads", -result);
     if (!target->kernel_tgid)
         return fail(error, STATUS_NO_PROCESS, "process %d ended while we attached", pid);
     if (bpf_map_update_elem(bpf_map__fd(bpf->maps.target_by_tgid), &target->kernel_tgid,

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "capture/doorbell.h"
 #include "capture/fiber_table.h"
+#include "capture/guard.h"
 #include "capture/hooks.h"
 #include "capture/probes.h"
 #include "capture/table.h"
@@ -29,13 +30,13 @@ int ledger_holds(const struct ledger *ledger);       /* for capture/holds.h */
 struct table *ledger_table(struct ledger *ledger, enum table_id id);
 struct fiber_table *ledger_fibers(struct ledger *ledger);
 struct doorbell *ledger_doorbell(struct ledger *ledger);
+struct guard *ledger_guard(struct ledger *ledger);
 struct hooks *ledger_hooks(struct ledger *ledger);
 bool ledger_has_multi_links(const struct ledger *ledger);
 bool ledger_is_shared(const struct ledger *ledger);
 
 /* Empty sets, for the sites of a target's runtime, its dynamic loader, and our own calibration. */
-struct probes ledger_runtime_probes(const struct ledger *ledger, const struct target *target,
-                                    pid_t pid);
+struct probes ledger_runtime_probes(const struct ledger *ledger, struct target *target, pid_t pid);
 struct probes ledger_loader_probes(const struct ledger *ledger, pid_t pid);
 struct probes ledger_empty_probes(const struct ledger *ledger, pid_t pid);
 

@@ -76,6 +76,7 @@ void method_describe(const struct method *method, struct stretch *stretch)
         when(method->recalls_steals && method->abilities & SHOWS_STEALS, M(STEALS));
 
     known |= recalled;
+    known &= ~when(method->misses_steals, M(STEALS)) & ~when(method->is_blind, ~M(FIBERS));
     known &= ~when(method->abilities & SHOWS_WORKERS_ONLY, M(FIBERS) | M(SCHEDULER));
     stretch->duration_ns = method->duration_ns;
     stretch->mode = method->mode;

@@ -12,6 +12,8 @@ struct method {
     /* For how much of the stretch each source was looking. */
     int64_t probed_ns, gaps_ns, census_ns;
     bool counts_all_steals, follows_gc;
+    bool misses_steals; /* their probes came off well before its end */
+    bool is_blind;      /* neither probes nor samples were on */
     bool recalls_gaps, recalls_steals,
         recalls_slices;   /* no window fell in the stretch, but one did lately */
     bool is_seeding;      /* some fibers that were waiting all along have yet to be found */

@@ -1,31 +1,20 @@
 #include "capture/probes.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "bpf/abi.h"
+#include "capture/guard.h"
 #include "capture/uprobe_link.h"
-
-#define CLOSER_STACK_BYTES ((size_t)128 * 1024)
 
 typedef VEC(struct uprobe_spot) spots;
 
-struct closing_link {
-    int link;
-    atomic_int *closing;
-};
-
-static int keep_link(struct probes *probes, int link, const struct module *module,
-                     struct error *error)
+static int fail_to_attach(const struct probes *probes, int link, const struct module *module,
+                          struct error *error)
 {
-    if (link >= 0) {
-        *vec_push(&probes->links) = link;
-        return 0;
-    }
     if (link == -ESRCH)
         return fail(error, STATUS_NO_PROCESS, "process %d ended while we attached", probes->pid);
     if (link == -EPERM || link == -EACCES)
@@ -35,31 +24,54 @@ static int keep_link(struct probes *probes, int link, const struct module *modul
                 module->path, strerror(-link));
 }
 
-static int attach_in_module(struct probes *probes, const struct module *module, const spots *chosen,
-                            struct error *error)
+/* Returns a negative errno if it fails. */
+static int add_link(struct probes *probes, unsigned meters, const struct module *module,
+                    const struct uprobe_spot *first, size_t count)
 {
+    struct lease *lease = lease_new(
+        probes->guard, (struct lease_terms){probes->target, meters, .program = probes->program});
+    if (!lease)
+        return -errno;
+
     /* By descriptor, since the file may be deleted or lie in another mount namespace. */
     char path[48];
     snprintf(path, sizeof path, "/proc/self/fd/%d", elf_file_fd(module->elf));
 
-    if (probes->uses_multi_links) {
-        int link =
-            uprobe_link_many(probes->program, probes->pid, path, chosen->items, chosen->count);
-        return keep_link(probes, link, module, error);
+    int link = probes->uses_multi_links
+                   ? uprobe_link_many(probes->program, probes->pid, path, first, count)
+                   : uprobe_link_one(probes->program, probes->pid, path, first);
+    if (link < 0) {
+        lease_cancel(lease);
+        return link;
     }
-    vec_each (spot, chosen) {
-        int link = uprobe_link_one(probes->program, probes->pid, path, spot);
-        if (keep_link(probes, link, module, error) < 0)
-            return -1;
+    lease_hold(lease, link);
+    *vec_push(&probes->links) = lease;
+    return 0;
+}
+
+static int attach_in_module(struct probes *probes, enum site_choice choice,
+                            const struct module *module, const spots *chosen, struct error *error)
+{
+    unsigned meters = (choice & SITES_HOT ? 1U << METER_PROBES : 0) |
+                      (choice & SITES_STEAL ? 1U << METER_STEAL_PROBES : 0) |
+                      (choice & SITES_GC ? 1U << METER_GC_PROBES : 0);
+    size_t step = probes->uses_multi_links ? chosen->count : 1;
+
+    for (size_t i = 0; i < chosen->count; i += step) {
+        int result = add_link(probes, meters, module, &chosen->items[i], step);
+
+        if (result < 0)
+            return fail_to_attach(probes, result, module, error);
     }
     return 0;
 }
 
 static uint64_t cookie_for(const struct probes *probes, const struct probe_site *site)
 {
-    return site->cookie | (uint64_t)probes->target << COOKIE_TARGET_SHIFT |
-           (site->is_rare ? COOKIE_STANDING : 0) | (site->is_gc ? COOKIE_GC : 0) |
-           (site->is_stepped ? COOKIE_STEPPED : 0);
+    uint64_t target = probes->target ? probes->target->index : 0;
+
+    return site->cookie | target << COOKIE_TARGET_SHIFT | (site->is_rare ? COOKIE_STANDING : 0) |
+           (site->is_gc ? COOKIE_GC : 0) | (site->is_stepped ? COOKIE_STEPPED : 0);
 }
 
 static enum site_choice kind_of(const struct probe_site *site)
@@ -83,7 +95,7 @@ int probes_attach(struct probes *probes, const struct probe_site *sites, size_t 
             *vec_push(&chosen) = (struct uprobe_spot){site->offset, site->semaphore_offset,
                                                       cookie_for(probes, site)};
         if (chosen.count && (i + 1 == count || sites[i + 1].module != site->module)) {
-            result = attach_in_module(probes, site->module, &chosen, error);
+            result = attach_in_module(probes, choice, site->module, &chosen, error);
             probes->last_added += chosen.count;
             chosen.count = 0;
         }
@@ -92,39 +104,29 @@ int probes_attach(struct probes *probes, const struct probe_site *sites, size_t 
     return result;
 }
 
-static void *close_link(void *argument)
-{
-    struct closing_link job = *(struct closing_link *)argument;
-
-    free(argument);
-    close(job.link);
-    atomic_fetch_sub(job.closing, 1);
-    return NULL;
-}
-
 void probes_detach(struct probes *probes)
 {
-    pthread_attr_t attributes;
-
-    pthread_attr_init(&attributes);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_attr_setstacksize(&attributes, CLOSER_STACK_BYTES);
-    vec_each (link, &probes->links) {
-        struct closing_link *job = xcalloc(1, sizeof *job);
-        pthread_t thread;
-
-        *job = (struct closing_link){*link, &probes->closing};
-        atomic_fetch_add(&probes->closing, 1);
-        if (pthread_create(&thread, &attributes, close_link, job) != 0)
-            close_link(job);
+    vec_each (lease, &probes->links) {
+        lease_end(*lease);
+        *vec_push(&probes->closing) = *lease;
     }
     probes->links.count = 0;
-    pthread_attr_destroy(&attributes);
 }
 
-bool probes_are_closing(const struct probes *probes)
+bool probes_are_closing(struct probes *probes)
 {
-    return atomic_load(&probes->closing) > 0;
+    size_t kept = 0;
+
+    vec_each (lease, &probes->closing) {
+        if ((*lease)->state == LEASE_CLOSED)
+            lease_free(*lease);
+        else
+            probes->closing.items[kept++] = *lease;
+    }
+    probes->closing.count = kept;
+    if (kept)
+        guard_keep_alive(probes->guard);
+    return kept > 0;
 }
 
 void probes_release(struct probes *probes)
@@ -133,6 +135,6 @@ void probes_release(struct probes *probes)
     while (probes_are_closing(probes))
         usleep(2000);
     free(probes->links.items);
-    probes->links.items = NULL;
-    probes->links.capacity = 0;
+    free(probes->closing.items);
+    *probes = (struct probes){0};
 }

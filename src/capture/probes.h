@@ -1,19 +1,18 @@
 /* A set of attached probes. Descriptors hold them, so they end with us, however we end. */
 #pragma once
 
-#include <stdatomic.h>
-
+#include "capture/lease.h"
 #include "capture/patch_price.h"
 #include "runtimes/runtime.h"
 
 struct probes {
+    struct guard *guard;
     int program;
     bool uses_multi_links;
     pid_t pid;
-    uint32_t target;
-    VEC(int) links;
-    atomic_int closing; /* links that are still on their way out */
-    size_t last_added;  /* sites */
+    struct target *target; /* whose meters end them; may be NULL */
+    VEC(struct lease *) links, closing;
+    size_t last_added; /* sites */
     struct patch_price price;
 };
 
@@ -31,10 +30,10 @@ int probes_attach(struct probes *probes, const struct probe_site *sites, size_t 
                   enum site_choice choice, struct error *error);
 
 /* Returns at once. The probes stop firing within moments, but the kernel takes about 100 ms to let
- * go of a link, so other threads wait for that. */
+ * go of a link, so the guard waits for that. */
 void probes_detach(struct probes *probes);
 
-bool probes_are_closing(const struct probes *probes);
+bool probes_are_closing(struct probes *probes);
 
 /* Detaches, and waits for that. */
 void probes_release(struct probes *probes);

@@ -31,7 +31,7 @@ struct process_tree {
     struct fiberprof_bpf *bpf;
     int descendants, arrivals, holds; /* BPF maps */
     int bell_fd, epoll_fd;
-    pid_t root, watchdog;
+    pid_t root;
     pthread_t thread;
     bool has_thread;
     _Atomic int64_t end_by_ns;
@@ -78,7 +78,7 @@ static void enter_elders(struct process_tree *tree)
 
         has_found_new = false;
         vec_each (pid, &found) {
-            if (*pid == tree->watchdog || !enter_descendant(tree, *pid, true))
+            if (!enter_descendant(tree, *pid, true))
                 continue;
             has_found_new = true;
             bpf_map_update_elem(tree->arrivals, pid, &arrival, BPF_NOEXIST);
@@ -225,8 +225,7 @@ struct process_tree *process_tree_open(struct session_options *first, struct err
     tree->options.is_descendant = true;
     pthread_mutex_init(&tree->lock, NULL);
     doorbell_route(ledger_doorbell(first->hub->ledger), DOORBELL_ARRIVALS, tree->bell_fd);
-    tree->watchdog = holds_start_watchdog(tree->holds);
-    if (tree->watchdog < 0 || !enter_descendant(tree, tree->root, !first->launch)) {
+    if (!enter_descendant(tree, tree->root, !first->launch)) {
         error_set(error, STATUS_FAILED, "cannot follow child processes: %s; try --no-children",
                   strerror(errno));
         process_tree_close(tree);
@@ -333,7 +332,7 @@ void process_tree_end(struct process_tree *tree)
     tree->omitted.lost +=
         __atomic_exchange_n(&tree->bpf->bss->lost_descendants, 0, __ATOMIC_SEQ_CST);
     tree->omitted.has_late_starts = tree->bpf->bss->has_spared_descendant;
-    holds_resume_all(tree->holds);
+    holds_resume_older(tree->holds, 0);
 }
 
 const struct tree_omissions *process_tree_omissions(const struct process_tree *tree)
@@ -348,8 +347,6 @@ void process_tree_close(struct process_tree *tree)
     process_tree_end(tree);
     while (tree->children.count)
         process_tree_drop(tree, tree->children.items[0]);
-    if (tree->watchdog > 0)
-        holds_end_watchdog(tree->watchdog);
     hub_close(tree->options.hub);
     close(tree->bell_fd);
     close(tree->epoll_fd);

@@ -3,7 +3,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "base/prompt.h"
 #include "capture/views.h"
 
 #define ROUGH_METRICS                                                                          \
@@ -23,12 +22,8 @@ static char *name_of(struct runtime *runtime, const struct group_key *key)
 void reader_name_groups(struct reader *reader)
 {
     struct table *table = ledger_table(reader->ledger, TABLE_GROUPS);
-    uint32_t index = table_claim(table, reader->target->index);
 
-    if (!index)
-        return;
-    prompt_give_way();
-    for (; index; index = table_claim(table, reader->target->index)) {
+    for (uint32_t index; (index = table_claim(table, reader->target->index));) {
         const struct group *group = table_record(table, index);
         char *name = name_of(reader->runtime, &group->key);
         struct view *view = &vec_push(&reader->groups)->view;
@@ -39,7 +34,6 @@ void reader_name_groups(struct reader *reader)
         clues_locate_group(reader, view->entry, &group->key);
         free(name);
     }
-    prompt_resume();
 }
 
 uint32_t reader_group(const struct reader *reader, size_t number)

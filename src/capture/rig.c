@@ -4,8 +4,32 @@
 
 #include "base/clock.h"
 
-/* Longer than the longest time between windows. */
+/* For how long the rates of a window stand in for those of stretches that have none. */
 #define RECALL_NS (8 * NS_PER_S)
+
+/* The share of a stretch for which probes that count as on throughout may have been off. */
+#define LAPSE_SHARE_MAX 0.02
+
+static int64_t unless_spent_before(const struct duty *duty, int64_t end_ns)
+{
+    int64_t spent_ns = duty_spent_ns(duty);
+
+    return spent_ns ? MIN(spent_ns, end_ns) : end_ns;
+}
+
+static bool has_lapsed(const struct duty *duty, const struct method *method)
+{
+    return duty->is_constant &&
+           (double)(method->end_ns - unless_spent_before(duty, method->end_ns)) >
+               LAPSE_SHARE_MAX * (double)method->duration_ns;
+}
+
+static void count_gap_time(struct governor *governor, int64_t end_ns)
+{
+    int64_t start_ns = MAX(governor->gaps_since_ns, governor->stretch_start_ns);
+
+    governor->method.gaps_ns += MAX(unless_spent_before(&governor->switches, end_ns) - start_ns, 0);
+}
 
 static void charge_patching(struct governor *governor, struct patch_price *price, size_t sites,
                             int64_t cpu_before_ns)
@@ -26,6 +50,20 @@ int rig_attach(struct governor *governor, struct probes *probes, size_t first,
 
     charge_patching(governor, &probes->price, probes->last_added, cpu_before_ns);
     return result;
+}
+
+/* For each site, the kernel visits every process that maps the file, whichever the probe is for.
+ * So that is timed with probes for the guard, which runs no such code. */
+int64_t rig_predict_patching_ns(struct governor *governor)
+{
+    const struct runtime *runtime = governor->runtime;
+    struct probes *probes = &governor->dry_run;
+    int64_t cpu_before_ns = thread_cpu_ns();
+    struct error ignored;
+
+    *probes = ledger_empty_probes(governor->ledger, guard_pid(ledger_guard(governor->ledger)));
+    probes_attach(probes, runtime->sites.items, runtime->sites.count, SITES_ALL, &ignored);
+    return patch_cost_ns(&probes->price, probes->last_added, thread_cpu_ns() - cpu_before_ns);
 }
 
 /*
@@ -64,7 +102,7 @@ int rig_prepare_gaps(struct governor *governor, struct error *error)
 
     if (governor->options.skips_gaps)
         return 0;
-    if (hooks_prepare_gaps(ledger_hooks(governor->ledger), error) < 0)
+    if (hooks_prepare_gaps(ledger_hooks(governor->ledger), governor->target, error) < 0)
         return -1;
     charge_patching(governor, &governor->gaps_price, 1, cpu_before_ns);
     return 0;
@@ -84,10 +122,10 @@ int rig_follow_gaps(struct governor *governor, bool on, struct error *error)
     if (on)
         governor->gaps_since_ns = now_ns();
     ledger_sweep(governor->ledger, governor->target);
-    /* The gaps that were open have gone on until this sweep, so the window has too. */
+    /* The gaps that were open have gone on until this sweep, so the window has too, unless its
+     * allowance ran out. */
     if (!on)
-        governor->method.gaps_ns +=
-            now_ns() - MAX(governor->gaps_since_ns, governor->stretch_start_ns);
+        count_gap_time(governor, now_ns());
     return 0;
 }
 
@@ -106,7 +144,11 @@ int64_t rig_end_probing(struct governor *governor)
     struct target *target = governor->target;
 
     if (target->probing) {
-        target->window_end_ns = now_ns();
+        int64_t end_ns = unless_spent_before(&governor->probes, now_ns());
+
+        end_ns = unless_spent_before(&governor->steals, end_ns);
+        end_ns = unless_spent_before(&governor->switches, end_ns);
+        target->window_end_ns = MAX(end_ns, (int64_t)target->window_start_ns);
         __atomic_store_n(&target->probing, PROBING_OFF, __ATOMIC_SEQ_CST);
     }
     probes_detach(&governor->hot);
@@ -136,10 +178,11 @@ void rig_end_stretch(struct governor *governor, int64_t end_ns, bool is_last)
     else if (governor->is_bursting)
         method->probed_ns += end_ns - MAX((int64_t)governor->target->window_start_ns, start_ns);
     if (governor->has_gaps)
-        method->gaps_ns += MAX(end_ns - MAX(governor->gaps_since_ns, start_ns), 0);
+        count_gap_time(governor, end_ns);
     method->census_ns = governor->chores.census_ns;
     method->counts_all_steals = governor->steals.is_constant;
-    method->follows_gc = governor->gc.is_constant;
+    method->misses_steals = has_lapsed(&governor->steals, method);
+    method->follows_gc = governor->gc.is_constant && !has_lapsed(&governor->gc, method);
     method->is_seeding = governor->chores.seed_at_ns != 0;
     if (cpu_ns < governor->stretch_cpu_ns) /* the process is gone */
         cpu_ns = governor->stretch_cpu_ns;
@@ -161,6 +204,7 @@ void rig_end_stretch(struct governor *governor, int64_t end_ns, bool is_last)
     reader_poll(governor->reader, method, is_last);
     method->probed_ns = method->gaps_ns = method->own_cost_ns = governor->chores.census_ns = 0;
     method->late_workers = 0;
+    method->is_blind = false;
     governor->stretch_start_ns = end_ns;
     governor->stretch_cpu_ns = cpu_ns;
 }

@@ -17,6 +17,7 @@ struct governor {
 
     struct probes hot, standing, collector;
     struct probes cleaner;   /* see rig_clean_children */
+    struct probes dry_run;   /* see rig_predict_patching_ns */
     struct watches *watches; /* in place of `hot`, if the runtime has watchpoints; or NULL */
     struct duty probes, steals, gc, switches;
     bool is_bursting, has_gaps;
@@ -26,9 +27,7 @@ struct governor {
 
     double least_cores, budget; /* the cost allowed for each unit of time; 0: any */
     int64_t review_at_ns, reviewed_ns, reviewed_cpu_ns;
-    int calm_reviews;
-    int64_t repaid_at_ns; /* when what single probes cost as they came off has been earned */
-    int64_t calm_ns;      /* how long it has used next to no CPU, in whichever mode */
+    int64_t calm_ns; /* how long it has used next to no CPU, in whichever mode */
 
     struct method method; /* of the stretch so far */
     int64_t stretch_start_ns, stretch_cpu_ns;
@@ -39,6 +38,9 @@ struct governor {
 /* Attaches the chosen sites from number `first` on, and counts what the patching cost. */
 int rig_attach(struct governor *governor, struct probes *probes, size_t first,
                enum site_choice choice, struct error *error);
+
+/* The least that it will cost to attach all probes and take them off again. */
+int64_t rig_predict_patching_ns(struct governor *governor);
 
 /* Takes our probes out of the processes that the target has forked since the last call. */
 void rig_clean_children(struct governor *governor);
@@ -55,7 +57,7 @@ int rig_prepare_gaps(struct governor *governor, struct error *error);
 int rig_follow_gaps(struct governor *governor, bool on, struct error *error);
 void rig_begin_probing(struct governor *governor, enum probing probing, int64_t start_ns);
 
-/* Returns when probing ended, which is earlier if BPF has already stopped it. */
+/* Returns when probing ended, which is earlier if an allowance has run out. */
 int64_t rig_end_probing(struct governor *governor);
 
 /* Has the stretch read. The duties must still be as they were during it. */

@@ -20,7 +20,7 @@
 struct session {
     pthread_mutex_t lock; /* over the follower and its books */
     pthread_t thread;
-    bool has_thread, is_prompt;
+    bool has_thread;
     int news_fd, nudge_fd;
     struct follower follower;
     struct probes calibration;
@@ -45,7 +45,6 @@ static void copy_status(const struct session *session, struct session_status *st
     status->is_build_tool = follower->is_build_tool;
     status->has_lost_runtime = follower->has_lost_runtime;
     status->has_agent = follower->has_agent;
-    status->can_burst = follower->has_watches || ledger_has_multi_links(follower->setup.ledger);
     memcpy(status->command, follower->command, sizeof status->command);
     memcpy(status->runtime_version, follower->runtime_version, sizeof status->runtime_version);
 }
@@ -86,7 +85,7 @@ static struct delivery *make_delivery(struct session *session, enum period perio
     return delivery;
 }
 
-/* Returns when to call again. It leaves a window alone, whose end nothing may hold up. */
+/* Returns when to call again. It leaves a window alone, which a poll would cut in two. */
 static int64_t deliver_if_due(struct session *session)
 {
     int64_t every_ns = session->delivers_every_ns, late_ns = now_ns() - session->deliver_at_ns;
@@ -97,10 +96,8 @@ static int64_t deliver_if_due(struct session *session)
         return session->deliver_at_ns;
     session->deliver_at_ns += (late_ns / every_ns + 1) * every_ns;
     if (!session->delivery && session->follower.state == FOLLOWER_MEASURING) {
-        prompt_give_way();
         follower_book(&session->follower);
         session->delivery = make_delivery(session, PERIOD_INTERVAL);
-        prompt_resume();
     }
     return session->deliver_at_ns;
 }
@@ -121,21 +118,14 @@ static void wait_for_work(struct session *session, int64_t next_ns)
         eventfd_read(session->nudge_fd, &ignored);
 }
 
-/* Each moment between a spent allowance and our answer is the target's loss. An ordinary thread
- * waits up to a tick behind a busy worker, as do those that it starts to close links. */
-static void be_prompt_if_urgent(struct session *session)
-{
-    if (session->is_prompt || !follower_is_urgent(&session->follower))
-        return;
-    prompt_become();
-    session->is_prompt = true;
-}
-
 static void *measure(void *argument)
 {
     struct session *session = argument;
     enum follower_state told = FOLLOWER_WAITING;
 
+    /* While it waits behind a busy worker, nothing is sampled after exact mode, no new thread is
+     * watched, and a held process stays stopped. */
+    prompt_become();
     session->deliver_at_ns = now_ns() + session->delivers_every_ns;
     while (told < FOLLOWER_ENDED) {
         pthread_mutex_lock(&session->lock);
@@ -143,11 +133,9 @@ static void *measure(void *argument)
             doorbell_answer(ledger_doorbell(session->follower.setup.ledger));
         if (now_ns() >= session->end_by_ns)
             follower_end(&session->follower);
-        be_prompt_if_urgent(session);
         int64_t next_ns = follower_serve(&session->follower);
         if (session->ends_unless_measuring && session->follower.state == FOLLOWER_WAITING)
             follower_end(&session->follower);
-        be_prompt_if_urgent(session);
         int64_t deliver_at_ns = deliver_if_due(session);
         enum follower_state state = session->follower.state;
         session->is_ending = state >= FOLLOWER_ENDED;
@@ -251,7 +239,7 @@ struct session *session_start(const struct session_options *options, struct erro
     struct session *session = xcalloc(1, sizeof *session);
     sigset_t all, before;
 
-    prompt_lock_init(&session->lock);
+    pthread_mutex_init(&session->lock, NULL);
     session->hub = options->hub;
     session->end_by_ns = INT64_MAX;
     session->delivers_every_ns = options->delivers_every_ns;
@@ -331,16 +319,11 @@ void session_status(struct session *session, struct session_status *status)
     pthread_mutex_unlock(&session->lock);
 }
 
-void session_announce(const struct session_status *status, pid_t pid, enum mode mode)
+void session_announce(const struct session_status *status, pid_t pid)
 {
-    static atomic_bool has_told_of_kernel;
-
     notice("attached to %s (pid %d), %s%s%s%s", status->command, pid, status->runtime,
            status->runtime_version[0] ? " " : "", status->runtime_version,
            status->has_agent ? ", with the agent" : "");
-    if (mode == MODE_AUTO && !status->can_burst && !atomic_exchange(&has_told_of_kernel, true))
-        notice("this kernel cannot take probes off quickly (Linux 6.10 can), so the target is only "
-               "sampled unless it is nearly idle");
 }
 
 void session_describe_profile(const struct session_status *status, struct profile *profile)

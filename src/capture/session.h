@@ -1,6 +1,6 @@
 /*
- * Measuring one process. A thread of its own does that, so that a caller who is stuck on its output
- * never keeps probes on the target.
+ * Measuring one process. A thread of its own does that, so that measuring goes on, and ends on
+ * time, while the caller is stuck on its output.
  */
 #pragma once
 
@@ -33,7 +33,6 @@ struct session_status {
     char command[64], runtime_version[32];
     const char *runtime; /* NULL if none was ever found */
     bool has_agent, is_build_tool, has_lost_runtime;
-    bool can_burst;
 };
 
 /* One report, whole. A summary has no gains. */
@@ -56,7 +55,7 @@ int session_news_fd(const struct session *session);
 void session_status(struct session *session, struct session_status *status);
 
 /* Prints the line that scripts wait for. */
-void session_announce(const struct session_status *status, pid_t pid, enum mode mode);
+void session_announce(const struct session_status *status, pid_t pid);
 
 /* Names its command and runtime. */
 void session_describe_profile(const struct session_status *status, struct profile *profile);

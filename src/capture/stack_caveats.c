@@ -45,8 +45,8 @@ int stack_caveats_add(const struct stack_sums *sums, const struct stack_history 
     if (history->traits.caveat)
         profile_add_caveat(profile, "%s", history->traits.caveat);
     if (history->has_missed_window)
-        profile_add_caveat(profile,
-                           "The kernel at times refused the scheduler hook, so gaps are missing.");
+        profile_add_caveat(profile, "Gaps are missing: at times fiberprof was stopped or stuck, or "
+                                    "the kernel refused the scheduler hook.");
     if (history->has_gap_windows)
         profile_add_caveat(profile, "To keep within the budget, gaps were followed in short "
                                     "windows, and weighted to stand for all.");

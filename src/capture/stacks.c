@@ -181,8 +181,9 @@ static void direct_governor(const struct stacks *stacks, struct governor_options
     governor->skips_gaps = true;
 }
 
-int stacks_begin_image(struct stacks *stacks, struct target *target, const struct runtime *runtime,
-                       struct governor_options *governor, struct error *error)
+int stacks_begin_image(struct stacks *stacks, struct guard *guard, struct target *target,
+                       const struct runtime *runtime, struct governor_options *governor,
+                       struct error *error)
 {
     const struct stacks_options *options = &stacks->options;
 
@@ -220,8 +221,14 @@ int stacks_begin_image(struct stacks *stacks, struct target *target, const struc
         .gaps_per_tick =
             (uint32_t)(stacks->budget * GAP_STACKS_SHARE * GAP_TICK_NS / STACK_COST_NS),
     };
-    stacks->gap_hook = (struct gap_hook){stacks->bpf, runtime->process, stacks->budget, .cycle = 1};
+    stacks->gap_hook =
+        (struct gap_hook){stacks->bpf, guard, target, runtime->process, stacks->budget, .cycle = 1};
     return attach_programs(stacks, runtime->process->pid, error);
+}
+
+bool stacks_need_probes(const struct stacks *stacks)
+{
+    return stacks && stacks->history.probes_parks;
 }
 
 void stacks_see_new_code(struct stacks *stacks)
@@ -251,6 +258,24 @@ static int64_t visit_within(struct stacks *stacks, int64_t least_ns, double shar
     return now_ns() + random_near(MAX(least_ns, earned_ns), 0.5);
 }
 
+static void end_gaps(struct stacks *stacks, int64_t time_ns)
+{
+    stacks->bpf->bss->stack_settings.gap_cycle = 0;
+    visit(stacks);
+    cut_stays(stacks, time_ns);
+}
+
+static void end_gaps_if_hook_was_taken(struct stacks *stacks)
+{
+    struct gap_hook *hook = &stacks->gap_hook;
+
+    if (!hook->link || hook->link->state == LEASE_HELD)
+        return;
+    stacks->history.has_missed_window = true;
+    end_gaps(stacks, hook->link->closed_ns);
+    gap_hook_detach(hook);
+}
+
 static int64_t tend_gaps(struct stacks *stacks)
 {
     struct gap_hook *hook = &stacks->gap_hook;
@@ -263,9 +288,7 @@ static int64_t tend_gaps(struct stacks *stacks)
     if (time_ns - hook->since_ns >= GAP_WINDOW_NS &&
         (attach_at_ns = gap_hook_review(hook, time_ns))) {
         stacks->history.has_gap_windows = true;
-        stacks->bpf->bss->stack_settings.gap_cycle = 0;
-        visit(stacks);
-        cut_stays(stacks, time_ns);
+        end_gaps(stacks, time_ns);
         return attach_at_ns;
     }
     if (hook->cycle == 1)
@@ -285,10 +308,12 @@ int64_t stacks_serve(struct stacks *stacks)
     }
     if (!stacks->visitor)
         return INT64_MAX;
+    end_gaps_if_hook_was_taken(stacks);
     if (now_ns() >= stacks->visit_at_ns)
         stacks->visit_at_ns = stacks->options.kind == PROFILE_OFF_CPU
                                   ? tend_gaps(stacks)
                                   : visit_within(stacks, VISIT_EVERY_NS, VISITS_SHARE);
+    gap_hook_renew(&stacks->gap_hook, stacks->visit_at_ns);
     return stacks->visit_at_ns;
 }
 
@@ -300,6 +325,7 @@ void stacks_end_image(struct stacks *stacks, const struct target *target)
         visit(stacks);
     if (stacks->history.probes_parks)
         follow_probing(stacks);
+    end_gaps_if_hook_was_taken(stacks);
     stacks->bpf->bss->stack_settings.image = 0;
     stacks->end_ns = target->ended_ns ? (int64_t)target->ended_ns : now_ns();
     stacks->history.recorded_ns += stacks->end_ns - stacks->image_start_ns;

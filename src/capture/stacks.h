@@ -30,8 +30,10 @@ struct profile *stacks_finish(struct stacks *stacks, struct error *error);
 void stacks_configure(struct stacks *stacks, struct fiberprof_bpf *bpf);
 
 /* Before the image's governor starts. Tells it to do no more than this profile needs. */
-int stacks_begin_image(struct stacks *stacks, struct target *target, const struct runtime *runtime,
-                       struct governor_options *governor, struct error *error);
+int stacks_begin_image(struct stacks *stacks, struct guard *guard, struct target *target,
+                       const struct runtime *runtime, struct governor_options *governor,
+                       struct error *error);
+bool stacks_need_probes(const struct stacks *stacks);
 void stacks_see_new_code(struct stacks *stacks);
 void stacks_end_image(struct stacks *stacks, const struct target *target);
 

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/prompt.h"
-
 #define LOAD(lvalue) __atomic_load_n(&(lvalue), __ATOMIC_ACQUIRE)
 
 static void push(struct pool *pool, uint32_t index)
@@ -19,7 +17,7 @@ void table_init(struct table *table, void *records, size_t record_size, uint32_t
     /* The kernel aligns the values of an array to 8 bytes. */
     *table =
         (struct table){.records = records, .record_size = (record_size + 7) / 8 * 8, .pool = pool};
-    prompt_lock_init(&table->lock);
+    pthread_mutex_init(&table->lock, NULL);
     for (uint32_t index = 1; index < capacity; index++)
         push(pool, index);
 }

@@ -18,7 +18,8 @@
 struct watch {
     struct worker *worker;
     uint32_t kernel_tid;
-    int watchpoint; /* -1: none */
+    int watchpoint;      /* -1: none */
+    struct lease *lease; /* while it is on */
     int64_t met_ns, retry_ns;
     struct thread_site site;
     bool is_located, is_foreign;
@@ -26,6 +27,7 @@ struct watch {
 };
 
 struct watches {
+    struct guard *guard;
     int program;
     struct target *target;
     struct runtime *runtime;
@@ -37,18 +39,23 @@ struct watches {
     struct error failure;
 };
 
-struct watches *watches_new(int program, struct target *target, struct runtime *runtime,
+struct watches *watches_new(const struct probes *probes, struct runtime *runtime,
                             struct reader *reader)
 {
     struct watches *watches = xcalloc(1, sizeof *watches);
 
-    *watches = (struct watches){
-        .program = program, .target = target, .runtime = runtime, .reader = reader};
+    *watches = (struct watches){.guard = probes->guard,
+                                .program = probes->program,
+                                .target = probes->target,
+                                .runtime = runtime,
+                                .reader = reader};
     return watches;
 }
 
 static void close_watchpoint(struct watch *watch)
 {
+    lease_cancel(watch->lease);
+    watch->lease = NULL;
     if (watch->watchpoint >= 0)
         close(watch->watchpoint);
     watch->watchpoint = -1;
@@ -147,6 +154,12 @@ static void switch_watchpoint(struct watches *watches, struct watch *watch, bool
 
     if (watch->watchpoint < 0 || !has_own_record || (watch->worker->watch == THREAD_WATCHED) == on)
         return;
+    struct lease_terms terms = {watches->target, 1U << METER_PROBES, .is_watchpoint = true};
+
+    lease_cancel(watch->lease);
+    watch->lease = on ? lease_new(watches->guard, terms) : NULL;
+    if (watch->lease)
+        lease_hold(watch->lease, watch->watchpoint);
     watchpoint_switch(watch->watchpoint, on);
     watch->worker->watch = on ? THREAD_WATCHED : THREAD_UNWATCHED;
     watches->news.interruptions += is_worker(watches, watch);

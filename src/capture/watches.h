@@ -17,7 +17,8 @@ struct watch_news {
 
 struct watches;
 
-struct watches *watches_new(int program, struct target *target, struct runtime *runtime,
+/* For the target and with the program of `probes`. */
+struct watches *watches_new(const struct probes *probes, struct runtime *runtime,
                             struct reader *reader);
 
 /* These all take NULL, for a runtime with no watchpoints. */

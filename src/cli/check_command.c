@@ -75,7 +75,7 @@ static void check_programs(bool has_uprobes, enum status *status)
     else
         say("warn", "bursts",
             "no multi-uprobe links for a whole process (as in Linux 6.6.35 and 6.10), so auto only "
-            "samples a busy target");
+            "samples");
     check_watchpoints();
     ledger_close(ledger);
 }

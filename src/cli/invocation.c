@@ -41,22 +41,6 @@ void invocation_catch_signals(void)
     signal(SIGXFSZ, SIG_IGN);
 }
 
-static void on_suspend(int signal)
-{
-    static const char line[] = "fiberprof: cannot be suspended, since its probes would stay on "
-                               "whatever they cost; Ctrl-C ends it\n";
-    int saved = errno;
-
-    (void)signal;
-    (void)!write(STDERR_FILENO, line, sizeof line - 1);
-    errno = saved;
-}
-
-void invocation_refuse_suspension(void)
-{
-    sigaction(SIGTSTP, &(struct sigaction){.sa_handler = on_suspend, .sa_flags = SA_RESTART}, NULL);
-}
-
 bool invocation_is_interrupted(void)
 {
     return stop_signal != 0;

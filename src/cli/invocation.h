@@ -10,9 +10,6 @@
 
 void invocation_catch_signals(void);
 
-/* Answers Ctrl-Z with a line on standard error, and goes on. */
-void invocation_refuse_suspension(void);
-
 bool invocation_is_interrupted(void);
 
 /* Returns at `until_ns`, at an event or at a signal to stop, even one that came before. */

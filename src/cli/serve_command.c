@@ -10,8 +10,6 @@ int serve_command(const struct options *options)
 
     watch_fill_session(options, &session);
     invocation_catch_signals();
-    if (options->mode == MODE_AUTO)
-        invocation_refuse_suspension();
     daemon_run(&options->serve, &session, invocation_is_interrupted, &error);
     return invocation_end(NULL, NULL, &error);
 }

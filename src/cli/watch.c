@@ -76,7 +76,7 @@ void watch_announce(struct watch *watch, const struct session_status *status, pi
         if (watch->tree && !watch->have_children_ended)
             process_tree_end_by(watch->tree, watch->deadline_ns + OVERTIME_NS);
     }
-    session_announce(status, pid, watch->options->mode);
+    session_announce(status, pid);
     watch->has_begun = true;
 }
 
@@ -190,9 +190,6 @@ bool watch_attach(struct watch *watch, pid_t pid, struct session_options session
         session.launch = &watch->launch;
         watch->launch.signals_descendants = options->follows_children;
     }
-    /* Only we can take off probes that exceed the budget. A command would be suspended with us. */
-    if ((options->mode == MODE_AUTO || options->follows_children) && !options->argv)
-        invocation_refuse_suspension();
     if (start_sessions(watch, &session) < 0 || !await_runtime(watch))
         return false;
     if (!watch->tree)

@@ -22,7 +22,7 @@ static void welcome(struct daemon *daemon, struct recruit *recruit)
 {
     *vec_push(&daemon->targets) =
         (struct served){recruit, labels_of(recruit), {.groups_max = daemon->groups_max}};
-    session_announce(&recruit->status, recruit->pid, daemon->session.governor.mode);
+    session_announce(&recruit->status, recruit->pid);
 }
 
 static void dismiss(struct daemon *daemon, struct served *target,

@@ -12,7 +12,6 @@
 #include "base/clock.h"
 #include "base/descriptors.h"
 #include "target/address.h"
-#include "target/cgroup.h"
 #include "target/pidfd.h"
 #include "target/procfs.h"
 
@@ -337,16 +336,4 @@ int64_t process_cpu_ns(const struct process *process)
     if (syscall(SYS_pidfd_send_signal, process->pidfd, 0, NULL, 0) && errno == ESRCH)
         return -1;
     return time.tv_sec * NS_PER_S + time.tv_nsec;
-}
-
-double process_cpu_quota(const struct process *process)
-{
-    int dir = procfs_open_live(process->pid);
-
-    if (dir < 0)
-        return 0;
-
-    double cores = cgroup_cpu_quota(dir, "/proc/self/mountinfo");
-    close(dir);
-    return cores;
 }

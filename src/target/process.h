@@ -48,6 +48,3 @@ bool process_read_string(const struct process *process, uint64_t address, char *
 
 /* CPU time used by all its threads so far, or -1 once that is gone. */
 int64_t process_cpu_ns(const struct process *process);
-
-/* The tightest CPU quota on its cgroup or any parent (v1 or v2), in cores; 0 if there is none. */
-double process_cpu_quota(const struct process *process);

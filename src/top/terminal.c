@@ -40,7 +40,7 @@ int terminal_open(struct terminal *terminal, struct error *error)
     if (terminal->notices < 0)
         return -1;
 
-    int result = guard_start(&terminal->guard, terminal->notices, error);
+    int result = restorer_start(&terminal->restorer, terminal->notices, error);
     del_curterm(cur_term);
     if (result < 0)
         close(terminal->notices);
@@ -49,7 +49,7 @@ int terminal_open(struct terminal *terminal, struct error *error)
 
 void terminal_close(struct terminal *terminal)
 {
-    guard_stop(&terminal->guard);
+    restorer_stop(&terminal->restorer);
     close(terminal->notices);
 }
 
@@ -57,7 +57,7 @@ int terminal_take(struct terminal *terminal, bool color, struct error *error)
 {
     sigset_t resizes;
 
-    guard_arm(&terminal->guard, true);
+    restorer_arm(&terminal->restorer, true);
     terminal->screen = newterm(NULL, stdout, stdin);
     if (!terminal->screen)
         return refuse_kind(error);
@@ -84,7 +84,7 @@ void terminal_give_back(struct terminal *terminal)
 {
     endwin();
     delscreen(terminal->screen);
-    guard_arm(&terminal->guard, false);
+    restorer_arm(&terminal->restorer, false);
     close(terminal->resize_fd);
     held_undivert(STDERR_FILENO, terminal->saved_stderr);
     held_replay(terminal->notices, STDERR_FILENO);

@@ -1,10 +1,10 @@
 /* Taking over the terminal, and giving it back. */
 #pragma once
 
-#include "top/guard.h"
+#include "top/restorer.h"
 
 struct terminal {
-    struct guard guard;
+    struct restorer restorer;
     int notices;   /* a held file: our standard error, while the screen is ours */
     int resize_fd; /* readable when the size may have changed */
     int saved_stderr;
@@ -12,7 +12,7 @@ struct terminal {
 };
 
 /* Fails unless standard input and output are a terminal that will do. Changes nothing on it yet.
- * See guard_start() for when to call it. */
+ * See restorer_start() for when to call it. */
 int terminal_open(struct terminal *terminal, struct error *error);
 void terminal_close(struct terminal *terminal);
 

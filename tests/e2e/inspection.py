@@ -17,6 +17,8 @@ BPFTOOL = max(Path("/usr/lib/linux-tools").glob("*/bpftool"), default="/usr/sbin
 SYS_BPF = 321
 MAP_GET_FD_BY_ID, GET_INFO_BY_FD = 14, 15
 MAP_NAME = slice(24, 40)  # in struct bpf_map_info
+PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
+WAIT_FOR_THREADS = 0x40000000
 GET_NEXT_ID = {"prog": 11, "map": 12, "link": 31}
 
 
@@ -55,6 +57,16 @@ def bpf_objects(pid):
         except OSError:  # closed meanwhile
             pass
     return objects
+
+
+def switch_hooks(pid):
+    """How many links to sched_switch it holds, however many descriptors of each."""
+    links = set()
+    for info in Path(f"/proc/{pid}/fdinfo").iterdir():
+        with contextlib.suppress(OSError):
+            if "tp_name:\tsched_switch" in (text := info.read_text()):
+                links.add(re.search(r"link_id:\s+(\d+)", text)[1])
+    return len(links)
 
 
 def open_section(pid, section):
@@ -100,13 +112,37 @@ def target_member(pid, name):
         yield member
 
 
+def state_of(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+
+
+def threads_of(pid):
+    return [int(task.name) for task in Path(f"/proc/{pid}/task").iterdir()]
+
+
+def children_of(pid):
+    lists = (Path(f"/proc/{pid}/task/{tid}/children") for tid in threads_of(pid))
+    return [int(child) for each in lists for child in each.read_text().split()]
+
+
 def only_child(pid):
-    (child,) = (
-        child
-        for task in Path(f"/proc/{pid}/task").iterdir()
-        for child in (task / "children").read_text().split()
-    )
-    return int(child)
+    (child,) = children_of(pid)
+    return child
+
+
+@contextlib.contextmanager
+def stuck(pid):
+    """Halts all threads but the first, so that the process does not show as stopped."""
+    tids = [tid for tid in threads_of(pid) if tid != pid]
+    for tid in tids:
+        assert LIBC.ptrace(PTRACE_SEIZE, tid, 0, 0) == LIBC.ptrace(PTRACE_INTERRUPT, tid, 0, 0) == 0
+        os.waitpid(tid, WAIT_FOR_THREADS)
+    try:
+        yield
+    finally:
+        for tid in tids:
+            if LIBC.ptrace(PTRACE_DETACH, tid, 0, 0) != 0:  # it has been killed
+                os.waitpid(tid, WAIT_FOR_THREADS)
 
 
 def bpf_object_exists(kind, number):

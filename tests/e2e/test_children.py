@@ -12,6 +12,7 @@ import go_builds
 import pytest
 from c_targets import build, own_sum, wait_until
 from harness import DEMO, FIBERPROF, TARGETS, Profiler, cached_build, named, need, run
+from inspection import children_of, state_of, stuck, switch_hooks
 
 FAMILY = TARGETS / "family"
 JSON = ("--format", "json", "-i", 0, "--top", 0)
@@ -50,15 +51,6 @@ def hire(supervisor, role):
 
 def parse(text):
     return [json.loads(line) for line in text.splitlines() if line.startswith("{")]
-
-
-def state_of(pid):
-    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
-
-
-def children_of(pid):
-    tasks = Path(f"/proc/{pid}/task").iterdir()
-    return [int(child) for task in tasks for child in (task / "children").read_text().split()]
 
 
 def await_attached(profiler, pid):
@@ -207,15 +199,10 @@ def test_a_fork_with_no_exec_has_a_report_of_its_own(prefork, children, tmp_path
 
 
 def test_the_scheduler_is_hooked_once(supervisor, children):
-    def hooks():
-        infos = [info.read_text() for info in Path(f"/proc/{profiler.pid}/fdinfo").iterdir()]
-        return sum(bool(re.search(r"link_type:\s+(tracing|raw_tracepoint)", i)) for i in infos)
-
     children.append(profiler := Profiler("-p", supervisor.pid, "--children", *EXACT))
-    alone = hooks()
     for _ in range(3):
         await_attached(profiler, hire(supervisor, "steady")[0])
-    assert hooks() == alone > 0
+    assert switch_hooks(profiler.pid) == 1
 
 
 def test_children_beyond_the_limit_are_counted_and_run_on(prefork, children, tmp_path):
@@ -296,14 +283,25 @@ demo.kill()"""
 
 def test_a_held_child_goes_on_when_fiberprof_is_killed(supervisor, children):
     children.append(profiler := Profiler("-p", supervisor.pid, "--children", *JSON))
-    (watchdog,) = children_of(profiler.pid)
-    profiler.process.send_signal(signal.SIGSTOP)
-    wait_until(lambda: state_of(profiler.pid) == "T")
-    worker, _ = hire(supervisor, "steady")
-    wait_until(lambda: state_of(worker) == "T")
-    profiler.end()
+    (guard,) = children_of(profiler.pid)
+    with stuck(profiler.pid):
+        worker, _ = hire(supervisor, "steady")
+        wait_until(lambda: state_of(worker) == "T")
+        profiler.process.kill()
     wait_until(lambda: state_of(worker) != "T")
-    wait_until(lambda: not Path(f"/proc/{watchdog}/exe").exists())
+    wait_until(lambda: not Path(f"/proc/{guard}/exe").exists())
+
+
+def test_no_child_is_held_while_fiberprof_is_stopped(start):
+    script = "echo; read x; for i in $(seq 300); do /bin/true; done; echo done; read x"
+    shell = start("sh", "-c", script)
+    shell.line()
+    profiler = start(FIBERPROF, "-p", shell.pid, "--children")
+    assert "waiting for one" in profiler.line(profiler.process.stderr)
+    profiler.process.send_signal(signal.SIGSTOP)
+    shell.tell()
+    # Were each held until the guard's next tick, this would take longer than a test may wait.
+    assert shell.line() == "done\n"
 
 
 def test_a_stuck_output_holds_up_no_child(start, tmp_path):

@@ -116,12 +116,6 @@ def test_the_last_partial_interval_and_the_summary_are_printed(demo, attach, end
     assert interval["totals"]["slices"] == reports.summary["totals"]["slices"]
 
 
-def test_auto_is_not_suspended_with_probes_in_the_target(demo, attach):
-    profiler = attach(demo.pid, "-d", "1s", mode="auto")
-    profiler.process.send_signal(signal.SIGTSTP)
-    assert "cannot be suspended" in profiler.reports().stderr
-
-
 def test_intervals_sum_to_the_summary(demo, attach):
     reports = attach(demo.pid, "-i", "100ms", "-d", "600ms").reports()
     assert len(reports.intervals) >= 2

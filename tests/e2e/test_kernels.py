@@ -1,6 +1,5 @@
 """The static file on Linux 6.1 and 6.12: stricter verifiers, single uprobes, cgroup v2, a clock."""
 
-import itertools
 import json
 import re
 
@@ -13,7 +12,6 @@ from invariants import assert_reports_hold
 from profiles import Folded
 
 OLDEST = "6.1"
-BUDGET = 0.01
 SECOND = 1_000_000_000
 QUOTA = "/sys/fs/cgroup/quota"
 BUSY = "fiberprof-demo --pin --workers 1 --duration 3 --group busy:1:0:never"
@@ -34,12 +32,6 @@ def under_quota(profiler, load):
     confined = f"taskset 1 sh -c 'echo $$ > {QUOTA}/cgroup.procs; exec {load}'"
     return f"{profiler} -- {confined} && cat {QUOTA}/cpu.stat"
 
-
-# Follows the reports, to have a calm demo turn busy, and calm again.
-FITFUL = """
-upto() { while read -r l; do echo "$l"; case $l in *effective_mode?:?$1*) return; esac; done; }
-upto exact; echo resume >&3; upto sample; echo pause >&3; sleep 4
-echo end >&3; cat"""
 
 # One fiberprof attaches while the second CPU is offline, and another before it goes offline again.
 # Only then does the demo run, on that CPU.
@@ -70,9 +62,8 @@ OLDEST_STEPS = {
     "off-cpu": f"{fiberprof('profile --off-cpu')} -- fiberprof-demo --duration 0.3",
     "trace": f"echo | {fiberprof('trace -e sched,os,gc,cpu -o /trace', 'go')} -- loads collect && "
     "fiberprof stats /trace",
-    "fitful": f"mkfifo /orders; exec 3<>/orders; echo pause >&3; "
-    f"{report('auto', interval='500ms')} -d 200s -- fiberprof-demo --workers 1 --duration 0 "
-    f"--group hot:2:0:yield <&3 | ({FITFUL})",
+    "idle": f"mkfifo /orders; exec 3<>/orders; echo pause >&3; "
+    f"{report('auto')} -d 3s -- fiberprof-demo --workers 1 --duration 0 <&3",
     "wrappers": "sleep 999 | loads wrapped-hog >/ready & until [ -s /ready ]; do sleep 1; done; "
     f"sleep 1; {report('exact', 'go')} -d 1s -p $!; kill $!",
     "hotplug": HOTPLUG,
@@ -169,15 +160,10 @@ def test_a_busy_target_gets_bursts_of_probes_only_where_they_come_off_quickly(gu
     assert (auto["quality"]["probe_hits"] == 0) == (guest.version == OLDEST)
 
 
-def test_probes_that_were_slow_to_come_off_stay_off_until_that_is_paid_for(boot):
-    lines = boot(OLDEST).printed("fitful").splitlines()
-    intervals = Reports("\n".join(line for line in lines if line.startswith('{"schema"'))).intervals
+def test_probes_that_would_be_slow_to_come_off_stay_off_an_idle_target_too(boot):
+    lines = boot(OLDEST).printed("idle").splitlines()
 
-    spells = itertools.groupby(intervals, lambda each: each["quality"]["probed_fraction"] > 0)
-    _, _, off, *on_again = (list(spell) for _, spell in spells)
-    lingering = [each for each in off if each["quality"]["probe_hits"]]
-    cost_ns = sum(each["quality"]["overhead_pct"] / 100 * each["duration_ns"] for each in lingering)
-    assert not on_again or cost_ns <= BUDGET * sum(each["duration_ns"] for each in off)
+    assert json.loads(lines[-1])["quality"]["probed_fraction"] == 0
 
 
 @pytest.mark.parametrize(("load", "group"), [("demo", "busy"), ("go", "runtime.main")])

@@ -281,20 +281,6 @@ def test_groups_can_follow_a_pprof_label(measure_go, mode, release):
     assert summary["totals"]["fibers"] < 20  # one goroutine and the runtime's own
 
 
-def test_without_multi_uprobe_links_a_busy_target_is_only_sampled(start, attach, monkeypatch):
-    monkeypatch.setenv("FIBERPROF_SINGLE_UPROBES", "1")
-    demo = start_demo(start, "--workers=1", "--rounds=300", "--group=a:2:100:yield")
-    exact = attach(demo.pid)
-    own = play(demo)
-    busy = start(DEMO, "--workers=1", "--duration=0", HOT)
-    assert busy.line() == "running\n"
-
-    quality = attach(busy.pid, "-d", "2s", mode="auto").reports().summary["quality"]
-
-    assert exact.interrupt().summary["totals"]["slices"] == own_sum(own, "a", "slices")
-    assert (quality["effective_mode"], quality["probe_hits"]) == ("sample", 0)
-
-
 def test_a_reader_that_stalls_neither_keeps_probes_on_nor_corrupts_the_output(start, attach):
     demo = start(DEMO, "--workers=1", "--duration=0", "--group=crowd:2000:0:yield")
     assert demo.line() == "running\n"

@@ -1,12 +1,10 @@
 """fiberprof serve: its figures, streams and profiles."""
 
-import contextlib
 import json
 import os
 import subprocess
 import time
 import urllib.parse
-from pathlib import Path
 
 import go_builds
 import pytest
@@ -14,6 +12,7 @@ import websockets
 from c_targets import EXIT, PARKED, build, own_sum, perform, play, start_demo, wait_until
 from daemons import Scrape
 from harness import DEMO, named, need
+from inspection import switch_hooks
 from servers import Prometheus
 from subjects import SUBJECTS
 
@@ -33,14 +32,6 @@ def caught_up(daemon, pid):
         for _ in range(3):
             stream.receive(type="interval")
     return daemon.scrape()
-
-
-def switch_hooks(pid):
-    count = 0
-    for file in Path(f"/proc/{pid}/fdinfo").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            count += "tp_name:\tsched_switch" in file.read_text()
-    return count
 
 
 def test_each_target_has_its_own_exact_counts_under_one_hook(start, serve, load):

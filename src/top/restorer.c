@@ -1,4 +1,4 @@
-#include "top/guard.h"
+#include "top/restorer.h"
 
 #include <curses.h>
 #include <errno.h>
@@ -13,7 +13,7 @@
 #include "base/memory.h"
 #include "top/held.h"
 
-static _Noreturn void stand_guard(int fd, int notices, const struct termios *modes)
+static _Noreturn void await_death(int fd, int notices, const struct termios *modes)
 {
     const char *const undoings[] = {exit_attribute_mode, cursor_normal, keypad_local, exit_ca_mode};
     bool is_armed = false;
@@ -32,7 +32,7 @@ static _Noreturn void stand_guard(int fd, int notices, const struct termios *mod
     _exit(0);
 }
 
-int guard_start(struct guard *guard, int notices, struct error *error)
+int restorer_start(struct restorer *restorer, int notices, struct error *error)
 {
     struct termios modes;
     sigset_t all, before;
@@ -49,7 +49,7 @@ int guard_start(struct guard *guard, int notices, struct error *error)
     int cause = errno;
     if (pid == 0) {
         close(ends[0]);
-        stand_guard(ends[1], notices, &modes);
+        await_death(ends[1], notices, &modes);
     }
     sigprocmask(SIG_SETMASK, &before, NULL);
     close(ends[1]);
@@ -57,19 +57,19 @@ int guard_start(struct guard *guard, int notices, struct error *error)
         close(ends[0]);
         return fail(error, STATUS_FAILED, "cannot start a process: %s", strerror(cause));
     }
-    *guard = (struct guard){pid, ends[0]};
+    *restorer = (struct restorer){pid, ends[0]};
     return 0;
 }
 
-void guard_arm(const struct guard *guard, bool is_armed)
+void restorer_arm(const struct restorer *restorer, bool is_armed)
 {
-    send(guard->fd, &is_armed, sizeof is_armed, MSG_NOSIGNAL);
+    send(restorer->fd, &is_armed, sizeof is_armed, MSG_NOSIGNAL);
 }
 
-void guard_stop(struct guard *guard)
+void restorer_stop(struct restorer *restorer)
 {
     /* A command that has not reached exec has a copy of the descriptor. */
-    shutdown(guard->fd, SHUT_WR);
-    close(guard->fd);
-    waitpid(guard->pid, NULL, 0);
+    shutdown(restorer->fd, SHUT_WR);
+    close(restorer->fd);
+    waitpid(restorer->pid, NULL, 0);
 }

@@ -7,15 +7,15 @@
 
 #include "base/error.h"
 
-struct guard {
+struct restorer {
     pid_t pid;
     int fd;
 };
 
 /* Call it after setupterm() and before any BPF is loaded, or the child would keep the probes on.
  * `notices` is a held file, in which it finds our last words. */
-int guard_start(struct guard *guard, int notices, struct error *error);
+int restorer_start(struct restorer *restorer, int notices, struct error *error);
 
 /* Whether the screen is ours. */
-void guard_arm(const struct guard *guard, bool is_armed);
-void guard_stop(struct guard *guard);
+void restorer_arm(const struct restorer *restorer, bool is_armed);
+void restorer_stop(struct restorer *restorer);
