@@ -161,9 +161,9 @@ def test_a_busy_target_gets_bursts_of_probes_only_where_they_come_off_quickly(gu
 
 
 def test_probes_that_would_be_slow_to_come_off_stay_off_an_idle_target_too(boot):
-    lines = boot(OLDEST).printed("idle").splitlines()
+    _, summary = own_counts_and_summary(boot(OLDEST).printed("idle"))
 
-    assert json.loads(lines[-1])["quality"]["probed_fraction"] == 0
+    assert summary["quality"]["probed_fraction"] == 0
 
 
 @pytest.mark.parametrize(("load", "group"), [("demo", "busy"), ("go", "runtime.main")])
