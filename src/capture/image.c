@@ -146,6 +146,8 @@ static int add_modules(struct image *image, size_t first, struct error *error)
     bool was_probed = !runtime->why_no_sites.status;
     int result = 0;
 
+    for (size_t i = first; i < image->process->modules.count; i++)
+        reader_forget_groups_in(image->reader, image->process->modules.items[i]);
     for (size_t i = first;
          runtime->adapter->add_module && result == 0 && i < image->process->modules.count; i++)
         result = runtime->adapter->add_module(runtime, image->process->modules.items[i], error);
@@ -160,12 +162,23 @@ static int add_modules(struct image *image, size_t first, struct error *error)
     return governor_add_sites(image->governor, known_sites, error);
 }
 
-/* A token bucket, which a scan that finds something fills again. */
+static bool has_new_file(const struct modules *modules, size_t first)
+{
+    for (size_t i = first; i < modules->count; i++) {
+        if (!modules->items[i]->original)
+            return true;
+    }
+    return false;
+}
+
+/* A token bucket, which a scan that finds a new file fills again. */
 static void rescan(struct image *image)
 {
     int64_t cpu_ns = thread_cpu_ns();
+    size_t known = image->process->modules.count;
 
-    if (process_scan_modules(image->process))
+    process_scan_modules(image->process);
+    if (has_new_file(&image->process->modules, known))
         image->rescans_paid_ns = 0;
     else
         image->rescans_paid_ns =

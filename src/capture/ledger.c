@@ -380,6 +380,13 @@ struct target *ledger_add_target(struct ledger *ledger, pid_t pid, enum hold_pol
     return target;
 }
 
+void ledger_forget_group(struct ledger *ledger, const struct target *target,
+                         const struct group_key *key)
+{
+    bpf_map_delete_elem(bpf_map__fd(ledger->bpf->maps.group_by_key),
+                        &(struct group_lookup){target->index, *key});
+}
+
 static void forget_groups(struct ledger *ledger, const struct target *target)
 {
     int fd = bpf_map__fd(ledger->bpf->maps.group_by_key);

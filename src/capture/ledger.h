@@ -45,6 +45,10 @@ struct probes ledger_empty_probes(const struct ledger *ledger, pid_t pid);
 struct target *ledger_add_target(struct ledger *ledger, pid_t pid, enum hold_policy holds,
                                  int bell_fd, struct error *error);
 
+/* The next fiber with this key starts a new group. */
+void ledger_forget_group(struct ledger *ledger, const struct target *target,
+                         const struct group_key *key);
+
 /* Its probes must be gone, and its records put back. */
 void ledger_remove_target(struct ledger *ledger, struct target *target);
 

@@ -36,6 +36,16 @@ void reader_name_groups(struct reader *reader)
     }
 }
 
+void reader_forget_groups_in(struct reader *reader, const struct module *module)
+{
+    vec_each (view, &reader->groups) {
+        const struct group *group = reader_record(reader, TABLE_GROUPS, view->view.index);
+
+        if (group->key.address && module_has_address(module, group->key.address))
+            ledger_forget_group(reader->ledger, reader->target, &group->key);
+    }
+}
+
 uint32_t reader_group(const struct reader *reader, size_t number)
 {
     return number < reader->groups.count ? reader->groups.items[number].view.index : 0;

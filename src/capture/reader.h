@@ -23,6 +23,9 @@ struct worker *reader_thread(struct reader *reader, size_t number);
 /* Names the groups that are new. That can need the target's memory, so it should not wait. */
 void reader_name_groups(struct reader *reader);
 
+/* A module may lie where another did, so groups that go by an address in it get named anew. */
+void reader_forget_groups_in(struct reader *reader, const struct module *module);
+
 /* The index of each group that has been named, by number from 0, and then 0. */
 uint32_t reader_group(const struct reader *reader, size_t number);
 

@@ -6,8 +6,6 @@
 #include "target/address.h"
 #include "target/maps.h"
 
-#define MODULES_MAX 4096
-
 struct open_module {
     struct module module;
     struct file_identity file;
@@ -98,6 +96,16 @@ static bool take_room(struct modules *modules, const struct elf_file *file)
     return !modules->is_overfull;
 }
 
+static const struct module *first_of_file(const struct modules *modules,
+                                          const struct file_identity *file)
+{
+    vec_each (module, modules) {
+        if (same_file(&((struct open_module *)*module)->file, file))
+            return *module;
+    }
+    return NULL;
+}
+
 static void take_mapping(const struct code_mapping *mapping, void *context)
 {
     struct scan *scan = context;
@@ -120,6 +128,7 @@ static void take_mapping(const struct code_mapping *mapping, void *context)
         return;
     }
     module.path = xstrdup(mapping->path);
+    module.original = start_in_file ? NULL : first_of_file(scan->modules, &mapping->file);
     module.is_executable = module.bias + elf_file_entry(module.elf) == scan->entry;
 
     struct open_module *kept = xcalloc(1, sizeof *kept);
@@ -166,20 +175,26 @@ void modules_close(struct modules *modules)
     free(modules->items);
 }
 
+bool module_has_address(const struct module *module, uint64_t address)
+{
+    size_t count;
+    const Elf64_Phdr *loads = elf_file_loads(module->elf, &count);
+
+    if (module->is_remapped && (address < module->start || address >= module->end))
+        return false;
+    /* A segment is mapped from the start of its first page. */
+    for (size_t i = 0; i < count; i++)
+        if (address - module->bias >= page_floor(loads[i].p_vaddr) &&
+            address - module->bias < loads[i].p_vaddr + loads[i].p_memsz)
+            return true;
+    return false;
+}
+
 const struct module *modules_at(const struct modules *modules, uint64_t address)
 {
     for (size_t i = modules->count; i-- > 0;) {
-        const struct module *module = modules->items[i];
-        size_t count;
-        const Elf64_Phdr *loads = elf_file_loads(module->elf, &count);
-
-        if (module->is_remapped && (address < module->start || address >= module->end))
-            continue;
-        /* A segment is mapped from the start of its first page. */
-        for (size_t j = 0; j < count; j++)
-            if (address - module->bias >= page_floor(loads[j].p_vaddr) &&
-                address - module->bias < loads[j].p_vaddr + loads[j].p_memsz)
-                return module;
+        if (module_has_address(modules->items[i], address))
+            return modules->items[i];
     }
     return NULL;
 }

@@ -4,6 +4,8 @@
 #include "base/memory.h"
 #include "target/elf_file.h"
 
+#define MODULES_MAX 4096
+
 /* Of all the files together: sparse ones cost their owner nothing, and us their full size. */
 #define MODULES_TABLE_MB_MAX 1024
 
@@ -16,6 +18,8 @@ struct module {
     uint64_t file_offset; /* of `start` */
     bool is_executable;   /* the program itself, not a library */
     bool is_remapped;     /* a part of another module's code, mapped once more, as V8 does */
+    /* The first module of the same file, or NULL if this is it. A uprobe is in all of them. */
+    const struct module *original;
 };
 
 /* A VEC that only ever grows, and in which a module never moves. Zeroed, it is empty. */
@@ -31,5 +35,8 @@ struct modules {
 void modules_scan(struct modules *modules, int dir, uint64_t entry);
 void modules_close(struct modules *modules);
 
-/* The newest with any loaded segment at `address`, or NULL. */
+/* In any loaded segment. */
+bool module_has_address(const struct module *module, uint64_t address);
+
+/* The newest that has `address`, or NULL. */
 const struct module *modules_at(const struct modules *modules, uint64_t address);

@@ -60,6 +60,9 @@ size_t process_scan_modules(struct process *process)
     if (before && !was_overfull && process->modules.is_overfull)
         notice("further libraries of process %d are not read: " OVERFULL, process->pid,
                MODULES_TABLE_MB_MAX);
+    if (before < MODULES_MAX && process->modules.count == MODULES_MAX)
+        notice("further libraries of process %d are not read: it has loaded %d", process->pid,
+               MODULES_MAX);
     return process->modules.count - before;
 }
 

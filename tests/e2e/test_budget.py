@@ -41,8 +41,9 @@ def test_code_that_comes_and_goes_is_seldom_looked_at(churn, start, attach):
     assert 0.9 < scans_during_changes(attach(pid, mode="auto"), target, pid) < CHANGES / 50
 
 
-def test_a_command_is_seldom_held_for_a_library_that_comes_and_goes(churn, start, tmp_path):
-    profiler = start(FIBERPROF, "-o", tmp_path / "report", "--", churn, "libm.so.6")
+@pytest.mark.parametrize("moves", [[], ["moves"]], ids=["in place", "moving"])
+def test_a_command_is_seldom_held_for_a_library_that_comes_and_goes(churn, start, tmp_path, moves):
+    profiler = start(FIBERPROF, "-o", tmp_path / "report", "--", churn, "libm.so.6", *moves)
     pid = int(profiler.line())
 
     assert 0.9 < scans_during_changes(profiler, profiler, pid) < CHANGES / 50

@@ -131,11 +131,17 @@ static int locate_site(const struct usdt_note *note, struct probe_site *site, st
     return 0;
 }
 
-/* A linker that folds identical functions keeps the notes of both. */
+static const struct module *file_of(const struct probe_site *site)
+{
+    return site->module->original ?: site->module;
+}
+
+/* A linker that folds identical functions keeps the notes of both, and a library that is loaded
+ * again has the probes of its file already. */
 static bool has_site(const struct runtime *runtime, const struct probe_site *site)
 {
     vec_each (known, &runtime->sites)
-        if (known->module == site->module && known->offset == site->offset &&
+        if (file_of(known) == file_of(site) && known->offset == site->offset &&
             known->cookie == site->cookie)
             return true;
     return false;
@@ -164,14 +170,20 @@ static int add_site(struct usdt_runtime *usdt, const struct module *module,
                     module->path);
 
     int index = intern_spec(usdt, &spec);
-    if (index < 0 || ++usdt->note_count > SITES_MAX)
+    if (index < 0 || (!module->original && ++usdt->note_count > SITES_MAX))
         return fail(error, STATUS_NO_RUNTIME,
                     "%.200s has too many " PROVIDER " probes (the limit is %d sites, with %d "
                     "different sets of operands); fire them from functions that are not inlined",
                     module->path, SITES_MAX, USDT_SPECS_MAX);
     site.cookie = index;
-    if (!has_site(&usdt->runtime, &site))
-        *vec_push(&usdt->runtime.sites) = site;
+    if (has_site(&usdt->runtime, &site))
+        return 0;
+    if (module->original)
+        return fail(error, STATUS_NO_RUNTIME,
+                    "%.200s was loaded again, and the operands of probe " PROVIDER
+                    ":%s (\"%.80s\") have moved; build it with -DSTAP_SDT_ARG_CONSTRAINT=nr",
+                    module->path, note->name, note->operands);
+    *vec_push(&usdt->runtime.sites) = site;
     return 0;
 }
 

@@ -1,5 +1,6 @@
 /* Among thousands of mappings, code comes and goes: as anonymous memory, or as the library that is
- * named. For each line that it reads, it makes that many changes. */
+ * named, which a further argument keeps moving. For each line that it reads, it makes that many
+ * changes. */
 #include <dlfcn.h>
 #include <fiberprof/probes.h>
 #include <stdio.h>
@@ -36,6 +37,8 @@ int main(int argc, char **argv)
         for (long left = strtol(line, NULL, 10); left > 0; left--) {
             FIBERPROF_RUN(1, "compiler");
             code = toggle(code, argc > 1 ? argv[1] : NULL);
+            if (argc > 2 && !code)
+                mmap(NULL, 256 * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
             FIBERPROF_STOP(1, FIBERPROF_STOP_TIMER);
             usleep(1000);
         }
