@@ -26,7 +26,7 @@ static void sleep_until(struct watch *watch, int64_t until_ns)
 {
     /* With no events asked for, the output reports only that its reader has gone. */
     struct pollfd sources[] = {{session_news_fd(watch->session), POLLIN, 0},
-                               {fileno(watch->output.file), 0, 0},
+                               {watch->is_output_closed ? -1 : fileno(watch->output.file), 0, 0},
                                {watch->on_request ? watch->request_fd : -1, POLLIN, 0},
                                {watch->tree ? process_tree_news_fd(watch->tree) : -1, POLLIN, 0}};
 
@@ -42,7 +42,11 @@ static void sleep_until(struct watch *watch, int64_t until_ns)
 
 static bool must_stop(const struct watch *watch)
 {
-    return invocation_is_interrupted() || watch->is_output_closed ||
+    const struct options *options = watch->options;
+    /* A gate that stopped with its reader would pass on a part of what it was to judge. */
+    bool outlasts_output = options->fail_on && (options->argv || options->duration_ns);
+
+    return invocation_is_interrupted() || (watch->is_output_closed && !outlasts_output) ||
            watch->error.status != STATUS_OK || watch->status.state >= FOLLOWER_ENDED ||
            now_ns() >= watch->deadline_ns;
 }

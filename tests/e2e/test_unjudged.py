@@ -151,3 +151,17 @@ def test_children_are_judged_together(puppet_program):
     assert "in fiberprof-demo" in said
 
     assert both("gc_pauses", "echo 'gc 1 1\nspin 5\ngc 1 0'", brief)[0] == MATCHED
+
+
+def test_a_gate_judges_the_whole_command_after_its_reader_has_gone(start, puppet_program):
+    options = ["--format=json", "-i", "20ms", "--fail-on=long_slice"]
+    profiler = start(FIBERPROF, *options, "--", puppet_program)
+    profiler.tell(f"run 1 a\nstop 1 {YIELD}")
+    while not json.loads(profiler.line())["groups"]:
+        pass
+
+    profiler.process.stdout.close()
+    profiler.tell(f"sleep 300\nrun 1 a\nspin 300\nstop 1 {YIELD}")
+    profiler.process.stdin.close()
+
+    assert profiler.process.wait(TIMEOUT_S) == MATCHED
