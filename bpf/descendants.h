@@ -16,6 +16,9 @@ HASH(arrivals, __u32, struct arrival, DESCENDANTS_MAX);
 /* Those that have run before and had nothing to measure. They are held only at a thread. */
 HASH(plain_programs, struct program_id, __u32, PLAIN_PROGRAMS_MAX);
 
+/* When user space will look at the arrivals at the latest. It raises this before it looks. */
+__u64 arrivals_due_ns;
+
 __u64 lost_descendants;
 bool has_left_descendants; /* the run is over, and nobody would resume one */
 
@@ -34,6 +37,11 @@ static __always_inline void announce(__u32 pid, struct arrival *arrival, __u64 d
     arrival->due_ns = bpf_ktime_get_ns() + delay_ns;
     if (bpf_map_update_elem(&arrivals, &pid, arrival, BPF_ANY) != 0)
         atomic_add(lost_descendants, 1);
+    /* Most forks are gone before they are due, and there can be thousands a second. */
+    if (delay_ns && arrival->due_ns >= ONCE(arrivals_due_ns))
+        return;
+    if (delay_ns)
+        ONCE(arrivals_due_ns) = arrival->due_ns;
     bpf_ringbuf_output(&doorbell, &bell, sizeof bell, BPF_RB_FORCE_WAKEUP);
 }
 

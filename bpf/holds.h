@@ -27,13 +27,14 @@ static const struct program_name stop_watchers[] = {
     {{"php-fpm"}, 7}, {{"apache2"}, 8}, {{"httpd"}, 6},   {{"fish"}, 5},    {{"tcsh"}, 5},
 };
 
-static const struct program_name shells[] = {{{"sh"}, 3}, {{"dash"}, 5}, {{"bash"}, 5}};
+/* Their handlers of SIGCHLD ask which child has changed, and do not wait for one. */
+static const struct program_name stop_ignorers[] = {
+    {{"sh"}, 3},   {{"dash"}, 5}, {{"bash"}, 5},    {{"zsh"}, 3},
+    {{"make"}, 5}, {{"go"}, 3},   {{"timeout"}, 8}, {{"node"}, 5},
+};
 
 /* This makes a job of itself and its command, and stays as long as that does. */
 static const struct program_name timeouts[] = {{{"timeout"}, 8}};
-
-/* The first process was at work before we came, so not even a signal's handler is risked. */
-bool spares_handlers;
 
 /* The guard sets this while fiberprof is stopped, and once it is dead. */
 bool are_holds_suspended;
@@ -64,7 +65,7 @@ static __always_inline struct k_sigaction *action_for(struct task_struct *task, 
            (__u64)(signal - 1) * bpf_core_type_size(struct k_sigaction);
 }
 
-/* A handler may wait until the child has ended. Go's and a shell's do not. */
+/* A handler may wait until the child has ended, or take it for dead. Go's and Tokio's do not. */
 static __always_inline bool handles_stops(struct task_struct *parent)
 {
     struct k_sigaction *action = action_for(parent, SIGNAL_CHILD);
@@ -74,7 +75,8 @@ static __always_inline bool handles_stops(struct task_struct *parent)
 
     return (__u64)BPF_CORE_READ(action, sa.sa_handler) > HANDLER_IGNORE &&
            !(BPF_CORE_READ(action, sa.sa_flags) & SA_NOCLDSTOP) &&
-           !(target && target->runtime == RUNTIME_go) && !IS_AMONG(parent, shells);
+           !(target && (target->runtime == RUNTIME_go || target->runtime == RUNTIME_tokio)) &&
+           !IS_AMONG(parent, stop_ignorers);
 }
 
 /*
@@ -102,8 +104,8 @@ static __always_inline bool is_in_job(struct task_struct *task)
 static __always_inline bool could_stop_do_harm(struct task_struct *task)
 {
     struct task_struct *parent = BPF_CORE_READ(task, real_parent);
-    bool could = task->ptrace || IS_AMONG(parent, stop_watchers) || is_in_job(task) ||
-                 (spares_handlers && handles_stops(parent));
+    bool could =
+        task->ptrace || IS_AMONG(parent, stop_watchers) || is_in_job(task) || handles_stops(parent);
 
     if (could)
         has_spared_descendant = true;

@@ -189,9 +189,15 @@ static int64_t admit_arrivals(struct process_tree *tree)
 static void *track(void *argument)
 {
     struct process_tree *tree = argument;
+    __u64 *due_ns = &tree->bpf->bss->arrivals_due_ns;
 
     while (tree->end_by_ns) {
-        struct timespec timeout = clock_span(admit_arrivals(tree) - now_ns());
+        if (now_ns() >= (int64_t)__atomic_load_n(due_ns, __ATOMIC_SEQ_CST))
+            __atomic_store_n(due_ns, INT64_MAX, __ATOMIC_SEQ_CST);
+
+        int64_t next_ns = admit_arrivals(tree);
+        int64_t asked_ns = (int64_t)__atomic_load_n(due_ns, __ATOMIC_SEQ_CST);
+        struct timespec timeout = clock_span(MIN(next_ns, asked_ns) - now_ns());
         eventfd_t ignored;
 
         ppoll(&(struct pollfd){tree->bell_fd, POLLIN, 0}, 1, &timeout, NULL);
@@ -220,7 +226,6 @@ struct process_tree *process_tree_open(struct session_options *first, struct err
         .root = first->pid,
         .end_by_ns = INT64_MAX,
     };
-    bpf->bss->spares_handlers = !first->launch;
     tree->options.launch = NULL;
     tree->options.is_descendant = true;
     pthread_mutex_init(&tree->lock, NULL);

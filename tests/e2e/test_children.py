@@ -6,6 +6,7 @@ import re
 import shlex
 import signal
 import sys
+import time
 from pathlib import Path
 
 import go_builds
@@ -279,6 +280,43 @@ demo.kill()"""
     assert "attached to fiberprof-demo" in profiler.line(profiler.process.stderr)
     parent.tell()
     parent.finish()
+
+
+def test_a_command_that_handles_sigchld_gets_none_for_a_stop():
+    supervising = f"""
+import signal, subprocess
+signals = []
+signal.signal(signal.SIGCHLD, lambda *_: signals.append(1))
+demo = subprocess.Popen({[str(DEMO), "--wait"]}, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+demo.stdout.readline()
+print(len(signals), flush=True)
+demo.kill()"""
+    assert run("-o", "/dev/null", "--", sys.executable, "-c", supervising).stdout == "0\n"
+
+
+def test_the_commands_of_make_are_counted_from_their_first_fiber():
+    rules = f"all: a b\na b:\n\t@{BRIEF_DEMO}\n"
+    done = run(*EXACT, "--", need("make"), "-sf-", input=rules)
+    slices = [named(summary["groups"], "a")["slices"] for summary in parse(done.stdout)]
+    assert slices == [own_sum(own, "a", "slices") for own in parse(done.stderr)]
+    assert len(slices) == 2
+
+
+def test_brief_forks_seldom_wake_fiberprof(start):
+    def wakeups():
+        tasks = Path(f"/proc/{profiler.pid}/task").glob("*/status")
+        return sum(int(re.search(r"\nvoluntary\D+(\d+)", t.read_text())[1]) for t in tasks)
+
+    forks = 2000
+    script = f"echo; read x; for i in $(seq {forks}); do (:); done; echo; read x"
+    profiler = start(FIBERPROF, "--", "sh", "-c", script)
+    profiler.line()
+    before, began = wakeups(), time.monotonic()
+    profiler.tell()
+    profiler.line()
+
+    # Its timers go by the clock.
+    assert wakeups() - before < forks / 4 + 100 * (time.monotonic() - began)
 
 
 def test_a_held_child_goes_on_when_fiberprof_is_killed(supervisor, children):
