@@ -36,7 +36,6 @@ void duty_go_constant(struct duty *duty, double budget, int64_t now_ns)
     duty->since_ns = now_ns;
     duty_refresh(duty, budget);
     arm(duty->meter, DEPTH_NS, now_ns);
-    duty_reset(duty);
 }
 
 void duty_refresh(struct duty *duty, double budget)

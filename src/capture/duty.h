@@ -30,7 +30,7 @@ void duty_let_save(struct duty *duty, bool saves);
  * spent ahead of its earnings is left for duty_pay. */
 void duty_fall_back(struct duty *duty, int64_t now_ns);
 
-/* Before the probes of a window go on, which the guard would otherwise take off again. */
+/* Before its probes go on, which the guard would otherwise take off again. */
 void duty_reset(struct duty *duty);
 
 /* The meter runs out once the window has cost what `cycle_ns` earns. */

@@ -84,6 +84,7 @@ static int start_clock(struct governor *governor, struct error *error)
 /* The stretch before has been ended, or this is the start. */
 static int begin_exact(struct governor *governor, bool is_start, struct error *error)
 {
+    duty_reset(&governor->probes);
     duty_go_constant(&governor->probes, governor->budget, now_ns());
     allow_for_pulses(governor);
     if (rig_stand_steals(governor, error) < 0 || rig_stand_gc(governor, error) < 0 ||
@@ -480,7 +481,7 @@ static int begin(struct governor *governor, struct error *error)
 
     /* Where hundreds of processes run the same file, the first probes are saved up for. A process
      * that is held does not run while they go on. */
-    int64_t credit_ns = (int64_t)(governor->budget * START_CREDIT_NS);
+    int64_t credit_ns = (int64_t)(governor->options.budget * START_CREDIT_NS);
     int64_t price_ns =
         mode == MODE_AUTO && !governor->target->holds ? rig_predict_patching_ns(governor) : 0;
     if (mode == MODE_SAMPLE || price_ns > credit_ns) {

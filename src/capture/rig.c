@@ -213,6 +213,7 @@ int rig_stand_steals(struct governor *governor, struct error *error)
 {
     if (governor->steals.is_constant)
         return 0;
+    duty_reset(&governor->steals);
     duty_go_constant(&governor->steals, governor->budget, now_ns());
     return rig_attach(governor, &governor->standing, 0, SITES_STEAL, error);
 }
@@ -221,6 +222,7 @@ int rig_stand_gc(struct governor *governor, struct error *error)
 {
     if (governor->gc.is_constant)
         return 0;
+    duty_reset(&governor->gc);
     duty_go_constant(&governor->gc, governor->budget, now_ns());
     if (rig_attach(governor, &governor->collector, 0, SITES_GC, error) < 0)
         return -1;

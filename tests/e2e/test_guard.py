@@ -77,7 +77,7 @@ def test_a_stop_as_probes_go_on_leaves_none(idle_demo, start, tmp_path):
 
 
 def test_a_target_that_turns_busy_sheds_the_probes_of_a_stuck_fiberprof(idle_demo, attach):
-    profiler = attach(idle_demo.pid, mode="auto")
+    profiler = attach(idle_demo.pid, "-i", 0, mode="auto")
     with stuck(profiler.pid):
         assert patched_bytes(idle_demo.pid) > 1
         idle_demo.tell("resume")
