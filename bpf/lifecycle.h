@@ -73,9 +73,11 @@ int BPF_PROG(exit_hook, struct task_struct *task)
         bpf_probe_read_kernel(worker->name, sizeof worker->name, task->comm);
         take_last_counts(target, worker, task);
         if (worker_lock(target, worker)) {
+            __u64 end_ns = followed_until(target, now_ns);
+
             if (worker->seat.id)
-                end_slice(target, worker, now_ns);
-            worker_set_phase(worker, PHASE_NONE, now_ns);
+                end_slice(target, worker, end_ns);
+            worker_set_phase(worker, PHASE_NONE, end_ns);
             worker_unlock(target, worker);
         }
         worker->has_exited = true;

@@ -60,9 +60,7 @@ static __always_inline void settle(struct target *target, struct worker *worker,
     if (!worker_lock_at(target, worker, seen))
         return;
 
-    /* What was open when the scheduler hooks ran out of allowance ended then. */
-    __u64 since_ns = target->follows_gaps ? 0 : target->meters[METER_SWITCHES].spent_ns;
-    since_ns = since_ns ?: bpf_ktime_get_ns();
+    __u64 since_ns = followed_until(target, bpf_ktime_get_ns());
     if (looks) {
         if (target->probing && !worker->window) {
             since_ns = unchanged_since(target, worker);

@@ -63,6 +63,12 @@ static __always_inline bool is_following(struct target *target, struct worker *w
     return target->probing && worker->window == target->window;
 }
 
+/* What was open when the scheduler hooks ran out of allowance ended then. */
+static __always_inline __u64 followed_until(struct target *target, __u64 now_ns)
+{
+    return (target->follows_gaps ? 0 : target->meters[METER_SWITCHES].spent_ns) ?: now_ns;
+}
+
 static __always_inline void worker_explain_sleep(struct worker *worker, __u32 sighted_phase)
 {
     worker->is_in_syscall = sighted_phase == PHASE_SYSCALL;

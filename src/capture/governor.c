@@ -434,7 +434,11 @@ int governor_serve(struct governor *governor, int64_t *next_ns, struct error *er
 int64_t governor_poll(struct governor *governor, bool is_last)
 {
     const struct target *target = governor->target;
+    struct error ignored;
 
+    /* Its allowance may have run out long before it ended, if we were stopped or stuck. */
+    if (is_last)
+        shed_load(governor, &ignored);
     chores_catch_up(&governor->chores, now_ns());
     ledger_sweep(governor->ledger, target);
     int64_t end_ns = now_ns();

@@ -167,14 +167,28 @@ static void find_link(const struct guard *guard, struct lease *lease)
     close(dir);
 }
 
-/* By spending its meters, so that the owner will know since when nothing was measured. */
+/* As BPF does in meter_charge, so that the owner will know since when nothing was measured. */
+static void spend(struct target *target, enum meter_id id)
+{
+    int64_t time_ns = now_ns();
+
+    target->was_revoked = true;
+    __atomic_store_n(&target->meters[id].spent_ns, time_ns, __ATOMIC_SEQ_CST);
+    if (id == METER_SWITCHES)
+        target->follows_gaps = false;
+    if (id == METER_GC_PROBES || !target->probing)
+        return;
+    target->window_end_ns = time_ns;
+    __atomic_store_n(&target->probing, PROBING_OFF, __ATOMIC_SEQ_CST);
+}
+
 static void revoke_lease(const struct guard *guard, struct lease *lease)
 {
     struct target *target = lease->terms.target;
 
     for (enum meter_id id = 0; id < METERS; id++) {
         if (lease->terms.meters >> id & 1 && !target->meters[id].spent_ns)
-            __atomic_store_n(&target->meters[id].spent_ns, now_ns(), __ATOMIC_SEQ_CST);
+            spend(target, id);
     }
     if (!lease->terms.meters)
         lease->expires_ns = now_ns();

@@ -13,7 +13,7 @@ struct method {
     int64_t probed_ns, gaps_ns, census_ns;
     bool counts_all_steals, follows_gc;
     bool misses_steals; /* their probes came off well before its end */
-    bool is_blind;      /* neither probes nor samples were on */
+    bool is_blind;      /* much of it went unseen, as while fiberprof was stopped */
     bool recalls_gaps, recalls_steals,
         recalls_slices;   /* no window fell in the stretch, but one did lately */
     bool is_seeding;      /* some fibers that were waiting all along have yet to be found */

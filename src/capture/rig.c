@@ -7,8 +7,10 @@
 /* For how long the rates of a window stand in for those of stretches that have none. */
 #define RECALL_NS (8 * NS_PER_S)
 
-/* The share of a stretch for which probes that count as on throughout may have been off. */
-#define LAPSE_SHARE_MAX 0.02
+/* The share of a stretch for which what was meant to be on throughout may have been off. Counts are
+ * taken as they are, and gaps are scaled up. */
+#define COUNTS_LAPSE_MAX 0.02
+#define GAPS_LAPSE_MAX 0.25
 
 static int64_t unless_spent_before(const struct duty *duty, int64_t end_ns)
 {
@@ -17,11 +19,21 @@ static int64_t unless_spent_before(const struct duty *duty, int64_t end_ns)
     return spent_ns ? MIN(spent_ns, end_ns) : end_ns;
 }
 
-static bool has_lapsed(const struct duty *duty, const struct method *method)
+static bool has_lapsed(const struct duty *duty, const struct method *method, double share)
 {
-    return duty->is_constant &&
-           (double)(method->end_ns - unless_spent_before(duty, method->end_ns)) >
-               LAPSE_SHARE_MAX * (double)method->duration_ns;
+    int64_t lapse_ns = method->end_ns - unless_spent_before(duty, method->end_ns);
+
+    return duty->is_constant && (double)lapse_ns > share * (double)method->duration_ns;
+}
+
+static void count_burst_time(struct governor *governor, int64_t end_ns)
+{
+    const struct target *target = governor->target;
+    int64_t start_ns = MAX((int64_t)target->window_start_ns, governor->stretch_start_ns);
+
+    if (!target->probing)
+        end_ns = MIN(end_ns, (int64_t)target->window_end_ns);
+    governor->method.probed_ns += MAX(end_ns - start_ns, 0);
 }
 
 static void count_gap_time(struct governor *governor, int64_t end_ns)
@@ -176,13 +188,15 @@ void rig_end_stretch(struct governor *governor, int64_t end_ns, bool is_last)
     if (method->mode == EFFECTIVE_EXACT)
         method->probed_ns = method->duration_ns;
     else if (governor->is_bursting)
-        method->probed_ns += end_ns - MAX((int64_t)governor->target->window_start_ns, start_ns);
+        count_burst_time(governor, end_ns);
     if (governor->has_gaps)
         count_gap_time(governor, end_ns);
     method->census_ns = governor->chores.census_ns;
     method->counts_all_steals = governor->steals.is_constant;
-    method->misses_steals = has_lapsed(&governor->steals, method);
-    method->follows_gc = governor->gc.is_constant && !has_lapsed(&governor->gc, method);
+    method->misses_steals = has_lapsed(&governor->steals, method, COUNTS_LAPSE_MAX);
+    method->is_blind |= has_lapsed(&governor->switches, method, GAPS_LAPSE_MAX);
+    method->follows_gc =
+        governor->gc.is_constant && !has_lapsed(&governor->gc, method, COUNTS_LAPSE_MAX);
     method->is_seeding = governor->chores.seed_at_ns != 0;
     if (cpu_ns < governor->stretch_cpu_ns) /* the process is gone */
         cpu_ns = governor->stretch_cpu_ns;

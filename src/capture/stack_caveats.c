@@ -11,7 +11,7 @@ static int judge_probed_parks(const struct stack_sums *sums, const struct stack_
     struct profile *profile = sums->profile;
     double share = (double)history->exact_ns / (double)MAX(history->recorded_ns, 1);
 
-    if (history->has_left_exact && share < PROBED_SHARE_MIN)
+    if (history->has_left_exact && !history->was_stopped && share < PROBED_SHARE_MIN)
         return fail(
             error, STATUS_FAILED,
             "cannot measure where fibers park: they switch so often that probes fitted the "
@@ -19,7 +19,12 @@ static int judge_probed_parks(const struct stack_sums *sums, const struct stack_
             100 * share);
     profile->is_estimate = history->has_left_exact;
     profile_add_caveat(profile, "Parks that began before the probes were on are in no figure.");
-    if (history->has_left_exact)
+    if (history->was_stopped)
+        profile_add_caveat(profile,
+                           "fiberprof was stopped, so probes were on for %.0f%% of the time, and "
+                           "only that is counted.",
+                           100 * share);
+    else if (history->has_left_exact)
         profile_add_caveat(profile,
                            "Probes fitted the budget for %.0f%% of the time, and only that is "
                            "counted; raise --budget.",

@@ -7,6 +7,7 @@ struct stack_history {
     int64_t recorded_ns, exact_ns; /* in all, and with every probe on */
     bool probes_parks;             /* the runtime has no list in which to find them */
     bool has_left_exact, has_gap_windows, has_missed_window;
+    bool was_stopped;   /* fiberprof itself */
     unsigned abilities; /* these two are the last image's */
     struct stack_traits traits;
 };

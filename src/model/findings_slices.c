@@ -20,6 +20,7 @@ static enum unjudged why_no_long_slices(const struct inquiry *inquiry)
     /* Only samples can follow a slice that outlasts a burst, and only one that outlasts a period.
      */
     if (!(inquiry->clues->abilities & SHOWS_CURRENT_FIBER) ||
+        !inquiry_is_known(inquiry, METRIC_CPU) ||
         inquiry->threshold * (double)quality->sample_hz < 1e9)
         return inquiry_why_unknown(inquiry, 0);
     vec_each (group, &inquiry->clues->groups) {

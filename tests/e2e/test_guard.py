@@ -7,7 +7,7 @@ import time
 
 import pytest
 from c_targets import build, own_sum, play, start_demo, wait_until
-from harness import DEMO, FIBERPROF, Profiler, named
+from harness import DEMO, FIBERPROF, Profiler, Reports
 from inspection import (
     children_of,
     only_child,
@@ -20,6 +20,7 @@ from inspection import (
 from invariants import assert_reports_hold
 from subjects import SUBJECTS
 
+UNJUDGED = 7
 HOT = "--group=hot:8:0:yield"
 
 
@@ -66,14 +67,46 @@ def test_measuring_goes_on_after_a_stop_that_the_guard_got_too(idle_demo, childr
     wait_until(lambda: json.loads(profiler.line())["totals"]["cpu_ns"])
 
 
-def test_a_stop_as_probes_go_on_leaves_none(idle_demo, start, tmp_path):
+def test_a_stop_as_probes_go_on_leaves_none_and_spoils_no_later_figure(start, tmp_path):
+    demo = start(DEMO, "--workers=1", "--duration=0", "--group=naps:1:100:block=20000")
+    assert demo.line() == "running\n"
     shim = build(tmp_path / "shim.so", "stop_at_link.c", "-shared", "-fPIC")
-    environment = {**os.environ, "LD_PRELOAD": str(shim), "STOP_AT_PID": str(idle_demo.pid)}
-    profiler = start(FIBERPROF, "-p", idle_demo.pid, env=environment)
+    environment = {**os.environ, "LD_PRELOAD": str(shim), "STOP_AT_PID": str(demo.pid)}
+    profiler = start(FIBERPROF, "-p", demo.pid, "--format=json", "-d", "2s", env=environment)
     wait_until(lambda: state_of(profiler.pid) == "T")
-    wait_until(lambda: patched_bytes(idle_demo.pid) == 0)
+    wait_until(lambda: patched_bytes(demo.pid) == 0)
     profiler.process.send_signal(signal.SIGCONT)
-    assert "attached to" in profiler.line(profiler.process.stderr)
+
+    totals = Reports(profiler.finish()[0]).intervals[1]["totals"]
+    assert totals["blocked_ns"] > 5 * totals["cpu_ns"]
+
+
+def outlive(profiler, demo):
+    """Lets the demo run and end while fiberprof is stopped. Returns what fiberprof printed."""
+    profiler.process.send_signal(signal.SIGSTOP)
+    wait_until(lambda: patched_bytes(demo.pid) == 0)
+    time.sleep(0.2)
+    play(demo)
+    demo.finish()
+    profiler.process.send_signal(signal.SIGCONT)
+    return profiler.finish()
+
+
+def test_a_target_that_ended_during_a_stop_is_neither_exact_nor_judged(start, attach):
+    demo = start_demo(start, "--workers=1", "--rounds=3", "--group=hog:1:200000:yield")
+    profiler = attach(demo.pid, "--fail-on", "long_slice", mode="auto")
+    summary = Reports(outlive(profiler, demo)[0]).summary
+
+    assert summary["quality"]["effective_mode"] != "exact"
+    assert summary["totals"]["run_ns"] is None
+    assert profiler.process.returncode == UNJUDGED
+
+
+def test_a_profile_of_parks_tells_of_a_stop(start, children):
+    demo = start_demo(start, "--workers=1", "--rounds=20", "--group=naps:1:0:sleep=10000")
+    children.append(profiler := Profiler("profile", "--parked", "-p", demo.pid))
+
+    assert "fiberprof was stopped" in "".join(outlive(profiler, demo))
 
 
 def test_a_target_that_turns_busy_sheds_the_probes_of_a_stuck_fiberprof(idle_demo, attach):
@@ -93,16 +126,15 @@ def test_a_stuck_fiberprof_loses_the_watchpoints_of_busy_virtual_threads(java, a
     assert 0 < profiler.interrupt().summary["quality"]["probe_hits"] < own["slices"] / 20
 
 
-def test_gaps_are_right_when_a_stuck_fiberprof_has_lost_the_scheduler_hooks(start, attach):
+def test_gaps_are_null_when_a_stuck_fiberprof_has_lost_the_scheduler_hooks(start, attach):
     demo = start_demo(start, "--workers=1", "--duration=1.5", "--group=naps:1:1:block=20")
     profiler = attach(demo.pid, "-i", 0, mode="sample")
     with stuck(profiler.pid):
-        own = play(demo)
+        play(demo)
         assert not switch_hooks(profiler.pid)
     summary = profiler.interrupt().summary
 
-    assert "blocked_ns" in summary["quality"]["estimated"]
-    assert named(summary["groups"], "naps")["blocked_ns"] < own_sum(own, "naps", "run_ns")
+    assert summary["totals"]["blocked_ns"] is None
 
 
 def test_a_stuck_off_cpu_profile_loses_its_hook_and_says_so(idle_demo, children):

@@ -169,21 +169,17 @@ static const char *switch_on(struct agent_runtime *agent, const struct redefinit
     return shows;
 }
 
-static int start_watching(struct agent_runtime *agent, struct error *error)
+static int start_watching(struct agent_runtime *agent, const struct redefinition_loss *loss,
+                          struct error *error)
 {
     struct runtime *runtime = &agent->runtime;
-    struct redefinition_loss loss;
-
-    if (agent_check_scheduler(runtime->process, agent->adapter.name, &loss, error) < 0)
-        return -1;
-
-    char *warning = recompilation_warning(&loss);
+    char *warning = recompilation_warning(loss);
     int result = find_scheduler(agent, warning, error);
     free(warning);
     if (result < 0 || usdt_borrow_probes(runtime, agent_link_module(agent->link), error) < 0)
         return -1;
 
-    const char *shows = switch_on(agent, &loss, error);
+    const char *shows = switch_on(agent, loss, error);
     if (!shows)
         return -1;
     agent->is_watching = true;
@@ -199,10 +195,14 @@ static int start_watching(struct agent_runtime *agent, struct error *error)
 
 static int put_to_use(struct agent_runtime *agent, enum runtime_use use, struct error *error)
 {
+    struct redefinition_loss loss;
+
     if (use == RUNTIME_NAMES)
         return 0;
+    if (agent_check_scheduler(agent->runtime.process, agent->adapter.name, &loss, error) < 0)
+        return -1;
     if (use == RUNTIME_MEASURES)
-        return start_watching(agent, error);
+        return start_watching(agent, &loss, error);
     if (find_scheduler(agent, NULL, error) < 0)
         return -1;
     agent->adapter.list = agent_list;

@@ -15,9 +15,10 @@ int bpf_obj_get_info_by_fd(int fd, void *out, unsigned *size)
     int (*real)(int, void *, unsigned *) = dlsym(RTLD_NEXT, __func__);
     int result = real(fd, out, size);
     struct bpf_prog_info *info = out;
+    const char *missing = getenv("MISSING_PROGRAM");
 
-    if (result == 0 && *size >= offsetof(struct bpf_prog_info, verified_insns) &&
-        strcmp(info->name, getenv("MISSING_PROGRAM")) == 0) {
+    if (result == 0 && *size >= offsetof(struct bpf_prog_info, verified_insns) && missing &&
+        strcmp(info->name, missing) == 0) {
         info->recursion_misses += ++misses;
         fputs("missed\n", stderr);
     }
