@@ -20,6 +20,7 @@ HASH(plain_programs, struct program_id, __u32, PLAIN_PROGRAMS_MAX);
 __u64 arrivals_due_ns;
 
 __u64 lost_descendants;
+__u64 missed_descendants;  /* they may have had a runtime, and ended before that was known */
 bool has_left_descendants; /* the run is over, and nobody would resume one */
 
 static __always_inline __u32 *descendant_of(struct task_struct *task, __u32 *pid)
@@ -55,7 +56,10 @@ static __always_inline void descendant_starts_thread(struct task_struct *task)
 {
     __u32 pid, *flags = descendant_of(task, &pid);
 
-    if (!flags || *flags & DESCENDANT_SEEN)
+    if (!flags)
+        return;
+    *flags |= DESCENDANT_THREADED;
+    if (*flags & DESCENDANT_SEEN)
         return;
     *flags |= DESCENDANT_SEEN;
     hold(task, policy_for(*flags), 2);
@@ -95,10 +99,14 @@ static __always_inline void descendant_execs(struct task_struct *task, bool is_t
         .device = BPF_CORE_READ(file, i_sb, s_dev),
         .generation = BPF_CORE_READ(file, i_generation),
     };
-    bool is_urgent = !is_target && !bpf_map_lookup_elem(&plain_programs, &program);
+    __u32 is_new = !bpf_map_lookup_elem(&plain_programs, &program);
+
+    barrier_var(is_new); /* or the compiler does arithmetic on the pointer */
+    bool is_urgent = !is_target && is_new;
     struct arrival arrival = {0};
 
-    *flags = (*flags & DESCENDANT_ELDER) | (is_urgent ? DESCENDANT_SEEN : 0);
+    *flags = (*flags & DESCENDANT_ELDER) | (is_urgent ? DESCENDANT_SEEN : 0) |
+             (is_new ? DESCENDANT_NEW_PROGRAM : 0);
     if (is_urgent && hold(task, policy_for(*flags), 1))
         arrival.program = program;
     announce(pid, &arrival, is_urgent ? 0 : SETTLE_NS);
@@ -106,10 +114,16 @@ static __always_inline void descendant_execs(struct task_struct *task, bool is_t
 
 static __always_inline void descendant_exits(struct task_struct *task)
 {
-    __u32 pid;
-
-    if (!descendant_of(task, &pid))
+    __u32 pid, *flags = descendant_of(task, &pid);
+    if (!flags)
         return;
+
+    struct target *target = target_of(task);
+
+    /* Nearly every runtime starts a thread at once, and a script's short commands do not. */
+    if (*flags & DESCENDANT_NEW_PROGRAM && *flags & DESCENDANT_THREADED &&
+        !(target && target->is_examined))
+        atomic_add(missed_descendants, 1);
     bpf_map_delete_elem(&descendants, &pid);
     bpf_map_delete_elem(&arrivals, &pid);
     bpf_map_delete_elem(&holds, &pid);

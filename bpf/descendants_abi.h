@@ -19,8 +19,10 @@ enum hold_policy {
 
 /* The value of a descendant in its map. */
 enum descendant_flag {
-    DESCENDANT_SEEN = 1,  /* without this, its next thread makes it an arrival */
-    DESCENDANT_ELDER = 2, /* it ran before we came, and is never held */
+    DESCENDANT_SEEN = 1,        /* without this, its next thread makes it an arrival */
+    DESCENDANT_ELDER = 2,       /* it ran before we came, and is never held */
+    DESCENDANT_NEW_PROGRAM = 4, /* since its last exec, it has not been found to have no runtime */
+    DESCENDANT_THREADED = 8,    /* since then, it has started a thread while it was not measured */
 };
 
 /* An executable file. Inode numbers are reused, so the generation and size belong to it. */

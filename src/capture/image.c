@@ -186,7 +186,7 @@ static void rescan(struct image *image)
     image->target->rescan_at_ns = MAX(image->rescans_paid_ns - RESCAN_DEPTH_NS, 0);
 }
 
-int image_look(struct image *image, bool rescans, struct error *error)
+static int look(struct image *image, bool rescans, struct error *error)
 {
     const struct image_setup *setup = image->setup;
     size_t first = image->modules_seen;
@@ -217,6 +217,14 @@ int image_look(struct image *image, bool rescans, struct error *error)
         return -1;
     image->is_starting = was_starting && !image->runtime;
     return image->runtime ? start_measuring(image, error) : 0;
+}
+
+int image_look(struct image *image, bool rescans, struct error *error)
+{
+    int result = look(image, rescans, error);
+
+    image->target->is_examined |= result == 0 && !image->is_starting;
+    return result;
 }
 
 void image_stop(struct image *image)

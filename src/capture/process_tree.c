@@ -258,13 +258,14 @@ int process_tree_news_fd(const struct process_tree *tree)
 /* It has ended, or given way, with no runtime. */
 static void drop_plain_child(struct process_tree *tree, struct child *child)
 {
-    uint32_t unseen = flags_of(tree, child->pid) & ~DESCENDANT_SEEN, present = 1;
+    uint32_t flags = flags_of(tree, child->pid) & ~DESCENDANT_NEW_PROGRAM, present = 1;
 
     if (child->program.inode && child->status.command[0])
         bpf_map_update_elem(bpf_map__fd(tree->bpf->maps.plain_programs), &child->program, &present,
                             BPF_ANY);
     if (!child->status.is_build_tool)
-        bpf_map_update_elem(tree->descendants, &child->pid, &unseen, BPF_EXIST);
+        flags &= ~DESCENDANT_SEEN;
+    bpf_map_update_elem(tree->descendants, &child->pid, &flags, BPF_EXIST);
     process_tree_drop(tree, child);
 }
 
@@ -336,6 +337,7 @@ void process_tree_end(struct process_tree *tree)
         session_end((*child)->session);
     tree->omitted.lost +=
         __atomic_exchange_n(&tree->bpf->bss->lost_descendants, 0, __ATOMIC_SEQ_CST);
+    tree->omitted.missed = tree->bpf->bss->missed_descendants;
     tree->omitted.has_late_starts = tree->bpf->bss->has_spared_descendant;
     holds_resume_older(tree->holds, 0);
 }

@@ -22,6 +22,7 @@ struct child {
 
 /* What was not measured. */
 struct tree_omissions {
+    size_t missed;        /* ran threads and ended, before they could be searched for a runtime */
     bool has_late_starts; /* some descendant could not be held */
     size_t lost;          /* for lack of room */
     struct error failure; /* of the first that could not be looked at */

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "cli/children.h"
 #include "cli/commands.h"
 #include "cli/dump_request.h"
@@ -36,6 +37,14 @@ static void give_verdict(struct reporter *reporter)
                       : "");
     else if (is_gate)
         verdict_give(&reporter->verdict, &watch->error);
+
+    size_t missed = watch->tree ? process_tree_omissions(watch->tree)->missed : 0;
+
+    if (is_gate && missed && watch->error.status == STATUS_OK)
+        error_set(&watch->error, STATUS_UNJUDGED,
+                  "--fail-on could not judge %zu descendant%s that could not safely be stopped and "
+                  "ended too soon; run fiberprof directly on each program to be judged",
+                  missed, text_plural(missed));
 }
 
 static bool warn_of_cost(const struct watch *watch, bool has_agent, double cost_pct)

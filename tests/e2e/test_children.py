@@ -147,6 +147,16 @@ def test_a_child_that_is_refused_fails_a_gate(family, tmp_path):
         assert [summary["command"] for summary in parse(done.stdout)] == ["family"]
 
 
+@pytest.mark.parametrize(("brief", "status"), [("/bin/true", 0), ("{}", 7)], ids=["plain", "go"])
+def test_a_gate_does_not_pass_on_programs_that_it_missed(family, brief, status):
+    # At fiberprof's own priority, so that they do not wait for it.
+    others = f"nice -n -20 {brief.format(family)}; " * 10
+    script = f"set -m; {DEMO} --duration=0.7 --group=a:1:10:yield; {others} true"
+    done = run("--fail-on=long_slice", "--threshold=long_slice=9s", "--", "bash", "-c", script)
+    assert done.returncode == status, done.stderr
+    assert ("ended too soon" in done.stderr) == (status == 7)
+
+
 def test_a_supervisors_workers_are_measured_old_and_new(supervisor, children):
     elder, _ = hire(supervisor, "steady")
     children.append(profiler := Profiler("-p", supervisor.pid, "--children", *JSON))
