@@ -7,13 +7,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 
 #include "target/root.h"
 
 #define DEBUG_DIRECTORY "/usr/lib/debug"
-#define MAX_DWARF_BYTES (UINT64_C(1) << 30)
 #define MAX_BUILD_ID 64
 
 /* What shows a file to be the one that we want: a build id, or without one a checksum. */
@@ -21,21 +21,27 @@ struct search {
     int roots[2];
     const char *build_id;
     uint32_t crc;
+    uint64_t *room;
 };
 
-static bool has_crc(int fd, uint32_t wanted)
+/* A file that is read in vain uses up room too. */
+static bool has_crc(const struct search *search, int fd)
 {
     unsigned char block[1 << 16];
     uLong crc = 0;
-    ssize_t size;
+    struct stat status;
 
-    for (off_t offset = 0; offset < (off_t)MAX_DWARF_BYTES; offset += size) {
+    if (fstat(fd, &status) || (uint64_t)status.st_size > *search->room)
+        return false;
+    for (ssize_t offset = 0, size; offset < status.st_size; offset += size) {
         size = pread(fd, block, sizeof block, offset);
         if (size <= 0)
-            return size == 0 && crc == wanted;
+            break;
         crc = crc32(crc, block, size);
     }
-    return false;
+    if (crc != search->crc)
+        *search->room -= status.st_size;
+    return crc == search->crc;
 }
 
 /* Frees `path`. */
@@ -50,7 +56,7 @@ static struct elf_file *try_path(const struct search *search, char *path)
         if (!elf)
             continue;
         if (*search->build_id ? strcmp(elf_file_build_id(elf), search->build_id) == 0
-                              : has_crc(fd, search->crc))
+                              : has_crc(search, fd))
             found = elf;
         else
             elf_file_close(elf);
@@ -106,9 +112,9 @@ static bool is_needed(const char *section, enum debug_use use)
 
 /* libdw loads and inflates every DWARF section at once, so the unneeded ones are marked empty in
  * our copy of the headers. False if the rest is too large. */
-static bool select_sections(Elf *elf, enum debug_use use)
+static bool select_sections(Elf *elf, enum debug_use use, uint64_t *shared_room)
 {
-    uint64_t room = MAX_DWARF_BYTES;
+    uint64_t room = *shared_room;
     size_t names;
 
     if (elf_getshdrstrndx(elf, &names) != 0)
@@ -136,17 +142,18 @@ static bool select_sections(Elf *elf, enum debug_use use)
             return false;
         room -= header.sh_size;
     }
+    *shared_room = room;
     return true;
 }
 
-static struct debug_file *load(struct elf_file *elf, enum debug_use use)
+static struct debug_file *load(struct elf_file *elf, enum debug_use use, uint64_t *room)
 {
     if (!elf)
         return NULL;
 
     struct debug_file *file = xcalloc(1, sizeof *file);
     file->elf = elf;
-    if (select_sections(elf_file_libelf(elf), use))
+    if (select_sections(elf_file_libelf(elf), use, room))
         file->dwarf = dwarf_begin_elf(elf_file_libelf(elf), DWARF_C_READ, NULL);
     return file;
 }
@@ -166,8 +173,8 @@ static void attach_shared(struct debug_file *file, struct search search)
         for (ssize_t i = 0; i < size; i++)
             snprintf(hex + 2 * i, 3, "%02x", ((const unsigned char *)id)[i]);
         search.build_id = hex;
-        file->shared =
-            load(find_by_build_id(&search) ?: try_path(&search, xstrdup(path)), DEBUG_LINES);
+        file->shared = load(find_by_build_id(&search) ?: try_path(&search, xstrdup(path)),
+                            DEBUG_LINES, search.room);
     }
     if (file->shared && file->shared->dwarf &&
         dwelf_dwarf_gnu_debugaltlink(file->shared->dwarf, &path, &id) == 0) {
@@ -178,9 +185,11 @@ static void attach_shared(struct debug_file *file, struct search search)
     }
 }
 
-struct debug_file *debug_file_open(const struct module *module, int root_fd, enum debug_use use)
+struct debug_file *debug_file_open(const struct module *module, int root_fd, enum debug_use use,
+                                   uint64_t *room)
 {
-    struct search search = {{root_fd, root_open(getpid())}, elf_file_build_id(module->elf), 0};
+    struct search search = {
+        {root_fd, root_open(getpid())}, elf_file_build_id(module->elf), 0, room};
     const char *wanted = use == DEBUG_LINES ? ".debug_info" : ".debug_frame";
     struct elf_section section;
     struct elf_file *elf;
@@ -193,7 +202,7 @@ struct debug_file *debug_file_open(const struct module *module, int root_fd, enu
         elf = find_by_build_id(&search) ?: find_by_debuglink(&search, module);
     }
 
-    struct debug_file *file = load(elf, use);
+    struct debug_file *file = load(elf, use, room);
     if (file && file->dwarf)
         attach_shared(file, search);
     if (search.roots[1] >= 0)

@@ -10,11 +10,11 @@
 
 #define SURVEY_PLACES 256
 #define SURVEY_QUORUM 32
-#define LOADED_BYTES_MAX (256 << 20)
 
 struct frame_rules {
     const struct module *module;
     int root_fd;
+    uint64_t *room;
     Dwarf_CFI *eh_frame, *debug_frame;
     Elf *whole_file; /* for an eh_frame that no section names */
     struct debug_file *debug;
@@ -116,7 +116,7 @@ static Dwarf_CFI *debug_frame(struct frame_rules *rules)
     if (rules->has_sought_debug)
         return rules->debug_frame;
     rules->has_sought_debug = true;
-    rules->debug = debug_file_open(rules->module, rules->root_fd, DEBUG_FRAMES);
+    rules->debug = debug_file_open(rules->module, rules->root_fd, DEBUG_FRAMES, rules->room);
     if (rules->debug && rules->debug->dwarf)
         rules->debug_frame = dwarf_getcfi(rules->debug->dwarf);
 
@@ -137,6 +137,14 @@ static bool has_eh_frame_segment(Elf *elf)
     return false;
 }
 
+static bool take_room(struct frame_rules *rules, uint64_t bytes)
+{
+    if (bytes > *rules->room)
+        return false;
+    *rules->room -= bytes;
+    return true;
+}
+
 static Dwarf_CFI *open_eh_frame(struct frame_rules *rules)
 {
     const struct elf_file *file = rules->module->elf;
@@ -145,24 +153,25 @@ static Dwarf_CFI *open_eh_frame(struct frame_rules *rules)
 
     if (elf_file_section(file, ".eh_frame", &section)) {
         elf_file_section(file, ".eh_frame_hdr", &index);
-        return section.size <= LOADED_BYTES_MAX && index.size <= LOADED_BYTES_MAX
+        return take_room(rules, section.size) && take_room(rules, index.size)
                    ? dwarf_getcfi_elf(elf_file_libelf(file))
                    : NULL;
     }
     /* libdw will load the whole file, upon which libelf leaks any section that it had read. */
     if (!has_eh_frame_segment(elf_file_libelf(file)) || fstat(elf_file_fd(file), &status) ||
-        status.st_size > LOADED_BYTES_MAX)
+        !take_room(rules, status.st_size))
         return NULL;
     rules->whole_file = elf_begin(elf_file_fd(file), ELF_C_READ, NULL);
     return elf_rawfile(rules->whole_file, NULL) ? dwarf_getcfi_elf(rules->whole_file) : NULL;
 }
 
-struct frame_rules *frame_rules_open(const struct module *module, int root_fd)
+struct frame_rules *frame_rules_open(const struct module *module, int root_fd, uint64_t *room)
 {
     struct frame_rules *rules = xcalloc(1, sizeof *rules);
 
     rules->module = module;
     rules->root_fd = root_fd;
+    rules->room = room;
     rules->eh_frame = open_eh_frame(rules);
     return rules;
 }

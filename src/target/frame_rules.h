@@ -33,7 +33,11 @@ struct frame_rule {
 
 struct frame_rules;
 
-struct frame_rules *frame_rules_open(const struct module *module, int root_fd);
+/* What the rules of one process's modules may read into memory together. */
+#define FRAME_RULES_BYTES_MAX (256 << 20)
+
+/* What is read comes off `room`, which must outlast the rules. */
+struct frame_rules *frame_rules_open(const struct module *module, int root_fd, uint64_t *room);
 void frame_rules_close(struct frame_rules *rules);
 
 /* `address` is in the process. */

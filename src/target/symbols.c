@@ -15,6 +15,7 @@
 #include "target/vdso.h"
 
 #define MAX_NAME 1024
+#define DEBUG_BYTES_MAX (1 << 30) /* for all modules together */
 
 struct module_symbols {
     const struct module *module;
@@ -26,6 +27,7 @@ struct module_symbols {
 struct symbols {
     const struct process *process;
     int root_fd;
+    uint64_t room;
     struct module *vdso;
     struct perf_map *perf_map;
     VEC(struct module_symbols) modules;
@@ -40,6 +42,7 @@ struct symbols *symbols_open(const struct process *process)
     struct symbols *symbols = xcalloc(1, sizeof *symbols);
 
     symbols->process = process;
+    symbols->room = DEBUG_BYTES_MAX;
     symbols->root_fd = root_open(process->pid);
     symbols->vdso = vdso_open(process);
     symbols->perf_map = perf_map_open(process->pid, symbols->root_fd);
@@ -80,10 +83,13 @@ static struct module_symbols *load_module(struct symbols *symbols, const struct 
     struct elf_section section;
 
     entry->module = module;
-    entry->debug = debug_file_open(module, symbols->root_fd, DEBUG_LINES);
+    entry->debug = debug_file_open(module, symbols->root_fd, DEBUG_LINES, &symbols->room);
     symbol_tables_add_elf(&entry->functions, elf_file_libelf(module->elf));
-    if (entry->debug && !elf_file_section(module->elf, ".symtab", &section))
+    if (entry->debug && !elf_file_section(module->elf, ".symtab", &section) &&
+        elf_file_table_bytes(entry->debug->elf) <= symbols->room) {
+        symbols->room -= elf_file_table_bytes(entry->debug->elf);
         symbol_tables_add_elf(&entry->functions, elf_file_libelf(entry->debug->elf));
+    }
     if (entry->debug && entry->debug->dwarf)
         entry->lines = source_lines_open(entry->debug->dwarf);
     return entry;

@@ -26,6 +26,7 @@ struct cached_rule {
 struct unwinder {
     const struct process *process;
     int root_fd;
+    uint64_t room;
     struct module *vdso;
     VEC(struct module_rules) modules;
     size_t cached_module_count;
@@ -40,6 +41,7 @@ struct unwinder *unwinder_open(const struct process *process)
     struct unwinder *unwinder = xcalloc(1, sizeof *unwinder);
 
     unwinder->process = process;
+    unwinder->room = FRAME_RULES_BYTES_MAX;
     unwinder->root_fd = root_open(process->pid);
     unwinder->vdso = vdso_open(process);
     unwinder->cached_module_count = process->modules.count;
@@ -65,7 +67,7 @@ static struct frame_rules *rules_of(struct unwinder *unwinder, const struct modu
         if (entry->module == module)
             return entry->rules;
 
-    struct frame_rules *rules = frame_rules_open(module, unwinder->root_fd);
+    struct frame_rules *rules = frame_rules_open(module, unwinder->root_fd, &unwinder->room);
     *vec_push(&unwinder->modules) = (struct module_rules){module, rules};
     return rules;
 }

@@ -160,6 +160,18 @@ def test_libraries_whose_symbols_are_too_many_together_are_refused(start, tmp_pa
     assert_refused(NO_RUNTIME, "symbol tables", "-p", target.pid, "-d", "100ms")
 
 
+@pytest.mark.parametrize(("section", "size"), [(".debug_str", 500 * MB), (".eh_frame", 250 * MB)])
+def test_a_profile_limits_what_it_reads_of_all_libraries_together(start, tmp_path, section, size):
+    flags = ["-shared", "-fPIC", "-DLIBRARY", "-g", "-fno-omit-frame-pointer"]
+    libraries = [build(tmp_path / "0.so", *flags, "chain.c")]
+    libraries += [shutil.copy(libraries[0], tmp_path / f"{n}.so") for n in range(1, 8)]
+    for library in libraries:
+        rewrite_section(library, section, size=size)
+    target = start(build(tmp_path / "chain", "chain.c"), *libraries)
+    assert target.line() == "running\n"
+    assert_profiled(target.pid)
+
+
 def test_probes_whose_symbols_take_too_long_to_find_are_refused(start, tmp_path):
     program = build(tmp_path / "puppet", "puppet.c", "-DNO_PROBES", "operands.c")
     rewrite_section(program, ".note.stapsdt", lambda notes: notes * 900)

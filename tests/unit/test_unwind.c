@@ -274,7 +274,8 @@ static void a_full_result_is_marked_truncated(void **state)
 static bool keeps_frame_pointers(const char *build)
 {
     uintptr_t code = (uintptr_t)chain_load(self, chain_path(build));
-    struct frame_rules *rules = frame_rules_open(process_module_at(self, code), -1);
+    struct frame_rules *rules =
+        frame_rules_open(process_module_at(self, code), -1, &(uint64_t){FRAME_RULES_BYTES_MAX});
     bool keeps = frame_rules_keep_frame_pointers(rules);
 
     frame_rules_close(rules);
@@ -304,7 +305,7 @@ static bool has_rules_without_sections(off_t size)
     module.elf = elf_file_open(copy);
     assert_false(elf_file_symbol(module.elf, "absent", &(uint64_t){0}));
 
-    struct frame_rules *rules = frame_rules_open(&module, -1);
+    struct frame_rules *rules = frame_rules_open(&module, -1, &(uint64_t){FRAME_RULES_BYTES_MAX});
     bool is_known = frame_rules_find(rules, code).is_known;
 
     frame_rules_close(rules);

@@ -171,7 +171,8 @@ static int by_address(const void *left, const void *right)
 bool crystal_waits_find(struct crystal_code *program, const struct crystal_landmarks *landmarks,
                         struct crystal_names *names, struct crystal_config *config)
 {
-    struct search search = {program, names, .frames = frame_rules_open(program->module, -1)};
+    uint64_t room = FRAME_RULES_BYTES_MAX;
+    struct search search = {program, names, .frames = frame_rules_open(program->module, -1, &room)};
     struct verdict start = {.goes_on = true};
 
     add_callee(&search, (struct callee){landmarks->switch_function, start, false});
