@@ -11,6 +11,7 @@
 #include <sys/param.h>
 
 #include "base/memory.h"
+#include "base/priority.h"
 #include "capture/host.h"
 #include "capture/iterator.h"
 #include "capture/misses.h"
@@ -80,7 +81,9 @@ struct cpu_hooks *cpu_hooks_attach(pid_t pid, size_t thread_count, struct error 
 
     struct cpu_hooks *hooks = xcalloc(1, sizeof *hooks);
     hooks->capacity = 2 * thread_count + SPARE_SLOTS;
+    bool was_raised = priority_raise();
     int code = -start(hooks, pid);
+    priority_restore(was_raised);
     if (code == 0)
         return hooks;
 

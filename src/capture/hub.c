@@ -7,6 +7,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/priority.h"
 #include "base/prompt.h"
 
 static void *answer_door(void *argument)
@@ -25,7 +26,10 @@ static void *answer_door(void *argument)
 
 static int prepare(struct hub *hub, const struct ledger_options *wanted, struct error *error)
 {
+    bool was_raised = priority_raise();
+
     hub->ledger = ledger_open(wanted, error);
+    priority_restore(was_raised);
     if (!hub->ledger)
         return -1;
     hub->calibration = ledger_empty_probes(hub->ledger, getpid());

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/priority.h"
 #include "base/prompt.h"
 #include "capture/host.h"
 #include "model/dump_seen.h"
@@ -249,9 +250,11 @@ struct session *session_start(const struct session_options *options, struct erro
     /* Signals are for the caller's thread, and one would make the verifier give up. */
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);
+    bool was_raised = !options->hub && priority_raise();
     bool has_failed = prepare(session, options, error) < 0 ||
                       follower_start(&session->follower, error) < 0 ||
                       start_thread(session, error) < 0;
+    priority_restore(was_raised);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (!has_failed)
         return session;
