@@ -50,16 +50,17 @@ static bool can_load(const struct bpf_insn *instructions, size_t count)
  * verifier then calls them unknown. Its own file is of no use: containers do not mount it. */
 static bool is_locked_down(void)
 {
-    const struct bpf_insn read_nothing[] = {
-        {.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_1},
-        {.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_2},
+    const struct bpf_insn read_a_byte[] = {
+        {.code = BPF_ALU64 | BPF_MOV | BPF_X, .dst_reg = BPF_REG_1, .src_reg = BPF_REG_10},
+        {.code = BPF_ALU64 | BPF_ADD | BPF_K, .dst_reg = BPF_REG_1, .imm = -1},
+        {.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_2, .imm = 1},
         {.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_3},
         {.code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_probe_read_kernel},
         {.code = BPF_JMP | BPF_EXIT},
     };
 
     return can_load(return_zero, ARRAY_SIZE(return_zero)) &&
-           !can_load(read_nothing, ARRAY_SIZE(read_nothing));
+           !can_load(read_a_byte, ARRAY_SIZE(read_a_byte));
 }
 
 int host_fail(struct error *error, const char *action, int code)
