@@ -5,7 +5,7 @@ import os
 import subprocess
 
 import pytest
-from c_targets import by_id, play, start_demo, wait_until
+from c_targets import by_id, output_of, play, start_demo, wait_until
 from harness import DEMO, FIBERPROF, TIMEOUT_S, Profiler, need
 from inspection import patched_bytes
 
@@ -117,3 +117,16 @@ def test_behind_a_blocked_pipe_the_probes_still_come_off_in_time(start, children
         last = pipe.read().splitlines()[-1]
     assert profiler.process.wait(TIMEOUT_S) == 0
     assert '"summary"' in last or last.startswith("trace.end")
+
+
+def test_attaching_has_a_priority_that_a_crowded_host_cannot_starve(start):
+    def nice_of(pid):
+        return os.getpriority(os.PRIO_PROCESS, pid)
+
+    command = [DEMO, "--wait", "--hold", *LOAD]
+    profiler = start("nice", "-n", -nice_of(0), FIBERPROF, "--", *command)
+    wait_until(lambda: nice_of(profiler.pid) == -20)
+    assert profiler.line() == "ready\n"
+
+    wait_until(lambda: nice_of(profiler.pid) == 0)
+    assert nice_of(int(output_of("pgrep", "-P", profiler.pid, "-x", DEMO.name))) == 0
