@@ -234,9 +234,9 @@ struct worker {
 
     /* The rest is under the lock, which is odd while held. */
     __u32 lock;
-    __u32 window;                   /* the probing window that `seat` has been following, or 0 */
-    __u32 is_unsure;                /* the seat must be checked against the target's memory */
-    __u32 is_in_syscall, is_paused; /* what the adapter made of its sleep */
+    __u32 window;    /* the probing window that `seat` has been following, or 0 */
+    __u32 is_unsure; /* the seat must be checked against the target's memory */
+    __u32 is_in_syscall, is_paused, is_in_runtime; /* what the adapter made of its sleep */
     __u32 phase;
     __u32 depth;
     __u64 since_ns, gap_start_ns;

@@ -40,6 +40,8 @@ struct sighting {
     /* On a thread: PHASE_SYSCALL if a sleep now would hold up nobody, PHASE_GC if it is doing the
      * collector's work, and otherwise PHASE_CPU. */
     __u32 phase;
+    /* On a thread: a sleep now would be in the runtime's own code, as on one of its locks. */
+    __u32 is_in_runtime;
 };
 
 /* As a mark: nothing tells this slice from the fiber's next. */

@@ -30,7 +30,7 @@ static long seed_fiber(__u32 step, struct list_pass *pass)
     if (!sighting.id || !PHASE_IS_WAIT(sighting.phase))
         return 0;
 
-    __u64 id = sighting.id, since_ns = later(target->window_start_ns, target->polled_ns);
+    __u64 id = sighting.id;
     __u32 phase = sighting.phase, group;
 
     /* It may have run to its end since it was read, and its group must not count it twice. Once
@@ -48,7 +48,7 @@ static long seed_fiber(__u32 step, struct list_pass *pass)
         return 0;
     fiber_refresh(target, fiber, group);
 
-    __u64 old = ONCE(fiber->state);
+    __u64 old = ONCE(fiber->state), since_ns = later(target->window_start_ns, target->polled_ns);
     if (state_phase(target, old) != PHASE_NONE || !fiber_move(target, fiber, old, phase, since_ns))
         return 0;
 

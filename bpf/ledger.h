@@ -173,7 +173,7 @@ __noinline int on_stop(struct target *target, struct worker *worker, struct even
                                    : fiber_get(target, NULL, event->id, event->ref, false, &spare);
     if (!seat->id && fiber && worker->phase == PHASE_NONE) {
         /* This worker's first probe: the fiber has been here for as long as we have looked. */
-        struct sighting sighting = {event->id, event->ref, PHASE_CPU};
+        struct sighting sighting = {event->id, event->ref, .phase = PHASE_CPU};
         worker_adopt(target, worker, fiber, &sighting, unchanged_since(target, worker));
         worker_set_phase(worker, PHASE_CPU, unchanged_since(target, worker));
     }

@@ -33,7 +33,8 @@ __noinline int worker_set_phase(struct worker *worker, __u32 phase, __u64 now_ns
         seat->run_ns += now_ns - worker->since_ns;
     if (old == PHASE_CPU)
         seat->cpu_ns += now_ns - worker->since_ns;
-    if (old == PHASE_BLOCKED)
+    /* On a crowded CPU, a runtime's lock is held for as long as its holder waits to run. */
+    if (old == PHASE_BLOCKED && !worker->is_in_runtime)
         clue_block(seat->group, now_ns - worker->since_ns);
     if (old == PHASE_SYSCALL)
         clue_excuse(worker, seat->cpu_ns);
@@ -111,8 +112,10 @@ __noinline int worker_reflect(struct target *target, struct worker *worker, __u3
                                     : PHASE_THROTTLED;
 
     worker_set_phase(worker, phase, now_ns);
-    if (os == OS_RUNNING)
+    if (os == OS_RUNNING) {
         worker_explain_sleep(worker, PHASE_CPU);
+        worker->is_in_runtime = false;
+    }
     if (phase == PHASE_NONE)
         worker->seat.id = 0;
     return 0;
@@ -157,6 +160,7 @@ static __always_inline void worker_believe(struct target *target, struct worker 
                                            __u64 since_ns)
 {
     worker->is_unsure = false;
+    worker->is_in_runtime = sighting->is_in_runtime;
     if (sighting->id == worker->seat.id)
         return;
 

@@ -225,7 +225,7 @@ static __always_inline void crystal_listed(struct crystal_config *config, reader
     __u32 wait =
         slot == CRYSTAL_IN_QUEUE ? CRYSTAL_WAIT_YIELD : crystal_wait_at(config, reader, slot);
     if (wait ? wait != CRYSTAL_WAIT_IDLE : !crystal_is_runtimes_own(config, reader, fiber))
-        *sighting = (struct sighting){fiber, fiber, crystal_wait_phase(wait)};
+        *sighting = (struct sighting){fiber, fiber, .phase = crystal_wait_phase(wait)};
 }
 
 /* A fiber that has a thread is on its own stack. */

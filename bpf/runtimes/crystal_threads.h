@@ -167,8 +167,8 @@ static __always_inline void crystal_current(struct crystal_config *config, reade
         crystal_activity(config, reader, thread, fiber,
                          (struct pt_regs *)bpf_task_pt_regs(reader ?: bpf_get_current_task_btf()));
     if (activity <= CRYSTAL_RUNS_ALONE)
-        *sighting =
-            (struct sighting){fiber, fiber, activity == CRYSTAL_RUNS ? PHASE_CPU : PHASE_SYSCALL};
+        *sighting = (struct sighting){
+            fiber, fiber, .phase = activity == CRYSTAL_RUNS ? PHASE_CPU : PHASE_SYSCALL};
 }
 
 /* The thread's Parallel::Scheduler; 0 if it has none, or an isolated context in its place. */

@@ -49,7 +49,8 @@ static __noinline bool go_can_name_there(struct go_config *config, reader_t read
 static __always_inline void go_current(struct go_config *config, reader_t reader, __u64 tls,
                                        struct sighting *sighting)
 {
-    __u64 m = go_m(config, reader, tls);
+    __u64 own_g = go_thread_g(config, reader, tls);
+    __u64 m = own_g ? PEEK(reader, __u64, own_g + config->g_m) : 0;
     __u64 g = m ? PEEK(reader, __u64, m + config->m_curg) : 0;
     __u32 status = g ? go_status(config, reader, g) : 0;
 
@@ -66,6 +67,8 @@ static __always_inline void go_current(struct go_config *config, reader_t reader
         return;
     sighting->id = PEEK(reader, __u64, g + config->g_goid);
     sighting->ref = g;
+    /* On the system stack, or holding or awaiting a lock of the runtime. */
+    sighting->is_in_runtime = own_g != g || PEEK(reader, __u32, m + config->m_locks);
     sighting->phase = status == GO_SYSCALL   ? PHASE_SYSCALL
                       : status == GO_WAITING ? PHASE_GC
                                              : PHASE_CPU;

@@ -40,8 +40,9 @@ static __always_inline void usdt_current(struct usdt_config *config, reader_t re
     struct usdt_published record = {0};
 
     usdt_read_published(config, reader, tls, &record);
-    *sighting = (struct sighting){record.fiber, record.name & ~USDT_NAME_MAY_BLOCK,
-                                  record.name & USDT_NAME_MAY_BLOCK ? PHASE_SYSCALL : PHASE_CPU};
+    *sighting =
+        (struct sighting){record.fiber, record.name & ~USDT_NAME_MAY_BLOCK,
+                          .phase = record.name & USDT_NAME_MAY_BLOCK ? PHASE_SYSCALL : PHASE_CPU};
 }
 
 static __always_inline void usdt_inspect(struct usdt_config *config, reader_t reader, __u64 tls,

@@ -364,17 +364,35 @@ def test_a_commands_own_status_comes_before_fail_on(puppet_program):
     assert done.returncode == 9
 
 
-def test_goroutines_that_wait_in_our_own_traps_are_not_blamed_for_blocking(start, attach):
-    """Each change of the probes holds up the traps of many threads, which share one CPU."""
+def test_goroutines_that_only_yield_are_not_blamed_for_blocking_on_a_crowded_cpu(start, attach):
     command = [*ON_ONE_CPU, go_builds.build(go_builds.DEBIAN), "chatterers", 60]
+    strict = ["--threshold", "blocking_in_fiber=10ms"]
     target = start("env", "GOMAXPROCS=257", *command)
     assert target.line() == "ready\n"
-    profiler = attach(target.pid, "--budget", 5, "-d", "3s", mode="auto")
+    profiler = attach(target.pid, "--budget", 5, "-d", "2s", *strict, mode="auto")
     target.tell()
     summary = profiler.reports().summary
     target.end()
 
     assert summary["quality"]["probe_hits"] > 0
     assert not found(summary, "blocking_in_fiber")
-    # They make no system call, and have only a few page faults.
-    assert summary["totals"]["blocked_ns"] < 25 * MS
+
+
+def test_one_sleep_on_a_lock_of_gos_runtime_is_not_the_goroutines_fault(load, attach):
+    target = load(go_builds.build(go_builds.DEBIAN), "runtime-sleep", "1.5", preemptible=False)
+    profiler = attach(target.pid)
+    target.run()
+    summary = profiler.interrupt().summary
+
+    assert summary["totals"]["blocked_ns"] >= 60 * MS
+    assert not found(summary, "blocking_in_fiber")
+
+
+def test_a_wait_in_our_own_trap_is_not_blocked_time(demo_summary):
+    """Each change of the probes holds up the traps of many threads, which share one CPU."""
+    load = ["--workers=200", "--group=busy:800:10:yield"]
+    summary = demo_summary(*load, seconds=2, options=["--budget", 5], program=[*ON_ONE_CPU, DEMO])
+
+    assert summary["quality"]["probe_hits"] > 0
+    # The fibers only spin, and have a few page faults.
+    assert summary["totals"]["blocked_ns"] < 10 * MS

@@ -264,9 +264,13 @@ int go_types_find_offsets(const struct go_moduledata *module, struct go_config *
         {0},
     };
     const struct wanted_field m_fields[] = {
-        {"curg", 8, &config->m_curg},     {"p", 8, &config->m_p},
-        {"procid", 8, &config->m_procid}, {"ncgo", 4, &config->m_ncgo},
-        {"incgo", 1, &config->m_incgo},   {0},
+        {"curg", 8, &config->m_curg},
+        {"p", 8, &config->m_p},
+        {"procid", 8, &config->m_procid},
+        {"ncgo", 4, &config->m_ncgo},
+        {"incgo", 1, &config->m_incgo},
+        {"locks", 4, &config->m_locks},
+        {0},
     };
     const struct wanted_field p_fields[] = {
         {"runqhead", 4, &config->p_runqhead},

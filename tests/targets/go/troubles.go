@@ -16,6 +16,7 @@ func init() {
 	loads["raw-sleeps"] = trouble(rawSleeps)
 	loads["planned-sleeps"] = trouble(plannedSleeps)
 	loads["chatterers"] = trouble(chatterers)
+	loads["runtime-sleep"] = trouble(runtimeSleep)
 	loads["leak"] = trouble(func() { spawnSteadily(time.Hour) })
 	loads["no-leak"] = trouble(func() { spawnSteadily(20 * time.Millisecond) })
 }
@@ -71,6 +72,27 @@ func rawSleeps() {
 	for {
 		span := syscall.NsecToTimespec(int64(8 * time.Millisecond))
 		syscall.RawSyscall(syscall.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&span)), 0, 0)
+		runtime.Gosched()
+	}
+}
+
+//go:linkname procPin runtime.procPin
+func procPin() int
+
+//go:linkname procUnpin runtime.procUnpin
+func procUnpin()
+
+// One sleep with m.locks raised, as on a lock of the runtime whose holder waits for a CPU.
+func runtimeSleep() {
+	span := syscall.NsecToTimespec(int64(60 * time.Millisecond))
+	procPin()
+	for errno := syscall.EINTR; errno == syscall.EINTR; {
+		_, _, errno = syscall.RawSyscall(syscall.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&span)),
+			uintptr(unsafe.Pointer(&span)), 0)
+	}
+	procUnpin()
+	for {
+		spin(time.Millisecond)
 		runtime.Gosched()
 	}
 }
