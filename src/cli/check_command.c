@@ -74,7 +74,7 @@ static void check_programs(bool has_uprobes, enum status *status)
         say("ok", "bursts", "probes can be attached and taken off together");
     else
         say("warn", "bursts",
-            "no multi-uprobe links for a whole process (as in Linux 6.6.35 and 6.10), so auto only "
+            "no multi-uprobe links for a whole process (Linux 6.6.35, 6.10), so auto only "
             "samples");
     check_watchpoints();
     ledger_close(ledger);

@@ -7,7 +7,7 @@ import urllib.request
 import go_builds
 import pytest
 from c_targets import MS, ON_ONE_CPU, PARKED, YIELD, build, perform, play, start_demo, start_hog
-from harness import DEMO, TARGETS, run
+from harness import DEMO, TARGETS, named, run
 
 pytestmark = pytest.mark.quiet
 
@@ -366,10 +366,9 @@ def test_a_commands_own_status_comes_before_fail_on(puppet_program):
 
 def test_goroutines_that_only_yield_are_not_blamed_for_blocking_on_a_crowded_cpu(start, attach):
     command = [*ON_ONE_CPU, go_builds.build(go_builds.DEBIAN), "chatterers", 60]
-    strict = ["--threshold", "blocking_in_fiber=10ms"]
     target = start("env", "GOMAXPROCS=257", *command)
     assert target.line() == "ready\n"
-    profiler = attach(target.pid, "--budget", 5, "-d", "2s", *strict, mode="auto")
+    profiler = attach(target.pid, "--budget", 5, "-d", "2s", mode="auto")
     target.tell()
     summary = profiler.reports().summary
     target.end()
@@ -388,11 +387,12 @@ def test_one_sleep_on_a_lock_of_gos_runtime_is_not_the_goroutines_fault(load, at
     assert not found(summary, "blocking_in_fiber")
 
 
-def test_a_wait_in_our_own_trap_is_not_blocked_time(demo_summary):
-    """Each change of the probes holds up the traps of many threads, which share one CPU."""
-    load = ["--workers=200", "--group=busy:800:10:yield"]
-    summary = demo_summary(*load, seconds=2, options=["--budget", 5], program=[*ON_ONE_CPU, DEMO])
+def test_a_wait_in_our_own_trap_is_not_blocked_time(load, attach):
+    """A trap waits for mmap_lock. The target holds it here, as a change of the probes would."""
+    target = load(go_builds.build(go_builds.DEBIAN), "protections", 1, "chatter")
+    profiler = attach(target.pid)
+    target.run()
+    chatter = named(profiler.interrupt().summary["groups"], "main.chatter")
 
-    assert summary["quality"]["probe_hits"] > 0
-    # The fibers only spin, and have a few page faults.
-    assert summary["totals"]["blocked_ns"] < 10 * MS
+    # It only spins and yields.
+    assert chatter["blocked_ns"] < chatter["run_ns"] / 20

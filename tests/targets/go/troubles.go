@@ -17,6 +17,7 @@ func init() {
 	loads["planned-sleeps"] = trouble(plannedSleeps)
 	loads["chatterers"] = trouble(chatterers)
 	loads["runtime-sleep"] = trouble(runtimeSleep)
+	loads["protections"] = trouble(protections)
 	loads["leak"] = trouble(func() { spawnSteadily(time.Hour) })
 	loads["no-leak"] = trouble(func() { spawnSteadily(20 * time.Millisecond) })
 }
@@ -94,6 +95,18 @@ func runtimeSleep() {
 	for {
 		spin(time.Millisecond)
 		runtime.Gosched()
+	}
+}
+
+// Keeps the kernel's lock on the address space taken for writing.
+func protections() {
+	const both = syscall.PROT_READ | syscall.PROT_WRITE
+	pages, err := syscall.Mmap(-1, 0, 256<<20, syscall.PROT_READ,
+		syscall.MAP_PRIVATE|syscall.MAP_ANON|syscall.MAP_POPULATE)
+	check(err)
+	for {
+		check(syscall.Mprotect(pages, both))
+		check(syscall.Mprotect(pages, syscall.PROT_READ))
 	}
 }
 
