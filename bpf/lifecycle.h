@@ -31,7 +31,7 @@ int BPF_PROG(fork_hook, struct task_struct *parent, struct task_struct *child)
         worker->is_unsure = false;
         if (target->announces_threads)
             ring_doorbell(target);
-    } else if (target && target->announces_threads) {
+    } else if (target) { /* with no record, no sample counts it */
         atomic_add(target->lost, 1);
     } else if (!target && child->mm != parent->mm && (target = target_of(parent))) {
         bool is_news = !target->has_forked;

@@ -121,3 +121,12 @@ def test_two_profilers_both_count_rightly_and_a_killed_one_leaves_the_code_as_it
         assert by_id(profiler.interrupt().summary, "slices") == by_id(own, "slices")
     doomed.process.send_signal(signal.SIGKILL)
     wait_until(lambda: code_of(demo.pid) == before)
+
+
+def test_threads_that_samples_have_no_room_for_are_counted_as_lost(puppet, attach, tmp_path):
+    room, threads = 4096, 4300
+    library = build(tmp_path / "crowd.so", "-shared", "-fPIC", "crowd.c")
+    profiler = attach(puppet.pid, mode="sample")
+
+    assert perform(puppet, f"call {threads} start_threads {library}") == [threads]
+    assert profiler.interrupt().summary["quality"]["lost"] > threads - room
