@@ -15,6 +15,10 @@
 #define FOREIGN_AFTER_NS NS_PER_S
 #define FOREIGN_RETRY_NS (250 * NS_PER_MS)
 
+/* Of what has been spent on new threads, this much may be unearned: some hundreds of threads. */
+#define TENDING_DEPTH_NS (10 * NS_PER_S)
+#define OVERDRAFT_NS (100 * NS_PER_MS)
+
 struct watch {
     struct worker *worker;
     uint32_t kernel_tid;
@@ -34,6 +38,7 @@ struct watches {
     struct reader *reader;
     enum watch_scope scope;
     bool has_begun, has_failed;
+    int64_t tending_paid_ns; /* see charge_tending */
     VEC(struct watch) threads;
     struct watch_news news;
     struct error failure;
@@ -230,12 +235,31 @@ void watches_set_scope(struct watches *watches, enum watch_scope scope)
         turn_on(watches);
 }
 
+/*
+ * Each new thread takes tens of microseconds of our own CPU time. That has a token bucket with the
+ * rate of the probes' meter. When it is empty the meter is overdrawn, so its next charge ends exact
+ * mode, and bursts watch no new thread.
+ */
+static void charge_tending(struct watches *watches, int64_t cpu_ns)
+{
+    struct meter *meter = &watches->target->meters[METER_PROBES];
+    int64_t time_ns = now_ns();
+
+    watches->tending_paid_ns = MAX(watches->tending_paid_ns, time_ns) + cpu_ns * meter->stretch;
+    if (watches->tending_paid_ns > time_ns + TENDING_DEPTH_NS)
+        __atomic_store_n(&meter->due_ns, time_ns + meter->depth_ns + OVERDRAFT_NS,
+                         __ATOMIC_RELAXED);
+}
+
 int64_t watches_tend(struct watches *watches)
 {
     int64_t next_ns = INT64_MAX, time_ns = now_ns();
 
     if (!watches || watches->scope != WATCH_ALL)
         return next_ns;
+
+    int64_t cpu_before_ns = thread_cpu_ns();
+
     meet_threads(watches, time_ns);
     vec_each (watch, &watches->threads) {
         if (!watch->is_located && time_ns >= watch->retry_ns) {
@@ -247,6 +271,7 @@ int64_t watches_tend(struct watches *watches)
         if (!watch->is_located)
             next_ns = MIN(next_ns, watch->retry_ns);
     }
+    charge_tending(watches, thread_cpu_ns() - cpu_before_ns);
     return next_ns;
 }
 

@@ -316,3 +316,14 @@ def test_list_check_and_top_know_a_jvm(java, children):
     load.tell()
     children.append(Screen("top", "-i", "100ms", "-p", load.pid))
     assert children[-1].until(r"^sleeper +~?3 ")
+
+
+def test_auto_stops_watching_every_thread_of_a_jvm_that_keeps_starting_them(java, attach):
+    def mode_after_a_run():
+        load.run()
+        return json.loads(profiler.line())["quality"]["effective_mode"]
+
+    load = java(NEWEST, "ThreadPerRequest", 200)
+    profiler = attach(load.pid, mode="auto")
+
+    assert any(mode_after_a_run() != "exact" for _ in range(20))
