@@ -37,8 +37,9 @@ int main(int argc, char **argv)
         for (long left = strtol(line, NULL, 10); left > 0; left--) {
             FIBERPROF_RUN(1, "compiler");
             code = toggle(code, argc > 1 ? argv[1] : NULL);
-            if (argc > 2 && !code)
-                mmap(NULL, 256 * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            if (argc > 2 && !code &&
+                mmap(NULL, 1 << 20, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED)
+                return 1;
             FIBERPROF_STOP(1, FIBERPROF_STOP_TIMER);
             usleep(1000);
         }

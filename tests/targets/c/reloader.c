@@ -42,9 +42,10 @@ int main(int argc, char **argv)
         if (fflush(stdout) || !fgets(line, sizeof line, stdin))
             return 1;
         dlclose(library);
-        if (strcmp(argv[1], "move") == 0)
+        if (strcmp(argv[1], "move") == 0 &&
             mmap(code - (uintptr_t)code % PAGE, PAGE, PROT_NONE,
-                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED)
+            err(1, "mmap");
     }
     return 0;
 }
