@@ -1,26 +1,37 @@
 #include "base/priority.h"
 
+#include <linux/sched.h>
 #include <sched.h>
+#include <stdint.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
-#define HIGHEST_NICE (-20)
+/* From Linux 6.12, it is the shorter slice that lets a thread preempt another as it wakes. */
+#define SHORTEST_SLICE_NS 100000
 
-static const struct sched_param not_real_time;
+/* The kernel's struct sched_attr, whose header clashes with libc's. */
+struct scheduling {
+    uint32_t size, policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t priority;
+    uint64_t slice_ns, deadline_ns, period_ns;
+};
 
 bool priority_raise(void)
 {
-    if (sched_getscheduler(0) != SCHED_OTHER || getpriority(PRIO_PROCESS, gettid()) != 0 ||
-        setpriority(PRIO_PROCESS, gettid(), HIGHEST_NICE) < 0)
-        return false;
-    sched_setscheduler(0, SCHED_OTHER | SCHED_RESET_ON_FORK, &not_real_time);
-    return true;
+    struct scheduling high = {sizeof high, .flags = SCHED_FLAG_RESET_ON_FORK, .nice = PRIO_MIN,
+                              .slice_ns = SHORTEST_SLICE_NS};
+
+    return sched_getscheduler(0) == SCHED_OTHER && getpriority(PRIO_PROCESS, gettid()) == 0 &&
+           syscall(SYS_sched_setattr, 0, &high, 0) == 0;
 }
 
 void priority_restore(bool was_raised)
 {
-    if (!was_raised)
-        return;
-    sched_setscheduler(0, SCHED_OTHER, &not_real_time);
-    setpriority(PRIO_PROCESS, gettid(), 0);
+    struct scheduling normal = {.size = sizeof normal};
+
+    if (was_raised)
+        syscall(SYS_sched_setattr, 0, &normal, 0);
 }

@@ -1,6 +1,6 @@
 /*
- * Attaching takes a third of a second of CPU time, mostly in the kernel's verifier. Beside hundreds
- * of runnable threads, a fair share of the CPUs would stretch that to many seconds.
+ * The highest priority that is not real-time, for attaching and measuring. Beside hundreds of
+ * runnable threads, a fair share of the CPUs would stretch the verifier's work to many seconds.
  */
 #pragma once
 

@@ -68,7 +68,7 @@ void gap_hook_detach(struct gap_hook *hook)
 
 void gap_hook_renew(struct gap_hook *hook, int64_t until_ns)
 {
-    if (hook->link)
+    if (hook->link && hook->budget < 1)
         hook->link->expires_ns = until_ns + GRACE_NS;
 }
 

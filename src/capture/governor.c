@@ -537,7 +537,7 @@ struct governor *governor_start(const struct governor_options *options, const st
     if (runtime->has_watches && options->mode != MODE_SAMPLE)
         governor->watches = watches_new(&governor->hot, runtime, reader);
     governor->cleaner.target = target;
-    target->has_budget = options->mode != MODE_EXACT;
+    target->has_budget = options->mode != MODE_EXACT && options->budget < 1;
     target->watched_switch_ns = costs->watched_switch_ns;
     target->hit_ns = costs->hit_ns;
     target->stepped_hit_ns = costs->stepped_hit_ns;

@@ -16,11 +16,12 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "base/prompt.h"
+#include "base/priority.h"
 #include "capture/holds.h"
 #include "capture/watchpoint.h"
 #include "target/pidfd.h"
@@ -115,7 +116,7 @@ static int answer_alarms(void *argument)
     eventfd_t ignored;
 
     if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){REAL_TIME_PRIORITY}) < 0)
-        prompt_become();
+        setpriority(PRIO_PROCESS, gettid(), PRIO_MIN);
     for (;;) {
         close_due_leases(guard, true);
         syscall(SYS_ppoll, sources, ARRAY_SIZE(sources), NULL, NULL, 0);
@@ -261,7 +262,7 @@ static _Noreturn void run_guard(struct guard *guard)
     syscall(SYS_timer_create, CLOCK_MONOTONIC, &resume, &timer);
     if (!start_thread(answer_alarms, guard))
         _exit(1);
-    prompt_become();
+    priority_raise();
     do {
         syscall(SYS_timer_settime, timer, 0, &soon, NULL);
         tick(guard);

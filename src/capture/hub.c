@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "base/priority.h"
-#include "base/prompt.h"
 
 static void *answer_door(void *argument)
 {
@@ -16,7 +15,7 @@ static void *answer_door(void *argument)
     struct pollfd sources[] = {{hub->stop_fd, POLLIN, 0},
                                {doorbell_fd(ledger_doorbell(hub->ledger)), POLLIN, 0}};
 
-    prompt_become();
+    priority_raise();
     while (!sources[0].revents) {
         poll(sources, ARRAY_SIZE(sources), -1);
         doorbell_answer(ledger_doorbell(hub->ledger));

@@ -9,7 +9,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "base/prompt.h"
+#include "base/threads.h"
 #include "capture/holds.h"
 #include "fiberprof.skel.h"
 #include "target/descendants.h"
@@ -245,7 +245,7 @@ int process_tree_start(struct process_tree *tree, struct session *first, struct 
     if (!tree->options.runtime.is_command)
         enter_elders(tree);
 
-    int code = prompt_start_thread(&tree->thread, track, tree);
+    int code = threads_start(&tree->thread, track, tree);
     tree->has_thread = code == 0;
     return code ? fail(error, STATUS_FAILED, "cannot start a thread: %s", strerror(code)) : 0;
 }

@@ -13,7 +13,6 @@
 
 #include "base/clock.h"
 #include "base/priority.h"
-#include "base/prompt.h"
 #include "capture/host.h"
 #include "model/dump_seen.h"
 #include "model/findings.h"
@@ -126,7 +125,7 @@ static void *measure(void *argument)
 
     /* While it waits behind a busy worker, nothing is sampled after exact mode, no new thread is
      * watched, and a held process stays stopped. */
-    prompt_become();
+    priority_raise();
     session->deliver_at_ns = now_ns() + session->delivers_every_ns;
     while (told < FOLLOWER_ENDED) {
         pthread_mutex_lock(&session->lock);

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
-#include "base/prompt.h"
+#include "base/threads.h"
 #include "serve/gate.h"
 #include "target/pidfd.h"
 #include "target/procfs.h"
@@ -32,7 +32,7 @@ struct job *job_start(const struct job_order *order, int pidfd, struct server *s
     job->pidfd = fcntl(pidfd, F_DUPFD_CLOEXEC, 0);
     job->stop_fd = eventfd(0, EFD_CLOEXEC);
     pthread_mutex_init(&job->lock, NULL);
-    if (job->pidfd >= 0 && job->stop_fd >= 0 && prompt_start_thread(&job->thread, run, job) == 0)
+    if (job->pidfd >= 0 && job->stop_fd >= 0 && threads_start(&job->thread, run, job) == 0)
         return job;
     job->server = NULL;
     job_free(job);

@@ -9,7 +9,7 @@
 #include <uthash.h>
 
 #include "base/clock.h"
-#include "base/prompt.h"
+#include "base/threads.h"
 #include "serve/selection.h"
 #include "target/pidfd.h"
 #include "target/procfs.h"
@@ -380,8 +380,8 @@ struct roster *roster_open(const struct selection *selection, const struct sessi
     if (result == 0 && selection_has_patterns(selection) && !roster->work.count)
         notice("no process matches yet; those that do will be picked up as they start");
     while (result == 0 && roster->thread_count < ARRAY_SIZE(roster->threads)) {
-        int code = prompt_start_thread(&roster->threads[roster->thread_count],
-                                       roster->thread_count ? lend_hand : scout, roster);
+        int code = threads_start(&roster->threads[roster->thread_count],
+                                 roster->thread_count ? lend_hand : scout, roster);
         if (code)
             result = fail(error, STATUS_FAILED, "cannot start a thread: %s", strerror(code));
         roster->thread_count += !code;

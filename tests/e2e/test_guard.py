@@ -38,7 +38,7 @@ def idle_demo(start):
 def test_a_stopped_fiberprof_leaves_no_probe_and_reports_that_time_as_null(name, start, attach):
     subject = SUBJECTS[name]
     target = subject.start(start)
-    profiler = attach(target.pid, "-i", "60s", "--budget", 100, *subject.flags, mode="auto")
+    profiler = attach(target.pid, "-i", "60s", "--budget", 50, *subject.flags, mode="auto")
     assert switch_hooks(profiler.pid)
     profiler.process.send_signal(signal.SIGSTOP)
     wait_until(lambda: not switch_hooks(profiler.pid) and patched_bytes(target.pid) == 0)

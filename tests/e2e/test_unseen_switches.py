@@ -14,6 +14,7 @@ from profiles import Folded
 
 BLIND_FOR_NS = 1000 * MS
 PAUSE_NS = 200 * MS
+NO_BUDGET = ("--budget", 100)  # so that the hooks stay on while fiberprof is stopped
 
 
 def cpu_ns(hog):
@@ -48,7 +49,7 @@ def return_unseen(hog, profiler, program="fiberprof", variable="watched", nobody
 def test_a_report_ends_the_gap_where_the_thread_came_back(start, attach, mode, windows):
     """`windows` is how often the hooks have gone off and on, as in a daemon after weeks."""
     hog = start_hog(start)
-    profiler = attach(hog.pid, "-i", 0, mode=mode)
+    profiler = attach(hog.pid, "-i", 0, *NO_BUDGET, mode=mode)
     with target_member(profiler.pid, "gap_window") as count:
         count[:] = (int.from_bytes(count, "little") + windows).to_bytes(4, "little")
     ran_ns = return_unseen(hog, profiler)
@@ -60,7 +61,8 @@ def test_a_report_ends_the_gap_where_the_thread_came_back(start, attach, mode, w
 
 def test_an_off_cpu_profile_does_so_too(start, children):
     hog = start_hog(start)
-    children.append(Profiler("profile", "-p", hog.pid, "--off-cpu", "--format=folded", "-d", 0))
+    options = ("--off-cpu", "--format=folded", "-d", 0, *NO_BUDGET)
+    children.append(Profiler("profile", "-p", hog.pid, *options))
     began_ns = time.monotonic_ns()
     ran_ns = return_unseen(hog, children[-1])
     stdout, _ = children[-1].stop()
