@@ -119,12 +119,13 @@ static __always_inline void descendant_exits(struct task_struct *task)
         return;
 
     struct target *target = target_of(task);
-
     /* Nearly every runtime starts a thread at once, and a script's short commands do not. */
-    if (*flags & DESCENDANT_NEW_PROGRAM && *flags & DESCENDANT_THREADED &&
-        !(target && target->is_examined))
+    bool is_missed = *flags & DESCENDANT_NEW_PROGRAM && *flags & DESCENDANT_THREADED &&
+                     !(target && target->is_examined);
+
+    /* Several threads can get here. For all but the first, the target may have ended already. */
+    if (bpf_map_delete_elem(&descendants, &pid) == 0 && is_missed)
         atomic_add(missed_descendants, 1);
-    bpf_map_delete_elem(&descendants, &pid);
     bpf_map_delete_elem(&arrivals, &pid);
     bpf_map_delete_elem(&holds, &pid);
 }

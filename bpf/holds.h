@@ -29,8 +29,8 @@ static const struct program_name stop_watchers[] = {
 
 /* Their handlers of SIGCHLD ask which child has changed, and do not wait for one. */
 static const struct program_name stop_ignorers[] = {
-    {{"sh"}, 3},   {{"dash"}, 5}, {{"bash"}, 5},    {{"zsh"}, 3},
-    {{"make"}, 5}, {{"go"}, 3},   {{"timeout"}, 8}, {{"node"}, 5},
+    {{"sh"}, 3}, {{"dash"}, 5},    {{"bash"}, 5}, {{"zsh"}, 3},     {{"make"}, 5},
+    {{"go"}, 3}, {{"timeout"}, 8}, {{"node"}, 5}, {{"busybox"}, 8},
 };
 
 /* This makes a job of itself and its command, and stays as long as that does. */

@@ -59,7 +59,9 @@ static __always_inline void take_last_counts(struct target *target, struct worke
 SEC("tp_btf/sched_process_exit")
 int BPF_PROG(exit_hook, struct task_struct *task)
 {
-    if (task->signal->live.counter == 0)
+    bool is_last = task->signal->live.counter == 0;
+
+    if (is_last)
         descendant_exits(task);
 
     struct target *target = target_of(task);
@@ -82,7 +84,7 @@ int BPF_PROG(exit_hook, struct task_struct *task)
         }
         worker->has_exited = true;
     }
-    if (task->signal->live.counter == 0)
+    if (is_last)
         end_target(target, now_ns);
     return 0;
 }

@@ -67,6 +67,7 @@ OLDEST_STEPS = {
     "wrappers": "sleep 999 | loads wrapped-hog >/ready & until [ -s /ready ]; do sleep 1; done; "
     f"sleep 1; {report('exact', 'go')} -d 1s -p $!; kill $!",
     "hotplug": HOTPLUG,
+    "child": f"{report('exact')} -- sh -c 'fiberprof-demo --rounds 1 --group brief:1:0:yield; :'",
     "cpu": "fiberprof cpu -- fiberprof-demo --duration 0.3",
     "clock": f"{report('exact', interval='200ms')} -d 2s -- fiberprof-demo --duration 0 | "
     "{ read -r first; date -s 2001-01-01 >&2; echo $first; cat; }",
@@ -184,6 +185,10 @@ def test_a_cpu_quota_shows_as_throttled_time(guest, load, group):
 )
 def test_the_other_commands_work(boot, step, word):
     assert word in boot(OLDEST).printed(step)
+
+
+def test_a_brief_command_of_busyboxs_shell_is_measured(boot):
+    assert '"name":"brief"' in boot(OLDEST).printed("child")
 
 
 def test_a_step_of_the_wall_clock_changes_no_time(boot):
