@@ -496,7 +496,7 @@ static int begin(struct governor *governor, struct error *error)
     /* On a busy target the allowance ends this within moments, which makes it a burst. */
     if (begin_exact(governor, true, error) < 0)
         return -1;
-    governor->window_cost_ns = MAX(governor->window_cost_ns - credit_ns, 0);
+    governor->window_cost_ns = 0;
     return give_up_watches_if_failed(governor, error);
 }
 

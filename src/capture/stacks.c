@@ -208,7 +208,7 @@ int stacks_begin_image(struct stacks *stacks, struct guard *guard, struct target
     stacks->history.probes_parks =
         options->kind == PROFILE_PARKED && !(runtime->abilities & SHOWS_FIBER_LIST);
     direct_governor(stacks, governor);
-    stacks->is_exact = false;
+    stacks->is_exact = stacks->history.probes_parks;
     stacks->image_start_ns = stacks->visited_ns = stacks->visit_at_ns = now_ns();
     if (!stacks->start_ns) {
         stacks->start_ns = stacks->image_start_ns;

@@ -117,6 +117,8 @@ static const char *const details[] = {
         "  /                     a live page           /metrics   for Prometheus\n"
         "  /ws                   reports and scopes    /healthz\n"
         "  /debug/pprof/profile?pid=PID&seconds=30\n"
+        "  Without a token, a target's reports, scopes and profiles go only to root, the user who\n"
+        "  ran sudo, and its owner.\n"
         "\n"
         "Examples:\n"
         "  sudo fiberprof serve -p 4121 -p 4188\n"
