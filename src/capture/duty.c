@@ -54,10 +54,10 @@ void duty_let_save(struct duty *duty, bool saves)
 void duty_fall_back(struct duty *duty, int64_t now_ns)
 {
     bool lasted = now_ns - duty->since_ns > LASTING_NS || duty->quiet_needed == 0;
-    int64_t ahead_ns = MAX((int64_t)duty->meter->due_ns - now_ns, 0);
+    int64_t overdraft_ns = MAX((int64_t)(duty->meter->due_ns - duty->meter->depth_ns) - now_ns, 0);
 
     if (duty->is_constant && duty->meter->stretch)
-        duty->total_paid_ns = duty->meter->total_ns - ahead_ns / duty->meter->stretch;
+        duty->total_paid_ns = duty->meter->total_ns - overdraft_ns / duty->meter->stretch;
     duty->meter->is_constant = duty->is_constant = false;
     duty->meter->stretch = 0;
     duty->quiet_windows = 0;
@@ -90,6 +90,11 @@ int64_t duty_pay(struct duty *duty, double budget, int64_t extra_ns)
 
     duty->total_paid_ns = total_ns;
     return (int64_t)(cost_ns / (budget * duty->share[0]));
+}
+
+int64_t duty_depth_earning_ns(const struct duty *duty)
+{
+    return (int64_t)(DEPTH_NS * duty->share[1] / duty->share[0]);
 }
 
 int64_t duty_pause_ns(int64_t earning_ns)

@@ -27,7 +27,7 @@ void duty_refresh(struct duty *duty, double budget);
 void duty_let_save(struct duty *duty, bool saves);
 
 /* From constant to windows, with exponential back-off before it may be constant again. What it has
- * spent ahead of its earnings is left for duty_pay. */
+ * spent beyond its allowance is left for duty_pay. */
 void duty_fall_back(struct duty *duty, int64_t now_ns);
 
 /* Before its probes go on, which the guard would otherwise take off again. */
@@ -39,6 +39,9 @@ void duty_close(struct duty *duty, double budget, int64_t now_ns);
 
 /* How long it takes to earn what windows have cost since the last call, and `extra_ns`. */
 int64_t duty_pay(struct duty *duty, double budget, int64_t extra_ns);
+
+/* How long it takes, in windows, to earn what a constant duty may spend in one go. */
+int64_t duty_depth_earning_ns(const struct duty *duty);
 
 /* The time until the next window: at random, and never less than the last one needs. So a second
  * has at most its share and one window, and the rest of the budget is there for a slow one. */

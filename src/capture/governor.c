@@ -111,11 +111,8 @@ static int begin_sampling(struct governor *governor, struct error *error)
     governor->method.mode = can_burst(governor) ? EFFECTIVE_BURST : EFFECTIVE_SAMPLE;
     /* Bursts follow exact mode, which ends by spending all that it had saved. */
     governor->window_at_ns =
-        start_ns + (can_burst(governor)
-                        ? duty_pause_ns(duty_pay(&governor->probes, governor->budget,
-                                                 governor->window_cost_ns))
-                        : random_near(CYCLE_NS, 0.5));
-    governor->window_cost_ns = 0;
+        start_ns + (can_burst(governor) ? duty_pause_ns(duty_depth_earning_ns(&governor->probes))
+                                        : random_near(CYCLE_NS, 0.5));
     governor->review_at_ns = MIN(governor->review_at_ns, start_ns + REVIEW_EVERY_NS);
     chores_begin_sampling(&governor->chores, start_ns);
     if (governor->options.skips_samples)
@@ -489,8 +486,11 @@ static int begin(struct governor *governor, struct error *error)
     int64_t price_ns =
         mode == MODE_AUTO && !governor->target->holds ? rig_predict_patching_ns(governor) : 0;
     if (mode == MODE_SAMPLE || price_ns > credit_ns) {
-        governor->window_cost_ns = price_ns;
-        return start_clock(governor, error) < 0 ? -1 : begin_sampling(governor, error);
+        if (start_clock(governor, error) < 0 || begin_sampling(governor, error) < 0)
+            return -1;
+        governor->window_at_ns += duty_pay(&governor->probes, governor->budget, price_ns);
+        governor->window_cost_ns = 0;
+        return 0;
     }
 
     /* On a busy target the allowance ends this within moments, which makes it a burst. */

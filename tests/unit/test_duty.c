@@ -48,11 +48,27 @@ static void pauses_do_not_keep_step_with_periodic_work(void **state)
     }
 }
 
+static void what_a_constant_duty_overspent_is_paid_for_in_full(void **state)
+{
+    const int64_t overspent_ns = 80 * NS_PER_MS;
+    struct meter meter = {0};
+    struct duty duty = {.meter = &meter, .share = {0.25, 0.5}};
+
+    (void)state;
+    duty_go_constant(&duty, BUDGET, 0);
+    meter.total_ns = meter.depth_ns / meter.stretch + overspent_ns;
+    meter.due_ns += meter.total_ns * meter.stretch;
+    duty_fall_back(&duty, 0);
+
+    assert_in_range(duty_pay(&duty, BUDGET, 0), 31 * NS_PER_S, 33 * NS_PER_S);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_second_holds_at_most_its_share_and_one_window),
         cmocka_unit_test(pauses_do_not_keep_step_with_periodic_work),
+        cmocka_unit_test(what_a_constant_duty_overspent_is_paid_for_in_full),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
