@@ -7,8 +7,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* From Linux 6.12, it is the shorter slice that lets a thread preempt another as it wakes. */
-#define SHORTEST_SLICE_NS 100000
+/* From Linux 6.12, a thread preempts another as it wakes if its slice is shorter, and the default
+ * is at least 0.7 ms. Placing probes, during which the target traps, mostly fits in one of these.
+ */
+#define SLICE_NS 650000
 
 /* The kernel's struct sched_attr, whose header clashes with libc's. */
 struct scheduling {
@@ -22,7 +24,7 @@ struct scheduling {
 bool priority_raise(void)
 {
     struct scheduling high = {sizeof high, .flags = SCHED_FLAG_RESET_ON_FORK, .nice = PRIO_MIN,
-                              .slice_ns = SHORTEST_SLICE_NS};
+                              .slice_ns = SLICE_NS};
 
     return sched_getscheduler(0) == SCHED_OTHER && getpriority(PRIO_PROCESS, gettid()) == 0 &&
            syscall(SYS_sched_setattr, 0, &high, 0) == 0;
