@@ -293,6 +293,7 @@ struct target {
     __u32 holds;         /* enum hold_policy */
     __u32 is_measured;   /* its probes are in place */
     __u32 is_examined;   /* its files have been searched for a runtime, and any is measured */
+    __u32 has_lockless_hits;
     __u32 has_budget;
     __u32 was_revoked;        /* the guard took its probes off while fiberprof was stopped */
     __u32 quota, wants_quota; /* up to QUOTA_ONE_CORE; a sweep reads it when asked */

@@ -51,6 +51,13 @@ static __always_inline bool is_visible(struct task_struct *task)
            namespace_of(task) == pid_namespace;
 }
 
+/* From Linux 6.12 (cc01bd044e6a), a hit does not wait while its site is placed in other processes.
+ */
+static __always_inline bool has_lockless_hits(void)
+{
+    return bpf_core_field_exists(struct uprobe_consumer, cons_node);
+}
+
 /* From Linux 6.18 a CPU quota stops each task by itself; before, it stops a whole run queue. */
 static __always_inline bool throttles_queues(void)
 {

@@ -102,6 +102,7 @@ int introduce(struct bpf_iter__task *ctx)
 
     if (task && target) {
         target->kernel_tgid = task->tgid;
+        target->has_lockless_hits = has_lockless_hits();
         if (!first_process_group)
             first_process_group = (__u64)BPF_CORE_READ(task, signal, pids[PIDTYPE_PGID]);
         pid_level = bpf_get_current_task_btf()->thread_pid->level;

@@ -134,6 +134,10 @@ struct task_struct {
     struct thread_struct thread;
 };
 
+struct uprobe_consumer {
+    struct list_head cons_node;
+};
+
 struct bpf_iter__task {
     struct task_struct *task;
 };

@@ -43,13 +43,19 @@ static void count_gap_time(struct governor *governor, int64_t end_ns)
     governor->method.gaps_ns += MAX(unless_spent_before(&governor->switches, end_ns) - start_ns, 0);
 }
 
+/* Of a patch's cost, this much is always taken to be the target's own. */
+#define OWN_PATCHING_NS (2 * NS_PER_MS)
+
+/* The kernel's visits to other processes are paid for like the rest, but do not hold up the target.
+ */
 static void charge_patching(struct governor *governor, struct patch_price *price, size_t sites,
                             int64_t cpu_before_ns)
 {
     int64_t cost_ns = patch_cost_ns(price, sites, thread_cpu_ns() - cpu_before_ns);
 
     governor->window_cost_ns += cost_ns;
-    governor->method.own_cost_ns += cost_ns;
+    governor->method.own_cost_ns +=
+        MAX(cost_ns - (int64_t)sites * governor->visits_per_site_ns, MIN(cost_ns, OWN_PATCHING_NS));
 }
 
 int rig_attach(struct governor *governor, struct probes *probes, size_t first,
@@ -75,7 +81,12 @@ int64_t rig_predict_patching_ns(struct governor *governor)
 
     *probes = ledger_empty_probes(governor->ledger, guard_pid(ledger_guard(governor->ledger)));
     probes_attach(probes, runtime->sites.items, runtime->sites.count, SITES_ALL, &ignored);
-    return patch_cost_ns(&probes->price, probes->last_added, thread_cpu_ns() - cpu_before_ns);
+    int64_t cost_ns =
+        patch_cost_ns(&probes->price, probes->last_added, thread_cpu_ns() - cpu_before_ns);
+
+    if (governor->target->has_lockless_hits && probes->last_added)
+        governor->visits_per_site_ns = cost_ns / (int64_t)probes->last_added;
+    return cost_ns;
 }
 
 /*

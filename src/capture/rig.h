@@ -24,6 +24,7 @@ struct governor {
     int64_t window_at_ns, window_deadline_ns, gc_retry_ns;
     int64_t window_cost_ns; /* of attaching and detaching, not yet paid for */
     struct patch_price gaps_price;
+    int64_t visits_per_site_ns; /* to other processes, where the target need not wait for them */
 
     double least_cores, budget; /* the cost allowed for each unit of time; 0: any */
     int64_t review_at_ns, reviewed_ns, reviewed_cpu_ns;
