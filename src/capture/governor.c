@@ -28,10 +28,6 @@
 #define WINDOW_MAX_NS (40 * NS_PER_MS)
 #define QUOTA_PERIOD_NS (100 * NS_PER_MS) /* the usual one */
 
-/* From the end of exact mode to the first sample. Any longer, and that time counts as unmeasured.
- */
-#define HANDOVER_MAX_NS (20 * NS_PER_MS)
-
 /* Each pause earns a little more than its window cost, which pays for this much of the start by and
  * by. One long pause for it would leave an interval with no window. */
 #define START_CREDIT_NS (500 * NS_PER_MS)

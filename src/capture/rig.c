@@ -23,7 +23,8 @@ static bool has_lapsed(const struct duty *duty, const struct method *method, dou
 {
     int64_t lapse_ns = method->end_ns - unless_spent_before(duty, method->end_ns);
 
-    return duty->is_constant && (double)lapse_ns > share * (double)method->duration_ns;
+    return duty->is_constant && lapse_ns > HANDOVER_MAX_NS &&
+           (double)lapse_ns > share * (double)method->duration_ns;
 }
 
 static void count_burst_time(struct governor *governor, int64_t end_ns)

@@ -6,6 +6,9 @@
 #include "capture/governor.h"
 #include "capture/watches.h"
 
+/* From a spent allowance to our answer. Any longer, and that time counts as unmeasured. */
+#define HANDOVER_MAX_NS (20 * NS_PER_MS)
+
 struct governor {
     struct governor_options options;
     struct costs costs;

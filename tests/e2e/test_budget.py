@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import statistics
 import sys
 from pathlib import Path
 
@@ -53,11 +54,11 @@ def test_a_command_is_seldom_held_for_a_library_that_comes_and_goes(churn, start
 @pytest.mark.quiet
 def test_a_quota_that_is_hidden_or_comes_later_lowers_the_probe_hits(start, children, cgroups):
     def watch(demo, *under):
-        children.append(Profiler("-p", demo.pid, "--format=json", "-d", "4s", under=under))
+        children.append(Profiler("-p", demo.pid, "--format=json", "-d", "5s", under=under))
         return children[-1]
 
     def later_hits(profiler):
-        return sum(each["quality"]["probe_hits"] for each in profiler.reports().intervals[2:])
+        return [each["quality"]["probe_hits"] for each in profiler.reports().intervals[2:5]]
 
     free, limited = (start(DEMO, *HOT) for _ in range(2))
     assert free.line() == limited.line() == "running\n"
@@ -67,9 +68,10 @@ def test_a_quota_that_is_hidden_or_comes_later_lowers_the_probe_hits(start, chil
     hide = 'mount -t tmpfs none /sys/fs/cgroup && exec "$@"'
     outsider = watch(limited, need("unshare"), "--cgroup", "--mount", "sh", "-c", hide, "sh")
 
-    free_hits = later_hits(watch(free))
-    assert later_hits(early) < free_hits / 3
-    assert later_hits(outsider) < free_hits / 3
+    # One burst can overshoot, and is then paid for over more time than this.
+    free_hits = statistics.mean(later_hits(watch(free)))
+    assert statistics.median(later_hits(early)) < free_hits / 3
+    assert statistics.median(later_hits(outsider)) < free_hits / 3
 
 
 @pytest.mark.quiet

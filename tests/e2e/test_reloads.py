@@ -1,5 +1,6 @@
 """Libraries with probes that are unloaded, and loaded again."""
 
+import contextlib
 import json
 import time
 
@@ -24,7 +25,8 @@ def reload(start, tmp_path):
         for _ in names:
             addresses.add(profiler.line())
             time.sleep(0.1)  # a name that was not resident is read afterwards
-            profiler.tell()
+            with contextlib.suppress(BrokenPipeError):  # a refusal ends the command
+                profiler.tell()
         said = profiler.finish()[1]
         groups = json.loads((tmp_path / "report").read_text())["groups"]
         slices = {group["name"]: group["slices"] for group in groups}

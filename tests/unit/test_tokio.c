@@ -3,10 +3,13 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <unistd.h>
 
+#include <bpf/bpf.h>
 #include <cmocka.h>
 #undef fail
 
+#include "capture/guard.h"
 #include "capture/probes.h"
 #include "runtimes/tokio/type_text.h"
 #include "runtimes/tokio/types.h"
@@ -180,7 +183,12 @@ static void a_burst_leaves_out_the_sites_that_skip_it(void **state)
 {
     struct module module = {.path = "self", .elf = elf_file_open(open("/proc/self/exe", O_RDONLY))};
     struct probe_site site = {.module = &module, .skips_bursts = true};
-    struct probes probes = {.program = -1, .uses_multi_links = true};
+    struct guard_options guarded = {
+        .alarm = bpf_map_create(BPF_MAP_TYPE_RINGBUF, NULL, 0, 0, DOORBELL_BYTES, NULL),
+        .holds = -1};
+    struct probes probes = {.guard = guard_start(&guarded, &(struct error){0}),
+                            .program = -1,
+                            .uses_multi_links = true};
     struct error error;
 
     (void)state;
@@ -188,6 +196,8 @@ static void a_burst_leaves_out_the_sites_that_skip_it(void **state)
     assert_int_equal(probes_attach(&probes, &site, 1, SITES_HOT, &error), -1);
     site.skips_bursts = false;
     assert_int_equal(probes_attach(&probes, &site, 1, SITES_BURST, &error), -1);
+    guard_stop(probes.guard);
+    close(guarded.alarm);
     elf_file_close(module.elf);
 }
 

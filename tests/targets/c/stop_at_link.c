@@ -9,7 +9,9 @@
 
 #define PID_IN_REQUEST 14 /* of 32-bit words */
 
-long syscall(long number, ...)
+long call_and_stop(long number, ...) __asm__("syscall");
+
+long call_and_stop(long number, ...)
 {
     long (*real)(long, ...) = dlsym(RTLD_NEXT, "syscall");
     const char *pid = getenv("STOP_AT_PID");
