@@ -146,7 +146,7 @@ static void end_burst(struct governor *governor)
     int64_t end_ns = rig_end_probing(governor), start_ns = (int64_t)target->window_start_ns;
 
     governor->is_bursting = false;
-    governor->method.probed_ns += MAX(end_ns - MAX(start_ns, governor->stretch_start_ns), 0);
+    rig_count_burst_time(governor, end_ns);
     target->burst_ns = (target->burst_ns + end_ns - start_ns) / 2;
     duty_close(&governor->probes, governor->budget, end_ns);
     if (!governor->steals.is_constant)

@@ -284,16 +284,14 @@ static void spawn(struct guard *guard)
         run_guard(guard);
 }
 
-bool guard_keep_alive(struct guard *guard)
+void guard_keep_alive(struct guard *guard)
 {
     pthread_mutex_lock(&guard->lock);
     if (guard->pid < 0 || waitpid(guard->pid, NULL, WNOHANG | __WALL) != 0)
         spawn(guard);
-    bool is_alive = guard->pid > 0;
-    if (!is_alive)
+    if (guard->pid < 0)
         close_due_leases(guard, false);
     pthread_mutex_unlock(&guard->lock);
-    return is_alive;
 }
 
 void guard_wake(struct guard *guard)

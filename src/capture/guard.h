@@ -29,5 +29,5 @@ bool guard_is_due(const struct lease *lease);
 /* Has it look for leases that are due. */
 void guard_wake(struct guard *guard);
 
-/* Starts it again if it has been killed. Returns false if there is none. */
-bool guard_keep_alive(struct guard *guard);
+/* Starts it again if it has been killed. If that fails, closes what is due itself. */
+void guard_keep_alive(struct guard *guard);

@@ -27,7 +27,7 @@ static bool has_lapsed(const struct duty *duty, const struct method *method, dou
            (double)lapse_ns > share * (double)method->duration_ns;
 }
 
-static void count_burst_time(struct governor *governor, int64_t end_ns)
+void rig_count_burst_time(struct governor *governor, int64_t end_ns)
 {
     const struct target *target = governor->target;
     int64_t start_ns = MAX((int64_t)target->window_start_ns, governor->stretch_start_ns);
@@ -200,7 +200,7 @@ void rig_end_stretch(struct governor *governor, int64_t end_ns, bool is_last)
     if (method->mode == EFFECTIVE_EXACT)
         method->probed_ns = method->duration_ns;
     else if (governor->is_bursting)
-        count_burst_time(governor, end_ns);
+        rig_count_burst_time(governor, end_ns);
     if (governor->has_gaps)
         count_gap_time(governor, end_ns);
     method->census_ns = governor->chores.census_ns;

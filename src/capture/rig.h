@@ -64,5 +64,8 @@ void rig_begin_probing(struct governor *governor, enum probing probing, int64_t 
 /* Returns when probing ended, which is earlier if an allowance has run out. */
 int64_t rig_end_probing(struct governor *governor);
 
+/* Adds the part of the burst that lies in this stretch, up to `end_ns`. */
+void rig_count_burst_time(struct governor *governor, int64_t end_ns);
+
 /* Has the stretch read. The duties must still be as they were during it. */
 void rig_end_stretch(struct governor *governor, int64_t end_ns, bool is_last);
