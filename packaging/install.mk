@@ -13,11 +13,12 @@ UNITDIR ?= $(PREFIX)/lib/systemd/system
 
 MANUAL := $(BUILD)/manual
 
-# The pages, and the files outside docs/ that they link to. In DOCDIR, docs/ is the top of the tree.
-DOC_LINK := \]\(\.\./\K[\w./-]+
-DOC_LINKED = $(shell grep -ohP '$(DOC_LINK)' docs/*.md)
-DOC_SOURCES = LICENSE $(wildcard docs/*.*) \
-	$(shell find $(sort $(DOC_LINKED)) -name '.*' -prune -o -type f -print)
+# The pages, and the files outside docs/ that they link to. In DOCDIR, docs/ is the top of the tree,
+# so a link that leaves docs/ loses one "../" when it is installed.
+doc_links = $(shell grep -ohP '\]\x28\Q$(1)\E\K[\w./-]+' $(2))
+DOC_LINKED = $(call doc_links,../,docs/*.md) $(call doc_links,../../,docs/*/*.md)
+DOC_SOURCES = LICENSE $(shell find docs $(sort $(DOC_LINKED)) -name '.*' -prune -o -type f -print)
+installed_pages = $(patsubst %,"$(DESTDIR)$(DOCDIR)/%",$(patsubst docs/%,%,$(filter %.md,$(1))))
 
 .PHONY: install uninstall
 
@@ -39,7 +40,8 @@ install: all
 		install -D -m 644 $$file "$(DESTDIR)$(DOCDIR)/$${file#docs/}" || exit; \
 	done
 	sed -i -E 's,\]\((\.\.|docs)/,](,g' \
-		$(patsubst %,"$(DESTDIR)$(DOCDIR)/%",$(filter %.md,$(DOC_SOURCES:docs/%=%)))
+		$(call installed_pages,$(wildcard docs/*.md) $(sort $(DOC_LINKED)))
+	sed -i 's,](\.\./\.\./,](../,g' $(call installed_pages,$(wildcard docs/*/*.md))
 	install -D -m 644 -t "$(DESTDIR)$(MANDIR)/man1" $(MANUAL)/fiberprof.1
 	install -D -m 644 $(MANUAL)/fiberprof.bash "$(DESTDIR)$(BASHDIR)/fiberprof"
 	install -D -m 644 -t "$(DESTDIR)$(ZSHDIR)" $(MANUAL)/_fiberprof

@@ -51,7 +51,7 @@ spec:
           # No limit on CPU: a throttled daemon would be late in taking its probes off.
           resources:
             requests: {cpu: 50m, memory: 128Mi}
-            # Above what one hostile target may make it use: see docs/safety.md.
+            # Above what one hostile target may make it use: see docs/operating/safety.md.
             limits: {memory: 2Gi}
           securityContext:
             runAsUser: 0

@@ -142,7 +142,8 @@ def test_the_daemon_set_answers_on_ipv4_and_ipv6(start, puppet, tmp_path, has_ip
 
 
 def test_the_daemon_set_has_the_memory_that_a_hostile_target_may_cost():
-    promised = re.search(r"of CPU and ([\d.]+) GB", (ROOT / "docs/safety.md").read_text())[1]
+    safety = (ROOT / "docs/operating/safety.md").read_text()
+    promised = re.search(r"of CPU and ([\d.]+) GB", safety)[1]
     limit = daemon_container()["resources"]["limits"]["memory"]
     assert float(limit.removesuffix("Gi")) > float(promised)
 

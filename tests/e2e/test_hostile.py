@@ -1,4 +1,4 @@
-"""Targets made to exhaust us, against the time and memory that docs/safety.md states."""
+"""Targets made to exhaust us, against the time and memory that docs/operating/safety.md states."""
 
 import json
 import os
