@@ -6,7 +6,7 @@ import sys
 from children import FIBERPROF, PROGRAMS, ROOT, Child, Failure, load_cpus, observer_cpus
 from estimates import trimmed_mean
 
-sys.path.append(str(ROOT / "tests" / "e2e"))
+sys.path.append(str(ROOT / "tests" / "e2e" / "support"))
 
 import dart_builds  # noqa: E402
 

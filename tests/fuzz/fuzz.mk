@@ -46,5 +46,5 @@ fuzzers: $(FUZZERS)
 
 fuzz: FUZZ_LENGTH = --seconds=$(FUZZ_SECONDS)
 fuzz fuzz-brief: fuzzers $(BUILD)/fiberprof-demo
-	FIBERPROF_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/e2e \
+	FIBERPROF_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/e2e/support \
 		/usr/bin/python3 tests/fuzz/run.py $(FUZZ_LENGTH) $(FUZZ_ONLY)

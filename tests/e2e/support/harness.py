@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("FIBERPROF_BUILD", ROOT / "build"))
 TARGETS = ROOT / "tests" / "targets"
 IS_SANITIZED = bool(os.environ.get("FIBERPROF_SANITIZED"))
