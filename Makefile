@@ -6,11 +6,9 @@ CLANG ?= clang
 # Ubuntu's bpftool in PATH is a wrapper that works only with the running kernel's tools installed.
 BPFTOOL ?= $(or $(lastword $(wildcard /usr/lib/linux-tools/*/bpftool)), \
 	$(shell PATH="$$PATH:/usr/sbin" command -v bpftool),bpftool)
-PYTEST ?= pytest
 
 PACKAGES := libbpf libelf zlib capstone json-c libdw libprotobuf-c ncursesw libwebsockets
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
-SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 CFLAGS ?= -O2 -g
 # Generated and third-party headers are system headers: their warnings are not ours to mend.
 SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DFIBERPROF_VERSION='"$(VERSION)"' $(WARNINGS) \
@@ -26,9 +24,8 @@ OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o) $(BUILD)/generated/pprof.pb-c.o
 SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/generated/%.skel.h,$(wildcard bpf/*.bpf.c))
 EMBEDDED := $(patsubst src/output/%,$(BUILD)/generated/%.inc,$(wildcard src/output/flame_graph/*))
 GENERATED := $(SKELETONS) $(EMBEDDED) $(BUILD)/generated/pprof.pb-c.h
-UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 
-.PHONY: all test unit e2e e2e-sanitized lint bench clean
+.PHONY: all lint bench clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -67,39 +64,7 @@ $(BUILD)/fiberprof-demo: $(wildcard demo/*.[ch] include/fiberprof/*.h)
 	$(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(CFLAGS) -fno-omit-frame-pointer $(LDFLAGS) \
 		$(filter %.c,$^) -pthread -o $@
 
-$(BUILD)/sanitized/%.o: %.c | $(GENERATED)
-	@mkdir -p $(@D)
-	$(CC) $(SOURCE_FLAGS) -O1 -g $(SANITIZERS) -MD -MP -c $< -o $@
-
-$(BUILD)/sanitized/libfiberprof.a: $(LIBRARY_SOURCES:%.c=$(BUILD)/sanitized/%.o) \
-		$(BUILD)/generated/pprof.pb-c.o
-	$(RM) $@
-	$(AR) rcs $@ $^
-
-$(BUILD)/tests/unit/%: $(BUILD)/sanitized/tests/unit/%.o $(BUILD)/sanitized/libfiberprof.a
-	@mkdir -p $(@D)
-	$(CC) $(SANITIZERS) $(filter %.o,$^) $(filter %.a,$^) $(LIBS) -lcmocka -o $@
-
-$(filter $(BUILD)/tests/unit/test_hotspot%,$(UNIT_TESTS)): $(BUILD)/sanitized/tests/unit/fake_jvm.o
-
-include tests/unit/chain/chain.mk tests/unit/tls/tls.mk
-
-unit: $(UNIT_TESTS)
-	@set -e; for test in $^; do echo "$$test"; "$$test"; done
-
-$(BUILD)/sanitized/fiberprof: $(BUILD)/sanitized/src/cli/main.o $(BUILD)/sanitized/libfiberprof.a
-	$(CC) $(SANITIZERS) -static-libasan -static-libubsan $^ $(LIBS) -o $@
-
-# Two files at a time, and then the tests that need the machine to themselves.
-e2e e2e-sanitized: export FIBERPROF_BUILD = $(abspath $(BUILD))
-e2e-sanitized: export FIBERPROF_SANITIZED = 1
-e2e-sanitized: $(BUILD)/sanitized/fiberprof
-e2e e2e-sanitized: all static
-	$(PYTEST) -q tests/e2e -m 'not quiet' -n 2 --dist loadfile; shared=$$?; \
-		$(PYTEST) -q tests/e2e -m quiet && exit $$shared
-
-test: unit e2e
-
+include tests/tests.mk
 include sdk/jvm/agent.mk
 include scripts/lint.mk
 include tests/bench/bench.mk
