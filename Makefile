@@ -21,8 +21,8 @@ BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -D__TARGET_ARCH_x86 -Wall -W
 SOURCES := $(sort $(shell find src -name '*.c'))
 LIBRARY_SOURCES := $(filter-out src/cli/main.c,$(SOURCES))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o) $(BUILD)/generated/pprof.pb-c.o
-SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/generated/%.skel.h,$(wildcard bpf/*.bpf.c))
-EMBEDDED := $(patsubst src/output/%,$(BUILD)/generated/%.inc,$(wildcard src/output/flame_graph/*))
+SKELETONS := $(patsubst bpf/progs/%.bpf.c,$(BUILD)/generated/%.skel.h,$(wildcard bpf/progs/*.bpf.c))
+EMBEDDED := $(patsubst src/output/profile/%,$(BUILD)/generated/%.inc,$(wildcard src/output/profile/flame_graph/*))
 GENERATED := $(SKELETONS) $(EMBEDDED) $(BUILD)/generated/pprof.pb-c.h
 
 .PHONY: all lint bench clean
@@ -31,7 +31,7 @@ GENERATED := $(SKELETONS) $(EMBEDDED) $(BUILD)/generated/pprof.pb-c.h
 
 all: $(BUILD)/fiberprof $(BUILD)/fiberprof-demo
 
-$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
+$(BUILD)/bpf/%.bpf.o: bpf/progs/%.bpf.c
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_FLAGS) -MMD -MP -MT $@ -MF $(@:.o=.d) -c $< -o $@.full
 	$(BPFTOOL) gen object $@ $@.full
@@ -41,11 +41,11 @@ $(BUILD)/generated/%.skel.h: $(BUILD)/bpf/%.bpf.o
 	$(BPFTOOL) gen skeleton $< name $*_bpf > $@
 
 # A file's bytes and a closing zero, for the initialiser of a char array.
-$(BUILD)/generated/%.inc: src/output/%
+$(BUILD)/generated/%.inc: src/output/profile/%
 	@mkdir -p $(@D)
 	{ od -An -v -td1 $< | sed 's/[0-9][0-9]*/&,/g'; echo 0; } > $@
 
-$(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: src/output/%.proto
+$(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: src/output/profile/%.proto
 	@mkdir -p $(@D)
 	protoc-c -I$(<D) --c_out=$(@D) $<
 

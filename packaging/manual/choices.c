@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "model/finding.h"
+#include "model/report/finding.h"
 
 #define NONSENSE "\1"
 #define WORD_MAX 64

@@ -1,10 +1,10 @@
-# The JVM agent: two builds of one library, which src/runtimes/agent/library.c embeds.
+# The JVM agent: two builds of one library, which src/runtimes/jvm/agent/library.c embeds.
 
 AGENT := $(BUILD)/agent
-AGENT_SOURCES := $(shell find sdk/jvm -type f) include/fiberprof/probes.h bpf/runtimes/usdt_abi.h \
-	bpf/name_fold.h bpf/group_key.h bpf/utf8.h
-AGENT_EMBEDDERS := $(BUILD)/obj/src/runtimes/agent/library.o \
-	$(BUILD)/sanitized/src/runtimes/agent/library.o
+AGENT_SOURCES := $(shell find sdk/jvm -type f) include/fiberprof/probes.h bpf/abi/runtimes/usdt.h \
+	bpf/abi/name_fold.h bpf/abi/group_key.h bpf/abi/utf8.h
+AGENT_EMBEDDERS := $(BUILD)/obj/src/runtimes/jvm/agent/library.o \
+	$(BUILD)/sanitized/src/runtimes/jvm/agent/library.o
 
 .PHONY: agent-is-missing
 

@@ -5,10 +5,10 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "capture/calibrate.h"
-#include "capture/host.h"
-#include "capture/ledger.h"
-#include "capture/sampler.h"
+#include "capture/budget/calibrate.h"
+#include "capture/kernel/host.h"
+#include "capture/kernel/ledger.h"
+#include "capture/kernel/sampler.h"
 #include "cli/children.h"
 #include "cli/commands.h"
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "target/descendants.h"
+#include "target/proc/descendants.h"
 
 #define EXAMINED_MAX 64
 #define NAMED_MAX 3

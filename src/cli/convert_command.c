@@ -2,9 +2,9 @@
 
 #include "cli/commands.h"
 #include "cli/file_command.h"
-#include "output/profile_words.h"
-#include "output/profile_write.h"
-#include "output/timeline_json.h"
+#include "output/convert/timeline_json.h"
+#include "output/profile/profile_words.h"
+#include "output/profile/profile_write.h"
 #include "trace/reader.h"
 #include "trace/to_profile.h"
 #include "trace/to_timeline.h"

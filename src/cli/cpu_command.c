@@ -5,10 +5,10 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "capture/cpu_window.h"
+#include "capture/cpu/cpu_window.h"
 #include "cli/commands.h"
 #include "cli/invocation.h"
-#include "output/cpu_write.h"
+#include "output/cpu/cpu_write.h"
 
 static void wait_for_end(struct cpu_window *window, FILE *out, int64_t duration_ns)
 {

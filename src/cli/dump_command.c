@@ -1,9 +1,9 @@
-#include "capture/dumper.h"
+#include "capture/dump/dumper.h"
 #include "cli/children.h"
 #include "cli/commands.h"
 #include "cli/invocation.h"
 #include "cli/watch.h"
-#include "output/dump_write.h"
+#include "output/dump/dump_write.h"
 
 static void write_dump(const struct options *options, struct dump *dump, struct output *output)
 {

@@ -4,9 +4,9 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "capture/dumper.h"
+#include "capture/dump/dumper.h"
 #include "cli/invocation.h"
-#include "output/dump_write.h"
+#include "output/dump/dump_write.h"
 
 static sigset_t request_signal(void)
 {

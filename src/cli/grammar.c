@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "bpf/trace_abi.h"
-#include "capture/scope_poller.h"
+#include "bpf/abi/trace.h"
+#include "capture/scopes/scope_poller.h"
 #include "cli/finding_options.h"
 #include "cli/serve_options.h"
 #include "cli/values.h"

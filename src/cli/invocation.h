@@ -6,7 +6,7 @@
 
 #include "cli/options.h"
 #include "cli/output.h"
-#include "target/launch.h"
+#include "target/proc/launch.h"
 
 void invocation_catch_signals(void);
 

@@ -3,8 +3,8 @@
 
 #include "cli/commands.h"
 #include "cli/invocation.h"
-#include "output/list_write.h"
-#include "target/scan.h"
+#include "output/list/list_write.h"
+#include "target/proc/scan.h"
 
 struct survey {
     const struct runtime_options *options;

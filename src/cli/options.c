@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "bpf/trace_abi.h"
+#include "bpf/abi/trace.h"
 #include "cli/grammar.h"
 #include "cli/values.h"
 

@@ -6,10 +6,10 @@
 #include <sys/types.h>
 
 #include "base/error.h"
-#include "model/snapshot.h"
-#include "model/stats.h"
+#include "model/report/snapshot.h"
+#include "model/trace/stats.h"
 #include "output/format.h"
-#include "output/report.h"
+#include "output/report/report.h"
 #include "runtimes/runtime.h"
 #include "serve/settings.h"
 

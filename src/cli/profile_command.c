@@ -1,6 +1,6 @@
 #include <unistd.h>
 
-#include "capture/stacks.h"
+#include "capture/profile/stacks.h"
 #include "cli/commands.h"
 #include "cli/profile_output.h"
 #include "cli/watch.h"

@@ -1,7 +1,7 @@
 #include "cli/profile_output.h"
 
-#include "output/profile_words.h"
-#include "output/profile_write.h"
+#include "output/profile/profile_words.h"
+#include "output/profile/profile_write.h"
 
 void profile_output_write(const struct options *options, const struct profile *profile,
                           struct output *output)

@@ -6,7 +6,7 @@
 #include "cli/commands.h"
 #include "cli/dump_request.h"
 #include "cli/verdict.h"
-#include "output/report.h"
+#include "output/report/report.h"
 
 struct reporter {
     struct watch watch; /* first, so that its callbacks lead back here */

@@ -2,7 +2,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "capture/scope_profile.h"
+#include "capture/scopes/scope_profile.h"
 #include "cli/commands.h"
 #include "cli/invocation.h"
 #include "cli/profile_output.h"

@@ -2,7 +2,7 @@
 
 #include "cli/commands.h"
 #include "cli/file_command.h"
-#include "output/stats_write.h"
+#include "output/stats/stats_write.h"
 #include "trace/count.h"
 
 int stats_command(const struct options *options)

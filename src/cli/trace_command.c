@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "capture/tracer.h"
+#include "capture/trace/tracer.h"
 #include "cli/commands.h"
 #include "cli/watch.h"
 #include "output/units.h"

@@ -1,10 +1,10 @@
 /* What the commands that have a session share: a target, an output, and the reasons to stop. */
 #pragma once
 
-#include "capture/process_tree.h"
+#include "capture/session/process_tree.h"
 #include "cli/options.h"
 #include "cli/output.h"
-#include "target/launch.h"
+#include "target/proc/launch.h"
 
 /* Probes that cost the target more than this share of its CPU time get a warning. */
 #define WATCH_COSTLY_PCT 10

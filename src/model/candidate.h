@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "target/container.h"
+#include "target/proc/container.h"
 
 struct candidate {
     pid_t pid;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/intern.h"
-#include "model/snapshot.h"
+#include "model/report/snapshot.h"
 
 /* Zeroed, it is empty. */
 struct short_names {

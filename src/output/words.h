@@ -1,7 +1,7 @@
 /* The words for a snapshot's enums and times that all formats share. */
 #pragma once
 
-#include "model/snapshot.h"
+#include "model/report/snapshot.h"
 
 #define TIMESTAMP_SIZE 32
 #define METRIC_NAME_SIZE 32

@@ -1,7 +1,7 @@
 /* The group of a fiber that the program has named. */
 #pragma once
 
-#include "bpf/name_fold.h"
+#include "bpf/abi/name_fold.h"
 
 /* Room for as much of a name, in UTF-8, as decides its group. */
 #define GIVEN_NAME_BYTES (FOLD_UNITS_MAX + 1)

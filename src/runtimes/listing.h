@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #include "base/stack_status.h"
-#include "bpf/phase.h"
+#include "bpf/abi/phase.h"
 
 #define LISTED_FRAMES_MAX 256
 #define LISTED_UNKNOWN UINT64_MAX

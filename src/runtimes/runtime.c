@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtimes/agent/agent.h"
+#include "runtimes/jvm/agent/agent.h"
 
 static const struct adapter *const adapters[] = {
 #define X(name) &name##_adapter,

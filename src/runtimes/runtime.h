@@ -7,13 +7,13 @@
 #include "base/advice.h"
 #include "base/error.h"
 #include "base/memory.h"
-#include "bpf/group_key.h"
-#include "bpf/phase.h"
-#include "bpf/runtimes/table.h"
+#include "bpf/abi/group_key.h"
+#include "bpf/abi/phase.h"
+#include "bpf/abi/runtimes.h"
 #include "runtimes/listing.h"
 #include "runtimes/pool_news.h"
-#include "target/process.h"
-#include "target/unwind.h"
+#include "target/proc/process.h"
+#include "target/unwind/unwind.h"
 
 /* What a runtime shows, beyond the start and end of slices. What it does not show is null. */
 enum ability {

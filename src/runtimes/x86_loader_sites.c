@@ -4,10 +4,10 @@
  */
 #include <stdlib.h>
 
+#include "arch/x86/search.h"
 #include "runtimes/loader_sites.h"
 #include "runtimes/x86_site.h"
-#include "target/symbol_tables.h"
-#include "target/x86_search.h"
+#include "target/elf/symbol_tables.h"
 
 #define LOADER_HOOK "_dl_debug_state"
 #define TEXT_BYTES_MAX (1 << 20)

@@ -1,8 +1,8 @@
 /* From a decoded instruction to the site of a probe. */
 #pragma once
 
+#include "arch/x86/code.h"
 #include "runtimes/runtime.h"
-#include "target/x86.h"
 
 /* Sets `module`, `offset` and `is_stepped`. False if `at` is NULL, or the kernel would refuse. */
 static inline bool probe_site_place(struct probe_site *site, const struct module *module,

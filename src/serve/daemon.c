@@ -7,7 +7,7 @@
 
 #include "serve/address.h"
 #include "serve/state.h"
-#include "target/launch.h"
+#include "target/proc/launch.h"
 
 #define GROUPS_DEFAULT 50
 #define TICK_MAX_NS (250 * NS_PER_MS)

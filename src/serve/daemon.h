@@ -1,7 +1,7 @@
 /* fiberprof serve. */
 #pragma once
 
-#include "capture/session.h"
+#include "capture/session/session.h"
 #include "serve/settings.h"
 
 /* Serves until `must_stop`, or until no process is left that could be selected. Each session is

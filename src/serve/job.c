@@ -7,8 +7,8 @@
 
 #include "base/threads.h"
 #include "serve/gate.h"
-#include "target/pidfd.h"
-#include "target/procfs.h"
+#include "target/proc/pidfd.h"
+#include "target/proc/procfs.h"
 
 static void *run(void *argument)
 {

@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "capture/session.h"
+#include "capture/session/session.h"
 #include "serve/server.h"
 
 enum job_kind {

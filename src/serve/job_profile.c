@@ -3,8 +3,8 @@
 #include <poll.h>
 
 #include "base/clock.h"
-#include "capture/stacks.h"
-#include "output/profile_formats.h"
+#include "capture/profile/stacks.h"
+#include "output/profile/profile_formats.h"
 #include "serve/job.h"
 
 static void record(struct job *job, struct session *session, struct session_status *status)

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "capture/scope_poller.h"
+#include "capture/scopes/scope_poller.h"
 #include "output/json_text.h"
 #include "output/words.h"
 #include "serve/bounds.h"

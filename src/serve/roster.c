@@ -11,8 +11,8 @@
 #include "base/clock.h"
 #include "base/threads.h"
 #include "serve/selection.h"
-#include "target/pidfd.h"
-#include "target/procfs.h"
+#include "target/proc/pidfd.h"
+#include "target/proc/procfs.h"
 
 #define HANDS 6 /* threads that attach and let go */
 #define SCAN_EVERY_NS (500 * NS_PER_MS)

@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "capture/session.h"
+#include "capture/session/session.h"
 #include "serve/settings.h"
-#include "target/container.h"
+#include "target/proc/container.h"
 
 /* A process that has been attached to. */
 struct recruit {

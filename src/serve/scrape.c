@@ -5,10 +5,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "output/exposition.h"
-#include "output/prometheus.h"
+#include "output/prometheus/exposition.h"
+#include "output/prometheus/prometheus.h"
 #include "serve/state.h"
-#include "target/procfs.h"
+#include "target/proc/procfs.h"
 
 #define NOT_KNOWN (-1)
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "target/procfs.h"
+#include "target/proc/procfs.h"
 
 #define TEXT_SIZE 16384
 #define CGROUP_MOUNT "/sys/fs/cgroup"

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 #include "serve/settings.h"
-#include "target/scan.h"
+#include "target/proc/scan.h"
 
 static inline bool selection_has_patterns(const struct selection *selection)
 {

@@ -2,7 +2,7 @@
 #include <limits.h>
 
 #include "output/json_text.h"
-#include "output/report_json.h"
+#include "output/report/report_json.h"
 #include "serve/bounds.h"
 #include "serve/message.h"
 #include "serve/state.h"

@@ -1,7 +1,7 @@
 /* The processes that are being served. */
 #include <stdlib.h>
 
-#include "output/exposition.h"
+#include "output/prometheus/exposition.h"
 #include "serve/state.h"
 
 static char *labels_of(const struct recruit *recruit)

@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 #include "base/compare.h"
-#include "output/columns.h"
+#include "output/report/columns.h"
 
 #define FIGURE_COLUMNS 7
 #define BAR_COLUMNS_MIN 10

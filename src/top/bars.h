@@ -1,7 +1,7 @@
 /* A bar for each worker: how its time divides into fibers, gaps, the scheduler and idling. */
 #pragma once
 
-#include "model/snapshot.h"
+#include "model/report/snapshot.h"
 #include "top/pen.h"
 
 /* Takes no more of the pen's lines than it needs. With many workers, the bars stand side by side;

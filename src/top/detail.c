@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "output/dump_write.h"
+#include "output/dump/dump_write.h"
 #include "output/units.h"
 #include "output/words.h"
 

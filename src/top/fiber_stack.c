@@ -6,8 +6,8 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "capture/dumper.h"
-#include "capture/stacks.h"
+#include "capture/dump/dumper.h"
+#include "capture/profile/stacks.h"
 
 #define SAMPLE_FOR_S 2
 #define READ_EVERY_NS NS_PER_S

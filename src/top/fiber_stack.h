@@ -1,7 +1,7 @@
 /* The stack of the fiber that is open: read from memory, or sampled on request. */
 #pragma once
 
-#include "capture/session.h"
+#include "capture/session/session.h"
 
 struct fiber_stack {
     struct session_options options; /* of the session that is being watched */

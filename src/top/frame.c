@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "output/report_text.h"
+#include "output/report/report_text.h"
 #include "output/width.h"
 #include "top/bars.h"
 #include "top/detail.h"

@@ -1,7 +1,7 @@
 /* A table that can be sorted, filtered and moved about in. grid_draw.h puts it on the screen. */
 #pragma once
 
-#include "output/table_layout.h"
+#include "output/report/table_layout.h"
 
 #define GRID_BY_LABEL (-1) /* the name of a group, or the id of a fiber or worker */
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "output/finding_words.h"
+#include "output/report/finding_words.h"
 #include "output/short_names.h"
 
 #define TERM_COLUMNS 18

@@ -1,7 +1,7 @@
 /* The pages that are mostly words: the findings and the help. */
 #pragma once
 
-#include "model/snapshot.h"
+#include "model/report/snapshot.h"
 #include "top/pen.h"
 
 /* On one line, for the foot of the screen. */

@@ -1,7 +1,7 @@
 /* Statistics of a trace in any of its forms, counted on several threads in bounded memory. */
 #pragma once
 
-#include "model/stats.h"
+#include "model/trace/stats.h"
 #include "trace/input.h"
 
 /* On success, release `stats` with stats_release(). */

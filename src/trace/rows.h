@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 
 #include "base/intern.h"
-#include "model/stats.h"
+#include "model/trace/stats.h"
 
 #define ROWS_OPS_MAX 1024
 #ifndef ROWS_KEYS_MAX /* the fuzzer has fewer */

@@ -1,7 +1,7 @@
 /* Gathers the cpu.* lines of a trace into a profile. */
 #pragma once
 
-#include "model/profile.h"
+#include "model/profile/profile.h"
 #include "trace/line.h"
 
 struct to_profile;

@@ -1,7 +1,7 @@
 /* Turns events into timeline items as they come, in bounded memory. */
 #pragma once
 
-#include "model/timeline.h"
+#include "model/trace/timeline.h"
 #include "trace/line.h"
 
 #define TIMELINE_TRACKS_MAX 16384

@@ -13,7 +13,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "model/profile.h"
+#include "model/profile/profile.h"
 #include "trace/format.h"
 
 struct trace_writer;

@@ -3,12 +3,10 @@
 FUZZ_SECONDS ?= 600
 FUZZ_CC ?= $(CLANG)
 FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/fuzz_*.c))
-FUZZ_SOURCES := $(wildcard src/base/*.c src/target/*.c src/trace/*.c) \
-	$(filter-out src/runtimes/agent/library.c,$(wildcard src/runtimes/*/*.c)) \
-	$(addprefix src/model/,call_tree.c profile.c stats.c tally.c) \
-	$(wildcard src/output/profile_*.c) $(addprefix src/output/,json_text.c short_names.c stats_write.c \
-		table_layout.c timeline_json.c units.c width.c words.c wrap.c) \
-	$(wildcard src/runtimes/*.c) src/serve/message.c src/serve/request.c
+FUZZ_SOURCES := $(filter-out %/agent/library.c,$(filter src/base/% src/arch/% src/target/% \
+	src/runtimes/% src/model/profile/% src/model/trace/% src/trace/% src/output/profile/% \
+	src/output/stats/% src/output/convert/%,$(SOURCES))) $(wildcard src/output/*.c) \
+	src/output/report/table_layout.c src/serve/message.c src/serve/request.c
 FUZZ_FLAGS := -O1 -gline-tables-only $(SANITIZERS) -fsanitize=fuzzer-no-link
 # Only a static libelf has its reads wrapped too.
 FUZZ_LIBS := $(patsubst -ldw,-l:libdw.a,$(filter-out -lelf,$(LIBS))) -l:libelf.a -lz
@@ -16,7 +14,7 @@ FUZZ_LIBS := $(patsubst -ldw,-l:libdw.a,$(filter-out -lelf,$(LIBS))) -l:libelf.a
 .PHONY: fuzzers fuzz fuzz-brief
 
 # patches.c aims by the loads. Tracing comparisons would double the time of a scan.
-$(BUILD)/fuzz/src/runtimes/%.o $(BUILD)/fuzz/src/target/%.o: \
+$(BUILD)/fuzz/src/arch/%.o $(BUILD)/fuzz/src/runtimes/%.o $(BUILD)/fuzz/src/target/%.o: \
 	FUZZ_COVERAGE := -fsanitize-coverage=trace-loads -fno-sanitize-coverage=trace-cmp
 
 $(filter-out %_adapter,$(FUZZERS)): $(BUILD)/fuzz/tests/fuzz/no_patches.o

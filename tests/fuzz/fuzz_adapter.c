@@ -8,9 +8,9 @@
 
 #include "fuzzer.h"
 #include "patches.h"
-#include "runtimes/agent/agent.h"
+#include "runtimes/jvm/agent/agent.h"
 #include "runtimes/runtime.h"
-#include "target/thread_pointer.h"
+#include "target/proc/thread_pointer.h"
 
 #define FIBERS_NAMED 64
 #define FIBERS_MAX 100000

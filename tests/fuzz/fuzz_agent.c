@@ -9,8 +9,8 @@
 
 #include "fiberprof/probes.h"
 #include "fuzzer.h"
-#include "runtimes/agent/agent.h"
-#include "runtimes/agent/load.h"
+#include "runtimes/jvm/agent/agent.h"
+#include "runtimes/jvm/agent/load.h"
 #include "sdk/jvm/native/abi.h"
 
 struct visit {

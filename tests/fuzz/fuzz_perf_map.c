@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 #include "fuzzer.h"
-#include "target/perf_map.h"
+#include "target/symbols/perf_map.h"
 
 static int root_fd, map_fd;
 

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 #include "fuzzer.h"
-#include "target/scopes.h"
+#include "target/scopes/scopes.h"
 
 #define NAME_WORDS 512
 #define STACKS_WRITTEN 3

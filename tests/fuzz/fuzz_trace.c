@@ -2,10 +2,10 @@
 #include <sys/mman.h>
 
 #include "fuzzer.h"
-#include "output/profile_words.h"
-#include "output/profile_write.h"
-#include "output/stats_write.h"
-#include "output/timeline_json.h"
+#include "output/convert/timeline_json.h"
+#include "output/profile/profile_words.h"
+#include "output/profile/profile_write.h"
+#include "output/stats/stats_write.h"
 #include "trace/count.h"
 #include "trace/reader.h"
 #include "trace/to_profile.h"

@@ -10,7 +10,7 @@
 /* cmocka and base/error.h both define this. */
 #undef fail
 
-#include "runtimes/hotspot/state.h"
+#include "runtimes/jvm/hotspot/state.h"
 
 #define BASE UINT64_C(0x10000000)
 #define OBJECT_BYTES 512

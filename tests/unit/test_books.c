@@ -6,7 +6,7 @@
 #include <cmocka.h>
 
 #include "base/clock.h"
-#include "model/books.h"
+#include "model/report/books.h"
 
 #define ALL (~(metric_set)0)
 

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "target/container.h"
+#include "target/proc/container.h"
 
 #define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 #define NODE "ffffffffffffffffffffffffffffffffffffffffffffffffffffffffffffffff"

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "output/prometheus.h"
+#include "output/prometheus/prometheus.h"
 
 #define ALL (~(metric_set)0)
 #define RUN_LINE "fiberprof_run_seconds_total{pid=\"1\",group=\"g\"} "

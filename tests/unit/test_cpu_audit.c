@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "capture/cpu_counters.h"
+#include "capture/cpu/cpu_counters.h"
 #include "cli/options.h"
-#include "output/cpu_write.h"
+#include "output/cpu/cpu_write.h"
 
 /* cmocka has a fail() of its own. */
 #undef fail

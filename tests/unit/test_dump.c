@@ -13,8 +13,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "output/dump_write.h"
-#include "target/gather.h"
+#include "output/dump/dump_write.h"
+#include "target/proc/gather.h"
 
 #define PAGE ((size_t)4096)
 

@@ -7,7 +7,7 @@
 #include <cmocka.h>
 
 #include "base/clock.h"
-#include "capture/duty.h"
+#include "capture/budget/duty.h"
 
 #define BUDGET 0.01
 #define WINDOWS 2000

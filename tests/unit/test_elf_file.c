@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "target/elf_file.h"
+#include "target/elf/elf_file.h"
 
 #define SECTIONS 60000
 #define HEADERS_BYTES (SECTIONS * sizeof(Elf64_Shdr))

@@ -13,10 +13,10 @@
 
 #include "base/clock.h"
 #include "cli/finding_options.h"
-#include "model/casebook.h"
-#include "model/findings.h"
-#include "output/finding_words.h"
-#include "output/findings_text.h"
+#include "model/findings/findings.h"
+#include "model/report/casebook.h"
+#include "output/report/finding_words.h"
+#include "output/report/findings_text.h"
 #include "runtimes/runtime.h"
 
 #define MS NS_PER_MS

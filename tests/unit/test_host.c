@@ -8,7 +8,7 @@
 #include <cmocka.h>
 #undef fail
 
-#include "capture/host.h"
+#include "capture/kernel/host.h"
 
 /* The tests cannot run under lockdown, nor on a kernel that is too old. */
 static void a_refusal_is_blamed_on_neither_lockdown_nor_the_version(void **state)

@@ -3,11 +3,11 @@
 #include <string.h>
 
 #include "fake_jvm.h"
-#include "runtimes/cats/pools.h"
-#include "runtimes/hotspot/classes.h"
-#include "runtimes/hotspot/fields.h"
-#include "runtimes/hotspot/threads.h"
-#include "runtimes/hotspot/trail.h"
+#include "runtimes/jvm/cats/pools.h"
+#include "runtimes/jvm/hotspot/classes.h"
+#include "runtimes/jvm/hotspot/fields.h"
+#include "runtimes/jvm/hotspot/threads.h"
+#include "runtimes/jvm/hotspot/trail.h"
 
 static bool read_endless_table(const void *stride, uint64_t address, void *out, size_t size)
 {

@@ -5,12 +5,12 @@
 
 #include "base/clock.h"
 #include "fake_jvm.h"
-#include "runtimes/hotspot/fields.h"
-#include "runtimes/hotspot/frame_edges.h"
-#include "runtimes/hotspot/frames.h"
-#include "runtimes/hotspot/methods.h"
-#include "runtimes/hotspot/places.h"
-#include "runtimes/hotspot/redefinition.h"
+#include "runtimes/jvm/hotspot/fields.h"
+#include "runtimes/jvm/hotspot/frame_edges.h"
+#include "runtimes/jvm/hotspot/frames.h"
+#include "runtimes/jvm/hotspot/methods.h"
+#include "runtimes/jvm/hotspot/places.h"
+#include "runtimes/jvm/hotspot/redefinition.h"
 
 #define CODE_BYTES (1 << 16)
 #define FRAMES_MAX 64

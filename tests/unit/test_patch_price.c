@@ -6,7 +6,7 @@
 #include <cmocka.h>
 
 #include "base/clock.h"
-#include "capture/patch_price.h"
+#include "capture/kernel/patch_price.h"
 
 static int64_t cost_us(struct patch_price *price, size_t sites, int64_t took_us)
 {

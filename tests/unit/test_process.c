@@ -20,9 +20,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "target/process.h"
-#include "target/root.h"
-#include "target/vdso.h"
+#include "target/proc/process.h"
+#include "target/proc/root.h"
+#include "target/proc/vdso.h"
 
 static const char constant[] = "a constant";
 static char variable[] = "a variable";

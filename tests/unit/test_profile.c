@@ -11,7 +11,7 @@
 #include <zlib.h>
 
 #include "base/clock.h"
-#include "output/profile_write.h"
+#include "output/profile/profile_write.h"
 #include "output/width.h"
 #include "pprof.pb-c.h"
 

@@ -7,9 +7,9 @@
 #include <cmocka.h>
 
 #include "base/clock.h"
-#include "capture/reading.h"
-#include "model/distribution.h"
-#include "model/metric.h"
+#include "model/estimate/reading.h"
+#include "model/report/distribution.h"
+#include "model/report/metric.h"
 
 /* Long enough for the times to wrap when they are shifted into a tally. */
 #define UPTIME_NS (INT64_C(3000) * 86400 * NS_PER_S)

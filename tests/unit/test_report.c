@@ -12,7 +12,7 @@
 #include <wchar.h>
 
 #include "base/clock.h"
-#include "output/report.h"
+#include "output/report/report.h"
 
 #define ROWS_MAX 4
 

@@ -17,9 +17,9 @@
 #include <unistd.h>
 
 #include "chain/load.h"
-#include "target/demangle.h"
-#include "target/root.h"
-#include "target/symbols.h"
+#include "target/proc/root.h"
+#include "target/symbols/demangle.h"
+#include "target/symbols/symbols.h"
 
 #define JIT 0x10000
 

@@ -16,8 +16,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "arch/x86/tls.h"
 #include "runtimes/tokio/types.h"
-#include "target/x86_tls.h"
 
 static const char *folder;
 

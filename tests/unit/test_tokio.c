@@ -9,8 +9,8 @@
 #include <cmocka.h>
 #undef fail
 
-#include "capture/guard.h"
-#include "capture/probes.h"
+#include "capture/kernel/guard.h"
+#include "capture/kernel/probes.h"
 #include "runtimes/tokio/type_text.h"
 #include "runtimes/tokio/types.h"
 

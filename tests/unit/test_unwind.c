@@ -16,8 +16,8 @@
 #include <unwind.h>
 
 #include "chain/load.h"
-#include "target/frame_rules.h"
-#include "target/unwind.h"
+#include "target/unwind/frame_rules.h"
+#include "target/unwind/unwind.h"
 
 #define MAX_DEPTH 128
 #define DEEP 40

@@ -6,8 +6,8 @@
 
 #include <cmocka.h>
 
-#include "target/x86.h"
-#include "target/x86_search.h"
+#include "arch/x86/code.h"
+#include "arch/x86/search.h"
 
 #define START 0x1000
 #define UNKNOWN (-999)

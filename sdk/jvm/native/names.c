@@ -1,5 +1,5 @@
 /* Names.java: the same folding of ids as without the agent. */
-#include "bpf/name_fold.h"
+#include "bpf/abi/name_fold.h"
 #include "sdk/jvm/native/natives.h"
 
 static jint fold_name(JNIEnv *env, jclass class, jstring text, jbyteArray folded)

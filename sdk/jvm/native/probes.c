@@ -1,7 +1,7 @@
 /* Probes.java: the USDT probes, and the thread-local record that goes with them. */
 #include <fiberprof/probes.h>
 
-#include "bpf/runtimes/usdt_abi.h"
+#include "bpf/abi/runtimes/usdt.h"
 #include "sdk/jvm/native/natives.h"
 #include "sdk/jvm/native/syscall_x86_64.h"
 

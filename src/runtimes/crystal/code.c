@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/compare.h"
-#include "target/symbol_tables.h"
+#include "target/elf/symbol_tables.h"
 
 #define SECTION_BYTES_MAX (256 << 20)
 #define STUBS_BYTES_MAX (256 << 10)

@@ -1,10 +1,10 @@
 /* A module's functions, decoded when first needed, and who refers to what. Needs no symbols. */
 #pragma once
 
+#include "arch/x86/code.h"
 #include "base/intern.h"
-#include "target/process.h"
-#include "target/range_table.h"
-#include "target/x86.h"
+#include "target/elf/range_table.h"
+#include "target/proc/process.h"
 
 struct crystal_import {
     uint64_t stub; /* in the procedure linkage table */

@@ -12,9 +12,9 @@
 #include "runtimes/crystal/stacks.h"
 #include "runtimes/crystal/waits.h"
 #include "runtimes/group_name.h"
-#include "target/procfs.h"
-#include "target/thread_ids.h"
-#include "target/thread_pointer.h"
+#include "target/proc/procfs.h"
+#include "target/proc/thread_ids.h"
+#include "target/proc/thread_pointer.h"
 
 #define FIBERS_MAX (1 << 21)
 #define QUEUE_MAX (1 << 21)

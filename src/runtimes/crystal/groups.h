@@ -1,7 +1,7 @@
 /* Blocks of the standard library whose file and line would make a poor name for a group. */
 #pragma once
 
-#include "bpf/runtimes/crystal_abi.h"
+#include "bpf/abi/runtimes/crystal.h"
 #include "runtimes/crystal/code.h"
 #include "runtimes/crystal/names.h"
 

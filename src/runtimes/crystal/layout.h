@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "bpf/runtimes/crystal_abi.h"
+#include "bpf/abi/runtimes/crystal.h"
 #include "runtimes/crystal/code.h"
 
 #define CRYSTAL_LIBEVENT_LOOP "event_base_loop"

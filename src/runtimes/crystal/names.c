@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "target/symbol_tables.h"
+#include "target/elf/symbol_tables.h"
 
 void crystal_names_free(struct crystal_names *names)
 {

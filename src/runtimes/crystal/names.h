@@ -3,7 +3,7 @@
 
 #include "base/intern.h"
 #include "runtimes/runtime.h"
-#include "target/symbols.h"
+#include "target/symbols/symbols.h"
 
 /* Zeroed but for `process`, it is ready. */
 struct crystal_names {

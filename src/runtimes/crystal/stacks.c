@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "target/address.h"
+#include "target/elf/address.h"
 
 #define STACK_BYTES_MAX (256 << 10)
 

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/compare.h"
-#include "target/frame_rules.h"
+#include "target/unwind/frame_rules.h"
 
 #define CALLEES_MAX 64
 

@@ -1,7 +1,7 @@
 /* Which wait each caller of the scheduler stands for. */
 #pragma once
 
-#include "bpf/runtimes/crystal_abi.h"
+#include "bpf/abi/runtimes/crystal.h"
 #include "runtimes/crystal/layout.h"
 #include "runtimes/crystal/names.h"
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "arch/x86/search.h"
 #include "runtimes/x86_site.h"
-#include "target/x86_search.h"
 
 #define TAIL_FUNCTIONS_MAX 16
 #define CALLERS_MAX 16

@@ -10,7 +10,7 @@
 #include "runtimes/dart/sites.h"
 #include "runtimes/group_name.h"
 #include "runtimes/runtime.h"
-#include "target/procfs.h"
+#include "target/proc/procfs.h"
 
 #define NEWEST_KNOWN "3.12"
 #define FIRST_UNTRIED "3.13"

@@ -1,7 +1,7 @@
 /* A function of the Dart VM, decoded, with where each register's value came from. */
 #pragma once
 
-#include "target/x86.h"
+#include "arch/x86/code.h"
 
 /* The instruction that made a value, or one of these. Copies between registers are seen through. */
 typedef const struct x86_instruction *dart_source;

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "runtimes/dart/code.h"
-#include "target/thread_ids.h"
-#include "target/thread_pointer.h"
+#include "target/proc/thread_ids.h"
+#include "target/proc/thread_pointer.h"
 
 /* Where a link or an anchor is looked for. */
 #define LINK_OFFSET_MAX 64

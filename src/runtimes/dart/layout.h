@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "bpf/runtimes/dart_abi.h"
-#include "target/elf_file.h"
+#include "bpf/abi/runtimes/dart.h"
+#include "target/elf/elf_file.h"
 
 /* What is needed to tell which isolate a thread has. The functions must agree on it. */
 int dart_layout_find(const struct elf_file *file, struct dart_config *config, struct error *error);

@@ -1,10 +1,10 @@
 #include "runtimes/dart/sites.h"
 
+#include "arch/x86/search.h"
 #include "runtimes/dart/code.h"
 #include "runtimes/dart/layout.h"
 #include "runtimes/x86_site.h"
-#include "target/symbol_tables.h"
-#include "target/x86_search.h"
+#include "target/elf/symbol_tables.h"
 
 #define FUNCTION_ALIGNMENT 16
 /* How many functions on from MessageHandler::Run the linker may have put PostMessage. */

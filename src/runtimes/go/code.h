@@ -1,8 +1,8 @@
 /* The machine code of Go functions. */
 #pragma once
 
+#include "arch/x86/code.h"
 #include "runtimes/go/pclntab.h"
-#include "target/x86.h"
 
 /* On failure these leave `code` empty. */
 bool go_code_decode(const struct go_moduledata *module, const struct go_function *function,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtimes/go/pclntab.h"
-#include "target/modules.h"
+#include "target/proc/modules.h"
 
 struct go_file {
     const struct module *module;

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "arch/x86/search.h"
 #include "runtimes/go/code.h"
-#include "target/x86_search.h"
 
 static bool loads_global_word(const struct x86_instruction *at)
 {

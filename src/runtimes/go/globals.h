@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "bpf/phase.h"
-#include "bpf/runtimes/go_abi.h"
+#include "bpf/abi/phase.h"
+#include "bpf/abi/runtimes/go.h"
 #include "runtimes/go/moduledata.h"
 
 #define GO_WAIT_REASON_MAX 64

@@ -11,7 +11,7 @@
 
 #include "runtimes/go/traceback.h"
 #include "runtimes/go/unwrap.h"
-#include "target/gather.h"
+#include "target/proc/gather.h"
 
 #define BATCH 256
 #define ATTEMPTS 5

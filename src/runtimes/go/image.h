@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "target/elf_file.h"
+#include "target/elf/elf_file.h"
 
 struct go_image;
 

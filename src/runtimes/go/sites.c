@@ -9,10 +9,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "arch/x86/search.h"
 #include "runtimes/go/code.h"
 #include "runtimes/go/site_rules.h"
 #include "runtimes/x86_site.h"
-#include "target/x86_search.h"
 
 #define RUNTIME_FUNCTIONS_MAX 16384
 #define RUNTIME_BYTES_MAX (8U << 20)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "bpf/runtimes/go_abi.h"
+#include "bpf/abi/runtimes/go.h"
 #include "runtimes/go/moduledata.h"
 
 /* Fills the g_, m_ and p_ members, and corrects labels_form. */

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "runtimes/go/pclntab.h"
-#include "target/address.h"
+#include "target/elf/address.h"
 
 #define CACHE_BITS 13
 

@@ -4,7 +4,7 @@
 #include "runtimes/go/files.h"
 #include "runtimes/go/globals.h"
 #include "runtimes/go/types.h"
-#include "target/process.h"
+#include "target/proc/process.h"
 
 struct go_view {
     const struct process *process;

@@ -1,9 +1,9 @@
 /* The table of start functions that only call a closure, as that of sync.WaitGroup.Go does. */
 #pragma once
 
-#include "bpf/runtimes/go_abi.h"
+#include "bpf/abi/runtimes/go.h"
 #include "runtimes/go/files.h"
-#include "target/process.h"
+#include "target/proc/process.h"
 
 /* Enters the file's wrappers, and its table of functions. What does not fit keeps its own name. */
 void go_wrappers_add(const struct go_file *file, struct go_config *config);

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "target/x86.h"
+#include "arch/x86/code.h"
 
 #define CHUNK_BYTES (64U << 10)
 #define TEXT_BYTES_MAX (512U << 20)

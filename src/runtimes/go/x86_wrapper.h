@@ -1,7 +1,7 @@
 /* Telling from its code whether a closure does no more than call a function that it was given. */
 #pragma once
 
-#include "bpf/runtimes/go_abi.h"
+#include "bpf/abi/runtimes/go.h"
 #include "runtimes/go/pclntab.h"
 
 /* If it does, this fills `wrapper`, with `entry` as an address in the file. */

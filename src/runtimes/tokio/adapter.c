@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "arch/x86/tls.h"
 #include "runtimes/runtime.h"
 #include "runtimes/tokio/advice.h"
 #include "runtimes/tokio/boxed.h"
@@ -10,7 +11,6 @@
 #include "runtimes/tokio/sites.h"
 #include "runtimes/tokio/tasks.h"
 #include "runtimes/tokio/ticks.h"
-#include "target/x86_tls.h"
 
 #define NEWEST_KNOWN "1.55"
 #define REMEDY "build it with --release and Tokio 1.24 to " NEWEST_KNOWN

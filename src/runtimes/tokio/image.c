@@ -5,10 +5,10 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "bpf/runtimes/tokio_abi.h"
-#include "target/address.h"
-#include "target/symbol_tables.h"
-#include "target/x86_tls.h"
+#include "arch/x86/tls.h"
+#include "bpf/abi/runtimes/tokio.h"
+#include "target/elf/address.h"
+#include "target/elf/symbol_tables.h"
 
 #define RELOCATED_BYTES_MAX (256U << 20)
 #define DECODED_BYTES_MAX (128U << 20)

@@ -1,8 +1,8 @@
 /* A Rust file's code and constants, as they are once it is relocated at address 0. */
 #pragma once
 
-#include "target/modules.h"
-#include "target/x86_decoder.h"
+#include "arch/x86/decoder.h"
+#include "target/proc/modules.h"
 
 #define TOKIO_PATH_MAX 256
 

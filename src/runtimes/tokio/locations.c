@@ -6,7 +6,7 @@
 
 #include "runtimes/tokio/type_text.h"
 #include "runtimes/tokio/x86_uses.h"
-#include "target/symbol_tables.h"
+#include "target/elf/symbol_tables.h"
 
 #define FUNCTIONS_MAX 96
 #define FUNCTION_BYTES_MAX (64 << 10)

@@ -11,9 +11,9 @@
 #include "runtimes/tokio/boxed.h"
 #include "runtimes/tokio/locations.h"
 #include "runtimes/tokio/type_text.h"
-#include "target/demangle.h"
-#include "target/symbol_tables.h"
-#include "target/symbols.h"
+#include "target/elf/symbol_tables.h"
+#include "target/symbols/demangle.h"
+#include "target/symbols/symbols.h"
 
 #define NAME_BYTES_MAX 2048
 #define GUESSES_MAX 6

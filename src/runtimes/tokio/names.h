@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtimes/tokio/types.h"
-#include "target/process.h"
+#include "target/proc/process.h"
 
 /* Before the name of each group of the blocking pool. */
 #define TOKIO_BLOCKING_PREFIX "spawn_blocking "

@@ -7,10 +7,10 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "target/address.h"
-#include "target/thread_ids.h"
-#include "target/thread_pointer.h"
-#include "target/x86_tls.h"
+#include "arch/x86/tls.h"
+#include "target/elf/address.h"
+#include "target/proc/thread_ids.h"
+#include "target/proc/thread_pointer.h"
 
 #define WORD 8
 #define REFERENCES_MAX (1 << 24)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "bpf/runtimes/tokio_abi.h"
+#include "bpf/abi/runtimes/tokio.h"
 #include "runtimes/tokio/x86_trial.h"
 
 /* Each byte of a made-up future. As the state of an async function it means "returned". */

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "target/x86_decoder.h"
+#include "arch/x86/decoder.h"
 
 #define WORD 8
 #define FORKS_MAX 512

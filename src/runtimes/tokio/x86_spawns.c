@@ -6,10 +6,10 @@
  */
 #include <stdlib.h>
 
+#include "arch/x86/search.h"
 #include "base/compare.h"
 #include "runtimes/tokio/sites.h"
 #include "runtimes/tokio/x86_uses.h"
-#include "target/x86_search.h"
 
 #define WORD 8
 #define FILL_STEPS_MAX 1000

@@ -5,9 +5,9 @@
  */
 #pragma once
 
+#include "arch/x86/code.h"
 #include "base/intern.h"
 #include "runtimes/tokio/image.h"
-#include "target/x86.h"
 
 /* The made-up address space. The executable is at 0. */
 #define TRIAL_STACK (1ULL << 40)

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "target/elf_file.h"
+#include "target/elf/elf_file.h"
 
 struct usdt_register {
     uint8_t word; /* its number in the kernel's struct pt_regs */

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #include "base/memory.h"
-#include "target/elf_file.h"
+#include "target/elf/elf_file.h"
 
 struct usdt_note {
     const char *provider, *name, *operands;

@@ -1,1 +1,1 @@
-../../output/flame_graph/script.js
+../../output/profile/flame_graph/script.js

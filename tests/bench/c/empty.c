@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "capture/ledger.h"
+#include "capture/kernel/ledger.h"
 
 static const char *const tracepoints[] = {"sched_switch", "sched_wakeup"};
 

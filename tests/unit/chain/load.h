@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "chain.h"
-#include "target/process.h"
+#include "target/proc/process.h"
 
 static inline char *chain_path(const char *file)
 {

@@ -1,0 +1,50 @@
+/* What the JVM adapter's user-space half tells its BPF half. */
+#pragma once
+
+#include <linux/types.h>
+
+#include "bpf/abi/runtimes/jvm_collectors.h"
+
+/* A group key's address is the class of an unnamed thread's task, or this. */
+#define JVM_KEY_UNREADABLE 1
+
+/* As struct hotspot_heap and struct zgc. */
+struct jvm_heap {
+    __u64 reference_base, class_base;
+    __u64 good_mask_at, offset_mask, forwarding[2];
+    __u32 forwarding_start, forwarding_shift, forwarding_length, forwarding_entries;
+    __u8 collector, reference_bytes, reference_shift;
+    __u8 class_offset, class_bytes, class_drop_bits, class_shift;
+    __u8 array_length, array_bytes; /* where a byte array has its length and its first byte */
+};
+
+/* A class and the offset of one of its fields, in one word so that BPF never sees half. */
+#define JVM_FIELD(klass, offset) ((klass) | (__u64)(offset) << 48)
+#define JVM_FIELD_CLASS(field) ((field) << 16 >> 16)
+#define JVM_FIELD_OFFSET(field) ((field) >> 48)
+
+/* The continuation's target, an executor's future, and an adapter from Runnable to Callable. */
+#define JVM_WRAPPING_MAX 3
+#define JVM_WRAPPERS 8
+#define JVM_STATES 32
+
+/* Each member that is named after a type and a field is that field's offset. */
+struct jvm_config {
+    struct jvm_heap heap;
+    __u64 java_thread_vtable, virtual_thread_class, string_class;
+
+    /* From classes that the JVM loads when it first needs them; 0 until then. */
+    __u64 wrappers[JVM_WRAPPERS]; /* each with the field that holds the task that it wraps */
+    __u64 body_vthread;           /* a continuation's target, and the thread that it runs */
+    __u64 carrier_blocking;       /* a byte that is not 0 while the pool makes up for it */
+    __u32 carrier_queue, queue_base, queue_top;
+
+    __u32 tls_java_thread; /* from the thread pointer */
+    __u32 java_thread_entry, java_thread_vthread, java_thread_object, java_thread_state;
+    __u32 java_thread_pending_monitor, java_thread_waiting_monitor;
+    __u32 thread_tid, thread_name, thread_cont, vthread_cont, vthread_state;
+    __u32 cont_target, cont_done, string_value, string_coder;
+    __u32 blocked_in_vm;     /* a JavaThreadState */
+    __u32 pinned;            /* a bit for each value of VirtualThread.state that means so */
+    __u8 phases[JVM_STATES]; /* what follows each state; PHASE_CPU (0) if it is no wait */
+};

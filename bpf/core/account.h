@@ -1,0 +1,111 @@
+/* Adding to accounts. A figure goes to a fiber's row, its group and its worker alike. */
+#pragma once
+
+#include "bpf/core/maps.h"
+
+/* `change` opens or closes at most one stay. */
+static __always_inline void add_to_group(struct group *group, __u32 phase, __u64 change)
+{
+    __u64 old = __sync_fetch_and_add(&group->account.tallies[phase], change);
+
+    if ((old ^ (old + change)) & STAYS_STEP)
+        atomic_add(group->open_stays[phase], (__s8)change * STAYS_STEP);
+}
+
+/* A stay begins (sign 1) or ends (sign -1). Phases that are not a fiber's are passed over. */
+__noinline int account_stay(__u32 group_index, __u32 row_index, __u32 phase, __u64 time_ns,
+                            __s64 sign)
+{
+    if (phase > PHASE_OTHER)
+        return 0;
+
+    __u64 change = TALLY_ENTER(time_ns) * sign;
+    struct group *group = group_at(group_index);
+    if (group)
+        add_to_group(group, phase, change);
+    struct fiber_row *row = fiber_row_at(row_index);
+    if (row)
+        atomic_add(row->account.tallies[phase], change);
+    return 0;
+}
+
+__noinline int account_count(struct worker *worker, __u32 group_index, __u32 row_index,
+                             __u32 counter, __u64 amount)
+{
+    if (!worker || counter >= COUNTERS)
+        return 0;
+
+    /* Only a group's counter can have two writers at once. */
+    worker->account.counts[counter] += amount;
+    struct group *group = group_at(group_index);
+    if (group)
+        atomic_add(group->account.counts[counter], amount);
+    struct fiber_row *row = fiber_row_at(row_index);
+    if (row)
+        row->account.counts[counter] += amount;
+    return 0;
+}
+
+static __always_inline void raise_maximum(struct account *account, bool is_gap, __u64 ns)
+{
+    __u64 *maximum = is_gap ? &account->gap_max_ns : &account->slice_max_ns;
+
+    UNROLLED
+    for (int attempt = 0; attempt < 3; attempt++) {
+        __u64 seen = ONCE(*maximum);
+        if (seen >= ns || atomic_swap_if(*maximum, seen, ns))
+            return;
+    }
+}
+
+/* A slice or gap has lasted `ns`, so far or in all. */
+__noinline int account_length(struct worker *worker, __u32 group_index, __u32 row_index,
+                              bool is_gap, __u64 ns)
+{
+    if (!worker)
+        return 0;
+
+    raise_maximum(&worker->account, is_gap, ns);
+    struct group *group = group_at(group_index);
+    if (group)
+        raise_maximum(&group->account, is_gap, ns);
+    struct fiber_row *row = fiber_row_at(row_index);
+    if (row)
+        raise_maximum(&row->account, is_gap, ns);
+    return 0;
+}
+
+/* Histograms are large, so their owner gets them on first use. Without, percentiles are null. */
+static __always_inline void add_to_histogram(__u32 *owner, __u32 target, __u32 kind, __u32 bucket,
+                                             bool is_shared)
+{
+    if (!ONCE(*owner)) {
+        __u32 index = pool_take(TABLE_HISTOGRAMS, 0, target);
+        struct histograms *taken = histograms_at(index);
+        if (taken)
+            taken->target = atomic_swap_if(*owner, 0, index) ? target : TARGET_DISCARDED;
+    }
+
+    struct histograms *owned = histograms_at(*owner);
+    if (!owned)
+        return;
+    __u32 *count = &owned->buckets[kind % HISTOGRAM_KINDS][bucket % HISTOGRAM_BUCKETS];
+    if (is_shared)
+        atomic_add(*count, 1);
+    else
+        ++*count;
+}
+
+__noinline int account_histogram(struct worker *worker, __u32 group_index, __u32 kind, __u64 ns)
+{
+    if (!worker)
+        return 0;
+
+    __u32 bucket = histogram_bucket(ns);
+    barrier_var(bucket);
+    add_to_histogram(&worker->histograms, worker->target, kind, bucket, false);
+    struct group *group = group_at(group_index);
+    if (group)
+        add_to_histogram(&group->histograms, worker->target, kind, bucket, true);
+    return 0;
+}

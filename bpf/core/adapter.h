@@ -1,0 +1,85 @@
+/*
+ * What the BPF half of an adapter provides. For a runtime NAME in runtimes/table.h that is a
+ * program NAME_probe, which hands events to the ledger (hit.h), and the functions declared below
+ * with NAME in place of "runtime" and its own config in place of the target. NAME_probe is a uprobe
+ * program, or a perf_event program if the runtime has watchpoints.
+ */
+#pragma once
+
+#include "bpf/arch/x86.h"
+#include "bpf/core/maps.h"
+
+/*
+ * Whose memory to read: NULL for the thread that we are running on. Another thread's can be read
+ * only by a program that may sleep, so NULL must be a constant by the time that peek is compiled.
+ */
+typedef struct task_struct *reader_t;
+
+static __always_inline bool peek(reader_t reader, void *out, __u32 size, __u64 address)
+{
+    if (reader)
+        return bpf_copy_from_user_task(out, size, (void *)address, reader, 0) == 0;
+    return bpf_probe_read_user(out, size, (void *)address) == 0;
+}
+
+/* 0 if it cannot be read. */
+#define PEEK(reader, type, address)                    \
+    ({                                                 \
+        type value_ = 0;                               \
+        peek(reader, &value_, sizeof value_, address); \
+        value_;                                        \
+    })
+
+/* As the phase of a fiber on a thread: a sleep now is for a pause that no probe tells of. */
+#define SIGHTED_PAUSED PHASE_OTHER
+
+/* A fiber, as found in the target's memory. */
+struct sighting {
+    __u64 id;  /* 0: none */
+    __u64 ref; /* whatever the adapter needs to find its group */
+    /* On a thread: PHASE_SYSCALL if a sleep now would hold up nobody, PHASE_GC if it is doing the
+     * collector's work, and otherwise PHASE_CPU. */
+    __u32 phase;
+    /* On a thread: a sleep now would be in the runtime's own code, as on one of its locks. */
+    __u32 is_in_runtime;
+};
+
+/* As a mark: nothing tells this slice from the fiber's next. */
+#define MARK_UNKNOWN (~0ULL)
+
+/* What a runtime keeps about a worker anyway. The adapter sets what it has. */
+struct worker_view {
+    __u64 rests; /* given at a sample: the thread's sleeps, less those seen within a slice */
+    __u64 mark;  /* the same twice only if the fiber is still in the same slice */
+    __s64 queue_len;
+    __u64 slices, steals;
+};
+
+/* Which fiber is on the thread with this thread pointer? */
+static void runtime_current(struct target *target, reader_t reader, __u64 tls,
+                            struct sighting *sighting);
+
+static void runtime_inspect(struct target *target, reader_t reader, __u64 tls,
+                            struct worker_view *view);
+
+/* `key` comes zeroed. But with `reuses_ids`, it may have the address of the id's earlier key: a
+ * name that was keyed by address, because it was not resident, must keep that key. */
+static void runtime_group_key(struct target *target, reader_t reader, __u64 ref,
+                              struct group_key *key);
+
+/* The rest are optional: runtimes/table.h lists the adapters that have each. */
+
+/* The runtime's list of fibers: its length, or 0 if it cannot be read, and where it is. */
+static __u64 runtime_list(struct target *target, reader_t reader, __u64 *list);
+static void runtime_listed(struct target *target, reader_t reader, __u64 list, __u64 index,
+                           struct sighting *sighting);
+
+/* Where a fiber's own stack stands, if it has no thread (`tls` is 0) or its thread is on another
+ * stack. Otherwise, or if that cannot be told, `registers` stay zero. If it has just left this
+ * thread, and its frames are still there below sp, they are the thread's own with that sp. */
+static void runtime_resting(struct target *target, reader_t reader, __u64 tls, __u64 ref,
+                            struct stack_registers *registers);
+
+/* Fills up to STACK_LABELS_MAX of the fiber's profiler labels, and returns how many. */
+static __u32 runtime_labels(struct target *target, reader_t reader, __u64 ref,
+                            struct stack_label *labels);

@@ -1,0 +1,97 @@
+/* What an adapter's probe calls: hit_begin, hit_record for each event, and hit_end. */
+#pragma once
+
+#include "bpf/core/ledger.h"
+#include "bpf/core/meter.h"
+#include "bpf/core/unseen.h"
+
+/* One hit of a probe. */
+struct hit {
+    struct target *target;
+    struct worker *worker;
+    __u64 now_ns;
+    __u32 cookie; /* the adapter's own */
+};
+
+static __always_inline bool hit_begin_with(__u64 cookie, struct hit *hit)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct target *target = target_at((__u16)(cookie >> COOKIE_TARGET_SHIFT));
+
+    /* A child of vfork shares the memory that the probes are in. */
+    if (!target || target->kernel_tgid != (__u32)task->tgid || target->ended_ns)
+        return false;
+
+    struct worker *worker = worker_of(task);
+    if (!worker || worker->target != target->index)
+        worker = worker_enrol(target, task);
+    if (!worker) {
+        atomic_add(target->lost, 1);
+        return false;
+    }
+
+    __u64 now_ns = bpf_ktime_get_ns();
+    __u64 cost_ns = cookie & COOKIE_STEPPED ? target->stepped_hit_ns : target->hit_ns;
+    worker->counts[WORKER_HITS]++;
+    meter_time_spacing(target, worker, now_ns);
+    if (cookie & COOKIE_GC)
+        meter_charge(target, worker, METER_GC_PROBES, cost_ns, now_ns);
+    else if (cookie & COOKIE_STANDING)
+        meter_charge(target, worker, METER_STEAL_PROBES, cost_ns, now_ns);
+    else
+        meter_charge(target, worker, METER_PROBES, cost_ns, now_ns);
+    /* Probes take a while to go on and come off, and a steal outside a burst is not part of it. */
+    bool stands = cookie & COOKIE_GC ||
+                  (cookie & COOKIE_STANDING && target->meters[METER_STEAL_PROBES].is_constant);
+    if (!target->probing && !stands)
+        return false;
+
+    if (!worker_lock(target, worker)) {
+        atomic_add(target->lost, 1);
+        worker->is_unsure = true;
+        /* This may have been the end of a pause, which must not seem to go on for ever. */
+        if (cookie & COOKIE_GC)
+            gc_end(target, worker, GC_PAUSE, now_ns);
+        return false;
+    }
+    if (OS_STATE(worker->os) != OS_RUNNING)
+        worker_see_return(target, worker, task_runtime_ns(task));
+    worker->os = OS_WORD(target, OS_RUNNING);
+    /* A watchpoint traps after the write, so memory no longer shows what went before. */
+    if (target->probing && !worker->window && target->is_readable && !(cookie & COOKIE_WATCH))
+        worker_join(target, worker);
+    if (target->probing)
+        worker->counts[WORKER_WINDOW_COST_NS] += cost_ns;
+    /* The hit that ends a slice stands in for the one that began it: half of each is inside. */
+    worker->seat.probe_ns += cost_ns;
+    *hit = (struct hit){target, worker, now_ns, (__u32)cookie};
+    return true;
+}
+
+/* The start of every adapter's probe. If it is true, the adapter must end with hit_end. */
+static __always_inline bool hit_begin(struct pt_regs *regs, struct hit *hit)
+{
+    return hit_begin_with(bpf_get_attach_cookie(regs), hit);
+}
+
+/* In its place, for the hit of a watchpoint. */
+static __always_inline bool watch_begin(struct hit *hit)
+{
+    struct worker *worker = worker_of(bpf_get_current_task_btf());
+
+    return worker &&
+           hit_begin_with(COOKIE_WATCH | (__u64)(__u16)worker->target << COOKIE_TARGET_SHIFT, hit);
+}
+
+static __always_inline void hit_record(struct hit *hit, struct event *event)
+{
+    ledger_record(hit->target, hit->worker, event, hit->now_ns);
+}
+
+static __always_inline int hit_end(struct hit *hit)
+{
+    worker_unlock(hit->target, hit->worker);
+    if (hit->worker->counts[WORKER_HITS] % TIME_ONE_HIT_IN == 0)
+        meter_time_hit(hit->target, hit->now_ns);
+    return 0;
+}

@@ -1,0 +1,264 @@
+/*
+ * A worker's phase, which follows from the fiber in its seat and from what the kernel does with it.
+ *
+ * While probes are on, they keep the seat. Otherwise the seat is read from the target's memory when
+ * the thread leaves its CPU, and emptied when it returns.
+ */
+#pragma once
+
+#include "bpf/core/clues.h"
+#include "bpf/core/fibers.h"
+#include "bpf/core/gc.h"
+#include "bpf/core/threads.h"
+#include "bpf/core/trace.h"
+
+/* Every change of a worker's phase, and so of its fiber's, passes here. */
+__noinline int worker_set_phase(struct worker *worker, __u32 phase, __u64 now_ns)
+{
+    if (trace_sections)
+        trace_phase(worker, phase, now_ns);
+    if (!worker || worker->phase == phase)
+        return 0;
+
+    struct seat *seat = &worker->seat;
+    __u64 old = worker->phase;
+    now_ns = later(now_ns, worker->since_ns);
+
+    barrier_var(old);
+    if (old < PHASE_COUNT)
+        worker->account.tallies[old] -= TALLY_ENTER(now_ns);
+    if (old <= PHASE_GC)
+        account_stay(seat->group, seat->row, old, now_ns, -1);
+    if (old <= PHASE_THROTTLED)
+        seat->run_ns += now_ns - worker->since_ns;
+    if (old == PHASE_CPU)
+        seat->cpu_ns += now_ns - worker->since_ns;
+    /* On a crowded CPU, a runtime's lock is held for as long as its holder waits to run. */
+    if (old == PHASE_BLOCKED && !worker->is_in_runtime)
+        clue_block(seat->group, now_ns - worker->since_ns);
+    if (old == PHASE_SYSCALL)
+        clue_excuse(worker, seat->cpu_ns);
+
+    if (PHASE_IS_GAP(old) && !PHASE_IS_GAP(phase)) {
+        account_length(worker, seat->group, seat->row, true, now_ns - worker->gap_start_ns);
+        if (seat->id == worker->sampled_id)
+            worker->sampled_run_ns += now_ns - worker->gap_start_ns;
+    } else if (PHASE_IS_GAP(phase) && !PHASE_IS_GAP(old)) {
+        worker->gap_start_ns = now_ns;
+        account_count(worker, seat->group, seat->row, COUNT_GAPS, 1);
+    }
+
+    __u64 new = phase;
+    barrier_var(new);
+    if (new < PHASE_COUNT)
+        worker->account.tallies[new] += TALLY_ENTER(now_ns);
+    if (new <= PHASE_GC)
+        account_stay(seat->group, seat->row, new, now_ns, 1);
+    worker->phase = new;
+    worker->since_ns = now_ns;
+    return 0;
+}
+
+static __always_inline bool is_following(struct target *target, struct worker *worker)
+{
+    return target->probing && worker->window == target->window;
+}
+
+/* What was open when the scheduler hooks ran out of allowance ended then. */
+static __always_inline __u64 followed_until(struct target *target, __u64 now_ns)
+{
+    return (target->follows_gaps ? 0 : target->meters[METER_SWITCHES].spent_ns) ?: now_ns;
+}
+
+static __always_inline void worker_explain_sleep(struct worker *worker, __u32 sighted_phase)
+{
+    worker->is_in_syscall = sighted_phase == PHASE_SYSCALL;
+    worker->is_paused = sighted_phase == SIGHTED_PAUSED;
+}
+
+/* False if the runtime keeps no counts, or they could not be read. */
+static __always_inline bool worker_take_own_counts(struct worker *worker, struct worker_view *view)
+{
+    if (!view->slices)
+        return false;
+    worker->counts[WORKER_OWN_SLICES] = view->slices;
+    worker->counts[WORKER_OWN_STEALS] = view->steals;
+    return true;
+}
+
+/* Sets the phase that goes with `os`. */
+__noinline int worker_reflect(struct target *target, struct worker *worker, __u32 os, __u64 now_ns)
+{
+    if (!target || !worker)
+        return 0;
+
+    bool follows = is_following(target, worker);
+    bool is_seated = worker->seat.id;
+    __u32 phase;
+
+    if (!follows && (os == OS_RUNNING || !target->follows_gaps || !target->is_readable))
+        phase = PHASE_NONE;
+    else if (is_seated && !worker->is_in_syscall && gc_holds(target, worker, os))
+        phase = PHASE_GC;
+    else if (os == OS_RUNNING)
+        phase = is_seated ? PHASE_CPU : PHASE_SCHEDULER;
+    else if (!is_seated)
+        phase = PHASE_IDLE;
+    else if (worker->is_in_syscall)
+        phase = PHASE_SYSCALL;
+    else
+        phase = os == OS_SLEEPING   ? PHASE_BLOCKED
+                : os == OS_RUNNABLE ? PHASE_PREEMPTED
+                                    : PHASE_THROTTLED;
+
+    worker_set_phase(worker, phase, now_ns);
+    if (os == OS_RUNNING) {
+        worker_explain_sleep(worker, PHASE_CPU);
+        worker->is_in_runtime = false;
+    }
+    if (phase == PHASE_NONE)
+        worker->seat.id = 0;
+    return 0;
+}
+
+/* The caller has ended the phase of whatever was in the seat. */
+static __always_inline void worker_seat(struct worker *worker, struct fiber *fiber, __u64 id,
+                                        __u64 ref)
+{
+    worker->seat = (struct seat){.id = id, .ref = ref, .group = fiber->group, .row = fiber->row};
+    worker->is_worker = true;
+    fiber->last_worker = worker->kernel_tid;
+}
+
+/* Seats a fiber whose slice began unseen. `fiber` is NULL for none. */
+__noinline int worker_adopt(struct target *target, struct worker *worker, struct fiber *fiber,
+                            struct sighting *sighting, __u64 since_ns)
+{
+    if (!target || !worker || !sighting)
+        return 0;
+
+    worker_set_phase(worker, PHASE_NONE, since_ns);
+    if (trace_sections)
+        trace_stop(worker, NULL, since_ns);
+    worker->seat.id = 0;
+    worker->depth = 0;
+    if (!fiber)
+        return 0;
+
+    bool is_first_sight = !fiber->last_worker;
+    worker_seat(worker, fiber, sighting->id, sighting->ref);
+    if (target->probing)
+        fiber_force(target, fiber, STATE_SEATED, since_ns);
+    if (is_first_sight && target->probing == PROBING_EXACT)
+        account_count(worker, fiber->group, fiber->row, COUNT_SLICES, 1);
+    return 0;
+}
+
+/* Makes the seat agree with what the target's memory says. */
+static __always_inline void worker_believe(struct target *target, struct worker *worker,
+                                           reader_t reader, struct sighting *sighting,
+                                           __u64 since_ns)
+{
+    worker->is_unsure = false;
+    worker->is_in_runtime = sighting->is_in_runtime;
+    if (sighting->id == worker->seat.id)
+        return;
+
+    struct fiber spare, *fiber = NULL;
+    if (sighting->id)
+        fiber = fiber_get(target, reader, sighting->id, sighting->ref, true, &spare);
+    worker_adopt(target, worker, fiber, sighting, since_ns);
+}
+
+/* worker_believe for the thread that we are running on. Returns the sighting's phase. */
+__noinline __u32 worker_look(struct target *target, struct worker *worker, __u64 since_ns)
+{
+    if (!target || !worker)
+        return PHASE_CPU;
+
+    struct sighting sighting = {0};
+    runtime_current(target, NULL, thread_pointer(bpf_get_current_task_btf()), &sighting);
+    worker_believe(target, worker, NULL, &sighting, since_ns);
+    return sighting.phase;
+}
+
+/* Since when a worker that no probe has touched must have been as it is now. */
+static __always_inline __u64 unchanged_since(struct target *target, struct worker *worker)
+{
+    return later(later(target->window_start_ns, target->polled_ns), worker->os_since_ns);
+}
+
+/* Catches up with what happened while the lock could not be had, or while nothing touched it. */
+__noinline int worker_catch_up(struct target *target, struct worker *worker)
+{
+    if (!target || !worker)
+        return 0;
+
+    if (worker->missed_to_ns) {
+        if (is_following(target, worker)) {
+            worker_reflect(target, worker, worker->missed_os, worker->missed_from_ns);
+            worker_reflect(target, worker, OS_RUNNING, worker->missed_to_ns);
+        }
+        worker->missed_from_ns = worker->missed_to_ns = 0;
+    }
+
+    if (worker->window && !is_following(target, worker)) {
+        worker->window = worker->depth = worker->seat.is_whole = 0;
+        /* A gap goes on without the probes, if its end can be told from what comes after. */
+        if (worker->phase == PHASE_CPU || worker->phase == PHASE_SCHEDULER ||
+            !target->is_readable) {
+            worker_set_phase(worker, PHASE_NONE, target->window_end_ns);
+            worker->seat.id = 0;
+        }
+    }
+    return 0;
+}
+
+/* Starts following the probes, for the thread that we are running on, which was on a CPU so far.
+ * Its target must be readable. */
+static __always_inline void worker_join(struct target *target, struct worker *worker)
+{
+    __u64 since_ns = unchanged_since(target, worker);
+
+    worker->window = target->window;
+    worker_look(target, worker, since_ns);
+    worker_reflect(target, worker, OS_RUNNING, since_ns);
+}
+
+/*
+ * Nobody ever waits for the lock. The kernel can preempt a probe's program, and then the scheduler
+ * hooks only note the gap. The sweep locks from another CPU, but not a worker that probes follow.
+ */
+static __always_inline bool worker_lock_at(struct target *target, struct worker *worker, __u32 seen)
+{
+    if ((seen & 1) || !atomic_swap_if(worker->lock, seen, seen + 1))
+        return false;
+    if (worker->missed_to_ns || (worker->window && !is_following(target, worker)))
+        worker_catch_up(target, worker);
+    return true;
+}
+
+static __always_inline bool worker_lock(struct target *target, struct worker *worker)
+{
+    return worker_lock_at(target, worker, ONCE(worker->lock));
+}
+
+static __always_inline void worker_unlock(struct target *target, struct worker *worker)
+{
+    if (ONCE(worker->missed_to_ns))
+        worker_catch_up(target, worker);
+    barrier();
+    ONCE(worker->lock) = worker->lock + 1;
+}
+
+/* For a sleeper that a pause was holding: if it has slept on since, that was its own doing. */
+static __always_inline void worker_outlast_pause(struct target *target, struct worker *worker,
+                                                 __u64 now_ns)
+{
+    if (!worker->is_paused && gc_has_let_go(target, now_ns) && worker_lock(target, worker)) {
+        if (worker->phase == PHASE_GC)
+            worker_set_phase(worker, PHASE_BLOCKED,
+                             later(target->gc.resumed_ns, target->polled_ns));
+        worker_unlock(target, worker);
+    }
+}

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/* All programs in one object, so that they share the ledger's maps. */
+
+#include "bpf/progs/census.h"
+#include "bpf/progs/lifecycle.h"
+#include "bpf/progs/sampler.h"
+#include "bpf/progs/scheduler.h"
+#include "bpf/progs/stack_visit.h"
+#include "bpf/progs/sweep.h"
+
+#include "bpf/runtimes/cats/adapter.h"
+#include "bpf/runtimes/crystal/adapter.h"
+#include "bpf/runtimes/dart/adapter.h"
+#include "bpf/runtimes/go/adapter.h"
+#include "bpf/runtimes/jvm/adapter.h"
+#include "bpf/runtimes/tokio/adapter.h"
+#include "bpf/runtimes/usdt/adapter.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+/* Hit by fiberprof itself, to time a trap. */
+SEC("uprobe")
+int empty_probe(struct pt_regs *regs)
+{
+    return 0;
+}
+
+/* The adapters that this run can need, as bits. The verifier passes over the others. */
+const volatile __u32 enabled_runtimes;
+
+#define IS_RUNTIME(name) \
+    (enabled_runtimes >> RUNTIME_##name & 1 && target->runtime == RUNTIME_##name)
+
+static __always_inline void runtime_current(struct target *target, reader_t reader, __u64 tls,
+                                            struct sighting *sighting)
+{
+#define X(name)           \
+    if (IS_RUNTIME(name)) \
+        return name##_current(&target->config.name, reader, tls, sighting);
+    RUNTIMES(X)
+#undef X
+}
+
+static __always_inline void runtime_inspect(struct target *target, reader_t reader, __u64 tls,
+                                            struct worker_view *view)
+{
+#define X(name)           \
+    if (IS_RUNTIME(name)) \
+        return name##_inspect(&target->config.name, reader, tls, view);
+    RUNTIMES(X)
+#undef X
+}
+
+static __always_inline void runtime_group_key(struct target *target, reader_t reader, __u64 ref,
+                                              struct group_key *key)
+{
+#define X(name)           \
+    if (IS_RUNTIME(name)) \
+        return name##_group_key(&target->config.name, reader, ref, key);
+    RUNTIMES(X)
+#undef X
+}
+
+static __always_inline __u64 runtime_list(struct target *target, reader_t reader, __u64 *list)
+{
+#define X(name)           \
+    if (IS_RUNTIME(name)) \
+        return name##_list(&target->config.name, reader, list);
+    RUNTIMES_WITH_LIST(X)
+#undef X
+    return 0;
+}
+
+static __always_inline void runtime_listed(struct target *target, reader_t reader, __u64 list,
+                                           __u64 index, struct sighting *sighting)
+{
+#define X(name)           \
+    if (IS_RUNTIME(name)) \
+        return name##_listed(&target->config.name, reader, list, index, sighting);
+    RUNTIMES_WITH_LIST(X)
+#undef X
+}
+
+static __always_inline void runtime_resting(struct target *target, reader_t reader, __u64 tls,
+                                            __u64 ref, struct stack_registers *registers)
+{
+#define X(name)           \
+    if (IS_RUNTIME(name)) \
+        return name##_resting(&target->config.name, reader, tls, ref, registers);
+    RUNTIMES_WITH_RESTING(X)
+#undef X
+}
+
+static __always_inline __u32 runtime_labels(struct target *target, reader_t reader, __u64 ref,
+                                            struct stack_label *labels)
+{
+#define X(name)           \
+    if (IS_RUNTIME(name)) \
+        return name##_labels(&target->config.name, reader, ref, labels);
+    RUNTIMES_WITH_LABELS(X)
+#undef X
+    return 0;
+}

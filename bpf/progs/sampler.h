@@ -1,0 +1,92 @@
+/* Timer samples on each CPU: which fiber is running, and is it still in the same slice? */
+#pragma once
+
+#include <linux/bpf_perf_event.h>
+
+#include "bpf/core/stacks.h"
+#include "bpf/core/worker.h"
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, __u64);
+} last_sample_ns SEC(".maps");
+
+/* The event itself only tells the period that it was opened with. */
+__u64 timer_period_ns;
+
+/* The time that a sample stands for. User space keeps changing the period, which restarts it. */
+static __always_inline __u64 sample_weight_ns(__u64 period_ns)
+{
+    __u32 zero = 0;
+    __u64 *last_ns = bpf_map_lookup_elem(&last_sample_ns, &zero);
+    if (!last_ns)
+        return period_ns;
+
+    __u64 now_ns = bpf_ktime_get_ns();
+    __u64 elapsed_ns = now_ns - *last_ns;
+    *last_ns = now_ns;
+    return elapsed_ns < 3 * period_ns ? elapsed_ns : period_ns;
+}
+
+static __always_inline void follow_slice(struct worker *worker, struct fiber *fiber, __u64 id,
+                                         __u64 mark, __u64 weight_ns)
+{
+    if (id != worker->sampled_id || mark != worker->sampled_mark) {
+        worker->sampled_id = id;
+        worker->sampled_mark = mark;
+        worker->sampled_times = 1;
+        worker->sampled_run_ns = 0;
+        account_count(worker, fiber->group, fiber->row, COUNT_SAMPLED_SLICES, 1);
+        return;
+    }
+    if (++worker->sampled_times == 2)
+        account_count(worker, fiber->group, fiber->row, COUNT_SPANNING_SLICES, 1);
+    worker->sampled_run_ns += weight_ns;
+    account_length(worker, fiber->group, fiber->row, false, worker->sampled_run_ns);
+}
+
+SEC("perf_event")
+int sample(struct bpf_perf_event_data *ctx)
+{
+    __u64 weight_ns = sample_weight_ns(timer_period_ns);
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct worker *worker = is_watched(task) ? worker_of(task) : NULL;
+    struct target *target = worker_target(worker);
+
+    if (!target || !target->is_sampled)
+        return 0;
+    worker->counts[WORKER_SAMPLES]++;
+    notice_new_code(target, task);
+
+    struct sighting sighting = {0};
+    runtime_current(target, NULL, thread_pointer(task), &sighting);
+    stacks_on_sample(ctx, target, worker, &sighting, weight_ns);
+    if (!sighting.id) {
+        worker->counts[WORKER_SAMPLED_SCHEDULER_NS] += weight_ns;
+        worker->sampled_id = 0;
+        return 0;
+    }
+
+    if (gc_is_stopped_by(target, worker))
+        return 0;
+
+    struct fiber spare;
+    struct fiber *fiber = fiber_get(target, NULL, sighting.id, sighting.ref, true, &spare);
+    struct worker_view view = {.rests = task->nvcsw - worker->seated_sleeps};
+    runtime_inspect(target, NULL, thread_pointer(task), &view);
+    worker->is_worker = true;
+    account_count(worker, fiber->group, fiber->row, COUNT_SAMPLED_NS, weight_ns);
+    if (view.mark == MARK_UNKNOWN) {
+        view.mark = worker->sampled_mark + 1;
+        if (sighting.phase == PHASE_CPU)
+            clue_unmarked_sample(fiber->group, weight_ns);
+    }
+    clue_sample(target, worker, fiber->group,
+                sighting.phase == PHASE_CPU && sighting.id == worker->sampled_id &&
+                    view.mark == worker->sampled_mark,
+                weight_ns);
+    follow_slice(worker, fiber, sighting.id, view.mark, weight_ns);
+    return 0;
+}

@@ -1,0 +1,158 @@
+/* The hooks on the kernel's scheduler, which serve all targets: gaps and their causes. */
+#pragma once
+
+#include <bpf/bpf_tracing.h>
+
+#include "bpf/core/meter.h"
+#include "bpf/core/unseen.h"
+#include "bpf/progs/clues_os.h"
+
+static __always_inline void set_os(struct target *target, struct worker *worker, __u32 os,
+                                   __u64 now_ns)
+{
+    worker->os = OS_WORD(target, os);
+    worker->os_since_ns = now_ns;
+}
+
+/* Runs on the thread itself, so its memory can be read. */
+__noinline int on_switch_out(struct target *target, struct worker *worker, __u32 os, __u64 now_ns)
+{
+    if (!target || !worker)
+        return 0;
+
+    trace_note_cpu(&worker->left_cpu);
+    meter_charge(target, worker, METER_SWITCHES, target->switch_ns, now_ns);
+    if (worker->watch == THREAD_WATCHED)
+        meter_charge(target, worker, METER_PROBES, target->watched_switch_ns, now_ns);
+    if (!worker_lock(target, worker)) {
+        if (!worker->missed_from_ns) {
+            worker->missed_os = os;
+            worker->missed_from_ns = now_ns;
+        }
+        worker->is_unsure |= os == OS_SLEEPING;
+        set_os(target, worker, os, now_ns);
+        return 0;
+    }
+
+    if (target->is_readable) {
+        if (target->probing && !worker->window)
+            worker_join(target, worker);
+        /* A thread is often preempted just after a probe, before the runtime's memory has caught
+         * up with it, so the memory overrules the probes only for one that goes to sleep. Not
+         * for the one that is stopping the world: its runtime may call the fiber waiting. */
+        if (!worker->window || (os == OS_SLEEPING && !gc_is_stopped_by(target, worker))) {
+            __u32 phase = worker_look(target, worker, now_ns);
+            worker_explain_sleep(worker, os == OS_SLEEPING ? phase : PHASE_CPU);
+        }
+        if (os == OS_SLEEPING && worker->seat.id)
+            worker->seated_sleeps++;
+    } else if (os == OS_SLEEPING && worker->seat.may_block) {
+        worker_explain_sleep(worker, PHASE_SYSCALL);
+    }
+    set_os(target, worker, os, now_ns);
+    worker->missed_from_ns = 0;
+    worker_reflect(target, worker, os, now_ns);
+    worker_unlock(target, worker);
+    return 0;
+}
+
+/* Moves the line between preempted and throttled time to where the run queue's clock has it. */
+static __always_inline void correct_throttling(struct target *target, struct worker *worker,
+                                               struct task_struct *task, __u64 now_ns)
+{
+    __u64 waited_ns = now_ns - worker->os_since_ns, throttled_ns;
+
+    if (!throttled_since_watch(worker, task, &throttled_ns))
+        return;
+    if (throttled_ns > waited_ns)
+        throttled_ns = waited_ns;
+    if (worker->phase == PHASE_PREEMPTED && throttled_ns)
+        worker_reflect(target, worker, OS_THROTTLED, now_ns - throttled_ns);
+    else if (worker->phase == PHASE_THROTTLED && throttled_ns < waited_ns)
+        worker_reflect(target, worker, OS_RUNNABLE, worker->os_since_ns + throttled_ns);
+}
+
+static __always_inline void on_switch_in(struct target *target, struct worker *worker,
+                                         struct task_struct *task, __u64 now_ns)
+{
+    trace_note_cpu(&worker->cpu);
+    if (worker_lock(target, worker)) {
+        correct_throttling(target, worker, task, now_ns);
+        /* It was seen to leave the CPU, so its seat is right, and probes can take it from here. */
+        if (target->probing && target->is_readable && worker->phase != PHASE_NONE &&
+            !worker->is_unsure)
+            worker->window = target->window;
+        worker_reflect(target, worker, OS_RUNNING, now_ns);
+        worker->missed_from_ns = 0;
+        worker_unlock(target, worker);
+    } else if (worker->missed_from_ns) {
+        worker->missed_to_ns = now_ns;
+    }
+    set_os(target, worker, OS_RUNNING, now_ns);
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(switch_hook, bool preempt, struct task_struct *prev, struct task_struct *next,
+             unsigned int prev_state)
+{
+    __u32 charged_tid = clue_end_turn();
+    __u64 now_ns = 0;
+
+    if (is_watched(prev)) {
+        struct worker *worker = worker_of(prev);
+        struct target *target = worker_target(worker);
+
+        if (target && target->follows_gaps) {
+            bool can_run = !goes_to_sleep(prev, preempt, prev_state);
+
+            worker_check_return(target, worker, prev);
+            worker->left_runtime_ns = task_runtime_ns(prev);
+            now_ns = bpf_ktime_get_ns();
+            throttle_watch(worker, prev);
+            on_switch_out(target, worker, can_run ? runnable_state(prev) : OS_SLEEPING, now_ns);
+            clue_switch_out(worker, now_ns);
+            notice_new_code(target, prev);
+        }
+    }
+    if (is_watched(next)) {
+        struct worker *worker = worker_of(next);
+        struct target *target = worker_target(worker);
+
+        if (target && target->follows_gaps) {
+            worker_check_return(target, worker, next);
+            now_ns = now_ns ?: bpf_ktime_get_ns();
+            clue_switch_in(target, worker, prev, charged_tid == worker->kernel_tid, now_ns);
+            on_switch_in(target, worker, next, now_ns);
+        }
+    }
+    return 0;
+}
+
+SEC("tp_btf/sched_wakeup")
+int BPF_PROG(wakeup_hook, struct task_struct *task)
+{
+    if (!is_watched(task))
+        return 0;
+
+    struct worker *worker = worker_of(task);
+    struct target *target = worker_target(worker);
+    if (!target || !target->follows_gaps || worker->os != OS_WORD(target, OS_SLEEPING))
+        return 0;
+    if (worker->phase == PHASE_GC)
+        worker_outlast_pause(target, worker, bpf_ktime_get_ns());
+    if (worker->phase == PHASE_IDLE && worker->is_worker)
+        worker->clues.woken_ns = bpf_ktime_get_ns();
+    /* Only a blocked fiber's time changes its name here. */
+    if (worker->phase != PHASE_BLOCKED && worker->phase != PHASE_NONE && worker->phase != PHASE_GC)
+        return 0;
+
+    __u64 now_ns = bpf_ktime_get_ns();
+    __u32 os = runnable_state(task);
+    throttle_watch(worker, task);
+    set_os(target, worker, os, now_ns);
+    if (worker->phase == PHASE_BLOCKED && worker_lock(target, worker)) {
+        worker_reflect(target, worker, os, now_ns);
+        worker_unlock(target, worker);
+    }
+    return 0;
+}

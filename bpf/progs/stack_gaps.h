@@ -1,0 +1,129 @@
+/* The stacks of gaps, taken as a thread leaves its CPU. */
+#pragma once
+
+#include <bpf/bpf_tracing.h>
+
+#include "bpf/core/stack_capture.h"
+#include "bpf/core/threads.h"
+
+/*
+ * A CPU that switches too often follows one gap in N, chosen at random, and weighs it N times.
+ * Each visit takes over the gaps that are open, at a weight of 1, so long ones are never left to
+ * chance. A worker's gap_watch is a serial number and one of these.
+ */
+enum gap_watch {
+    GAP_UNSEEN,
+    GAP_THINNED,
+    GAP_FOLLOWED,
+    GAP_NONE,
+    GAP_SERIAL_STEP,
+};
+
+#define GAP_STATE(watch) ((watch) % GAP_SERIAL_STEP)
+#define GAP_STAY(worker, watch) ((__u64)(worker)->kernel_tid << 32 | (watch) / GAP_SERIAL_STEP)
+/* The hook takes two steps and a visit one, so that in a race they name different stays. */
+#define GAP_NEXT(watch, steps) ((watch)-GAP_STATE(watch) + (steps)*GAP_SERIAL_STEP)
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, struct switch_rate);
+} switch_rates SEC(".maps");
+
+/* Returns the N of "one gap in N", or 0 if this is not the one. */
+static __always_inline __u32 gap_thinning(__u64 now_ns)
+{
+    __u32 zero = 0, units = stack_cost_units();
+    __u64 tick = now_ns / GAP_TICK_NS;
+    struct switch_rate *rate = bpf_map_lookup_elem(&switch_rates, &zero);
+
+    if (!rate)
+        return 1;
+    if (rate->tick != tick) {
+        rate->last_count = rate->tick + 1 == tick ? rate->count : 0;
+        rate->count = 0;
+        rate->tick = tick;
+    }
+    rate->switches++;
+
+    rate->count += units;
+
+    __u32 weight =
+        1 + later(rate->count, rate->last_count) / later(stack_settings.gaps_per_tick, 1);
+    if (weight > 1 && bpf_get_prandom_u32() % weight)
+        return 0;
+    rate->stacks += units;
+    return weight;
+}
+
+static __always_inline bool gap_has_stay(__u32 watch)
+{
+    return GAP_STATE(watch) == GAP_THINNED || GAP_STATE(watch) == GAP_FOLLOWED;
+}
+
+/* Now, unless the switch that ended the gap went unseen (see unseen.h). */
+static __always_inline __u64 gap_end_ns(struct worker *worker, struct task_struct *task)
+{
+    return running_since_ns(task_runtime_ns(task), worker->gap_runtime_ns);
+}
+
+/* Returns the next serial number. */
+static __always_inline __u32 gap_close(struct worker *worker, struct task_struct *task)
+{
+    __u32 old = __sync_lock_test_and_set(&worker->gap_watch,
+                                         GAP_NEXT(ONCE(worker->gap_watch), 2) + GAP_NONE);
+
+    if (gap_has_stay(old))
+        stay_end(GAP_STAY(worker, old), gap_end_ns(worker, task));
+    return GAP_NEXT(old, 4);
+}
+
+static __always_inline bool is_wanted_gap(struct sighting *sighting, bool sleeps)
+{
+    return sighting->id &&
+           !(sleeps && (sighting->phase == PHASE_SYSCALL || sighting->phase == SIGHTED_PAUSED)) &&
+           stack_is_wanted(sighting->id);
+}
+
+static __always_inline void gap_open(void *ctx, struct target *target, struct worker *worker,
+                                     struct task_struct *task, bool sleeps)
+{
+    __u64 now_ns = bpf_ktime_get_ns();
+    __u32 watch = gap_close(worker, task), weight = gap_thinning(now_ns);
+    struct sighting sighting = {0};
+
+    worker->gap_runtime_ns = task_runtime_ns(task);
+    if (!weight) {
+        ONCE(worker->gap_watch) = watch + GAP_UNSEEN;
+        return;
+    }
+    runtime_current(target, NULL, thread_pointer(task), &sighting);
+    if (!is_wanted_gap(&sighting, sleeps))
+        return;
+
+    struct stack_draft *draft =
+        stack_begin(RECORD_GAP, (__u64)weight * stack_settings.gap_cycle, worker->tid, now_ns);
+    if (!draft)
+        return;
+    draft->record.stay = GAP_STAY(worker, watch);
+    stack_add_kernel(draft, ctx);
+    if (stack_send_here(draft, target, &sighting))
+        ONCE(worker->gap_watch) = watch + (weight > 1 ? GAP_THINNED : GAP_FOLLOWED);
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(gap_stack_hook, bool preempt, struct task_struct *prev, struct task_struct *next,
+             unsigned int prev_state)
+{
+    struct worker *worker = is_watched(next) ? worker_of(next) : NULL;
+
+    if (worker)
+        gap_close(worker, next);
+    worker = is_watched(prev) ? worker_of(prev) : NULL;
+
+    struct target *target = worker_target(worker);
+    if (target && stack_settings.image)
+        gap_open(ctx, target, worker, prev, goes_to_sleep(prev, preempt, prev_state));
+    return 0;
+}

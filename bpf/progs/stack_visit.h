@@ -1,0 +1,158 @@
+/* The stacks that no hook sees begin: of gaps that are open, and of fibers that are parked. */
+#pragma once
+
+#include "bpf/core/list_pass.h"
+#include "bpf/progs/stack_gaps.h"
+
+/* How many of a runtime's listed fibers one visit looks at. */
+#define VISIT_FIBERS 48
+
+static __always_inline bool send_thread(struct stack_draft *draft, struct target *target,
+                                        struct task_struct *task, struct sighting *sighting)
+{
+    if (stacks_have_kernel)
+        stack_took_kernel(draft, bpf_get_task_stack(task, draft->words, 8 * STACK_KERNEL_MAX, 0));
+    stack_add_thread(draft, target, task, task, sighting);
+    return stack_send(draft);
+}
+
+static __always_inline void visit_gap(struct target *target, struct worker *worker,
+                                      struct task_struct *task)
+{
+    __u32 seen = ONCE(worker->gap_watch), watch = GAP_NEXT(seen, 1);
+    enum os_state os = os_state_now(task);
+    struct sighting sighting = {0};
+
+    if (!stack_settings.gap_cycle) {
+        ONCE(worker->gap_watch) = watch + GAP_UNSEEN;
+        return;
+    }
+    if (gap_has_stay(seen) && task_runtime_ns(task) > worker->gap_runtime_ns) {
+        __u64 end_ns = gap_end_ns(worker, task);
+
+        if (atomic_swap_if(worker->gap_watch, seen, watch + GAP_UNSEEN))
+            stay_end(GAP_STAY(worker, seen), end_ns);
+        return;
+    }
+    if (GAP_STATE(seen) >= GAP_FOLLOWED || os == OS_RUNNING)
+        return;
+    __u64 now_ns = bpf_ktime_get_ns();
+    worker->gap_runtime_ns = task_runtime_ns(task);
+    runtime_current(target, task, thread_pointer(task), &sighting);
+    if (GAP_STATE(seen) == GAP_UNSEEN && !is_wanted_gap(&sighting, os == OS_SLEEPING)) {
+        __sync_val_compare_and_swap(&worker->gap_watch, seen, watch + GAP_NONE);
+        return;
+    }
+
+    struct stack_draft *draft =
+        stack_begin(RECORD_GAP, stack_settings.gap_cycle, worker->tid, now_ns);
+    if (!draft)
+        return;
+    draft->record.stay = GAP_STAY(worker, watch);
+    if (!send_thread(draft, target, task, &sighting))
+        return;
+    /* If the thread has run meanwhile, the new stay ends with no length. */
+    if (!atomic_swap_if(worker->gap_watch, seen, watch + GAP_FOLLOWED))
+        stay_end(GAP_STAY(worker, watch), now_ns);
+    else if (GAP_STATE(seen) == GAP_THINNED)
+        stay_end(GAP_STAY(worker, seen), now_ns);
+}
+
+/* Apart, so that the verifier need not follow what comes after once for each path in here. */
+static __noinline void sight_there(struct target *target, struct task_struct *task,
+                                   struct sighting *sighting)
+{
+    if (task)
+        runtime_current(target, task, thread_pointer(task), sighting);
+}
+
+/* A fiber asleep in a call that its runtime is built for is parked, though it has a thread. */
+static __always_inline void visit_sleeper(struct target *target, struct worker *worker,
+                                          struct task_struct *task)
+{
+    struct sighting sighting = {0};
+
+    if (os_state_now(task) != OS_SLEEPING)
+        return;
+    sight_there(target, task, &sighting);
+    if (!sighting.id || sighting.phase != PHASE_SYSCALL || !stack_is_wanted(sighting.id))
+        return;
+
+    struct stack_draft *draft =
+        stack_begin(RECORD_SAMPLE, stack_settings.elapsed_ns, worker->tid, bpf_ktime_get_ns());
+    if (draft) {
+        draft->record.phase = PHASE_SYSCALL;
+        send_thread(draft, target, task, &sighting);
+    }
+}
+
+static __noinline void sight_listed(struct list_pass *visit, __u64 index, struct sighting *sighting)
+{
+    reader_t reader = visit->task;
+
+    if (reader)
+        runtime_listed(visit->target, reader, visit->list, index, sighting);
+}
+
+static __noinline __u64 resting_sp(struct list_pass *visit, __u64 ref)
+{
+    struct stack_registers registers = {0};
+    reader_t reader = visit->task;
+
+    if (reader)
+        runtime_resting(visit->target, reader, 0, ref, &registers);
+    return registers.sp;
+}
+
+/* The fiber that is picked also stands for the time since the last visit. */
+static long visit_listed(__u32 step, struct list_pass *visit)
+{
+    struct target *target = visit->target;
+    reader_t reader = visit->task;
+    struct list_pick pick = list_pick(visit, step);
+    struct sighting sighting = {0}, again = {0};
+
+    sight_listed(visit, pick.index, &sighting);
+    if (!sighting.id || sighting.phase == PHASE_QUEUED || !stack_is_wanted(sighting.id))
+        return 0;
+
+    struct stack_draft *draft =
+        stack_begin(RECORD_SAMPLE, pick.fibers * stack_settings.elapsed_ns, 0, bpf_ktime_get_ns());
+    if (!draft)
+        return 0;
+    draft->record.phase = sighting.phase;
+    stack_add_resting_there(draft, target, reader, 0, sighting.ref);
+    sight_listed(visit, pick.index, &again);
+    draft->record.is_unsteady =
+        again.id != sighting.id || resting_sp(visit, sighting.ref) != draft->record.resting.sp;
+    stack_add_tags_there(draft, target, reader, &sighting);
+    stack_send(draft);
+    return 0;
+}
+
+SEC("iter.s/task")
+int stack_visit(struct bpf_iter__task *ctx)
+{
+    struct list_pass visit = {.target = target_at(visited_target), .task = ctx->task};
+    struct target *target = visit.target;
+    struct task_struct *task = visit.task;
+
+    if (!task || !target || target->ended_ns)
+        return 0;
+
+    struct worker *worker = worker_enrol(target, task);
+    if (worker && stack_sources & STACKS_GAPS)
+        visit_gap(target, worker, task);
+    if (!(stack_sources & STACKS_PARKS))
+        return 0;
+    if (worker)
+        visit_sleeper(target, worker, task);
+    if (stack_settings.has_seen_list)
+        return 0;
+
+    visit.length = runtime_list(target, task, &visit.list);
+    visit.count = visit.length < VISIT_FIBERS ? visit.length : VISIT_FIBERS;
+    stack_settings.has_seen_list = visit.length > 0;
+    bpf_loop(visit.count, visit_listed, &visit, 0);
+    return 0;
+}

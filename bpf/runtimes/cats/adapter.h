@@ -1,0 +1,122 @@
+/*
+ * The BPF half of the adapter for cats-effect with no agent. Its fibers have no ids, and the
+ * collector moves them, so each worker's thread stands for whichever fiber it runs.
+ */
+#pragma once
+
+#include "bpf/runtimes/jvm/adapter.h"
+
+#define JAVA_THREAD_RUNNABLE 5 /* Thread.threadStatus, outside any sleep, wait or park */
+
+/* The WorkerThread of a JavaThread, or 0. */
+static __always_inline __u64 cats_worker(struct cats_config *config, reader_t reader, __u64 thread)
+{
+    struct jvm_heap *heap = &config->jvm.heap;
+    __u64 object = thread ? jvm_handle(heap, reader, thread + config->jvm.java_thread_object) : 0;
+
+    return object && jvm_class(heap, reader, object) == config->worker_class ? object : 0;
+}
+
+/* A spare thread, kept after it has blocked, has no `parked`. */
+static __always_inline bool cats_is_up(struct cats_config *config, reader_t reader, __u64 worker)
+{
+    struct jvm_heap *heap = &config->jvm.heap;
+    __u64 parked = jvm_field(heap, reader, worker, config->worker_parked);
+
+    if (!parked)
+        return false;
+    if (!config->unparked_class)
+        return !PEEK(reader, __u32, parked + config->parked_value);
+    return jvm_class(heap, reader, jvm_field(heap, reader, parked, config->parked_value)) ==
+           config->unparked_class;
+}
+
+/* Java takes it to be running, so it is the JVM that holds it, as at a safepoint. */
+static __always_inline bool cats_is_held(struct cats_config *config, reader_t reader, __u64 thread,
+                                         __u64 worker)
+{
+    if (PEEK(reader, __u32, thread + config->jvm.java_thread_state) != config->jvm.blocked_in_vm)
+        return false;
+    if (config->thread_holder)
+        worker = jvm_field(&config->jvm.heap, reader, worker, config->thread_holder);
+    return PEEK(reader, __u32, worker + config->thread_status) == JAVA_THREAD_RUNNABLE;
+}
+
+static __always_inline void cats_current_for(struct cats_config *config, reader_t reader, __u64 tls,
+                                             struct sighting *sighting)
+{
+    __u64 thread = jvm_thread(&config->jvm, reader, tls);
+    __u64 worker = cats_worker(config, reader, thread);
+
+    if (!worker)
+        return;
+    /* A thread that blocks has handed its `parked` on, so it says nothing of this one. */
+    if (PEEK(reader, __u8, worker + config->worker_blocking)) {
+        if (!jvm_field(&config->jvm.heap, reader, worker, config->worker_parked))
+            return;
+        sighting->phase = PHASE_SYSCALL;
+    } else if (cats_is_up(config, reader, worker)) {
+        sighting->phase = cats_is_held(config, reader, thread, worker) ? SIGHTED_PAUSED : PHASE_CPU;
+    } else {
+        return;
+    }
+    sighting->id = sighting->ref = thread;
+}
+
+__noinline int cats_current_here(struct cats_config *config, __u64 tls, struct sighting *sighting)
+{
+    if (config && sighting)
+        cats_current_for(config, NULL, tls, sighting);
+    return 0;
+}
+
+static __always_inline void cats_current(struct cats_config *config, reader_t reader, __u64 tls,
+                                         struct sighting *sighting)
+{
+    if (reader)
+        cats_current_for(config, reader, tls, sighting);
+    else
+        cats_current_here(config, tls, sighting);
+}
+
+/* From 3.6 a worker counts the turns of its loop. In 3.5, a fiber that has traced no further step
+ * is still in the same one. With neither, no two samples can be said to be of one slice. */
+__noinline __u64 cats_mark(struct cats_config *config, __u64 tls)
+{
+    if (!config)
+        return 0;
+
+    struct jvm_heap *heap = &config->jvm.heap;
+    __u64 worker = cats_worker(config, NULL, jvm_thread(&config->jvm, NULL, tls));
+    if (config->worker_tick)
+        return PEEK(NULL, __u32, worker + config->worker_tick);
+
+    __u64 fiber = jvm_field(heap, NULL, worker, config->worker_active);
+    __u64 queue = jvm_field(heap, NULL, worker, config->worker_queue);
+    if (!config->ring_index || jvm_class(heap, NULL, fiber) != config->fiber_class)
+        return MARK_UNKNOWN;
+
+    __u64 ring = jvm_field(heap, NULL, fiber, config->fiber_ring);
+    __u64 steps = PEEK(NULL, __u32, ring + config->ring_index);
+    return fiber + (steps << 32 | PEEK(NULL, __u32, queue + config->queue_head)) * 0x1b873593;
+}
+
+static __always_inline void cats_inspect(struct cats_config *config, reader_t reader, __u64 tls,
+                                         struct worker_view *view)
+{
+    if (!reader)
+        view->mark = cats_mark(config, tls);
+}
+
+static __always_inline void cats_group_key(struct cats_config *config, reader_t reader, __u64 ref,
+                                           struct group_key *key)
+{
+    key->address = 1;
+}
+
+/* Compiled Java code can hold no probe, so this has no sites. */
+SEC("uprobe")
+int cats_probe(struct pt_regs *regs)
+{
+    return 0;
+}

@@ -1,0 +1,84 @@
+/* Reading the label of a Dart UserTag. */
+#pragma once
+
+#include "bpf/abi/utf8.h"
+#include "bpf/core/adapter.h"
+
+#define DART_DEFAULT_LABEL 0x00746c7561666544ULL /* "Default" */
+
+/* A zero that the verifier does not know, or it would follow each length of text by itself. */
+__u32 dart_no_text;
+
+struct dart_text {
+    reader_t reader;
+    char *out; /* GROUP_TEXT_MAX zeros */
+    __u64 from;
+    __u32 used, is_utf16;
+};
+
+static __always_inline __u32 dart_class(struct dart_config *config, reader_t reader, __u64 object)
+{
+    return PEEK(reader, __u32, object - DART_HEAP_TAG) & config->class_mask;
+}
+
+/* Appends the next character in UTF-8. */
+static __always_inline long dart_copy_character(struct dart_text *text, reader_t reader)
+{
+    __u64 used = text->used, size = 1 + (text->is_utf16 & 1);
+    __u32 code = 0;
+
+    barrier_var(used);
+    if (used >= GROUP_TEXT_MAX - UTF8_BYTES_MAX || !peek(reader, &code, size, text->from))
+        return 1;
+    text->from += size;
+
+    /* The first of a surrogate pair stands for both. */
+    if (code >> 10 == 0xdc00 >> 10)
+        return 0;
+    if (code >> 10 == 0xd800 >> 10)
+        code = 0x10000 + ((code & 0x3ff) << 10 | (PEEK(reader, __u16, text->from) & 0x3ff));
+
+    __u32 bytes = utf8_encode(code);
+    UNROLLED
+    for (int i = 0; i < UTF8_BYTES_MAX; i++)
+        text->out[used + i] = (char)(bytes >> 8 * i);
+    text->used += utf8_length(code);
+    return 0;
+}
+
+static long dart_copy_character_here(__u32 i, struct dart_text *text)
+{
+    return dart_copy_character(text, NULL);
+}
+
+static long dart_copy_character_there(__u32 i, struct dart_text *text)
+{
+    return dart_copy_character(text, text->reader);
+}
+
+/* Leaves `out` empty for the default tag, and for null, which a new Thread has for a moment. */
+static __always_inline void dart_read_tag(struct dart_config *config, reader_t reader, __u64 tag,
+                                          char *out)
+{
+    if (!config->thread_tag || dart_class(config, reader, tag) != config->tag_class)
+        return;
+
+    __u64 label = PEEK(reader, __u64, tag + config->tag_label);
+    __u32 class = dart_class(config, reader, label);
+    if (class != config->latin1_class && class != config->utf16_class)
+        return;
+
+    /* Small integers are kept doubled. */
+    __u64 length = PEEK(reader, __u64, label + config->string_length) >> 1;
+    if (length > GROUP_TEXT_MAX)
+        length = GROUP_TEXT_MAX;
+
+    struct dart_text text = {reader, out, label + config->string_data, ONCE(dart_no_text),
+                             class == config->utf16_class};
+    if (reader)
+        bpf_loop(length, dart_copy_character_there, &text, 0);
+    else
+        bpf_loop(length, dart_copy_character_here, &text, 0);
+    if (*(__u64 *)text.out == DART_DEFAULT_LABEL)
+        *(__u64 *)text.out = 0;
+}

@@ -1,0 +1,27 @@
+/* What the parts of the Go adapter's BPF half share. */
+#pragma once
+
+#include "bpf/core/adapter.h"
+
+/* A zero that the verifier does not know. It would follow each count by itself, or on Linux 6.1
+ * take the first step of a loop for the only one. */
+__u32 go_zero;
+
+/* For the loops that find a goroutine's group. The key's text is their scratch space. */
+struct go_key_search {
+    struct go_config *config;
+    reader_t reader;
+    struct group_key *key;
+    union {
+        __u64 g;
+        __u64 entries; /* of its labels */
+    };
+};
+
+/* The g that a thread is on, or 0. A library's slot is known only once it has been relocated. */
+static __always_inline __u64 go_thread_g(struct go_config *config, reader_t reader, __u64 tls)
+{
+    if (!config->tls_offset)
+        config->tls_offset = PEEK(reader, __s32, config->tls_offset_address);
+    return config->tls_offset ? PEEK(reader, __u64, tls + config->tls_offset) : 0;
+}

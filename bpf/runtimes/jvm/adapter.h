@@ -1,0 +1,214 @@
+/*
+ * The BPF half of the adapter for virtual threads. A ref is the address of a VirtualThread, which
+ * holds only until the next collection.
+ *
+ * The watched word is JavaThread::_cont_entry, which Continuation.enterSpecial sets and clears. The
+ * word that names the current thread would not do: JDK 21 also flips that within a slice, and once
+ * it has been written, the thread that left can no longer be found.
+ */
+#pragma once
+
+#include <linux/bpf_perf_event.h>
+
+#include "bpf/core/hit.h"
+#include "bpf/runtimes/jvm/names.h"
+
+/* Past a ContinuationEntry, which changes within a slice, and far enough to reach the scheduler. */
+#define JVM_CALLERS_FROM 128
+#define JVM_CALLERS_BYTES 1024
+#define JVM_CALLERS_WORDS 8
+
+/* 0 for a thread that runs no Java code, such as the collector's or the compiler's. */
+static __always_inline __u64 jvm_thread(struct jvm_config *config, reader_t reader, __u64 tls)
+{
+    __u64 thread = PEEK(reader, __u64, tls + config->tls_java_thread);
+
+    return thread && PEEK(reader, __u64, thread) == config->java_thread_vtable ? thread : 0;
+}
+
+/* The virtual thread whose continuation this thread is in, or has just left; or 0. */
+static __always_inline __u64 jvm_mounted(struct jvm_config *config, reader_t reader, __u64 thread)
+{
+    struct jvm_heap *heap = &config->heap;
+    __u64 current = jvm_handle(heap, reader, thread + config->java_thread_vthread);
+
+    if (jvm_class(heap, reader, current) == config->virtual_thread_class)
+        return current;
+
+    /* In JDK 21 it poses as its carrier for a while: see VirtualThread.switchToCarrierThread. */
+    __u64 cont = jvm_field(heap, reader, current, config->thread_cont);
+    __u64 body = jvm_field(heap, reader, cont, config->cont_target);
+    __u64 field = ONCE(config->body_vthread);
+    if (!body || jvm_class(heap, reader, body) != JVM_FIELD_CLASS(field))
+        return 0;
+    return jvm_field(heap, reader, body, JVM_FIELD_OFFSET(field));
+}
+
+/* The thread's own java.lang.Thread, if it belongs to the default scheduler; or 0. */
+static __always_inline __u64 jvm_carrier(struct jvm_config *config, reader_t reader, __u64 thread)
+{
+    __u64 object = jvm_handle(&config->heap, reader, thread + config->java_thread_object);
+    __u64 klass = JVM_FIELD_CLASS(ONCE(config->carrier_blocking));
+
+    return klass && jvm_class(&config->heap, reader, object) == klass ? object : 0;
+}
+
+static __always_inline __u32 jvm_sleep_phase(struct jvm_config *config, reader_t reader,
+                                             __u64 thread, __u64 vthread)
+{
+    __u64 carrier = jvm_carrier(config, reader, thread);
+
+    /* See jdk.internal.misc.Blocker: the pool has put another carrier in its place. */
+    if (carrier && PEEK(reader, __u8, carrier + JVM_FIELD_OFFSET(config->carrier_blocking)))
+        return PHASE_SYSCALL;
+    /* Neither parked nor at a monitor, so it is the JVM that holds it, as at a safepoint. */
+    if (PEEK(reader, __u32, thread + config->java_thread_state) == config->blocked_in_vm &&
+        !(config->pinned >> (PEEK(reader, __u32, vthread + config->vthread_state) % JVM_STATES) &
+          1) &&
+        !PEEK(reader, __u64, thread + config->java_thread_pending_monitor) &&
+        !PEEK(reader, __u64, thread + config->java_thread_waiting_monitor))
+        return SIGHTED_PAUSED;
+    return PHASE_CPU;
+}
+
+static __always_inline void jvm_current_for(struct jvm_config *config, reader_t reader, __u64 tls,
+                                            struct sighting *sighting)
+{
+    __u64 thread = jvm_thread(config, reader, tls);
+    if (!thread || !PEEK(reader, __u64, thread + config->java_thread_entry))
+        return;
+
+    __u64 vthread = jvm_mounted(config, reader, thread);
+    if (!vthread)
+        return;
+    sighting->id = PEEK(reader, __u64, vthread + config->thread_tid);
+    sighting->ref = vthread;
+    sighting->phase = jvm_sleep_phase(config, reader, thread, vthread);
+}
+
+__noinline int jvm_current_here(struct jvm_config *config, __u64 tls, struct sighting *sighting)
+{
+    if (config && sighting)
+        jvm_current_for(config, NULL, tls, sighting);
+    return 0;
+}
+
+static __always_inline void jvm_current(struct jvm_config *config, reader_t reader, __u64 tls,
+                                        struct sighting *sighting)
+{
+    if (reader)
+        jvm_current_for(config, reader, tls, sighting);
+    else
+        jvm_current_here(config, tls, sighting);
+}
+
+/*
+ * The JVM counts no mounts. But the frames that called the continuation stand still during a slice,
+ * and a scheduler leaves something new in them for the next, such as the task that it made for it.
+ */
+__noinline __u64 jvm_hash_callers(__u64 entry)
+{
+    __u64 words[JVM_CALLERS_WORDS], hash = 0;
+
+    UNROLLED
+    for (__u32 at = 0; at < JVM_CALLERS_BYTES; at += sizeof words) {
+        peek(NULL, words, sizeof words, entry + JVM_CALLERS_FROM + at);
+        UNROLLED
+        for (int i = 0; i < JVM_CALLERS_WORDS; i++)
+            hash = hash * 0x1b873593 + words[i];
+        barrier_var(hash);
+    }
+    return hash;
+}
+
+static __always_inline void jvm_inspect(struct jvm_config *config, reader_t reader, __u64 tls,
+                                        struct worker_view *view)
+{
+    __u64 thread = jvm_thread(config, reader, tls);
+
+    if (!thread)
+        return;
+    if (!reader) {
+        view->mark =
+            jvm_hash_callers(PEEK(NULL, __u64, thread + config->java_thread_entry)) + view->rests;
+        return;
+    }
+
+    __u64 carrier = config->queue_top ? jvm_carrier(config, reader, thread) : 0;
+    __u64 queue = carrier ? jvm_field(&config->heap, reader, carrier, config->carrier_queue) : 0;
+    if (queue) {
+        __u32 base = PEEK(reader, __u32, queue + config->queue_base);
+        view->queue_len = (__s32)(PEEK(reader, __u32, queue + config->queue_top) - base);
+    }
+}
+
+#define JVM_DROPPED_BYTES_MAX (1 << 20)
+
+/* As Continuation.doYield clears the watched word, it has dropped the frames that it copied to the
+ * heap by moving sp alone. bp still points at the innermost, its own. */
+static __always_inline void jvm_resting(struct jvm_config *config, reader_t reader, __u64 tls,
+                                        __u64 ref, struct stack_registers *registers)
+{
+    if (reader || !tls ||
+        PEEK(NULL, __u64, jvm_thread(config, NULL, tls) + config->java_thread_entry))
+        return;
+    user_registers(bpf_get_current_task_btf(), registers);
+    if (registers->sp - registers->bp < JVM_DROPPED_BYTES_MAX)
+        registers->sp = registers->bp;
+    else
+        *registers = (struct stack_registers){0};
+}
+
+static __always_inline void jvm_describe_stop(struct jvm_config *config, __u64 vthread,
+                                              struct event *event)
+{
+    __u64 state = PEEK(NULL, __u32, vthread + config->vthread_state);
+
+    barrier_var(state);
+    event->kind = EVENT_STOP;
+    event->phase = PHASE_OTHER;
+    if (state < JVM_STATES && config->phases[state]) {
+        event->phase = config->phases[state];
+        event->wait_reason = state;
+        return;
+    }
+
+    __u64 cont = jvm_field(&config->heap, NULL, vthread, config->vthread_cont);
+    if (PEEK(NULL, __u8, cont + config->cont_done))
+        event->kind = EVENT_EXIT;
+}
+
+/* False if the write was no virtual thread's coming or going. */
+__noinline bool jvm_read_event(struct jvm_config *config, __u64 seated_id, struct event *event)
+{
+    if (!config || !event)
+        return false;
+
+    __u64 thread = jvm_thread(config, NULL, thread_pointer(bpf_get_current_task_btf()));
+    __u64 vthread = thread ? jvm_mounted(config, NULL, thread) : 0;
+    bool is_inside = PEEK(NULL, __u64, thread + config->java_thread_entry);
+
+    event->ref = vthread;
+    event->id = vthread ? PEEK(NULL, __u64, vthread + config->thread_tid) : 0;
+    if (!is_inside) {
+        event->id = event->id ?: seated_id;
+        jvm_describe_stop(config, vthread, event);
+        return event->id;
+    }
+    /* It is seated already if this is a continuation within its own, or a sweep came first. */
+    event->kind = EVENT_RUN;
+    return event->id && event->id != seated_id;
+}
+
+SEC("perf_event")
+int jvm_probe(struct bpf_perf_event_data *context)
+{
+    struct hit hit;
+    if (!watch_begin(&hit))
+        return 0;
+
+    struct event event = {0};
+    if (jvm_read_event(&hit.target->config.jvm, hit.worker->seat.id, &event))
+        hit_record(&hit, &event);
+    return hit_end(&hit);
+}

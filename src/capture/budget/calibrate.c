@@ -1,0 +1,190 @@
+#include "capture/budget/calibrate.h"
+
+#include <fcntl.h>
+#include <linux/perf_event.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/auxv.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "arch/x86/marks.h"
+#include "base/clock.h"
+#include "base/compare.h"
+#include "capture/kernel/sampler.h"
+#include "capture/kernel/watchpoint.h"
+
+/* What our programs add to the bare trap, switch or interrupt. `make bench` shows these. */
+#define PROBE_PROGRAM_NS 280
+#define SWITCH_PROGRAM_NS 800
+#define SAMPLE_PROGRAM_NS 1500
+
+#define TIMED_HITS_MIN 8
+#define CLOSE_HITS_MIN 16
+#define SLOWNESS_MAX 3.5
+
+#define ROUNDS 9
+#define HITS_PER_ROUND 16
+#define TIMER_PERIOD_NS (200 * NS_PER_US)
+#define INTERRUPTION_MIN_NS 400
+
+static int ascending(const void *left, const void *right)
+{
+    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+
+    return COMPARE(a, b);
+}
+
+static int64_t median(int64_t times_ns[ROUNDS])
+{
+    qsort(times_ns, ROUNDS, sizeof *times_ns, ascending);
+    return times_ns[ROUNDS / 2];
+}
+
+static int64_t time_call_ns(void (*function)(void))
+{
+    int64_t times_ns[ROUNDS];
+
+    for (int round = 0; round < ROUNDS; round++) {
+        int64_t start_ns = now_ns();
+        for (int i = 0; i < HITS_PER_ROUND; i++)
+            function();
+        times_ns[round] = (now_ns() - start_ns) / HITS_PER_ROUND;
+    }
+    return median(times_ns);
+}
+
+static void time_probes(struct probes *scratch, struct costs *costs)
+{
+    struct module self = {.path = "fiberprof"};
+    struct probe_site sites[2] = {{.module = &self}, {.module = &self}};
+    struct error ignored;
+    int fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+
+    self.elf = fd < 0 ? NULL : elf_file_open(fd);
+    if (!self.elf)
+        return;
+    uint64_t bias = getauxval(AT_ENTRY) - elf_file_entry(self.elf);
+    if (elf_file_offset_of(self.elf, (uintptr_t)x86_emulated_mark - bias, &sites[0].offset) &&
+        elf_file_offset_of(self.elf, (uintptr_t)x86_stepped_mark - bias, &sites[1].offset) &&
+        probes_attach(scratch, sites, 2, SITES_ALL, &ignored) == 0) {
+        costs->hit_ns = time_call_ns(x86_emulated_mark) + PROBE_PROGRAM_NS;
+        costs->stepped_hit_ns = time_call_ns(x86_stepped_mark) + PROBE_PROGRAM_NS;
+    }
+    probes_detach(scratch);
+    elf_file_close(self.elf);
+}
+
+/* A loop that only reads the clock sees each interrupt as a jump. A timer on the thread would make
+ * every context switch on the machine dearer, until a second after it was closed. */
+static void time_samples(struct costs *costs)
+{
+    int timer = sampler_open_timer(sched_getcpu(), TIMER_PERIOD_NS);
+    int64_t jumps_ns[ROUNDS];
+    int count = 0;
+
+    if (timer < 0)
+        return;
+    ioctl(timer, PERF_EVENT_IOC_ENABLE, 0);
+    int64_t last_ns = now_ns(), deadline_ns = last_ns + TIMER_PERIOD_NS * 2 * ROUNDS;
+    while (count < ROUNDS && last_ns < deadline_ns) {
+        int64_t time_ns = now_ns();
+        if (time_ns - last_ns > INTERRUPTION_MIN_NS)
+            jumps_ns[count++] = time_ns - last_ns;
+        last_ns = time_ns;
+    }
+    close(timer);
+    if (count == ROUNDS)
+        costs->sample_ns = median(jumps_ns) + SAMPLE_PROGRAM_NS;
+}
+
+struct costs calibrate(struct probes *scratch, bool samples)
+{
+    struct costs costs = {1400, 5200, SWITCH_PROGRAM_NS, 6000, 0};
+
+    if (scratch)
+        time_probes(scratch, &costs);
+    if (samples)
+        time_samples(&costs);
+    return costs;
+}
+
+int64_t calibrate_trap_ns(int64_t hit_ns)
+{
+    return hit_ns - PROBE_PROGRAM_NS;
+}
+
+static _Thread_local volatile uint64_t watched_word;
+static _Thread_local int own_watchpoint;
+
+static void write_watched_word(void)
+{
+    watched_word = 1;
+}
+
+/* This loads and clears the debug registers, as a thread's coming and going does. */
+static void switch_on_and_off(void)
+{
+    watchpoint_switch(own_watchpoint, true);
+    watchpoint_switch(own_watchpoint, false);
+}
+
+static void leave_off_twice(void)
+{
+    watchpoint_switch(own_watchpoint, false);
+    watchpoint_switch(own_watchpoint, false);
+}
+
+int calibrate_watchpoints(struct costs *costs, struct error *error)
+{
+    own_watchpoint = watchpoint_open(0, (uintptr_t)&watched_word, -1);
+    if (own_watchpoint < 0)
+        return watchpoint_fail(-own_watchpoint, error);
+
+    int64_t switch_ns = time_call_ns(switch_on_and_off) - time_call_ns(leave_off_twice);
+    watchpoint_switch(own_watchpoint, true);
+    int64_t trap_ns = time_call_ns(write_watched_word);
+    int64_t hits = watchpoint_hits(own_watchpoint);
+    close(own_watchpoint);
+    if (hits != (int64_t)ROUNDS * HITS_PER_ROUND)
+        return fail(error, STATUS_HOST,
+                    "hardware watchpoints do not fire on this machine, as under some hypervisors; "
+                    "use --mode sample");
+    costs->hit_ns = costs->stepped_hit_ns = trap_ns + PROBE_PROGRAM_NS;
+    costs->watched_switch_ns = MAX(switch_ns, 1);
+    return 0;
+}
+
+static int64_t scale_hit_cost(const struct costs *costs, struct target *target)
+{
+    double hits = (double)__atomic_exchange_n(&target->timed_hits, 0, __ATOMIC_RELAXED);
+    double program_ns = (double)__atomic_exchange_n(&target->timed_ns, 0, __ATOMIC_RELAXED) / hits;
+    double slowness = MIN(MAX(program_ns / PROBE_PROGRAM_NS, 1), SLOWNESS_MAX);
+
+    /* A watchpoint's trap is mostly the processor's and the hypervisor's, whatever the caches. */
+    if (costs->watched_switch_ns)
+        return costs->hit_ns - PROBE_PROGRAM_NS + (int64_t)program_ns;
+    return (int64_t)((double)costs->hit_ns * slowness);
+}
+
+static int64_t most_hit_cost(struct target *target)
+{
+    if (target->close_hits < CLOSE_HITS_MIN)
+        return INT64_MAX;
+
+    uint64_t hits = __atomic_exchange_n(&target->close_hits, 0, __ATOMIC_RELAXED);
+    return (int64_t)(__atomic_exchange_n(&target->close_ns, 0, __ATOMIC_RELAXED) / hits);
+}
+
+/* Too high a cost would be taken off each slice that a burst sees, and make slices seem more. */
+void calibrate_in_target(const struct costs *costs, struct target *target)
+{
+    if (target->timed_hits < TIMED_HITS_MIN)
+        return;
+
+    int64_t scaled_ns = scale_hit_cost(costs, target), most_ns = most_hit_cost(target);
+
+    target->hit_ns = MIN(scaled_ns, most_ns);
+    target->stepped_hit_ns = target->hit_ns + MAX(costs->stepped_hit_ns - costs->hit_ns, 0);
+}

@@ -1,0 +1,162 @@
+#include <string.h>
+
+#include "capture/collect/views.h"
+
+/* Between bursts fibers end unseen, so with fewer free rows than this, idle ones are taken back. */
+#define ROWS_LOW (ROWS_MAX / 4)
+/* Likewise when one of many targets has more rows than this, since each is read at every poll. */
+#define SHARED_ROWS_HIGH 1024
+/* With more rows than this, the runtime is asked whether the idle ones have ended. */
+#define ROWS_UNCHECKED 512
+#define CACHE_LINE_BYTES 64
+
+void fibers_claim(struct reader *reader)
+{
+    struct table *table = ledger_table(reader->ledger, TABLE_ROWS);
+
+    for (uint32_t index; (index = table_claim(table, reader->target->index));)
+        vec_push(&reader->fibers)->view.index = index;
+}
+
+static enum fiber_state state_in(enum phase phase)
+{
+    if (phase == PHASE_NONE)
+        return FIBER_UNKNOWN;
+    if (phase <= PHASE_THROTTLED)
+        return FIBER_RUNNING;
+    return phase == PHASE_QUEUED ? FIBER_QUEUED : FIBER_PARKED;
+}
+
+/* With the probes off, the runtime's memory can still tell. That is a system call for each fiber,
+ * so until the end it is only for those that ran enough to be near the top of a report. */
+static enum fiber_state read_state(const struct pass *pass, const struct fiber_row *row,
+                                   const struct reading *reading)
+{
+    struct runtime *runtime = pass->reader->runtime;
+    bool is_prominent = reading->counts[COUNT_SAMPLED_NS] * 100 > pass->activity.sampled_ns;
+    enum phase phase;
+
+    if (!runtime->adapter->read_phase || !(is_prominent || pass->is_last) ||
+        !runtime->adapter->read_phase(runtime, row->id, row->ref, &phase))
+        return FIBER_UNKNOWN;
+    return phase == PHASE_NONE ? FIBER_DONE : state_in(phase);
+}
+
+/* A fiber's group gets its time once it is named. This one never will be. */
+static void enter_as_unnamed(struct pass *pass, const struct entry *fiber)
+{
+    struct entry *group = books_group(pass->reader->books, NULL);
+    int64_t values[METRIC_COUNT];
+
+    memcpy(values, fiber->sums[PERIOD_RUN].values, sizeof values);
+    entry_add(group, values);
+    entry_add(books_totals(pass->reader->books), values);
+    books_count_fibers(group, 1, 0, 1);
+}
+
+static void enter_fiber(struct pass *pass, struct view *view, const struct fiber_row *row,
+                        struct reading *reading)
+{
+    int64_t values[METRIC_COUNT];
+
+    if (!view->entry)
+        view->entry = books_add_fiber(pass->reader->books, row->id);
+    view->entry->name = reader_group_name(pass->reader, row->group);
+    reading_limit(reading, &view->bookmark, PHASES_UP_TO(PHASE_OTHER), pass->method->duration_ns);
+    estimator_remember(&pass->estimator, &view->bursts, reading);
+    estimate(&pass->estimator, reading, &view->bursts, values);
+    estimate_cap(&pass->estimator, values);
+    if (pass->method->mode != EFFECTIVE_EXACT &&
+        (view->bursts.slices == 0 || estimate_is_swamped(values)))
+        values[METRIC_SLICES] = values[METRIC_PREEMPTIONS] = values[METRIC_MIGRATIONS] = UNKNOWN;
+
+    bool was_met = view->entry->sums[PERIOD_INTERVAL].is_active;
+    pass_enter(pass, ROW_FIBER, view->entry, values);
+    if (!was_met && view->entry->sums[PERIOD_INTERVAL].is_active && view->entry->name)
+        books_count_met(books_group(pass->reader->books, view->entry->name));
+}
+
+/* Asks ever more rarely, so that a crowd of fibers that only wait costs next to nothing. */
+static bool has_ended_unseen(const struct pass *pass, const struct fiber_view *fiber,
+                             const struct fiber_row *row)
+{
+    struct runtime *runtime = pass->reader->runtime;
+    uint32_t polls = fiber->idle_polls;
+    enum phase phase;
+
+    return pass->method->mode != EFFECTIVE_EXACT && pass->reader->fibers.count > ROWS_UNCHECKED &&
+           polls >= 2 && (polls & (polls - 1)) == 0 && runtime->adapter->read_phase &&
+           runtime->adapter->read_phase(runtime, row->id, row->ref, &phase) && phase == PHASE_NONE;
+}
+
+/* Returns whether the row can go back. */
+static bool poll_fiber(struct pass *pass, struct fiber_view *fiber, bool needs_room)
+{
+    struct reader *reader = pass->reader;
+    struct view *view = &fiber->view;
+    struct fiber_row *row = reader_record(reader, TABLE_ROWS, view->index);
+    int64_t done_ns = (int64_t)__atomic_load_n(&row->done_ns, __ATOMIC_ACQUIRE);
+    struct reading reading;
+
+    reading_take(&reading, &row->account, NULL, &view->bookmark, pass->time);
+    if (!reading.is_empty && !(pass->method->abilities & SHOWS_WORKERS_ONLY))
+        enter_fiber(pass, view, row, &reading);
+    if (view->entry) {
+        view->entry->phase = reading.open_phase;
+        view->entry->state = done_ns || fiber->has_ended || reader->target->ended_ns
+                                 ? FIBER_DONE
+                                 : state_in(reading.open_phase);
+        if (view->entry->state == FIBER_UNKNOWN)
+            view->entry->state = read_state(pass, row, &reading);
+        if (pass->is_last && !row->group)
+            enter_as_unnamed(pass, view->entry);
+    }
+
+    fiber->idle_polls = reading.is_empty ? fiber->idle_polls + 1 : 0;
+    if (reading.open_stays > 0)
+        return false;
+    /* What happened after this stretch's end is left for the next one, and needs the row. */
+    if (done_ns || fiber->is_forgotten)
+        return done_ns <= pass->time.now_ns;
+    fiber->has_ended = has_ended_unseen(pass, fiber, row);
+    if (fiber->has_ended || (needs_room && reading.is_empty)) {
+        fiber_table_forget(ledger_fibers(reader->ledger), reader->target, row->id);
+        fiber->is_forgotten = true;
+    }
+    return false;
+}
+
+/* A second after the last poll, none of this is in the cache. */
+static void prefetch(const struct reader *reader, const struct view *view)
+{
+    const char *row = reader_record(reader, TABLE_ROWS, view->index);
+
+    for (size_t at = 0; at < sizeof(struct fiber_row); at += CACHE_LINE_BYTES)
+        __builtin_prefetch(row + at);
+    for (size_t at = 0; view->entry && at < sizeof *view->entry; at += CACHE_LINE_BYTES)
+        __builtin_prefetch((const char *)view->entry + at);
+}
+
+void fibers_poll(struct pass *pass)
+{
+    struct reader *reader = pass->reader;
+    bool needs_room = table_free_count(ledger_table(reader->ledger, TABLE_ROWS)) < ROWS_LOW ||
+                      (ledger_is_shared(reader->ledger) && reader->fibers.count > SHARED_ROWS_HIGH);
+    size_t kept = 0;
+
+    fibers_claim(reader);
+    vec_each (fiber, &reader->fibers) {
+        if (fiber + 1 < reader->fibers.items + reader->fibers.count)
+            prefetch(reader, &fiber[1].view);
+        if (!poll_fiber(pass, fiber, needs_room)) {
+            if (fiber != &reader->fibers.items[kept])
+                reader->fibers.items[kept] = *fiber;
+            kept++;
+            continue;
+        }
+        if (fiber->view.entry)
+            fiber->view.entry->is_closed = true;
+        reader_put_back(reader, TABLE_ROWS, fiber->view.index, 0);
+    }
+    reader->fibers.count = kept;
+}

@@ -1,0 +1,63 @@
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "capture/collect/views.h"
+
+void reader_follow_gc(struct reader *reader, bool on)
+{
+    struct collector *gc = &reader->target->gc;
+
+    __atomic_store_n(&gc->is_followed, on, __ATOMIC_SEQ_CST);
+    for (enum gc_phase phase = 0; !on && phase < GC_PHASES; phase++) {
+        if (!__atomic_exchange_n(&gc->since_ns[phase], 0, __ATOMIC_SEQ_CST))
+            continue;
+        __atomic_fetch_sub(&gc->tallies[phase], TALLY_ENTER(now_ns()), __ATOMIC_RELAXED);
+        if (phase == GC_PAUSE)
+            gc->resumed_ns = now_ns();
+    }
+}
+
+static int64_t take_ns(const struct pass *pass, enum gc_phase phase)
+{
+    uint64_t *read_ns = &pass->reader->gc_ns[phase];
+    uint64_t word = __atomic_load_n(&pass->reader->target->gc.tallies[phase], __ATOMIC_ACQUIRE);
+    int64_t gained_ns = reading_tally_gain(word, (int8_t)word, pass->time.now_ns, *read_ns);
+
+    gained_ns = MIN(MAX(gained_ns, 0), pass->method->duration_ns);
+    *read_ns += gained_ns;
+    return gained_ns;
+}
+
+static int64_t take_count(struct reader *reader, enum gc_phase phase)
+{
+    return reading_take_count(&reader->target->gc.counts[phase], &reader->gc_counts[phase]);
+}
+
+/* A pause that is under way counts with its length so far. */
+static int64_t take_longest_pause(struct collector *gc, int64_t time_ns)
+{
+    int64_t since_ns = (int64_t)__atomic_load_n(&gc->since_ns[GC_PAUSE], __ATOMIC_ACQUIRE);
+    int64_t longest_ns = reading_take_word(&gc->pause_max_ns);
+
+    return since_ns ? MAX(longest_ns, time_ns - since_ns) : longest_ns;
+}
+
+static int64_t if_shown(const struct pass *pass, enum ability ability, int64_t value)
+{
+    return pass->method->follows_gc && pass->method->abilities & ability ? value : UNKNOWN;
+}
+
+void gc_read(struct pass *pass)
+{
+    struct reader *reader = pass->reader;
+    int64_t longest_ns = take_longest_pause(&reader->target->gc, pass->time.now_ns);
+
+    pass->stretch.gc = (struct gc_figures){
+        .cycles = if_shown(pass, SHOWS_GC_CYCLES, take_count(reader, GC_CYCLE)),
+        .pauses = if_shown(pass, SHOWS_GC_PAUSES, take_count(reader, GC_PAUSE)),
+        .pause_ns = if_shown(pass, SHOWS_GC_PAUSES, take_ns(pass, GC_PAUSE)),
+        .pause_max_ns = if_shown(pass, SHOWS_GC_PAUSES, longest_ns),
+        .mark_ns = if_shown(pass, SHOWS_GC_MARK, take_ns(pass, GC_MARK)),
+        .sweep_ns = if_shown(pass, SHOWS_GC_SWEEP, take_ns(pass, GC_SWEEP)),
+    };
+}

@@ -1,0 +1,234 @@
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "capture/collect/views.h"
+
+#define ROUGH_METRICS                                                                          \
+    (METRIC_BIT(METRIC_SLICES) | METRIC_BIT(METRIC_SLICE_P50) | METRIC_BIT(METRIC_SLICE_P99) | \
+     METRIC_BIT(METRIC_PREEMPTIONS) | METRIC_BIT(METRIC_MIGRATIONS))
+
+/* With fewer slices than this met by samples, a stretch's rate is too much chance to pass on. */
+#define LENDING_SLICES_MIN 20
+
+static char *name_of(struct runtime *runtime, const struct group_key *key)
+{
+    if (key->address)
+        return runtime_name_key(runtime, key);
+    return key->text[0] ? xasprintf("%.*s", GROUP_TEXT_MAX, key->text) : NULL;
+}
+
+void reader_name_groups(struct reader *reader)
+{
+    struct table *table = ledger_table(reader->ledger, TABLE_GROUPS);
+
+    for (uint32_t index; (index = table_claim(table, reader->target->index));) {
+        const struct group *group = table_record(table, index);
+        char *name = name_of(reader->runtime, &group->key);
+        struct view *view = &vec_push(&reader->groups)->view;
+
+        view->index = index;
+        view->entry = books_group(reader->books, name && *name ? name : NULL);
+        reader->group_entries[index] = view->entry;
+        clues_locate_group(reader, view->entry, &group->key);
+        free(name);
+    }
+}
+
+void reader_forget_groups_in(struct reader *reader, const struct module *module)
+{
+    vec_each (view, &reader->groups) {
+        const struct group *group = reader_record(reader, TABLE_GROUPS, view->view.index);
+
+        if (group->key.address && module_has_address(module, group->key.address))
+            ledger_forget_group(reader->ledger, reader->target, &group->key);
+    }
+}
+
+uint32_t reader_group(const struct reader *reader, size_t number)
+{
+    return number < reader->groups.count ? reader->groups.items[number].view.index : 0;
+}
+
+const char *reader_group_name(struct reader *reader, uint32_t index)
+{
+    if (index == 0 || index >= GROUPS_MAX)
+        return NULL;
+    if (!reader->group_entries[index])
+        reader_name_groups(reader);
+    return reader->group_entries[index] ? reader->group_entries[index]->name : NULL;
+}
+
+void groups_read(struct pass *pass)
+{
+    reader_name_groups(pass->reader);
+    vec_each (view, &pass->reader->groups) {
+        struct group *group = reader_record(pass->reader, TABLE_GROUPS, view->view.index);
+        struct reading *reading = &view->reading;
+
+        reading_take(reading, &group->account, group->open_stays, &view->view.bookmark, pass->time);
+        view->newly_seen = reading_take_count(&group->fibers_seen, &view->fibers_seen);
+        view->newly_ended = reading_take_count(&group->fibers_ended, &view->fibers_ended);
+        books_count_fibers(view->view.entry, view->newly_seen, view->newly_ended,
+                           reading->open_stays);
+
+        int64_t newly_moved = reading_take_count(&group->fibers_moved, &view->fibers_moved);
+        books_count_moves(view->view.entry, newly_moved, group->is_revisited);
+
+        int64_t fibers = reading->open_stays + view->newly_ended + newly_moved;
+        if (pass->method->mode == EFFECTIVE_EXACT && fibers > 0)
+            reading_limit(reading, &view->view.bookmark, PHASES_UP_TO(PHASE_THROTTLED),
+                          fibers * pass->method->duration_ns);
+    }
+}
+
+static void fit_to_own_counts(struct pass *pass)
+{
+    struct reader *reader = pass->reader;
+    int64_t(*values)[METRIC_COUNT] = xcalloc(reader->groups.count, sizeof *values);
+
+    for (size_t i = 0; i < reader->groups.count; i++) {
+        const struct group_view *view = &reader->groups.items[i];
+        estimate_group(&pass->estimator, &view->reading, &view->view.bursts, values[i]);
+    }
+    estimator_fit(&pass->estimator, (const int64_t(*)[METRIC_COUNT])values, reader->groups.count,
+                  pass->activity.own_slices);
+    free(values);
+}
+
+/* Most short-lived fibers begin and end between bursts, and no sample meets them. */
+static void count_unmet_fibers(const struct pass *pass, struct group_view *view, int64_t slices)
+{
+    if (pass->method->mode != EFFECTIVE_BURST)
+        return;
+
+    /* Old fibers that end with no new ones in their place are no turnover, and stand for none. */
+    int64_t replaced = MIN(view->newly_ended, view->newly_seen);
+    int64_t ended =
+        view->newly_ended - replaced +
+        estimate_ends(&pass->estimator, &view->turnover, &view->reading, replaced, slices);
+
+    view->unseen_ends += ended - view->newly_ended;
+
+    /* Those that were met, in this stretch or any before it, are counted already. */
+    int64_t unmet =
+        (int64_t)(view->fibers_ended + view->fibers_moved - view->fibers_seen) + view->unseen_ends;
+    int64_t newly_unmet = MAX(unmet - view->unmet_fibers, 0);
+
+    view->unmet_fibers += newly_unmet;
+    books_count_fibers(view->view.entry, newly_unmet, ended - view->newly_ended, 0);
+}
+
+/* The few samples of a group that they all but miss are chance, so its rates go by the clock. */
+static void count_late_by_clock(const struct method *method, const struct group_view *view,
+                                const int64_t values[METRIC_COUNT])
+{
+    int64_t rates[METRIC_COUNT];
+
+    memcpy(rates, values, sizeof rates);
+    rates[METRIC_CPU] = llround((double)view->uncounted.cpu_ns * (double)method->duration_ns /
+                                (double)MAX(view->uncounted.duration_ns, 1));
+    if (rates[METRIC_CPU] < LENDING_SLICES_MIN / 2 * method->sample_period_ns)
+        entry_count_late(view->view.entry, view->uncounted.cpu_ns, rates);
+}
+
+/* Bursts can miss a group for seconds. The first that sees it also tells of that time. */
+static void count_late(const struct pass *pass, struct group_view *view,
+                       const int64_t values[METRIC_COUNT])
+{
+    if (pass->method->mode != EFFECTIVE_BURST) {
+        view->uncounted = (struct uncounted){0};
+    } else if (values[METRIC_SLICES] == UNKNOWN) {
+        view->uncounted.cpu_ns += MAX(values[METRIC_CPU], 0);
+        view->uncounted.duration_ns += pass->method->duration_ns;
+    } else if (view->reading.counts[COUNT_SAMPLED_SLICES] >= LENDING_SLICES_MIN) {
+        entry_count_late(view->view.entry, view->uncounted.cpu_ns, values);
+        view->uncounted = (struct uncounted){0};
+    } else if (view->is_missed) {
+        count_late_by_clock(pass->method, view, values);
+        view->uncounted = (struct uncounted){0};
+    }
+}
+
+static bool uses_own_counts(const struct method *method)
+{
+    return method->mode != EFFECTIVE_EXACT && method->abilities & SHOWS_WORKER_COUNTS;
+}
+
+/* A row for each group, the caller's to free. Together they fit into the workers' time. */
+static void *estimate_groups(struct pass *pass)
+{
+    struct reader *reader = pass->reader;
+    int64_t(*rows)[METRIC_COUNT] = xcalloc(reader->groups.count, sizeof *rows);
+    int64_t most_slices = pass->activity.own_slices + workers_count(reader); /* with open ones */
+
+    for (size_t i = 0; i < reader->groups.count; i++) {
+        struct group_view *view = &reader->groups.items[i];
+
+        view->is_missed =
+            estimate_group(&pass->estimator, &view->reading, &view->view.bursts, rows[i]);
+        /* A chance sample or two must not give a group more slices than the runtime ran. */
+        if (uses_own_counts(pass->method))
+            estimate_cap_slices(&view->view.bursts, most_slices, rows[i]);
+        recall_slices(&view->recall, pass->method, view->is_missed, rows[i]);
+        recall_apply(&view->recall, pass->method, rows[i]);
+    }
+    if (pass->method->mode != EFFECTIVE_EXACT)
+        estimate_cap_sum(rows, reader->groups.count,
+                         workers_count(reader) * pass->method->duration_ns);
+    return rows;
+}
+
+/* Probes stop when their allowance is spent, a little before the poll that ends exact mode. Only
+ * the runtime has counted the slices in between, and they go to the next stretch. */
+static int64_t take_own_slices(struct pass *pass)
+{
+    int64_t *unprobed = &pass->reader->unprobed_slices, slices = pass->activity.own_slices;
+
+    if (pass->method->mode == EFFECTIVE_EXACT) {
+        *unprobed += slices - pass->activity.burst_slices;
+    } else {
+        slices += MAX(*unprobed, 0);
+        *unprobed = 0;
+    }
+    return slices;
+}
+
+void groups_enter(struct pass *pass)
+{
+    struct reader *reader = pass->reader;
+    struct entry *totals = books_totals(reader->books);
+    int64_t unclaimed[] = {take_own_slices(pass), pass->activity.own_steals};
+
+    vec_each (view, &reader->groups)
+        estimator_remember(&pass->estimator, &view->view.bursts, &view->reading);
+    if (uses_own_counts(pass->method) && pass->method->mode == EFFECTIVE_BURST)
+        fit_to_own_counts(pass);
+
+    int64_t(*rows)[METRIC_COUNT] = estimate_groups(pass);
+    vec_each (view, &reader->groups) {
+        const struct group *group = reader_record(reader, TABLE_GROUPS, view->view.index);
+        int64_t *values = rows[view - reader->groups.items];
+
+        count_unmet_fibers(pass, view, values[METRIC_SLICES]);
+        pass->stretch.slices += MAX(values[METRIC_SLICES], 0);
+        if (estimate_is_rough(&pass->estimator, values))
+            pass->stretch.rough = ROUGH_METRICS;
+        pass_enter(pass, ROW_GROUP, view->view.entry, values);
+        count_late(pass, view, values);
+        if (!view->reading.is_empty)
+            pass_enter_lengths(pass, group->histograms, &view->reading, values[METRIC_SLICES],
+                               view->view.entry, totals);
+
+        /* The runtime's own totals are better than the sum of our estimates. They go in once. */
+        if (uses_own_counts(pass->method)) {
+            values[METRIC_SLICES] = unclaimed[0];
+            if (!pass->method->counts_all_steals)
+                values[METRIC_STEALS] = unclaimed[1];
+            memset(unclaimed, 0, sizeof unclaimed);
+        }
+        pass_enter(pass, ROW_TOTALS, totals, values);
+    }
+    free(rows);
+}

@@ -1,0 +1,29 @@
+/* What the target spends on compiling again the code that it discarded for the agent. */
+#include "base/clock.h"
+#include "capture/collect/views.h"
+
+/* Less than this in all, or than this share of a poll period's CPU time, is taken to slow nothing.
+ */
+#define NOTICEABLE_NS (250 * NS_PER_MS)
+#define NOTICEABLE_SHARE 0.05
+/* Compilers rest while slow code gathers the profile that they need. */
+#define LINGER_NS (500 * NS_PER_MS)
+
+void recompilation_read(struct pass *pass)
+{
+    struct reader *reader = pass->reader;
+    struct runtime *runtime = reader->runtime;
+    const struct method *method = pass->method;
+
+    if (!runtime->adapter->take_recompile_ns)
+        return;
+
+    int64_t taken_ns = runtime->adapter->take_recompile_ns(runtime, method->cpu_ns);
+    pass->stretch.cost_ns += taken_ns;
+    reader->recompiled_ns += taken_ns;
+    if (reader->recompiled_ns >= NOTICEABLE_NS &&
+        (double)taken_ns > NOTICEABLE_SHARE * (double)method->cpu_ns)
+        reader->slowed_until_ns = method->end_ns + LINGER_NS;
+    if (method->end_ns - method->duration_ns < reader->slowed_until_ns)
+        pass->stretch.slowed_ns = method->duration_ns;
+}

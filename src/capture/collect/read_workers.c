@@ -1,0 +1,178 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "capture/collect/views.h"
+
+#define WORKER_PHASES (PHASES_UP_TO(PHASE_SYSCALL) | 1U << PHASE_SCHEDULER | 1U << PHASE_IDLE)
+
+void workers_claim(struct reader *reader)
+{
+    struct table *table = ledger_table(reader->ledger, TABLE_WORKERS);
+
+    for (uint32_t index; (index = table_claim(table, reader->target->index));)
+        vec_push(&reader->workers)->view.index = index;
+}
+
+int64_t workers_count(const struct reader *reader)
+{
+    int64_t count = 0;
+
+    vec_each (view, &reader->workers) {
+        const struct worker *worker = reader_record(reader, TABLE_WORKERS, view->view.index);
+
+        count += worker->is_worker != 0;
+    }
+    return count;
+}
+
+struct worker *reader_thread(struct reader *reader, size_t number)
+{
+    if (number >= reader->workers.count)
+        workers_claim(reader);
+    if (number >= reader->workers.count)
+        return NULL;
+    return reader_record(reader, TABLE_WORKERS, reader->workers.items[number].view.index);
+}
+
+void reader_skip_history(struct reader *reader)
+{
+    workers_claim(reader);
+    vec_each (view, &reader->workers) {
+        const struct worker *worker = reader_record(reader, TABLE_WORKERS, view->view.index);
+
+        view->counts[WORKER_OWN_SLICES] = worker->counts[WORKER_OWN_SLICES];
+        view->counts[WORKER_OWN_STEALS] = worker->counts[WORKER_OWN_STEALS];
+    }
+}
+
+static void read_worker(struct pass *pass, struct worker_view *view)
+{
+    struct worker *worker = reader_record(pass->reader, TABLE_WORKERS, view->view.index);
+
+    view->has_exited = __atomic_load_n(&worker->has_exited, __ATOMIC_ACQUIRE);
+    reading_take(&view->reading, &worker->account, NULL, &view->view.bookmark, pass->time);
+    reading_limit(&view->reading, &view->view.bookmark, WORKER_PHASES, pass->method->duration_ns);
+    for (enum worker_counter counter = 0; counter < WORKER_COUNTERS; counter++) {
+        int64_t gained = reading_take_count(&worker->counts[counter], &view->counts[counter]);
+
+        /* The runtime's own counts are the target's to write, and may be anything. */
+        view->gains[counter] = (uint64_t)gained >> 44 ? 0 : gained;
+    }
+}
+
+void workers_read(struct pass *pass)
+{
+    struct activity *activity = &pass->activity;
+
+    workers_claim(pass->reader);
+    vec_each (view, &pass->reader->workers) {
+        const struct reading *reading = &view->reading;
+        const int64_t *gains = view->gains;
+
+        read_worker(pass, view);
+        activity->sampled_ns +=
+            reading->counts[COUNT_SAMPLED_NS] + gains[WORKER_SAMPLED_SCHEDULER_NS];
+        activity->burst_cpu_ns += reading->ns[PHASE_CPU] + reading->ns[PHASE_SCHEDULER];
+        activity->burst_cost_ns += gains[WORKER_WINDOW_COST_NS];
+        activity->burst_slices += reading->counts[COUNT_SLICES];
+        activity->burst_steals += reading->counts[COUNT_STEALS];
+        activity->own_slices += gains[WORKER_OWN_SLICES];
+        activity->own_steals += gains[WORKER_OWN_STEALS];
+        pass->stretch.samples += gains[WORKER_SAMPLES];
+        pass->stretch.probe_hits += gains[WORKER_HITS];
+        for (enum meter_id meter = 0; meter < METERS; meter++)
+            pass->stretch.cost_ns += gains[WORKER_COST_NS + meter];
+    }
+}
+
+/* With probes alone, a slice that outlasts a burst is never seen, but samples show its CPU time. */
+static void enter_unattributed(struct pass *pass, const struct worker_view *view,
+                               int64_t values[METRIC_COUNT])
+{
+    int64_t missing_ns = estimate_unattributed_ns(&pass->estimator, &view->reading, view->gains);
+    int64_t room_ns = pass->method->duration_ns - values[METRIC_RUN];
+    int64_t missing[METRIC_COUNT];
+
+    if (missing_ns <= 0)
+        return;
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+        missing[metric] = UNKNOWN;
+    missing[METRIC_RUN] = missing[METRIC_CPU] = missing_ns < room_ns ? missing_ns : room_ns;
+    values[METRIC_RUN] += missing[METRIC_RUN];
+    values[METRIC_CPU] += missing[METRIC_CPU];
+    pass_enter(pass, ROW_GROUP, books_group(pass->reader->books, "(unattributed)"), missing);
+    pass_enter(pass, ROW_TOTALS, books_totals(pass->reader->books), missing);
+}
+
+/* The kernel keeps a name's start. From JDK 26, a JVM gives it both ends around "..". */
+static bool is_cut_from(const char *whole, const char *cut)
+{
+    const char *dots = strstr(cut, "..");
+    size_t length = strlen(whole), kept = strlen(cut);
+
+    return length > kept && (strncmp(whole, cut, kept) == 0 ||
+                             (dots && strncmp(whole, cut, dots - cut) == 0 &&
+                              strcmp(whole + length - strlen(dots + 2), dots + 2) == 0));
+}
+
+/* The runtime is asked only for the rest of a name that the kernel has cut short. */
+static void name_worker(struct runtime *runtime, struct entry *entry, const struct worker *worker)
+{
+    char start[sizeof worker->name], whole[WORKER_NAME_SIZE];
+    size_t kept = sizeof start - 1;
+
+    snprintf(start, sizeof start, "%.*s", (int)kept, worker->name);
+    if (entry->name && strlen(start) == kept && is_cut_from(entry->name, start))
+        return;
+
+    bool is_longer =
+        strlen(start) == kept && runtime->adapter->name_worker && !worker->has_exited &&
+        runtime->adapter->name_worker(runtime, worker->thread_pointer, whole, sizeof whole) &&
+        is_cut_from(whole, start);
+    books_name_worker(entry, is_longer ? whole : start);
+}
+
+static void enter_worker(struct pass *pass, struct worker_view *view, const struct worker *worker)
+{
+    int64_t values[METRIC_COUNT];
+
+    if (!view->view.entry)
+        view->view.entry = books_add_worker(pass->reader->books, worker->tid);
+    name_worker(pass->reader->runtime, view->view.entry, worker);
+    view->view.entry->fiber = pass->method->mode == EFFECTIVE_EXACT ? worker->seat.id : 0;
+    estimator_remember(&pass->estimator, &view->view.bursts, &view->reading);
+    estimate(&pass->estimator, &view->reading, &view->view.bursts, values);
+    recall_apply(&view->recall, pass->method, values);
+    estimate_cap(&pass->estimator, values);
+    enter_unattributed(pass, view, values);
+    estimate_worker(&pass->estimator, &view->reading, view->gains, values);
+    if (values[METRIC_SLICES] > 0)
+        pass->stretch.cost_ns += values[METRIC_SLICES] * pass->reader->runtime->slice_cost_ns;
+    values[METRIC_QUEUE_LEN] = worker->queue_len < 0 ? UNKNOWN : worker->queue_len;
+    pool_describe_worker(pass, worker, values);
+    pass_enter(pass, ROW_WORKER, view->view.entry, values);
+    pass_enter_lengths(pass, worker->histograms, &view->reading, values[METRIC_SLICES],
+                       view->view.entry, NULL);
+}
+
+void workers_enter(struct pass *pass)
+{
+    struct reader *reader = pass->reader;
+    size_t kept = 0;
+
+    vec_each (view, &reader->workers) {
+        struct worker *worker = reader_record(reader, TABLE_WORKERS, view->view.index);
+
+        if (worker->is_worker || view->view.entry || pool_news_of(pass, worker))
+            enter_worker(pass, view, worker);
+        clues_enter_worker(pass, view->view.entry, worker);
+        if (!view->has_exited) {
+            reader->workers.items[kept++] = *view;
+            continue;
+        }
+        if (view->view.entry)
+            view->view.entry->is_closed = true;
+        reader_put_back(reader, TABLE_WORKERS, view->view.index, worker->histograms);
+    }
+    reader->workers.count = kept;
+}

@@ -1,0 +1,157 @@
+#include "capture/collect/reader.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "capture/collect/views.h"
+
+struct reader *reader_new(struct ledger *ledger, struct target *target, struct runtime *runtime,
+                          struct books *books)
+{
+    struct reader *reader = xcalloc(1, sizeof *reader);
+
+    reader->ledger = ledger;
+    reader->target = target;
+    reader->runtime = runtime;
+    reader->books = books;
+    reader->misses = ledger_misses(ledger);
+
+    /* BPF leaves a free group for each target. */
+    target->other_group = table_take(ledger_table(ledger, TABLE_GROUPS));
+    struct group *other = reader_record(reader, TABLE_GROUPS, target->other_group);
+    snprintf(other->key.text, sizeof other->key.text, "(other)");
+    other->target = target->index;
+    return reader;
+}
+
+void reader_put_back(struct reader *reader, enum table_id table, uint32_t index,
+                     uint32_t histograms)
+{
+    struct table *histogram_table = ledger_table(reader->ledger, TABLE_HISTOGRAMS);
+
+    /* Histograms are found through their owners, but must be off the list of unclaimed records. */
+    while (histograms && table_claim(histogram_table, reader->target->index))
+        ;
+    if (histograms)
+        table_put_back(histogram_table, reader->target->index, histograms);
+    free(reader->last_histograms[histograms]);
+    reader->last_histograms[histograms] = NULL;
+    table_put_back(ledger_table(reader->ledger, table), reader->target->index, index);
+}
+
+static void close_entry(struct entry *entry)
+{
+    if (entry)
+        entry->is_closed = true;
+}
+
+void reader_free(struct reader *reader)
+{
+    if (!reader)
+        return;
+    reader_name_groups(reader);
+    workers_claim(reader);
+    fibers_claim(reader);
+    vec_each (view, &reader->groups) {
+        const struct group *group = reader_record(reader, TABLE_GROUPS, view->view.index);
+        reader_put_back(reader, TABLE_GROUPS, view->view.index, group->histograms);
+    }
+    vec_each (view, &reader->workers) {
+        const struct worker *worker = reader_record(reader, TABLE_WORKERS, view->view.index);
+        reader_put_back(reader, TABLE_WORKERS, view->view.index, worker->histograms);
+        close_entry(view->view.entry);
+    }
+    vec_each (view, &reader->fibers) {
+        const struct fiber_row *row = reader_record(reader, TABLE_ROWS, view->view.index);
+        if (!row->done_ns)
+            fiber_table_forget(ledger_fibers(reader->ledger), reader->target, row->id);
+        reader_put_back(reader, TABLE_ROWS, view->view.index, 0);
+        close_entry(view->view.entry);
+    }
+    free(reader->groups.items);
+    free(reader->workers.items);
+    free(reader->fibers.items);
+    free(reader);
+}
+
+void pass_enter(const struct pass *pass, enum row_kind kind, struct entry *entry,
+                int64_t values[METRIC_COUNT])
+{
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+        if (!(pass->stretch.known[kind] & METRIC_BIT(metric)))
+            values[metric] = UNKNOWN;
+    }
+    entry_add(entry, values);
+}
+
+void pass_enter_lengths(const struct pass *pass, uint32_t histograms, const struct reading *reading,
+                        int64_t slices, struct entry *entry, struct entry *also)
+{
+    struct histograms *record = reader_record(pass->reader, TABLE_HISTOGRAMS, histograms);
+    int64_t seen = reading->counts[COUNT_SLICES];
+    double weight = slices > seen && seen > 0 ? (double)slices / (double)seen : 1;
+
+    if (!histograms)
+        return;
+    struct histograms **last = &pass->reader->last_histograms[histograms];
+    if (!*last)
+        *last = xcalloc(1, sizeof **last);
+    for (enum histogram_kind kind = 0; kind < HISTOGRAM_KINDS; kind++) {
+        uint32_t counts[HISTOGRAM_BUCKETS], any = 0;
+
+        for (int i = 0; i < HISTOGRAM_BUCKETS; i++) {
+            counts[i] = __atomic_load_n(&record->buckets[kind][i], __ATOMIC_RELAXED) -
+                        (*last)->buckets[kind][i];
+            (*last)->buckets[kind][i] += counts[i];
+            any |= counts[i];
+        }
+        if (any)
+            entry_add_lengths(entry, kind, counts, weight);
+        if (any && also)
+            entry_add_lengths(also, kind, counts, weight);
+    }
+}
+
+/* Whose event a program missed is unknown, so it counts for each of the ledger's targets. */
+static void count_misses(struct reader *reader)
+{
+    uint64_t misses = ledger_misses(reader->ledger);
+
+    if (misses <= reader->misses)
+        return;
+    __atomic_fetch_add(&reader->target->lost, misses - reader->misses, __ATOMIC_RELAXED);
+    reader->misses = misses;
+}
+
+void reader_poll(struct reader *reader, const struct method *method, bool is_last)
+{
+    const struct target *target = reader->target;
+    struct pass pass = {
+        .reader = reader,
+        .method = method,
+        .time = {method->end_ns, method->exact_end_ns},
+        .is_last = is_last,
+    };
+
+    method_describe(method, &pass.stretch);
+    workers_read(&pass);
+    groups_read(&pass);
+    pool_read(&pass); /* it may wait, and BPF goes on counting meanwhile */
+    pass.estimator = estimator_new(method, &pass.activity);
+    groups_enter(&pass);
+    workers_enter(&pass);
+    fibers_poll(&pass);
+    recompilation_read(&pass);
+    clues_read(&pass);
+    gc_read(&pass);
+    free(pass.pool.workers.items);
+
+    pass.stretch.cost_ns += pass.stretch.samples * method->sample_cost_ns + method->own_cost_ns;
+    count_misses(reader);
+    pass.stretch.lost = reading_take_count(&target->lost, &reader->lost) + method->late_workers;
+    pass.stretch.unlisted_fibers =
+        reading_take_count(&target->unlisted_fibers, &reader->unlisted_fibers);
+    pass.stretch.ungrouped_fibers =
+        reading_take_count(&target->ungrouped_fibers, &reader->ungrouped_fibers);
+    books_end_stretch(reader->books, &pass.stretch);
+}

@@ -1,0 +1,119 @@
+/* A reader's own state, which it shares with the files that read each table. */
+#pragma once
+
+#include "capture/collect/reader.h"
+#include "model/estimate/estimate.h"
+#include "model/estimate/recall.h"
+
+/* What is kept about one record from poll to poll. */
+struct view {
+    uint32_t index;
+    struct entry *entry;
+    struct bookmark bookmark;
+    struct burst_memory bursts;
+};
+
+/* The last stretches of a group, while it waits for a burst. */
+struct uncounted {
+    int64_t cpu_ns, duration_ns;
+};
+
+struct group_view {
+    struct view view;
+    struct reading reading;
+    struct recall recall;
+    struct turnover turnover;
+    uint64_t fibers_seen, fibers_ended, fibers_moved;
+    int64_t newly_seen, newly_ended;
+    int64_t unseen_ends, unmet_fibers; /* estimates, over the whole run */
+    struct uncounted uncounted;
+    bool is_missed; /* by samples, nearly, but not by the bursts of this stretch */
+};
+
+struct worker_view {
+    struct view view;
+    struct reading reading;
+    struct recall recall;
+    uint64_t counts[WORKER_COUNTERS];
+    int64_t gains[WORKER_COUNTERS];
+    bool has_exited;
+};
+
+struct fiber_view {
+    struct view view;
+    uint32_t idle_polls;
+    bool has_ended;    /* as the runtime's memory tells; no probe saw it */
+    bool is_forgotten; /* BPF can no longer find it, so its row goes back at the next poll */
+};
+
+struct reader {
+    struct ledger *ledger;
+    struct target *target;
+    struct runtime *runtime;
+    struct books *books;
+    VEC(struct group_view) groups;
+    VEC(struct worker_view) workers;
+    VEC(struct fiber_view) fibers;
+    struct entry *group_entries[GROUPS_MAX];
+    struct histograms *last_histograms[HISTOGRAMS_MAX * SHARED_SCALE];
+    uint64_t lost, misses, unlisted_fibers, ungrouped_fibers;
+    int64_t fibers_gained;                           /* spawns less exits */
+    uint64_t gc_ns[GC_PHASES], gc_counts[GC_PHASES]; /* read so far */
+    int64_t pool_missed_ns;  /* since the pool's counters could last be read */
+    int64_t unprobed_slices; /* what the runtime has counted in exact mode, less what probes did */
+    int64_t recompiled_ns, slowed_until_ns;
+};
+
+/* One poll. */
+struct pass {
+    struct reader *reader;
+    const struct method *method;
+    struct read_time time;
+    struct activity activity;
+    struct estimator estimator;
+    struct stretch stretch;
+    struct pool_news pool;
+    bool is_last;
+};
+
+#define PHASES_UP_TO(last) ((2U << (last)) - 1)
+
+static inline void *reader_record(const struct reader *reader, enum table_id table, uint32_t index)
+{
+    return table_record(ledger_table(reader->ledger, table), index);
+}
+
+/* Adds the figures that this kind of row can have in this stretch. */
+void pass_enter(const struct pass *pass, enum row_kind kind, struct entry *entry,
+                int64_t values[METRIC_COUNT]);
+
+/* Adds what a set of histograms has gained to an entry, and to `also` unless that is NULL. */
+void pass_enter_lengths(const struct pass *pass, uint32_t histograms, const struct reading *reading,
+                        int64_t slices, struct entry *entry, struct entry *also);
+
+/* Puts back a record, and the histograms that it owns, if any. */
+void reader_put_back(struct reader *reader, enum table_id table, uint32_t index,
+                     uint32_t histograms);
+
+/* Groups and workers are first read, quickly, and then entered. */
+void groups_read(struct pass *pass);
+void groups_enter(struct pass *pass);
+void workers_claim(struct reader *reader);
+int64_t workers_count(const struct reader *reader);
+void workers_read(struct pass *pass);
+void workers_enter(struct pass *pass);
+void fibers_claim(struct reader *reader);
+void fibers_poll(struct pass *pass);
+
+/* For a runtime that counts for itself. A thread that holds no queue has no news. */
+void pool_read(struct pass *pass);
+const struct worker_news *pool_news_of(const struct pass *pass, const struct worker *worker);
+void pool_describe_worker(const struct pass *pass, const struct worker *worker,
+                          int64_t values[METRIC_COUNT]);
+
+/* For findings. A thread that is no worker has no entry. */
+void clues_locate_group(struct reader *reader, struct entry *entry, const struct group_key *key);
+void clues_enter_worker(struct pass *pass, struct entry *entry, struct worker *worker);
+void recompilation_read(struct pass *pass);
+void clues_read(struct pass *pass);
+void gc_read(struct pass *pass);

@@ -1,0 +1,172 @@
+#include "capture/kernel/hooks.h"
+
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "bpf/abi/stack.h"
+#include "bpf/abi/trace.h"
+#include "capture/kernel/host.h"
+#include "capture/kernel/sampler.h"
+#include "fiberprof.skel.h"
+
+enum {
+    WAKEUP_HOOK,
+    SWITCH_HOOK,
+    SCHEDULER_HOOKS
+};
+
+struct hooks {
+    struct fiberprof_bpf *bpf;
+    struct guard *guard;
+    struct target *targets;
+    uint32_t target_capacity;
+
+    pthread_mutex_t lock; /* over the scheduler's links and the sampler */
+    struct lease *links[SCHEDULER_HOOKS][TARGETS_MAX]; /* each target holds a copy of each */
+    struct sampler *sampler;
+};
+
+static int attach_hook(struct bpf_program *program, struct bpf_link **link, struct error *error)
+{
+    *link = bpf_program__attach(program);
+    return *link ? 0 : host_fail(error, "hook the kernel's scheduler", errno);
+}
+
+struct hooks *hooks_open(struct fiberprof_bpf *bpf, struct guard *guard, struct target *targets,
+                         uint32_t target_capacity, struct error *error)
+{
+    if (attach_hook(bpf->progs.fork_hook, &bpf->links.fork_hook, error) < 0 ||
+        attach_hook(bpf->progs.tick_hook, &bpf->links.tick_hook, error) < 0 ||
+        attach_hook(bpf->progs.exit_hook, &bpf->links.exit_hook, error) < 0 ||
+        attach_hook(bpf->progs.exec_hook, &bpf->links.exec_hook, error) < 0)
+        return NULL;
+
+    struct hooks *hooks = xcalloc(1, sizeof *hooks);
+    *hooks = (struct hooks){
+        .bpf = bpf, .guard = guard, .targets = targets, .target_capacity = target_capacity};
+    pthread_mutex_init(&hooks->lock, NULL);
+    return hooks;
+}
+
+void hooks_close(struct hooks *hooks)
+{
+    if (!hooks)
+        return;
+    sampler_close(hooks->sampler);
+    pthread_mutex_destroy(&hooks->lock);
+    free(hooks);
+}
+
+static int hook_scheduler(struct hooks *hooks, struct target *target, struct error *error)
+{
+    const struct bpf_program *programs[] = {[WAKEUP_HOOK] = hooks->bpf->progs.wakeup_hook,
+                                            [SWITCH_HOOK] = hooks->bpf->progs.switch_hook};
+
+    for (int hook = 0; hook < SCHEDULER_HOOKS; hook++) {
+        struct lease **links = hooks->links[hook];
+        struct lease_terms terms = {target, 1U << METER_SWITCHES,
+                                    .program = bpf_program__fd(programs[hook])};
+
+        if (!links[target->index])
+            links[target->index] =
+                lease_tracepoint(hooks->guard, terms, links, hooks->target_capacity);
+        if (!links[target->index])
+            return host_fail(error, "hook the kernel's scheduler", errno);
+    }
+    return 0;
+}
+
+int hooks_prepare_gaps(struct hooks *hooks, struct target *target, struct error *error)
+{
+    pthread_mutex_lock(&hooks->lock);
+    int result = hook_scheduler(hooks, target, error);
+    pthread_mutex_unlock(&hooks->lock);
+    return result;
+}
+
+static int follow_gaps(struct hooks *hooks, struct target *target, bool on, struct error *error)
+{
+    if (on) {
+        if (hook_scheduler(hooks, target, error) < 0)
+            return -1;
+        target->gap_window++;
+    }
+    __atomic_store_n(&target->follows_gaps, on, __ATOMIC_SEQ_CST);
+    for (int hook = SCHEDULER_HOOKS; !on && hook-- > 0;) {
+        lease_free(hooks->links[hook][target->index]);
+        hooks->links[hook][target->index] = NULL;
+    }
+    return 0;
+}
+
+int hooks_follow_gaps(struct hooks *hooks, struct target *target, bool on, struct error *error)
+{
+    pthread_mutex_lock(&hooks->lock);
+    int result = follow_gaps(hooks, target, on, error);
+    pthread_mutex_unlock(&hooks->lock);
+    return result;
+}
+
+static int sample(struct hooks *hooks, struct target *target, int64_t period_ns,
+                  struct error *error)
+{
+    if (period_ns) {
+        if (!hooks->sampler)
+            hooks->sampler = sampler_open(bpf_program__fd(hooks->bpf->progs.sample), error);
+        if (!hooks->sampler)
+            return -1;
+        target->sample_period_ns = period_ns;
+    }
+    target->is_sampled = period_ns > 0;
+
+    int64_t shortest_ns = 0;
+    for (uint32_t index = 1; index < hooks->target_capacity; index++) {
+        const struct target *other = &hooks->targets[index];
+        if (other->is_sampled && (!shortest_ns || (int64_t)other->sample_period_ns < shortest_ns))
+            shortest_ns = (int64_t)other->sample_period_ns;
+    }
+    if (shortest_ns)
+        hooks->bpf->bss->timer_period_ns = shortest_ns;
+    if (hooks->sampler)
+        sampler_run(hooks->sampler, shortest_ns);
+    return 0;
+}
+
+int hooks_sample(struct hooks *hooks, struct target *target, int64_t period_ns, struct error *error)
+{
+    pthread_mutex_lock(&hooks->lock);
+    int result = sample(hooks, target, period_ns, error);
+    pthread_mutex_unlock(&hooks->lock);
+    return result;
+}
+
+void hooks_drop_target(struct hooks *hooks, struct target *target)
+{
+    struct error ignored;
+
+    hooks_sample(hooks, target, 0, &ignored);
+    hooks_follow_gaps(hooks, target, false, &ignored);
+}
+
+int64_t hooks_jitter_samples(struct hooks *hooks)
+{
+    if (pthread_mutex_trylock(&hooks->lock) != 0)
+        return INT64_MAX;
+    int64_t due_ns = hooks->sampler ? sampler_jitter(hooks->sampler) : INT64_MAX;
+    pthread_mutex_unlock(&hooks->lock);
+    return due_ns;
+}
+
+int hooks_try(struct hooks *hooks, struct error *error)
+{
+    struct target *nobody = &hooks->targets[0];
+    int result = hooks_follow_gaps(hooks, nobody, true, error) < 0
+                     ? -1
+                     : hooks_sample(hooks, nobody, 1, error);
+
+    hooks_drop_target(hooks, nobody);
+    return result;
+}

@@ -1,0 +1,156 @@
+#include "capture/kernel/host.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "base/capability.h"
+#include "base/memory.h"
+#include "capture/kernel/uprobe_link.h"
+
+#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
+#define UPROBE_TYPE "/sys/bus/event_source/devices/uprobe/type"
+#define OLDEST_KERNEL "6.1"
+
+static const struct bpf_insn return_zero[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
+                                              {.code = BPF_JMP | BPF_EXIT}};
+
+int host_check_privilege(struct error *error)
+{
+    static const struct {
+        int number;
+        const char *name;
+    } needed[] = {{CAP_BPF, "CAP_BPF"}, {CAP_PERFMON, "CAP_PERFMON"}};
+
+    if (capability_is_ours(CAP_SYS_ADMIN))
+        return 0;
+    for (size_t i = 0; i < ARRAY_SIZE(needed); i++) {
+        if (!capability_is_ours(needed[i].number))
+            return fail(error, STATUS_HOST, "cannot load BPF programs: missing %s; run with sudo",
+                        needed[i].name);
+    }
+    return 0;
+}
+
+static bool can_load(const struct bpf_insn *instructions, size_t count)
+{
+    int program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", instructions, count, NULL);
+
+    if (program >= 0)
+        close(program);
+    return program >= 0;
+}
+
+/* Lockdown takes away the helpers that read kernel memory (LOCKDOWN_BPF_READ_KERNEL), and the
+ * verifier then calls them unknown. Its own file is of no use: containers do not mount it. */
+static bool is_locked_down(void)
+{
+    const struct bpf_insn read_a_byte[] = {
+        {.code = BPF_ALU64 | BPF_MOV | BPF_X, .dst_reg = BPF_REG_1, .src_reg = BPF_REG_10},
+        {.code = BPF_ALU64 | BPF_ADD, .dst_reg = BPF_REG_1, .imm = -1},
+        {.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_2, .imm = 1},
+        {.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_3},
+        {.code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_probe_read_kernel},
+        {.code = BPF_JMP | BPF_EXIT},
+    };
+
+    return can_load(return_zero, ARRAY_SIZE(return_zero)) &&
+           !can_load(read_a_byte, ARRAY_SIZE(read_a_byte));
+}
+
+int host_fail(struct error *error, const char *action, int code)
+{
+    struct utsname system;
+
+    if (code == EPERM)
+        return fail(error, STATUS_HOST,
+                    "cannot %s: %s; run with sudo, outside any user namespace or sandbox that "
+                    "forbids BPF",
+                    action, strerror(code));
+    if (code == EMFILE || code == ENFILE || code == ENOMEM)
+        return fail(error, STATUS_FAILED, "cannot %s: %s; raise the limit%s", action,
+                    strerror(code), code == EMFILE ? " with ulimit -n" : "");
+    if (uname(&system) == 0 && strverscmp(system.release, OLDEST_KERNEL) < 0)
+        return fail(error, STATUS_HOST,
+                    "cannot %s: %s; fiberprof needs Linux " OLDEST_KERNEL " or later", action,
+                    strerror(code));
+    if (is_locked_down())
+        return fail(
+            error, STATUS_HOST,
+            "cannot %s: the kernel's lockdown forbids BPF programs to read its memory; boot "
+            "with lockdown=integrity in place of confidentiality",
+            action);
+    return fail(error, STATUS_HOST,
+                "cannot %s: %s; the kernel must be built with BPF tracing (CONFIG_BPF_EVENTS=y), "
+                "and FIBERPROF_DEBUG=1 shows its reason",
+                action, strerror(code));
+}
+
+int host_check_btf(struct error *error)
+{
+    if (access(KERNEL_BTF, R_OK) == 0)
+        return 0;
+    return fail(error, STATUS_HOST,
+                "the kernel's BTF is missing (" KERNEL_BTF "); mount sysfs, or boot a kernel built "
+                "with CONFIG_DEBUG_INFO_BTF=y");
+}
+
+__attribute__((format(printf, 2, 0))) static int
+print_if_debugging(enum libbpf_print_level level, const char *format, va_list args)
+{
+    return level == LIBBPF_WARN && getenv("FIBERPROF_DEBUG") ? vfprintf(stderr, format, args) : 0;
+}
+
+int host_prepare_to_load(struct error *error)
+{
+    libbpf_set_print(print_if_debugging);
+    return host_check_privilege(error) < 0 ? -1 : host_check_btf(error);
+}
+
+int host_uprobe_type(void)
+{
+    char text[16];
+    FILE *file = fopen(UPROBE_TYPE, "re");
+
+    if (!file)
+        return -1;
+    int type = fgets(text, sizeof text, file) ? (int)strtol(text, NULL, 10) : -1;
+    fclose(file);
+    return type;
+}
+
+int host_check_uprobes(struct error *error)
+{
+    if (host_uprobe_type() >= 0)
+        return 0;
+    return fail(error, STATUS_HOST,
+                "the kernel has no uprobes (" UPROBE_TYPE "); boot one built with "
+                "CONFIG_UPROBE_EVENTS=y, or use --mode sample");
+}
+
+bool host_has_multi_uprobes(void)
+{
+    LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = ATTACH_UPROBE_MULTI);
+
+    /* Lets tests walk the path of older kernels. */
+    if (getenv("FIBERPROF_SINGLE_UPROBES"))
+        return false;
+    int program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", return_zero,
+                                ARRAY_SIZE(return_zero), &options);
+    if (program < 0)
+        return false;
+
+    /* Neither try can attach: "/" is no regular file. Such links came with Linux 6.6, and missed
+     * all threads but one until 46ba0e49b642 ("bpf: fix multi-uprobe PID filtering logic"), which
+     * is in 6.10 and 6.6.35. That commit also made a negative pid invalid. */
+    struct uprobe_spot spot = {0};
+    bool exists = uprobe_link_many(program, 0, "/", &spot, 1) == -EBADF;
+    bool filters_by_process = uprobe_link_many(program, -1, "/", &spot, 1) == -EINVAL;
+    close(program);
+    return exists && filters_by_process;
+}

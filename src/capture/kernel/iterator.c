@@ -1,0 +1,30 @@
+#include "capture/kernel/iterator.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <unistd.h>
+
+struct bpf_link *iterator_attach(struct bpf_program *program, pid_t pid)
+{
+    union bpf_iter_link_info info = {0};
+    LIBBPF_OPTS(bpf_iter_attach_opts, options, .link_info = &info, .link_info_len = sizeof info);
+
+    info.task.pid = pid;
+    return bpf_program__attach_iter(program, &options);
+}
+
+int iterator_run(const struct bpf_link *link)
+{
+    int tasks = bpf_iter_create(bpf_link__fd(link));
+    ssize_t result;
+    char none;
+
+    if (tasks < 0)
+        return -errno;
+    while ((result = read(tasks, &none, 1)) < 0 && (errno == EAGAIN || errno == EINTR))
+        ;
+    result = result < 0 ? -errno : 0;
+    close(tasks);
+    return (int)result;
+}

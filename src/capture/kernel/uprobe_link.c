@@ -1,0 +1,64 @@
+#include "capture/kernel/uprobe_link.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "capture/kernel/host.h"
+
+/* The part of union bpf_attr that this needs, which headers before Linux 6.6 lack. */
+struct multi_link_request {
+    uint32_t program, unused_target, attach_type, link_flags;
+    uint64_t path, offsets, semaphore_offsets, cookies;
+    uint32_t count, flags, pid, padding;
+};
+
+int uprobe_link_many(int program, pid_t pid, const char *path, const struct uprobe_spot *spots,
+                     size_t count)
+{
+    uint64_t *columns = xcalloc(3 * count, sizeof *columns);
+
+    for (size_t i = 0; i < count; i++) {
+        columns[i] = spots[i].offset;
+        columns[count + i] = spots[i].semaphore_offset;
+        columns[2 * count + i] = spots[i].cookie;
+    }
+    struct multi_link_request request = {
+        .program = program,
+        .attach_type = ATTACH_UPROBE_MULTI,
+        .path = (uintptr_t)path,
+        .offsets = (uintptr_t)columns,
+        .semaphore_offsets = (uintptr_t)(columns + count),
+        .cookies = (uintptr_t)(columns + 2 * count),
+        .count = count,
+        .pid = pid,
+    };
+    int link = (int)syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof request);
+    if (link < 0)
+        link = -errno;
+    free(columns);
+    return link;
+}
+
+int uprobe_link_one(int program, pid_t pid, const char *path, const struct uprobe_spot *spot)
+{
+    struct perf_event_attr event = {
+        .size = sizeof event,
+        .type = host_uprobe_type(),
+        .config = spot->semaphore_offset << 32,
+        .uprobe_path = (uintptr_t)path,
+        .probe_offset = spot->offset,
+    };
+    int fd = (int)syscall(SYS_perf_event_open, &event, pid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+
+    LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = spot->cookie);
+    int link = bpf_link_create(program, fd, BPF_PERF_EVENT, &options);
+    close(fd);
+    return link;
+}

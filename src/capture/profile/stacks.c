@@ -1,0 +1,374 @@
+#include "capture/profile/stacks.h"
+
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/random.h"
+#include "bpf/abi/trace.h"
+#include "capture/kernel/iterator.h"
+#include "capture/kernel/ring.h"
+#include "capture/profile/gap_hook.h"
+#include "capture/profile/stack_caveats.h"
+#include "fiberprof.skel.h"
+
+#define QUEUE_BYTES (128U << 20)
+#define VISIT_EVERY_NS (20 * NS_PER_MS) /* at most */
+#define GAP_VISIT_EVERY_NS (100 * NS_PER_MS)
+
+/* Shares of the budget. */
+#define VISITS_SHARE 0.8
+#define GAP_STACKS_SHARE 0.6
+
+struct stacks {
+    struct stacks_options options;
+    struct fiberprof_bpf *bpf;
+    struct ring *ring;
+    struct ring_drops drops;
+    struct stack_sums sums; /* the ring's consumer's, until the ring is closed */
+
+    pthread_mutex_t lock; /* over the list, not its items */
+    VEC(struct stack_names *) images;
+    size_t closed_images;
+
+    /* Of the image that is being recorded. */
+    struct target *target; /* NULL if there is none */
+    struct stack_names *names;
+    struct bpf_link *visitor;
+    struct gap_hook gap_hook;
+    double budget;
+    int64_t image_start_ns, visited_ns, visit_at_ns;
+    bool is_exact;
+
+    int64_t start_ns, end_ns, period_ns;
+    struct stack_history history;
+};
+
+struct stacks *stacks_new(const struct stacks_options *options)
+{
+    struct stacks *stacks = xcalloc(1, sizeof *stacks);
+
+    stacks->options = *options;
+    stacks->sums = (struct stack_sums){profile_new(options->kind), .groups.text = options->group};
+    pthread_mutex_init(&stacks->lock, NULL);
+    return stacks;
+}
+
+void stacks_configure(struct stacks *stacks, struct fiberprof_bpf *bpf)
+{
+    static const enum stack_source sources[] = {[PROFILE_CPU] = STACKS_CPU,
+                                                [PROFILE_OFF_CPU] = STACKS_GAPS,
+                                                [PROFILE_PARKED] = STACKS_PARKS};
+
+    if (!stacks)
+        return;
+
+    unsigned source = sources[stacks->options.kind];
+    bpf->rodata->stack_sources = source;
+    bpf_program__set_autoload(bpf->progs.gap_stack_hook, source & STACKS_GAPS);
+    bpf_program__set_autoload(bpf->progs.stack_visit, source & (STACKS_GAPS | STACKS_PARKS));
+    stacks->bpf = bpf;
+    bpf->rodata->stacks_have_kernel = stacks->options.has_kernel;
+    bpf_map__set_max_entries(bpf->maps.stack_drafts, ring_stack_drafts());
+    bpf_map__set_max_entries(bpf->maps.ring, ring_map_bytes());
+}
+
+/* Records come in the order of their images, so those before this one are done with. */
+static struct stack_names *names_of(struct stacks *stacks, uint32_t image)
+{
+    struct stack_names *names = NULL;
+
+    pthread_mutex_lock(&stacks->lock);
+    if (image > stacks->closed_images && image <= stacks->images.count) {
+        while (stacks->closed_images + 1 < image)
+            stack_names_close(stacks->images.items[stacks->closed_images++]);
+        names = stacks->images.items[image - 1];
+    }
+    pthread_mutex_unlock(&stacks->lock);
+    return names;
+}
+
+/* A cut carries the drops so far, which tell whether the stays still open really are. */
+struct cut_record {
+    struct record_header header;
+    uint64_t lost_ends;
+};
+
+static void consume(void *context, const struct record_header *record, size_t size)
+{
+    struct stacks *stacks = context;
+    int64_t time_ns = (int64_t)record->time_ns;
+    struct stack_names *names;
+
+    if (record->kind == RECORD_STAY_END)
+        stack_sums_end_stay(&stacks->sums, ((const struct stay_end_record *)record)->stay, time_ns);
+    else if (record->kind == RECORD_STAYS_CUT)
+        stack_sums_end_stays(&stacks->sums, time_ns,
+                             !((const struct cut_record *)record)->lost_ends);
+    else if (size >= sizeof(struct stack_record) && (names = names_of(stacks, record->image)))
+        stack_sums_add(&stacks->sums, names, (const struct stack_record *)record);
+}
+
+static void cut_stays(struct stacks *stacks, int64_t time_ns)
+{
+    struct cut_record record = {{.kind = RECORD_STAYS_CUT, .time_ns = time_ns},
+                                stacks->bpf->bss->ring_drops.closing_records +
+                                    ring_unqueued(stacks->ring).closing_records};
+
+    ring_insert(stacks->ring, &record.header, sizeof record);
+}
+
+static int check_runtime(const struct stacks_options *options, const struct runtime *runtime,
+                         struct error *error)
+{
+    const char *command = runtime->process->command;
+
+    if (runtime->why_no_frames)
+        notice("%s", runtime->why_no_frames);
+    if (runtime->abilities & SHOWS_WORKERS_ONLY &&
+        (options->kind == PROFILE_PARKED || options->fiber || options->group))
+        return fail(error, STATUS_NO_RUNTIME, "cannot use --parked, --fiber or --group on %s: %s",
+                    command, runtime->why_no_sites.message);
+    if (runtime->abilities & SHOWS_CURRENT_FIBER || options->kind == PROFILE_PARKED)
+        return 0;
+    if (options->kind == PROFILE_OFF_CPU || options->fiber || options->group)
+        return fail(error, STATUS_NO_RUNTIME,
+                    "cannot use %s on %s: its runtime shows its fibers through probes alone; build "
+                    "it with fiberprof/probes.h",
+                    options->kind == PROFILE_OFF_CPU ? "--off-cpu" : "--fiber or --group", command);
+    notice("samples will have no fiber or group, because the runtime of %s shows its fibers "
+           "through probes alone; build it with fiberprof/probes.h",
+           command);
+    return 0;
+}
+
+static int attach_programs(struct stacks *stacks, pid_t pid, struct error *error)
+{
+    bool follows_gaps = stacks->options.kind == PROFILE_OFF_CPU;
+
+    if (stacks->options.kind == PROFILE_CPU || stacks->history.probes_parks)
+        return 0;
+    stacks->visitor = iterator_attach(stacks->bpf->progs.stack_visit, pid);
+    if (stacks->visitor && (!follows_gaps || gap_hook_attach(&stacks->gap_hook)))
+        return 0;
+    return fail(error, STATUS_HOST,
+                "cannot hook the kernel's scheduler: %s; 'fiberprof check' shows what is missing",
+                strerror(errno));
+}
+
+/* Returns the CPU time that it took. */
+static int64_t visit(struct stacks *stacks)
+{
+    int64_t time_ns = now_ns(), cpu_ns = thread_cpu_ns();
+
+    stacks->bpf->bss->visited_target = stacks->target->index;
+    stacks->bpf->bss->stack_settings.has_seen_list = false;
+    stacks->bpf->bss->stack_settings.elapsed_ns = time_ns - stacks->visited_ns;
+    if (iterator_run(stacks->visitor) == 0)
+        stacks->visited_ns = time_ns;
+    return thread_cpu_ns() - cpu_ns;
+}
+
+static void direct_governor(const struct stacks *stacks, struct governor_options *governor)
+{
+    governor->mode = stacks->history.probes_parks ? MODE_AUTO : MODE_SAMPLE;
+    governor->keeps_frequency = true;
+    governor->skips_samples = stacks->options.kind != PROFILE_CPU;
+    governor->skips_gaps = true;
+}
+
+int stacks_begin_image(struct stacks *stacks, struct guard *guard, struct target *target,
+                       const struct runtime *runtime, struct governor_options *governor,
+                       struct error *error)
+{
+    const struct stacks_options *options = &stacks->options;
+
+    if (check_runtime(options, runtime, error) < 0)
+        return -1;
+    if (!stacks->ring)
+        stacks->ring =
+            ring_open(bpf_map__fd(stacks->bpf->maps.ring), QUEUE_BYTES, consume, stacks, error);
+    if (!stacks->ring)
+        return -1;
+    stacks->names = stack_names_open(runtime, options->runtime, error);
+    if (!stacks->names)
+        return -1;
+    pthread_mutex_lock(&stacks->lock);
+    *vec_push(&stacks->images) = stacks->names;
+    pthread_mutex_unlock(&stacks->lock);
+
+    stacks->target = target;
+    stacks->history.abilities = runtime->abilities;
+    stacks->history.traits = runtime->stack_traits;
+    stacks->budget = governor->budget;
+    stacks->history.probes_parks =
+        options->kind == PROFILE_PARKED && !(runtime->abilities & SHOWS_FIBER_LIST);
+    direct_governor(stacks, governor);
+    stacks->is_exact = stacks->history.probes_parks;
+    stacks->image_start_ns = stacks->visited_ns = stacks->visit_at_ns = now_ns();
+    if (!stacks->start_ns) {
+        stacks->start_ns = stacks->image_start_ns;
+        stacks->sums.profile->start_unix_ns = clock_read_ns(CLOCK_REALTIME);
+    }
+    stacks->bpf->bss->stack_settings = (struct stack_settings){
+        .image = stacks->images.count,
+        .copy_bytes = stack_names_copy_bytes(stacks->names),
+        .fiber = options->fiber,
+        .gaps_per_tick =
+            (uint32_t)(stacks->budget * GAP_STACKS_SHARE * GAP_TICK_NS / STACK_COST_NS),
+    };
+    stacks->gap_hook =
+        (struct gap_hook){stacks->bpf, guard, target, runtime->process, stacks->budget, .cycle = 1};
+    return attach_programs(stacks, runtime->process->pid, error);
+}
+
+bool stacks_need_probes(const struct stacks *stacks)
+{
+    return stacks && stacks->history.probes_parks;
+}
+
+void stacks_see_new_code(struct stacks *stacks)
+{
+    if (stacks && stacks->target)
+        stack_names_see_new_code(stacks->names);
+}
+
+/* BPF ends exact probing by itself, and a governor begins no other window in the same turn. */
+static void follow_probing(struct stacks *stacks)
+{
+    const struct target *target = stacks->target;
+    bool was_exact = stacks->is_exact;
+
+    stacks->is_exact = target->probing == PROBING_EXACT;
+    if (was_exact && !stacks->is_exact) {
+        stacks->history.exact_ns += (int64_t)(target->window_end_ns - target->window_start_ns);
+        stacks->history.has_left_exact |= target->meters[METER_PROBES].spent_ns != 0;
+        stacks->history.was_stopped |= target->was_revoked;
+        cut_stays(stacks, (int64_t)target->window_end_ns);
+    }
+}
+
+/* Returns when the next visit is due. */
+static int64_t visit_within(struct stacks *stacks, int64_t least_ns, double share)
+{
+    int64_t earned_ns = (int64_t)((double)visit(stacks) / (stacks->budget * share));
+
+    return now_ns() + random_near(MAX(least_ns, earned_ns), 0.5);
+}
+
+static void end_gaps(struct stacks *stacks, int64_t time_ns)
+{
+    stacks->bpf->bss->stack_settings.gap_cycle = 0;
+    visit(stacks);
+    cut_stays(stacks, time_ns);
+}
+
+static void end_gaps_if_hook_was_taken(struct stacks *stacks)
+{
+    struct gap_hook *hook = &stacks->gap_hook;
+
+    if (!hook->link || hook->link->state == LEASE_HELD)
+        return;
+    stacks->history.has_missed_window = true;
+    end_gaps(stacks, hook->link->closed_ns);
+    gap_hook_detach(hook);
+}
+
+static int64_t tend_gaps(struct stacks *stacks)
+{
+    struct gap_hook *hook = &stacks->gap_hook;
+    int64_t time_ns = now_ns(), attach_at_ns;
+
+    if (!hook->link && !gap_hook_attach(hook)) {
+        stacks->history.has_missed_window = true;
+        return time_ns + GAP_VISIT_EVERY_NS;
+    }
+    if (time_ns - hook->since_ns >= GAP_WINDOW_NS &&
+        (attach_at_ns = gap_hook_review(hook, time_ns))) {
+        stacks->history.has_gap_windows = true;
+        end_gaps(stacks, time_ns);
+        return attach_at_ns;
+    }
+    if (hook->cycle == 1)
+        return visit_within(stacks, GAP_VISIT_EVERY_NS, VISITS_SHARE - GAP_STACKS_SHARE);
+    hook->own_cost_ns += 2 * visit(stacks);
+    return hook->since_ns + GAP_WINDOW_NS;
+}
+
+int64_t stacks_serve(struct stacks *stacks)
+{
+    if (!stacks || !stacks->target)
+        return INT64_MAX;
+    stacks->bpf->bss->stack_settings.copy_bytes = stack_names_copy_bytes(stacks->names);
+    if (stacks->history.probes_parks) {
+        follow_probing(stacks);
+        stacks->history.has_left_exact |= !stacks->is_exact && !stacks->target->ended_ns;
+    }
+    if (!stacks->visitor)
+        return INT64_MAX;
+    end_gaps_if_hook_was_taken(stacks);
+    if (now_ns() >= stacks->visit_at_ns)
+        stacks->visit_at_ns = stacks->options.kind == PROFILE_OFF_CPU
+                                  ? tend_gaps(stacks)
+                                  : visit_within(stacks, VISIT_EVERY_NS, VISITS_SHARE);
+    gap_hook_renew(&stacks->gap_hook, stacks->visit_at_ns);
+    return stacks->visit_at_ns;
+}
+
+void stacks_end_image(struct stacks *stacks, const struct target *target)
+{
+    if (!stacks || stacks->target != target)
+        return;
+    if (stacks->visitor && stacks->options.kind == PROFILE_PARKED)
+        visit(stacks);
+    if (stacks->history.probes_parks)
+        follow_probing(stacks);
+    end_gaps_if_hook_was_taken(stacks);
+    stacks->bpf->bss->stack_settings.image = 0;
+    stacks->end_ns = target->ended_ns ? (int64_t)target->ended_ns : now_ns();
+    stacks->history.recorded_ns += stacks->end_ns - stacks->image_start_ns;
+    cut_stays(stacks, stacks->end_ns);
+
+    gap_hook_detach(&stacks->gap_hook);
+    bpf_link__destroy(stacks->visitor);
+    stacks->visitor = NULL;
+    stack_names_retire(stacks->names);
+    stacks->period_ns = (int64_t)target->sample_period_ns;
+    stacks->drops = stacks->bpf->bss->ring_drops;
+    stacks->target = NULL;
+}
+
+static void close_ring(struct stacks *stacks)
+{
+    if (stacks->ring)
+        ring_close(stacks->ring, &stacks->drops);
+    stacks->ring = NULL;
+    stack_sums_end_stays(&stacks->sums, stacks->end_ns, true);
+}
+
+struct profile *stacks_finish(struct stacks *stacks, struct error *error)
+{
+    struct profile *profile = stacks->sums.profile;
+
+    close_ring(stacks);
+    profile->duration_ns = stacks->end_ns - stacks->start_ns;
+    profile->lost_samples += (int64_t)stacks->drops.records;
+    profile->period_ns = profile->kind == PROFILE_CPU ? stacks->period_ns : 0;
+    return stack_caveats_add(&stacks->sums, &stacks->history, error) < 0 ? NULL : profile;
+}
+
+void stacks_free(struct stacks *stacks)
+{
+    close_ring(stacks);
+    while (stacks->closed_images < stacks->images.count)
+        stack_names_close(stacks->images.items[stacks->closed_images++]);
+    free(stacks->images.items);
+    intern_clear(&stacks->sums.park_stack);
+    profile_free(stacks->sums.profile);
+    pthread_mutex_destroy(&stacks->lock);
+    free(stacks);
+}

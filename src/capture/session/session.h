@@ -1,0 +1,89 @@
+/*
+ * Measuring one process. A thread of its own does that, so that measuring goes on, and ends on
+ * time, while the caller is stuck on its output.
+ */
+#pragma once
+
+#include "capture/session/follower.h"
+#include "capture/session/hub.h"
+#include "model/dump/dump.h"
+#include "model/profile/profile.h"
+#include "model/report/gains.h"
+
+struct session_options {
+    pid_t pid;
+    struct launch *launch; /* prepared, but not released; or NULL */
+    struct governor_options governor;
+    struct runtime_options runtime;
+    struct ranking ranking;
+    struct thresholds thresholds;
+    struct stacks *stacks;  /* NULL unless a profile is to be recorded */
+    struct tracer *tracer;  /* NULL unless a trace is */
+    struct hub *hub;        /* NULL for a ledger of its own */
+    enum hold_policy holds; /* if there is no `launch` */
+    bool awaits_runtime;    /* likewise: a process without one is no failure */
+    bool is_descendant;
+    bool ends_at_exec;
+    int64_t delivers_every_ns; /* 0: never; see session_collect */
+};
+
+struct session_status {
+    enum follower_state state;
+    struct error error; /* if it failed, or has no runtime */
+    char command[64], runtime_version[32];
+    const char *runtime; /* NULL if none was ever found */
+    bool has_agent, is_build_tool, has_lost_runtime;
+};
+
+/* One report, whole. A summary has no gains. */
+struct delivery {
+    struct session_status status;
+    struct snapshot snapshot;
+    struct gains gains;
+};
+
+struct session;
+
+/* Tells a wrong pid from a lack of privilege, before the time goes into loading BPF. */
+struct process *session_open_process(pid_t pid, struct error *error);
+
+struct session *session_start(const struct session_options *options, struct error *error);
+void session_free(struct session *session);
+
+/* Readable when the state has changed since the last session_status. */
+int session_news_fd(const struct session *session);
+void session_status(struct session *session, struct session_status *status);
+
+/* Prints the line that scripts wait for. */
+void session_announce(const struct session_status *status, pid_t pid);
+
+/* Names its command and runtime. */
+void session_describe_profile(const struct session_status *status, struct profile *profile);
+
+/* Stops measuring. What remains is the last interval and the summary. */
+void session_end(struct session *session);
+
+/* It then stops by itself, even if the caller is stuck. */
+void session_end_by(struct session *session, int64_t time_ns);
+
+/* It then stops by itself, if it has shown no runtime. */
+void session_end_unless_measuring(struct session *session);
+
+/* Makes it check whether its process is held, or has new code. False if it is over. */
+bool session_look_again(struct session *session);
+
+/* Taking the interval starts the next one. Release the snapshot with snapshot_release; its other
+ * strings are in `status`. */
+void session_snapshot(struct session *session, enum period period, struct session_status *status,
+                      struct snapshot *snapshot);
+
+/*
+ * For a caller with many sessions, whom none of them may keep waiting. Each makes up its intervals
+ * on its own thread. This takes the one that is ready, or gives NULL; until it is taken, the next
+ * goes on growing. The summary comes last, once the session is over.
+ */
+struct delivery *session_collect(struct session *session);
+void session_free_delivery(struct delivery *delivery);
+
+/* Fills an empty dump with the workers and the unfinished fibers that have been seen so far. */
+void session_dump_seen(struct session *session, struct dump *dump);

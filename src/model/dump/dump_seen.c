@@ -1,0 +1,42 @@
+#include "model/dump/dump_seen.h"
+
+static void add_worker(const struct entry *entry, void *context)
+{
+    struct dump *dump = context;
+
+    *vec_push(&dump->workers) = (struct dump_worker){
+        .tid = (pid_t)entry->id,
+        .name = dump_text(dump, entry->name),
+        .fiber = entry->fiber,
+        .queue_len = entry_value(entry, PERIOD_RUN, METRIC_BIT(METRIC_QUEUE_LEN), METRIC_QUEUE_LEN),
+    };
+}
+
+static void add_fiber(const struct entry *entry, void *context)
+{
+    struct dump *dump = context;
+    struct dump_fiber fiber = {.id = entry->id};
+    struct dump_traits traits;
+
+    if (entry->state == FIBER_DONE || !dump_wants(dump, entry->id, entry->name))
+        return;
+    traits.name = dump_text(dump, entry->name);
+    traits.reason = NULL;
+    traits.creator = NULL;
+    traits.phase = entry->phase;
+    traits.stack_status = STACK_UNAVAILABLE;
+    traits.frame_count = 0;
+    if (entry->state == FIBER_RUNNING) {
+        vec_each (worker, &dump->workers)
+            if (worker->fiber == entry->id)
+                fiber.worker = worker->tid;
+    }
+    dump_add_fiber(dump, fiber, &traits);
+}
+
+void dump_seen(struct dump *dump, const struct books *books)
+{
+    dump->is_seen_only = true;
+    books_each_open(books, ROW_WORKER, add_worker, dump);
+    books_each_open(books, ROW_FIBER, add_fiber, dump);
+}

@@ -1,0 +1,336 @@
+#include "model/estimate/estimate.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "runtimes/runtime.h"
+
+#define MEMORY_NS (2 * NS_PER_S)
+#define ROUGH_BELOW_NS (9 * NS_PER_US)
+/* The doubt in the cost of a hit, and so in the length of a slice. */
+#define LENGTH_DOUBT_NS 1500
+/* Samples that met fewer slices than this tell less than bursts that saw twice as many. */
+#define FEW_SLICES 10
+
+static double ratio(double part, double whole)
+{
+    return whole > 0 ? part / whole : 0;
+}
+
+static int64_t scaled(int64_t value, double scale)
+{
+    return scale == 1 ? value : llround((double)value * scale);
+}
+
+static bool is_exact(const struct estimator *estimator)
+{
+    return estimator->method->mode == EFFECTIVE_EXACT;
+}
+
+static bool is_readable(const struct estimator *estimator)
+{
+    return estimator->method->abilities & SHOWS_CURRENT_FIBER;
+}
+
+struct estimator estimator_new(const struct method *method, const struct activity *activity)
+{
+    struct estimator estimator = {method, 1, 1, 1, 1, 1, 0, 0, 0};
+    double duration_ns = (double)method->duration_ns;
+
+    if (is_exact(&estimator))
+        return estimator;
+    estimator.fading = exp(-duration_ns / MEMORY_NS);
+    estimator.census_scale = ratio(duration_ns, (double)method->census_ns);
+    estimator.wall_scale = ratio(duration_ns, (double)method->probed_ns);
+    estimator.gap_scale = is_readable(&estimator) ? ratio(duration_ns, (double)method->gaps_ns)
+                                                  : estimator.wall_scale;
+
+    /* Probes slow what they count, so events go by the CPU time that was left for the target. */
+    int64_t unprobed_ns =
+        MAX(activity->burst_cpu_ns - activity->burst_cost_ns, activity->burst_cpu_ns / 16);
+    estimator.burst_scale = estimator.wall_scale;
+    if (unprobed_ns > 0 && is_readable(&estimator))
+        estimator.burst_scale = MAX(1, ratio((double)activity->sampled_ns, (double)unprobed_ns));
+    else if (unprobed_ns > 0)
+        estimator.burst_scale *= ratio((double)activity->burst_cpu_ns, (double)unprobed_ns);
+
+    if (method->abilities & SHOWS_WORKER_COUNTS)
+        estimator.own_scale = ratio((double)activity->own_slices, (double)activity->burst_slices);
+    if (method->counts_all_steals)
+        estimator.steal_scale = 1;
+    else if (method->abilities & SHOWS_WORKER_COUNTS)
+        estimator.steal_scale = ratio((double)activity->own_steals, (double)activity->burst_steals);
+    else
+        estimator.steal_scale = estimator.burst_scale;
+    return estimator;
+}
+
+void estimator_remember(const struct estimator *estimator, struct burst_memory *memory,
+                        const struct reading *reading)
+{
+    const int64_t *counts = reading->counts;
+    float kept = (float)estimator->fading;
+
+    if (is_exact(estimator)) {
+        *memory = (struct burst_memory){0};
+    } else if (counts[COUNT_SLICES] || counts[COUNT_MET_ONCE] || counts[COUNT_PREEMPTIONS]) {
+        memory->met_never = memory->met_never * kept + (float)counts[COUNT_MET_NEVER];
+        memory->met_once = memory->met_once * kept + (float)counts[COUNT_MET_ONCE];
+        memory->slices = memory->slices * kept + (float)counts[COUNT_SLICES];
+        memory->preemptions = memory->preemptions * kept + (float)counts[COUNT_PREEMPTIONS];
+        memory->migrations = memory->migrations * kept + (float)counts[COUNT_MIGRATIONS];
+        memory->returns = memory->returns * kept + (float)counts[COUNT_RETURNS];
+    }
+}
+
+static double unbias(double slices, double cpu_ns, double bias_ns)
+{
+    if (slices <= 0 || cpu_ns <= 0)
+        return slices;
+
+    double length_ns = cpu_ns / slices;
+    return cpu_ns / MAX(length_ns + bias_ns, length_ns / 64);
+}
+
+/*
+ * Samples count the slices that they meet, which is all the long ones. Bursts see the short ones
+ * whole, and so tell how many go unmet for each one that is met exactly once.
+ */
+static int64_t estimate_slices(const struct estimator *estimator, const struct reading *reading,
+                               const struct burst_memory *memory, int64_t cpu_ns)
+{
+    const int64_t *counts = reading->counts;
+    int64_t met = counts[COUNT_SAMPLED_SLICES];
+    int64_t met_once = MAX(met - counts[COUNT_SPANNING_SLICES], 0);
+
+    if (!is_readable(estimator))
+        return scaled(counts[COUNT_SLICES], estimator->burst_scale);
+    if (memory->met_once <= 0)
+        return met_once * 2 > met ? UNKNOWN : MAX(met, counts[COUNT_SLICES]);
+
+    double slices = (double)met + (double)met_once * memory->met_never / memory->met_once;
+    slices = unbias(slices, (double)cpu_ns, estimator->length_bias_ns);
+    return MAX(llround(slices), counts[COUNT_SLICES]);
+}
+
+static int64_t share_of(int64_t slices, double part, double whole)
+{
+    if (slices == UNKNOWN || (slices > 0 && whole <= 0))
+        return UNKNOWN;
+    return scaled(slices, MIN(ratio(part, whole), 1));
+}
+
+static void set_slices(const struct burst_memory *memory, int64_t slices,
+                       int64_t values[METRIC_COUNT])
+{
+    values[METRIC_SLICES] = slices;
+    values[METRIC_PREEMPTIONS] = share_of(slices, memory->preemptions, memory->slices);
+    values[METRIC_MIGRATIONS] = share_of(slices, memory->migrations, memory->returns);
+}
+
+static void estimate_counts(const struct estimator *estimator, const struct reading *reading,
+                            const struct burst_memory *memory, int64_t values[METRIC_COUNT])
+{
+    const int64_t *counts = reading->counts;
+
+    values[METRIC_STEALS] = scaled(counts[COUNT_STEALS], estimator->steal_scale);
+    if (is_exact(estimator)) {
+        values[METRIC_SLICES] = counts[COUNT_SLICES];
+        values[METRIC_PREEMPTIONS] = counts[COUNT_PREEMPTIONS];
+        values[METRIC_MIGRATIONS] = counts[COUNT_MIGRATIONS];
+    } else if (estimator->method->mode == EFFECTIVE_BURST) {
+        set_slices(memory, estimate_slices(estimator, reading, memory, values[METRIC_CPU]), values);
+    }
+}
+
+static void estimate_waits(const struct estimator *estimator, const struct reading *reading,
+                           int64_t values[METRIC_COUNT])
+{
+    static const enum metric metrics[PHASE_COUNT] = {
+        [PHASE_SYSCALL] = METRIC_PARKED_SYSCALL, [PHASE_IO] = METRIC_PARKED_IO,
+        [PHASE_TIMER] = METRIC_PARKED_TIMER,     [PHASE_LOCK] = METRIC_PARKED_LOCK,
+        [PHASE_CHANNEL] = METRIC_PARKED_CHANNEL, [PHASE_GC] = METRIC_PARKED_GC,
+        [PHASE_OTHER] = METRIC_PARKED_OTHER,     [PHASE_QUEUED] = METRIC_QUEUED,
+    };
+
+    values[METRIC_PARKED] = 0;
+    for (enum phase phase = PHASE_SYSCALL; phase <= PHASE_OTHER; phase++) {
+        double scale = phase == PHASE_SYSCALL ? estimator->gap_scale : estimator->census_scale;
+
+        values[metrics[phase]] = scaled(reading->ns[phase], scale);
+        if (phase != PHASE_QUEUED)
+            values[METRIC_PARKED] += values[metrics[phase]];
+    }
+}
+
+static int64_t cpu_time_ns(const struct estimator *estimator, int64_t probed_ns, int64_t sampled_ns)
+{
+    return is_exact(estimator) || !is_readable(estimator) ? scaled(probed_ns, estimator->wall_scale)
+                                                          : sampled_ns;
+}
+
+void estimate_add_up(int64_t values[METRIC_COUNT])
+{
+    values[METRIC_OFFCPU] =
+        values[METRIC_BLOCKED] + values[METRIC_PREEMPTED] + values[METRIC_THROTTLED];
+    values[METRIC_RUN] = values[METRIC_CPU] + values[METRIC_OFFCPU];
+}
+
+void estimate(const struct estimator *estimator, const struct reading *reading,
+              const struct burst_memory *memory, int64_t values[METRIC_COUNT])
+{
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+        values[metric] = UNKNOWN;
+    values[METRIC_CPU] =
+        cpu_time_ns(estimator, reading->ns[PHASE_CPU], reading->counts[COUNT_SAMPLED_NS]);
+    values[METRIC_BLOCKED] = scaled(reading->ns[PHASE_BLOCKED], estimator->gap_scale);
+    values[METRIC_PREEMPTED] = scaled(reading->ns[PHASE_PREEMPTED], estimator->gap_scale);
+    values[METRIC_THROTTLED] = scaled(reading->ns[PHASE_THROTTLED], estimator->gap_scale);
+    estimate_add_up(values);
+    values[METRIC_GAPS] = scaled(reading->counts[COUNT_GAPS], estimator->gap_scale);
+    values[METRIC_GAP_MAX] = reading->gap_max_ns;
+    /* Samples can tell only of slices that span two of them. */
+    if (reading->slice_max_ns || is_exact(estimator))
+        values[METRIC_SLICE_MAX] = reading->slice_max_ns;
+    estimate_waits(estimator, reading, values);
+    estimate_counts(estimator, reading, memory, values);
+}
+
+bool estimate_group(const struct estimator *estimator, const struct reading *reading,
+                    const struct burst_memory *memory, int64_t values[METRIC_COUNT])
+{
+    double seen = (double)reading->counts[COUNT_SLICES];
+    /* A spike must not be scaled up. The runtime's own count can rule one out; failing that, only
+     * what earlier bursts saw as well is steady. */
+    bool is_typical = estimator->own_scale > estimator->wall_scale / 2;
+    double steady = is_typical ? seen : MIN(seen, memory->slices - seen);
+    /* Probes only slow a target, so of two scales the lower is the safer. */
+    double scale = MIN(estimator->wall_scale, estimator->own_scale ?: estimator->burst_scale);
+    int64_t slices = llround(steady * scale);
+
+    estimate(estimator, reading, memory, values);
+    bool is_missed = estimator->method->mode == EFFECTIVE_BURST && steady >= 2 * FEW_SLICES &&
+                     reading->counts[COUNT_SAMPLED_SLICES] < FEW_SLICES;
+    if (is_missed && slices > values[METRIC_SLICES])
+        set_slices(memory, slices, values);
+    return is_missed;
+}
+
+void estimate_cap_slices(const struct burst_memory *memory, int64_t most,
+                         int64_t values[METRIC_COUNT])
+{
+    if (values[METRIC_SLICES] > most)
+        set_slices(memory, most, values);
+}
+
+int64_t estimate_ends(const struct estimator *estimator, struct turnover *turnover,
+                      const struct reading *reading, int64_t ended, int64_t slices)
+{
+    float kept = (float)estimator->fading;
+
+    turnover->slices = turnover->slices * kept + (float)reading->counts[COUNT_SLICES];
+    turnover->ends = turnover->ends * kept + (float)ended;
+    return MAX(share_of(slices, turnover->ends, turnover->slices), ended);
+}
+
+void estimate_cap_sum(int64_t (*rows)[METRIC_COUNT], size_t count, int64_t room_ns)
+{
+    static const enum metric parts[] = {METRIC_BLOCKED, METRIC_THROTTLED, METRIC_PREEMPTED,
+                                        METRIC_CPU};
+
+    for (size_t part = 0; part < ARRAY_SIZE(parts); part++) {
+        int64_t wanted_ns = 0, allowed_ns = room_ns;
+
+        for (size_t i = 0; i < count; i++)
+            wanted_ns += rows[i][parts[part]];
+        for (size_t i = 0; i < count; i++) {
+            int64_t *ns = &rows[i][parts[part]];
+
+            if (wanted_ns > allowed_ns)
+                *ns = (int64_t)((__int128)*ns * allowed_ns / wanted_ns);
+            room_ns -= *ns;
+        }
+    }
+    for (size_t i = 0; i < count; i++)
+        estimate_add_up(rows[i]);
+}
+
+void estimate_cap(const struct estimator *estimator, int64_t values[METRIC_COUNT])
+{
+    estimate_cap_sum((int64_t(*)[METRIC_COUNT])values, 1, estimator->method->duration_ns);
+}
+
+void estimate_worker(const struct estimator *estimator, const struct reading *reading,
+                     const int64_t counts[WORKER_COUNTERS], int64_t values[METRIC_COUNT])
+{
+    int64_t room_ns = estimator->method->duration_ns - values[METRIC_RUN];
+    int64_t scheduler_ns =
+        cpu_time_ns(estimator, reading->ns[PHASE_SCHEDULER], counts[WORKER_SAMPLED_SCHEDULER_NS]);
+    int64_t idle_ns =
+        scaled(reading->ns[PHASE_IDLE] + reading->ns[PHASE_SYSCALL], estimator->gap_scale);
+
+    values[METRIC_SCHEDULER] = MIN(scheduler_ns, room_ns);
+    room_ns -= values[METRIC_SCHEDULER];
+    values[METRIC_IDLE] = estimator->gap_scale > 0 ? MIN(idle_ns, room_ns) : room_ns;
+    values[METRIC_PARKS] = scaled(counts[WORKER_PARKS], estimator->burst_scale);
+    values[METRIC_IO_POLLS] = scaled(counts[WORKER_IO_POLLS], estimator->burst_scale);
+    values[METRIC_EXTERNAL_POLLS] = scaled(counts[WORKER_EXTERNAL_POLLS], estimator->burst_scale);
+    values[METRIC_HANDOFFS] = scaled(counts[WORKER_HANDOFFS], estimator->burst_scale);
+
+    if (is_exact(estimator) || !(estimator->method->abilities & SHOWS_WORKER_COUNTS))
+        return;
+    values[METRIC_SLICES] = counts[WORKER_OWN_SLICES];
+    if (!estimator->method->counts_all_steals)
+        values[METRIC_STEALS] = counts[WORKER_OWN_STEALS];
+}
+
+int64_t estimate_unattributed_ns(const struct estimator *estimator, const struct reading *reading,
+                                 const int64_t counts[WORKER_COUNTERS])
+{
+    if (is_exact(estimator) || is_readable(estimator) || estimator->method->probed_ns == 0)
+        return 0;
+
+    int64_t sampled_ns = counts[WORKER_SAMPLED_SCHEDULER_NS];
+    int64_t seen_ns = reading->ns[PHASE_CPU] + reading->ns[PHASE_SCHEDULER];
+    int64_t missing_ns = sampled_ns - scaled(seen_ns, estimator->wall_scale);
+    /* A little is only chance. */
+    return missing_ns > sampled_ns / 4 ? missing_ns : 0;
+}
+
+void estimator_fit(struct estimator *estimator, const int64_t (*groups)[METRIC_COUNT], size_t count,
+                   int64_t own_slices)
+{
+    double low_ns = -LENGTH_DOUBT_NS, high_ns = LENGTH_DOUBT_NS;
+
+    for (int step = 0; step < 16; step++) {
+        double slices = 0;
+
+        estimator->length_bias_ns = (low_ns + high_ns) / 2;
+        for (size_t i = 0; i < count; i++) {
+            if (groups[i][METRIC_SLICES] > 0)
+                slices += unbias((double)groups[i][METRIC_SLICES], (double)groups[i][METRIC_CPU],
+                                 estimator->length_bias_ns);
+        }
+        if (slices > (double)own_slices)
+            low_ns = estimator->length_bias_ns;
+        else
+            high_ns = estimator->length_bias_ns;
+    }
+}
+
+bool estimate_is_swamped(const int64_t values[METRIC_COUNT])
+{
+    return values[METRIC_CPU] > 0 && values[METRIC_CPU] < values[METRIC_SLICES] * LENGTH_DOUBT_NS;
+}
+
+bool estimate_is_rough(const struct estimator *estimator, const int64_t values[METRIC_COUNT])
+{
+    /* Fitting also makes up for chance in the samples, so it alone cannot make slices short. */
+    double below_ns = ROUGH_BELOW_NS + MIN(estimator->length_bias_ns, 0);
+
+    /* A group that hardly runs does not put the whole report in doubt. */
+    return estimator->method->mode == EFFECTIVE_BURST &&
+           values[METRIC_CPU] > estimator->method->duration_ns / 20 &&
+           (double)values[METRIC_CPU] < (double)values[METRIC_SLICES] * below_ns;
+}

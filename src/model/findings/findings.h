@@ -1,0 +1,8 @@
+/* Drawing findings from a snapshot. docs/findings.md gives each rule. */
+#pragma once
+
+#include "model/report/snapshot.h"
+
+/* Fills in the snapshot's findings, the critical ones first, and `quality.unjudged`. It reads
+ * nothing but its arguments. */
+void findings_draw(struct snapshot *snapshot, const struct thresholds *thresholds);

@@ -1,0 +1,143 @@
+#include "model/report/coverage.h"
+
+#include <sys/param.h>
+
+/* A sum that misses more of its period than this would mislead even as an estimate. */
+#define UNMEASURED_SHARE_MAX 0.1
+
+/* The moments that auto takes to find that a target is busy do not make a report "mixed". */
+#define NEGLIGIBLE_EXACT_SHARE 0.05
+
+/* Nor does the noise in a stretch of a few samples, such as a run's last, make it rough. */
+#define NEGLIGIBLE_ROUGH_SHARE 0.02
+
+void coverage_add(struct coverage *coverage, const struct stretch *stretch)
+{
+    struct stretch *sum = &coverage->sum;
+    int64_t late_ns = MIN(stretch->late_ns, sum->duration_ns); /* within this period */
+
+    if (sum->duration_ns == 0)
+        sum->gc = gc_unknown();
+    gc_add(&sum->gc, &stretch->gc);
+    if (gc_is_known(&stretch->gc))
+        coverage->gc_known_ns += stretch->duration_ns;
+
+    sum->duration_ns += stretch->duration_ns;
+    sum->mode = stretch->mode;
+    sum->slowed_ns += stretch->slowed_ns;
+    sum->probed_ns += stretch->probed_ns;
+    if (stretch->sample_hz)
+        sum->sample_hz = stretch->sample_hz;
+    sum->samples += stretch->samples;
+    sum->probe_hits += stretch->probe_hits;
+    sum->lost += stretch->lost;
+    sum->unlisted_fibers += stretch->unlisted_fibers;
+    sum->unlisted_workers += stretch->unlisted_workers;
+    sum->ungrouped_fibers += stretch->ungrouped_fibers;
+    sum->cost_ns += stretch->cost_ns;
+    sum->basis_ns += stretch->basis_ns;
+    sum->estimated |= stretch->estimated;
+    sum->rough |= stretch->rough;
+    sum->slices += stretch->slices;
+    coverage->rough_slices += stretch->rough ? stretch->slices : 0;
+
+    coverage->mode_ns[stretch->mode] += stretch->duration_ns;
+    for (enum row_kind kind = 0; kind < ROW_KINDS; kind++) {
+        sum->known[kind] |= stretch->known[kind];
+        for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+            if (stretch->known[kind] & METRIC_BIT(metric))
+                coverage->known_ns[kind][metric] += stretch->duration_ns;
+            if (stretch->known[kind] & stretch->late & METRIC_BIT(metric))
+                coverage->known_ns[kind][metric] += late_ns;
+        }
+    }
+}
+
+bool coverage_is_exact(const struct coverage *coverage)
+{
+    return coverage->mode_ns[EFFECTIVE_EXACT] == coverage->sum.duration_ns;
+}
+
+static metric_set known_for(const struct coverage *coverage, enum row_kind kind, double share)
+{
+    metric_set known = coverage->sum.known[kind];
+
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+        if ((double)coverage->known_ns[kind][metric] < (double)coverage->sum.duration_ns * share)
+            known &= ~METRIC_BIT(metric);
+    }
+    return known;
+}
+
+metric_set coverage_known(const struct coverage *coverage, enum row_kind kind)
+{
+    return known_for(coverage, kind, 1 - UNMEASURED_SHARE_MAX);
+}
+
+static enum effective_mode effective_mode(const struct coverage *coverage)
+{
+    int64_t duration_ns = coverage->sum.duration_ns;
+
+    if (duration_ns == 0)
+        return coverage->sum.mode;
+    if (coverage_is_exact(coverage))
+        return EFFECTIVE_EXACT;
+    if ((double)coverage->mode_ns[EFFECTIVE_EXACT] > (double)duration_ns * NEGLIGIBLE_EXACT_SHARE)
+        return EFFECTIVE_MIXED;
+    return coverage->mode_ns[EFFECTIVE_BURST] ? EFFECTIVE_BURST : EFFECTIVE_SAMPLE;
+}
+
+static metric_set estimated_metrics(const struct coverage *coverage)
+{
+    metric_set estimated = coverage->sum.estimated, shown = 0;
+
+    for (enum row_kind kind = 0; kind < ROW_KINDS; kind++) {
+        metric_set known = coverage_known(coverage, kind);
+        shown |= known;
+        estimated |= known & ~known_for(coverage, kind, 1);
+    }
+    for (enum metric metric = 0; metric < METRIC_COUNT && coverage->sum.lost; metric++) {
+        enum metric_kind kind = metric_table[metric].kind;
+        if (kind == KIND_MAXIMUM || kind == KIND_PERCENTILE)
+            estimated |= METRIC_BIT(metric);
+    }
+    return estimated & shown;
+}
+
+static double ratio(int64_t part, int64_t whole, double if_empty)
+{
+    return whole > 0 ? (double)part / (double)whole : if_empty;
+}
+
+struct quality coverage_quality(const struct coverage *coverage, enum mode mode)
+{
+    const struct stretch *sum = &coverage->sum;
+    metric_set estimated = estimated_metrics(coverage);
+    bool is_rough = ratio(coverage->rough_slices, sum->slices, 1) > NEGLIGIBLE_ROUGH_SHARE;
+
+    return (struct quality){
+        .mode = mode,
+        .effective_mode = effective_mode(coverage),
+        .probed_fraction = ratio(sum->probed_ns, sum->duration_ns, sum->mode == EFFECTIVE_EXACT),
+        .sample_hz = sum->sample_hz ? sum->sample_hz : UNKNOWN,
+        .samples = sum->samples,
+        .probe_hits = sum->probe_hits,
+        .overhead_pct = 100 * ratio(MIN(sum->cost_ns, sum->basis_ns), sum->basis_ns, -1),
+        .lost = sum->lost,
+        .unlisted_fibers = sum->unlisted_fibers > 0 ? sum->unlisted_fibers : 0,
+        .unlisted_workers = sum->unlisted_workers,
+        .ungrouped_fibers = sum->ungrouped_fibers,
+        .estimated = estimated,
+        .rough = is_rough ? sum->rough & estimated : 0,
+    };
+}
+
+struct gc_figures coverage_gc(const struct coverage *coverage)
+{
+    struct gc_figures gc = coverage->sum.gc;
+
+    if (ratio(coverage->gc_known_ns, coverage->sum.duration_ns, 0) < 1 - UNMEASURED_SHARE_MAX)
+        return gc_unknown();
+    gc.is_estimated = coverage->gc_known_ns < coverage->sum.duration_ns || coverage->sum.lost;
+    return gc;
+}

@@ -1,0 +1,28 @@
+#include "model/report/snapshot.h"
+
+#include <stdlib.h>
+
+static void release_rows(struct rows *rows)
+{
+    vec_each (row, &rows->shown) {
+        free((char *)row->name);
+        free(row->slice_lengths);
+    }
+    free(rows->shown.items);
+}
+
+void snapshot_release(struct snapshot *snapshot)
+{
+    release_rows(&snapshot->groups);
+    release_rows(&snapshot->fibers);
+    release_rows(&snapshot->workers);
+    clues_release(&snapshot->clues);
+    free(snapshot->findings.items);
+}
+
+bool snapshot_is_active(const struct snapshot *snapshot)
+{
+    const int64_t *totals = snapshot->totals.values;
+
+    return totals[METRIC_RUN] > 0 || totals[METRIC_SLICES] > 0 || totals[METRIC_QUEUED] > 0;
+}

@@ -1,9 +1,0 @@
-/* The findings of a text report. */
-#pragma once
-
-#include <stdio.h>
-
-#include "model/snapshot.h"
-
-/* Only a summary has the advice. */
-void findings_text_write(FILE *out, const struct snapshot *snapshot, bool color);

@@ -1,0 +1,55 @@
+#include "output/report/report.h"
+
+#include <stdlib.h>
+
+#include "output/report/report_csv.h"
+#include "output/report/report_json.h"
+#include "output/report/report_text.h"
+
+struct report {
+    FILE *out;
+    struct report_options options;
+    bool has_begun;
+};
+
+struct report *report_new(FILE *out, const struct report_options *options)
+{
+    struct report *report = xcalloc(1, sizeof *report);
+
+    report->out = out;
+    report->options = *options;
+    return report;
+}
+
+void report_write(struct report *report, const struct snapshot *snapshot)
+{
+    if (report->options.format == FORMAT_JSON) {
+        report_json_write(report->out, snapshot);
+    } else if (report->options.format == FORMAT_CSV) {
+        if (!report->has_begun)
+            report_csv_write_header(report->out, report->options.by);
+        report_csv_write(report->out, snapshot, report->options.by);
+    } else {
+        if (report->has_begun)
+            fputc('\n', report->out);
+        report_text_write(report->out, snapshot, &report->options);
+    }
+    report->has_begun = true;
+}
+
+void report_free(struct report *report)
+{
+    free(report);
+}
+
+const struct rows *report_rows(const struct snapshot *snapshot, enum report_by by)
+{
+    return by == BY_GROUP   ? &snapshot->groups
+           : by == BY_FIBER ? &snapshot->fibers
+                            : &snapshot->workers;
+}
+
+enum metric_scope report_scope(enum report_by by)
+{
+    return by == BY_GROUP ? IN_GROUP : by == BY_FIBER ? IN_FIBER : IN_WORKER;
+}

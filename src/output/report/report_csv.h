@@ -1,0 +1,7 @@
+/* Snapshots as CSV: one header line, then a line for each row. */
+#pragma once
+
+#include "output/report/report.h"
+
+void report_csv_write_header(FILE *out, enum report_by by);
+void report_csv_write(FILE *out, const struct snapshot *snapshot, enum report_by by);

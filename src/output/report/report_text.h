@@ -1,0 +1,13 @@
+/* A snapshot for people to read, in 100 columns. */
+#pragma once
+
+#include "output/report/report.h"
+
+void report_text_write(FILE *out, const struct snapshot *snapshot,
+                       const struct report_options *options);
+
+/* Such as "14:02:11 +1.00s  auto (burst)  cost 0.7%", for the caller to free. */
+char *report_text_period(const struct snapshot *snapshot);
+
+/* The lines below a table that showed these estimates: the collector, losses and rough figures. */
+void report_text_write_notes(FILE *out, const struct snapshot *snapshot, metric_set estimates);

@@ -1,7 +1,0 @@
-/* Putting the agent's library into a JVM. */
-#pragma once
-
-#include "target/process.h"
-
-/* `warning` is as for agent_link_open. Leaves no file behind. A message names only the cause. */
-int agent_load(const struct process *process, const char *warning, struct error *error);

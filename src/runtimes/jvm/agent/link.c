@@ -1,0 +1,239 @@
+#include "runtimes/jvm/agent/link.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "runtimes/jvm/agent/load.h"
+#include "runtimes/jvm/agent/socket.h"
+#include "sdk/jvm/native/abi.h"
+
+/* A library that failed to start stays in the JVM, so there is a limit to trying again. */
+#define FAILED_LOADS_MAX 3
+
+struct found_door {
+    struct agent_door door;
+    const struct module *module;
+};
+
+struct agent_link {
+    const struct module *module;
+    int fd;
+    char *offered; /* NULL once all of it is sent */
+    size_t offered_sent;
+    size_t start, end; /* of what is unread */
+    char unread[AGENT_LINE_BYTES];
+};
+
+/* Returns how many agents the process has. `found` is that of the one that started, if any did. */
+static size_t find_door(const struct process *process, struct found_door *found)
+{
+    size_t count = 0;
+
+    found->module = NULL;
+    vec_each (module, &process->modules) {
+        struct elf_section section;
+        struct agent_door door;
+
+        if (!elf_file_section((*module)->elf, AGENT_SECTION, &section))
+            continue;
+        count++;
+        if (process_read(process, (*module)->bias + section.address, &door, sizeof door) &&
+            door.fd >= 0)
+            *found = (struct found_door){door, *module};
+    }
+    return count;
+}
+
+static int find_or_load(struct process *process, const char *warning, struct found_door *found,
+                        struct error *error)
+{
+    size_t failed_loads = find_door(process, found);
+
+    if (found->module && warning)
+        notice("%s", warning);
+    if (found->module)
+        return 0;
+    if (failed_loads >= FAILED_LOADS_MAX)
+        return fail(error, STATUS_FAILED, "it has failed to start in this JVM %zu times",
+                    failed_loads);
+
+    /* Ours fails if that of another fiberprof has just got in, which serves as well. */
+    int result = agent_load(process, warning, error);
+    process_scan_modules(process);
+    find_door(process, found);
+    if (found->module)
+        return 0;
+    return result < 0 ? -1 : fail(error, STATUS_FAILED, "it was loaded, but cannot be found");
+}
+
+static bool send_descriptor(int door, int fd)
+{
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(sizeof fd)];
+    } control = {.header = {.cmsg_len = CMSG_LEN(sizeof fd),
+                            .cmsg_level = SOL_SOCKET,
+                            .cmsg_type = SCM_RIGHTS}};
+    char byte = 0;
+    struct iovec data = {&byte, 1};
+    struct msghdr message = {.msg_iov = &data,
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = CMSG_LEN(sizeof fd)};
+
+    memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
+    return sendmsg(door, &message, MSG_NOSIGNAL | MSG_DONTWAIT) == 1;
+}
+
+/* The number came from the JVM's memory, so it may be that of any socket. */
+static bool is_door(const struct process *process, int fd)
+{
+    int type = 0;
+    socklen_t size = sizeof type;
+
+    getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &size);
+    return type == SOCK_SEQPACKET && agent_peer_of(fd) == process->pid;
+}
+
+/* Returns our end of a new pair of sockets, whose other end has gone through the door. */
+static int knock(const struct process *process, int number, struct error *error)
+{
+    int door = (int)syscall(SYS_pidfd_getfd, process->pidfd, number, 0);
+    int ends[2] = {-1, -1};
+
+    if (door < 0)
+        return fail(error, STATUS_FAILED, "pidfd_getfd cannot reach its socket: %s",
+                    strerror(errno));
+    if (!is_door(process, door)) {
+        error_set(error, STATUS_FAILED, "the application has closed its socket");
+    } else if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
+        error_set(error, STATUS_FAILED, "cannot make a socket: %s", strerror(errno));
+    } else {
+        if (!send_descriptor(door, ends[1])) {
+            error_set(error, STATUS_FAILED, "it lets nobody in: %s", strerror(errno));
+            close(ends[0]);
+            ends[0] = -1;
+        }
+        close(ends[1]);
+    }
+    close(door);
+    return ends[0];
+}
+
+struct agent_link *agent_link_open(struct process *process, const char *warning,
+                                   struct error *error)
+{
+    struct found_door found;
+
+    if (find_or_load(process, warning, &found, error) < 0)
+        return NULL;
+    if (found.door.protocol != AGENT_PROTOCOL) {
+        error_set(error, STATUS_FAILED,
+                  "the JVM holds that of another version of fiberprof until it is restarted");
+        return NULL;
+    }
+
+    int fd = knock(process, found.door.fd, error);
+    if (fd < 0)
+        return NULL;
+
+    struct agent_link *link = xcalloc(1, sizeof *link);
+    link->module = found.module;
+    link->fd = fd;
+    return link;
+}
+
+const struct module *agent_link_module(const struct agent_link *link)
+{
+    return link->module;
+}
+
+void agent_link_close(struct agent_link *link)
+{
+    if (!link)
+        return;
+    close(link->fd);
+    free(link->offered);
+    free(link);
+}
+
+/* True if nothing is left of it. */
+static bool send_offered(struct agent_link *link)
+{
+    if (!link->offered)
+        return true;
+
+    const char *rest = link->offered + link->offered_sent;
+    ssize_t count = send(link->fd, rest, strlen(rest), MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (count < 0 || rest[count]) {
+        link->offered_sent += count < 0 ? 0 : count;
+        return false;
+    }
+    free(link->offered);
+    link->offered = NULL;
+    link->offered_sent = 0;
+    return true;
+}
+
+void agent_link_offer(struct agent_link *link, char *lines)
+{
+    if (!send_offered(link)) {
+        free(lines);
+        return;
+    }
+    link->offered = lines;
+    send_offered(link);
+}
+
+int agent_link_send(struct agent_link *link, const char *request, struct error *error)
+{
+    agent_link_offer(link, xstrdup(request));
+    return link->offered ? fail(error, STATUS_FAILED, "it is not listening") : 0;
+}
+
+char *agent_link_read(struct agent_link *link, int64_t wait_ns, struct error *error)
+{
+    int64_t deadline_ns = now_ns() + wait_ns;
+    char *newline;
+
+    while (!(newline = memchr(link->unread + link->start, '\n', link->end - link->start))) {
+        link->end -= link->start;
+        memmove(link->unread, link->unread + link->start, link->end);
+        link->start = 0;
+
+        size_t room = sizeof link->unread - link->end;
+        ssize_t count =
+            room ? agent_receive(link->fd, link->unread + link->end, room, deadline_ns) : 0;
+        if (count <= 0) {
+            error_set(error, STATUS_FAILED, "%s",
+                      now_ns() >= deadline_ns ? "it did not answer in time"
+                                              : "its answer broke off");
+            return NULL;
+        }
+        link->end += count;
+    }
+
+    char *line = link->unread + link->start;
+    *newline = '\0';
+    link->start = newline + 1 - link->unread;
+    if (strncmp(line, "no\t", strlen("no\t")) != 0)
+        return line;
+    error_set(error, STATUS_FAILED, "%s", line + strlen("no\t"));
+    return NULL;
+}
+
+char *agent_link_ask(struct agent_link *link, const char *request, int64_t wait_ns,
+                     struct error *error)
+{
+    char *line =
+        agent_link_send(link, request, error) < 0 ? NULL : agent_link_read(link, wait_ns, error);
+
+    if (!line)
+        return NULL;
+    if (strncmp(line, "ok\t", strlen("ok\t")) == 0)
+        return line + strlen("ok\t");
+    error_set(error, STATUS_FAILED, "its answer made no sense");
+    return NULL;
+}

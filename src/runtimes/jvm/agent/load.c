@@ -1,0 +1,223 @@
+#include "runtimes/jvm/agent/load.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/capability.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
+#include <sys/statvfs.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "runtimes/jvm/agent/library.h"
+#include "runtimes/jvm/agent/listener.h"
+#include "runtimes/jvm/agent/socket.h"
+#include "sdk/jvm/native/abi.h"
+
+#define RESULT_PREFIX "return code: "
+#define EARLY_RETRY_US 10000
+
+struct errand {
+    struct agent_listener listener;
+    const char *warning; /* NULL once it is given */
+    struct error *error;
+    int result;
+    char reply[512];
+};
+
+struct copy {
+    int dir;
+    char path[96];
+    const char *name; /* within `path` */
+};
+
+static bool write_copy(const struct copy *copy, struct agent_library library)
+{
+    int fd = openat(copy->dir, copy->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0500);
+    size_t done = 0;
+
+    if (fd < 0)
+        return false;
+    for (ssize_t count; done < library.size; done += count) {
+        count = write(fd, library.bytes + done, library.size - done);
+        if (count <= 0)
+            break;
+    }
+
+    int cause = errno;
+    close(fd);
+    if (done < library.size)
+        unlinkat(copy->dir, copy->name, 0);
+    errno = cause;
+    return done == library.size;
+}
+
+static int place_copy(struct errand *errand, struct agent_library library, struct copy *copy)
+{
+    static const char *const places[] = {"/tmp", "/var/tmp", "/dev/shm"};
+    const char *why_not_first = NULL;
+    uint64_t unique = now_ns();
+
+    (void)!getrandom(&unique, sizeof unique, GRND_NONBLOCK);
+    for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
+        struct statvfs mount;
+
+        snprintf(copy->path, sizeof copy->path, "%s/fiberprof-agent-%016" PRIx64 ".so", places[i],
+                 unique);
+        copy->name = copy->path + strlen(places[i]) + 1;
+        copy->dir = agent_listener_open_directory(&errand->listener, places[i]);
+
+        bool is_open = copy->dir >= 0 && fstatvfs(copy->dir, &mount) == 0;
+        bool is_noexec = is_open && mount.f_flag & ST_NOEXEC;
+        if (is_open && !is_noexec && write_copy(copy, library))
+            return 0;
+        if (!why_not_first)
+            why_not_first = is_noexec ? "mounted noexec" : strerror(errno);
+        if (copy->dir >= 0)
+            close(copy->dir);
+    }
+    return fail(errand->error, STATUS_FAILED,
+                "the JVM has no place to load it from (/tmp: %s; nor /var/tmp or /dev/shm)",
+                why_not_first);
+}
+
+/* What Agent_OnAttach returned, or -1 if it was never called. */
+static long result_in(const char *reply)
+{
+    const char *number = strstr(reply, RESULT_PREFIX);
+
+    return number ? strtol(number + strlen(RESULT_PREFIX), NULL, 10) : -1;
+}
+
+static int load_library(struct errand *errand, struct agent_library library)
+{
+    int64_t deadline_ns = now_ns() + AGENT_WAIT_NS;
+    struct copy copy;
+    int result;
+
+    if (place_copy(errand, library, &copy) < 0)
+        return -1;
+    if (errand->warning)
+        notice("%s", errand->warning);
+    errand->warning = NULL;
+    while ((result = agent_listener_load(&errand->listener, copy.path, errand->reply,
+                                         sizeof errand->reply, errand->error)) == 0 &&
+           result_in(errand->reply) == AGENT_TOO_EARLY && now_ns() < deadline_ns)
+        usleep(EARLY_RETRY_US);
+    unlinkat(copy.dir, copy.name, 0);
+    close(copy.dir);
+    return result;
+}
+
+static int judge_reply(char *reply, struct error *error)
+{
+    static const char *const causes[] = {
+        [AGENT_TOO_EARLY] = "the JVM is still starting",
+        [AGENT_LACKS_JVMTI] = "the JVM does not let an agent retransform classes",
+        [AGENT_CLASSES_REFUSED] = "the JVM refused its classes",
+        [AGENT_NOT_STARTED] = "its thread could not be started",
+    };
+    long result = result_in(reply);
+
+    if (result == AGENT_LOADED)
+        return 0;
+    if (result > 0 && result < (long)ARRAY_SIZE(causes))
+        return fail(error, STATUS_FAILED, "%s", causes[result]);
+
+    /* The first line is a number. */
+    const char *words = reply + strcspn(reply, "\n");
+    for (char *end = reply; (end = strchr(end, '\n'));)
+        *end = end[1] ? ' ' : '\0';
+    return fail(error, STATUS_FAILED, "the JVM answered:%.300s", words);
+}
+
+/* The C library's own calls would change every thread. The real and saved ids stay, so that the
+ * JVM's user can neither signal nor trace us. */
+static bool become_owner(const struct agent_listener *listener)
+{
+    if (geteuid() == listener->uid && getegid() == listener->gid)
+        return true;
+    return syscall(SYS_setgroups, 0, NULL) == 0 &&
+           syscall(SYS_setresgid, -1, listener->gid, -1) == 0 &&
+           syscall(SYS_setresuid, -1, listener->uid, -1) == 0;
+}
+
+/* The kernel does this by itself only for a thread that was root. */
+static bool drop_capabilities(void)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+
+    if (syscall(SYS_capget, &header, sets) < 0)
+        return false;
+    for (size_t i = 0; i < ARRAY_SIZE(sets); i++)
+        sets[i].effective = 0;
+    return syscall(SYS_capset, &header, sets) == 0;
+}
+
+static int load_as_owner(struct errand *errand)
+{
+    if (!become_owner(&errand->listener))
+        return fail(errand->error, STATUS_FAILED,
+                    "the JVM belongs to user %u, and CAP_SETUID or CAP_SETGID is missing",
+                    errand->listener.uid);
+    if (errand->listener.uid != 0 && !drop_capabilities())
+        return fail(errand->error, STATUS_FAILED, "cannot give up our capabilities: %s",
+                    strerror(errno));
+    if (load_library(errand, agent_library(true)) < 0)
+        return -1;
+    /* musl has no static TLS for a library that comes late, and glibc's can run out. */
+    if (result_in(errand->reply) < 0 && strstr(errand->reply, " TLS ") &&
+        load_library(errand, agent_library(false)) < 0)
+        return -1;
+    return judge_reply(errand->reply, errand->error);
+}
+
+static void *run_errand(void *argument)
+{
+    struct errand *errand = argument;
+
+    errand->result = load_as_owner(errand);
+    return NULL;
+}
+
+/* The JVM answers only its own user. And as that user, we can do no harm among files that it
+ * controls. A thread of its own takes those ids, and they end with it. */
+static int send_on_errand(struct errand *errand)
+{
+    int was_dumpable = prctl(PR_GET_DUMPABLE);
+    pthread_t thread;
+    int code = pthread_create(&thread, NULL, run_errand, errand);
+
+    if (code)
+        return fail(errand->error, STATUS_FAILED, "cannot start a thread: %s", strerror(code));
+    pthread_join(thread, NULL);
+    prctl(PR_SET_DUMPABLE, was_dumpable);
+    return errand->result;
+}
+
+int agent_load(const struct process *process, const char *warning, struct error *error)
+{
+    struct errand errand = {.warning = warning, .error = error};
+    struct hotspot *vm;
+
+    if (agent_library(true).size == 0)
+        return fail(error, STATUS_FAILED,
+                    "this fiberprof was built without it; install a JDK (17 or newer) and Maven, "
+                    "and run make again");
+    error_set(error, STATUS_FAILED, "this is no HotSpot JVM");
+    if (hotspot_open(process, &vm, error) < 0 || !vm)
+        return -1;
+
+    int result = agent_listener_find(process, vm, &errand.listener, error);
+    hotspot_close(vm);
+    if (result < 0)
+        return -1;
+    result = send_on_errand(&errand);
+    agent_listener_release(&errand.listener);
+    return result;
+}

@@ -1,0 +1,80 @@
+#include "runtimes/jvm/hotspot/redefinition.h"
+
+#include <stdlib.h>
+
+#include "base/compare.h"
+#include "runtimes/jvm/hotspot/methods.h"
+#include "runtimes/jvm/hotspot/scopes.h"
+
+#define ARE_RECORDED "_ZN11JvmtiExport30_all_dependencies_are_recordedE"
+#define MAX_METADATA 1024
+
+struct survey {
+    const struct hotspot *vm;
+    hotspot_method_list redefined; /* sorted */
+    struct redefinition_loss loss;
+};
+
+bool hotspot_redefinition_is_total(const struct hotspot *vm, const struct process *process)
+{
+    const struct module *module = hotspot_module(process);
+    uint64_t address;
+    uint8_t are_recorded;
+
+    /* The tables list only whether they are recorded now, which a late agent brings about too. */
+    if (module && elf_file_symbol(module->elf, ARE_RECORDED, &address))
+        address += module->bias;
+    else
+        address = hotspot_address(vm, "JvmtiExport::_can_hotswap_or_post_breakpoint");
+    return hotspot_read(vm, address, &are_recorded, sizeof are_recorded) && !are_recorded;
+}
+
+static int by_address(const void *left, const void *right)
+{
+    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
+/* As nmethod::has_evol_metadata, less the few Methods that only a call's stub refers to. */
+static bool uses_redefined(const struct survey *survey, const struct blob *blob)
+{
+    uint64_t used[1 + MAX_METADATA] = {blob->method};
+    size_t count = 1 + hotspot_metadata_read(survey->vm, blob, used + 1, MAX_METADATA);
+
+    for (size_t i = 0; i < count && survey->redefined.count; i++)
+        if (bsearch(&used[i], survey->redefined.items, survey->redefined.count, sizeof *used,
+                    by_address))
+            return true;
+    return false;
+}
+
+static void count_method(const struct blob *blob, void *context)
+{
+    struct survey *survey = context;
+    struct redefinition_loss *loss = &survey->loss;
+
+    if (blob->is_discarded)
+        return;
+    loss->of_methods++;
+    if (!loss->is_total && !uses_redefined(survey, blob))
+        return;
+    loss->methods++;
+    *(blob->is_optimized ? &loss->optimized_bytes : &loss->quick_bytes) += blob->code_bytes;
+}
+
+struct redefinition_loss hotspot_redefinition_loss(const struct hotspot *vm,
+                                                   const struct process *process,
+                                                   const uint64_t *classes, size_t count)
+{
+    struct survey survey = {.vm = vm, .loss.is_total = hotspot_redefinition_is_total(vm, process)};
+    struct code_cache *cache = code_cache_open(vm, 0);
+
+    for (size_t i = 0; i < count; i++)
+        hotspot_class_methods(vm, classes[i], &survey.redefined);
+    if (survey.redefined.count)
+        qsort(survey.redefined.items, survey.redefined.count, sizeof(uint64_t), by_address);
+    if (cache)
+        code_cache_each_method(cache, count_method, &survey);
+    code_cache_close(cache);
+    free(survey.redefined.items);
+    return survey.loss;
+}

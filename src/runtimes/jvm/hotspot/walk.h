@@ -1,0 +1,36 @@
+/* Walking a captured stack through HotSpot's frames: compiled, interpreted and its stubs'. x86-64.
+ */
+#pragma once
+
+#include "runtimes/jvm/hotspot/places.h"
+
+/* In words from an interpreted frame's last_sp. frame_x86.hpp lists them, and the tables do not. */
+enum {
+    METHOD_SLOT = -1,
+    LOCALS_SLOT = -5,
+    BYTECODE_SLOT = -6,
+    LOWEST_SLOT = -7,
+};
+
+struct code_range {
+    uint64_t start, end;
+};
+
+struct walker {
+    const struct hotspot *vm;
+    struct code_cache *cache;
+    struct places *places;
+    bool keeps_frame_pointers;
+    uint64_t call_stub_return; /* through which the JVM's own code calls Java's */
+    struct code_range interpreter;
+    VEC(struct code_range) callers; /* the parts of it that run while their frame is in a call */
+    int64_t sender_sp_slot, last_sp_slot, wrapper_slot; /* in words from bp */
+};
+
+struct unwind_result walk_stack(struct walker *walker, const struct captured_stack *stack,
+                                uint64_t *addresses, size_t capacity);
+
+/* For a thread that has left Java code, from the registers in its JavaFrameAnchor. The caller has
+ * moved the code cache to that moment. `last_ip` is where the walk ended. */
+struct unwind_result walk_from_anchor(struct walker *walker, const struct unwind_input *anchor,
+                                      uint64_t *addresses, size_t capacity, uint64_t *last_ip);

@@ -1,0 +1,202 @@
+/* Virtual threads in an unmodified HotSpot JVM, read from its memory with no agent. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "runtimes/jvm/hotspot/heap.h"
+#include "runtimes/jvm/hotspot/threads.h"
+#include "runtimes/jvm/hotspot/trail.h"
+#include "runtimes/jvm/loom/advice.h"
+#include "runtimes/jvm/loom/layout.h"
+#include "runtimes/jvm/loom/list.h"
+#include "runtimes/jvm/loom/names.h"
+
+#define OLDEST_MAJOR 21
+
+static void jvm_close(struct runtime *runtime)
+{
+    struct jvm_runtime *jvm = jvm_of(runtime);
+
+    vec_each (known, &jvm->class_names)
+        free(known->name);
+    free(jvm->class_names.items);
+    hotspot_frames_close(jvm->frames);
+    hotspot_close(jvm->vm);
+    free(jvm);
+}
+
+static bool has_continuations(const struct process *process)
+{
+    const struct module *module = hotspot_module(process);
+    uint64_t address;
+
+    return module && elf_file_symbol(module->elf, "JVM_RegisterContinuationMethods", &address);
+}
+
+/* Such a JVM either opens or fails once it has booted, so until then it is starting. */
+static bool jvm_is_starting(const struct process *process, const struct runtime_options *options)
+{
+    (void)options;
+    return has_continuations(process);
+}
+
+static bool jvm_refresh(struct runtime *runtime)
+{
+    struct jvm_runtime *jvm = jvm_of(runtime);
+
+    return jvm_late_classes_look(jvm->vm, &jvm->late, &runtime->config.jvm);
+}
+
+static bool jvm_is_unused(struct runtime *runtime)
+{
+    struct jvm_runtime *jvm = jvm_of(runtime);
+
+    return jvm_late_classes_find(jvm->vm, &jvm->late, &runtime->config.jvm) &&
+           !jvm->late.classes[JVM_BODY];
+}
+
+static int prepare(struct jvm_runtime *jvm, struct error *error)
+{
+    struct runtime *runtime = &jvm->runtime;
+    struct error lacking;
+
+    snprintf(runtime->version, sizeof runtime->version, "%s", hotspot_version(jvm->vm));
+    if (hotspot_flag_address(jvm->vm, "VMContinuations") &&
+        !hotspot_flag(jvm->vm, "VMContinuations"))
+        return fail(error, STATUS_NO_RUNTIME,
+                    "this JVM runs each virtual thread on a thread of its own, so there are no "
+                    "fibers; start it without -XX:-VMContinuations");
+    if (jvm_layout_find(jvm, &lacking) < 0)
+        return hotspot_refuse(jvm->vm, runtime->process, lacking.message, error);
+    if (hotspot_is_untried(jvm->vm))
+        runtime_note_untried(runtime, HOTSPOT_NEWEST_KNOWN);
+    jvm->frames = hotspot_frames_open(jvm->vm, runtime);
+    jvm_refresh(runtime);
+    if (jvm_is_unused(runtime))
+        runtime->remark = "this JVM has made no virtual thread yet, so there is nothing to report "
+                          "until it does";
+    return 0;
+}
+
+static int jvm_open(struct process *process, const struct module *module,
+                    const struct runtime_options *options, struct runtime **out,
+                    struct error *error)
+{
+    struct hotspot *vm;
+
+    (void)options;
+    (void)module;
+    *out = NULL;
+    if (hotspot_open(process, &vm, error) < 0)
+        return -1;
+    if (!vm)
+        return 0;
+    if (hotspot_major(vm) < OLDEST_MAJOR) {
+        error_set(error, STATUS_NO_RUNTIME,
+                  "%s (pid %d) runs JDK %s, which has no virtual threads; they came with JDK %d",
+                  process->command, process->pid, hotspot_version(vm), OLDEST_MAJOR);
+        hotspot_close(vm);
+        return 0;
+    }
+
+    struct jvm_runtime *jvm = xcalloc(1, sizeof *jvm);
+
+    jvm->runtime.adapter = &jvm_adapter;
+    jvm->runtime.process = process;
+    jvm->runtime.abilities = SHOWS_CURRENT_FIBER;
+    jvm->runtime.has_watches = true;
+    jvm->vm = vm;
+    if (prepare(jvm, error) < 0) {
+        jvm_close(&jvm->runtime);
+        return -1;
+    }
+    *out = &jvm->runtime;
+    return 0;
+}
+
+static uint64_t java_thread_at(const struct jvm_runtime *jvm, uint64_t slot)
+{
+    uint64_t thread = hotspot_pointer(jvm->vm, slot);
+
+    return thread % 8 == 0 &&
+                   hotspot_pointer(jvm->vm, thread) == jvm->runtime.config.jvm.java_thread_vtable
+               ? thread
+               : 0;
+}
+
+/* Any Java thread can be a carrier, since a scheduler is only an Executor. */
+static bool jvm_locate_watch(struct runtime *runtime, uint64_t thread_pointer,
+                             struct thread_site *site)
+{
+    const struct jvm_runtime *jvm = jvm_of(runtime);
+    const struct jvm_config *config = &runtime->config.jvm;
+    uint64_t own_slot = thread_pointer + config->tls_java_thread;
+    uint64_t thread = java_thread_at(jvm, thread_pointer + jvm->tls_start_argument);
+    uint64_t known = hotspot_pointer(jvm->vm, own_slot);
+    uint32_t state;
+
+    if (known)
+        thread = java_thread_at(jvm, own_slot);
+    if (!thread)
+        return known;
+
+    uint64_t carrier = jvm->late.classes[JVM_CARRIER];
+    site->address = thread + config->java_thread_entry;
+    site->is_worker =
+        carrier && hotspot_class_of(jvm->vm, hotspot_thread_object(jvm->vm, thread)) == carrier;
+    site->is_unstarted =
+        hotspot_read(jvm->vm, thread + config->java_thread_state, &state, sizeof state) &&
+        state == jvm->thread_new;
+    return true;
+}
+
+static bool jvm_name_worker(struct runtime *runtime, uint64_t thread_pointer, char *out,
+                            size_t size)
+{
+    const struct jvm_runtime *jvm = jvm_of(runtime);
+    const struct jvm_config *config = &runtime->config.jvm;
+    int64_t epoch = hotspot_heap_epoch(jvm->vm);
+    uint64_t thread = java_thread_at(jvm, thread_pointer + config->tls_java_thread);
+    struct hotspot_trail trail = {.vm = jvm->vm};
+    uint64_t name =
+        hotspot_trail_field(&trail, hotspot_trail_thread(&trail, thread), config->thread_name);
+
+    return hotspot_trail_string(&trail, name, out, size) && hotspot_trail_holds(&trail) &&
+           epoch >= 0 && epoch == hotspot_heap_epoch(jvm->vm);
+}
+
+static size_t jvm_locate(struct runtime *runtime, uint64_t address, struct code_location *frames,
+                         size_t capacity)
+{
+    return hotspot_frames_locate(jvm_of(runtime)->frames, address, frames, capacity);
+}
+
+static struct unwind_result jvm_unwind(struct runtime *runtime, const struct captured_stack *stack,
+                                       uint64_t *addresses, size_t capacity)
+{
+    return hotspot_frames_unwind(jvm_of(runtime)->frames, stack, addresses, capacity);
+}
+
+static const char *jvm_wait_word(const struct runtime *runtime, unsigned reason)
+{
+    return reason < JVM_STATES ? jvm_of(runtime)->state_words[reason] : NULL;
+}
+
+const struct adapter jvm_adapter = {
+    .name = "jvm",
+    .id = RUNTIME_jvm,
+    .agent_support = AGENT_HOOKS,
+    .advice = &jvm_advice,
+    .open = jvm_open,
+    .is_starting = jvm_is_starting,
+    .refresh = jvm_refresh,
+    .locate_watch = jvm_locate_watch,
+    .is_unused = jvm_is_unused,
+    .name_address = jvm_name_class,
+    .locate_group = jvm_locate_group,
+    .name_worker = jvm_name_worker,
+    .locate = jvm_locate,
+    .unwind = jvm_unwind,
+    .list = jvm_list,
+    .wait_word = jvm_wait_word,
+    .close = jvm_close,
+};

@@ -1,0 +1,14 @@
+/* Every virtual thread of a running JVM, from the sets that java.base keeps for thread dumps. */
+#pragma once
+
+#include "runtimes/jvm/loom/jvm.h"
+
+struct jvm_visitor {
+    /* Called until it is true for a thread. It must be false if the heap's epoch is no longer
+     * `epoch` once it has read the thread. */
+    bool (*visit)(struct jvm_visitor *visitor, uint64_t vthread, uint64_t id, int64_t epoch);
+    bool (*must_stop)(struct jvm_visitor *visitor);
+};
+
+/* Returns at most how many threads it left out, or -1 if it cannot tell. */
+int64_t jvm_each_thread(const struct jvm_runtime *jvm, struct jvm_visitor *visitor);

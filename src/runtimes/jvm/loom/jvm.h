@@ -1,0 +1,27 @@
+/* What the files of the adapter for virtual threads share. */
+#pragma once
+
+#include "runtimes/jvm/hotspot/frames.h"
+#include "runtimes/jvm/loom/late_classes.h"
+#include "runtimes/runtime.h"
+
+struct jvm_class_name {
+    uint64_t klass;
+    char *name;
+};
+
+struct jvm_runtime {
+    struct runtime runtime;
+    struct hotspot *vm;
+    struct hotspot_frames *frames;
+    struct jvm_late_classes late;
+    uint32_t tls_start_argument; /* holds a thread's JavaThread even before it has first run */
+    uint32_t thread_new;         /* a JavaThreadState */
+    const char *state_words[JVM_STATES];
+    VEC(struct jvm_class_name) class_names; /* kept, since they outlast the process */
+};
+
+static inline struct jvm_runtime *jvm_of(const struct runtime *runtime)
+{
+    return (struct jvm_runtime *)runtime;
+}

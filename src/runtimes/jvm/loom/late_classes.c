@@ -1,0 +1,115 @@
+#include "runtimes/jvm/loom/late_classes.h"
+
+#include <string.h>
+
+#include "runtimes/jvm/hotspot/classes.h"
+
+#define BOOT_CLASSES_MAX 100000
+#define CONCURRENT "java/util/concurrent/"
+
+/* A name that ends in $ stands for any class within. A field may have either of two names. */
+static const struct {
+    const char *name, *field, *other_field;
+} wanted[JVM_LATE_CLASSES] = {
+    /* An anonymous class, or in the first releases of JDK 21 a lambda. */
+    [JVM_BODY] = {"java/lang/VirtualThread$VThreadContinuation$", "val$task", "arg$2"},
+    {CONCURRENT "ThreadPerTaskExecutor$TaskRunner", "task", NULL},
+    {CONCURRENT "ThreadPerTaskExecutor$ThreadBoundFuture", "callable", NULL},
+    {CONCURRENT "FutureTask", "callable", NULL},
+    {CONCURRENT "Executors$RunnableAdapter", "task", NULL},
+    {CONCURRENT "StructuredTaskScope$SubtaskImpl", "task", NULL},
+    {CONCURRENT "StructuredTaskScopeImpl$SubtaskImpl", "task", NULL},
+    {CONCURRENT "ExecutorCompletionService$QueueingFuture", "callable", NULL},
+    [JVM_CARRIER] = {"jdk/internal/misc/CarrierThread", "blocking", "compensating"},
+    [JVM_QUEUE] = {CONCURRENT "ForkJoinPool$WorkQueue", NULL, NULL},
+};
+
+static bool is_named(const char *name, const char *pattern)
+{
+    size_t length = strlen(pattern);
+
+    return strncmp(name, pattern, length) == 0 && (!name[length] || pattern[length - 1] == '$');
+}
+
+/* The loader lists its newest class first. Of two of a name, the newer is a redefinition's copy. */
+static void find_classes(const struct hotspot *vm, struct jvm_late_classes *late, uint64_t klass)
+{
+    uint64_t found[JVM_LATE_CLASSES] = {0}, newest = klass;
+    char name[HOTSPOT_NAME_BYTES];
+
+    for (int step = 0; klass && klass != late->newest && step < BOOT_CLASSES_MAX; step++) {
+        uint64_t next = hotspot_follow(vm, klass, "Klass::_next_link");
+
+        /* One that is still being made is met again at the next look. */
+        if (!hotspot_class_name(vm, klass, name, sizeof name)) {
+            newest = next;
+            name[0] = '\0';
+        }
+        for (int i = 0; i < JVM_LATE_CLASSES; i++)
+            found[i] = is_named(name, wanted[i].name) ? klass : found[i];
+        klass = next;
+    }
+    late->newest = newest;
+    for (int i = 0; i < JVM_LATE_CLASSES; i++)
+        late->classes[i] = late->classes[i] ? late->classes[i] : found[i];
+}
+
+/* 0 if it has no such field, or none yet. */
+static uint32_t offset_of(const struct hotspot *vm, uint64_t klass, const char *name,
+                          const char *other_name, const char *type)
+{
+    int64_t offset = klass ? hotspot_field_offset(vm, klass, name, type) : -1;
+
+    if (offset < 0 && klass && other_name)
+        offset = hotspot_field_offset(vm, klass, other_name, type);
+    return offset > 0 && offset <= UINT16_MAX ? offset : 0;
+}
+
+static bool learn(const struct hotspot *vm, __u64 *field, uint64_t klass, const char *name,
+                  const char *other_name, const char *type)
+{
+    uint32_t offset = *field ? 0 : offset_of(vm, klass, name, other_name, type);
+
+    if (offset)
+        *field = JVM_FIELD(klass, offset);
+    return offset;
+}
+
+static bool learn_queue(const struct hotspot *vm, const struct jvm_late_classes *late,
+                        struct jvm_config *config)
+{
+    if (config->queue_top || !config->carrier_blocking || !late->classes[JVM_QUEUE])
+        return false;
+    config->carrier_queue = offset_of(vm, late->classes[JVM_CARRIER], "workQueue", NULL, "L");
+    config->queue_base = offset_of(vm, late->classes[JVM_QUEUE], "base", NULL, "I");
+    if (config->carrier_queue && config->queue_base)
+        config->queue_top = offset_of(vm, late->classes[JVM_QUEUE], "top", NULL, "I");
+    return config->queue_top;
+}
+
+bool jvm_late_classes_find(const struct hotspot *vm, struct jvm_late_classes *late,
+                           const struct jvm_config *config)
+{
+    uint64_t loader = hotspot_follow(vm, config->virtual_thread_class, "Klass::_class_loader_data");
+    uint64_t newest = hotspot_follow(vm, loader, "ClassLoaderData::_klasses");
+
+    if (newest && newest != late->newest)
+        find_classes(vm, late, newest);
+    return newest;
+}
+
+bool jvm_late_classes_look(const struct hotspot *vm, struct jvm_late_classes *late,
+                           struct jvm_config *config)
+{
+    bool has_learnt = false;
+
+    jvm_late_classes_find(vm, late, config);
+    for (int i = 0; i < JVM_WRAPPERS; i++)
+        has_learnt |= learn(vm, &config->wrappers[i], late->classes[i], wanted[i].field,
+                            wanted[i].other_field, "L");
+    has_learnt |= learn(vm, &config->body_vthread, late->classes[JVM_BODY], "val$vthread", "arg$1",
+                        "Ljava/lang/VirtualThread;");
+    has_learnt |= learn(vm, &config->carrier_blocking, late->classes[JVM_CARRIER],
+                        wanted[JVM_CARRIER].field, wanted[JVM_CARRIER].other_field, "");
+    return learn_queue(vm, late, config) || has_learnt;
+}

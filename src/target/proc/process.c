@@ -1,0 +1,342 @@
+#include "target/proc/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/capability.h"
+#include "base/clock.h"
+#include "base/descriptors.h"
+#include "target/elf/address.h"
+#include "target/proc/pidfd.h"
+#include "target/proc/procfs.h"
+
+#define EXEC_WAIT_MS 200
+#define OVERFULL "the symbol tables of its files exceed %d MB"
+
+struct open_process {
+    struct process process;
+    /* /proc/PID/mem. Unlike a thread's id, it outlives that thread and never names a stranger. */
+    int memory;
+};
+
+/* Reads give 0 bytes, rather than an error, once exec or exit has done away with the memory. */
+static int follow_memory(struct open_process *self, int dir)
+{
+    char byte;
+
+    if (self->memory >= 0 && pread(self->memory, &byte, 1, 0) != 0)
+        return 0;
+
+    int memory = openat(dir, "mem", O_RDONLY | O_CLOEXEC);
+    if (memory < 0)
+        return -errno;
+    if (self->memory >= 0)
+        close(self->memory);
+    self->memory = memory;
+    return 0;
+}
+
+size_t process_scan_modules(struct process *process)
+{
+    size_t before = process->modules.count;
+    bool was_overfull = process->modules.is_overfull;
+    int dir = procfs_open_live(process->pid);
+
+    if (dir < 0)
+        return 0;
+
+    /* While it has not ended, its id cannot have gone to another process. The entry is 0 until exec
+     * has mapped the program. */
+    uint64_t entry = process_has_ended(process) ? 0 : procfs_auxiliary(dir, AT_ENTRY);
+
+    if (entry && follow_memory((struct open_process *)process, dir) == 0)
+        modules_scan(&process->modules, dir, entry);
+    close(dir);
+    if (before && !was_overfull && process->modules.is_overfull)
+        notice("further libraries of process %d are not read: " OVERFULL, process->pid,
+               MODULES_TABLE_MB_MAX);
+    if (before < MODULES_MAX && process->modules.count == MODULES_MAX)
+        notice("further libraries of process %d are not read: it has loaded %d", process->pid,
+               MODULES_MAX);
+    return process->modules.count - before;
+}
+
+static int refuse_access(pid_t pid, struct error *error)
+{
+    bool may_read = capability_is_ours(CAP_DAC_READ_SEARCH) || capability_is_ours(CAP_DAC_OVERRIDE);
+    const char *missing = !capability_is_ours(CAP_SYS_PTRACE) ? "CAP_SYS_PTRACE"
+                          : !may_read                         ? "CAP_DAC_READ_SEARCH"
+                                                              : NULL;
+
+    if (!missing)
+        return fail(error, STATUS_HOST,
+                    "cannot read process %d: a security policy forbids it, or it is outside our "
+                    "user namespace; run on the host, unconfined",
+                    pid);
+    if (geteuid() == 0)
+        return fail(error, STATUS_HOST,
+                    "cannot read process %d, even as root: %s is missing; in a container, add that "
+                    "capability",
+                    pid, missing);
+    return fail(error, STATUS_HOST, "cannot read process %d: missing %s; run with sudo", pid,
+                missing);
+}
+
+static int refuse(pid_t pid, int cause, struct error *error)
+{
+    if (cause == ESRCH || cause == ENOENT)
+        return fail(error, STATUS_NO_PROCESS,
+                    "no such process: %d is not running; check the id with ps", pid);
+    if (cause == EACCES || cause == EPERM)
+        return refuse_access(pid, error);
+    if (cause == ENOSYS)
+        return fail(error, STATUS_HOST,
+                    "cannot watch process %d: pidfd_open is missing; use a newer kernel, or allow "
+                    "that call in the container's seccomp profile",
+                    pid);
+    return fail(error, STATUS_FAILED, "cannot open process %d: %s", pid, strerror(cause));
+}
+
+static int open_pidfd(struct process *process, struct error *error)
+{
+    process->pidfd = pidfd_for(process->pid);
+    if (process->pidfd >= 0)
+        return 0;
+
+    int cause = errno;
+    pid_t owner = procfs_process_of(process->pid);
+    if (owner > 0 && owner != process->pid)
+        return fail(error, STATUS_NO_PROCESS,
+                    "no such process: %d is a thread of process %d; use -p %d", process->pid, owner,
+                    owner);
+    return refuse(process->pid, cause == EINVAL ? ESRCH : cause, error);
+}
+
+static void read_command(struct process *process)
+{
+    char path[32];
+
+    snprintf(path, sizeof path, "/proc/%d/comm", process->pid);
+    ssize_t length = procfs_read(AT_FDCWD, path, process->command, sizeof process->command);
+    if (length > 0)
+        process->command[length - 1] = '\0';
+}
+
+static int check_program(struct open_process *self, int dir, struct error *error)
+{
+    const struct process *process = &self->process;
+    char ident[EI_NIDENT] = "";
+
+    if (procfs_is_kernel_thread(dir))
+        return fail(error, STATUS_NO_RUNTIME,
+                    "%d (%s) is a kernel thread, which runs no fibers; choose a user process",
+                    process->pid, process->command);
+
+    int result = follow_memory(self, dir);
+    if (result < 0)
+        return refuse(process->pid, -result, error);
+
+    procfs_read(dir, "exe", ident, sizeof ident);
+    if (ident[EI_CLASS] == ELFCLASS32)
+        return fail(error, STATUS_NO_RUNTIME,
+                    "process %d (%s) is a 32-bit program, which is not supported; build it for "
+                    "64 bits",
+                    process->pid, process->command);
+    return 0;
+}
+
+static int open_parts(struct open_process *self, struct error *error)
+{
+    struct process *process = &self->process;
+
+    if (descriptors_check_room(error) < 0)
+        return -1;
+    if (!procfs_is_ours())
+        return fail(error, STATUS_HOST,
+                    "cannot read process %d: /proc is not that of this PID namespace; mount it "
+                    "anew, as unshare --mount-proc does",
+                    process->pid);
+    if (open_pidfd(process, error))
+        return -1;
+    read_command(process);
+
+    int dir = procfs_open_live(process->pid);
+    if (dir < 0)
+        return refuse(process->pid, -dir, error);
+
+    int result = check_program(self, dir, error);
+    close(dir);
+    if (result)
+        return -1;
+
+    /* A process caught in the middle of exec has nothing mapped yet. */
+    struct pollfd ended = {.fd = process->pidfd, .events = POLLIN};
+    for (int waited_ms = 0; waited_ms < EXEC_WAIT_MS; waited_ms += 10) {
+        size_t count = process_scan_modules(process);
+
+        if (process->modules.is_overfull)
+            return fail(error, STATUS_NO_RUNTIME,
+                        "cannot read process %d (%s): " OVERFULL "; strip them", process->pid,
+                        process->command, MODULES_TABLE_MB_MAX);
+        if (count)
+            return descriptors_check_room(error);
+        if (poll(&ended, 1, 10) > 0)
+            return refuse(process->pid, ESRCH, error);
+    }
+    if (geteuid() != 0)
+        return fail(error, STATUS_HOST,
+                    "cannot open the files of process %d: missing CAP_SYS_ADMIN; run with sudo",
+                    process->pid);
+    return fail(error, STATUS_NO_RUNTIME,
+                "process %d (%s) runs no code from an ELF file that can be read; is it packed?",
+                process->pid, process->command);
+}
+
+struct process *process_open(pid_t pid, struct error *error)
+{
+    struct open_process *self = xcalloc(1, sizeof *self);
+
+    *self = (struct open_process){.process = {.pid = pid, .pidfd = -1}, .memory = -1};
+    if (open_parts(self, error)) {
+        process_close(&self->process);
+        return NULL;
+    }
+    return &self->process;
+}
+
+void process_close(struct process *process)
+{
+    struct open_process *self = (struct open_process *)process;
+
+    if (!process)
+        return;
+    modules_close(&process->modules);
+    if (process->pidfd >= 0)
+        close(process->pidfd);
+    if (self->memory >= 0)
+        close(self->memory);
+    free(self);
+}
+
+static const Elf64_Phdr *segment_at(const struct module *module, uint64_t address)
+{
+    size_t count;
+    const Elf64_Phdr *loads = elf_file_loads(module->elf, &count);
+
+    for (size_t i = 0; i < count; i++)
+        if (address - module->bias - loads[i].p_vaddr < loads[i].p_memsz)
+            return &loads[i];
+    return NULL;
+}
+
+const struct module *process_module_at(const struct process *process, uint64_t address)
+{
+    return modules_at(&process->modules, address);
+}
+
+const struct module *process_executable(const struct process *process)
+{
+    for (size_t i = process->modules.count; i-- > 0;) {
+        if (process->modules.items[i]->is_executable)
+            return process->modules.items[i];
+    }
+    return NULL;
+}
+
+bool process_has_ended(const struct process *process)
+{
+    return pidfd_has_ended(process->pidfd);
+}
+
+bool process_is_going(const struct process *process)
+{
+    return process_has_ended(process) || !procfs_has_live_thread(process->pid);
+}
+
+bool process_has_lost_main_thread(const struct process *process)
+{
+    char path[32], first;
+
+    snprintf(path, sizeof path, "/proc/%d/exe", process->pid);
+    if (readlink(path, &first, 1) >= 0 || errno != ENOENT)
+        return false;
+    return procfs_has_live_thread(process->pid);
+}
+
+static ssize_t read_memory(const struct process *process, uint64_t address, void *out, size_t size)
+{
+    return pread(((const struct open_process *)process)->memory, out, size, (off_t)address);
+}
+
+bool process_read(const struct process *process, uint64_t address, void *out, size_t size)
+{
+    return read_memory(process, address, out, size) == (ssize_t)size;
+}
+
+uint64_t process_read_word(const struct process *process, uint64_t address)
+{
+    uint64_t word;
+
+    return process_read(process, address, &word, sizeof word) ? word : 0;
+}
+
+/* What is writable may have changed since it was loaded, so the file cannot speak for it. */
+static ssize_t read_constant(const struct process *process, uint64_t address, void *out,
+                             size_t size)
+{
+    const struct module *module = process_module_at(process, address);
+    const Elf64_Phdr *load = module ? segment_at(module, address) : NULL;
+
+    if (!load || (load->p_flags & PF_W))
+        return -1;
+
+    uint64_t left = load->p_vaddr + load->p_memsz - (address - module->bias);
+    if (size > left)
+        size = left;
+    return elf_file_read(module->elf, address - module->bias, out, size) ? (ssize_t)size : -1;
+}
+
+bool process_read_string(const struct process *process, uint64_t address, char *out, size_t size)
+{
+    if (size == 0)
+        return false;
+
+    /* A page at a time, so that no page beyond the string's end is brought in. */
+    for (size_t used = 0; used < size - 1;) {
+        size_t wanted = PAGE_BYTES - (address + used) % PAGE_BYTES;
+
+        if (wanted > size - 1 - used)
+            wanted = size - 1 - used;
+
+        ssize_t got = read_memory(process, address + used, out + used, wanted);
+        if (got <= 0)
+            got = read_constant(process, address + used, out + used, wanted);
+        if (got <= 0) {
+            out[0] = '\0';
+            return false;
+        }
+        if (memchr(out + used, '\0', got))
+            break;
+        used += got;
+    }
+    out[size - 1] = '\0';
+    return true;
+}
+
+int64_t process_cpu_ns(const struct process *process)
+{
+    struct timespec time;
+    clockid_t clock;
+
+    if (clock_getcpuclockid(process->pid, &clock) || clock_gettime(clock, &time))
+        return -1;
+    /* Signal 0 is never delivered. It tells whether the id still meant this process. */
+    if (syscall(SYS_pidfd_send_signal, process->pidfd, 0, NULL, 0) && errno == ESRCH)
+        return -1;
+    return time.tv_sec * NS_PER_S + time.tv_nsec;
+}

@@ -1,0 +1,68 @@
+#include "target/proc/vdso.h"
+
+#include <stdlib.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "target/proc/procfs.h"
+
+static uint64_t address_in(pid_t pid)
+{
+    int dir = procfs_open_live(pid);
+
+    if (dir < 0)
+        return 0;
+
+    uint64_t address = procfs_auxiliary(dir, AT_SYSINFO_EHDR);
+
+    close(dir);
+    return address;
+}
+
+/* Every 64-bit process has the same image, so ours stands in for the target's. */
+struct module *vdso_open(const struct process *process)
+{
+    const Elf64_Ehdr *image = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+    uint64_t start = address_in(process->pid);
+
+    if (!image || !start)
+        return NULL;
+
+    size_t size = image->e_shoff + (size_t)image->e_shnum * image->e_shentsize;
+    int fd = memfd_create("vdso", MFD_CLOEXEC);
+    if (fd < 0)
+        return NULL;
+    if (write(fd, image, size) != (ssize_t)size) {
+        close(fd);
+        return NULL;
+    }
+
+    struct elf_file *elf = elf_file_open(fd);
+    if (!elf)
+        return NULL;
+
+    struct module *vdso = xcalloc(1, sizeof *vdso);
+    vdso->path = xstrdup("[vdso]");
+    vdso->elf = elf;
+    vdso->bias = vdso->start = start;
+    vdso->end = start + size;
+    return vdso;
+}
+
+void vdso_close(struct module *vdso)
+{
+    if (!vdso)
+        return;
+    elf_file_close(vdso->elf);
+    free(vdso->path);
+    free(vdso);
+}
+
+const struct module *vdso_or_module_at(const struct module *vdso, const struct process *process,
+                                       uint64_t address)
+{
+    if (vdso && address >= vdso->start && address < vdso->end)
+        return vdso;
+    return process_module_at(process, address);
+}

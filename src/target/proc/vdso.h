@@ -1,0 +1,12 @@
+/* The code that the kernel maps into every process, as a module like any other. */
+#pragma once
+
+#include "target/proc/process.h"
+
+/* NULL if the process has none, or has ended. */
+struct module *vdso_open(const struct process *process);
+void vdso_close(struct module *vdso);
+
+/* The vDSO, which may be NULL, if `address` lies in it; else what process_module_at() gives. */
+const struct module *vdso_or_module_at(const struct module *vdso, const struct process *process,
+                                       uint64_t address);
