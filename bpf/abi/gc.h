@@ -14,7 +14,7 @@ enum gc_phase {
 
 struct collector {
     __u64 since_ns[GC_PHASES]; /* 0 unless the phase is under way; whoever clears it ends it */
-    __u64 tallies[GC_PHASES];
+    __u64 phase_clocks[GC_PHASES];
     __u64 counts[GC_PHASES]; /* of beginnings */
     __u64 pause_max_ns;      /* user space resets it as it reads */
     __u64 resumed_ns;        /* when the last pause ended */

@@ -3,8 +3,8 @@
 
 #include <linux/types.h>
 
-#include "bpf/abi/clues.h"
 #include "bpf/abi/descendants.h"
+#include "bpf/abi/finding_inputs.h"
 #include "bpf/abi/gc.h"
 #include "bpf/abi/group_key.h"
 #include "bpf/abi/histogram.h"
@@ -18,7 +18,7 @@
 #define ROWS_MAX 24576
 #define HISTOGRAMS_MAX 1024
 
-/* A ledger that many processes share has this many times the workers and histograms. */
+/* A state machine that many processes share has this many times the workers and histograms. */
 #define SHARED_SCALE 4
 
 /* A table for a million fibers takes 16 MB and 50 ms to make, even empty. So there is a small one,
@@ -28,17 +28,17 @@
 #define MORE_FIBERS_AFTER 8192
 
 /* Thread groups are first filtered by the low bits of their id, which needs no helper call. */
-#define WATCHED_SIZE 4096
+#define PROCESS_FILTER_SIZE 4096
 
 #define DOORBELL_BYTES 4096
 
 /*
- * A tally is the time spent in a phase, open stays included, in one word that a single atomic add
- * keeps whole. Entering at t adds 1 - (t << 8), and leaving adds the opposite. So the low byte is
- * the number of open stays, and the total at time T is the rest plus that number times T.
+ * A phase clock is the time spent in a phase, open stays included, in one word that a single atomic
+ * add keeps whole. Entering at t adds 1 - (t << 8), and leaving adds the opposite. So the low byte
+ * is the number of open stays, and the total at time T is the rest plus that number times T.
  */
-#define TALLY_SHIFT 8
-#define TALLY_ENTER(time_ns) (1 - ((__u64)(time_ns) << TALLY_SHIFT))
+#define PHASE_CLOCK_SHIFT 8
+#define PHASE_CLOCK_ENTER(time_ns) (1 - ((__u64)(time_ns) << PHASE_CLOCK_SHIFT))
 
 /* A group can have more open stays than a byte holds, so it also keeps their number roughly. */
 #define STAYS_STEP 16
@@ -62,7 +62,7 @@ enum counter {
 
 /* What is summed for each fiber, group and worker. User space resets the maxima as it reads. */
 struct account {
-    __u64 tallies[PHASE_COUNT];
+    __u64 phase_clocks[PHASE_COUNT];
     __u64 counts[COUNTERS];
     __u64 slice_max_ns, gap_max_ns;
 };
@@ -104,8 +104,8 @@ struct group {
     __u64 fibers_seen, fibers_ended;
     __u64 fibers_moved;            /* out of it, to another group */
     __u64 is_revisited;            /* a fiber may have come back, and so been seen twice */
-    __s32 open_stays[PHASE_COUNT]; /* of each tally, rounded down to a STAYS_STEP */
-    __u64 clues[GROUP_CLUES], queued_at_census;
+    __s32 open_stays[PHASE_COUNT]; /* of each phase clock, rounded down to a STAYS_STEP */
+    __u64 inputs[GROUP_INPUTS], queued_at_fiber_scan;
     struct account account;
 };
 
@@ -138,7 +138,7 @@ struct fiber {
 };
 
 /* The fiber that a worker has. */
-struct seat {
+struct current_fiber {
     __u64 id; /* 0: none */
     __u64 ref;
     __u64 run_ns, cpu_ns, probe_ns; /* of this slice so far */
@@ -159,12 +159,12 @@ enum os_state {
 };
 
 /* Each is a way in which we cost the target time, with an allowance of its own. */
-enum meter_id {
-    METER_PROBES,
-    METER_STEAL_PROBES, /* these and the next are rare, and stay between bursts */
-    METER_GC_PROBES,
-    METER_SWITCHES,
-    METERS,
+enum token_bucket_id {
+    TOKEN_BUCKET_PROBES,
+    TOKEN_BUCKET_STEAL_PROBES, /* these and the next are rare, and stay between bursts */
+    TOKEN_BUCKET_GC_PROBES,
+    TOKEN_BUCKET_SWITCHES,
+    TOKEN_BUCKETS,
 };
 
 enum worker_counter {
@@ -178,12 +178,12 @@ enum worker_counter {
     WORKER_OWN_SLICES, /* the runtime's own counts */
     WORKER_OWN_STEALS,
     WORKER_WINDOW_COST_NS, /* of the hits that came while probing was on */
-    WORKER_COST_NS,        /* one for each meter */
-    WORKER_COUNTERS = WORKER_COST_NS + METERS,
+    WORKER_COST_NS,        /* one for each token bucket */
+    WORKER_COUNTERS = WORKER_COST_NS + TOKEN_BUCKETS,
 };
 
 /* Where a runtime has watchpoints. User space keeps this. */
-enum thread_watch {
+enum watchpoint_state {
     THREAD_UNMET,
     THREAD_UNWATCHED,
     THREAD_WATCHED,
@@ -200,13 +200,13 @@ struct worker {
     __u32 index;
     char name[16];
     __u32 is_worker, has_exited;
-    __u32 inspected_at; /* the sweep's note of how far the worker had got */
-    __u32 watch;
+    __u32 inspected_at; /* the thread scan's note of how far the worker had got */
+    __u32 watchpoint;
     __u64 thread_pointer;
     __s64 queue_len;
     __u64 last_hit_ns;
     __u64 counts[WORKER_COUNTERS];
-    __u64 billed_ns[METERS];
+    __u64 billed_ns[TOKEN_BUCKETS];
 
     /* Written by the scheduler hooks at any time. */
     __u32 os; /* the gap window, shifted left by 8, and the os_state */
@@ -215,10 +215,10 @@ struct worker {
     __u64 left_runtime_ns;              /* the scheduler's sum for it when it was last off a CPU */
     __u64 missed_from_ns, missed_to_ns; /* a gap that came while the lock was held */
     __u64 throttle_queue, throttle_clock_ns;
-    __u64 seated_sleeps; /* those that were seen to begin within a slice */
+    __u64 sleeps_in_slices; /* those that were seen to begin within a slice */
 
     /* See stack_gaps.h. */
-    __u32 gap_watch;
+    __u32 gap_state;
     __u64 gap_runtime_ns;
 
     /* For traces. Each CPU's number is plus 1, and 0 if unknown. */
@@ -230,29 +230,29 @@ struct worker {
     __u64 sampled_id, sampled_mark, sampled_run_ns;
     __u32 sampled_times;
 
-    struct worker_clues clues;
+    struct worker_inputs inputs;
 
     /* The rest is under the lock, which is odd while held. */
     __u32 lock;
-    __u32 window;    /* the probing window that `seat` has been following, or 0 */
-    __u32 is_unsure; /* the seat must be checked against the target's memory */
+    __u32 window;    /* the probing window that `current` has been following, or 0 */
+    __u32 is_unsure; /* the current fiber must be checked against the target's memory */
     __u32 is_in_syscall, is_paused, is_in_runtime; /* what the adapter made of its sleep */
     __u32 phase;
     __u32 depth;
     __u64 since_ns, gap_start_ns;
-    struct seat seat;
-    struct seat outer[NESTING_MAX];
+    struct current_fiber current;
+    struct current_fiber outer[NESTING_MAX];
     struct account account;
 };
 
 /* An allowance that refills with time: a token bucket. */
-struct meter {
+struct token_bucket {
     __u64 total_ns;
-    __u64 due_ns;      /* when what has been spent will have been earned */
-    __u64 depth_ns;    /* how far ahead of now that may be */
-    __u32 stretch;     /* the time that it takes to earn 1 ns of cost; 0: no limit */
-    __u32 is_constant; /* what it meters stays on between windows */
-    __u64 spent_ns;    /* when it ran out, or 0; the guard then takes off what it meters */
+    __u64 due_ns;       /* when what has been spent will have been earned */
+    __u64 depth_ns;     /* how far ahead of now that may be */
+    __u32 ns_per_token; /* the time that it takes to earn 1 ns of cost; 0: no limit */
+    __u32 is_constant;  /* what it pays for stays on between windows */
+    __u64 spent_ns;     /* when it ran out, or 0; the guard then takes off what it pays for */
 };
 
 enum probing {
@@ -263,16 +263,17 @@ enum probing {
 
 /* A probe's cookie: the adapter's own in the low half, then the target, then these flags. */
 #define COOKIE_TARGET_SHIFT 32
-#define COOKIE_WATCH (1ULL << 60)
+#define COOKIE_WATCHPOINT (1ULL << 60)
 #define COOKIE_GC (1ULL << 61)
 #define COOKIE_STANDING (1ULL << 62)
 #define COOKIE_STEPPED (1ULL << 63)
 
 /* One pass over part of a runtime's list of fibers. */
-struct census {
-    __u32 is_seeding; /* enter the waiting fibers in the ledger; otherwise only sample them */
-    __u32 limit;      /* the most fibers to look at */
-    __u64 next;       /* seeding: where to go on, in and out */
+struct fiber_scan {
+    __u32
+        is_seeding; /* enter the waiting fibers in the state machine; otherwise only sample them */
+    __u32 limit;    /* the most fibers to look at */
+    __u64 next;     /* seeding: where to go on, in and out */
     __u64 elapsed_ns; /* sampling: the time that this pass stands for */
     __u64 length;     /* out: of the list */
     __u32 is_done;    /* out */
@@ -296,7 +297,7 @@ struct target {
     __u32 has_lockless_hits;
     __u32 has_budget;
     __u32 was_revoked;        /* the guard took its probes off while fiberprof was stopped */
-    __u32 quota, wants_quota; /* up to QUOTA_ONE_CORE; a sweep reads it when asked */
+    __u32 quota, wants_quota; /* up to QUOTA_ONE_CORE; a thread scan reads it when asked */
     __u64 rescan_at_ns;       /* new code is not looked at before this */
     __u32 announces_threads;  /* ring the doorbell for each new one */
 
@@ -312,12 +313,12 @@ struct target {
 
     __u64 hit_ns, stepped_hit_ns, switch_ns; /* what each costs the target */
     __u64 trap_ns, stepped_trap_ns;          /* a hit with no program and warm caches */
-    __u64 watched_switch_ns;                 /* what a watchpoint adds to a switch */
+    __u64 watchpoint_switch_ns;              /* what a watchpoint adds to a switch */
     __u64 timed_hits, timed_ns;              /* how long the program took, in a share of the hits */
     __u64 close_hits, close_ns;              /* hits just after another, and the time between */
-    struct meter meters[METERS];
+    struct token_bucket token_buckets[TOKEN_BUCKETS];
     struct collector gc;
-    struct census census;
+    struct fiber_scan fiber_scan;
 
     /* News for user space. */
     __u64 ended_ns;
@@ -325,6 +326,6 @@ struct target {
     __u64 code_pages;
     __u64 lost, unlisted_fibers, ungrouped_fibers;
 
-    struct target_clues clues;
+    struct target_inputs inputs;
     union runtime_config config;
 };

@@ -26,7 +26,7 @@ enum traced {
     TRACED_CALL,   /* amount: the duration, or 0; word: an enum traced_call, which tells `other` */
 };
 
-/* What a runtime does that the ledger has no use for. */
+/* What a runtime does that the state machine has no use for. */
 enum traced_call {
     CALL_ENQUEUE, /* other: the waker */
     CALL_EVENT_LOOP,

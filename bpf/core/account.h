@@ -6,7 +6,7 @@
 /* `change` opens or closes at most one stay. */
 static __always_inline void add_to_group(struct group *group, __u32 phase, __u64 change)
 {
-    __u64 old = __sync_fetch_and_add(&group->account.tallies[phase], change);
+    __u64 old = __sync_fetch_and_add(&group->account.phase_clocks[phase], change);
 
     if ((old ^ (old + change)) & STAYS_STEP)
         atomic_add(group->open_stays[phase], (__s8)change * STAYS_STEP);
@@ -19,13 +19,13 @@ __noinline int account_stay(__u32 group_index, __u32 row_index, __u32 phase, __u
     if (phase > PHASE_OTHER)
         return 0;
 
-    __u64 change = TALLY_ENTER(time_ns) * sign;
+    __u64 change = PHASE_CLOCK_ENTER(time_ns) * sign;
     struct group *group = group_at(group_index);
     if (group)
         add_to_group(group, phase, change);
     struct fiber_row *row = fiber_row_at(row_index);
     if (row)
-        atomic_add(row->account.tallies[phase], change);
+        atomic_add(row->account.phase_clocks[phase], change);
     return 0;
 }
 

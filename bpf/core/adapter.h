@@ -1,8 +1,8 @@
 /*
  * What the BPF half of an adapter provides. For a runtime NAME in runtimes/table.h that is a
- * program NAME_probe, which hands events to the ledger (hit.h), and the functions declared below
- * with NAME in place of "runtime" and its own config in place of the target. NAME_probe is a uprobe
- * program, or a perf_event program if the runtime has watchpoints.
+ * program NAME_probe, which hands events to the state machine (hit.h), and the functions declared
+ * below with NAME in place of "runtime" and its own config in place of the target. NAME_probe is a
+ * uprobe program, or a perf_event program if the runtime has watchpoints.
  */
 #pragma once
 
@@ -31,10 +31,10 @@ static __always_inline bool peek(reader_t reader, void *out, __u32 size, __u64 a
     })
 
 /* As the phase of a fiber on a thread: a sleep now is for a pause that no probe tells of. */
-#define SIGHTED_PAUSED PHASE_OTHER
+#define SNAPSHOT_PAUSED PHASE_OTHER
 
 /* A fiber, as found in the target's memory. */
-struct sighting {
+struct fiber_snapshot {
     __u64 id;  /* 0: none */
     __u64 ref; /* whatever the adapter needs to find its group */
     /* On a thread: PHASE_SYSCALL if a sleep now would hold up nobody, PHASE_GC if it is doing the
@@ -48,7 +48,7 @@ struct sighting {
 #define MARK_UNKNOWN (~0ULL)
 
 /* What a runtime keeps about a worker anyway. The adapter sets what it has. */
-struct worker_view {
+struct worker_snapshot {
     __u64 rests; /* given at a sample: the thread's sleeps, less those seen within a slice */
     __u64 mark;  /* the same twice only if the fiber is still in the same slice */
     __s64 queue_len;
@@ -57,10 +57,10 @@ struct worker_view {
 
 /* Which fiber is on the thread with this thread pointer? */
 static void runtime_current(struct target *target, reader_t reader, __u64 tls,
-                            struct sighting *sighting);
+                            struct fiber_snapshot *snapshot);
 
 static void runtime_inspect(struct target *target, reader_t reader, __u64 tls,
-                            struct worker_view *view);
+                            struct worker_snapshot *view);
 
 /* `key` comes zeroed. But with `reuses_ids`, it may have the address of the id's earlier key: a
  * name that was keyed by address, because it was not resident, must keep that key. */
@@ -72,7 +72,7 @@ static void runtime_group_key(struct target *target, reader_t reader, __u64 ref,
 /* The runtime's list of fibers: its length, or 0 if it cannot be read, and where it is. */
 static __u64 runtime_list(struct target *target, reader_t reader, __u64 *list);
 static void runtime_listed(struct target *target, reader_t reader, __u64 list, __u64 index,
-                           struct sighting *sighting);
+                           struct fiber_snapshot *snapshot);
 
 /* Where a fiber's own stack stands, if it has no thread (`tls` is 0) or its thread is on another
  * stack. Otherwise, or if that cannot be told, `registers` stay zero. If it has just left this

@@ -1,4 +1,4 @@
-/* What an adapter tells the ledger. */
+/* What an adapter tells the state machine. */
 #pragma once
 
 #include <linux/types.h>
@@ -19,13 +19,13 @@ enum event_kind {
 };
 
 struct event {
-    __u64 id, ref; /* as in a sighting */
+    __u64 id, ref; /* as in a snapshot */
     union {
         __s64 queue_len;
         __u64 other; /* a spawn's parent, a steal's victim as it knows itself, or the size of an
                         allocation or of the heap */
     };
-    /* For EVENT_WORKER, PHASE_SYSCALL is as in a sighting, for the rest of the slice. */
+    /* For EVENT_WORKER, PHASE_SYSCALL is as in a snapshot, for the rest of the slice. */
     __u8 kind, phase, counter;
     __u8 is_preemption;
     __u8 wait_reason; /* the runtime's own number, which the adapter can put in words; 0: none */

@@ -11,7 +11,7 @@
  * at the same moment. A time before the probing window means that the phase is unknown. While the
  * fiber has a worker, the worker keeps the phase, and the state holds one of these two.
  */
-#define STATE_SEATED PHASE_CPU
+#define STATE_ON_WORKER PHASE_CPU
 #define STATE_WOKEN_EARLY PHASE_BLOCKED /* made ready before its slice had ended */
 /* Between slices, in a phase that is not being counted. */
 #define STATE_UNCOUNTED PHASE_SCHEDULER
@@ -122,9 +122,9 @@ __noinline int fiber_set_group(struct fiber *fiber, __u32 index)
     row->group = index;
     UNROLLED
     for (int phase = 0; !old && phase <= PHASE_OTHER; phase++) {
-        __u64 tally = row->account.tallies[phase];
-        if (tally)
-            add_to_group(group, phase, tally);
+        __u64 phase_clock = row->account.phase_clocks[phase];
+        if (phase_clock)
+            add_to_group(group, phase, phase_clock);
     }
     return 0;
 }

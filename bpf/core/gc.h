@@ -35,7 +35,7 @@ __noinline int gc_begin(struct target *target, struct worker *worker, __u64 phas
         target->gc.first_heap_bytes = target->gc.heap_bytes;
     if (phase == GC_PAUSE)
         target->gc.stopper = worker->kernel_tid;
-    atomic_add(target->gc.tallies[phase], TALLY_ENTER(now_ns));
+    atomic_add(target->gc.phase_clocks[phase], PHASE_CLOCK_ENTER(now_ns));
     atomic_add(target->gc.counts[phase], 1);
     return 0;
 }
@@ -51,7 +51,7 @@ __noinline int gc_end(struct target *target, struct worker *worker, __u64 phase,
 
     now_ns = later(now_ns, since_ns);
     trace_gc(worker, &target->gc, phase, since_ns, now_ns);
-    atomic_add(target->gc.tallies[phase], -TALLY_ENTER(now_ns));
+    atomic_add(target->gc.phase_clocks[phase], -PHASE_CLOCK_ENTER(now_ns));
     if (phase == GC_PAUSE) {
         target->gc.resumed_ns = now_ns;
         target->gc.pause_max_ns = later(target->gc.pause_max_ns, now_ns - since_ns);

@@ -1,8 +1,8 @@
 /* What an adapter's probe calls: hit_begin, hit_record for each event, and hit_end. */
 #pragma once
 
-#include "bpf/core/ledger.h"
-#include "bpf/core/meter.h"
+#include "bpf/core/state_machine.h"
+#include "bpf/core/token_bucket.h"
 #include "bpf/core/unseen.h"
 
 /* One hit of a probe. */
@@ -33,16 +33,17 @@ static __always_inline bool hit_begin_with(__u64 cookie, struct hit *hit)
     __u64 now_ns = bpf_ktime_get_ns();
     __u64 cost_ns = cookie & COOKIE_STEPPED ? target->stepped_hit_ns : target->hit_ns;
     worker->counts[WORKER_HITS]++;
-    meter_time_spacing(target, worker, now_ns);
+    cost_time_spacing(target, worker, now_ns);
     if (cookie & COOKIE_GC)
-        meter_charge(target, worker, METER_GC_PROBES, cost_ns, now_ns);
+        token_bucket_charge(target, worker, TOKEN_BUCKET_GC_PROBES, cost_ns, now_ns);
     else if (cookie & COOKIE_STANDING)
-        meter_charge(target, worker, METER_STEAL_PROBES, cost_ns, now_ns);
+        token_bucket_charge(target, worker, TOKEN_BUCKET_STEAL_PROBES, cost_ns, now_ns);
     else
-        meter_charge(target, worker, METER_PROBES, cost_ns, now_ns);
+        token_bucket_charge(target, worker, TOKEN_BUCKET_PROBES, cost_ns, now_ns);
     /* Probes take a while to go on and come off, and a steal outside a burst is not part of it. */
-    bool stands = cookie & COOKIE_GC ||
-                  (cookie & COOKIE_STANDING && target->meters[METER_STEAL_PROBES].is_constant);
+    bool stands =
+        cookie & COOKIE_GC ||
+        (cookie & COOKIE_STANDING && target->token_buckets[TOKEN_BUCKET_STEAL_PROBES].is_constant);
     if (!target->probing && !stands)
         return false;
 
@@ -58,12 +59,12 @@ static __always_inline bool hit_begin_with(__u64 cookie, struct hit *hit)
         worker_see_return(target, worker, task_runtime_ns(task));
     worker->os = OS_WORD(target, OS_RUNNING);
     /* A watchpoint traps after the write, so memory no longer shows what went before. */
-    if (target->probing && !worker->window && target->is_readable && !(cookie & COOKIE_WATCH))
+    if (target->probing && !worker->window && target->is_readable && !(cookie & COOKIE_WATCHPOINT))
         worker_join(target, worker);
     if (target->probing)
         worker->counts[WORKER_WINDOW_COST_NS] += cost_ns;
     /* The hit that ends a slice stands in for the one that began it: half of each is inside. */
-    worker->seat.probe_ns += cost_ns;
+    worker->current.probe_ns += cost_ns;
     *hit = (struct hit){target, worker, now_ns, (__u32)cookie};
     return true;
 }
@@ -80,18 +81,19 @@ static __always_inline bool watch_begin(struct hit *hit)
     struct worker *worker = worker_of(bpf_get_current_task_btf());
 
     return worker &&
-           hit_begin_with(COOKIE_WATCH | (__u64)(__u16)worker->target << COOKIE_TARGET_SHIFT, hit);
+           hit_begin_with(COOKIE_WATCHPOINT | (__u64)(__u16)worker->target << COOKIE_TARGET_SHIFT,
+                          hit);
 }
 
 static __always_inline void hit_record(struct hit *hit, struct event *event)
 {
-    ledger_record(hit->target, hit->worker, event, hit->now_ns);
+    state_machine_record(hit->target, hit->worker, event, hit->now_ns);
 }
 
 static __always_inline int hit_end(struct hit *hit)
 {
     worker_unlock(hit->target, hit->worker);
     if (hit->worker->counts[WORKER_HITS] % TIME_ONE_HIT_IN == 0)
-        meter_time_hit(hit->target, hit->now_ns);
+        cost_time_hit(hit->target, hit->now_ns);
     return 0;
 }

@@ -113,7 +113,7 @@ static __always_inline __u64 running_since_ns(__u64 runtime_ns, __u64 before_ns)
 }
 
 /* A queue can be throttled and let go while a thread waits in it, so its clock is read twice. */
-static __always_inline void throttle_watch(struct worker *worker, struct task_struct *task)
+static __always_inline void throttle_mark(struct worker *worker, struct task_struct *task)
 {
     if (!throttles_queues())
         return;
@@ -122,8 +122,8 @@ static __always_inline void throttle_watch(struct worker *worker, struct task_st
 }
 
 /* False if that is unknown, as when the thread has moved to another CPU. */
-static __always_inline bool throttled_since_watch(struct worker *worker, struct task_struct *task,
-                                                  __u64 *throttled_ns)
+static __always_inline bool throttled_since_mark(struct worker *worker, struct task_struct *task,
+                                                 __u64 *throttled_ns)
 {
     if (!throttles_queues() || worker->throttle_queue != (__u64)BPF_CORE_READ(task, se.cfs_rq))
         return false;

@@ -82,18 +82,18 @@ struct {
     __uint(max_entries, DOORBELL_BYTES);
 } doorbell SEC(".maps");
 
-/* Wakes the guard when a meter is spent. */
+/* Wakes the guard when a token bucket is spent. */
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
     __uint(max_entries, DOORBELL_BYTES);
 } alarm SEC(".maps");
 
-const volatile bool is_ledger_shared;
+const volatile bool has_unrelated_targets;
 struct pool pools[TABLES];
-__u8 watched[WATCHED_SIZE];
+__u8 process_filter[PROCESS_FILTER_SIZE];
 
-/* The target to be introduced, or whose stacks are visited. Sweeps and censuses go by the task, so
- * that those of several targets can run at once. */
+/* The target to be introduced, or whose stacks are visited. Sweeps and fiber scans go by the task,
+ * so that those of several targets can run at once. */
 __u32 visited_target;
 
 static __always_inline void ring_doorbell(struct target *target)
@@ -101,8 +101,8 @@ static __always_inline void ring_doorbell(struct target *target)
     bpf_ringbuf_output(&doorbell, &target->index, sizeof target->index, BPF_RB_FORCE_WAKEUP);
 }
 
-/* Returns 0 unless more than `reserve` indices are free. In a shared ledger they must also be more
- * than the target holds, so that however greedy some are, there is room for the next. */
+/* Returns 0 unless more than `reserve` indices are free. In a shared state machine they must also
+ * be more than the target holds, so that however greedy some are, there is room for the next. */
 static __always_inline __u32 pool_take_inline(__u32 table, __u32 reserve, __u32 target)
 {
     if (table >= TABLES)
@@ -110,7 +110,7 @@ static __always_inline __u32 pool_take_inline(__u32 table, __u32 reserve, __u32 
 
     struct pool *pool = &pools[table];
     __u32 *held = &pool->held[target % TARGETS_MAX];
-    if (is_ledger_shared && *held > reserve)
+    if (has_unrelated_targets && *held > reserve)
         reserve = *held;
     UNROLLED
     for (int attempt = 0; attempt < 4; attempt++) {
@@ -131,16 +131,16 @@ __noinline __u32 pool_take(__u32 table, __u32 reserve, __u32 target)
     return pool_take_inline(table, reserve, target);
 }
 
-static __always_inline bool is_watched(struct task_struct *task)
+static __always_inline bool passes_process_filter(struct task_struct *task)
 {
-    return watched[(__u32)task->tgid % WATCHED_SIZE];
+    return process_filter[(__u32)task->tgid % PROCESS_FILTER_SIZE];
 }
 
 /* The live target that a thread belongs to, or NULL. */
 static __always_inline struct target *target_of(struct task_struct *task)
 {
     __u32 tgid = task->tgid;
-    __u32 *index = is_watched(task) ? bpf_map_lookup_elem(&target_by_tgid, &tgid) : NULL;
+    __u32 *index = passes_process_filter(task) ? bpf_map_lookup_elem(&target_by_tgid, &tgid) : NULL;
     struct target *target = index ? target_at(*index) : NULL;
 
     return target && !target->ended_ns ? target : NULL;

@@ -217,16 +217,16 @@ static __always_inline void stack_add_resting(struct stack_draft *draft, struct 
 }
 
 static __always_inline void stack_add_tags(struct stack_draft *draft, struct target *target,
-                                           reader_t reader, struct sighting *sighting)
+                                           reader_t reader, struct fiber_snapshot *snapshot)
 {
     struct stack_record *record = &draft->record;
     struct stack_label *labels = stack_room(draft);
 
-    record->fiber = sighting->id;
-    runtime_group_key(target, reader, sighting->ref, &record->group);
+    record->fiber = snapshot->id;
+    runtime_group_key(target, reader, snapshot->ref, &record->group);
     if (labels)
         record->label_words =
-            STACK_LABEL_WORDS * runtime_labels(target, reader, sighting->ref, labels);
+            STACK_LABEL_WORDS * runtime_labels(target, reader, snapshot->ref, labels);
     record->used_words += record->label_words;
 }
 
@@ -239,28 +239,28 @@ static __noinline void stack_add_resting_there(struct stack_draft *draft, struct
 }
 
 static __noinline void stack_add_tags_there(struct stack_draft *draft, struct target *target,
-                                            reader_t reader, struct sighting *sighting)
+                                            reader_t reader, struct fiber_snapshot *snapshot)
 {
     if (reader)
-        stack_add_tags(draft, target, reader, sighting);
+        stack_add_tags(draft, target, reader, snapshot);
     /* Linux 6.1 refuses a pointer to the stack in r0, even from a function that returns nothing. */
     asm volatile("r0 = 0" ::: "r0");
 }
 
 static __always_inline void stack_add_thread(struct stack_draft *draft, struct target *target,
                                              reader_t reader, struct task_struct *task,
-                                             struct sighting *sighting)
+                                             struct fiber_snapshot *snapshot)
 {
     struct stack_record *record = &draft->record;
 
     user_registers(task, &record->thread);
     record->chain_words = stack_add_chain(draft, reader, record->thread.bp);
-    if (sighting->id && reader) {
-        stack_add_resting_there(draft, target, reader, thread_pointer(task), sighting->ref);
-        stack_add_tags_there(draft, target, reader, sighting);
-    } else if (sighting->id) {
-        stack_add_resting(draft, target, reader, thread_pointer(task), sighting->ref);
-        stack_add_tags(draft, target, reader, sighting);
+    if (snapshot->id && reader) {
+        stack_add_resting_there(draft, target, reader, thread_pointer(task), snapshot->ref);
+        stack_add_tags_there(draft, target, reader, snapshot);
+    } else if (snapshot->id) {
+        stack_add_resting(draft, target, reader, thread_pointer(task), snapshot->ref);
+        stack_add_tags(draft, target, reader, snapshot);
     }
     if (record->resting.ip == record->thread.ip && record->resting.bp == record->thread.bp)
         record->thread.sp = record->resting.sp;
@@ -269,11 +269,11 @@ static __always_inline void stack_add_thread(struct stack_draft *draft, struct t
 
 /* Adds the thread that we are running on, and sends the record. */
 __noinline int stack_send_here(struct stack_draft *draft, struct target *target,
-                               struct sighting *sighting)
+                               struct fiber_snapshot *snapshot)
 {
-    if (!draft || !target || !sighting)
+    if (!draft || !target || !snapshot)
         return false;
-    stack_add_thread(draft, target, NULL, bpf_get_current_task_btf(), sighting);
+    stack_add_thread(draft, target, NULL, bpf_get_current_task_btf(), snapshot);
     return stack_send(draft);
 }
 

@@ -3,14 +3,14 @@
 
 #include "bpf/core/event.h"
 #include "bpf/core/fibers.h"
-#include "bpf/core/meter.h"
 #include "bpf/core/stack_capture.h"
+#include "bpf/core/token_bucket.h"
 
 static __always_inline void stacks_on_sample(void *ctx, struct target *target,
-                                             struct worker *worker, struct sighting *sighting,
+                                             struct worker *worker, struct fiber_snapshot *snapshot,
                                              __u64 weight_ns)
 {
-    if (!(stack_sources & STACKS_CPU) || !stack_is_wanted(sighting->id))
+    if (!(stack_sources & STACKS_CPU) || !stack_is_wanted(snapshot->id))
         return;
 
     /* Of deep stacks, fewer are taken and each weighs more. */
@@ -22,7 +22,7 @@ static __always_inline void stacks_on_sample(void *ctx, struct target *target,
         stack_begin(RECORD_SAMPLE, weight_ns * units, worker->tid, bpf_ktime_get_ns());
     if (draft) {
         stack_add_kernel(draft, ctx);
-        stack_send_here(draft, target, sighting);
+        stack_send_here(draft, target, snapshot);
     }
 }
 
@@ -46,19 +46,20 @@ static __noinline void follow_park(struct target *target, struct worker *worker,
         (fiber && phase != PHASE_NONE && fiber->last_worker != worker->kernel_tid))
         return;
 
-    struct sighting sighting = {.id = event->id, .ref = event->ref};
+    struct fiber_snapshot snapshot = {.id = event->id, .ref = event->ref};
     struct stack_draft *draft = stack_begin(RECORD_PARK, 1, worker->tid, now_ns);
     if (!draft)
         return;
-    if (worker->seat.id == event->id)
-        sighting.ref = worker->seat.ref;
+    if (worker->current.id == event->id)
+        snapshot.ref = worker->current.ref;
     draft->record.stay = event->id;
     draft->record.phase = event->phase;
-    stack_send_here(draft, target, &sighting);
-    meter_charge(target, worker, METER_PROBES, STACK_COST_NS * stack_cost_units(), now_ns);
+    stack_send_here(draft, target, &snapshot);
+    token_bucket_charge(target, worker, TOKEN_BUCKET_PROBES, STACK_COST_NS * stack_cost_units(),
+                        now_ns);
 }
 
-/* Sees each event before the ledger does. */
+/* Sees each event before the state machine does. */
 static __always_inline void stacks_on_event(struct target *target, struct worker *worker,
                                             struct event *event, __u64 now_ns)
 {

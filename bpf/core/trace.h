@@ -1,4 +1,4 @@
-/* Where a trace taps the ledger. With no sections chosen, the verifier drops all of it. */
+/* Where a trace taps the state machine. With no sections chosen, the verifier drops all of it. */
 #pragma once
 
 #include "bpf/abi/trace.h"
@@ -14,7 +14,7 @@ static __always_inline bool is_current(struct worker *worker)
     return (__u32)bpf_get_current_pid_tgid() == worker->kernel_tid;
 }
 
-/* Records are filled in the ring, since the ledger's calls leave no room on the stack. */
+/* Records are filled in the ring, since the state machine's calls leave no room on the stack. */
 static __always_inline struct event_record *trace_reserve(struct worker *worker, enum traced what,
                                                           __u64 now_ns)
 {
@@ -67,11 +67,11 @@ static __always_inline void trace_thread(struct worker *worker, struct task_stru
 static __always_inline void trace_open(struct worker *worker, enum traced what, __u32 word,
                                        __s64 queued_ns, __u64 now_ns)
 {
-    struct seat *seat = &worker->seat;
+    struct current_fiber *current = &worker->current;
     struct event_record *record =
-        trace_fiber(worker, SECTION_SCHED, what, seat->id, seat->group, 0, now_ns);
+        trace_fiber(worker, SECTION_SCHED, what, current->id, current->group, 0, now_ns);
 
-    seat->traced_ns = now_ns;
+    current->traced_ns = now_ns;
     if (!record)
         return;
     record->amount = queued_ns;
@@ -84,16 +84,16 @@ static __always_inline void trace_open(struct worker *worker, enum traced what, 
 static __always_inline void trace_close(struct worker *worker, __u32 phase, struct event *event,
                                         __u64 now_ns)
 {
-    struct seat *seat = &worker->seat;
-    __u64 since_ns = seat->traced_ns;
+    struct current_fiber *current = &worker->current;
+    __u64 since_ns = current->traced_ns;
 
-    if (!trace_sections || !seat->id || !since_ns)
+    if (!trace_sections || !current->id || !since_ns)
         return;
-    seat->traced_ns = 0;
+    current->traced_ns = 0;
     now_ns = later(now_ns, later(since_ns, worker->since_ns));
 
-    struct event_record *record = trace_fiber(worker, SECTION_SCHED, TRACED_STOP, seat->id,
-                                              seat->group, now_ns - since_ns, now_ns);
+    struct event_record *record = trace_fiber(worker, SECTION_SCHED, TRACED_STOP, current->id,
+                                              current->group, now_ns - since_ns, now_ns);
     if (!record)
         return;
     record->word = phase;
@@ -106,9 +106,9 @@ static __always_inline void trace_close(struct worker *worker, __u32 phase, stru
 static __always_inline void trace_gap(struct worker *worker, bool is_back, __u64 from_ns,
                                       __u64 now_ns)
 {
-    struct seat *seat = &worker->seat;
-    struct event_record *record = trace_fiber(worker, SECTION_OS, TRACED_GAP, seat->id, seat->group,
-                                              now_ns - from_ns, now_ns);
+    struct current_fiber *current = &worker->current;
+    struct event_record *record = trace_fiber(worker, SECTION_OS, TRACED_GAP, current->id,
+                                              current->group, now_ns - from_ns, now_ns);
     if (!record)
         return;
 
@@ -122,14 +122,15 @@ static __always_inline void trace_gap(struct worker *worker, bool is_back, __u64
 __noinline int trace_phase(struct worker *worker, __u32 phase, __u64 now_ns)
 {
     struct target *target = worker ? target_at(worker->target) : NULL;
-    if (!trace_sections || !target || !target->probing || !worker->seat.id)
+    if (!trace_sections || !target || !target->probing || !worker->current.id)
         return 0;
 
     __u64 since_ns = later(worker->since_ns, target->window_start_ns);
     bool was_in_gap = PHASE_IS_GAP(worker->phase);
 
     now_ns = later(now_ns, since_ns);
-    if (!worker->seat.traced_ns && phase != PHASE_NONE && (was_in_gap || phase <= PHASE_THROTTLED))
+    if (!worker->current.traced_ns && phase != PHASE_NONE &&
+        (was_in_gap || phase <= PHASE_THROTTLED))
         trace_open(worker, TRACED_RESUME, worker->phase, -1, was_in_gap ? since_ns : now_ns);
     if (was_in_gap && phase != worker->phase && now_ns > since_ns)
         trace_gap(worker, phase == PHASE_CPU, since_ns, now_ns);
@@ -138,7 +139,7 @@ __noinline int trace_phase(struct worker *worker, __u32 phase, __u64 now_ns)
     return 0;
 }
 
-/* A fiber has been seated. If it was paused, its slice goes on. */
+/* A fiber has been made current. If it was paused, its slice goes on. */
 __noinline int trace_run(struct worker *worker, bool was_paused, __s64 queued_ns, __u64 now_ns)
 {
     if (trace_sections && worker)
@@ -147,7 +148,7 @@ __noinline int trace_run(struct worker *worker, bool was_paused, __s64 queued_ns
     return 0;
 }
 
-/* The fiber in the seat is about to leave it. */
+/* The current fiber is about to leave it. */
 __noinline int trace_stop(struct worker *worker, struct event *event, __u64 now_ns)
 {
     if (!trace_sections || !worker)
@@ -173,7 +174,7 @@ __noinline int trace_waiting(struct worker *worker, struct event *event, __u32 g
     struct event_record *record =
         trace_fiber(worker, SECTION_SCHED, what, event->id, group, 0, now_ns);
     if (record) {
-        record->other = what == TRACED_READY ? worker->seat.id : event->other;
+        record->other = what == TRACED_READY ? worker->current.id : event->other;
         ring_submit(record);
     }
     return 0;
@@ -207,7 +208,7 @@ static __always_inline void trace_call(struct worker *worker, const struct call 
     ring_submit(record);
 }
 
-/* Sees each event before the ledger does. */
+/* Sees each event before the state machine does. */
 __noinline int trace_event(struct worker *worker, struct event *event, __u64 now_ns)
 {
     if (!trace_sections || !worker || !event)
@@ -219,8 +220,8 @@ __noinline int trace_event(struct worker *worker, struct event *event, __u64 now
     if (event->kind == EVENT_WORKER)
         record = trace_fiber(worker, SECTION_SCHED, TRACED_WORKER, 0, 0, 0, now_ns);
     else if (event->kind == EVENT_ALLOC)
-        record = trace_fiber(worker, SECTION_ALLOC, TRACED_CALL, worker->seat.id,
-                             worker->seat.group, 0, now_ns);
+        record = trace_fiber(worker, SECTION_ALLOC, TRACED_CALL, worker->current.id,
+                             worker->current.group, 0, now_ns);
     if (!record)
         return 0;
     if (event->kind == EVENT_WORKER) {
@@ -247,7 +248,7 @@ static __always_inline void trace_gc(struct worker *worker, struct collector *gc
     record->amount = now_ns - since_ns;
     record->word = phase;
     record->fiber = gc->fiber;
-    record->group = gc->fiber && gc->fiber == worker->seat.id ? worker->seat.group : 0;
+    record->group = gc->fiber && gc->fiber == worker->current.id ? worker->current.group : 0;
     if (phase == GC_CYCLE) {
         record->heap_kib[0] = gc->first_heap_bytes >> 10;
         record->heap_kib[1] = gc->heap_bytes >> 10;

@@ -1,13 +1,13 @@
 /*
- * A worker's phase, which follows from the fiber in its seat and from what the kernel does with it.
+ * A worker's phase, which follows from the current fiber and from what the kernel does with it.
  *
- * While probes are on, they keep the seat. Otherwise the seat is read from the target's memory when
- * the thread leaves its CPU, and emptied when it returns.
+ * While probes are on, they keep the current fiber. Otherwise the current fiber is read from the
+ * target's memory when the thread leaves its CPU, and emptied when it returns.
  */
 #pragma once
 
-#include "bpf/core/clues.h"
 #include "bpf/core/fibers.h"
+#include "bpf/core/finding_inputs.h"
 #include "bpf/core/gc.h"
 #include "bpf/core/threads.h"
 #include "bpf/core/trace.h"
@@ -20,40 +20,40 @@ __noinline int worker_set_phase(struct worker *worker, __u32 phase, __u64 now_ns
     if (!worker || worker->phase == phase)
         return 0;
 
-    struct seat *seat = &worker->seat;
+    struct current_fiber *current = &worker->current;
     __u64 old = worker->phase;
     now_ns = later(now_ns, worker->since_ns);
 
     barrier_var(old);
     if (old < PHASE_COUNT)
-        worker->account.tallies[old] -= TALLY_ENTER(now_ns);
+        worker->account.phase_clocks[old] -= PHASE_CLOCK_ENTER(now_ns);
     if (old <= PHASE_GC)
-        account_stay(seat->group, seat->row, old, now_ns, -1);
+        account_stay(current->group, current->row, old, now_ns, -1);
     if (old <= PHASE_THROTTLED)
-        seat->run_ns += now_ns - worker->since_ns;
+        current->run_ns += now_ns - worker->since_ns;
     if (old == PHASE_CPU)
-        seat->cpu_ns += now_ns - worker->since_ns;
+        current->cpu_ns += now_ns - worker->since_ns;
     /* On a crowded CPU, a runtime's lock is held for as long as its holder waits to run. */
     if (old == PHASE_BLOCKED && !worker->is_in_runtime)
-        clue_block(seat->group, now_ns - worker->since_ns);
+        input_block(current->group, now_ns - worker->since_ns);
     if (old == PHASE_SYSCALL)
-        clue_excuse(worker, seat->cpu_ns);
+        input_excuse(worker, current->cpu_ns);
 
     if (PHASE_IS_GAP(old) && !PHASE_IS_GAP(phase)) {
-        account_length(worker, seat->group, seat->row, true, now_ns - worker->gap_start_ns);
-        if (seat->id == worker->sampled_id)
+        account_length(worker, current->group, current->row, true, now_ns - worker->gap_start_ns);
+        if (current->id == worker->sampled_id)
             worker->sampled_run_ns += now_ns - worker->gap_start_ns;
     } else if (PHASE_IS_GAP(phase) && !PHASE_IS_GAP(old)) {
         worker->gap_start_ns = now_ns;
-        account_count(worker, seat->group, seat->row, COUNT_GAPS, 1);
+        account_count(worker, current->group, current->row, COUNT_GAPS, 1);
     }
 
     __u64 new = phase;
     barrier_var(new);
     if (new < PHASE_COUNT)
-        worker->account.tallies[new] += TALLY_ENTER(now_ns);
+        worker->account.phase_clocks[new] += PHASE_CLOCK_ENTER(now_ns);
     if (new <= PHASE_GC)
-        account_stay(seat->group, seat->row, new, now_ns, 1);
+        account_stay(current->group, current->row, new, now_ns, 1);
     worker->phase = new;
     worker->since_ns = now_ns;
     return 0;
@@ -67,17 +67,19 @@ static __always_inline bool is_following(struct target *target, struct worker *w
 /* What was open when the scheduler hooks ran out of allowance ended then. */
 static __always_inline __u64 followed_until(struct target *target, __u64 now_ns)
 {
-    return (target->follows_gaps ? 0 : target->meters[METER_SWITCHES].spent_ns) ?: now_ns;
+    return (target->follows_gaps ? 0 : target->token_buckets[TOKEN_BUCKET_SWITCHES].spent_ns)
+               ?: now_ns;
 }
 
 static __always_inline void worker_explain_sleep(struct worker *worker, __u32 sighted_phase)
 {
     worker->is_in_syscall = sighted_phase == PHASE_SYSCALL;
-    worker->is_paused = sighted_phase == SIGHTED_PAUSED;
+    worker->is_paused = sighted_phase == SNAPSHOT_PAUSED;
 }
 
 /* False if the runtime keeps no counts, or they could not be read. */
-static __always_inline bool worker_take_own_counts(struct worker *worker, struct worker_view *view)
+static __always_inline bool worker_take_own_counts(struct worker *worker,
+                                                   struct worker_snapshot *view)
 {
     if (!view->slices)
         return false;
@@ -93,16 +95,16 @@ __noinline int worker_reflect(struct target *target, struct worker *worker, __u3
         return 0;
 
     bool follows = is_following(target, worker);
-    bool is_seated = worker->seat.id;
+    bool is_current = worker->current.id;
     __u32 phase;
 
     if (!follows && (os == OS_RUNNING || !target->follows_gaps || !target->is_readable))
         phase = PHASE_NONE;
-    else if (is_seated && !worker->is_in_syscall && gc_holds(target, worker, os))
+    else if (is_current && !worker->is_in_syscall && gc_holds(target, worker, os))
         phase = PHASE_GC;
     else if (os == OS_RUNNING)
-        phase = is_seated ? PHASE_CPU : PHASE_SCHEDULER;
-    else if (!is_seated)
+        phase = is_current ? PHASE_CPU : PHASE_SCHEDULER;
+    else if (!is_current)
         phase = PHASE_IDLE;
     else if (worker->is_in_syscall)
         phase = PHASE_SYSCALL;
@@ -117,69 +119,70 @@ __noinline int worker_reflect(struct target *target, struct worker *worker, __u3
         worker->is_in_runtime = false;
     }
     if (phase == PHASE_NONE)
-        worker->seat.id = 0;
+        worker->current.id = 0;
     return 0;
 }
 
-/* The caller has ended the phase of whatever was in the seat. */
-static __always_inline void worker_seat(struct worker *worker, struct fiber *fiber, __u64 id,
-                                        __u64 ref)
+/* The caller has ended the phase of whatever was in the current fiber. */
+static __always_inline void worker_set_current(struct worker *worker, struct fiber *fiber, __u64 id,
+                                               __u64 ref)
 {
-    worker->seat = (struct seat){.id = id, .ref = ref, .group = fiber->group, .row = fiber->row};
+    worker->current =
+        (struct current_fiber){.id = id, .ref = ref, .group = fiber->group, .row = fiber->row};
     worker->is_worker = true;
     fiber->last_worker = worker->kernel_tid;
 }
 
-/* Seats a fiber whose slice began unseen. `fiber` is NULL for none. */
+/* Makes current a fiber whose slice began unseen. `fiber` is NULL for none. */
 __noinline int worker_adopt(struct target *target, struct worker *worker, struct fiber *fiber,
-                            struct sighting *sighting, __u64 since_ns)
+                            struct fiber_snapshot *snapshot, __u64 since_ns)
 {
-    if (!target || !worker || !sighting)
+    if (!target || !worker || !snapshot)
         return 0;
 
     worker_set_phase(worker, PHASE_NONE, since_ns);
     if (trace_sections)
         trace_stop(worker, NULL, since_ns);
-    worker->seat.id = 0;
+    worker->current.id = 0;
     worker->depth = 0;
     if (!fiber)
         return 0;
 
     bool is_first_sight = !fiber->last_worker;
-    worker_seat(worker, fiber, sighting->id, sighting->ref);
+    worker_set_current(worker, fiber, snapshot->id, snapshot->ref);
     if (target->probing)
-        fiber_force(target, fiber, STATE_SEATED, since_ns);
+        fiber_force(target, fiber, STATE_ON_WORKER, since_ns);
     if (is_first_sight && target->probing == PROBING_EXACT)
         account_count(worker, fiber->group, fiber->row, COUNT_SLICES, 1);
     return 0;
 }
 
-/* Makes the seat agree with what the target's memory says. */
+/* Makes the current fiber agree with what the target's memory says. */
 static __always_inline void worker_believe(struct target *target, struct worker *worker,
-                                           reader_t reader, struct sighting *sighting,
+                                           reader_t reader, struct fiber_snapshot *snapshot,
                                            __u64 since_ns)
 {
     worker->is_unsure = false;
-    worker->is_in_runtime = sighting->is_in_runtime;
-    if (sighting->id == worker->seat.id)
+    worker->is_in_runtime = snapshot->is_in_runtime;
+    if (snapshot->id == worker->current.id)
         return;
 
     struct fiber spare, *fiber = NULL;
-    if (sighting->id)
-        fiber = fiber_get(target, reader, sighting->id, sighting->ref, true, &spare);
-    worker_adopt(target, worker, fiber, sighting, since_ns);
+    if (snapshot->id)
+        fiber = fiber_get(target, reader, snapshot->id, snapshot->ref, true, &spare);
+    worker_adopt(target, worker, fiber, snapshot, since_ns);
 }
 
-/* worker_believe for the thread that we are running on. Returns the sighting's phase. */
+/* worker_believe for the thread that we are running on. Returns the snapshot's phase. */
 __noinline __u32 worker_look(struct target *target, struct worker *worker, __u64 since_ns)
 {
     if (!target || !worker)
         return PHASE_CPU;
 
-    struct sighting sighting = {0};
-    runtime_current(target, NULL, thread_pointer(bpf_get_current_task_btf()), &sighting);
-    worker_believe(target, worker, NULL, &sighting, since_ns);
-    return sighting.phase;
+    struct fiber_snapshot snapshot = {0};
+    runtime_current(target, NULL, thread_pointer(bpf_get_current_task_btf()), &snapshot);
+    worker_believe(target, worker, NULL, &snapshot, since_ns);
+    return snapshot.phase;
 }
 
 /* Since when a worker that no probe has touched must have been as it is now. */
@@ -203,12 +206,12 @@ __noinline int worker_catch_up(struct target *target, struct worker *worker)
     }
 
     if (worker->window && !is_following(target, worker)) {
-        worker->window = worker->depth = worker->seat.is_whole = 0;
+        worker->window = worker->depth = worker->current.is_whole = 0;
         /* A gap goes on without the probes, if its end can be told from what comes after. */
         if (worker->phase == PHASE_CPU || worker->phase == PHASE_SCHEDULER ||
             !target->is_readable) {
             worker_set_phase(worker, PHASE_NONE, target->window_end_ns);
-            worker->seat.id = 0;
+            worker->current.id = 0;
         }
     }
     return 0;
@@ -227,7 +230,8 @@ static __always_inline void worker_join(struct target *target, struct worker *wo
 
 /*
  * Nobody ever waits for the lock. The kernel can preempt a probe's program, and then the scheduler
- * hooks only note the gap. The sweep locks from another CPU, but not a worker that probes follow.
+ * hooks only note the gap. The thread scan locks from another CPU, but not a worker that probes
+ * follow.
  */
 static __always_inline bool worker_lock_at(struct target *target, struct worker *worker, __u32 seen)
 {

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/* All programs in one object, so that they share the ledger's maps. */
+/* All programs in one object, so that they share the state machine's maps. */
 
-#include "bpf/progs/census.h"
+#include "bpf/progs/fiber_scan.h"
 #include "bpf/progs/lifecycle.h"
 #include "bpf/progs/sampler.h"
 #include "bpf/progs/scheduler.h"
 #include "bpf/progs/stack_visit.h"
-#include "bpf/progs/sweep.h"
+#include "bpf/progs/thread_scan.h"
 
 #include "bpf/runtimes/cats/adapter.h"
 #include "bpf/runtimes/crystal/adapter.h"
@@ -32,17 +32,17 @@ const volatile __u32 enabled_runtimes;
     (enabled_runtimes >> RUNTIME_##name & 1 && target->runtime == RUNTIME_##name)
 
 static __always_inline void runtime_current(struct target *target, reader_t reader, __u64 tls,
-                                            struct sighting *sighting)
+                                            struct fiber_snapshot *snapshot)
 {
 #define X(name)           \
     if (IS_RUNTIME(name)) \
-        return name##_current(&target->config.name, reader, tls, sighting);
+        return name##_current(&target->config.name, reader, tls, snapshot);
     RUNTIMES(X)
 #undef X
 }
 
 static __always_inline void runtime_inspect(struct target *target, reader_t reader, __u64 tls,
-                                            struct worker_view *view)
+                                            struct worker_snapshot *view)
 {
 #define X(name)           \
     if (IS_RUNTIME(name)) \
@@ -72,11 +72,11 @@ static __always_inline __u64 runtime_list(struct target *target, reader_t reader
 }
 
 static __always_inline void runtime_listed(struct target *target, reader_t reader, __u64 list,
-                                           __u64 index, struct sighting *sighting)
+                                           __u64 index, struct fiber_snapshot *snapshot)
 {
 #define X(name)           \
     if (IS_RUNTIME(name)) \
-        return name##_listed(&target->config.name, reader, list, index, sighting);
+        return name##_listed(&target->config.name, reader, list, index, snapshot);
     RUNTIMES_WITH_LIST(X)
 #undef X
 }

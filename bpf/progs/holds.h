@@ -22,7 +22,7 @@ struct program_name {
 };
 
 /* These wait with WUNTRACED, and then stop themselves, go on without the child, or trace it. */
-static const struct program_name stop_watchers[] = {
+static const struct program_name job_control_programs[] = {
     {{"sudo"}, 4},    {{"su"}, 3},      {{"runuser"}, 8}, {{"nsenter"}, 8}, {{"script"}, 7},
     {{"php-fpm"}, 7}, {{"apache2"}, 8}, {{"httpd"}, 6},   {{"fish"}, 5},    {{"tcsh"}, 5},
 };
@@ -104,8 +104,8 @@ static __always_inline bool is_in_job(struct task_struct *task)
 static __always_inline bool could_stop_do_harm(struct task_struct *task)
 {
     struct task_struct *parent = BPF_CORE_READ(task, real_parent);
-    bool could =
-        task->ptrace || IS_AMONG(parent, stop_watchers) || is_in_job(task) || handles_stops(parent);
+    bool could = task->ptrace || IS_AMONG(parent, job_control_programs) || is_in_job(task) ||
+                 handles_stops(parent);
 
     if (could)
         has_spared_descendant = true;

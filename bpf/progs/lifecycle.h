@@ -3,8 +3,8 @@
 
 #include <bpf/bpf_tracing.h>
 
-#include "bpf/core/ledger.h"
-#include "bpf/core/meter.h"
+#include "bpf/core/state_machine.h"
+#include "bpf/core/token_bucket.h"
 #include "bpf/progs/descendants.h"
 
 static __always_inline void end_target(struct target *target, __u64 now_ns)
@@ -38,7 +38,7 @@ int BPF_PROG(fork_hook, struct task_struct *parent, struct task_struct *child)
 
         target->has_forked = true;
         /* The daemon visits a quiet target too seldom to find this out in time. */
-        if (is_news && is_ledger_shared)
+        if (is_news && has_unrelated_targets)
             ring_doorbell(target);
     }
     return 0;
@@ -48,7 +48,7 @@ int BPF_PROG(fork_hook, struct task_struct *parent, struct task_struct *child)
 static __always_inline void take_last_counts(struct target *target, struct worker *worker,
                                              struct task_struct *task)
 {
-    struct worker_view view = {0};
+    struct worker_snapshot view = {0};
 
     runtime_inspect(target, NULL, thread_pointer(task), &view);
     if (!worker_take_own_counts(worker, &view) && worker->counts[WORKER_OWN_SLICES] &&
@@ -77,7 +77,7 @@ int BPF_PROG(exit_hook, struct task_struct *task)
         if (worker_lock(target, worker)) {
             __u64 end_ns = followed_until(target, now_ns);
 
-            if (worker->seat.id)
+            if (worker->current.id)
                 end_slice(target, worker, end_ns);
             worker_set_phase(worker, PHASE_NONE, end_ns);
             worker_unlock(target, worker);
@@ -105,7 +105,7 @@ int BPF_PROG(exec_hook, struct task_struct *task)
 
 /* On the function that a dynamic loader calls, for debuggers, whenever it has mapped libraries. */
 SEC("uprobe")
-int loader_hook(struct pt_regs *regs)
+int ldso_hook(struct pt_regs *regs)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     struct target *target = target_of(task);

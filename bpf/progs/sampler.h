@@ -52,7 +52,7 @@ int sample(struct bpf_perf_event_data *ctx)
 {
     __u64 weight_ns = sample_weight_ns(timer_period_ns);
     struct task_struct *task = bpf_get_current_task_btf();
-    struct worker *worker = is_watched(task) ? worker_of(task) : NULL;
+    struct worker *worker = passes_process_filter(task) ? worker_of(task) : NULL;
     struct target *target = worker_target(worker);
 
     if (!target || !target->is_sampled)
@@ -60,10 +60,10 @@ int sample(struct bpf_perf_event_data *ctx)
     worker->counts[WORKER_SAMPLES]++;
     notice_new_code(target, task);
 
-    struct sighting sighting = {0};
-    runtime_current(target, NULL, thread_pointer(task), &sighting);
-    stacks_on_sample(ctx, target, worker, &sighting, weight_ns);
-    if (!sighting.id) {
+    struct fiber_snapshot snapshot = {0};
+    runtime_current(target, NULL, thread_pointer(task), &snapshot);
+    stacks_on_sample(ctx, target, worker, &snapshot, weight_ns);
+    if (!snapshot.id) {
         worker->counts[WORKER_SAMPLED_SCHEDULER_NS] += weight_ns;
         worker->sampled_id = 0;
         return 0;
@@ -73,20 +73,20 @@ int sample(struct bpf_perf_event_data *ctx)
         return 0;
 
     struct fiber spare;
-    struct fiber *fiber = fiber_get(target, NULL, sighting.id, sighting.ref, true, &spare);
-    struct worker_view view = {.rests = task->nvcsw - worker->seated_sleeps};
+    struct fiber *fiber = fiber_get(target, NULL, snapshot.id, snapshot.ref, true, &spare);
+    struct worker_snapshot view = {.rests = task->nvcsw - worker->sleeps_in_slices};
     runtime_inspect(target, NULL, thread_pointer(task), &view);
     worker->is_worker = true;
     account_count(worker, fiber->group, fiber->row, COUNT_SAMPLED_NS, weight_ns);
     if (view.mark == MARK_UNKNOWN) {
         view.mark = worker->sampled_mark + 1;
-        if (sighting.phase == PHASE_CPU)
-            clue_unmarked_sample(fiber->group, weight_ns);
+        if (snapshot.phase == PHASE_CPU)
+            input_unmarked_sample(fiber->group, weight_ns);
     }
-    clue_sample(target, worker, fiber->group,
-                sighting.phase == PHASE_CPU && sighting.id == worker->sampled_id &&
-                    view.mark == worker->sampled_mark,
-                weight_ns);
-    follow_slice(worker, fiber, sighting.id, view.mark, weight_ns);
+    input_sample(target, worker, fiber->group,
+                 snapshot.phase == PHASE_CPU && snapshot.id == worker->sampled_id &&
+                     view.mark == worker->sampled_mark,
+                 weight_ns);
+    follow_slice(worker, fiber, snapshot.id, view.mark, weight_ns);
     return 0;
 }

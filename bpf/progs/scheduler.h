@@ -3,9 +3,9 @@
 
 #include <bpf/bpf_tracing.h>
 
-#include "bpf/core/meter.h"
+#include "bpf/core/token_bucket.h"
 #include "bpf/core/unseen.h"
-#include "bpf/progs/clues_os.h"
+#include "bpf/progs/finding_inputs_os.h"
 
 static __always_inline void set_os(struct target *target, struct worker *worker, __u32 os,
                                    __u64 now_ns)
@@ -21,9 +21,10 @@ __noinline int on_switch_out(struct target *target, struct worker *worker, __u32
         return 0;
 
     trace_note_cpu(&worker->left_cpu);
-    meter_charge(target, worker, METER_SWITCHES, target->switch_ns, now_ns);
-    if (worker->watch == THREAD_WATCHED)
-        meter_charge(target, worker, METER_PROBES, target->watched_switch_ns, now_ns);
+    token_bucket_charge(target, worker, TOKEN_BUCKET_SWITCHES, target->switch_ns, now_ns);
+    if (worker->watchpoint == THREAD_WATCHED)
+        token_bucket_charge(target, worker, TOKEN_BUCKET_PROBES, target->watchpoint_switch_ns,
+                            now_ns);
     if (!worker_lock(target, worker)) {
         if (!worker->missed_from_ns) {
             worker->missed_os = os;
@@ -44,9 +45,9 @@ __noinline int on_switch_out(struct target *target, struct worker *worker, __u32
             __u32 phase = worker_look(target, worker, now_ns);
             worker_explain_sleep(worker, os == OS_SLEEPING ? phase : PHASE_CPU);
         }
-        if (os == OS_SLEEPING && worker->seat.id)
-            worker->seated_sleeps++;
-    } else if (os == OS_SLEEPING && worker->seat.may_block) {
+        if (os == OS_SLEEPING && worker->current.id)
+            worker->sleeps_in_slices++;
+    } else if (os == OS_SLEEPING && worker->current.may_block) {
         worker_explain_sleep(worker, PHASE_SYSCALL);
     }
     set_os(target, worker, os, now_ns);
@@ -62,7 +63,7 @@ static __always_inline void correct_throttling(struct target *target, struct wor
 {
     __u64 waited_ns = now_ns - worker->os_since_ns, throttled_ns;
 
-    if (!throttled_since_watch(worker, task, &throttled_ns))
+    if (!throttled_since_mark(worker, task, &throttled_ns))
         return;
     if (throttled_ns > waited_ns)
         throttled_ns = waited_ns;
@@ -78,7 +79,8 @@ static __always_inline void on_switch_in(struct target *target, struct worker *w
     trace_note_cpu(&worker->cpu);
     if (worker_lock(target, worker)) {
         correct_throttling(target, worker, task, now_ns);
-        /* It was seen to leave the CPU, so its seat is right, and probes can take it from here. */
+        /* It was seen to leave the CPU, so its current fiber is right, and probes can take it from
+         * here. */
         if (target->probing && target->is_readable && worker->phase != PHASE_NONE &&
             !worker->is_unsure)
             worker->window = target->window;
@@ -95,10 +97,10 @@ SEC("tp_btf/sched_switch")
 int BPF_PROG(switch_hook, bool preempt, struct task_struct *prev, struct task_struct *next,
              unsigned int prev_state)
 {
-    __u32 charged_tid = clue_end_turn();
+    __u32 charged_tid = input_end_turn();
     __u64 now_ns = 0;
 
-    if (is_watched(prev)) {
+    if (passes_process_filter(prev)) {
         struct worker *worker = worker_of(prev);
         struct target *target = worker_target(worker);
 
@@ -108,20 +110,20 @@ int BPF_PROG(switch_hook, bool preempt, struct task_struct *prev, struct task_st
             worker_check_return(target, worker, prev);
             worker->left_runtime_ns = task_runtime_ns(prev);
             now_ns = bpf_ktime_get_ns();
-            throttle_watch(worker, prev);
+            throttle_mark(worker, prev);
             on_switch_out(target, worker, can_run ? runnable_state(prev) : OS_SLEEPING, now_ns);
-            clue_switch_out(worker, now_ns);
+            input_switch_out(worker, now_ns);
             notice_new_code(target, prev);
         }
     }
-    if (is_watched(next)) {
+    if (passes_process_filter(next)) {
         struct worker *worker = worker_of(next);
         struct target *target = worker_target(worker);
 
         if (target && target->follows_gaps) {
             worker_check_return(target, worker, next);
             now_ns = now_ns ?: bpf_ktime_get_ns();
-            clue_switch_in(target, worker, prev, charged_tid == worker->kernel_tid, now_ns);
+            input_switch_in(target, worker, prev, charged_tid == worker->kernel_tid, now_ns);
             on_switch_in(target, worker, next, now_ns);
         }
     }
@@ -131,7 +133,7 @@ int BPF_PROG(switch_hook, bool preempt, struct task_struct *prev, struct task_st
 SEC("tp_btf/sched_wakeup")
 int BPF_PROG(wakeup_hook, struct task_struct *task)
 {
-    if (!is_watched(task))
+    if (!passes_process_filter(task))
         return 0;
 
     struct worker *worker = worker_of(task);
@@ -141,14 +143,14 @@ int BPF_PROG(wakeup_hook, struct task_struct *task)
     if (worker->phase == PHASE_GC)
         worker_outlast_pause(target, worker, bpf_ktime_get_ns());
     if (worker->phase == PHASE_IDLE && worker->is_worker)
-        worker->clues.woken_ns = bpf_ktime_get_ns();
+        worker->inputs.woken_ns = bpf_ktime_get_ns();
     /* Only a blocked fiber's time changes its name here. */
     if (worker->phase != PHASE_BLOCKED && worker->phase != PHASE_NONE && worker->phase != PHASE_GC)
         return 0;
 
     __u64 now_ns = bpf_ktime_get_ns();
     __u32 os = runnable_state(task);
-    throttle_watch(worker, task);
+    throttle_mark(worker, task);
     set_os(target, worker, os, now_ns);
     if (worker->phase == PHASE_BLOCKED && worker_lock(target, worker)) {
         worker_reflect(target, worker, os, now_ns);

@@ -9,9 +9,9 @@
 /*
  * A CPU that switches too often follows one gap in N, chosen at random, and weighs it N times.
  * Each visit takes over the gaps that are open, at a weight of 1, so long ones are never left to
- * chance. A worker's gap_watch is a serial number and one of these.
+ * chance. A worker's gap_state is a serial number and one of these.
  */
-enum gap_watch {
+enum gap_state {
     GAP_UNSEEN,
     GAP_THINNED,
     GAP_FOLLOWED,
@@ -19,10 +19,11 @@ enum gap_watch {
     GAP_SERIAL_STEP,
 };
 
-#define GAP_STATE(watch) ((watch) % GAP_SERIAL_STEP)
-#define GAP_STAY(worker, watch) ((__u64)(worker)->kernel_tid << 32 | (watch) / GAP_SERIAL_STEP)
+#define GAP_STATE(gap_state) ((gap_state) % GAP_SERIAL_STEP)
+#define GAP_STAY(worker, gap_state) \
+    ((__u64)(worker)->kernel_tid << 32 | (gap_state) / GAP_SERIAL_STEP)
 /* The hook takes two steps and a visit one, so that in a race they name different stays. */
-#define GAP_NEXT(watch, steps) ((watch)-GAP_STATE(watch) + (steps)*GAP_SERIAL_STEP)
+#define GAP_NEXT(gap_state, steps) ((gap_state)-GAP_STATE(gap_state) + (steps)*GAP_SERIAL_STEP)
 
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -57,9 +58,9 @@ static __always_inline __u32 gap_thinning(__u64 now_ns)
     return weight;
 }
 
-static __always_inline bool gap_has_stay(__u32 watch)
+static __always_inline bool gap_has_stay(__u32 gap_state)
 {
-    return GAP_STATE(watch) == GAP_THINNED || GAP_STATE(watch) == GAP_FOLLOWED;
+    return GAP_STATE(gap_state) == GAP_THINNED || GAP_STATE(gap_state) == GAP_FOLLOWED;
 }
 
 /* Now, unless the switch that ended the gap went unseen (see unseen.h). */
@@ -71,56 +72,56 @@ static __always_inline __u64 gap_end_ns(struct worker *worker, struct task_struc
 /* Returns the next serial number. */
 static __always_inline __u32 gap_close(struct worker *worker, struct task_struct *task)
 {
-    __u32 old = __sync_lock_test_and_set(&worker->gap_watch,
-                                         GAP_NEXT(ONCE(worker->gap_watch), 2) + GAP_NONE);
+    __u32 old = __sync_lock_test_and_set(&worker->gap_state,
+                                         GAP_NEXT(ONCE(worker->gap_state), 2) + GAP_NONE);
 
     if (gap_has_stay(old))
         stay_end(GAP_STAY(worker, old), gap_end_ns(worker, task));
     return GAP_NEXT(old, 4);
 }
 
-static __always_inline bool is_wanted_gap(struct sighting *sighting, bool sleeps)
+static __always_inline bool is_wanted_gap(struct fiber_snapshot *snapshot, bool sleeps)
 {
-    return sighting->id &&
-           !(sleeps && (sighting->phase == PHASE_SYSCALL || sighting->phase == SIGHTED_PAUSED)) &&
-           stack_is_wanted(sighting->id);
+    return snapshot->id &&
+           !(sleeps && (snapshot->phase == PHASE_SYSCALL || snapshot->phase == SNAPSHOT_PAUSED)) &&
+           stack_is_wanted(snapshot->id);
 }
 
 static __always_inline void gap_open(void *ctx, struct target *target, struct worker *worker,
                                      struct task_struct *task, bool sleeps)
 {
     __u64 now_ns = bpf_ktime_get_ns();
-    __u32 watch = gap_close(worker, task), weight = gap_thinning(now_ns);
-    struct sighting sighting = {0};
+    __u32 gap_state = gap_close(worker, task), weight = gap_thinning(now_ns);
+    struct fiber_snapshot snapshot = {0};
 
     worker->gap_runtime_ns = task_runtime_ns(task);
     if (!weight) {
-        ONCE(worker->gap_watch) = watch + GAP_UNSEEN;
+        ONCE(worker->gap_state) = gap_state + GAP_UNSEEN;
         return;
     }
-    runtime_current(target, NULL, thread_pointer(task), &sighting);
-    if (!is_wanted_gap(&sighting, sleeps))
+    runtime_current(target, NULL, thread_pointer(task), &snapshot);
+    if (!is_wanted_gap(&snapshot, sleeps))
         return;
 
     struct stack_draft *draft =
         stack_begin(RECORD_GAP, (__u64)weight * stack_settings.gap_cycle, worker->tid, now_ns);
     if (!draft)
         return;
-    draft->record.stay = GAP_STAY(worker, watch);
+    draft->record.stay = GAP_STAY(worker, gap_state);
     stack_add_kernel(draft, ctx);
-    if (stack_send_here(draft, target, &sighting))
-        ONCE(worker->gap_watch) = watch + (weight > 1 ? GAP_THINNED : GAP_FOLLOWED);
+    if (stack_send_here(draft, target, &snapshot))
+        ONCE(worker->gap_state) = gap_state + (weight > 1 ? GAP_THINNED : GAP_FOLLOWED);
 }
 
 SEC("tp_btf/sched_switch")
 int BPF_PROG(gap_stack_hook, bool preempt, struct task_struct *prev, struct task_struct *next,
              unsigned int prev_state)
 {
-    struct worker *worker = is_watched(next) ? worker_of(next) : NULL;
+    struct worker *worker = passes_process_filter(next) ? worker_of(next) : NULL;
 
     if (worker)
         gap_close(worker, next);
-    worker = is_watched(prev) ? worker_of(prev) : NULL;
+    worker = passes_process_filter(prev) ? worker_of(prev) : NULL;
 
     struct target *target = worker_target(worker);
     if (target && stack_settings.image)

@@ -8,29 +8,29 @@
 #define VISIT_FIBERS 48
 
 static __always_inline bool send_thread(struct stack_draft *draft, struct target *target,
-                                        struct task_struct *task, struct sighting *sighting)
+                                        struct task_struct *task, struct fiber_snapshot *snapshot)
 {
     if (stacks_have_kernel)
         stack_took_kernel(draft, bpf_get_task_stack(task, draft->words, 8 * STACK_KERNEL_MAX, 0));
-    stack_add_thread(draft, target, task, task, sighting);
+    stack_add_thread(draft, target, task, task, snapshot);
     return stack_send(draft);
 }
 
 static __always_inline void visit_gap(struct target *target, struct worker *worker,
                                       struct task_struct *task)
 {
-    __u32 seen = ONCE(worker->gap_watch), watch = GAP_NEXT(seen, 1);
+    __u32 seen = ONCE(worker->gap_state), gap_state = GAP_NEXT(seen, 1);
     enum os_state os = os_state_now(task);
-    struct sighting sighting = {0};
+    struct fiber_snapshot snapshot = {0};
 
     if (!stack_settings.gap_cycle) {
-        ONCE(worker->gap_watch) = watch + GAP_UNSEEN;
+        ONCE(worker->gap_state) = gap_state + GAP_UNSEEN;
         return;
     }
     if (gap_has_stay(seen) && task_runtime_ns(task) > worker->gap_runtime_ns) {
         __u64 end_ns = gap_end_ns(worker, task);
 
-        if (atomic_swap_if(worker->gap_watch, seen, watch + GAP_UNSEEN))
+        if (atomic_swap_if(worker->gap_state, seen, gap_state + GAP_UNSEEN))
             stay_end(GAP_STAY(worker, seen), end_ns);
         return;
     }
@@ -38,9 +38,9 @@ static __always_inline void visit_gap(struct target *target, struct worker *work
         return;
     __u64 now_ns = bpf_ktime_get_ns();
     worker->gap_runtime_ns = task_runtime_ns(task);
-    runtime_current(target, task, thread_pointer(task), &sighting);
-    if (GAP_STATE(seen) == GAP_UNSEEN && !is_wanted_gap(&sighting, os == OS_SLEEPING)) {
-        __sync_val_compare_and_swap(&worker->gap_watch, seen, watch + GAP_NONE);
+    runtime_current(target, task, thread_pointer(task), &snapshot);
+    if (GAP_STATE(seen) == GAP_UNSEEN && !is_wanted_gap(&snapshot, os == OS_SLEEPING)) {
+        __sync_val_compare_and_swap(&worker->gap_state, seen, gap_state + GAP_NONE);
         return;
     }
 
@@ -48,50 +48,51 @@ static __always_inline void visit_gap(struct target *target, struct worker *work
         stack_begin(RECORD_GAP, stack_settings.gap_cycle, worker->tid, now_ns);
     if (!draft)
         return;
-    draft->record.stay = GAP_STAY(worker, watch);
-    if (!send_thread(draft, target, task, &sighting))
+    draft->record.stay = GAP_STAY(worker, gap_state);
+    if (!send_thread(draft, target, task, &snapshot))
         return;
     /* If the thread has run meanwhile, the new stay ends with no length. */
-    if (!atomic_swap_if(worker->gap_watch, seen, watch + GAP_FOLLOWED))
-        stay_end(GAP_STAY(worker, watch), now_ns);
+    if (!atomic_swap_if(worker->gap_state, seen, gap_state + GAP_FOLLOWED))
+        stay_end(GAP_STAY(worker, gap_state), now_ns);
     else if (GAP_STATE(seen) == GAP_THINNED)
         stay_end(GAP_STAY(worker, seen), now_ns);
 }
 
 /* Apart, so that the verifier need not follow what comes after once for each path in here. */
 static __noinline void sight_there(struct target *target, struct task_struct *task,
-                                   struct sighting *sighting)
+                                   struct fiber_snapshot *snapshot)
 {
     if (task)
-        runtime_current(target, task, thread_pointer(task), sighting);
+        runtime_current(target, task, thread_pointer(task), snapshot);
 }
 
 /* A fiber asleep in a call that its runtime is built for is parked, though it has a thread. */
 static __always_inline void visit_sleeper(struct target *target, struct worker *worker,
                                           struct task_struct *task)
 {
-    struct sighting sighting = {0};
+    struct fiber_snapshot snapshot = {0};
 
     if (os_state_now(task) != OS_SLEEPING)
         return;
-    sight_there(target, task, &sighting);
-    if (!sighting.id || sighting.phase != PHASE_SYSCALL || !stack_is_wanted(sighting.id))
+    sight_there(target, task, &snapshot);
+    if (!snapshot.id || snapshot.phase != PHASE_SYSCALL || !stack_is_wanted(snapshot.id))
         return;
 
     struct stack_draft *draft =
         stack_begin(RECORD_SAMPLE, stack_settings.elapsed_ns, worker->tid, bpf_ktime_get_ns());
     if (draft) {
         draft->record.phase = PHASE_SYSCALL;
-        send_thread(draft, target, task, &sighting);
+        send_thread(draft, target, task, &snapshot);
     }
 }
 
-static __noinline void sight_listed(struct list_pass *visit, __u64 index, struct sighting *sighting)
+static __noinline void sight_listed(struct list_pass *visit, __u64 index,
+                                    struct fiber_snapshot *snapshot)
 {
     reader_t reader = visit->task;
 
     if (reader)
-        runtime_listed(visit->target, reader, visit->list, index, sighting);
+        runtime_listed(visit->target, reader, visit->list, index, snapshot);
 }
 
 static __noinline __u64 resting_sp(struct list_pass *visit, __u64 ref)
@@ -110,22 +111,22 @@ static long visit_listed(__u32 step, struct list_pass *visit)
     struct target *target = visit->target;
     reader_t reader = visit->task;
     struct list_pick pick = list_pick(visit, step);
-    struct sighting sighting = {0}, again = {0};
+    struct fiber_snapshot snapshot = {0}, again = {0};
 
-    sight_listed(visit, pick.index, &sighting);
-    if (!sighting.id || sighting.phase == PHASE_QUEUED || !stack_is_wanted(sighting.id))
+    sight_listed(visit, pick.index, &snapshot);
+    if (!snapshot.id || snapshot.phase == PHASE_QUEUED || !stack_is_wanted(snapshot.id))
         return 0;
 
     struct stack_draft *draft =
         stack_begin(RECORD_SAMPLE, pick.fibers * stack_settings.elapsed_ns, 0, bpf_ktime_get_ns());
     if (!draft)
         return 0;
-    draft->record.phase = sighting.phase;
-    stack_add_resting_there(draft, target, reader, 0, sighting.ref);
+    draft->record.phase = snapshot.phase;
+    stack_add_resting_there(draft, target, reader, 0, snapshot.ref);
     sight_listed(visit, pick.index, &again);
     draft->record.is_unsteady =
-        again.id != sighting.id || resting_sp(visit, sighting.ref) != draft->record.resting.sp;
-    stack_add_tags_there(draft, target, reader, &sighting);
+        again.id != snapshot.id || resting_sp(visit, snapshot.ref) != draft->record.resting.sp;
+    stack_add_tags_there(draft, target, reader, &snapshot);
     stack_send(draft);
     return 0;
 }

@@ -10,18 +10,18 @@
 #define NONSENSE "\1"
 #define WORD_MAX 64
 
-struct trial {
+struct emulator {
     enum command command;
     const struct option_spec *option;
     struct error error;
     struct choices found;
 };
 
-static bool accepts(struct trial *trial, const char *value)
+static bool accepts(struct emulator *emulator, const char *value)
 {
-    struct options options = {.command = trial->command};
+    struct options options = {.command = emulator->command};
 
-    return trial->option->set(&options, value, &trial->error) == 0;
+    return emulator->option->set(&options, value, &emulator->error) == 0;
 }
 
 static void add(struct choices *choices, const char *word, const char *ending)
@@ -36,22 +36,22 @@ static void add(struct choices *choices, const char *word, const char *ending)
     free(wanted);
 }
 
-static void try_word(struct trial *trial, const char *word)
+static void try_word(struct emulator *emulator, const char *word)
 {
     char longer[2 * WORD_MAX + 2];
 
     snprintf(longer, sizeof longer, "%s:x", word);
-    if (accepts(trial, longer))
-        add(&trial->found, word, ":");
-    if (!accepts(trial, word))
+    if (accepts(emulator, longer))
+        add(&emulator->found, word, ":");
+    if (!accepts(emulator, word))
         return;
-    add(&trial->found, word, "");
+    add(&emulator->found, word, "");
     snprintf(longer, sizeof longer, "%s,%s", word, word);
-    if (accepts(trial, longer))
-        trial->found.kind = CHOICE_LIST;
+    if (accepts(emulator, longer))
+        emulator->found.kind = CHOICE_LIST;
 }
 
-static void try_words_in(struct trial *trial, const char *text)
+static void try_words_in(struct emulator *emulator, const char *text)
 {
     while (*text) {
         int length = (int)strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789_-");
@@ -59,7 +59,7 @@ static void try_words_in(struct trial *trial, const char *text)
 
         snprintf(word, sizeof word, "%.*s", length, text);
         if (islower((unsigned char)*word))
-            try_word(trial, word);
+            try_word(emulator, word);
         text += length ?: 1;
     }
 }
@@ -71,7 +71,7 @@ static bool takes(const struct option_spec *option, const char *value)
 
 struct choices choices_of(const struct command_spec *command, const struct option_spec *option)
 {
-    struct trial trial = {command->command, option, .found.kind = CHOICE_WORD};
+    struct emulator emulator = {command->command, option, .found.kind = CHOICE_WORD};
 
     if (!option->value)
         return (struct choices){.kind = CHOICE_NONE};
@@ -79,21 +79,21 @@ struct choices choices_of(const struct command_spec *command, const struct optio
         return (struct choices){.kind = CHOICE_FILE};
     if (takes(option, "PID"))
         return (struct choices){.kind = CHOICE_PID};
-    if (accepts(&trial, NONSENSE))
+    if (accepts(&emulator, NONSENSE))
         return (struct choices){.kind = CHOICE_ANY};
 
     /* A refusal names the choices, unless they are too many: the metrics, or the findings. */
-    struct error refusal = trial.error;
+    struct error refusal = emulator.error;
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-        try_word(&trial, metric_table[metric].name);
+        try_word(&emulator, metric_table[metric].name);
     for (enum finding_kind kind = 0; kind < FINDING_KINDS; kind++) {
         if (takes(option, "K=V"))
-            add(&trial.found, finding_table[kind].name, "=");
-        try_word(&trial, finding_table[kind].name);
+            add(&emulator.found, finding_table[kind].name, "=");
+        try_word(&emulator, finding_table[kind].name);
     }
-    try_words_in(&trial, refusal.message);
-    try_words_in(&trial, option->help);
-    if (!trial.found.words[0])
-        trial.found.kind = CHOICE_ANY;
-    return trial.found;
+    try_words_in(&emulator, refusal.message);
+    try_words_in(&emulator, option->help);
+    if (!emulator.found.words[0])
+        emulator.found.kind = CHOICE_ANY;
+    return emulator.found;
 }

@@ -21,7 +21,7 @@ enum finding_kind {
 struct advice {
     const char *texts[FINDING_KINDS]; /* what to change, in the runtime's own terms */
     int64_t long_slice_ns;            /* its default threshold; 0 for the usual one */
-    /* It preempts fibers, except while a sighting has a phase other than PHASE_CPU. */
+    /* It preempts fibers, except while a snapshot has a phase other than PHASE_CPU. */
     bool preempts;
     bool has_spare_workers; /* it keeps more threads than it lets run, so some are always idle */
     bool has_no_collector;

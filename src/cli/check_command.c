@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "capture/budget/calibrate.h"
 #include "capture/kernel/host.h"
-#include "capture/kernel/ledger.h"
+#include "capture/kernel/loader.h"
 #include "capture/kernel/sampler.h"
 #include "cli/children.h"
 #include "cli/commands.h"
@@ -48,36 +48,36 @@ static void check_watchpoints(void)
 }
 
 /* This is what the oldest supported kernel is the first to have. */
-static void check_iterators(struct ledger *ledger, enum status *status)
+static void check_iterators(struct loader *loader, enum status *status)
 {
     struct error error;
-    struct target *ourselves = ledger_add_target(ledger, getpid(), false, 0, &error);
+    struct target *ourselves = loader_add_target(loader, getpid(), false, 0, &error);
 
     if (judge(ourselves, "threads", "those of one process can be visited, as since Linux 6.1",
               &error, status))
-        ledger_remove_target(ledger, ourselves);
+        loader_remove_target(loader, ourselves);
 }
 
 static void check_programs(bool has_uprobes, enum status *status)
 {
-    struct ledger_options wanted = {
+    struct loader_options wanted = {
         .targets = 1, .runtimes = ~0U, .probes = has_uprobes, .samples = true};
     struct error error;
-    struct ledger *ledger = ledger_open(&wanted, &error);
+    struct loader *loader = loader_open(&wanted, &error);
 
-    if (!judge(ledger, "BPF programs", "the kernel accepts all of them", &error, status))
+    if (!judge(loader, "BPF programs", "the kernel accepts all of them", &error, status))
         return;
-    check_iterators(ledger, status);
-    judge(hooks_try(ledger_hooks(ledger), &error) == 0, "scheduler",
+    check_iterators(loader, status);
+    judge(hooks_try(loader_hooks(loader), &error) == 0, "scheduler",
           "it can be hooked, and each CPU can be sampled", &error, status);
-    if (ledger_has_multi_links(ledger))
+    if (loader_has_multi_links(loader))
         say("ok", "bursts", "probes can be attached and taken off together");
     else
         say("warn", "bursts",
             "no multi-uprobe links for a whole process (Linux 6.6.35, 6.10), so auto only "
             "samples");
     check_watchpoints();
-    ledger_close(ledger);
+    loader_close(loader);
 }
 
 static void check_host(enum status *status)
@@ -118,7 +118,7 @@ static void describe_runtime(const struct runtime *runtime)
 
     char sites[48] = "a watchpoint on each worker";
 
-    if (!runtime->has_watches)
+    if (!runtime->has_watchpoints)
         snprintf(sites, sizeof sites, "%zu probe sites", runtime->sites.count);
     say("ok", "runtime", "%s%s%s, with %s", runtime->adapter->name, runtime->version[0] ? " " : "",
         runtime->version, sites);

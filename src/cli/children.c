@@ -8,62 +8,62 @@
 #define EXAMINED_MAX 64
 #define NAMED_MAX 3
 
-static void keep_failure(struct watch *watch, const struct error *failure)
+static void keep_failure(struct run *run, const struct error *failure)
 {
-    if (watch->child_failure.status == STATUS_OK)
-        watch->child_failure = *failure;
+    if (run->child_failure.status == STATUS_OK)
+        run->child_failure = *failure;
 }
 
-static void tell_failure(struct watch *watch, const struct child *child)
+static void tell_failure(struct run *run, const struct child *child)
 {
     notice("%s %s (pid %d): %s", child->is_announced ? "stopped measuring" : "left out",
            child->status.command, child->pid, child->status.error.message);
-    keep_failure(watch, &child->status.error);
+    keep_failure(run, &child->status.error);
 }
 
-void children_take_news(struct watch *watch)
+void children_take_news(struct run *run)
 {
-    for (struct child *child; (child = process_tree_next_news(watch->tree));) {
+    for (struct child *child; (child = process_tree_next_news(run->tree));) {
         if (!child->status.runtime) {
-            tell_failure(watch, child);
-            process_tree_drop(watch->tree, child);
+            tell_failure(run, child);
+            process_tree_drop(run->tree, child);
         } else if (!child->is_announced) {
-            *vec_push(&watch->children) = child;
-            watch_announce(watch, &child->status, child->pid);
-            child->is_announced = watch->has_measured_child = true;
+            *vec_push(&run->children) = child;
+            run_announce(run, &child->status, child->pid);
+            child->is_announced = run->has_measured_child = true;
         }
     }
 }
 
-void children_finish_ended(struct watch *watch)
+void children_finish_ended(struct run *run)
 {
     size_t kept = 0;
 
-    vec_each (place, &watch->children) {
+    vec_each (place, &run->children) {
         struct child *child = *place;
 
-        if (child->status.state < FOLLOWER_ENDED) {
-            watch->children.items[kept++] = child;
+        if (child->status.state < TRACKER_ENDED) {
+            run->children.items[kept++] = child;
             continue;
         }
-        if (child->status.state == FOLLOWER_FAILED)
-            tell_failure(watch, child);
-        if (watch->on_child_end)
-            watch->on_child_end(watch, child);
-        process_tree_drop(watch->tree, child);
+        if (child->status.state == TRACKER_FAILED)
+            tell_failure(run, child);
+        if (run->on_child_end)
+            run->on_child_end(run, child);
+        process_tree_drop(run->tree, child);
     }
-    watch->children.count = kept;
+    run->children.count = kept;
 }
 
-void children_stop(struct watch *watch)
+void children_stop(struct run *run)
 {
-    if (!watch->tree || watch->have_children_ended)
+    if (!run->tree || run->have_children_ended)
         return;
-    watch->have_children_ended = true;
-    process_tree_end(watch->tree);
-    children_take_news(watch);
+    run->have_children_ended = true;
+    process_tree_end(run->tree);
+    children_take_news(run);
 
-    const struct tree_omissions *omitted = process_tree_omissions(watch->tree);
+    const struct tree_omissions *omitted = process_tree_omissions(run->tree);
     struct error failure = omitted->failure;
 
     if (omitted->has_late_starts)
@@ -78,7 +78,7 @@ void children_stop(struct watch *watch)
                   TREE_MEASURED_MAX);
     notice("left out %zu descendant%s: %s", omitted->lost, text_plural(omitted->lost),
            failure.message);
-    keep_failure(watch, &failure);
+    keep_failure(run, &failure);
 }
 
 /* "go in NAME (pid N)", or NULL if it has nothing that --children would measure. */

@@ -2,7 +2,7 @@
 #include "cli/children.h"
 #include "cli/commands.h"
 #include "cli/invocation.h"
-#include "cli/watch.h"
+#include "cli/run.h"
 #include "output/dump/dump_write.h"
 
 static void write_dump(const struct options *options, struct dump *dump, struct output *output)
@@ -18,9 +18,9 @@ static void write_dump(const struct options *options, struct dump *dump, struct 
         notice("no fiber matched --group; a dump without it shows the groups");
 }
 
-static void take_dump(struct watch *watch, struct dump *dump)
+static void take_dump(struct run *run, struct dump *dump)
 {
-    const struct options *options = watch->options;
+    const struct options *options = run->options;
     struct runtime_options runtime = options->runtime;
     struct error error;
 
@@ -29,27 +29,27 @@ static void take_dump(struct watch *watch, struct dump *dump)
     case DUMPER_DONE:
         break;
     case DUMPER_CANNOT_LIST:
-        if (!watch_attach(watch, options->pid, (struct session_options){0}))
+        if (!run_attach(run, options->pid, (struct session_options){0}))
             return;
-        watch_wait(watch, INT64_MAX);
-        session_dump_seen(watch->session, dump);
-        session_end(watch->session);
+        run_wait(run, INT64_MAX);
+        session_dump_seen(run->session, dump);
+        session_end(run->session);
         break;
     default:
         children_explain(options, &error);
-        watch->error = error;
+        run->error = error;
         return;
     }
-    write_dump(options, dump, &watch->output);
+    write_dump(options, dump, &run->output);
 }
 
 int dump_command(const struct options *options)
 {
     struct dump dump = {.filter = {options->fiber, {.text = options->group}}};
-    struct watch watch = {.options = options};
+    struct run run = {.options = options};
 
-    if (invocation_begin(options, &watch.output, &watch.launch, &watch.error) >= 0)
-        take_dump(&watch, &dump);
+    if (invocation_begin(options, &run.output, &run.launch, &run.error) >= 0)
+        take_dump(&run, &dump);
     dump_release(&dump);
-    return watch_end(&watch);
+    return run_end(&run);
 }

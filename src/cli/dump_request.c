@@ -39,27 +39,27 @@ static void write_aside(const struct dump *dump)
     }
 }
 
-static void write_dump(struct watch *watch, const struct dump *dump)
+static void write_dump(struct run *run, const struct dump *dump)
 {
-    switch (watch->options->format) {
+    switch (run->options->format) {
     case FORMAT_JSON:
-        dump_write_json(output_begin(&watch->output), dump, 0);
+        dump_write_json(output_begin(&run->output), dump, 0);
         break;
     case FORMAT_TEXT:
-        fputc('\n', output_begin(&watch->output));
-        dump_write_text(watch->output.file, dump, 0, watch->output.color);
+        fputc('\n', output_begin(&run->output));
+        dump_write_text(run->output.file, dump, 0, run->output.color);
         break;
     default:
         write_aside(dump);
     }
-    watch_flush(watch);
+    run_flush(run);
 }
 
-static void dump_process(struct watch *watch, pid_t pid, struct session *session,
+static void dump_process(struct run *run, pid_t pid, struct session *session,
                          const struct session_status *status)
 {
     struct runtime_options runtime = {.name = status->runtime,
-                                      .library = watch->options->runtime.library,
+                                      .library = run->options->runtime.library,
                                       .wants_agent = status->has_agent};
     struct dump dump = {0};
     struct error error;
@@ -71,27 +71,27 @@ static void dump_process(struct watch *watch, pid_t pid, struct session *session
         notice("no dump: %s", error.message);
     } else {
         dump_finish(&dump);
-        write_dump(watch, &dump);
+        write_dump(run, &dump);
     }
     dump_release(&dump);
 }
 
-static void answer(struct watch *watch)
+static void answer(struct run *run)
 {
     struct signalfd_siginfo ignored;
 
-    if (read(watch->request_fd, &ignored, sizeof ignored) < 0)
+    if (read(run->request_fd, &ignored, sizeof ignored) < 0)
         return;
-    vec_each (child, &watch->children)
-        dump_process(watch, (*child)->pid, (*child)->session, &(*child)->status);
-    if (watch->status.runtime)
-        dump_process(watch, watch->pid, watch->session, &watch->status);
+    vec_each (child, &run->children)
+        dump_process(run, (*child)->pid, (*child)->session, &(*child)->status);
+    if (run->status.runtime)
+        dump_process(run, run->pid, run->session, &run->status);
 }
 
-void dump_request_serve(struct watch *watch)
+void dump_request_serve(struct run *run)
 {
     sigset_t signals = request_signal();
 
-    watch->request_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-    watch->on_request = watch->request_fd < 0 ? NULL : answer;
+    run->request_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    run->on_request = run->request_fd < 0 ? NULL : answer;
 }

@@ -3,7 +3,7 @@
 #include "capture/profile/stacks.h"
 #include "cli/commands.h"
 #include "cli/profile_output.h"
-#include "cli/watch.h"
+#include "cli/run.h"
 
 static void refuse_terminal(struct error *error)
 {
@@ -11,39 +11,39 @@ static void refuse_terminal(struct error *error)
               "will not write pprof, which is binary, to a terminal; give -o FILE");
 }
 
-static void write_profile(struct watch *watch, struct profile *profile)
+static void write_profile(struct run *run, struct profile *profile)
 {
-    const struct options *options = watch->options;
+    const struct options *options = run->options;
 
-    profile->pid = watch->pid;
-    session_describe_profile(&watch->status, profile);
-    profile_output_write(options, profile, &watch->output);
+    profile->pid = run->pid;
+    session_describe_profile(&run->status, profile);
+    profile_output_write(options, profile, &run->output);
 }
 
-static void record(struct watch *watch, struct stacks *stacks)
+static void record(struct run *run, struct stacks *stacks)
 {
-    if (watch->options->format == FORMAT_PPROF && isatty(fileno(watch->output.file))) {
-        refuse_terminal(&watch->error);
+    if (run->options->format == FORMAT_PPROF && isatty(fileno(run->output.file))) {
+        refuse_terminal(&run->error);
         return;
     }
-    watch_wait(watch, INT64_MAX);
-    session_end(watch->session);
-    session_status(watch->session, &watch->status);
+    run_wait(run, INT64_MAX);
+    session_end(run->session);
+    session_status(run->session, &run->status);
 
-    struct profile *profile = stacks_finish(stacks, &watch->error);
-    if (profile && !watch->is_output_closed)
-        write_profile(watch, profile);
+    struct profile *profile = stacks_finish(stacks, &run->error);
+    if (profile && !run->is_output_closed)
+        write_profile(run, profile);
 }
 
 int profile_command(const struct options *options)
 {
     struct options adjusted = *options;
-    struct watch watch;
+    struct run run;
 
     if (options->format == FORMAT_PPROF && !options->output && isatty(STDOUT_FILENO)) {
-        refuse_terminal(&watch.error);
-        notice("%s", watch.error.message);
-        return watch.error.status;
+        refuse_terminal(&run.error);
+        notice("%s", run.error.message);
+        return run.error.status;
     }
     if (options->scopes)
         return scopes_command(options);
@@ -56,10 +56,10 @@ int profile_command(const struct options *options)
 
     /* Only parks can need probes, and only in a runtime whose fibers cannot be listed. */
     adjusted.mode = options->parked ? MODE_AUTO : MODE_SAMPLE;
-    if (watch_begin(&watch, &adjusted, (struct session_options){.stacks = stacks}))
-        record(&watch, stacks);
+    if (run_begin(&run, &adjusted, (struct session_options){.stacks = stacks}))
+        record(&run, stacks);
 
-    int status = watch_end(&watch);
+    int status = run_end(&run);
     stacks_free(stacks);
     return status;
 }

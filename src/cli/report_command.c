@@ -9,7 +9,7 @@
 #include "output/report/report.h"
 
 struct reporter {
-    struct watch watch; /* first, so that its callbacks lead back here */
+    struct run run; /* first, so that its callbacks lead back here */
     struct report *report;
     bool has_warned, has_seen_program;
     struct verdict verdict;
@@ -18,38 +18,38 @@ struct reporter {
 /* A failure to measure says more than what was found until then. */
 static void give_verdict(struct reporter *reporter)
 {
-    struct watch *watch = &reporter->watch;
+    struct run *run = &reporter->run;
 
-    if (watch->error.status != STATUS_OK || watch->status.state == FOLLOWER_FAILED)
+    if (run->error.status != STATUS_OK || run->status.state == TRACKER_FAILED)
         return;
 
-    bool is_gate = watch->options->fail_on;
+    bool is_gate = run->options->fail_on;
 
-    if (watch->child_failure.status != STATUS_OK && (is_gate || !reporter->has_seen_program))
-        error_set(&watch->error, watch->child_failure.status,
+    if (run->child_failure.status != STATUS_OK && (is_gate || !reporter->has_seen_program))
+        error_set(&run->error, run->child_failure.status,
                   "a child process could not be measured; --no-children leaves them all out");
     else if (is_gate && !reporter->has_seen_program)
-        error_set(&watch->error, STATUS_NO_RUNTIME,
+        error_set(&run->error, STATUS_NO_RUNTIME,
                   "--fail-on has nothing to judge: %s ran no program with a supported runtime%s",
-                  watch->status.command,
-                  watch->status.is_build_tool
+                  run->status.command,
+                  run->status.is_build_tool
                       ? "; give go test -count=1, or judge the tool itself with --no-children"
                       : "");
     else if (is_gate)
-        verdict_give(&reporter->verdict, &watch->error);
+        verdict_give(&reporter->verdict, &run->error);
 
-    size_t missed = watch->tree ? process_tree_omissions(watch->tree)->missed : 0;
+    size_t missed = run->tree ? process_tree_omissions(run->tree)->missed : 0;
 
-    if (is_gate && missed && watch->error.status == STATUS_OK)
-        error_set(&watch->error, STATUS_UNJUDGED,
+    if (is_gate && missed && run->error.status == STATUS_OK)
+        error_set(&run->error, STATUS_UNJUDGED,
                   "--fail-on could not judge %zu descendant%s that could not safely be stopped and "
                   "ended too soon; run fiberprof directly on each program to be judged",
                   missed, text_plural(missed));
 }
 
-static bool warn_of_cost(const struct watch *watch, bool has_agent, double cost_pct)
+static bool warn_of_cost(const struct run *run, bool has_agent, double cost_pct)
 {
-    bool is_exact = watch->options->mode == MODE_EXACT;
+    bool is_exact = run->options->mode == MODE_EXACT;
 
     if (!is_exact && !has_agent)
         return false;
@@ -69,26 +69,25 @@ static bool is_launcher(const struct session_status *status, const struct snapsh
 static void report_period(struct reporter *reporter, struct session *session,
                           struct session_status *status, enum period period)
 {
-    struct watch *watch = &reporter->watch;
+    struct run *run = &reporter->run;
     struct snapshot snapshot;
 
     /* A gate holds even if nobody reads the report. */
-    if (!status->runtime || (watch->is_output_closed && period != PERIOD_RUN))
+    if (!status->runtime || (run->is_output_closed && period != PERIOD_RUN))
         return;
     session_snapshot(session, period, status, &snapshot);
-    snapshot.children_hint = watch->children_hint;
-    if (!watch->is_output_closed && (period == PERIOD_RUN || snapshot.duration_ns > 0)) {
-        output_begin(&watch->output);
+    snapshot.children_hint = run->children_hint;
+    if (!run->is_output_closed && (period == PERIOD_RUN || snapshot.duration_ns > 0)) {
+        output_begin(&run->output);
         report_write(reporter->report, &snapshot);
-        watch_flush(watch);
+        run_flush(run);
     }
-    if (snapshot.quality.overhead_pct > WATCH_COSTLY_PCT && snapshot.duration_ns > 50 * NS_PER_MS &&
+    if (snapshot.quality.overhead_pct > RUN_COSTLY_PCT && snapshot.duration_ns > 50 * NS_PER_MS &&
         !reporter->has_warned)
-        reporter->has_warned =
-            warn_of_cost(watch, status->has_agent, snapshot.quality.overhead_pct);
-    if (period == PERIOD_RUN && !(watch->tree && is_launcher(status, &snapshot))) {
+        reporter->has_warned = warn_of_cost(run, status->has_agent, snapshot.quality.overhead_pct);
+    if (period == PERIOD_RUN && !(run->tree && is_launcher(status, &snapshot))) {
         reporter->has_seen_program = true;
-        verdict_add(&reporter->verdict, watch->options, &snapshot, status->has_agent);
+        verdict_add(&reporter->verdict, run->options, &snapshot, status->has_agent);
     }
     snapshot_release(&snapshot);
 }
@@ -96,64 +95,64 @@ static void report_period(struct reporter *reporter, struct session *session,
 static void report_end(struct reporter *reporter, struct session *session,
                        struct session_status *status)
 {
-    if (reporter->watch.options->interval_ns)
+    if (reporter->run.options->interval_ns)
         report_period(reporter, session, status, PERIOD_INTERVAL);
     report_period(reporter, session, status, PERIOD_RUN);
 }
 
-static void report_child_end(struct watch *watch, struct child *child)
+static void report_child_end(struct run *run, struct child *child)
 {
-    report_end((struct reporter *)watch, child->session, &child->status);
+    report_end((struct reporter *)run, child->session, &child->status);
 }
 
 static void report_intervals(struct reporter *reporter)
 {
-    struct watch *watch = &reporter->watch;
-    int64_t interval_ns = watch->options->interval_ns;
+    struct run *run = &reporter->run;
+    int64_t interval_ns = run->options->interval_ns;
 
     /* After a stall, skip the reports that are overdue: the next one covers their time. */
-    while (watch_wait(watch, interval_ns ? now_ns() + interval_ns -
-                                               (now_ns() - watch->start_ns) % interval_ns
-                                         : INT64_MAX)) {
-        vec_each (child, &watch->children)
+    while (run_wait(run, interval_ns
+                             ? now_ns() + interval_ns - (now_ns() - run->start_ns) % interval_ns
+                             : INT64_MAX)) {
+        vec_each (child, &run->children)
             report_period(reporter, (*child)->session, &(*child)->status, PERIOD_INTERVAL);
-        report_period(reporter, watch->session, &watch->status, PERIOD_INTERVAL);
+        report_period(reporter, run->session, &run->status, PERIOD_INTERVAL);
     }
 }
 
 /* The children that were named at the start may have been replaced since. */
-static void renew_hint(struct watch *watch)
+static void renew_hint(struct run *run)
 {
-    char *hint = watch->tree ? NULL : children_hint(watch->options, watch->pid);
+    char *hint = run->tree ? NULL : children_hint(run->options, run->pid);
 
     if (hint) {
-        free(watch->children_hint);
-        watch->children_hint = hint;
+        free(run->children_hint);
+        run->children_hint = hint;
     }
 }
 
 int report_command(const struct options *options)
 {
     struct reporter reporter = {0};
-    struct watch *watch = &reporter.watch;
+    struct run *run = &reporter.run;
 
-    if (watch_begin(watch, options, (struct session_options){0})) {
+    if (run_begin(run, options, (struct session_options){0})) {
         struct report_options style = {options->format, options->by, options->ranking.key,
-                                       watch->output.color};
+                                       run->output.color};
 
-        reporter.report = report_new(watch->output.file, &style);
-        watch->on_child_end = report_child_end;
-        dump_request_serve(watch);
+        reporter.report = report_new(run->output.file, &style);
+        run->on_child_end = report_child_end;
+        dump_request_serve(run);
         report_intervals(&reporter);
-        watch_stop(watch);
-        children_finish_ended(watch);
-        renew_hint(watch);
-        report_end(&reporter, watch->session, &watch->status);
+        run_stop(run);
+        children_finish_ended(run);
+        renew_hint(run);
+        report_end(&reporter, run->session, &run->status);
         give_verdict(&reporter);
         report_free(reporter.report);
-    } else if (options->fail_on && watch->error.status == STATUS_OK) {
-        error_set(&watch->error, STATUS_UNJUDGED,
+    } else if (options->fail_on && run->error.status == STATUS_OK) {
+        error_set(&run->error, STATUS_UNJUDGED,
                   "--fail-on could not judge: the run was stopped before any runtime was found");
     }
-    return watch_end(watch);
+    return run_end(run);
 }

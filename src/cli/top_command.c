@@ -5,9 +5,9 @@
 #include "base/clock.h"
 #include "cli/commands.h"
 #include "cli/invocation.h"
-#include "cli/watch.h"
+#include "cli/run.h"
+#include "top/captured_output.h"
 #include "top/frame.h"
-#include "top/held.h"
 #include "top/terminal.h"
 
 /* The first screen does not wait for a whole interval. */
@@ -16,7 +16,7 @@
 #define SUMMARY_ROWS 20
 
 struct top {
-    struct watch watch;
+    struct run run;
     struct terminal terminal;
     struct view view;
     struct snapshot snapshots[PERIODS];
@@ -30,27 +30,27 @@ struct top {
 static bool begin(struct top *top, const struct options *options)
 {
     if (!options->argv)
-        return watch_begin(&top->watch, options, (struct session_options){0});
+        return run_begin(&top->run, options, (struct session_options){0});
 
     notice("starting %s; its output is held until top ends", options->argv[0]);
     int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    int saved[] = {held_divert(STDIN_FILENO, nothing),
-                   held_divert(STDOUT_FILENO, top->command_output),
-                   held_divert(STDERR_FILENO, top->command_output)};
-    bool has_begun = watch_begin(&top->watch, options, (struct session_options){0});
+    int saved[] = {captured_divert(STDIN_FILENO, nothing),
+                   captured_divert(STDOUT_FILENO, top->command_output),
+                   captured_divert(STDERR_FILENO, top->command_output)};
+    bool has_begun = run_begin(&top->run, options, (struct session_options){0});
 
     for (int stream = 0; stream < (int)ARRAY_SIZE(saved); stream++)
-        held_undivert(stream, saved[stream]);
+        captured_undivert(stream, saved[stream]);
     if (nothing >= 0)
         close(nothing);
-    output_open(&top->watch.output, NULL, &top->watch.error);
+    output_open(&top->run.output, NULL, &top->run.error);
     return has_begun;
 }
 
 static void take_snapshot(struct top *top, enum period period)
 {
     snapshot_release(&top->snapshots[period]);
-    session_snapshot(top->watch.session, period, &top->watch.status, &top->snapshots[period]);
+    session_snapshot(top->run.session, period, &top->run.status, &top->snapshots[period]);
     top->has_whole_run = period == PERIOD_RUN;
 }
 
@@ -58,13 +58,13 @@ static void warn_of_cost(struct top *top)
 {
     double cost_pct = top->snapshots[PERIOD_INTERVAL].quality.overhead_pct;
 
-    if (top->watch.options->mode != MODE_EXACT && top->watch.status.has_agent &&
-        cost_pct > WATCH_COSTLY_PCT)
+    if (top->run.options->mode != MODE_EXACT && top->run.status.has_agent &&
+        cost_pct > RUN_COSTLY_PCT)
         snprintf(top->view.notice, sizeof top->view.notice,
                  "The agent has cost the target about %.0f%% of its CPU time; --budget cannot "
                  "limit it.",
                  cost_pct);
-    else if (top->watch.options->mode == MODE_EXACT && cost_pct > WATCH_COSTLY_PCT)
+    else if (top->run.options->mode == MODE_EXACT && cost_pct > RUN_COSTLY_PCT)
         snprintf(top->view.notice, sizeof top->view.notice,
                  "Exact mode has cost the target about %.0f%% of its CPU time; --mode auto keeps "
                  "within a budget.",
@@ -79,7 +79,7 @@ static void update(struct top *top)
 
     if (!view->is_paused && now_ns() >= top->refresh_at_ns) {
         take_snapshot(top, PERIOD_INTERVAL);
-        top->refresh_at_ns = now_ns() + top->watch.options->interval_ns;
+        top->refresh_at_ns = now_ns() + top->run.options->interval_ns;
         warn_of_cost(top);
         has_changed = true;
     }
@@ -89,9 +89,9 @@ static void update(struct top *top)
     }
     if (has_changed)
         view_show(view, wanted);
-    held_new_line(top->terminal.notices, &top->notices_seen, view->notice, sizeof view->notice);
+    captured_new_line(top->terminal.notices, &top->notices_seen, view->notice, sizeof view->notice);
     if (top->command_output >= 0)
-        held_trim(top->command_output);
+        captured_trim(top->command_output);
 }
 
 static bool is_needed_at_the_keys(void)
@@ -109,18 +109,18 @@ static int64_t stack_due_ns(const struct view *view)
 
 static void wait_for_news(struct top *top)
 {
-    struct watch *watch = &top->watch;
+    struct run *run = &top->run;
     struct pollfd sources[] = {{STDIN_FILENO, POLLIN, 0},
-                               {session_news_fd(watch->session), POLLIN, 0},
+                               {session_news_fd(run->session), POLLIN, 0},
                                {top->terminal.resize_fd, POLLIN, 0}};
     int64_t stack_ns = stack_due_ns(&top->view), until_ns = now_ns() + TRIM_EVERY_NS;
 
-    until_ns = MIN(until_ns, MIN(watch->deadline_ns, stack_ns));
+    until_ns = MIN(until_ns, MIN(run->deadline_ns, stack_ns));
     invocation_poll(sources, ARRAY_SIZE(sources),
                     top->view.is_paused ? until_ns : MIN(until_ns, top->refresh_at_ns));
-    watch->is_output_closed |= (sources[0].revents & ~POLLIN) != 0;
+    run->is_output_closed |= (sources[0].revents & ~POLLIN) != 0;
     if (sources[1].revents)
-        session_status(watch->session, &watch->status);
+        session_status(run->session, &run->status);
     while (!top->view.wants_to_quit && view_take_key(&top->view))
         continue;
     /* Only what was due before these keys, so that their effect is on the screen first. */
@@ -130,22 +130,22 @@ static void wait_for_news(struct top *top)
 
 static void run_screen(struct top *top)
 {
-    struct watch *watch = &top->watch;
-    const struct options *options = watch->options;
+    struct run *run = &top->run;
+    const struct options *options = run->options;
     struct session_options target = {
-        .pid = watch->pid,
+        .pid = run->pid,
         .runtime = options->runtime,
         .governor = {.budget = options->budget_pct / 100, .frequency_hz = options->frequency_hz},
     };
 
-    target.runtime.wants_agent = watch->status.has_agent;
-    if (terminal_take(&top->terminal, watch->output.color, &watch->error) < 0)
+    target.runtime.wants_agent = run->status.has_agent;
+    if (terminal_take(&top->terminal, run->output.color, &run->error) < 0)
         return;
     view_init(&top->view, options->ranking.key, &target);
     top->snapshots[PERIOD_INTERVAL] = (struct snapshot){
-        .pid = target.pid, .command = watch->status.command, .runtime = watch->status.runtime};
+        .pid = target.pid, .command = run->status.command, .runtime = run->status.runtime};
     top->refresh_at_ns = now_ns() + MIN(options->interval_ns, FIRST_INTERVAL_NS);
-    while (!top->view.wants_to_quit && watch_wait(watch, 0)) {
+    while (!top->view.wants_to_quit && run_wait(run, 0)) {
         update(top);
         terminal_follow_size(&top->terminal);
         frame_draw(&top->view);
@@ -158,40 +158,40 @@ static void run_screen(struct top *top)
 /* For a screen that went away unasked. */
 static void write_summary(struct top *top)
 {
-    struct watch *watch = &top->watch;
-    struct report_options style = {FORMAT_TEXT, BY_GROUP, watch->options->ranking.key,
-                                   watch->output.color};
-    struct report *report = report_new(output_begin(&watch->output), &style);
+    struct run *run = &top->run;
+    struct report_options style = {FORMAT_TEXT, BY_GROUP, run->options->ranking.key,
+                                   run->output.color};
+    struct report *report = report_new(output_begin(&run->output), &style);
 
     take_snapshot(top, PERIOD_RUN);
 
     struct snapshot summary = top->snapshots[PERIOD_RUN];
     summary.groups.shown.count = MIN(summary.groups.shown.count, SUMMARY_ROWS);
-    if (watch->status.state == FOLLOWER_ENDED && now_ns() < watch->deadline_ns)
+    if (run->status.state == TRACKER_ENDED && now_ns() < run->deadline_ns)
         notice("%s (pid %d) has ended", summary.command, summary.pid);
     report_write(report, &summary);
     report_free(report);
-    watch_flush(watch);
+    run_flush(run);
 }
 
-static int watch_on_screen(struct top *top, const struct options *options)
+static int run_on_screen(struct top *top, const struct options *options)
 {
-    struct watch *watch = &top->watch;
+    struct run *run = &top->run;
     bool has_begun = begin(top, options);
 
     if (has_begun) {
         run_screen(top);
-        session_end(watch->session);
+        session_end(run->session);
     }
     if (has_begun && !top->view.wants_to_quit && !invocation_is_interrupted() &&
-        !watch->is_output_closed && watch->error.status == STATUS_OK)
+        !run->is_output_closed && run->error.status == STATUS_OK)
         write_summary(top);
     for (enum period period = 0; period < PERIODS; period++)
         snapshot_release(&top->snapshots[period]);
 
-    int status = watch_end(watch);
+    int status = run_end(run);
     if (top->command_output >= 0) {
-        held_replay(top->command_output, STDOUT_FILENO);
+        captured_replay(top->command_output, STDOUT_FILENO);
         close(top->command_output);
     }
     return status;
@@ -207,9 +207,9 @@ int top_command(const struct options *options)
     if (terminal_open(&top.terminal, &error) < 0)
         return invocation_end(NULL, NULL, &error);
     if (options->argv)
-        top.command_output = held_open(&error);
+        top.command_output = captured_open(&error);
 
-    int status = error.status == STATUS_OK ? watch_on_screen(&top, &adjusted)
+    int status = error.status == STATUS_OK ? run_on_screen(&top, &adjusted)
                                            : invocation_end(NULL, NULL, &error);
     terminal_close(&top.terminal);
     return status;

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "capture/trace/tracer.h"
 #include "cli/commands.h"
-#include "cli/watch.h"
+#include "cli/run.h"
 #include "output/units.h"
 
 #define CHECK_EVERY_NS (250 * NS_PER_MS)
@@ -18,36 +18,36 @@ static bool asks_for_gzip(const char *path)
 }
 
 /* A share of the target's CPU time, in percent; negative if unknown. */
-static double cost_pct(struct watch *watch, enum period period)
+static double cost_pct(struct run *run, enum period period)
 {
     struct snapshot snapshot;
 
-    session_snapshot(watch->session, period, &watch->status, &snapshot);
+    session_snapshot(run->session, period, &run->status, &snapshot);
     snapshot_release(&snapshot);
     return snapshot.quality.overhead_pct;
 }
 
-static void trace_until_stopped(struct watch *watch, const struct tracer *tracer)
+static void trace_until_stopped(struct run *run, const struct tracer *tracer)
 {
     bool has_warned = false;
 
-    while (watch_wait(watch, now_ns() + CHECK_EVERY_NS) && !tracer_write_error(tracer)) {
-        double percent = has_warned ? 0 : cost_pct(watch, PERIOD_INTERVAL);
+    while (run_wait(run, now_ns() + CHECK_EVERY_NS) && !tracer_write_error(tracer)) {
+        double percent = has_warned ? 0 : cost_pct(run, PERIOD_INTERVAL);
 
-        if (percent > WATCH_COSTLY_PCT) {
+        if (percent > RUN_COSTLY_PCT) {
             notice("warning: tracing is costing the target about %.0f%% of its CPU time; keep it "
                    "short with -d",
                    percent);
             has_warned = true;
         }
     }
-    session_end(watch->session);
+    session_end(run->session);
 }
 
-static void tell_outcome(struct watch *watch, const struct trace_totals *totals)
+static void tell_outcome(struct run *run, const struct trace_totals *totals)
 {
-    const struct options *options = watch->options;
-    double percent = cost_pct(watch, PERIOD_RUN);
+    const struct options *options = run->options;
+    double percent = cost_pct(run, PERIOD_RUN);
 
     notice("traced %" PRIu64 " event%s, at a cost to the target of %s", totals->events,
            totals->events == 1 ? "" : "s",
@@ -64,26 +64,26 @@ static void tell_outcome(struct watch *watch, const struct trace_totals *totals)
                options->fiber ? "--fiber" : "--group");
 }
 
-static void record(struct watch *watch, struct tracer *tracer)
+static void record(struct run *run, struct tracer *tracer)
 {
-    const char *path = watch->options->output;
+    const char *path = run->options->output;
 
-    tracer_write_to(tracer, fileno(output_begin(&watch->output)), asks_for_gzip(path));
-    trace_until_stopped(watch, tracer);
+    tracer_write_to(tracer, fileno(output_begin(&run->output)), asks_for_gzip(path));
+    trace_until_stopped(run, tracer);
 
     struct trace_totals totals = tracer_finish(tracer);
     int code = tracer_write_error(tracer);
     if (code == 0)
-        tell_outcome(watch, &totals);
+        tell_outcome(run, &totals);
     else if (code != EPIPE)
-        error_set(&watch->error, STATUS_FAILED, "cannot write the trace to %s: %s",
+        error_set(&run->error, STATUS_FAILED, "cannot write the trace to %s: %s",
                   path ?: "standard output", strerror(code));
 }
 
 int trace_command(const struct options *options)
 {
     struct options own = *options;
-    struct watch watch;
+    struct run run;
 
     own.format = FORMAT_TRACE;
     /* Samples need no probe. */
@@ -101,10 +101,10 @@ int trace_command(const struct options *options)
         .sample_for_ns = own.sample_for_ns,
         .runtime = own.runtime,
     });
-    if (watch_begin(&watch, &own, (struct session_options){.tracer = tracer}))
-        record(&watch, tracer);
+    if (run_begin(&run, &own, (struct session_options){.tracer = tracer}))
+        record(&run, tracer);
 
-    int status = watch_end(&watch);
+    int status = run_end(&run);
     tracer_free(tracer);
     return status;
 }

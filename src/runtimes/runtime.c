@@ -181,7 +181,7 @@ int runtime_open(struct process *process, const struct runtime_options *options,
     }
     if (*out && options->wants_agent)
         *out = agent_take_over(*out, options);
-    if (*out && !(*out)->has_watches && process_has_lost_main_thread(process)) {
+    if (*out && !(*out)->has_watchpoints && process_has_lost_main_thread(process)) {
         (*out)->sites.count = 0;
         error_set(&(*out)->why_no_sites, STATUS_NO_RUNTIME,
                   "cannot probe %s: its main thread has exited, and the kernel places probes "

@@ -11,7 +11,7 @@
 #include "bpf/abi/phase.h"
 #include "bpf/abi/runtimes.h"
 #include "runtimes/listing.h"
-#include "runtimes/pool_news.h"
+#include "runtimes/scheduler_counters.h"
 #include "target/proc/process.h"
 #include "target/unwind/unwind.h"
 
@@ -117,7 +117,7 @@ struct runtime {
     const char *newest_known;    /* see runtime_note_untried */
     unsigned abilities;
     VEC(struct probe_site) sites;
-    bool has_watches; /* in place of `sites`: see locate_watch() */
+    bool has_watchpoints; /* in place of `sites`: see locate_watchpoint() */
     bool has_agent;
     int64_t slice_cost_ns;     /* what it pays for each slice, whether or not that is probed */
     bool reuses_ids;           /* a finished fiber's id may go to a new one, as an address does */
@@ -155,13 +155,13 @@ struct adapter {
      * and meanwhile the adapters after this one are not. */
     bool (*is_starting)(const struct process *process, const struct runtime_options *options);
 
-    /* Optional. Called whenever the ledger has news, so it must be quick. True if it has changed
-     * `config`, which BPF may read while it is being copied. */
+    /* Optional. Called whenever the state machine has news, so it must be quick. True if it has
+     * changed `config`, which BPF may read while it is being copied. */
     bool (*refresh)(struct runtime *runtime);
 
     /* For a runtime with watchpoints. False if the thread has yet to become known to it. */
-    bool (*locate_watch)(struct runtime *runtime, uint64_t thread_pointer,
-                         struct thread_site *site);
+    bool (*locate_watchpoint)(struct runtime *runtime, uint64_t thread_pointer,
+                              struct thread_site *site);
 
     /* For the same. True only if it can show that it has made no fiber so far. */
     bool (*is_unused)(struct runtime *runtime);
@@ -192,7 +192,7 @@ struct adapter {
     bool (*read_phase)(struct runtime *runtime, uint64_t id, uint64_t ref, enum phase *phase);
 
     /* Optional. Called at each poll. `news` comes zeroed. The last call may take seconds. */
-    void (*read_pool)(struct runtime *runtime, bool is_last, struct pool_news *news);
+    void (*read_pool)(struct runtime *runtime, bool is_last, struct scheduler_counters *news);
 
     /* Optional. Called at each poll, with the process's CPU time since the last. The part of that
      * in which it compiled again what it had discarded for us. */
@@ -249,7 +249,7 @@ bool runtime_is_starting(const struct process *process, const struct runtime_opt
 
 static inline bool runtime_has_sites(const struct runtime *runtime)
 {
-    return runtime->sites.count > 0 || runtime->has_watches;
+    return runtime->sites.count > 0 || runtime->has_watchpoints;
 }
 
 /* The name of a group whose key has an address: the caller's to free, or NULL if it has none. */

@@ -8,8 +8,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "serve/allowance.h"
 #include "serve/bounds.h"
+#include "serve/rate_limit.h"
 #include "serve/request_read.h"
 #include "serve/response.h"
 
@@ -227,7 +227,7 @@ int connection_on_fragment(struct connection *connection, const char *bytes, siz
         return 0;
     if (size > sizeof connection->message - connection->message_size)
         return hang_up(connection, LWS_CLOSE_STATUS_MESSAGE_TOO_LARGE, "the message is too long");
-    if (!allowance_take(&connection->message_due_ns, SERVE_MESSAGES_PER_S, now_ns()))
+    if (!rate_limit_take(&connection->message_due_ns, SERVE_MESSAGES_PER_S, now_ns()))
         return hang_up(connection, LWS_CLOSE_STATUS_POLICY_VIOLATION, "too many messages a second");
     if (size)
         memcpy(connection->message + connection->message_size, bytes, size);

@@ -26,7 +26,7 @@ static void on_message(void *daemon, struct connection *connection, const char *
 
 static void on_close(void *daemon, struct connection *connection)
 {
-    errands_forget_client(daemon, connection);
+    job_queue_forget_client(daemon, connection);
     stream_unsubscribe(daemon, connection);
 }
 
@@ -41,7 +41,7 @@ static void on_tick(void *context)
 
 static void on_wake(void *daemon)
 {
-    errands_tend(daemon);
+    job_queue_update(daemon);
 }
 
 static int open_server(struct daemon *daemon, const struct serve_settings *settings,
@@ -91,20 +91,21 @@ int daemon_run(const struct serve_settings *settings, const struct session_optio
     if (open_server(&daemon, settings, &address, error) < 0)
         return -1;
     daemon.session.ends_at_exec = true;
-    daemon.session.hub = hub_open(options->governor.mode, &options->runtime, false, error);
-    if (daemon.session.hub) {
+    daemon.session.shared_bpf =
+        shared_bpf_open(options->governor.mode, &options->runtime, false, error);
+    if (daemon.session.shared_bpf) {
         address_write(&address, text);
         notice("listening on http://%s", text);
-        daemon.roster = roster_open(&settings->selection, &daemon.session, error);
+        daemon.discovery = discovery_open(&settings->selection, &daemon.session, error);
     }
-    while (daemon.roster && !must_stop() && !roster_is_spent(daemon.roster, error))
+    while (daemon.discovery && !must_stop() && !discovery_is_spent(daemon.discovery, error))
         server_run(daemon.server);
 
     targets_end(&daemon);
-    errands_end(&daemon);
+    job_queue_end(&daemon);
     server_close(daemon.server);
-    roster_close(daemon.roster);
-    hub_close(daemon.session.hub);
+    discovery_close(daemon.discovery);
+    shared_bpf_close(daemon.session.shared_bpf);
     packet_release(daemon.metrics);
     free(daemon.subscribers.items);
     return error->status == STATUS_OK ? 0 : -1;

@@ -1,5 +1,5 @@
-/* A CPU profile, as `fiberprof profile` takes it. It has a ledger of its own, with no probe and no
- * hook on context switches. */
+/* A CPU profile, as `fiberprof profile` takes it. It has a BPF loader of its own, with no probe and
+ * no hook on context switches. */
 #include <poll.h>
 
 #include "base/clock.h"
@@ -13,7 +13,7 @@ static void record(struct job *job, struct session *session, struct session_stat
     struct pollfd sources[] = {{job->stop_fd, POLLIN, 0}, {session_news_fd(session), POLLIN, 0}};
 
     for (session_status(session, status);
-         !job->is_stopped && status->state < FOLLOWER_ENDED && now_ns() < until_ns;
+         !job->is_stopped && status->state < TRACKER_ENDED && now_ns() < until_ns;
          session_status(session, status)) {
         struct timespec timeout = clock_span(until_ns - now_ns());
 
@@ -52,7 +52,7 @@ void job_run_profile(struct job *job)
     struct error error;
 
     options.pid = job->order.pid;
-    options.hub = NULL;
+    options.shared_bpf = NULL;
     options.delivers_every_ns = 0;
     options.governor.mode = MODE_SAMPLE;
     options.stacks =
@@ -67,7 +67,7 @@ void job_run_profile(struct job *job)
         record(job, session, &status);
 
         struct profile *profile = stacks_finish(options.stacks, &error);
-        if (profile && status.state != FOLLOWER_FAILED)
+        if (profile && status.state != TRACKER_FAILED)
             post_profile(job, profile, &status);
         else
             job_fail(job, profile ? &status.error : &error);

@@ -2,9 +2,9 @@
 #include <limits.h>
 #include <string.h>
 
-#include "serve/allowance.h"
 #include "serve/bounds.h"
 #include "serve/page.h"
+#include "serve/rate_limit.h"
 #include "serve/response.h"
 #include "serve/state.h"
 
@@ -68,7 +68,7 @@ static bool start_profile(struct daemon *daemon, struct connection *connection, 
     return request_integer(request, "pid", 1, INT_MAX, &order.pid, refusal) &&
            request_integer(request, "seconds", 1, SERVE_PROFILE_SECONDS_MAX, &order.seconds,
                            refusal) &&
-           errands_start(daemon, connection, order, refusal);
+           job_queue_start(daemon, connection, order, refusal);
 }
 
 bool routes_serve(struct daemon *daemon, struct connection *connection,
@@ -87,7 +87,7 @@ bool routes_serve(struct daemon *daemon, struct connection *connection,
     if (!authorize(daemon, connection, path, &user, refusal))
         return false;
     connection_trust(connection);
-    if (!allowance_take(&daemon->request_due_ns, SERVE_REQUESTS_PER_S, now_ns()))
+    if (!rate_limit_take(&daemon->request_due_ns, SERVE_REQUESTS_PER_S, now_ns()))
         return request_refuse(refusal, HTTP_TOO_MANY, "over %d requests a second",
                               SERVE_REQUESTS_PER_S);
     if (request->wants_websocket)

@@ -36,7 +36,7 @@ static double resident_bytes(void)
 
 static void write_own(FILE *out, const struct daemon *daemon)
 {
-    struct roster_counts roster = roster_count(daemon->roster);
+    struct discovery_counts discovery = discovery_count(daemon->discovery);
     struct server_counts server = server_count(daemon->server);
     const struct {
         const char *name;
@@ -44,9 +44,9 @@ static void write_own(FILE *out, const struct daemon *daemon)
         const char *help;
     } figures[] = {
         {"targets", (double)daemon->targets.count, "Processes that are being measured."},
-        {"targets_left_out", (double)roster.left_out,
+        {"targets_left_out", (double)discovery.left_out,
          "Processes that are selected but not measured, mostly for want of a runtime."},
-        {"target_failures_total", (double)roster.failures,
+        {"target_failures_total", (double)discovery.failures,
          "Times that attaching or measuring failed, other than for want of a runtime."},
         {"daemon_cpu_seconds_total", (double)clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) / 1e9,
          "The daemon's own CPU time."},
@@ -97,14 +97,14 @@ struct packet *scrape_write(const struct daemon *daemon)
                    "1 for each selected process whose runtime cannot be measured.", false}};
 
     vec_each (target, &daemon->targets) {
-        const struct session_status *status = &target->recruit->status;
+        const struct session_status *status = &target->discovered->status;
 
         *vec_push(&targets) = (struct prometheus_target){
             target->labels, status->runtime, status->runtime_version, &target->counters};
     }
     if (targets.count)
         prometheus_write(packet->out, targets.items, targets.count);
-    roster_each_refused(daemon->roster, write_refused, &refused);
+    discovery_each_refused(daemon->discovery, write_refused, &refused);
     write_own(packet->out, daemon);
     free(targets.items);
     return packet_seal(packet);

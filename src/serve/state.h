@@ -2,12 +2,12 @@
 #pragma once
 
 #include "model/report/counters.h"
+#include "serve/discovery.h"
 #include "serve/gate.h"
 #include "serve/job.h"
-#include "serve/roster.h"
 
 struct served {
-    struct recruit *recruit;
+    struct discovered_process *discovered;
     char *labels;
     struct counters counters;
 };
@@ -25,7 +25,7 @@ struct daemon {
     size_t groups_max;
     struct gate gate;
     struct server *server;
-    struct roster *roster;
+    struct discovery *discovery;
 
     VEC(struct served) targets;
     VEC(struct subscriber) subscribers;
@@ -47,19 +47,19 @@ size_t targets_count_readable(const struct daemon *daemon, uid_t user);
 const struct served *targets_find(const struct daemon *daemon, uid_t user, pid_t pid,
                                   struct refusal *refusal);
 
-/* errands.c */
+/* job_queue.c */
 
-bool errands_start(struct daemon *daemon, struct connection *client, struct job_order order,
-                   struct refusal *refusal);
+bool job_queue_start(struct daemon *daemon, struct connection *client, struct job_order order,
+                     struct refusal *refusal);
 
 /* Passes results on, and frees the jobs that are done. */
-void errands_tend(struct daemon *daemon);
+void job_queue_update(struct daemon *daemon);
 
 /* A client's scope streams of one process, or with a pid of 0 all of them. */
-void errands_cancel_streams(struct daemon *daemon, const struct connection *client, pid_t pid);
-void errands_forget_client(struct daemon *daemon, const struct connection *client);
-void errands_stop_on(struct daemon *daemon, pid_t pid);
-void errands_end(struct daemon *daemon);
+void job_queue_cancel_streams(struct daemon *daemon, const struct connection *client, pid_t pid);
+void job_queue_forget_client(struct daemon *daemon, const struct connection *client);
+void job_queue_stop_on(struct daemon *daemon, pid_t pid);
+void job_queue_end(struct daemon *daemon);
 
 /* stream.c */
 

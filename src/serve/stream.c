@@ -86,11 +86,11 @@ static bool obey(struct daemon *daemon, const struct subscriber *subscriber,
     if (order.kind == JOB_SCOPE_STREAM) {
         if (order.rate_hz && !targets_find(daemon, order.user, order.pid, refusal))
             return false;
-        errands_cancel_streams(daemon, subscriber->connection, order.pid);
+        job_queue_cancel_streams(daemon, subscriber->connection, order.pid);
         if (!order.rate_hz)
             return true;
     }
-    return errands_start(daemon, subscriber->connection, order, refusal);
+    return job_queue_start(daemon, subscriber->connection, order, refusal);
 }
 
 void stream_hear(struct daemon *daemon, struct connection *connection, const char *bytes,

@@ -45,56 +45,57 @@ static int by_run_time(const void *left, const void *right)
 }
 
 /* Time that nothing measured stays blank. */
-static void draw_worker(const struct panel *panel, const struct row *worker, struct pen *pen)
+static void draw_worker(const struct panel *panel, const struct row *worker, struct canvas *canvas)
 {
     double share = 0;
 
-    pen_format(pen, INK_PLAIN, "%*" PRIu64 " ", panel->id_width, worker->id);
+    canvas_format(canvas, INK_PLAIN, "%*" PRIu64 " ", panel->id_width, worker->id);
 
-    int start = pen->x;
+    int start = canvas->x;
     for (int i = 0; i < PART_COUNT; i++) {
         struct column column = {.metric = parts[i].metric, .form = FORM_SHARE};
 
         share += fmax(columns_value(&column, worker, panel->snapshot), 0);
-        pen_bar(pen, parts[i].ink, start + (int)lround(fmin(share, 1) * panel->bar_width) - pen->x);
+        canvas_bar(canvas, parts[i].ink,
+                   start + (int)lround(fmin(share, 1) * panel->bar_width) - canvas->x);
     }
-    pen->x = start + panel->bar_width;
+    canvas->x = start + panel->bar_width;
     for (int i = 0; i < panel->figure_count; i++) {
         struct column column = {.metric = parts[i].metric, .form = FORM_SHARE};
         struct cell cell = columns_cell(&column, worker, panel->snapshot);
 
-        pen_format(pen, cell.style == STYLE_FAINT ? INK_FAINT : INK_PLAIN, "%*s", FIGURE_COLUMNS,
-                   cell.text);
+        canvas_format(canvas, cell.style == STYLE_FAINT ? INK_FAINT : INK_PLAIN, "%*s",
+                      FIGURE_COLUMNS, cell.text);
     }
 }
 
 /* Above the figures if each part has one, and else as a key to the bars. */
-static void draw_heading(const struct panel *panel, size_t shown, struct pen *pen)
+static void draw_heading(const struct panel *panel, size_t shown, struct canvas *canvas)
 {
     size_t count = panel->snapshot->workers.shown.count;
     int figures_x = panel->id_width + 1 + panel->bar_width;
 
-    pen_text(pen, INK_ACCENT, "Workers");
+    canvas_text(canvas, INK_ACCENT, "Workers");
     if (shown < count)
-        pen_format(pen, INK_PLAIN, " %zu busiest of %zu ", shown, count);
+        canvas_format(canvas, INK_PLAIN, " %zu busiest of %zu ", shown, count);
     else
-        pen_format(pen, INK_PLAIN, " %zu ", count);
+        canvas_format(canvas, INK_PLAIN, " %zu ", count);
     for (int i = 0; i < PART_COUNT; i++) {
-        pen->x++;
-        pen_bar(pen, parts[i].ink, 1);
-        pen_format(pen, INK_FAINT, " %s ", parts[i].heading);
+        canvas->x++;
+        canvas_bar(canvas, parts[i].ink, 1);
+        canvas_format(canvas, INK_FAINT, " %s ", parts[i].heading);
     }
-    if (panel->figure_count == PART_COUNT && pen->x <= figures_x) {
-        pen->x = figures_x;
+    if (panel->figure_count == PART_COUNT && canvas->x <= figures_x) {
+        canvas->x = figures_x;
         for (int i = 0; i < PART_COUNT; i++)
-            pen_format(pen, INK_FAINT, "%*s", FIGURE_COLUMNS, parts[i].heading);
+            canvas_format(canvas, INK_FAINT, "%*s", FIGURE_COLUMNS, parts[i].heading);
     }
-    pen_newline(pen);
+    canvas_newline(canvas);
 }
 
-void bars_draw(const struct snapshot *snapshot, struct pen *pen)
+void bars_draw(const struct snapshot *snapshot, struct canvas *canvas)
 {
-    int count = (int)snapshot->workers.shown.count, room = pen->bottom - pen->y - 1;
+    int count = (int)snapshot->workers.shown.count, room = canvas->bottom - canvas->y - 1;
     struct panel panel = {.snapshot = snapshot};
 
     if (count == 0 || room < 1)
@@ -108,7 +109,8 @@ void bars_draw(const struct snapshot *snapshot, struct pen *pen)
         panel.id_width = MAX(panel.id_width, id_width);
     }
 
-    int line_width = pen_room(pen) + GUTTER_COLUMNS, fixed = panel.id_width + 1 + GUTTER_COLUMNS;
+    int line_width = canvas_room(canvas) + GUTTER_COLUMNS,
+        fixed = panel.id_width + 1 + GUTTER_COLUMNS;
     int across_max = MAX(line_width / (fixed + BAR_COLUMNS_MIN + FIGURE_COLUMNS), 1);
     int across = MIN(howmany(count, room), across_max), width = line_width / across;
     int shown = MIN(count, across * room), down = howmany(shown, across);
@@ -119,14 +121,14 @@ void bars_draw(const struct snapshot *snapshot, struct pen *pen)
     panel.bar_width = MAX(MIN(panel.bar_width, BAR_COLUMNS_MAX), 0);
     qsort(workers, count, sizeof(const struct row *), by_run_time);
     qsort(workers, shown, sizeof(const struct row *), by_tid);
-    draw_heading(&panel, shown, pen);
+    draw_heading(&panel, shown, canvas);
     for (int i = 0; i < shown; i++) {
-        struct pen place = *pen;
+        struct canvas place = *canvas;
 
         place.y += i % down;
         place.x += i / down * width;
         draw_worker(&panel, workers[i], &place);
     }
-    pen->y += down;
+    canvas->y += down;
     free(workers);
 }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "model/report/snapshot.h"
-#include "top/pen.h"
+#include "top/canvas.h"
 
-/* Takes no more of the pen's lines than it needs. With many workers, the bars stand side by side;
- * with too many, only the busiest have one. */
-void bars_draw(const struct snapshot *snapshot, struct pen *pen);
+/* Takes no more of the canvas's lines than it needs. With many workers, the bars stand side by
+ * side; with too many, only the busiest have one. */
+void bars_draw(const struct snapshot *snapshot, struct canvas *canvas);

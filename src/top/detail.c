@@ -48,42 +48,43 @@ static struct cell cell_of(const struct detail *detail, const struct row *row, e
 }
 
 /* A part of a figure would be another figure. */
-static void draw_figure(struct pen *pen, struct cell cell)
+static void draw_figure(struct canvas *canvas, struct cell cell)
 {
-    if (pen_room(pen) < FIGURE_COLUMNS)
+    if (canvas_room(canvas) < FIGURE_COLUMNS)
         return;
-    pen_format(pen, cell.style == STYLE_FAINT ? INK_FAINT : INK_PLAIN, "%*s", FIGURE_COLUMNS,
-               cell.text);
+    canvas_format(canvas, cell.style == STYLE_FAINT ? INK_FAINT : INK_PLAIN, "%*s", FIGURE_COLUMNS,
+                  cell.text);
 }
 
 /* Ends a line. The bar may have a scale of its own, on which 1 is full. */
-static void draw_share(struct pen *pen, enum ink ink, double share, double length, bool is_estimate)
+static void draw_share(struct canvas *canvas, enum ink ink, double share, double length,
+                       bool is_estimate)
 {
     struct cell cell = {.style = share > 0 ? STYLE_PLAIN : STYLE_FAINT};
 
     snprintf(cell.text, sizeof cell.text, "%s%s", is_estimate ? "~" : "",
              units_percent(share).text);
-    draw_figure(pen, cell);
-    pen->x++;
-    pen_bar(pen, ink, (int)lround(fmin(length, 1) * pen_room(pen)));
-    pen_newline(pen);
+    draw_figure(canvas, cell);
+    canvas->x++;
+    canvas_bar(canvas, ink, (int)lround(fmin(length, 1) * canvas_room(canvas)));
+    canvas_newline(canvas);
 }
 
 static void draw_time(const struct detail *detail, const struct row *row, struct item item,
-                      int64_t whole_ns, struct pen *pen)
+                      int64_t whole_ns, struct canvas *canvas)
 {
     struct cell cell = cell_of(detail, row, item.metric);
     double share = (double)row->values[item.metric] / (double)MAX(whole_ns, 1);
 
-    pen_format(pen, INK_PLAIN, "  %-*s", LABEL_COLUMNS, item.label);
-    draw_figure(pen, cell);
+    canvas_format(canvas, INK_PLAIN, "  %-*s", LABEL_COLUMNS, item.label);
+    draw_figure(canvas, cell);
     if (cell.is_unknown)
-        pen_newline(pen);
+        canvas_newline(canvas);
     else
-        draw_share(pen, item.ink, share, share, cell.estimates);
+        draw_share(canvas, item.ink, share, share, cell.estimates);
 }
 
-static void draw_times(const struct detail *detail, struct pen *pen)
+static void draw_times(const struct detail *detail, struct canvas *canvas)
 {
     static const struct item items[] = {
         {"on a CPU", METRIC_CPU, INK_CPU},        {"blocked", METRIC_BLOCKED, INK_GAP},
@@ -91,12 +92,12 @@ static void draw_times(const struct detail *detail, struct pen *pen)
         {"queued", METRIC_QUEUED, INK_SCHEDULER}, {"parked", METRIC_PARKED, INK_WAIT},
     };
 
-    pen_section(pen, "Time", "");
+    canvas_section(canvas, "Time", "");
     for (size_t i = 0; i < ARRAY_SIZE(items); i++)
-        draw_time(detail, detail->fiber, items[i], detail->snapshot->duration_ns, pen);
+        draw_time(detail, detail->fiber, items[i], detail->snapshot->duration_ns, canvas);
 }
 
-static void draw_counts(const struct detail *detail, struct pen *pen)
+static void draw_counts(const struct detail *detail, struct canvas *canvas)
 {
     static const struct {
         const char *label;
@@ -111,13 +112,13 @@ static void draw_counts(const struct detail *detail, struct pen *pen)
         {"cut short", METRIC_PREEMPTIONS},
     };
 
-    pen_section(pen, "Scheduling", "");
+    canvas_section(canvas, "Scheduling", "");
     for (size_t i = 0; i < ARRAY_SIZE(items); i++) {
-        pen_format(pen, INK_PLAIN, "  %-*s", LABEL_COLUMNS, items[i].label);
-        draw_figure(pen, cell_of(detail, detail->fiber, items[i].metric));
+        canvas_format(canvas, INK_PLAIN, "  %-*s", LABEL_COLUMNS, items[i].label);
+        draw_figure(canvas, cell_of(detail, detail->fiber, items[i].metric));
         if (i % 2 || i + 1 == ARRAY_SIZE(items) ||
-            pen_room(pen) < 2 + LABEL_COLUMNS + FIGURE_COLUMNS)
-            pen_newline(pen);
+            canvas_room(canvas) < 2 + LABEL_COLUMNS + FIGURE_COLUMNS)
+            canvas_newline(canvas);
     }
 }
 
@@ -133,7 +134,7 @@ static int64_t sum_waits(const struct row *row)
     return sum;
 }
 
-static void draw_waits(const struct detail *detail, struct pen *pen)
+static void draw_waits(const struct detail *detail, struct canvas *canvas)
 {
     /* Samples alone can see a fiber's sleep in a system call, but no other reason. */
     bool is_own =
@@ -141,21 +142,22 @@ static void draw_waits(const struct detail *detail, struct pen *pen)
     const struct row *row = is_own ? detail->fiber : detail->group;
     int64_t sum_ns = sum_waits(row);
 
-    pen_section(pen, "Wait reasons", is_own || sum_ns < 0 ? "" : OF_GROUP);
+    canvas_section(canvas, "Wait reasons", is_own || sum_ns < 0 ? "" : OF_GROUP);
     if (!row || sum_ns <= 0) {
-        pen->x += 2;
-        pen_paragraph(pen, INK_FAINT, sum_ns < 0 ? "- not measured" : "never parked");
+        canvas->x += 2;
+        canvas_paragraph(canvas, INK_FAINT, sum_ns < 0 ? "- not measured" : "never parked");
         return;
     }
     for (enum metric metric = METRIC_PARKED_IO; metric <= METRIC_PARKED_OTHER; metric++) {
         struct item item = {strchr(metric_table[metric].name, '.') + 1, metric, INK_WAIT};
 
         if (row->values[metric] != 0)
-            draw_time(detail, row, item, sum_ns, pen);
+            draw_time(detail, row, item, sum_ns, canvas);
     }
 }
 
-static void draw_buckets(const struct distribution *lengths, bool is_estimate, struct pen *pen)
+static void draw_buckets(const struct distribution *lengths, bool is_estimate,
+                         struct canvas *canvas)
 {
     double sums[HISTOGRAM_LINES_MAX] = {0}, total = 0, most = 0;
     int first = HISTOGRAM_BUCKETS, last = 0, step = 1;
@@ -178,101 +180,103 @@ static void draw_buckets(const struct distribution *lengths, bool is_estimate, s
     for (int line = first / step; total > 0 && line <= last / step; line++) {
         double sum = sums[line - first / step];
 
-        pen_format(pen, INK_PLAIN, "  %5s - %-5s",
-                   units_duration((double)distribution_bucket_start_ns(line * step)).text,
-                   units_duration((double)distribution_bucket_start_ns((line + 1) * step)).text);
-        draw_share(pen, INK_CPU, sum / total, sum / most, is_estimate);
+        canvas_format(canvas, INK_PLAIN, "  %5s - %-5s",
+                      units_duration((double)distribution_bucket_start_ns(line * step)).text,
+                      units_duration((double)distribution_bucket_start_ns((line + 1) * step)).text);
+        draw_share(canvas, INK_CPU, sum / total, sum / most, is_estimate);
     }
 }
 
-static void draw_histogram(const struct detail *detail, struct pen *pen)
+static void draw_histogram(const struct detail *detail, struct canvas *canvas)
 {
     const struct row *group = detail->group;
 
-    pen_section(pen, "Slice lengths", OF_GROUP);
+    canvas_section(canvas, "Slice lengths", OF_GROUP);
     if (!group || !group->slice_lengths) {
-        pen->x += 2;
-        pen_paragraph(pen, INK_FAINT,
-                      detail->snapshot->is_summary ? "- no slice was timed"
-                                                   : "- no slice was timed; t shows the whole run");
+        canvas->x += 2;
+        canvas_paragraph(canvas, INK_FAINT,
+                         detail->snapshot->is_summary
+                             ? "- no slice was timed"
+                             : "- no slice was timed; t shows the whole run");
         return;
     }
-    draw_buckets(group->slice_lengths, cell_of(detail, group, METRIC_SLICE_P50).estimates, pen);
-    pen_format(pen, INK_FAINT, "  p50 %s, p99 %s, longest %s",
-               cell_of(detail, group, METRIC_SLICE_P50).text,
-               cell_of(detail, group, METRIC_SLICE_P99).text,
-               cell_of(detail, group, METRIC_SLICE_MAX).text);
-    pen_newline(pen);
+    draw_buckets(group->slice_lengths, cell_of(detail, group, METRIC_SLICE_P50).estimates, canvas);
+    canvas_format(canvas, INK_FAINT, "  p50 %s, p99 %s, longest %s",
+                  cell_of(detail, group, METRIC_SLICE_P50).text,
+                  cell_of(detail, group, METRIC_SLICE_P99).text,
+                  cell_of(detail, group, METRIC_SLICE_MAX).text);
+    canvas_newline(canvas);
 }
 
-static void draw_frame(const char *prefix, const struct dump_frame *frame, struct pen *pen)
+static void draw_frame(const char *prefix, const struct dump_frame *frame, struct canvas *canvas)
 {
-    int place_x = MIN(pen->right / 2, HALF_COLUMNS_MAX) + 2;
+    int place_x = MIN(canvas->right / 2, HALF_COLUMNS_MAX) + 2;
 
-    pen_format(pen, INK_FAINT, "  %s", prefix);
-    pen_name(pen, INK_PLAIN, frame->function, frame->file ? pen_room(pen) * 2 / 3 : pen_room(pen));
+    canvas_format(canvas, INK_FAINT, "  %s", prefix);
+    canvas_name(canvas, INK_PLAIN, frame->function,
+                frame->file ? canvas_room(canvas) * 2 / 3 : canvas_room(canvas));
     if (frame->file) {
         char *place = xasprintf("%s:%" PRId64, frame->file, frame->line);
 
-        pen->x = MAX(pen->x + 2, place_x);
-        pen_name(pen, INK_FAINT, place, pen_room(pen));
+        canvas->x = MAX(canvas->x + 2, place_x);
+        canvas_name(canvas, INK_FAINT, place, canvas_room(canvas));
         free(place);
     }
-    pen_newline(pen);
+    canvas_newline(canvas);
 }
 
-static void draw_stack(const struct fiber_stack *stack, struct pen *pen)
+static void draw_stack(const struct fiber_stack *stack, struct canvas *canvas)
 {
     const struct dump_traits *traits = fiber_stack_traits(stack);
     const char *wait = traits ? traits->reason ?: dump_wait_key(traits->phase) : NULL;
     char *remark = wait ? xasprintf("waiting: %s", wait) : xstrdup("");
     const char *note = stack->remark[0] || !traits ? NULL : dump_stack_note(traits->stack_status);
 
-    pen_section(pen, "Stack", remark);
+    canvas_section(canvas, "Stack", remark);
     free(remark);
     if (stack->remark[0]) {
-        pen->x += 2;
-        pen_paragraph(pen, INK_FAINT, stack->remark);
+        canvas->x += 2;
+        canvas_paragraph(canvas, INK_FAINT, stack->remark);
     }
     for (size_t i = 0; traits && i < traits->frame_count; i++)
-        draw_frame("", traits->frames[i], pen);
+        draw_frame("", traits->frames[i], canvas);
     if (note) {
-        pen_format(pen, INK_FAINT, "  (%s)", note);
-        pen_newline(pen);
+        canvas_format(canvas, INK_FAINT, "  (%s)", note);
+        canvas_newline(canvas);
     }
     if (traits && traits->creator)
-        draw_frame("created by ", traits->creator, pen);
+        draw_frame("created by ", traits->creator, canvas);
 }
 
-static void draw_title(const struct view *view, const struct detail *detail, struct pen *pen)
+static void draw_title(const struct view *view, const struct detail *detail, struct canvas *canvas)
 {
     const char *state = detail->fiber ? words_fiber_state(detail->fiber->state) : NULL;
 
-    pen_text(pen, INK_FAINT, "Groups › ");
-    pen_name(pen, INK_PLAIN, view->fiber_group, pen_room(pen) / 2);
-    pen_text(pen, INK_FAINT, " › ");
-    pen_format(pen, INK_ACCENT, "fiber %" PRIu64, view->stack.fiber);
-    pen_format(pen, INK_PLAIN, "  %s", state ?: "");
-    pen_newline(pen);
+    canvas_text(canvas, INK_FAINT, "Groups › ");
+    canvas_name(canvas, INK_PLAIN, view->fiber_group, canvas_room(canvas) / 2);
+    canvas_text(canvas, INK_FAINT, " › ");
+    canvas_format(canvas, INK_ACCENT, "fiber %" PRIu64, view->stack.fiber);
+    canvas_format(canvas, INK_PLAIN, "  %s", state ?: "");
+    canvas_newline(canvas);
     if (!detail->fiber)
-        pen_paragraph(pen, INK_WARNING,
-                      detail->snapshot->is_summary
-                          ? "It has ended, and its row has made room for others."
-                          : "It was not seen in this interval; t shows the whole run.");
+        canvas_paragraph(canvas, INK_WARNING,
+                         detail->snapshot->is_summary
+                             ? "It has ended, and its row has made room for others."
+                             : "It was not seen in this interval; t shows the whole run.");
 }
 
-void detail_draw(const struct view *view, struct pen *pen)
+void detail_draw(const struct view *view, struct canvas *canvas)
 {
     struct detail detail = {
         .snapshot = view->snapshot,
         .fiber = find_row(&view->snapshot->fibers, view->stack.fiber, view->fiber_group),
         .group = find_row(&view->snapshot->groups, 0, view->fiber_group),
     };
-    int half = MIN((pen_room(pen) - GUTTER_COLUMNS) / 2, HALF_COLUMNS_MAX);
+    int half = MIN((canvas_room(canvas) - GUTTER_COLUMNS) / 2, HALF_COLUMNS_MAX);
 
-    draw_title(view, &detail, pen);
+    draw_title(view, &detail, canvas);
 
-    struct pen left = *pen, right = *pen;
+    struct canvas left = *canvas, right = *canvas;
     if (half >= HALF_COLUMNS_MIN) {
         left.right = half + 1;
         right.x = right.left = half + GUTTER_COLUMNS;
@@ -280,16 +284,16 @@ void detail_draw(const struct view *view, struct pen *pen)
     }
     if (detail.fiber) {
         draw_times(&detail, &left);
-        pen_newline(&left);
+        canvas_newline(&left);
         draw_counts(&detail, &left);
-        pen_newline(&left);
+        canvas_newline(&left);
     }
     if (half < HALF_COLUMNS_MIN)
         right.y = left.y;
     draw_waits(&detail, &right);
-    pen_newline(&right);
+    canvas_newline(&right);
     draw_histogram(&detail, &right);
-    pen_newline(&right);
-    pen->y = MAX(left.y, right.y);
-    draw_stack(&view->stack, pen);
+    canvas_newline(&right);
+    canvas->y = MAX(left.y, right.y);
+    draw_stack(&view->stack, canvas);
 }

@@ -156,7 +156,7 @@ static void finish_sampling(struct fiber_stack *stack)
     session_status(stack->session, &status);
 
     const struct profile *profile =
-        status.state == FOLLOWER_FAILED ? NULL : stacks_finish(stack->stacks, &status.error);
+        status.state == TRACKER_FAILED ? NULL : stacks_finish(stack->stacks, &status.error);
     int64_t most = profile ? keep_commonest(stack, profile) : 0;
     if (!profile)
         remark(stack, "%s", status.error.message);

@@ -24,39 +24,39 @@ struct hint {
 static void draw_title(const struct view *view)
 {
     const struct snapshot *snapshot = view->snapshot;
-    struct pen pen = pen_for_lines(0, 1);
+    struct canvas canvas = canvas_for_lines(0, 1);
     char *period = snapshot->duration_ns ? report_text_period(snapshot) : xstrdup("");
     char *when = xasprintf("%s%s", snapshot->is_summary ? "whole run  " : "", period);
     char *what = xasprintf("  pid %d  %s %s", snapshot->pid, snapshot->runtime,
                            snapshot->runtime_version ?: "");
 
     if (view->is_paused) {
-        pen_text(&pen, INK_SORT_KEY, " PAUSED ");
-        pen.x++;
+        canvas_text(&canvas, INK_SORT_KEY, " PAUSED ");
+        canvas.x++;
     }
-    pen_name(&pen, INK_BOLD, snapshot->command, pen_room(&pen));
-    if (width_of(what) + 1 + width_of(when) <= pen_room(&pen))
-        pen_text(&pen, INK_PLAIN, what);
+    canvas_name(&canvas, INK_BOLD, snapshot->command, canvas_room(&canvas));
+    if (width_of(what) + 1 + width_of(when) <= canvas_room(&canvas))
+        canvas_text(&canvas, INK_PLAIN, what);
 
     const char *rest = when;
-    while (rest && (int)strlen(rest) >= pen_room(&pen))
+    while (rest && (int)strlen(rest) >= canvas_room(&canvas))
         rest = strstr(rest, "  ") ? strstr(rest, "  ") + 2 : NULL;
     if (rest) {
-        pen.x = pen.right - (int)strlen(rest);
-        pen_text(&pen, INK_PLAIN, rest);
+        canvas.x = canvas.right - (int)strlen(rest);
+        canvas_text(&canvas, INK_PLAIN, rest);
     }
     free(what);
     free(when);
     free(period);
 }
 
-static void draw_hint(struct hint hint, struct pen *pen)
+static void draw_hint(struct hint hint, struct canvas *canvas)
 {
-    if ((int)(strlen(hint.key) + 1 + strlen(hint.action)) > pen_room(pen))
+    if ((int)(strlen(hint.key) + 1 + strlen(hint.action)) > canvas_room(canvas))
         return;
-    pen_text(pen, INK_ACCENT, hint.key);
-    pen_format(pen, INK_PLAIN, " %s", hint.action);
-    pen->x += 2;
+    canvas_text(canvas, INK_ACCENT, hint.key);
+    canvas_format(canvas, INK_PLAIN, " %s", hint.action);
+    canvas->x += 2;
 }
 
 static void draw_keys(struct view *view)
@@ -78,20 +78,20 @@ static void draw_keys(struct view *view)
         {"w", view->page == PAGE_GROUPS ? "workers" : NULL},
         {"f", view->page == PAGE_GROUPS ? "fibers" : NULL},
     };
-    struct pen pen = pen_for_lines(LINES - 1, LINES);
+    struct canvas canvas = canvas_for_lines(LINES - 1, LINES);
 
     if (grid && view->is_typing) {
-        pen_text(&pen, INK_ACCENT, "Filter: ");
-        pen_text(&pen, INK_PLAIN, grid->filter);
-        pen_text(&pen, INK_SELECTED, " ");
-        pen.x += 2;
-        draw_hint((struct hint){"Enter", "keep"}, &pen);
-        draw_hint((struct hint){"Esc", "clear"}, &pen);
+        canvas_text(&canvas, INK_ACCENT, "Filter: ");
+        canvas_text(&canvas, INK_PLAIN, grid->filter);
+        canvas_text(&canvas, INK_SELECTED, " ");
+        canvas.x += 2;
+        draw_hint((struct hint){"Enter", "keep"}, &canvas);
+        draw_hint((struct hint){"Esc", "clear"}, &canvas);
         return;
     }
     for (size_t i = 0; i < ARRAY_SIZE(hints); i++) {
         if (hints[i].action)
-            draw_hint(hints[i], &pen);
+            draw_hint(hints[i], &canvas);
     }
 }
 
@@ -111,15 +111,15 @@ static char *write_notes(const struct view *view)
     return text;
 }
 
-static void draw_findings(const struct snapshot *snapshot, struct pen *pen)
+static void draw_findings(const struct snapshot *snapshot, struct canvas *canvas)
 {
     char remark[48];
 
     snprintf(remark, sizeof remark, "%zu, ! explains", snapshot->findings.count);
-    pen_section(pen, "Findings", remark);
+    canvas_section(canvas, "Findings", remark);
     vec_each (finding, &snapshot->findings) {
-        if (pen->y < pen->bottom)
-            pages_draw_finding(snapshot, finding, pen);
+        if (canvas->y < canvas->bottom)
+            pages_draw_finding(snapshot, finding, canvas);
     }
 }
 
@@ -135,59 +135,59 @@ static int draw_foot(const struct view *view, int bottom)
     if (view->page < PAGE_FIBER && view->snapshot->findings.count)
         finding_lines = (int)MIN(view->snapshot->findings.count + 1, (size_t)(room - note_count));
 
-    struct pen pen = pen_for_lines(bottom - note_count - finding_lines, bottom);
+    struct canvas canvas = canvas_for_lines(bottom - note_count - finding_lines, bottom);
     for (int i = 0; i < note_count; i++) {
-        pen_text(&pen, strncmp(notes[i], "GC:", 3) == 0 ? INK_PLAIN : INK_WARNING, notes[i]);
-        pen_newline(&pen);
+        canvas_text(&canvas, strncmp(notes[i], "GC:", 3) == 0 ? INK_PLAIN : INK_WARNING, notes[i]);
+        canvas_newline(&canvas);
     }
-    draw_findings(view->snapshot, &pen);
+    draw_findings(view->snapshot, &canvas);
     free(text);
-    return pen.top;
+    return canvas.top;
 }
 
-static void draw_table(struct view *view, struct pen *pen)
+static void draw_table(struct view *view, struct canvas *canvas)
 {
     int room = (LINES - TABLE_LINES_MIN) / 3 + 1;
-    struct pen bars = pen_for_lines(pen->y, pen->y + room);
+    struct canvas bars = canvas_for_lines(canvas->y, canvas->y + room);
 
     if (view->page != PAGE_WORKERS && room > 1) {
         bars_draw(view->snapshot, &bars);
         view->bars_lines = MIN(MAX(view->bars_lines, bars.y - bars.top), room);
-        pen->y += view->bars_lines;
+        canvas->y += view->bars_lines;
     }
-    view->page_lines = MAX(pen->bottom - pen->y - 4, 1);
-    grid_draw(view_grid(view), pen);
+    view->page_lines = MAX(canvas->bottom - canvas->y - 4, 1);
+    grid_draw(view_grid(view), canvas);
 }
 
 /* Returns how many lines the page has. */
-static int draw_document(const struct view *view, struct pen pen)
+static int draw_document(const struct view *view, struct canvas canvas)
 {
-    int start = pen.y;
+    int start = canvas.y;
 
     if (view->page == PAGE_FIBER)
-        detail_draw(view, &pen);
+        detail_draw(view, &canvas);
     else if (view->page == PAGE_FINDINGS)
-        pages_draw_findings(view->snapshot, &pen);
+        pages_draw_findings(view->snapshot, &canvas);
     else
-        pages_draw_help(&pen);
-    return pen.y - start;
+        pages_draw_help(&canvas);
+    return canvas.y - start;
 }
 
-static void draw_scrolled(struct view *view, struct pen *pen)
+static void draw_scrolled(struct view *view, struct canvas *canvas)
 {
-    struct pen nowhere = pen_for_lines(0, 0);
-    int room = pen->bottom - pen->top, excess = draw_document(view, nowhere) - room;
+    struct canvas nowhere = canvas_for_lines(0, 0);
+    int room = canvas->bottom - canvas->top, excess = draw_document(view, nowhere) - room;
 
     view->page_lines = MAX(room - 1, 1);
     view->scroll = MAX(MIN(view->scroll, excess), 0);
-    pen->y -= view->scroll;
+    canvas->y -= view->scroll;
     if (view->scroll < excess && room > 1) {
-        struct pen last = pen_for_lines(pen->bottom - 1, pen->bottom);
+        struct canvas last = canvas_for_lines(canvas->bottom - 1, canvas->bottom);
 
-        pen->bottom--;
-        pen_format(&last, INK_FAINT, "▼ %d more lines", excess - view->scroll + 1);
+        canvas->bottom--;
+        canvas_format(&last, INK_FAINT, "▼ %d more lines", excess - view->scroll + 1);
     }
-    draw_document(view, *pen);
+    draw_document(view, *canvas);
 }
 
 void frame_draw(struct view *view)
@@ -197,11 +197,11 @@ void frame_draw(struct view *view)
     erase();
     draw_title(view);
 
-    struct pen pen = pen_for_lines(1, draw_foot(view, LINES - has_keys));
+    struct canvas canvas = canvas_for_lines(1, draw_foot(view, LINES - has_keys));
     if (view_grid(view))
-        draw_table(view, &pen);
+        draw_table(view, &canvas);
     else
-        draw_scrolled(view, &pen);
+        draw_scrolled(view, &canvas);
     if (has_keys)
         draw_keys(view);
     refresh();

@@ -12,88 +12,89 @@
 #define LINES_FOR_EXTRAS 6
 #define NAME_COLUMNS_LEAST 24
 
-static void draw_title(const struct grid *grid, struct pen *pen)
+static void draw_title(const struct grid *grid, struct canvas *canvas)
 {
     static const char *const titles[] = {
         [BY_GROUP] = "Groups", [BY_FIBER] = "Fibers", [BY_WORKER] = "Workers"};
 
     if (grid->is_of_group) {
-        pen_text(pen, INK_FAINT, "Groups › ");
-        pen_name(pen, INK_ACCENT, grid->group, pen_room(pen) / 2);
+        canvas_text(canvas, INK_FAINT, "Groups › ");
+        canvas_name(canvas, INK_ACCENT, grid->group, canvas_room(canvas) / 2);
     } else {
-        pen_text(pen, INK_ACCENT, titles[grid->by]);
+        canvas_text(canvas, INK_ACCENT, titles[grid->by]);
     }
-    pen->x++;
+    canvas->x++;
     if (grid->filter[0])
-        pen_format(pen, INK_WARNING, "%zu of %zu match \"%s\"", grid->rows.count,
-                   grid->unfiltered_count, grid->filter);
+        canvas_format(canvas, INK_WARNING, "%zu of %zu match \"%s\"", grid->rows.count,
+                      grid->unfiltered_count, grid->filter);
     else
-        pen_format(pen, INK_PLAIN, grid->is_of_group ? "› fibers %zu" : "%zu", grid->rows.count);
-    pen->x++;
-    pen_bar(pen, INK_FAINT, pen_room(pen));
-    pen_newline(pen);
+        canvas_format(canvas, INK_PLAIN, grid->is_of_group ? "› fibers %zu" : "%zu",
+                      grid->rows.count);
+    canvas->x++;
+    canvas_bar(canvas, INK_FAINT, canvas_room(canvas));
+    canvas_newline(canvas);
 }
 
-static void draw_bands(const struct table_layout *layout, struct pen *pen)
+static void draw_bands(const struct table_layout *layout, struct canvas *canvas)
 {
-    pen->x += layout->id_width + layout->name_width;
+    canvas->x += layout->id_width + layout->name_width;
     for (size_t first = 0; first < layout->column_count;) {
         struct table_band band = table_layout_band(layout, &first);
 
-        pen_format(pen, INK_FAINT, " %*s", band.width, band.text);
+        canvas_format(canvas, INK_FAINT, " %*s", band.width, band.text);
     }
-    pen_newline(pen);
+    canvas_newline(canvas);
 }
 
 static void draw_headings(const struct grid *grid, const struct table_layout *layout,
-                          struct pen *pen)
+                          struct canvas *canvas)
 {
     static const char *const labels[] = {
         [BY_GROUP] = "GROUP", [BY_FIBER] = "FIBER", [BY_WORKER] = "WORKER"};
     bool is_by_label = grid->sort == GRID_BY_LABEL;
     const char *arrow = is_by_label == grid->is_reversed ? "▼" : "▲";
 
-    pen_format(pen, is_by_label ? INK_SORT_KEY : INK_HEADING, "%s%s", labels[grid->by],
-               is_by_label ? arrow : "");
-    pen_pad(pen, INK_HEADING, layout->id_width);
+    canvas_format(canvas, is_by_label ? INK_SORT_KEY : INK_HEADING, "%s%s", labels[grid->by],
+                  is_by_label ? arrow : "");
+    canvas_pad(canvas, INK_HEADING, layout->id_width);
     if (grid->by != BY_GROUP)
-        pen_text(pen, INK_HEADING, "name");
-    pen_pad(pen, INK_HEADING, layout->id_width + layout->name_width);
+        canvas_text(canvas, INK_HEADING, "name");
+    canvas_pad(canvas, INK_HEADING, layout->id_width + layout->name_width);
     for (size_t i = 0; i < layout->column_count; i++) {
         const struct column *column = &layout->columns[i];
         enum ink ink = column->is_sort_key ? INK_SORT_KEY : INK_HEADING;
 
-        pen_pad(pen, ink, pen->x + layout->widths[i] - (int)strlen(column->heading));
-        pen_format(pen, ink, "%s%s", column->is_sort_key ? arrow : " ", column->heading);
+        canvas_pad(canvas, ink, canvas->x + layout->widths[i] - (int)strlen(column->heading));
+        canvas_format(canvas, ink, "%s%s", column->is_sort_key ? arrow : " ", column->heading);
     }
-    pen_pad(pen, INK_HEADING, pen->right);
-    pen_newline(pen);
+    canvas_pad(canvas, INK_HEADING, canvas->right);
+    canvas_newline(canvas);
 }
 
 static void draw_cells(const struct table_layout *layout, const struct row *row, enum ink row_ink,
-                       struct pen *pen)
+                       struct canvas *canvas)
 {
     static const enum ink inks[] = {
         [STYLE_BOLD] = INK_BOLD, [STYLE_FAINT] = INK_FAINT, [STYLE_WARNING] = INK_WARNING};
 
-    pen_pad(pen, row_ink, layout->id_width + layout->name_width);
+    canvas_pad(canvas, row_ink, layout->id_width + layout->name_width);
     for (size_t i = 0; i < layout->column_count; i++) {
         struct cell cell = columns_cell(&layout->columns[i], row, layout->snapshot);
         enum ink ink = row_ink == INK_SELECTED ? row_ink : inks[cell.style];
 
-        pen_format(pen, ink, " %*s", layout->widths[i], cell.text);
+        canvas_format(canvas, ink, " %*s", layout->widths[i], cell.text);
     }
-    pen_pad(pen, row_ink, pen->right);
-    pen_newline(pen);
+    canvas_pad(canvas, row_ink, canvas->right);
+    canvas_newline(canvas);
 }
 
 static void draw_row(const struct table_layout *layout, const struct row *row,
-                     struct short_names *names, enum ink ink, struct pen *pen)
+                     struct short_names *names, enum ink ink, struct canvas *canvas)
 {
     if (layout->by != BY_GROUP)
-        pen_format(pen, ink, "%-*" PRIu64, layout->id_width, row->id);
-    pen_text(pen, ink, short_names_fit(names, row->name, layout->name_width));
-    draw_cells(layout, row, ink, pen);
+        canvas_format(canvas, ink, "%-*" PRIu64, layout->id_width, row->id);
+    canvas_text(canvas, ink, short_names_fit(names, row->name, layout->name_width));
+    draw_cells(layout, row, ink, canvas);
 }
 
 /* The sums below the rows, which a filter does not change; NULL if there are none. */
@@ -140,10 +141,10 @@ static const char *why_empty(const struct grid *grid)
                                       : "None was seen in this interval; t shows the whole run.";
 }
 
-void grid_draw(struct grid *grid, struct pen *pen)
+void grid_draw(struct grid *grid, struct canvas *canvas)
 {
-    bool has_extras = pen->bottom - pen->y >= LINES_FOR_EXTRAS;
-    size_t room = MAX(pen->bottom - pen->y - (has_extras ? 4 : 1), 1);
+    bool has_extras = canvas->bottom - canvas->y >= LINES_FOR_EXTRAS;
+    size_t room = MAX(canvas->bottom - canvas->y - (has_extras ? 4 : 1), 1);
     size_t count = MIN(room, grid->rows.count);
     struct row *rows = xcalloc(count + 1, sizeof *rows);
     struct table_layout layout = grid_layout(grid);
@@ -157,26 +158,26 @@ void grid_draw(struct grid *grid, struct pen *pen)
         rows[i] = *grid->rows.items[grid->first_shown + i].row;
     if (totals)
         layout.totals = *totals;
-    table_layout_fit(&layout, rows, count, pen_room(pen));
+    table_layout_fit(&layout, rows, count, canvas_room(canvas));
     narrow_names(grid, &layout, rows, count, &names);
 
     if (has_extras) {
-        draw_title(grid, pen);
-        draw_bands(&layout, pen);
+        draw_title(grid, canvas);
+        draw_bands(&layout, canvas);
     }
-    draw_headings(grid, &layout, pen);
+    draw_headings(grid, &layout, canvas);
     for (size_t i = 0; i < count; i++)
         draw_row(&layout, &rows[i], &names,
-                 grid->first_shown + i == grid->cursor ? INK_SELECTED : INK_PLAIN, pen);
+                 grid->first_shown + i == grid->cursor ? INK_SELECTED : INK_PLAIN, canvas);
     if (count == 0) {
-        pen_text(pen, INK_FAINT, why_empty(grid));
+        canvas_text(canvas, INK_FAINT, why_empty(grid));
     } else if (has_extras && totals) {
-        pen_name(pen, INK_BOLD,
-                 grid->is_of_group ? "whole group"
-                 : grid->filter[0] ? "total, unfiltered"
-                                   : "total",
-                 layout.id_width + layout.name_width);
-        draw_cells(&layout, &layout.totals, INK_PLAIN, pen);
+        canvas_name(canvas, INK_BOLD,
+                    grid->is_of_group ? "whole group"
+                    : grid->filter[0] ? "total, unfiltered"
+                                      : "total",
+                    layout.id_width + layout.name_width);
+        draw_cells(&layout, &layout.totals, INK_PLAIN, canvas);
     }
     short_names_release(&names);
     free(rows);

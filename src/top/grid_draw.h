@@ -1,7 +1,7 @@
 #pragma once
 
+#include "top/canvas.h"
 #include "top/grid.h"
-#include "top/pen.h"
 
-/* Fills the rest of the pen's rectangle, and scrolls to the cursor. */
-void grid_draw(struct grid *grid, struct pen *pen);
+/* Fills the rest of the canvas's rectangle, and scrolls to the cursor. */
+void grid_draw(struct grid *grid, struct canvas *canvas);

@@ -14,75 +14,76 @@ struct term {
 };
 
 static void draw_subject(const struct snapshot *snapshot, const struct finding *finding,
-                         int subject_width, struct pen *pen)
+                         int subject_width, struct canvas *canvas)
 {
     struct short_names names = short_names_of(snapshot);
 
-    pen_format(pen, finding->is_critical ? INK_CRITICAL : INK_WARNING, "%s %s ",
-               finding_severity(finding), finding_table[finding->kind].name);
-    pen_text(pen, INK_BOLD, short_names_fit(&names, finding->subject, MAX(subject_width, 1)));
+    canvas_format(canvas, finding->is_critical ? INK_CRITICAL : INK_WARNING, "%s %s ",
+                  finding_severity(finding), finding_table[finding->kind].name);
+    canvas_text(canvas, INK_BOLD, short_names_fit(&names, finding->subject, MAX(subject_width, 1)));
     short_names_release(&names);
     if (finding->subject_type == SUBJECT_WORKER)
-        pen_format(pen, INK_PLAIN, " (tid %" PRIu64 ")", finding->tid);
+        canvas_format(canvas, INK_PLAIN, " (tid %" PRIu64 ")", finding->tid);
 }
 
 void pages_draw_finding(const struct snapshot *snapshot, const struct finding *finding,
-                        struct pen *pen)
+                        struct canvas *canvas)
 {
     char *message = finding_message(finding);
 
-    draw_subject(snapshot, finding, pen_room(pen) / 4, pen);
-    pen_format(pen, INK_PLAIN, ": %s", message);
-    pen_newline(pen);
+    draw_subject(snapshot, finding, canvas_room(canvas) / 4, canvas);
+    canvas_format(canvas, INK_PLAIN, ": %s", message);
+    canvas_newline(canvas);
     free(message);
 }
 
-void pages_draw_findings(const struct snapshot *snapshot, struct pen *pen)
+void pages_draw_findings(const struct snapshot *snapshot, struct canvas *canvas)
 {
     const struct finding *end = snapshot->findings.items;
 
-    pen_section(pen, "Findings", "");
+    canvas_section(canvas, "Findings", "");
     if (!snapshot->findings.count) {
-        pen_paragraph(pen, INK_FAINT,
-                      snapshot->is_summary ? "None so far."
-                                           : "None in this interval; t shows the whole run.");
+        canvas_paragraph(canvas, INK_FAINT,
+                         snapshot->is_summary ? "None so far."
+                                              : "None in this interval; t shows the whole run.");
         return;
     }
     end += snapshot->findings.count;
     vec_each (finding, &snapshot->findings) {
         char *message = finding_message(finding);
 
-        draw_subject(snapshot, finding, pen_room(pen) / 2, pen);
+        draw_subject(snapshot, finding, canvas_room(canvas) / 2, canvas);
         if (finding->location)
-            pen_format(pen, INK_FAINT, " (%s)", finding->location);
-        pen_newline(pen);
-        pen->x += 2;
-        pen_paragraph(pen, INK_PLAIN, message);
+            canvas_format(canvas, INK_FAINT, " (%s)", finding->location);
+        canvas_newline(canvas);
+        canvas->x += 2;
+        canvas_paragraph(canvas, INK_PLAIN, message);
         free(message);
         if (finding + 1 < end && finding[1].kind == finding->kind)
             continue;
         if (finding->advice) {
-            pen->x += 2;
-            pen_paragraph(pen, INK_BOLD, finding->advice);
+            canvas->x += 2;
+            canvas_paragraph(canvas, INK_BOLD, finding->advice);
         }
-        pen_newline(pen);
+        canvas_newline(canvas);
     }
 }
 
-static void draw_terms(const char *title, const struct term *terms, size_t count, struct pen *pen)
+static void draw_terms(const char *title, const struct term *terms, size_t count,
+                       struct canvas *canvas)
 {
-    pen_section(pen, title, "");
+    canvas_section(canvas, title, "");
     for (size_t i = 0; i < count; i++) {
-        pen_format(pen, INK_BOLD, "  %-*s", TERM_COLUMNS - 2, terms[i].name);
-        if (pen_room(pen) < TERM_COLUMNS) {
-            pen_newline(pen);
-            pen->x += 4;
+        canvas_format(canvas, INK_BOLD, "  %-*s", TERM_COLUMNS - 2, terms[i].name);
+        if (canvas_room(canvas) < TERM_COLUMNS) {
+            canvas_newline(canvas);
+            canvas->x += 4;
         }
-        pen_paragraph(pen, INK_PLAIN, terms[i].meaning);
+        canvas_paragraph(canvas, INK_PLAIN, terms[i].meaning);
     }
 }
 
-void pages_draw_help(struct pen *pen)
+void pages_draw_help(struct canvas *canvas)
 {
     static const struct term keys[] = {
         {"Up Down j k", "move; also PgUp, PgDn, Home and End"},
@@ -108,6 +109,6 @@ void pages_draw_help(struct pen *pen)
         {"~ and -", "an estimate, and what was not measured"},
     };
 
-    draw_terms("Keys", keys, ARRAY_SIZE(keys), pen);
-    draw_terms("Words", words, ARRAY_SIZE(words), pen);
+    draw_terms("Keys", keys, ARRAY_SIZE(keys), canvas);
+    draw_terms("Words", words, ARRAY_SIZE(words), canvas);
 }

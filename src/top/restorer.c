@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "top/held.h"
+#include "top/captured_output.h"
 
 static _Noreturn void await_death(int fd, int notices, const struct termios *modes)
 {
@@ -28,7 +28,7 @@ static _Noreturn void await_death(int fd, int notices, const struct termios *mod
             tputs(undoings[i], 1, putchar);
     }
     fflush(stdout);
-    held_replay(notices, STDERR_FILENO);
+    captured_replay(notices, STDERR_FILENO);
     _exit(0);
 }
 

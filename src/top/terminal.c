@@ -9,8 +9,8 @@
 #include <term.h>
 #include <unistd.h>
 
-#include "top/held.h"
-#include "top/pen.h"
+#include "top/canvas.h"
+#include "top/captured_output.h"
 
 /* How long Esc waits for the rest of a key's sequence. */
 #define ESCAPE_DELAY_MS 50
@@ -36,7 +36,7 @@ int terminal_open(struct terminal *terminal, struct error *error)
     setlocale(LC_CTYPE, "");
     if (setupterm(NULL, STDOUT_FILENO, &ignored) != OK || !cursor_address)
         return refuse_kind(error);
-    terminal->notices = held_open(error);
+    terminal->notices = captured_open(error);
     if (terminal->notices < 0)
         return -1;
 
@@ -61,7 +61,7 @@ int terminal_take(struct terminal *terminal, bool color, struct error *error)
     terminal->screen = newterm(NULL, stdout, stdin);
     if (!terminal->screen)
         return refuse_kind(error);
-    terminal->saved_stderr = held_divert(STDERR_FILENO, terminal->notices);
+    terminal->saved_stderr = captured_divert(STDERR_FILENO, terminal->notices);
 
     /* A suspended program is not told of a resize. */
     sigemptyset(&resizes);
@@ -76,7 +76,7 @@ int terminal_take(struct terminal *terminal, bool color, struct error *error)
     keypad(stdscr, true);
     set_escdelay(ESCAPE_DELAY_MS);
     curs_set(0);
-    pen_prepare(color);
+    canvas_prepare(color);
     return 0;
 }
 
@@ -86,8 +86,8 @@ void terminal_give_back(struct terminal *terminal)
     delscreen(terminal->screen);
     restorer_arm(&terminal->restorer, false);
     close(terminal->resize_fd);
-    held_undivert(STDERR_FILENO, terminal->saved_stderr);
-    held_replay(terminal->notices, STDERR_FILENO);
+    captured_undivert(STDERR_FILENO, terminal->saved_stderr);
+    captured_replay(terminal->notices, STDERR_FILENO);
 }
 
 void terminal_follow_size(const struct terminal *terminal)

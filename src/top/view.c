@@ -7,7 +7,7 @@
 #include <wchar.h>
 #include <wctype.h>
 
-#include "top/pen.h"
+#include "top/canvas.h"
 
 #define ESCAPE 27
 #define DELETE 127
@@ -130,7 +130,7 @@ static void type(struct view *view, struct grid *grid, wint_t key)
     } else if (key == DELETE || key == '\b') {
         while (length > 0 && (grid->filter[--length] & 0xc0) == 0x80)
             continue;
-    } else if (iswprint(key) && (key < DELETE || pen_has_utf8()) &&
+    } else if (iswprint(key) && (key < DELETE || canvas_has_utf8()) &&
                length + MB_CUR_MAX < sizeof grid->filter) {
         length += wcrtomb(grid->filter + length, (wchar_t)key, NULL);
     }

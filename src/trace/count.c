@@ -233,9 +233,9 @@ hot_inline void add_line(struct stats_sums *sums, const struct line *line, uint6
 {
     sums->count++;
     if (line->duration)
-        tally_add(&sums->duration_ns, duration_ns);
+        running_stats_add(&sums->duration_ns, duration_ns);
     if (line->size)
-        tally_add(&sums->size, size);
+        running_stats_add(&sums->size, size);
 }
 
 /* Crystal writes "fiber=0x7f:name" or "fiber=0x7f [name]", and quotes neither. NULL: no name. */

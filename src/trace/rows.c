@@ -102,8 +102,8 @@ void rows_name(struct rows *rows, uint32_t row, const char *name, size_t length)
 static void merge_sums(struct stats_sums *into, const struct stats_sums *other)
 {
     into->count += other->count;
-    tally_merge(&into->duration_ns, &other->duration_ns);
-    tally_merge(&into->size, &other->size);
+    running_stats_merge(&into->duration_ns, &other->duration_ns);
+    running_stats_merge(&into->size, &other->size);
 }
 
 void rows_merge(const struct rows *rows, struct row_sums *into, const struct row_sums *other)

@@ -28,7 +28,7 @@ def halt(child):
     wait_until(lambda: all("\tT (" in (thread / "status").read_text() for thread in threads))
 
 
-def return_unseen(hog, profiler, program="fiberprof", variable="watched", nobody=b"\0"):
+def return_unseen(hog, profiler, program="fiberprof", variable="process_filter", nobody=b"\0"):
     """Lets the hog leave its CPU in sight of the hooks, and come back while they take it for a
     stranger. Returns the CPU time that it used from then on."""
     with bpf_variable(profiler.pid, program, variable) as known:

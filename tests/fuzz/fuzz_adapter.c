@@ -125,14 +125,14 @@ static void unwind_threads(struct visit *visit)
 
 static void look_at_workers(struct runtime *runtime)
 {
-    struct pool_news news = {0};
+    struct scheduler_counters news = {0};
     char name[64];
 
     vec_each (thread, &threads) {
         uint64_t pointer = thread_pointer_of(runtime->process, thread->tid);
 
-        if (runtime->has_watches)
-            adapter->locate_watch(runtime, pointer, &(struct thread_site){0});
+        if (runtime->has_watchpoints)
+            adapter->locate_watchpoint(runtime, pointer, &(struct thread_site){0});
         if (adapter->name_worker && adapter->name_worker(runtime, pointer, name, sizeof name))
             use_text(name);
     }

@@ -156,8 +156,8 @@ static void a_worker_that_turns_busy_late_gets_series_of_its_own(void **state)
 static void an_ended_worker_goes_after_a_minute(void **state)
 {
     struct snapshot interval = {.duration_ns = NS_PER_S, .gc = gc_unknown()};
-    struct books *books = books_new(MODE_EXACT, (struct ranking){.key = METRIC_RUN});
-    struct entry *worker = books_add_worker(books, 7);
+    struct aggregator *aggregator = aggregator_new(MODE_EXACT, (struct ranking){.key = METRIC_RUN});
+    struct entry *worker = aggregator_add_worker(aggregator, 7);
 
     (void)state;
     entry_add(worker, (int64_t[METRIC_COUNT]){[METRIC_RUN] = NS_PER_MS});
@@ -166,12 +166,12 @@ static void an_ended_worker_goes_after_a_minute(void **state)
         struct gains gains = {0};
 
         assert_int_equal(counters.rows[ROW_WORKER].count, second >= 1 && second <= 60);
-        gains_take(&gains, books);
+        gains_take(&gains, aggregator);
         counters_add(&counters, &interval, &gains);
         gains_release(&gains);
-        books_next_interval(books);
+        aggregator_next_interval(aggregator);
     }
-    books_free(books);
+    aggregator_free(aggregator);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, begin, end)

@@ -14,7 +14,7 @@
 #include "base/clock.h"
 #include "cli/finding_options.h"
 #include "model/findings/findings.h"
-#include "model/report/casebook.h"
+#include "model/report/input_sums.h"
 #include "output/report/finding_words.h"
 #include "output/report/findings_text.h"
 #include "runtimes/runtime.h"
@@ -25,21 +25,21 @@ static struct snapshot snapshot;
 static struct thresholds thresholds;
 static struct advice advice;
 
-static struct suspect *blank(struct suspect *suspect, const char *name)
+static struct subject *blank(struct subject *subject, const char *name)
 {
-    suspect->name = xstrdup(name);
-    suspect->values[METRIC_QUEUED] = suspect->values[METRIC_QUEUED_P99] = UNKNOWN;
-    return suspect;
+    subject->name = xstrdup(name);
+    subject->values[METRIC_QUEUED] = subject->values[METRIC_QUEUED_P99] = UNKNOWN;
+    return subject;
 }
 
-static struct suspect *add_group(const char *name)
+static struct subject *add_group(const char *name)
 {
-    return blank(vec_push(&snapshot.clues.groups), name);
+    return blank(vec_push(&snapshot.inputs.groups), name);
 }
 
-static struct suspect *add_worker(const char *name, int64_t run_ns)
+static struct subject *add_worker(const char *name, int64_t run_ns)
 {
-    struct suspect *worker = blank(vec_push(&snapshot.clues.workers), name);
+    struct subject *worker = blank(vec_push(&snapshot.inputs.workers), name);
 
     worker->values[METRIC_RUN] = worker->values[METRIC_CPU] = run_ns;
     worker->values[METRIC_IDLE] = snapshot.duration_ns - run_ns;
@@ -50,9 +50,9 @@ static int set_up(void **state)
 {
     (void)state;
     snapshot = (struct snapshot){.command = "server", .duration_ns = NS_PER_S, .gc = gc_unknown()};
-    snapshot.clues.advice = &advice;
-    snapshot.clues.known = ~(metric_set)0;
-    snapshot.clues.abilities = SHOWS_CURRENT_FIBER | SHOWS_READY;
+    snapshot.inputs.advice = &advice;
+    snapshot.inputs.known = ~(metric_set)0;
+    snapshot.inputs.abilities = SHOWS_CURRENT_FIBER | SHOWS_READY;
     snapshot.quality.probed_fraction = 1;
     snapshot.totals.values[METRIC_RUN] = 1;
     snapshot.totals.values[METRIC_QUEUED] = UNKNOWN;
@@ -98,7 +98,7 @@ static void expect_message(enum finding_kind kind, const char *part)
 static void the_users_threshold_overrules_the_adapters(void **state)
 {
     (void)state;
-    add_group("hog")->clues[CLUE_HELD_MAX_NS] = 30 * MS;
+    add_group("hog")->inputs[INPUT_HELD_MAX_NS] = 30 * MS;
     assert_false(drawn(FINDING_LONG_SLICE)->is_critical);
     advice.long_slice_ns = 50 * MS;
     assert_null(drawn(FINDING_LONG_SLICE));
@@ -114,7 +114,7 @@ static bool owns_collector(const char *name)
 static void the_runtimes_own_groups_are_not_blamed(void **state)
 {
     (void)state;
-    add_group("collector")->clues[CLUE_HELD_MAX_NS] = NS_PER_S;
+    add_group("collector")->inputs[INPUT_HELD_MAX_NS] = NS_PER_S;
     assert_non_null(drawn(FINDING_LONG_SLICE));
     advice.owns_group = owns_collector;
     assert_null(drawn(FINDING_LONG_SLICE));
@@ -122,20 +122,20 @@ static void the_runtimes_own_groups_are_not_blamed(void **state)
 
 static void an_estimate_of_blocking_needs_more_room(void **state)
 {
-    struct suspect *group = add_group("reader");
+    struct subject *group = add_group("reader");
 
     (void)state;
     group->values[METRIC_BLOCKED] = group->values[METRIC_RUN] = 60 * MS;
     assert_non_null(drawn(FINDING_BLOCKING_IN_FIBER));
     snapshot.quality.estimated = METRIC_BIT(METRIC_BLOCKED);
     assert_null(drawn(FINDING_BLOCKING_IN_FIBER));
-    group->clues[CLUE_BLOCK_MAX_NS] = 55 * MS;
+    group->inputs[INPUT_BLOCK_MAX_NS] = 55 * MS;
     assert_non_null(drawn(FINDING_BLOCKING_IN_FIBER));
 }
 
 static void a_short_last_interval_proves_no_rate(void **state)
 {
-    struct suspect *group = add_group("tiny");
+    struct subject *group = add_group("tiny");
 
     (void)state;
     group->values[METRIC_SLICES] = 200000;
@@ -148,14 +148,14 @@ static void a_short_last_interval_proves_no_rate(void **state)
 
 static void contention_names_its_culprits_in_order(void **state)
 {
-    struct rivals *rivals = &snapshot.clues.rivals;
+    struct competitors *competitors = &snapshot.inputs.competitors;
 
     (void)state;
     snapshot.totals.values[METRIC_CPU] = snapshot.totals.values[METRIC_PREEMPTED] = 500 * MS;
-    rivals_add(rivals, &(struct rival){1, 7, "server", RIVAL_TARGET, 100 * MS});
-    rivals_add(rivals, &(struct rival){2, 9, "cc\033", RIVAL_OTHER, 100 * MS});
-    rivals_add(rivals, &(struct rival){3, 0, "far", RIVAL_OTHER, 50 * MS});
-    rivals_add(rivals, &(struct rival){2, 9, "cc\033", RIVAL_OTHER, 200 * MS});
+    competitors_add(competitors, &(struct competitor){1, 7, "server", COMPETITOR_TARGET, 100 * MS});
+    competitors_add(competitors, &(struct competitor){2, 9, "cc\033", COMPETITOR_OTHER, 100 * MS});
+    competitors_add(competitors, &(struct competitor){3, 0, "far", COMPETITOR_OTHER, 50 * MS});
+    competitors_add(competitors, &(struct competitor){2, 9, "cc\033", COMPETITOR_OTHER, 200 * MS});
     expect_evidence(FINDING_CPU_CONTENTION, "other_processes_ns", 350 * MS);
     expect_message(FINDING_CPU_CONTENTION,
                    "cc\\x1b (pid 9) for ~300ms, its own threads for ~100ms, far (outside");
@@ -164,9 +164,9 @@ static void contention_names_its_culprits_in_order(void **state)
     expect_evidence(FINDING_CPU_THROTTLED, "throttled_pct", 20);
 }
 
-static struct suspect *add_crowd(void)
+static struct subject *add_crowd(void)
 {
-    struct suspect *group = add_group("crowd");
+    struct subject *group = add_group("crowd");
 
     add_worker("w", NS_PER_S);
     group->values[METRIC_RUN] = NS_PER_S;
@@ -175,16 +175,16 @@ static struct suspect *add_crowd(void)
     return group;
 }
 
-static void one_unlucky_census_is_no_queue_delay(void **state)
+static void one_unlucky_fiber_scan_is_no_queue_delay(void **state)
 {
-    struct suspect *group = add_crowd();
+    struct subject *group = add_crowd();
 
     (void)state;
     snapshot.quality.estimated = METRIC_BIT(METRIC_CPU) | METRIC_BIT(METRIC_QUEUED);
     group->values[METRIC_QUEUED] = 20 * NS_PER_S;
-    group->clues[CLUE_QUEUED_CENSUSES] = 1;
+    group->inputs[INPUT_QUEUED_SCANS] = 1;
     assert_null(drawn(FINDING_QUEUE_DELAY));
-    group->clues[CLUE_QUEUED_CENSUSES] = 9;
+    group->inputs[INPUT_QUEUED_SCANS] = 9;
     expect_evidence(FINDING_QUEUE_DELAY, "wait_mean_ns", 20 * MS);
 }
 
@@ -200,42 +200,42 @@ static void waiting_out_a_stopped_world_is_no_queue_delay(void **state)
 
 static void queueing_is_inferred_only_for_fibers_that_never_park(void **state)
 {
-    struct suspect *group = add_crowd();
+    struct subject *group = add_crowd();
 
     (void)state;
-    group->clues[CLUE_FIBERS_MET] = 21;
-    group->clues[CLUE_BURST_STOPS] = group->clues[CLUE_BURST_YIELDS] = 500;
+    group->inputs[INPUT_FIBERS_MET] = 21;
+    group->inputs[INPUT_BURST_STOPS] = group->inputs[INPUT_BURST_YIELDS] = 500;
     expect_evidence(FINDING_QUEUE_DELAY, "wait_floor_ns", 20 * MS);
-    group->clues[CLUE_BURST_YIELDS] = 480;
+    group->inputs[INPUT_BURST_YIELDS] = 480;
     assert_null(drawn(FINDING_QUEUE_DELAY));
 }
 
 static void reported_queue_lengths_give_a_delay_and_an_imbalance(void **state)
 {
-    struct suspect *worker = add_worker("busy", NS_PER_S);
+    struct subject *worker = add_worker("busy", NS_PER_S);
 
     (void)state;
     worker->values[METRIC_SLICES] = 10000;
-    worker->clues[CLUE_QUEUE_REPORTS] = 20;
-    worker->clues[CLUE_QUEUE_LENGTHS] = 6000;
+    worker->inputs[INPUT_QUEUE_REPORTS] = 20;
+    worker->inputs[INPUT_QUEUE_LENGTHS] = 6000;
     expect_evidence(FINDING_QUEUE_DELAY, "wait_mean_ns", 30 * MS);
     assert_null(drawn(FINDING_IMBALANCE));
     add_worker("idle", 0);
     assert_string_equal(drawn(FINDING_IMBALANCE)->subject, "busy");
-    snapshot.clues.workers.items[0].clues[CLUE_QUEUE_LENGTHS] = 0;
+    snapshot.inputs.workers.items[0].inputs[INPUT_QUEUE_LENGTHS] = 0;
     assert_null(drawn(FINDING_IMBALANCE));
 }
 
 static void a_spin_costs_the_parks_it_avoids_and_its_length_for_the_rest(void **state)
 {
-    int64_t *clues = add_worker("w", 100 * MS)->clues;
+    int64_t *inputs = add_worker("w", 100 * MS)->inputs;
 
     (void)state;
-    clues[CLUE_WAKEUPS] = 10000;
-    clues[CLUE_PARKS + 2] = 9000;
-    clues[CLUE_PARK_NS + 2] = 135 * MS;
-    clues[CLUE_PARKS + PARK_BUCKETS - 1] = 1000;
-    clues[CLUE_PARK_NS + PARK_BUCKETS - 1] = 700 * MS;
+    inputs[INPUT_WAKEUPS] = 10000;
+    inputs[INPUT_PARKS + 2] = 9000;
+    inputs[INPUT_PARK_NS + 2] = 135 * MS;
+    inputs[INPUT_PARKS + PARK_BUCKETS - 1] = 1000;
+    inputs[INPUT_PARK_NS + PARK_BUCKETS - 1] = 700 * MS;
     /* 9000 of 15 us, and 1000 of 20 us. */
     expect_message(
         FINDING_PARK_CHURN,
@@ -244,11 +244,11 @@ static void a_spin_costs_the_parks_it_avoids_and_its_length_for_the_rest(void **
 
 static bool grows(int64_t (*fibers_at)(int64_t second), int64_t seconds)
 {
-    struct casebook casebook = {.advice = &advice};
+    struct input_sums input_sums = {.advice = &advice};
 
     for (int64_t second = 0; second < seconds; second++)
-        casebook_add_headcount(&casebook, second * NS_PER_S, fibers_at(second));
-    casebook_snapshot(&casebook, PERIOD_RUN, &snapshot.clues);
+        input_sums_add_fiber_count(&input_sums, second * NS_PER_S, fibers_at(second));
+    input_sums_snapshot(&input_sums, PERIOD_RUN, &snapshot.inputs);
     return drawn(FINDING_FIBER_GROWTH) != NULL;
 }
 
@@ -284,7 +284,7 @@ static enum unjudged why(enum finding_kind kind)
 
 static void waits_with_no_count_of_slices_are_unjudged(void **state)
 {
-    struct suspect *group = add_crowd();
+    struct subject *group = add_crowd();
 
     (void)state;
     group->values[METRIC_QUEUED] = NS_PER_S;
@@ -297,24 +297,24 @@ static void waits_with_no_count_of_slices_are_unjudged(void **state)
 
 static void what_our_slowdown_can_explain_is_unjudged(void **state)
 {
-    struct suspect *group = add_group("hog");
+    struct subject *group = add_group("hog");
 
     (void)state;
     snapshot.totals.values[METRIC_CPU] = snapshot.totals.values[METRIC_PREEMPTED] = NS_PER_S;
-    group->clues[CLUE_SLOWED_HELD_MAX_NS] = 30 * MS;
-    group->clues[CLUE_BLOCK_MAX_NS] = 100 * MS;
-    snapshot.clues.slowed_ns = NS_PER_S / 2;
+    group->inputs[INPUT_SLOWED_HELD_MAX_NS] = 30 * MS;
+    group->inputs[INPUT_BLOCK_MAX_NS] = 100 * MS;
+    snapshot.inputs.slowed_ns = NS_PER_S / 2;
     assert_int_equal(why(FINDING_CPU_CONTENTION), UNJUDGED_SLOWED);
     assert_int_equal(why(FINDING_LONG_SLICE), UNJUDGED_SLOWED);
     assert_int_equal(why(FINDING_BLOCKING_IN_FIBER), UNJUDGED_SLOWED);
     assert_int_equal(why(FINDING_CPU_THROTTLED), JUDGED);
     assert_int_equal(snapshot.findings.count, 0);
 
-    group->clues[CLUE_SLOWED_HELD_MAX_NS] = group->clues[CLUE_BLOCK_MAX_NS] = NS_PER_S;
+    group->inputs[INPUT_SLOWED_HELD_MAX_NS] = group->inputs[INPUT_BLOCK_MAX_NS] = NS_PER_S;
     assert_non_null(drawn(FINDING_LONG_SLICE));
     assert_non_null(drawn(FINDING_BLOCKING_IN_FIBER));
     assert_null(drawn(FINDING_CPU_CONTENTION));
-    snapshot.clues.slowed_ns = NS_PER_S / 20;
+    snapshot.inputs.slowed_ns = NS_PER_S / 20;
     assert_non_null(drawn(FINDING_CPU_CONTENTION));
 }
 
@@ -325,7 +325,7 @@ static void an_idle_worker_beside_an_unknown_queue_is_unjudged(void **state)
     assert_int_equal(why(FINDING_IMBALANCE), JUDGED);
     add_worker("idle", 0);
     assert_int_equal(why(FINDING_IMBALANCE), UNJUDGED_MODE);
-    snapshot.clues.workers.items[0].values[METRIC_QUEUED] = 0;
+    snapshot.inputs.workers.items[0].values[METRIC_QUEUED] = 0;
     assert_int_equal(why(FINDING_IMBALANCE), JUDGED);
 }
 
@@ -333,9 +333,9 @@ static void a_kind_that_was_raised_was_judged(void **state)
 {
     (void)state;
     snapshot.quality.effective_mode = EFFECTIVE_BURST;
-    snapshot.clues.abilities = 0;
+    snapshot.inputs.abilities = 0;
     assert_int_equal(why(FINDING_BLOCKING_IN_FIBER), UNJUDGED_MODE);
-    add_group("reader")->clues[CLUE_BLOCK_MAX_NS] = NS_PER_S;
+    add_group("reader")->inputs[INPUT_BLOCK_MAX_NS] = NS_PER_S;
     assert_int_equal(why(FINDING_BLOCKING_IN_FIBER), JUDGED);
 }
 
@@ -344,7 +344,7 @@ static void growth_is_judged_only_if_most_of_the_run_was_counted(void **state)
     (void)state;
     assert_false(grows(waves, 10));
     assert_int_equal(why(FINDING_FIBER_GROWTH), UNJUDGED_RUNTIME);
-    snapshot.clues.abilities = SHOWS_SPAWNS;
+    snapshot.inputs.abilities = SHOWS_SPAWNS;
     snapshot.quality.effective_mode = EFFECTIVE_MIXED;
     snapshot.duration_ns = 10 * NS_PER_S;
     assert_int_equal(why(FINDING_FIBER_GROWTH), JUDGED);
@@ -362,9 +362,9 @@ static void text_fits_its_columns_and_escapes_names(void **state)
     memset(name, '\033', sizeof name - 1);
     name[sizeof name - 1] = 0;
     for (int i = 0; i < 5; i++) {
-        struct suspect *group = add_group(name);
+        struct subject *group = add_group(name);
         group->location = xstrdup(name);
-        group->clues[CLUE_BLOCK_MAX_NS] = NS_PER_S;
+        group->inputs[INPUT_BLOCK_MAX_NS] = NS_PER_S;
     }
     findings_draw(&snapshot, &thresholds);
     findings_text_write(out, &snapshot, false);
@@ -417,7 +417,7 @@ int main(void)
         TEST(an_estimate_of_blocking_needs_more_room),
         TEST(a_short_last_interval_proves_no_rate),
         TEST(contention_names_its_culprits_in_order),
-        TEST(one_unlucky_census_is_no_queue_delay),
+        TEST(one_unlucky_fiber_scan_is_no_queue_delay),
         TEST(waiting_out_a_stopped_world_is_no_queue_delay),
         TEST(queueing_is_inferred_only_for_fibers_that_never_park),
         TEST(reported_queue_lengths_give_a_delay_and_an_imbalance),

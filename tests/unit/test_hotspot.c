@@ -6,8 +6,8 @@
 #include "runtimes/jvm/cats/pools.h"
 #include "runtimes/jvm/hotspot/classes.h"
 #include "runtimes/jvm/hotspot/fields.h"
+#include "runtimes/jvm/hotspot/ref_path.h"
 #include "runtimes/jvm/hotspot/threads.h"
-#include "runtimes/jvm/hotspot/trail.h"
 
 static bool read_endless_table(const void *stride, uint64_t address, void *out, size_t size)
 {
@@ -191,29 +191,30 @@ static void a_pool_with_absurd_sizes_or_counts_is_not_read(void **state)
     }
 }
 
-static void a_trail_ends_where_an_object_has_moved_or_it_is_too_long(void **state)
+static void a_ref_path_ends_where_an_object_has_moved_or_it_is_too_long(void **state)
 {
     uint64_t child = allocate(OBJECT_BYTES), parent = allocate(OBJECT_BYTES);
     uint64_t thread = make("JavaThread::_threadObj", make_word(parent));
-    struct hotspot_trail trail = {.vm = &vm};
+    struct hotspot_ref_path ref_path = {.vm = &vm};
 
     (void)state;
     vm.heap.collector = JVM_SHENANDOAH;
     put(parent + 16, child);
-    assert_int_equal(hotspot_trail_field(&trail, hotspot_trail_thread(&trail, thread), 16), child);
-    assert_true(hotspot_trail_holds(&trail));
+    assert_int_equal(
+        hotspot_ref_path_field(&ref_path, hotspot_ref_path_thread(&ref_path, thread), 16), child);
+    assert_true(hotspot_ref_path_holds(&ref_path));
 
     put(child, allocate(OBJECT_BYTES) | JVM_MARK_FORWARDED);
-    assert_false(hotspot_trail_retrace(&trail, 1));
-    assert_true(hotspot_trail_holds(&trail));
+    assert_false(hotspot_ref_path_retrace(&ref_path, 1));
+    assert_true(hotspot_ref_path_holds(&ref_path));
 
-    for (int i = 0; i < HOTSPOT_TRAIL_MAX; i++)
-        hotspot_trail_field(&trail, parent, 16);
-    assert_false(hotspot_trail_retrace(&trail, 2));
-    assert_true(hotspot_trail_holds(&trail));
+    for (int i = 0; i < HOTSPOT_REF_PATH_MAX; i++)
+        hotspot_ref_path_field(&ref_path, parent, 16);
+    assert_false(hotspot_ref_path_retrace(&ref_path, 2));
+    assert_true(hotspot_ref_path_holds(&ref_path));
 
     put(parent, allocate(OBJECT_BYTES) | JVM_MARK_FORWARDED);
-    assert_false(hotspot_trail_holds(&trail));
+    assert_false(hotspot_ref_path_holds(&ref_path));
 }
 
 int main(void)
@@ -225,7 +226,7 @@ int main(void)
         JVM_TEST(an_absurd_number_of_threads_is_none),
         JVM_TEST(long_text_is_cut_and_a_negative_length_is_refused),
         JVM_TEST(a_pool_with_absurd_sizes_or_counts_is_not_read),
-        JVM_TEST(a_trail_ends_where_an_object_has_moved_or_it_is_too_long),
+        JVM_TEST(a_ref_path_ends_where_an_object_has_moved_or_it_is_too_long),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

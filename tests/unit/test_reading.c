@@ -11,7 +11,7 @@
 #include "model/report/distribution.h"
 #include "model/report/metric.h"
 
-/* Long enough for the times to wrap when they are shifted into a tally. */
+/* Long enough for the times to wrap when they are shifted into a phase clock. */
 #define UPTIME_NS (INT64_C(3000) * 86400 * NS_PER_S)
 
 static unsigned short seed[3] = {1, 2, 3};
@@ -23,10 +23,10 @@ static int64_t below(int64_t limit)
 
 static void stay(struct group *group, enum phase phase, int64_t time_ns, int sign)
 {
-    uint64_t old = group->account.tallies[phase];
+    uint64_t old = group->account.phase_clocks[phase];
 
-    group->account.tallies[phase] += TALLY_ENTER(time_ns) * sign;
-    if ((old ^ group->account.tallies[phase]) & STAYS_STEP)
+    group->account.phase_clocks[phase] += PHASE_CLOCK_ENTER(time_ns) * sign;
+    if ((old ^ group->account.phase_clocks[phase]) & STAYS_STEP)
         group->open_stays[phase] += sign * STAYS_STEP;
 }
 
@@ -59,7 +59,7 @@ static void readings_equal_the_time_that_random_stays_lasted(void **state)
             expected_ns += open * step_ns;
             time_ns += step_ns;
         }
-        /* The hint is written apart from the tally, and may lag. */
+        /* The hint is written apart from the phase clock, and may lag. */
         int lag = (int)below(100) - 50;
         group.open_stays[PHASE_IO] += lag;
         struct reading reading = take(&group, &bookmark, time_ns, 0);

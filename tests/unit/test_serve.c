@@ -12,10 +12,10 @@
 
 #include "base/memory.h"
 #include "serve/address.h"
-#include "serve/allowance.h"
 #include "serve/bounds.h"
 #include "serve/gate.h"
 #include "serve/message.h"
+#include "serve/rate_limit.h"
 #include "serve/selection.h"
 
 #define STREAM "{\"type\":\"sample_scopes\",\"pid\":4121,\"hz\":1000}"
@@ -170,14 +170,14 @@ static void a_name_matches_whole_and_a_cgroup_by_folders(void **state)
     assert_false(selection_matches_cgroup("/sys/fs/cgroup/memory/docker", v1));
 }
 
-static void an_allowance_gives_a_burst_and_then_its_rate(void **state)
+static void an_rate_limit_gives_a_burst_and_then_its_rate(void **state)
 {
     int64_t due_ns = 0;
     int taken = 0;
 
     (void)state;
     for (int64_t time_ns = NS_PER_S; time_ns <= 11 * NS_PER_S; time_ns += NS_PER_MS)
-        taken += allowance_take(&due_ns, 100, time_ns);
+        taken += rate_limit_take(&due_ns, 100, time_ns);
     assert_int_equal(taken, 200 + 10 * 100);
 }
 
@@ -189,7 +189,7 @@ int main(void)
         cmocka_unit_test(only_addresses_and_vouched_names_are_our_hosts),
         cmocka_unit_test(an_address_is_loopback_only_if_it_surely_is),
         cmocka_unit_test(a_name_matches_whole_and_a_cgroup_by_folders),
-        cmocka_unit_test(an_allowance_gives_a_burst_and_then_its_rate),
+        cmocka_unit_test(an_rate_limit_gives_a_burst_and_then_its_rate),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -130,23 +130,24 @@ static void assert_tried(const char *library)
     const uint64_t value = 77;
     uint64_t function, offset;
     struct tokio_image image;
-    struct trial trial;
+    struct emulator emulator;
 
     assert_true(elf_file_symbol(module.elf, "store", &function));
     assert_true(elf_file_symbol(module.elf, "variable", &offset));
     assert_true(tokio_image_open(&module, &image));
-    trial_begin(&trial, &image, function);
-    trial.path.registers[X86_DI] = trial_known(value);
-    while (trial_step(&trial, 100))
+    emulator_begin(&emulator, &image, function);
+    emulator.path.registers[X86_DI] = emulator_known(value);
+    while (emulator_step(&emulator, 100))
         ;
-    assert_int_equal(trial_read(&trial, TRIAL_THREAD + TOKIO_BLOCK_OFFSET + offset, 8).bits, value);
-    trial_end(&trial);
+    assert_int_equal(
+        emulator_read(&emulator, EMULATOR_THREAD + TOKIO_BLOCK_OFFSET + offset, 8).bits, value);
+    emulator_end(&emulator);
     tokio_image_close(&image);
     elf_file_close(module.elf);
     free(path);
 }
 
-static void tokios_trials_follow_each_model(void **state)
+static void tokios_emulations_follow_each_model(void **state)
 {
     (void)state;
     assert_tried("dynamic.so");
@@ -161,7 +162,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(each_model_is_followed_under_glibc),
         cmocka_unit_test(each_model_is_followed_under_musl),
         cmocka_unit_test(a_slot_that_is_not_relocated_yet_leads_nowhere),
-        cmocka_unit_test(tokios_trials_follow_each_model),
+        cmocka_unit_test(tokios_emulations_follow_each_model),
     };
 
     (void)argc;

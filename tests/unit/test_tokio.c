@@ -1,4 +1,4 @@
-/* The Tokio adapter's reading of Rust names, and its trials of this program's own code. */
+/* The Tokio adapter's reading of Rust names, and its emulations of this program's own code. */
 #include <fcntl.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -50,13 +50,13 @@ static void close_self(struct tokio_image *image)
     elf_file_close(file);
 }
 
-static void begin(struct trial *trial, const struct tokio_image *image, const char *function)
+static void begin(struct emulator *emulator, const struct tokio_image *image, const char *function)
 {
     uint64_t address;
 
     assert_true(elf_file_symbol(image->file, function, &address));
-    trial_begin(trial, image, address);
-    trial->follows_calls = true;
+    emulator_begin(emulator, image, address);
+    emulator->follows_calls = true;
 }
 
 static uint64_t next_random(uint64_t *seed)
@@ -65,10 +65,10 @@ static uint64_t next_random(uint64_t *seed)
     return (uint64_t)((int64_t)*seed >> (*seed >> 20 & 63));
 }
 
-static void a_trial_computes_what_the_processor_does(void **state)
+static void a_emulator_computes_what_the_processor_does(void **state)
 {
     struct tokio_image image;
-    struct trial trial;
+    struct emulator emulator;
     uint64_t seed = 1;
 
     (void)state;
@@ -76,15 +76,15 @@ static void a_trial_computes_what_the_processor_does(void **state)
     for (int i = 0; i < 1000; i++) {
         uint64_t a = next_random(&seed), b = next_random(&seed);
 
-        begin(&trial, &image, i % 2 ? "tried_memory" : "tried_arithmetic");
-        trial.path.registers[X86_DI] = trial_known(a);
-        trial.path.registers[X86_SI] = trial_known(b);
-        while (trial_step(&trial, 100))
+        begin(&emulator, &image, i % 2 ? "tried_memory" : "tried_arithmetic");
+        emulator.path.registers[X86_DI] = emulator_known(a);
+        emulator.path.registers[X86_SI] = emulator_known(b);
+        while (emulator_step(&emulator, 100))
             ;
-        assert_true(trial.path.registers[X86_AX].is_known);
-        assert_int_equal(trial.path.registers[X86_AX].bits,
+        assert_true(emulator.path.registers[X86_AX].is_known);
+        assert_int_equal(emulator.path.registers[X86_AX].bits,
                          i % 2 ? tried_memory(a, b) : tried_arithmetic(a, b));
-        trial_end(&trial);
+        emulator_end(&emulator);
     }
     close_self(&image);
 }
@@ -92,21 +92,21 @@ static void a_trial_computes_what_the_processor_does(void **state)
 static void what_depends_on_the_unknown_is_unknown_on_every_path(void **state)
 {
     struct tokio_image image;
-    struct trial trial;
+    struct emulator emulator;
     int returns = 0;
 
     (void)state;
     open_self(&image);
-    begin(&trial, &image, "tried_arithmetic");
-    trial.path.registers[X86_DI] = trial_known(1);
-    while (trial_step(&trial, 1000)) {
-        if (trial.path.registers[X86_SP].bits == TRIAL_STACK) {
-            assert_false(trial.path.registers[X86_AX].is_known);
+    begin(&emulator, &image, "tried_arithmetic");
+    emulator.path.registers[X86_DI] = emulator_known(1);
+    while (emulator_step(&emulator, 1000)) {
+        if (emulator.path.registers[X86_SP].bits == EMULATOR_STACK) {
+            assert_false(emulator.path.registers[X86_AX].is_known);
             returns++;
         }
     }
     assert_true(returns > 1);
-    trial_end(&trial);
+    emulator_end(&emulator);
     close_self(&image);
 }
 
@@ -205,7 +205,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_burst_leaves_out_the_sites_that_skip_it),
-        cmocka_unit_test(a_trial_computes_what_the_processor_does),
+        cmocka_unit_test(a_emulator_computes_what_the_processor_does),
         cmocka_unit_test(what_depends_on_the_unknown_is_unknown_on_every_path),
         cmocka_unit_test(a_program_without_tasks_is_not_tokio),
         cmocka_unit_test(a_symbol_gives_its_async_function),

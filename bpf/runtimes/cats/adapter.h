@@ -43,7 +43,7 @@ static __always_inline bool cats_is_held(struct cats_config *config, reader_t re
 }
 
 static __always_inline void cats_current_for(struct cats_config *config, reader_t reader, __u64 tls,
-                                             struct sighting *sighting)
+                                             struct fiber_snapshot *snapshot)
 {
     __u64 thread = jvm_thread(&config->jvm, reader, tls);
     __u64 worker = cats_worker(config, reader, thread);
@@ -54,29 +54,31 @@ static __always_inline void cats_current_for(struct cats_config *config, reader_
     if (PEEK(reader, __u8, worker + config->worker_blocking)) {
         if (!jvm_field(&config->jvm.heap, reader, worker, config->worker_parked))
             return;
-        sighting->phase = PHASE_SYSCALL;
+        snapshot->phase = PHASE_SYSCALL;
     } else if (cats_is_up(config, reader, worker)) {
-        sighting->phase = cats_is_held(config, reader, thread, worker) ? SIGHTED_PAUSED : PHASE_CPU;
+        snapshot->phase =
+            cats_is_held(config, reader, thread, worker) ? SNAPSHOT_PAUSED : PHASE_CPU;
     } else {
         return;
     }
-    sighting->id = sighting->ref = thread;
+    snapshot->id = snapshot->ref = thread;
 }
 
-__noinline int cats_current_here(struct cats_config *config, __u64 tls, struct sighting *sighting)
+__noinline int cats_current_here(struct cats_config *config, __u64 tls,
+                                 struct fiber_snapshot *snapshot)
 {
-    if (config && sighting)
-        cats_current_for(config, NULL, tls, sighting);
+    if (config && snapshot)
+        cats_current_for(config, NULL, tls, snapshot);
     return 0;
 }
 
 static __always_inline void cats_current(struct cats_config *config, reader_t reader, __u64 tls,
-                                         struct sighting *sighting)
+                                         struct fiber_snapshot *snapshot)
 {
     if (reader)
-        cats_current_for(config, reader, tls, sighting);
+        cats_current_for(config, reader, tls, snapshot);
     else
-        cats_current_here(config, tls, sighting);
+        cats_current_here(config, tls, snapshot);
 }
 
 /* From 3.6 a worker counts the turns of its loop. In 3.5, a fiber that has traced no further step
@@ -102,7 +104,7 @@ __noinline __u64 cats_mark(struct cats_config *config, __u64 tls)
 }
 
 static __always_inline void cats_inspect(struct cats_config *config, reader_t reader, __u64 tls,
-                                         struct worker_view *view)
+                                         struct worker_snapshot *view)
 {
     if (!reader)
         view->mark = cats_mark(config, tls);

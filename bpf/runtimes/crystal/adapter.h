@@ -11,7 +11,7 @@
 static __noinline void crystal_stop(struct hit *hit, __u64 slot)
 {
     struct crystal_config *config = &hit->target->config.crystal;
-    __u64 fiber = hit->worker->seat.id;
+    __u64 fiber = hit->worker->current.id;
     struct event event = {fiber, fiber, .kind = EVENT_EXIT};
 
     if (!fiber)
@@ -54,7 +54,7 @@ static __always_inline bool crystal_has_switched_to(struct hit *hit, __u64 threa
 {
     struct crystal_config *config = &hit->target->config.crystal;
 
-    if (hit->worker->seat.id != id ||
+    if (hit->worker->current.id != id ||
         (config->contexts.thread_scheduler && !crystal_scheduler(config, NULL, thread)))
         return false;
 
@@ -86,7 +86,7 @@ static __noinline __u64 crystal_starting(struct hit *hit, __u32 site, __u64 new_
                : 0;
 }
 
-/* What is read from the target is read elsewhere: the ledger needs the rest of the stack. */
+/* What is read from the target is read elsewhere: the state machine needs the rest of the stack. */
 static __noinline void crystal_run(struct hit *hit, __u64 id)
 {
     struct event event = {id, id, .kind = EVENT_RUN};
@@ -128,7 +128,7 @@ static __noinline __u32 crystal_wake_kind(struct hit *hit, __u32 site, __u64 id,
 
 static __noinline void crystal_wake(struct hit *hit, __u32 site, __u64 id, __u64 buffer)
 {
-    struct event event = {id, id, .other = hit->worker->seat.id,
+    struct event event = {id, id, .other = hit->worker->current.id,
                           .kind = crystal_wake_kind(hit, site, id, buffer), .phase = PHASE_QUEUED};
 
     if (!event.kind)
@@ -187,7 +187,7 @@ static __noinline void crystal_collect(struct hit *hit)
                     (number == CRYSTAL_GC_MARK_END) << GC_MARK |
                     (number == CRYSTAL_GC_RECLAIM_END) << GC_SWEEP;
     if (trace_sections) {
-        event.ref = event.id = hit->worker->seat.id;
+        event.ref = event.id = hit->worker->current.id;
         event.other = crystal_heap_bytes(&hit->target->config.crystal.heap);
     }
     hit_record(hit, &event);

@@ -37,8 +37,9 @@ static __always_inline void crystal_end_call(struct hit *hit, struct crystal_not
 /* Of the fiber that is running, and with no duration. */
 static __noinline void crystal_tell(struct hit *hit, __u32 kind, __u64 other)
 {
-    struct seat *seat = &hit->worker->seat;
-    struct call call = {seat->id, other, .kind = kind, .group = seat->id ? seat->group : 0};
+    struct current_fiber *current = &hit->worker->current;
+    struct call call = {current->id, other, .kind = kind,
+                        .group = current->id ? current->group : 0};
 
     trace_call(hit->worker, &call, hit->now_ns);
 }
@@ -47,7 +48,7 @@ static __noinline void crystal_tell(struct hit *hit, __u32 kind, __u64 other)
 static __noinline void crystal_tell_enqueue(struct hit *hit, __u64 id)
 {
     struct fiber *fiber = fiber_find(hit->target, id);
-    struct call call = {id, hit->worker->seat.id, .kind = CALL_ENQUEUE,
+    struct call call = {id, hit->worker->current.id, .kind = CALL_ENQUEUE,
                         .group = fiber ? fiber->group : 0};
 
     trace_call(hit->worker, &call, hit->now_ns);
@@ -57,7 +58,7 @@ static __always_inline void crystal_enter_heap(struct hit *hit, struct crystal_n
                                                __u32 kind, __u64 size, __u64 sp)
 {
     struct crystal_call *open = &notes->heap;
-    struct seat *seat = &hit->worker->seat;
+    struct current_fiber *current = &hit->worker->current;
     __u64 depth = open->sp - sp;
 
     if (open->call.kind == CALL_REALLOC && depth <= CRYSTAL_OWN_CALL_BYTES)
@@ -67,7 +68,8 @@ static __always_inline void crystal_enter_heap(struct hit *hit, struct crystal_n
     /* A finalizer has left it for another fiber. */
     if (open->sp)
         trace_call(hit->worker, &open->call, hit->now_ns);
-    open->call = (struct call){seat->id, size, .kind = kind, .group = seat->id ? seat->group : 0};
+    open->call =
+        (struct call){current->id, size, .kind = kind, .group = current->id ? current->group : 0};
     crystal_begin_call(hit, notes, open, sp);
 }
 
@@ -80,7 +82,7 @@ static __always_inline void crystal_note_timeout(struct crystal_notes *notes, __
     notes->timeout_ns = parts[0] * 1000000000 + parts[1] * 1000;
 }
 
-/* The fiber in the seat is about to stop. */
+/* The current fiber is about to stop. */
 static __always_inline void crystal_trace_wait(struct hit *hit, __u32 wait)
 {
     struct crystal_notes *notes = wait == CRYSTAL_WAIT_SLEEP ? crystal_own_notes() : NULL;
@@ -115,7 +117,7 @@ static __noinline void crystal_trace_hit(struct hit *hit, struct pt_regs *regs)
     } else if (site == CRYSTAL_SITE_ENQUEUE) {
         struct fiber *fiber = fiber_find(hit->target, first);
 
-        notes->enqueue.call = (struct call){first, hit->worker->seat.id, .kind = CALL_ENQUEUE,
+        notes->enqueue.call = (struct call){first, hit->worker->current.id, .kind = CALL_ENQUEUE,
                                             .group = fiber ? fiber->group : 0};
         crystal_begin_call(hit, notes, &notes->enqueue, sp);
     } else if (site >= CRYSTAL_SITE_MALLOC && site <= CRYSTAL_SITE_FREE) {

@@ -1,7 +1,7 @@
 /* Crystal's fibers are in a linked list, and keep no state. Each pass copies and annotates it. */
 #pragma once
 
-#include "bpf/progs/census.h"
+#include "bpf/progs/fiber_scan.h"
 #include "bpf/runtimes/crystal/threads.h"
 #include "bpf/runtimes/crystal/waits.h"
 
@@ -24,7 +24,7 @@ struct crystal_place {
 /* One pass is made at a time, so all targets share these. */
 struct {
     __u64 owner, pass, count;
-} crystal_roster;
+} crystal_list_copy;
 
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
@@ -43,7 +43,7 @@ struct {
 /* Sets the fiber's `loop_slot` unless that is 0, and returns it. 0 if the fiber has no place. */
 __noinline __u64 crystal_place(__u64 fiber, __u64 loop_slot)
 {
-    __u64 pass = crystal_roster.pass;
+    __u64 pass = crystal_list_copy.pass;
     __u64 first = fiber * 0x9e3779b97f4a7c15ULL >> (64 - CRYSTAL_PLACES_BITS);
     for (int i = 0; i < CRYSTAL_PLACE_TRIES; i++) {
         __u32 at = (first + i) % CRYSTAL_PLACES;
@@ -151,7 +151,7 @@ static long crystal_copy_fiber(__u32 i, struct crystal_walk *walk)
     if (!copy || !walk->reader || !walk->next)
         return 1;
     *copy = walk->next;
-    crystal_roster.count = i + 1;
+    crystal_list_copy.count = i + 1;
     walk->next = PEEK(walk->reader, __u64, walk->next + walk->config->fiber_next);
     return 0;
 }
@@ -167,17 +167,17 @@ static __always_inline __u64 crystal_list(struct crystal_config *config, reader_
     if (!reader || !walk.next)
         return 0;
     *list = PEEK(reader, __u32, walk.next);
-    if (!census_goes_on(target) || crystal_roster.owner != target->index) {
-        crystal_roster.owner = target->index;
+    if (!fiber_scan_goes_on(target) || crystal_list_copy.owner != target->index) {
+        crystal_list_copy.owner = target->index;
         bpf_loop(CRYSTAL_LISTED_MAX, crystal_copy_fiber, &walk, 0);
         if (walk.next)
             atomic_add(target->lost, 1);
     }
 
-    crystal_roster.pass++;
+    crystal_list_copy.pass++;
     walk.next = (__u64)BPF_CORE_READ(reader, signal, thread_head.next);
     bpf_loop(BPF_CORE_READ(reader, signal, nr_threads), crystal_visit_thread, &walk, 0);
-    return crystal_roster.count;
+    return crystal_list_copy.count;
 }
 
 /* Where a waiting fiber's innermost return address is. 0 if it is running. */
@@ -205,12 +205,12 @@ static __always_inline bool crystal_is_runtimes_own(struct crystal_config *confi
 }
 
 static __always_inline void crystal_listed(struct crystal_config *config, reader_t reader,
-                                           __u64 list, __u64 index, struct sighting *sighting)
+                                           __u64 list, __u64 index, struct fiber_snapshot *snapshot)
 {
     __u32 at = index;
     __u64 *copy = bpf_map_lookup_elem(&crystal_fibers, &at);
 
-    sighting->id = 0;
+    snapshot->id = 0;
     if (!copy)
         return;
 
@@ -225,7 +225,7 @@ static __always_inline void crystal_listed(struct crystal_config *config, reader
     __u32 wait =
         slot == CRYSTAL_IN_QUEUE ? CRYSTAL_WAIT_YIELD : crystal_wait_at(config, reader, slot);
     if (wait ? wait != CRYSTAL_WAIT_IDLE : !crystal_is_runtimes_own(config, reader, fiber))
-        *sighting = (struct sighting){fiber, fiber, .phase = crystal_wait_phase(wait)};
+        *snapshot = (struct fiber_snapshot){fiber, fiber, .phase = crystal_wait_phase(wait)};
 }
 
 /* A fiber that has a thread is on its own stack. */

@@ -154,7 +154,7 @@ static __always_inline __u32 crystal_activity(struct crystal_config *config, rea
 
 /* @current is set before the switch, and stays while the event loop waits on that fiber's stack. */
 static __always_inline void crystal_current(struct crystal_config *config, reader_t reader,
-                                            __u64 tls, struct sighting *sighting)
+                                            __u64 tls, struct fiber_snapshot *snapshot)
 {
     __u64 thread = crystal_thread(config, reader, tls);
     __u64 fiber = crystal_follow(reader, thread, &config->to_current);
@@ -167,7 +167,7 @@ static __always_inline void crystal_current(struct crystal_config *config, reade
         crystal_activity(config, reader, thread, fiber,
                          (struct pt_regs *)bpf_task_pt_regs(reader ?: bpf_get_current_task_btf()));
     if (activity <= CRYSTAL_RUNS_ALONE)
-        *sighting = (struct sighting){
+        *snapshot = (struct fiber_snapshot){
             fiber, fiber, .phase = activity == CRYSTAL_RUNS ? PHASE_CPU : PHASE_SYSCALL};
 }
 
@@ -236,7 +236,7 @@ __noinline __u64 crystal_slice_mark(struct crystal_config *config, __u64 thread,
 }
 
 static __always_inline void crystal_inspect(struct crystal_config *config, reader_t reader,
-                                            __u64 tls, struct worker_view *view)
+                                            __u64 tls, struct worker_snapshot *view)
 {
     __u64 thread = crystal_thread(config, reader, tls);
 

@@ -19,7 +19,7 @@ static __always_inline __u64 dart_tag_of(struct dart_config *config, reader_t re
 }
 
 static __always_inline void dart_current(struct dart_config *config, reader_t reader, __u64 tls,
-                                         struct sighting *sighting)
+                                         struct fiber_snapshot *snapshot)
 {
     __u64 thread = PEEK(reader, __u64, tls + config->tls_offset);
     __u64 isolate = thread ? PEEK(reader, __u64, thread + config->thread_owner) : 0;
@@ -27,14 +27,14 @@ static __always_inline void dart_current(struct dart_config *config, reader_t re
     /* The thread keeps its isolate for a while after the probe that ends the slice. */
     if (!isolate || PEEK(reader, __u64, isolate + config->isolate_thread) != thread)
         return;
-    sighting->id = PEEK(reader, __u64, isolate + config->isolate_port);
-    sighting->ref = isolate;
-    sighting->phase = PHASE_CPU;
+    snapshot->id = PEEK(reader, __u64, isolate + config->isolate_port);
+    snapshot->ref = isolate;
+    snapshot->phase = PHASE_CPU;
 }
 
 /* The VM counts no slices, but a worker sleeps between two of one isolate unless it is swamped. */
 static __always_inline void dart_inspect(struct dart_config *config, reader_t reader, __u64 tls,
-                                         struct worker_view *view)
+                                         struct worker_snapshot *view)
 {
     view->mark = view->rests;
 }

@@ -47,7 +47,7 @@ static __noinline bool go_can_name_there(struct go_config *config, reader_t read
 }
 
 static __always_inline void go_current(struct go_config *config, reader_t reader, __u64 tls,
-                                       struct sighting *sighting)
+                                       struct fiber_snapshot *snapshot)
 {
     __u64 own_g = go_thread_g(config, reader, tls);
     __u64 m = own_g ? PEEK(reader, __u64, own_g + config->g_m) : 0;
@@ -65,17 +65,17 @@ static __always_inline void go_current(struct go_config *config, reader_t reader
     /* Its next probe or sample can name it. A wrapper's name would stay with it for good. */
     if (reader && status == GO_RUNNING && !go_can_name_there(config, reader, g))
         return;
-    sighting->id = PEEK(reader, __u64, g + config->g_goid);
-    sighting->ref = g;
+    snapshot->id = PEEK(reader, __u64, g + config->g_goid);
+    snapshot->ref = g;
     /* On the system stack, or holding or awaiting a lock of the runtime. */
-    sighting->is_in_runtime = own_g != g || PEEK(reader, __u32, m + config->m_locks);
-    sighting->phase = status == GO_SYSCALL   ? PHASE_SYSCALL
+    snapshot->is_in_runtime = own_g != g || PEEK(reader, __u32, m + config->m_locks);
+    snapshot->phase = status == GO_SYSCALL   ? PHASE_SYSCALL
                       : status == GO_WAITING ? PHASE_GC
                                              : PHASE_CPU;
 }
 
 static __always_inline void go_inspect(struct go_config *config, reader_t reader, __u64 tls,
-                                       struct worker_view *view)
+                                       struct worker_snapshot *view)
 {
     __u64 m = go_m(config, reader, tls);
     __u64 p = m ? PEEK(reader, __u64, m + config->m_p) : 0;
@@ -116,25 +116,25 @@ static __always_inline __u64 go_list(struct go_config *config, reader_t reader, 
 }
 
 static __always_inline void go_listed(struct go_config *config, reader_t reader, __u64 list,
-                                      __u64 index, struct sighting *sighting)
+                                      __u64 index, struct fiber_snapshot *snapshot)
 {
     __u64 g = PEEK(reader, __u64, list + 8 * index);
     __u32 status = go_status(config, reader, g);
 
-    sighting->id = 0;
+    snapshot->id = 0;
     if (status == GO_RUNNABLE)
-        sighting->phase = PHASE_QUEUED;
+        snapshot->phase = PHASE_QUEUED;
     else if (status == GO_PREEMPTED)
-        sighting->phase = PHASE_GC;
+        snapshot->phase = PHASE_GC;
     else if (status == GO_WAITING || status == GO_LEAKED)
-        sighting->phase = go_wait_phase(config, reader, g);
+        snapshot->phase = go_wait_phase(config, reader, g);
     else
         return;
     /* With an m it is one of the collector's, at work. */
-    if (sighting->phase == PHASE_GC && PEEK(reader, __u64, g + config->g_m))
+    if (snapshot->phase == PHASE_GC && PEEK(reader, __u64, g + config->g_m))
         return;
-    sighting->id = PEEK(reader, __u64, g + config->g_goid);
-    sighting->ref = g;
+    snapshot->id = PEEK(reader, __u64, g + config->g_goid);
+    snapshot->ref = g;
 }
 
 struct go_steal {
@@ -232,7 +232,7 @@ static __always_inline void go_event(struct hit *hit, __u64 g, struct event *eve
         break;
     case GO_SITE_CREATE:
         event->kind = EVENT_SPAWN;
-        event->other = hit->worker->seat.id;
+        event->other = hit->worker->current.id;
         break;
     case GO_SITE_READY:
         event->kind = EVENT_READY;
@@ -248,8 +248,9 @@ static __always_inline void go_event(struct hit *hit, __u64 g, struct event *eve
         return;
     }
 
-    struct seat *seat = &hit->worker->seat;
-    event->id = seat->id && seat->ref == g ? seat->id : PEEK(NULL, __u64, g + config->g_goid);
+    struct current_fiber *current = &hit->worker->current;
+    event->id =
+        current->id && current->ref == g ? current->id : PEEK(NULL, __u64, g + config->g_goid);
 }
 
 static __always_inline void go_record(struct hit *hit, __u64 g)
@@ -297,7 +298,8 @@ int go_probe(struct pt_regs *regs)
         /* A call back from C that Go has called is a part of the caller's slice. */
         if (hit.cookie != GO_SITE_COROUTINE && !go_has_no_c_call(config, NULL, m))
             return hit_end(&hit);
-        if (hit.cookie == GO_SITE_CALL_FROM_C && hit.worker->seat.id && hit.worker->seat.ref == g)
+        if (hit.cookie == GO_SITE_CALL_FROM_C && hit.worker->current.id &&
+            hit.worker->current.ref == g)
             return hit_end(&hit);
     }
 

@@ -67,12 +67,12 @@ static __always_inline __u32 jvm_sleep_phase(struct jvm_config *config, reader_t
           1) &&
         !PEEK(reader, __u64, thread + config->java_thread_pending_monitor) &&
         !PEEK(reader, __u64, thread + config->java_thread_waiting_monitor))
-        return SIGHTED_PAUSED;
+        return SNAPSHOT_PAUSED;
     return PHASE_CPU;
 }
 
 static __always_inline void jvm_current_for(struct jvm_config *config, reader_t reader, __u64 tls,
-                                            struct sighting *sighting)
+                                            struct fiber_snapshot *snapshot)
 {
     __u64 thread = jvm_thread(config, reader, tls);
     if (!thread || !PEEK(reader, __u64, thread + config->java_thread_entry))
@@ -81,25 +81,26 @@ static __always_inline void jvm_current_for(struct jvm_config *config, reader_t 
     __u64 vthread = jvm_mounted(config, reader, thread);
     if (!vthread)
         return;
-    sighting->id = PEEK(reader, __u64, vthread + config->thread_tid);
-    sighting->ref = vthread;
-    sighting->phase = jvm_sleep_phase(config, reader, thread, vthread);
+    snapshot->id = PEEK(reader, __u64, vthread + config->thread_tid);
+    snapshot->ref = vthread;
+    snapshot->phase = jvm_sleep_phase(config, reader, thread, vthread);
 }
 
-__noinline int jvm_current_here(struct jvm_config *config, __u64 tls, struct sighting *sighting)
+__noinline int jvm_current_here(struct jvm_config *config, __u64 tls,
+                                struct fiber_snapshot *snapshot)
 {
-    if (config && sighting)
-        jvm_current_for(config, NULL, tls, sighting);
+    if (config && snapshot)
+        jvm_current_for(config, NULL, tls, snapshot);
     return 0;
 }
 
 static __always_inline void jvm_current(struct jvm_config *config, reader_t reader, __u64 tls,
-                                        struct sighting *sighting)
+                                        struct fiber_snapshot *snapshot)
 {
     if (reader)
-        jvm_current_for(config, reader, tls, sighting);
+        jvm_current_for(config, reader, tls, snapshot);
     else
-        jvm_current_here(config, tls, sighting);
+        jvm_current_here(config, tls, snapshot);
 }
 
 /*
@@ -122,7 +123,7 @@ __noinline __u64 jvm_hash_callers(__u64 entry)
 }
 
 static __always_inline void jvm_inspect(struct jvm_config *config, reader_t reader, __u64 tls,
-                                        struct worker_view *view)
+                                        struct worker_snapshot *view)
 {
     __u64 thread = jvm_thread(config, reader, tls);
 
@@ -179,7 +180,7 @@ static __always_inline void jvm_describe_stop(struct jvm_config *config, __u64 v
 }
 
 /* False if the write was no virtual thread's coming or going. */
-__noinline bool jvm_read_event(struct jvm_config *config, __u64 seated_id, struct event *event)
+__noinline bool jvm_read_event(struct jvm_config *config, __u64 current_id, struct event *event)
 {
     if (!config || !event)
         return false;
@@ -191,13 +192,14 @@ __noinline bool jvm_read_event(struct jvm_config *config, __u64 seated_id, struc
     event->ref = vthread;
     event->id = vthread ? PEEK(NULL, __u64, vthread + config->thread_tid) : 0;
     if (!is_inside) {
-        event->id = event->id ?: seated_id;
+        event->id = event->id ?: current_id;
         jvm_describe_stop(config, vthread, event);
         return event->id;
     }
-    /* It is seated already if this is a continuation within its own, or a sweep came first. */
+    /* It is made current already if this is a continuation within its own, or a thread scan came
+     * first. */
     event->kind = EVENT_RUN;
-    return event->id && event->id != seated_id;
+    return event->id && event->id != current_id;
 }
 
 SEC("perf_event")
@@ -208,7 +210,7 @@ int jvm_probe(struct bpf_perf_event_data *context)
         return 0;
 
     struct event event = {0};
-    if (jvm_read_event(&hit.target->config.jvm, hit.worker->seat.id, &event))
+    if (jvm_read_event(&hit.target->config.jvm, hit.worker->current.id, &event))
         hit_record(&hit, &event);
     return hit_end(&hit);
 }

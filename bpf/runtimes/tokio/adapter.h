@@ -5,7 +5,7 @@
 #include "bpf/runtimes/tokio/current.h"
 
 static __always_inline void tokio_inspect(struct tokio_config *config, reader_t reader, __u64 tls,
-                                          struct worker_view *view)
+                                          struct worker_snapshot *view)
 {
     if (!reader)
         view->mark = tokio_mark(config, tokio_locals_here(config, tls));
@@ -48,12 +48,12 @@ __noinline __u64 tokio_fiber_at(struct tokio_config *config, __u64 header)
     return task.is_blocking && tokio_is_worker_type(config, task.vtable) ? 0 : task.id;
 }
 
-/* Leaves the event's id 0 if the change of state means nothing to the ledger. */
+/* Leaves the event's id 0 if the change of state means nothing to the state machine. */
 static __always_inline void tokio_state_event(struct hit *hit, struct event *event, __u8 site,
                                               __u32 old)
 {
     struct tokio_config *config = &hit->target->config.tokio;
-    struct seat *seat = &hit->worker->seat;
+    struct current_fiber *current = &hit->worker->current;
     bool ends_slice = site == TOKIO_SITE_STOP || site == TOKIO_SITE_EXIT;
 
     if ((!ends_slice && old & (TOKIO_RUNNING | TOKIO_COMPLETE)) ||
@@ -66,16 +66,16 @@ static __always_inline void tokio_state_event(struct hit *hit, struct event *eve
     event->phase = old & TOKIO_NOTIFIED ? PHASE_QUEUED : PHASE_OTHER;
 
     /* Once it has stopped, another thread may free the task before we could read it. */
-    if (ends_slice && seat->id && seat->ref == event->ref) {
-        event->id = seat->id;
+    if (ends_slice && current->id && current->ref == event->ref) {
+        event->id = current->id;
         return;
     }
     event->id = tokio_fiber_at(config, event->ref);
     /* A blocking task can run a scheduler of its own. */
-    if (site == TOKIO_SITE_RUN && seat->id) {
+    if (site == TOKIO_SITE_RUN && current->id) {
         __u64 tls = tokio_locals_here(config, thread_pointer(bpf_get_current_task_btf()));
 
-        if (seat->id == tokio_current_id(config, NULL, tls))
+        if (current->id == tokio_current_id(config, NULL, tls))
             event->kind = EVENT_NEST;
     }
     /* A scheduler that shuts down ends its tasks without running them. */
@@ -91,11 +91,11 @@ static __always_inline void tokio_spawn_event(struct hit *hit, struct event *eve
         return;
     event->kind = EVENT_SPAWN;
     event->phase = PHASE_QUEUED;
-    event->other = hit->worker->seat.id;
+    event->other = hit->worker->current.id;
     event->id = tokio_fiber_at(&hit->target->config.tokio, event->ref);
     /* A task that starts a worker is in block_in_place, and hands its queue to that. */
-    if (!event->id && hit->worker->seat.id)
-        clue_excuse_slice(hit->worker);
+    if (!event->id && hit->worker->current.id)
+        input_excuse_slice(hit->worker);
     /* One spawn can pass a site of its type, and then one that several types share. */
     if (event->id == hit->worker->adapter_note)
         event->id = 0;

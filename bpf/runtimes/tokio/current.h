@@ -145,7 +145,7 @@ static __always_inline __u64 tokio_current_id(struct tokio_config *config, reade
 }
 
 static __always_inline void tokio_sight(struct tokio_config *config, reader_t reader, __u64 tls,
-                                        struct sighting *sighting)
+                                        struct fiber_snapshot *snapshot)
 {
     struct tokio_search search = {config, reader, tokio_current_id(config, reader, tls),
                                   .tls = tls};
@@ -162,37 +162,38 @@ static __always_inline void tokio_sight(struct tokio_config *config, reader_t re
         (search.task.is_blocking && tokio_is_worker_type(config, search.task.vtable)))
         return;
 
-    sighting->id = search.id;
-    sighting->ref = header;
-    sighting->phase = PHASE_CPU;
+    snapshot->id = search.id;
+    snapshot->ref = header;
+    snapshot->phase = PHASE_CPU;
     if (search.task.is_blocking ||
         (config->has_budget_tls && !PEEK(reader, __u8, tls + config->has_budget_tls)))
-        sighting->phase = PHASE_SYSCALL;
+        snapshot->phase = PHASE_SYSCALL;
 }
 
 /* Verified once, however many callers it has. */
-__noinline int tokio_current_here(struct tokio_config *config, __u64 tls, struct sighting *sighting)
+__noinline int tokio_current_here(struct tokio_config *config, __u64 tls,
+                                  struct fiber_snapshot *snapshot)
 {
-    if (config && sighting)
-        tokio_sight(config, NULL, tls, sighting);
+    if (config && snapshot)
+        tokio_sight(config, NULL, tls, snapshot);
     return 0;
 }
 
 static __noinline void tokio_current_there(struct tokio_config *config, reader_t reader, __u64 tls,
-                                           struct sighting *sighting)
+                                           struct fiber_snapshot *snapshot)
 {
     if (reader)
-        tokio_sight(config, reader, tls, sighting);
+        tokio_sight(config, reader, tls, snapshot);
 }
 
 static __always_inline void tokio_current(struct tokio_config *config, reader_t reader,
-                                          __u64 thread_pointer, struct sighting *sighting)
+                                          __u64 thread_pointer, struct fiber_snapshot *snapshot)
 {
     if (reader)
         tokio_current_there(config, reader, tokio_locals_there(config, reader, thread_pointer),
-                            sighting);
+                            snapshot);
     else
-        tokio_current_here(config, tokio_locals_here(config, thread_pointer), sighting);
+        tokio_current_here(config, tokio_locals_here(config, thread_pointer), snapshot);
 }
 
 /* The tick of the scheduler that runs the current task. */

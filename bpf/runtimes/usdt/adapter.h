@@ -35,18 +35,18 @@ static __always_inline void usdt_read_published(struct usdt_config *config, read
 }
 
 static __always_inline void usdt_current(struct usdt_config *config, reader_t reader, __u64 tls,
-                                         struct sighting *sighting)
+                                         struct fiber_snapshot *snapshot)
 {
     struct usdt_published record = {0};
 
     usdt_read_published(config, reader, tls, &record);
-    *sighting =
-        (struct sighting){record.fiber, record.name & ~USDT_NAME_MAY_BLOCK,
-                          .phase = record.name & USDT_NAME_MAY_BLOCK ? PHASE_SYSCALL : PHASE_CPU};
+    *snapshot = (struct fiber_snapshot){record.fiber, record.name & ~USDT_NAME_MAY_BLOCK,
+                                        .phase = record.name & USDT_NAME_MAY_BLOCK ? PHASE_SYSCALL
+                                                                                   : PHASE_CPU};
 }
 
 static __always_inline void usdt_inspect(struct usdt_config *config, reader_t reader, __u64 tls,
-                                         struct worker_view *view)
+                                         struct worker_snapshot *view)
 {
     struct usdt_published record = {0};
 

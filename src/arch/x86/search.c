@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#define TRAILS_MAX 256
+#define REF_PATHS_MAX 256
 
 static bool falls_through(const struct x86_instruction *at)
 {
@@ -15,31 +15,31 @@ static bool writes(const struct x86_instruction *instruction, enum x86_register 
 }
 
 /* A place from which to walk backwards, and the register that holds the value there. */
-struct trail {
+struct ref_path {
     const struct x86_instruction *at;
     enum x86_register reg;
     bool is_32_bits;
 };
 
 struct constant_search {
-    struct trail trails[TRAILS_MAX];
+    struct ref_path ref_paths[REF_PATHS_MAX];
     size_t count;
     bool is_known;
     int64_t value;
 };
 
 /* Steps back over `before`. False if the value is no constant, or not the one on other paths. */
-static bool step_back(struct constant_search *search, struct trail trail,
+static bool step_back(struct constant_search *search, struct ref_path ref_path,
                       const struct x86_instruction *before)
 {
-    if (writes(before, trail.reg)) {
+    if (writes(before, ref_path.reg)) {
         if (before->operation != X86_MOVE || before->first.size < 4)
             return false;
-        trail.is_32_bits |= before->first.size == 4;
+        ref_path.is_32_bits |= before->first.size == 4;
         if (before->second.kind == X86_OPERAND_CONSTANT) {
             int64_t value = before->second.value;
 
-            value = trail.is_32_bits ? (uint32_t)value : value;
+            value = ref_path.is_32_bits ? (uint32_t)value : value;
             if (search->is_known && search->value != value)
                 return false;
             search->is_known = true;
@@ -48,36 +48,39 @@ static bool step_back(struct constant_search *search, struct trail trail,
         }
         if (before->second.kind != X86_OPERAND_REGISTER)
             return false;
-        trail.reg = before->second.reg;
+        ref_path.reg = before->second.reg;
     }
-    for (const struct trail *seen = search->trails; seen < search->trails + search->count; seen++)
-        if (seen->at == before && seen->reg == trail.reg && seen->is_32_bits == trail.is_32_bits)
+    for (const struct ref_path *seen = search->ref_paths; seen < search->ref_paths + search->count;
+         seen++)
+        if (seen->at == before && seen->reg == ref_path.reg &&
+            seen->is_32_bits == ref_path.is_32_bits)
             return true;
-    if (search->count == TRAILS_MAX)
+    if (search->count == REF_PATHS_MAX)
         return false;
-    trail.at = before;
-    search->trails[search->count++] = trail;
+    ref_path.at = before;
+    search->ref_paths[search->count++] = ref_path;
     return true;
 }
 
 bool x86_constant_at(const x86_code *code, const struct x86_instruction *at, enum x86_register reg,
                      int64_t *value)
 {
-    struct constant_search search = {.trails = {{.at = at, .reg = reg}}, .count = 1};
+    struct constant_search search = {.ref_paths = {{.at = at, .reg = reg}}, .count = 1};
 
     for (size_t i = 0; i < search.count; i++) {
-        struct trail trail = search.trails[i];
+        struct ref_path ref_path = search.ref_paths[i];
 
         /* The entry, and the target of a jump table, can be reached with any value. */
-        if (trail.at == code->items || (!falls_through(trail.at - 1) && trail.at->jumps_here == 0))
+        if (ref_path.at == code->items ||
+            (!falls_through(ref_path.at - 1) && ref_path.at->jumps_here == 0))
             return false;
-        if (falls_through(trail.at - 1) && !step_back(&search, trail, trail.at - 1))
+        if (falls_through(ref_path.at - 1) && !step_back(&search, ref_path, ref_path.at - 1))
             return false;
-        if (trail.at->jumps_here == 0)
+        if (ref_path.at->jumps_here == 0)
             continue;
         vec_each (jump, code)
-            if (x86_is_direct_jump(jump) && (uint64_t)jump->first.value == trail.at->address &&
-                !step_back(&search, trail, jump))
+            if (x86_is_direct_jump(jump) && (uint64_t)jump->first.value == ref_path.at->address &&
+                !step_back(&search, ref_path, jump))
                 return false;
     }
     *value = search.value;

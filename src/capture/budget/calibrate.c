@@ -152,7 +152,7 @@ int calibrate_watchpoints(struct costs *costs, struct error *error)
                     "hardware watchpoints do not fire on this machine, as under some hypervisors; "
                     "use --mode sample");
     costs->hit_ns = costs->stepped_hit_ns = trap_ns + PROBE_PROGRAM_NS;
-    costs->watched_switch_ns = MAX(switch_ns, 1);
+    costs->watchpoint_switch_ns = MAX(switch_ns, 1);
     return 0;
 }
 
@@ -163,7 +163,7 @@ static int64_t scale_hit_cost(const struct costs *costs, struct target *target)
     double slowness = MIN(MAX(program_ns / PROBE_PROGRAM_NS, 1), SLOWNESS_MAX);
 
     /* A watchpoint's trap is mostly the processor's and the hypervisor's, whatever the caches. */
-    if (costs->watched_switch_ns)
+    if (costs->watchpoint_switch_ns)
         return costs->hit_ns - PROBE_PROGRAM_NS + (int64_t)program_ns;
     return (int64_t)((double)costs->hit_ns * slowness);
 }

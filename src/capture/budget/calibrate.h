@@ -8,7 +8,7 @@ struct costs {
     int64_t hit_ns, stepped_hit_ns;
     int64_t switch_ns; /* a thread leaving its CPU and coming back */
     int64_t sample_ns;
-    int64_t watched_switch_ns; /* what a watchpoint adds to a switch; 0 where there are none */
+    int64_t watchpoint_switch_ns; /* what a watchpoint adds to a switch; 0 where there are none */
 };
 
 /* `scratch` is an empty set for our own probes, or NULL if no probes will be used. Whatever cannot

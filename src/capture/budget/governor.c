@@ -5,10 +5,10 @@
 
 #include "base/clock.h"
 #include "base/random.h"
-#include "capture/budget/rig.h"
+#include "capture/budget/actuator.h"
 
-/* Shares of the budget, in windows and when constant. With what a meter lets be spent in one go,
- * neither exact mode nor samples with bursts add up to the whole. */
+/* Shares of the budget, in windows and when constant. With what a token bucket lets be spent in one
+ * go, neither exact mode nor samples with bursts add up to the whole. */
 #define PROBES_SHARE_IN_WINDOWS 0.26
 #define PROBES_SHARE 0.42
 #define PROBES_SHARE_ALONE 0.75 /* with no samples and no scheduler hooks */
@@ -38,14 +38,14 @@
 /* A daemon has many nearly idle targets, and its own cost is mostly that of visiting them. */
 static bool is_dozing(const struct governor *governor)
 {
-    return ledger_is_shared(governor->ledger) && governor->calm_ns >= DOZING_AFTER_NS;
+    return loader_is_shared(governor->loader) && governor->calm_ns >= DOZING_AFTER_NS;
 }
 
 /* A timer may wake all of its fibers at once. Bursts would miss most of that, and seem so quiet
  * that it would go in and out of exact mode. */
 static void allow_for_pulses(struct governor *governor)
 {
-    duty_let_save(&governor->probes, is_dozing(governor));
+    duty_cycle_let_save(&governor->probes, is_dozing(governor));
 }
 
 static bool can_burst(const struct governor *governor)
@@ -56,46 +56,47 @@ static bool can_burst(const struct governor *governor)
 /* Probes that are on go on working, but a new burst would see nothing and take that for calm. */
 static void give_up_bursts_if_futile(struct governor *governor)
 {
-    if (!can_burst(governor) || governor->watches ||
+    if (!can_burst(governor) || governor->watchpoints ||
         !process_has_lost_main_thread(governor->runtime->process))
         return;
     governor_poll(governor, false);
     governor->options.mode = MODE_SAMPLE;
-    governor->method.mode = EFFECTIVE_SAMPLE;
+    governor->sources.mode = EFFECTIVE_SAMPLE;
 }
 
-/* Once all is attached, or the first stretch would have gaps from before its start. */
+/* Once all is attached, or the first poll period would have gaps from before its start. */
 static int start_clock(struct governor *governor, struct error *error)
 {
     int64_t start_ns = now_ns();
 
-    duty_go_constant(&governor->switches, governor->budget, start_ns);
-    if (rig_follow_gaps(governor, true, error) < 0)
+    duty_cycle_go_constant(&governor->switches, governor->budget, start_ns);
+    if (actuator_follow_gaps(governor, true, error) < 0)
         return -1;
     reader_skip_history(governor->reader);
-    governor->stretch_start_ns = governor->gaps_since_ns = governor->method.exact_end_ns = start_ns;
+    governor->poll_period_start_ns = governor->gaps_since_ns = governor->sources.exact_end_ns =
+        start_ns;
     return 0;
 }
 
-/* The stretch before has been ended, or this is the start. */
+/* The poll period before has been ended, or this is the start. */
 static int begin_exact(struct governor *governor, bool is_start, struct error *error)
 {
-    duty_reset(&governor->probes);
-    duty_go_constant(&governor->probes, governor->budget, now_ns());
+    duty_cycle_reset(&governor->probes);
+    duty_cycle_go_constant(&governor->probes, governor->budget, now_ns());
     allow_for_pulses(governor);
-    if (rig_stand_steals(governor, error) < 0 || rig_stand_gc(governor, error) < 0 ||
-        rig_attach(governor, &governor->hot, 0, SITES_HOT, error) < 0 ||
-        hooks_sample(ledger_hooks(governor->ledger), governor->target, 0, error) < 0)
+    if (actuator_stand_steals(governor, error) < 0 || actuator_stand_gc(governor, error) < 0 ||
+        actuator_attach(governor, &governor->hot, 0, SITES_HOT, error) < 0 ||
+        hooks_sample(loader_hooks(governor->loader), governor->target, 0, error) < 0)
         return -1;
-    watches_set_scope(governor->watches, WATCH_ALL);
+    watchpoints_set_scope(governor->watchpoints, WATCHPOINTS_ALL);
     if (is_start && start_clock(governor, error) < 0)
         return -1;
 
     int64_t start_ns = now_ns();
-    governor->method.mode = EFFECTIVE_EXACT;
-    governor->method.exact_end_ns = 0;
-    rig_begin_probing(governor, PROBING_EXACT, start_ns);
-    chores_begin_exact(&governor->chores, start_ns);
+    governor->sources.mode = EFFECTIVE_EXACT;
+    governor->sources.exact_end_ns = 0;
+    actuator_begin_probing(governor, PROBING_EXACT, start_ns);
+    periodic_scans_begin_exact(&governor->scans, start_ns);
     return 0;
 }
 
@@ -103,39 +104,40 @@ static int begin_sampling(struct governor *governor, struct error *error)
 {
     int64_t start_ns = now_ns();
 
-    duty_fall_back(&governor->probes, start_ns);
-    governor->method.mode = can_burst(governor) ? EFFECTIVE_BURST : EFFECTIVE_SAMPLE;
+    duty_cycle_fall_back(&governor->probes, start_ns);
+    governor->sources.mode = can_burst(governor) ? EFFECTIVE_BURST : EFFECTIVE_SAMPLE;
     /* Bursts follow exact mode, which ends by spending all that it had saved. */
     governor->window_at_ns =
-        start_ns + (can_burst(governor) ? duty_pause_ns(duty_depth_earning_ns(&governor->probes))
-                                        : random_near(CYCLE_NS, 0.5));
+        start_ns + (can_burst(governor)
+                        ? duty_cycle_pause_ns(duty_cycle_depth_earning_ns(&governor->probes))
+                        : random_near(CYCLE_NS, 0.5));
     governor->review_at_ns = MIN(governor->review_at_ns, start_ns + REVIEW_EVERY_NS);
-    chores_begin_sampling(&governor->chores, start_ns);
+    periodic_scans_begin_sampling(&governor->scans, start_ns);
     if (governor->options.skips_samples)
         return 0;
-    return hooks_sample(ledger_hooks(governor->ledger), governor->target,
-                        governor->method.sample_period_ns, error);
+    return hooks_sample(loader_hooks(governor->loader), governor->target,
+                        governor->sources.sample_period_ns, error);
 }
 
 static int leave_exact(struct governor *governor, struct error *error)
 {
-    int64_t end_ns = rig_end_probing(governor);
+    int64_t end_ns = actuator_end_probing(governor);
 
     if (!can_burst(governor)) {
         probes_detach(&governor->standing);
-        rig_detach_gc(governor);
+        actuator_detach_gc(governor);
     }
-    governor->method.exact_end_ns = end_ns;
-    ledger_sweep(governor->ledger, governor->target);
-    rig_end_stretch(governor, end_ns, false);
+    governor->sources.exact_end_ns = end_ns;
+    loader_scan_threads(governor->loader, governor->target);
+    actuator_end_poll(governor, end_ns, false);
     if (!can_burst(governor)) {
-        duty_fall_back(&governor->steals, end_ns);
-        duty_fall_back(&governor->gc, end_ns);
+        duty_cycle_fall_back(&governor->steals, end_ns);
+        duty_cycle_fall_back(&governor->gc, end_ns);
     }
     if (begin_sampling(governor, error) < 0)
         return -1;
-    governor->method.is_blind = now_ns() - end_ns > HANDOVER_MAX_NS;
-    if (governor->method.is_blind)
+    governor->sources.is_blind = now_ns() - end_ns > HANDOVER_MAX_NS;
+    if (governor->sources.is_blind)
         governor_poll(governor, false);
     return 0;
 }
@@ -143,42 +145,42 @@ static int leave_exact(struct governor *governor, struct error *error)
 static void end_burst(struct governor *governor)
 {
     struct target *target = governor->target;
-    int64_t end_ns = rig_end_probing(governor), start_ns = (int64_t)target->window_start_ns;
+    int64_t end_ns = actuator_end_probing(governor), start_ns = (int64_t)target->window_start_ns;
 
     governor->is_bursting = false;
-    rig_count_burst_time(governor, end_ns);
+    actuator_count_burst_time(governor, end_ns);
     target->burst_ns = (target->burst_ns + end_ns - start_ns) / 2;
-    duty_close(&governor->probes, governor->budget, end_ns);
+    duty_cycle_close(&governor->probes, governor->budget, end_ns);
     if (!governor->steals.is_constant)
-        duty_close(&governor->steals, governor->budget, end_ns);
-    ledger_sweep(governor->ledger, target);
+        duty_cycle_close(&governor->steals, governor->budget, end_ns);
+    loader_scan_threads(governor->loader, target);
 }
 
 /* A window has a burst of probes, or the scheduler hooks if those cannot stay on, or both. */
 static int open_window(struct governor *governor, struct error *error)
 {
     if (!governor->switches.is_constant) {
-        duty_reset(&governor->switches);
-        if (rig_follow_gaps(governor, true, error) < 0)
+        duty_cycle_reset(&governor->switches);
+        if (actuator_follow_gaps(governor, true, error) < 0)
             return -1;
-        duty_open(&governor->switches, governor->budget, CYCLE_NS, now_ns());
+        duty_cycle_open(&governor->switches, governor->budget, CYCLE_NS, now_ns());
     }
     if (can_burst(governor)) {
         bool has_steals = !governor->steals.is_constant;
 
-        duty_reset(&governor->probes);
+        duty_cycle_reset(&governor->probes);
         if (has_steals)
-            duty_reset(&governor->steals);
-        if (rig_attach(governor, &governor->hot, 0, SITES_BURST | (has_steals ? SITES_STEAL : 0),
-                       error) < 0)
+            duty_cycle_reset(&governor->steals);
+        if (actuator_attach(governor, &governor->hot, 0,
+                            SITES_BURST | (has_steals ? SITES_STEAL : 0), error) < 0)
             return -1;
-        watches_set_scope(governor->watches, WATCH_WORKERS);
+        watchpoints_set_scope(governor->watchpoints, WATCHPOINTS_WORKERS);
         int64_t start_ns = now_ns();
-        duty_open(&governor->probes, governor->budget, CYCLE_NS, start_ns);
+        duty_cycle_open(&governor->probes, governor->budget, CYCLE_NS, start_ns);
         if (has_steals)
-            duty_open(&governor->steals, governor->budget, CYCLE_NS, start_ns);
+            duty_cycle_open(&governor->steals, governor->budget, CYCLE_NS, start_ns);
         governor->is_bursting = true;
-        rig_begin_probing(governor, PROBING_BURST, start_ns);
+        actuator_begin_probing(governor, PROBING_BURST, start_ns);
     }
     /* A window that fell wholly in a quota's pause would see nothing, and take that for calm. */
     int64_t throttled_ns = (int64_t)((1 - governor->least_cores) * QUOTA_PERIOD_NS);
@@ -189,39 +191,39 @@ static int open_window(struct governor *governor, struct error *error)
 /* Sets the time of the next window by what this one cost. */
 static void pay_for_window(struct governor *governor)
 {
-    struct duty *duties[] = {&governor->probes, &governor->steals, &governor->switches};
+    struct duty_cycle *duties[] = {&governor->probes, &governor->steals, &governor->switches};
 
-    rig_book_watches(governor);
+    actuator_count_watchpoints(governor);
     int64_t cycle_ns = 0, extra_ns = governor->window_cost_ns;
 
     for (size_t i = can_burst(governor) ? 0 : 2; i < ARRAY_SIZE(duties); i++) {
         if (!duties[i]->is_constant) {
-            int64_t earning_ns = duty_pay(duties[i], governor->budget, extra_ns);
+            int64_t earning_ns = duty_cycle_pay(duties[i], governor->budget, extra_ns);
             cycle_ns = MAX(earning_ns, cycle_ns);
             extra_ns = 0;
         }
     }
     governor->window_cost_ns = governor->window_deadline_ns = 0;
-    governor->window_at_ns = now_ns() + duty_pause_ns(cycle_ns);
+    governor->window_at_ns = now_ns() + duty_cycle_pause_ns(cycle_ns);
 }
 
 static int tend_window(struct governor *governor, struct error *error)
 {
-    struct duty *steals = &governor->steals, *switches = &governor->switches;
+    struct duty_cycle *steals = &governor->steals, *switches = &governor->switches;
     bool is_over = now_ns() >= governor->window_deadline_ns ||
-                   (!switches->is_constant && duty_is_spent(switches));
+                   (!switches->is_constant && duty_cycle_is_spent(switches));
 
-    if (governor->is_bursting && (is_over || duty_is_spent(&governor->probes) ||
-                                  (!steals->is_constant && duty_is_spent(steals))))
+    if (governor->is_bursting && (is_over || duty_cycle_is_spent(&governor->probes) ||
+                                  (!steals->is_constant && duty_cycle_is_spent(steals))))
         end_burst(governor);
     if (governor->is_bursting || (!switches->is_constant && !is_over))
         return 0;
 
     if (!switches->is_constant) {
-        duty_close(switches, governor->budget, now_ns());
-        if (duty_is_quiet(switches) && !duty_is_spent(switches))
-            duty_go_constant(switches, governor->budget, now_ns());
-        else if (rig_follow_gaps(governor, false, error) < 0)
+        duty_cycle_close(switches, governor->budget, now_ns());
+        if (duty_cycle_is_quiet(switches) && !duty_cycle_is_spent(switches))
+            duty_cycle_go_constant(switches, governor->budget, now_ns());
+        else if (actuator_follow_gaps(governor, false, error) < 0)
             return -1;
     }
     pay_for_window(governor);
@@ -231,19 +233,19 @@ static int tend_window(struct governor *governor, struct error *error)
 /* Takes off whatever was constant and has used up its allowance. */
 static int shed_load(struct governor *governor, struct error *error)
 {
-    struct duty *steals = &governor->steals, *switches = &governor->switches;
-    bool sheds_steals = steals->is_constant && duty_is_spent(steals);
-    bool sheds_switches = switches->is_constant && duty_is_spent(switches);
+    struct duty_cycle *steals = &governor->steals, *switches = &governor->switches;
+    bool sheds_steals = steals->is_constant && duty_cycle_is_spent(steals);
+    bool sheds_switches = switches->is_constant && duty_cycle_is_spent(switches);
 
     if (sheds_steals)
         probes_detach(&governor->standing);
     if (sheds_switches) {
-        rig_end_probing(governor);
-        if (rig_follow_gaps(governor, false, error) < 0)
+        actuator_end_probing(governor);
+        if (actuator_follow_gaps(governor, false, error) < 0)
             return -1;
     }
     if (governor->probes.is_constant &&
-        (duty_is_spent(&governor->probes) || sheds_steals || sheds_switches)) {
+        (duty_cycle_is_spent(&governor->probes) || sheds_steals || sheds_switches)) {
         if (leave_exact(governor, error) < 0)
             return -1;
     } else if (sheds_steals || sheds_switches) {
@@ -253,10 +255,10 @@ static int shed_load(struct governor *governor, struct error *error)
     }
 
     if (sheds_steals && steals->is_constant)
-        duty_fall_back(steals, now_ns());
+        duty_cycle_fall_back(steals, now_ns());
     if (!sheds_switches)
         return 0;
-    duty_fall_back(switches, now_ns());
+    duty_cycle_fall_back(switches, now_ns());
     governor->window_deadline_ns = 0;
     int64_t soonest_ns = now_ns() + random_near(CYCLE_NS, 0.5);
     governor->window_at_ns = MAX(governor->window_at_ns, soonest_ns);
@@ -267,29 +269,29 @@ static int shed_load(struct governor *governor, struct error *error)
  * return with a window, which comes only once all patching so far is paid for. */
 static int tend_gc(struct governor *governor, struct error *error)
 {
-    if (governor->gc.is_constant && duty_is_spent(&governor->gc)) {
-        rig_detach_gc(governor);
+    if (governor->gc.is_constant && duty_cycle_is_spent(&governor->gc)) {
+        actuator_detach_gc(governor);
         governor_poll(governor, false);
-        duty_fall_back(&governor->gc, now_ns());
+        duty_cycle_fall_back(&governor->gc, now_ns());
         governor->gc_retry_ns = now_ns() + GC_RETRY_NS;
     }
     if (governor->gc.is_constant || !can_burst(governor) || governor->window_deadline_ns ||
         now_ns() < MAX(governor->gc_retry_ns, governor->window_at_ns))
         return 0;
     governor_poll(governor, false);
-    return rig_stand_gc(governor, error);
+    return actuator_stand_gc(governor, error);
 }
 
 static bool can_be_exact(const struct governor *governor)
 {
     return can_burst(governor) && governor->switches.is_constant &&
-           duty_is_quiet(&governor->probes) &&
-           (governor->steals.is_constant || duty_is_quiet(&governor->steals));
+           duty_cycle_is_quiet(&governor->probes) &&
+           (governor->steals.is_constant || duty_cycle_is_quiet(&governor->steals));
 }
 
 static void poll_if_older(struct governor *governor, int64_t age_ns)
 {
-    if (now_ns() - governor->stretch_start_ns >= age_ns)
+    if (now_ns() - governor->poll_period_start_ns >= age_ns)
         governor_poll(governor, false);
 }
 
@@ -305,11 +307,12 @@ static int next_window(struct governor *governor, struct error *error)
         governor_poll(governor, false);
         return begin_exact(governor, false, error);
     }
-    /* At any other time it would leave a stretch with no window, in which little is known. */
+    /* At any other time it would leave a poll period with no window, in which little is known. */
     poll_if_older(governor, POLL_EVERY_NS);
-    if (can_burst(governor) && !governor->steals.is_constant && duty_is_quiet(&governor->steals)) {
+    if (can_burst(governor) && !governor->steals.is_constant &&
+        duty_cycle_is_quiet(&governor->steals)) {
         governor_poll(governor, false);
-        if (rig_stand_steals(governor, error) < 0)
+        if (actuator_stand_steals(governor, error) < 0)
             return -1;
     }
     if (can_burst(governor) || !governor->switches.is_constant)
@@ -319,7 +322,7 @@ static int next_window(struct governor *governor, struct error *error)
 }
 
 /* The budget is a share of the CPU time that the target is using now, and at least of one core or
- * its quota. The next sweep reads that anew. */
+ * its quota. The next thread scan reads that anew. */
 static void set_budget(struct governor *governor, double cores)
 {
     governor->least_cores = governor_least_cores(governor->target);
@@ -337,24 +340,24 @@ static void review(struct governor *governor, int64_t time_ns)
     governor->calm_ns =
         cores < CALM_CORES ? governor->calm_ns + time_ns - governor->reviewed_ns : 0;
     set_budget(governor, cores);
-    duty_refresh(&governor->probes, governor->budget);
-    duty_refresh(&governor->steals, governor->budget);
-    duty_refresh(&governor->gc, governor->budget);
-    duty_refresh(&governor->switches, governor->budget);
+    duty_cycle_refresh(&governor->probes, governor->budget);
+    duty_cycle_refresh(&governor->steals, governor->budget);
+    duty_cycle_refresh(&governor->gc, governor->budget);
+    duty_cycle_refresh(&governor->switches, governor->budget);
     governor->reviewed_ns = time_ns;
     governor->reviewed_cpu_ns = cpu_ns;
     allow_for_pulses(governor);
-    governor->chores.is_dozing = is_dozing(governor);
+    governor->scans.is_dozing = is_dozing(governor);
     /* A target that is probed exactly rings the doorbell when it turns busy. */
-    bool is_relaxed = ledger_is_shared(governor->ledger) && governor->probes.is_constant;
+    bool is_relaxed = loader_is_shared(governor->loader) && governor->probes.is_constant;
     int64_t every_ns = REVIEW_EVERY_NS * (is_relaxed ? 2 : 1) * (is_dozing(governor) ? 2 : 1);
     governor->review_at_ns = time_ns + random_near(every_ns, 0.2);
     calibrate_in_target(&governor->costs, governor->target);
-    /* Each poll has a sweep too. */
+    /* Each poll has a thread scan too. */
     if (!is_dozing(governor))
-        ledger_sweep(governor->ledger, governor->target);
-    rig_clean_children(governor);
-    guard_keep_alive(ledger_guard(governor->ledger));
+        loader_scan_threads(governor->loader, governor->target);
+    actuator_clean_children(governor);
+    guard_keep_alive(loader_guard(governor->loader));
 }
 
 int governor_give_up_probes(struct governor *governor, const struct error *failure,
@@ -368,33 +371,33 @@ int governor_give_up_probes(struct governor *governor, const struct error *failu
     }
     notice("only sampling: %s", failure->message);
     governor->options.mode = MODE_SAMPLE;
-    governor->method.late_workers++;
+    governor->sources.late_workers++;
     if (governor->probes.is_constant)
         return leave_exact(governor, error);
     if (governor->is_bursting)
         end_burst(governor);
     probes_detach(&governor->standing);
-    rig_detach_gc(governor);
+    actuator_detach_gc(governor);
     int64_t end_ns = governor_poll(governor, false);
-    duty_fall_back(&governor->steals, end_ns);
-    duty_fall_back(&governor->gc, end_ns);
-    governor->method.mode = EFFECTIVE_SAMPLE;
+    duty_cycle_fall_back(&governor->steals, end_ns);
+    duty_cycle_fall_back(&governor->gc, end_ns);
+    governor->sources.mode = EFFECTIVE_SAMPLE;
     return 0;
 }
 
 /* With one thread unwatched, no count would be right. */
-static int give_up_watches_if_failed(struct governor *governor, struct error *error)
+static int give_up_watchpoints_if_failed(struct governor *governor, struct error *error)
 {
-    const struct error *failure = watches_failure(governor->watches);
+    const struct error *failure = watchpoints_failure(governor->watchpoints);
 
     return failure ? governor_give_up_probes(governor, failure, error) : 0;
 }
 
 int governor_serve(struct governor *governor, int64_t *next_ns, struct error *error)
 {
-    int64_t watches_due_ns = watches_tend(governor->watches);
+    int64_t watchpoints_due_ns = watchpoints_update(governor->watchpoints);
 
-    if (give_up_watches_if_failed(governor, error) < 0 || shed_load(governor, error) < 0 ||
+    if (give_up_watchpoints_if_failed(governor, error) < 0 || shed_load(governor, error) < 0 ||
         tend_gc(governor, error) < 0)
         return -1;
     if (!governor->probes.is_constant) {
@@ -414,11 +417,11 @@ int governor_serve(struct governor *governor, int64_t *next_ns, struct error *er
     if (now_ns() >= governor->review_at_ns)
         review(governor, now_ns());
     poll_if_older(governor, POLL_EVERY_NS * (governor->probes.is_constant ? 1 : 2));
-    *next_ns = chores_do(&governor->chores, now_ns());
-    *next_ns = MIN(*next_ns, MIN(governor->review_at_ns, watches_due_ns));
+    *next_ns = periodic_scans_run(&governor->scans, now_ns());
+    *next_ns = MIN(*next_ns, MIN(governor->review_at_ns, watchpoints_due_ns));
     if (!governor->probes.is_constant)
         *next_ns = MIN(*next_ns, governor->window_at_ns);
-    int64_t jitter_at_ns = hooks_jitter_samples(ledger_hooks(governor->ledger));
+    int64_t jitter_at_ns = hooks_jitter_samples(loader_hooks(governor->loader));
     if (governor->target->is_sampled && !is_dozing(governor))
         *next_ns = MIN(*next_ns, jitter_at_ns);
     return 0;
@@ -432,11 +435,11 @@ int64_t governor_poll(struct governor *governor, bool is_last)
     /* Its allowance may have run out long before it ended, if we were stopped or stuck. */
     if (is_last)
         shed_load(governor, &ignored);
-    chores_catch_up(&governor->chores, now_ns());
-    ledger_sweep(governor->ledger, target);
+    periodic_scans_catch_up(&governor->scans, now_ns());
+    loader_scan_threads(governor->loader, target);
     int64_t end_ns = now_ns();
-    rig_end_stretch(governor, target->ended_ns ? (int64_t)target->ended_ns : end_ns, is_last);
-    return governor->stretch_start_ns;
+    actuator_end_poll(governor, target->ended_ns ? (int64_t)target->ended_ns : end_ns, is_last);
+    return governor->poll_period_start_ns;
 }
 
 bool governor_is_in_window(const struct governor *governor)
@@ -447,14 +450,14 @@ bool governor_is_in_window(const struct governor *governor)
 int governor_add_sites(struct governor *governor, size_t first, struct error *error)
 {
     if (governor->steals.is_constant &&
-        rig_attach(governor, &governor->standing, first, SITES_STEAL, error) < 0)
+        actuator_attach(governor, &governor->standing, first, SITES_STEAL, error) < 0)
         return -1;
     if (governor->gc.is_constant &&
-        rig_attach(governor, &governor->collector, first, SITES_GC, error) < 0)
+        actuator_attach(governor, &governor->collector, first, SITES_GC, error) < 0)
         return -1;
     if (!governor->probes.is_constant)
         return 0;
-    return rig_attach(governor, &governor->hot, first, SITES_HOT, error);
+    return actuator_attach(governor, &governor->hot, first, SITES_HOT, error);
 }
 
 static int64_t sample_period_ns(const struct governor_options *options, const struct costs *costs)
@@ -469,22 +472,22 @@ static int begin(struct governor *governor, struct error *error)
 {
     enum mode mode = governor->options.mode;
 
-    if (rig_prepare_gaps(governor, error) < 0)
+    if (actuator_prepare_gaps(governor, error) < 0)
         return -1;
     /* Only enrolled threads are watched and sampled. */
     governor->target->wants_quota = true;
-    ledger_sweep(governor->ledger, governor->target);
+    loader_scan_threads(governor->loader, governor->target);
     set_budget(governor, 0);
 
     /* Where hundreds of processes run the same file, the first probes are saved up for. A process
      * that is held does not run while they go on. */
     int64_t credit_ns = (int64_t)(governor->options.budget * START_CREDIT_NS);
     int64_t price_ns =
-        mode == MODE_AUTO && !governor->target->holds ? rig_predict_patching_ns(governor) : 0;
+        mode == MODE_AUTO && !governor->target->holds ? actuator_predict_patching_ns(governor) : 0;
     if (mode == MODE_SAMPLE || price_ns > credit_ns) {
         if (start_clock(governor, error) < 0 || begin_sampling(governor, error) < 0)
             return -1;
-        governor->window_at_ns += duty_pay(&governor->probes, governor->budget, price_ns);
+        governor->window_at_ns += duty_cycle_pay(&governor->probes, governor->budget, price_ns);
         governor->window_cost_ns = 0;
         return 0;
     }
@@ -493,11 +496,11 @@ static int begin(struct governor *governor, struct error *error)
     if (begin_exact(governor, true, error) < 0)
         return -1;
     governor->window_cost_ns = 0;
-    return give_up_watches_if_failed(governor, error);
+    return give_up_watchpoints_if_failed(governor, error);
 }
 
 struct governor *governor_start(const struct governor_options *options, const struct costs *costs,
-                                struct ledger *ledger, struct target *target,
+                                struct loader *loader, struct target *target,
                                 struct runtime *runtime, struct reader *reader, struct error *error)
 {
     struct governor *governor = xcalloc(1, sizeof *governor);
@@ -507,34 +510,36 @@ struct governor *governor_start(const struct governor_options *options, const st
     *governor = (struct governor){
         .options = *options,
         .costs = *costs,
-        .ledger = ledger,
+        .loader = loader,
         .target = target,
         .runtime = runtime,
         .reader = reader,
-        .chores = {ledger, target, runtime->abilities & SHOWS_FIBER_LIST,
-                   options->mode != MODE_EXACT, runtime->adapter->lists_in_turn},
-        .hot = ledger_runtime_probes(ledger, target, pid),
-        .standing = ledger_runtime_probes(ledger, target, pid),
-        .collector = ledger_runtime_probes(ledger, target, pid),
-        .cleaner = ledger_empty_probes(ledger, pid),
-        .probes = {&target->meters[METER_PROBES], {PROBES_SHARE_IN_WINDOWS, PROBES_SHARE}},
-        .steals = {&target->meters[METER_STEAL_PROBES], {STEALS_SHARE, STEALS_SHARE}},
-        .gc = {&target->meters[METER_GC_PROBES], {0, GC_SHARE}},
-        .switches = {&target->meters[METER_SWITCHES], {SWITCHES_SHARE_IN_WINDOWS, SWITCHES_SHARE}},
+        .scans = {loader, target, runtime->abilities & SHOWS_FIBER_LIST,
+                  options->mode != MODE_EXACT, runtime->adapter->lists_in_turn},
+        .hot = loader_runtime_probes(loader, target, pid),
+        .standing = loader_runtime_probes(loader, target, pid),
+        .collector = loader_runtime_probes(loader, target, pid),
+        .cleaner = loader_empty_probes(loader, pid),
+        .probes = {&target->token_buckets[TOKEN_BUCKET_PROBES],
+                   {PROBES_SHARE_IN_WINDOWS, PROBES_SHARE}},
+        .steals = {&target->token_buckets[TOKEN_BUCKET_STEAL_PROBES], {STEALS_SHARE, STEALS_SHARE}},
+        .gc = {&target->token_buckets[TOKEN_BUCKET_GC_PROBES], {0, GC_SHARE}},
+        .switches = {&target->token_buckets[TOKEN_BUCKET_SWITCHES],
+                     {SWITCHES_SHARE_IN_WINDOWS, SWITCHES_SHARE}},
         .review_at_ns = now_ns() + REVIEW_EVERY_NS / 3,
         .reviewed_ns = now_ns(),
         .reviewed_cpu_ns = cpu_ns,
-        .stretch_cpu_ns = cpu_ns,
-        .method = {.sample_period_ns = sample_period_ns(options, costs),
-                   .sample_cost_ns = costs->sample_ns},
+        .poll_period_cpu_ns = cpu_ns,
+        .sources = {.sample_period_ns = sample_period_ns(options, costs),
+                    .sample_cost_ns = costs->sample_ns},
     };
     if (options->skips_samples && options->skips_gaps)
         governor->probes.share[1] = PROBES_SHARE_ALONE;
-    if (runtime->has_watches && options->mode != MODE_SAMPLE)
-        governor->watches = watches_new(&governor->hot, runtime, reader);
+    if (runtime->has_watchpoints && options->mode != MODE_SAMPLE)
+        governor->watchpoints = watchpoints_new(&governor->hot, runtime, reader);
     governor->cleaner.target = target;
     target->has_budget = options->mode != MODE_EXACT && options->budget < 1;
-    target->watched_switch_ns = costs->watched_switch_ns;
+    target->watchpoint_switch_ns = costs->watchpoint_switch_ns;
     target->hit_ns = costs->hit_ns;
     target->stepped_hit_ns = costs->stepped_hit_ns;
     target->trap_ns = calibrate_trap_ns(costs->hit_ns);
@@ -551,10 +556,10 @@ struct governor *governor_start(const struct governor_options *options, const st
 
 void governor_stop(struct governor *governor)
 {
-    rig_end_probing(governor);
+    actuator_end_probing(governor);
     probes_detach(&governor->standing);
     probes_detach(&governor->collector);
-    hooks_drop_target(ledger_hooks(governor->ledger), governor->target);
+    hooks_drop_target(loader_hooks(governor->loader), governor->target);
 }
 
 bool governor_is_closing(struct governor *governor)
@@ -568,7 +573,7 @@ void governor_free(struct governor *governor)
     if (!governor)
         return;
     governor_stop(governor);
-    watches_free(governor->watches);
+    watchpoints_free(governor->watchpoints);
     probes_release(&governor->hot);
     probes_release(&governor->standing);
     probes_release(&governor->collector);

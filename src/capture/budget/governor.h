@@ -12,7 +12,7 @@ struct governor_options {
     double budget; /* a share of the target's CPU time */
     int frequency_hz;
     bool keeps_frequency;           /* even if samples alone would then break the budget */
-    bool skips_samples, skips_gaps; /* for a profile, which has no use for the books */
+    bool skips_samples, skips_gaps; /* for a profile, which has no use for the aggregator */
 };
 
 struct governor;
@@ -25,7 +25,7 @@ static inline double governor_least_cores(const struct target *target)
 
 /* Starts measuring. The governor polls `reader` whenever its method changes. */
 struct governor *governor_start(const struct governor_options *options, const struct costs *costs,
-                                struct ledger *ledger, struct target *target,
+                                struct loader *loader, struct target *target,
                                 struct runtime *runtime, struct reader *reader,
                                 struct error *error);
 
@@ -46,5 +46,5 @@ int governor_add_sites(struct governor *governor, size_t first, struct error *er
 int governor_give_up_probes(struct governor *governor, const struct error *failure,
                             struct error *error);
 
-/* Ends the stretch, and has it read. Returns when it ended. */
+/* Ends the poll period, and has it read. Returns when it ended. */
 int64_t governor_poll(struct governor *governor, bool is_last);

@@ -12,7 +12,7 @@
 
 void fibers_claim(struct reader *reader)
 {
-    struct table *table = ledger_table(reader->ledger, TABLE_ROWS);
+    struct table *table = loader_table(reader->loader, TABLE_ROWS);
 
     for (uint32_t index; (index = table_claim(table, reader->target->index));)
         vec_push(&reader->fibers)->view.index = index;
@@ -45,13 +45,13 @@ static enum fiber_state read_state(const struct pass *pass, const struct fiber_r
 /* A fiber's group gets its time once it is named. This one never will be. */
 static void enter_as_unnamed(struct pass *pass, const struct entry *fiber)
 {
-    struct entry *group = books_group(pass->reader->books, NULL);
+    struct entry *group = aggregator_group(pass->reader->aggregator, NULL);
     int64_t values[METRIC_COUNT];
 
     memcpy(values, fiber->sums[PERIOD_RUN].values, sizeof values);
     entry_add(group, values);
-    entry_add(books_totals(pass->reader->books), values);
-    books_count_fibers(group, 1, 0, 1);
+    entry_add(aggregator_totals(pass->reader->aggregator), values);
+    aggregator_count_fibers(group, 1, 0, 1);
 }
 
 static void enter_fiber(struct pass *pass, struct view *view, const struct fiber_row *row,
@@ -60,20 +60,20 @@ static void enter_fiber(struct pass *pass, struct view *view, const struct fiber
     int64_t values[METRIC_COUNT];
 
     if (!view->entry)
-        view->entry = books_add_fiber(pass->reader->books, row->id);
+        view->entry = aggregator_add_fiber(pass->reader->aggregator, row->id);
     view->entry->name = reader_group_name(pass->reader, row->group);
-    reading_limit(reading, &view->bookmark, PHASES_UP_TO(PHASE_OTHER), pass->method->duration_ns);
+    reading_limit(reading, &view->bookmark, PHASES_UP_TO(PHASE_OTHER), pass->sources->duration_ns);
     estimator_remember(&pass->estimator, &view->bursts, reading);
     estimate(&pass->estimator, reading, &view->bursts, values);
     estimate_cap(&pass->estimator, values);
-    if (pass->method->mode != EFFECTIVE_EXACT &&
+    if (pass->sources->mode != EFFECTIVE_EXACT &&
         (view->bursts.slices == 0 || estimate_is_swamped(values)))
         values[METRIC_SLICES] = values[METRIC_PREEMPTIONS] = values[METRIC_MIGRATIONS] = UNKNOWN;
 
     bool was_met = view->entry->sums[PERIOD_INTERVAL].is_active;
     pass_enter(pass, ROW_FIBER, view->entry, values);
     if (!was_met && view->entry->sums[PERIOD_INTERVAL].is_active && view->entry->name)
-        books_count_met(books_group(pass->reader->books, view->entry->name));
+        aggregator_count_met(aggregator_group(pass->reader->aggregator, view->entry->name));
 }
 
 /* Asks ever more rarely, so that a crowd of fibers that only wait costs next to nothing. */
@@ -84,7 +84,7 @@ static bool has_ended_unseen(const struct pass *pass, const struct fiber_view *f
     uint32_t polls = fiber->idle_polls;
     enum phase phase;
 
-    return pass->method->mode != EFFECTIVE_EXACT && pass->reader->fibers.count > ROWS_UNCHECKED &&
+    return pass->sources->mode != EFFECTIVE_EXACT && pass->reader->fibers.count > ROWS_UNCHECKED &&
            polls >= 2 && (polls & (polls - 1)) == 0 && runtime->adapter->read_phase &&
            runtime->adapter->read_phase(runtime, row->id, row->ref, &phase) && phase == PHASE_NONE;
 }
@@ -99,7 +99,7 @@ static bool poll_fiber(struct pass *pass, struct fiber_view *fiber, bool needs_r
     struct reading reading;
 
     reading_take(&reading, &row->account, NULL, &view->bookmark, pass->time);
-    if (!reading.is_empty && !(pass->method->abilities & SHOWS_WORKERS_ONLY))
+    if (!reading.is_empty && !(pass->sources->abilities & SHOWS_WORKERS_ONLY))
         enter_fiber(pass, view, row, &reading);
     if (view->entry) {
         view->entry->phase = reading.open_phase;
@@ -115,12 +115,12 @@ static bool poll_fiber(struct pass *pass, struct fiber_view *fiber, bool needs_r
     fiber->idle_polls = reading.is_empty ? fiber->idle_polls + 1 : 0;
     if (reading.open_stays > 0)
         return false;
-    /* What happened after this stretch's end is left for the next one, and needs the row. */
+    /* What happened after this poll period's end is left for the next one, and needs the row. */
     if (done_ns || fiber->is_forgotten)
         return done_ns <= pass->time.now_ns;
     fiber->has_ended = has_ended_unseen(pass, fiber, row);
     if (fiber->has_ended || (needs_room && reading.is_empty)) {
-        fiber_table_forget(ledger_fibers(reader->ledger), reader->target, row->id);
+        fiber_table_forget(loader_fibers(reader->loader), reader->target, row->id);
         fiber->is_forgotten = true;
     }
     return false;
@@ -140,8 +140,8 @@ static void prefetch(const struct reader *reader, const struct view *view)
 void fibers_poll(struct pass *pass)
 {
     struct reader *reader = pass->reader;
-    bool needs_room = table_free_count(ledger_table(reader->ledger, TABLE_ROWS)) < ROWS_LOW ||
-                      (ledger_is_shared(reader->ledger) && reader->fibers.count > SHARED_ROWS_HIGH);
+    bool needs_room = table_free_count(loader_table(reader->loader, TABLE_ROWS)) < ROWS_LOW ||
+                      (loader_is_shared(reader->loader) && reader->fibers.count > SHARED_ROWS_HIGH);
     size_t kept = 0;
 
     fibers_claim(reader);

@@ -11,7 +11,7 @@ void reader_follow_gc(struct reader *reader, bool on)
     for (enum gc_phase phase = 0; !on && phase < GC_PHASES; phase++) {
         if (!__atomic_exchange_n(&gc->since_ns[phase], 0, __ATOMIC_SEQ_CST))
             continue;
-        __atomic_fetch_sub(&gc->tallies[phase], TALLY_ENTER(now_ns()), __ATOMIC_RELAXED);
+        __atomic_fetch_sub(&gc->phase_clocks[phase], PHASE_CLOCK_ENTER(now_ns()), __ATOMIC_RELAXED);
         if (phase == GC_PAUSE)
             gc->resumed_ns = now_ns();
     }
@@ -20,10 +20,11 @@ void reader_follow_gc(struct reader *reader, bool on)
 static int64_t take_ns(const struct pass *pass, enum gc_phase phase)
 {
     uint64_t *read_ns = &pass->reader->gc_ns[phase];
-    uint64_t word = __atomic_load_n(&pass->reader->target->gc.tallies[phase], __ATOMIC_ACQUIRE);
-    int64_t gained_ns = reading_tally_gain(word, (int8_t)word, pass->time.now_ns, *read_ns);
+    uint64_t word =
+        __atomic_load_n(&pass->reader->target->gc.phase_clocks[phase], __ATOMIC_ACQUIRE);
+    int64_t gained_ns = reading_phase_clock_gain(word, (int8_t)word, pass->time.now_ns, *read_ns);
 
-    gained_ns = MIN(MAX(gained_ns, 0), pass->method->duration_ns);
+    gained_ns = MIN(MAX(gained_ns, 0), pass->sources->duration_ns);
     *read_ns += gained_ns;
     return gained_ns;
 }
@@ -44,7 +45,7 @@ static int64_t take_longest_pause(struct collector *gc, int64_t time_ns)
 
 static int64_t if_shown(const struct pass *pass, enum ability ability, int64_t value)
 {
-    return pass->method->follows_gc && pass->method->abilities & ability ? value : UNKNOWN;
+    return pass->sources->follows_gc && pass->sources->abilities & ability ? value : UNKNOWN;
 }
 
 void gc_read(struct pass *pass)
@@ -52,7 +53,7 @@ void gc_read(struct pass *pass)
     struct reader *reader = pass->reader;
     int64_t longest_ns = take_longest_pause(&reader->target->gc, pass->time.now_ns);
 
-    pass->stretch.gc = (struct gc_figures){
+    pass->poll_period.gc = (struct gc_figures){
         .cycles = if_shown(pass, SHOWS_GC_CYCLES, take_count(reader, GC_CYCLE)),
         .pauses = if_shown(pass, SHOWS_GC_PAUSES, take_count(reader, GC_PAUSE)),
         .pause_ns = if_shown(pass, SHOWS_GC_PAUSES, take_ns(pass, GC_PAUSE)),

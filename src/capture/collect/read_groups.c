@@ -9,7 +9,8 @@
     (METRIC_BIT(METRIC_SLICES) | METRIC_BIT(METRIC_SLICE_P50) | METRIC_BIT(METRIC_SLICE_P99) | \
      METRIC_BIT(METRIC_PREEMPTIONS) | METRIC_BIT(METRIC_MIGRATIONS))
 
-/* With fewer slices than this met by samples, a stretch's rate is too much chance to pass on. */
+/* With fewer slices than this met by samples, a poll period's rate is too much chance to pass on.
+ */
 #define LENDING_SLICES_MIN 20
 
 static char *name_of(struct runtime *runtime, const struct group_key *key)
@@ -21,7 +22,7 @@ static char *name_of(struct runtime *runtime, const struct group_key *key)
 
 void reader_name_groups(struct reader *reader)
 {
-    struct table *table = ledger_table(reader->ledger, TABLE_GROUPS);
+    struct table *table = loader_table(reader->loader, TABLE_GROUPS);
 
     for (uint32_t index; (index = table_claim(table, reader->target->index));) {
         const struct group *group = table_record(table, index);
@@ -29,9 +30,9 @@ void reader_name_groups(struct reader *reader)
         struct view *view = &vec_push(&reader->groups)->view;
 
         view->index = index;
-        view->entry = books_group(reader->books, name && *name ? name : NULL);
+        view->entry = aggregator_group(reader->aggregator, name && *name ? name : NULL);
         reader->group_entries[index] = view->entry;
-        clues_locate_group(reader, view->entry, &group->key);
+        inputs_locate_group(reader, view->entry, &group->key);
         free(name);
     }
 }
@@ -42,7 +43,7 @@ void reader_forget_groups_in(struct reader *reader, const struct module *module)
         const struct group *group = reader_record(reader, TABLE_GROUPS, view->view.index);
 
         if (group->key.address && module_has_address(module, group->key.address))
-            ledger_forget_group(reader->ledger, reader->target, &group->key);
+            loader_forget_group(reader->loader, reader->target, &group->key);
     }
 }
 
@@ -70,16 +71,16 @@ void groups_read(struct pass *pass)
         reading_take(reading, &group->account, group->open_stays, &view->view.bookmark, pass->time);
         view->newly_seen = reading_take_count(&group->fibers_seen, &view->fibers_seen);
         view->newly_ended = reading_take_count(&group->fibers_ended, &view->fibers_ended);
-        books_count_fibers(view->view.entry, view->newly_seen, view->newly_ended,
-                           reading->open_stays);
+        aggregator_count_fibers(view->view.entry, view->newly_seen, view->newly_ended,
+                                reading->open_stays);
 
         int64_t newly_moved = reading_take_count(&group->fibers_moved, &view->fibers_moved);
-        books_count_moves(view->view.entry, newly_moved, group->is_revisited);
+        aggregator_count_moves(view->view.entry, newly_moved, group->is_revisited);
 
         int64_t fibers = reading->open_stays + view->newly_ended + newly_moved;
-        if (pass->method->mode == EFFECTIVE_EXACT && fibers > 0)
+        if (pass->sources->mode == EFFECTIVE_EXACT && fibers > 0)
             reading_limit(reading, &view->view.bookmark, PHASES_UP_TO(PHASE_THROTTLED),
-                          fibers * pass->method->duration_ns);
+                          fibers * pass->sources->duration_ns);
     }
 }
 
@@ -100,7 +101,7 @@ static void fit_to_own_counts(struct pass *pass)
 /* Most short-lived fibers begin and end between bursts, and no sample meets them. */
 static void count_unmet_fibers(const struct pass *pass, struct group_view *view, int64_t slices)
 {
-    if (pass->method->mode != EFFECTIVE_BURST)
+    if (pass->sources->mode != EFFECTIVE_BURST)
         return;
 
     /* Old fibers that end with no new ones in their place are no turnover, and stand for none. */
@@ -111,25 +112,25 @@ static void count_unmet_fibers(const struct pass *pass, struct group_view *view,
 
     view->unseen_ends += ended - view->newly_ended;
 
-    /* Those that were met, in this stretch or any before it, are counted already. */
+    /* Those that were met, in this poll period or any before it, are counted already. */
     int64_t unmet =
         (int64_t)(view->fibers_ended + view->fibers_moved - view->fibers_seen) + view->unseen_ends;
     int64_t newly_unmet = MAX(unmet - view->unmet_fibers, 0);
 
     view->unmet_fibers += newly_unmet;
-    books_count_fibers(view->view.entry, newly_unmet, ended - view->newly_ended, 0);
+    aggregator_count_fibers(view->view.entry, newly_unmet, ended - view->newly_ended, 0);
 }
 
 /* The few samples of a group that they all but miss are chance, so its rates go by the clock. */
-static void count_late_by_clock(const struct method *method, const struct group_view *view,
+static void count_late_by_clock(const struct sources *sources, const struct group_view *view,
                                 const int64_t values[METRIC_COUNT])
 {
     int64_t rates[METRIC_COUNT];
 
     memcpy(rates, values, sizeof rates);
-    rates[METRIC_CPU] = llround((double)view->uncounted.cpu_ns * (double)method->duration_ns /
+    rates[METRIC_CPU] = llround((double)view->uncounted.cpu_ns * (double)sources->duration_ns /
                                 (double)MAX(view->uncounted.duration_ns, 1));
-    if (rates[METRIC_CPU] < LENDING_SLICES_MIN / 2 * method->sample_period_ns)
+    if (rates[METRIC_CPU] < LENDING_SLICES_MIN / 2 * sources->sample_period_ns)
         entry_count_late(view->view.entry, view->uncounted.cpu_ns, rates);
 }
 
@@ -137,23 +138,23 @@ static void count_late_by_clock(const struct method *method, const struct group_
 static void count_late(const struct pass *pass, struct group_view *view,
                        const int64_t values[METRIC_COUNT])
 {
-    if (pass->method->mode != EFFECTIVE_BURST) {
+    if (pass->sources->mode != EFFECTIVE_BURST) {
         view->uncounted = (struct uncounted){0};
     } else if (values[METRIC_SLICES] == UNKNOWN) {
         view->uncounted.cpu_ns += MAX(values[METRIC_CPU], 0);
-        view->uncounted.duration_ns += pass->method->duration_ns;
+        view->uncounted.duration_ns += pass->sources->duration_ns;
     } else if (view->reading.counts[COUNT_SAMPLED_SLICES] >= LENDING_SLICES_MIN) {
         entry_count_late(view->view.entry, view->uncounted.cpu_ns, values);
         view->uncounted = (struct uncounted){0};
     } else if (view->is_missed) {
-        count_late_by_clock(pass->method, view, values);
+        count_late_by_clock(pass->sources, view, values);
         view->uncounted = (struct uncounted){0};
     }
 }
 
-static bool uses_own_counts(const struct method *method)
+static bool uses_own_counts(const struct sources *sources)
 {
-    return method->mode != EFFECTIVE_EXACT && method->abilities & SHOWS_WORKER_COUNTS;
+    return sources->mode != EFFECTIVE_EXACT && sources->abilities & SHOWS_WORKER_COUNTS;
 }
 
 /* A row for each group, the caller's to free. Together they fit into the workers' time. */
@@ -169,24 +170,24 @@ static void *estimate_groups(struct pass *pass)
         view->is_missed =
             estimate_group(&pass->estimator, &view->reading, &view->view.bursts, rows[i]);
         /* A chance sample or two must not give a group more slices than the runtime ran. */
-        if (uses_own_counts(pass->method))
+        if (uses_own_counts(pass->sources))
             estimate_cap_slices(&view->view.bursts, most_slices, rows[i]);
-        recall_slices(&view->recall, pass->method, view->is_missed, rows[i]);
-        recall_apply(&view->recall, pass->method, rows[i]);
+        extrapolate_slices(&view->extrapolation, pass->sources, view->is_missed, rows[i]);
+        extrapolate(&view->extrapolation, pass->sources, rows[i]);
     }
-    if (pass->method->mode != EFFECTIVE_EXACT)
+    if (pass->sources->mode != EFFECTIVE_EXACT)
         estimate_cap_sum(rows, reader->groups.count,
-                         workers_count(reader) * pass->method->duration_ns);
+                         workers_count(reader) * pass->sources->duration_ns);
     return rows;
 }
 
 /* Probes stop when their allowance is spent, a little before the poll that ends exact mode. Only
- * the runtime has counted the slices in between, and they go to the next stretch. */
+ * the runtime has counted the slices in between, and they go to the next poll period. */
 static int64_t take_own_slices(struct pass *pass)
 {
     int64_t *unprobed = &pass->reader->unprobed_slices, slices = pass->activity.own_slices;
 
-    if (pass->method->mode == EFFECTIVE_EXACT) {
+    if (pass->sources->mode == EFFECTIVE_EXACT) {
         *unprobed += slices - pass->activity.burst_slices;
     } else {
         slices += MAX(*unprobed, 0);
@@ -198,12 +199,12 @@ static int64_t take_own_slices(struct pass *pass)
 void groups_enter(struct pass *pass)
 {
     struct reader *reader = pass->reader;
-    struct entry *totals = books_totals(reader->books);
+    struct entry *totals = aggregator_totals(reader->aggregator);
     int64_t unclaimed[] = {take_own_slices(pass), pass->activity.own_steals};
 
     vec_each (view, &reader->groups)
         estimator_remember(&pass->estimator, &view->view.bursts, &view->reading);
-    if (uses_own_counts(pass->method) && pass->method->mode == EFFECTIVE_BURST)
+    if (uses_own_counts(pass->sources) && pass->sources->mode == EFFECTIVE_BURST)
         fit_to_own_counts(pass);
 
     int64_t(*rows)[METRIC_COUNT] = estimate_groups(pass);
@@ -212,9 +213,9 @@ void groups_enter(struct pass *pass)
         int64_t *values = rows[view - reader->groups.items];
 
         count_unmet_fibers(pass, view, values[METRIC_SLICES]);
-        pass->stretch.slices += MAX(values[METRIC_SLICES], 0);
+        pass->poll_period.slices += MAX(values[METRIC_SLICES], 0);
         if (estimate_is_rough(&pass->estimator, values))
-            pass->stretch.rough = ROUGH_METRICS;
+            pass->poll_period.rough = ROUGH_METRICS;
         pass_enter(pass, ROW_GROUP, view->view.entry, values);
         count_late(pass, view, values);
         if (!view->reading.is_empty)
@@ -222,9 +223,9 @@ void groups_enter(struct pass *pass)
                                view->view.entry, totals);
 
         /* The runtime's own totals are better than the sum of our estimates. They go in once. */
-        if (uses_own_counts(pass->method)) {
+        if (uses_own_counts(pass->sources)) {
             values[METRIC_SLICES] = unclaimed[0];
-            if (!pass->method->counts_all_steals)
+            if (!pass->sources->counts_all_steals)
                 values[METRIC_STEALS] = unclaimed[1];
             memset(unclaimed, 0, sizeof unclaimed);
         }

@@ -13,17 +13,17 @@ void recompilation_read(struct pass *pass)
 {
     struct reader *reader = pass->reader;
     struct runtime *runtime = reader->runtime;
-    const struct method *method = pass->method;
+    const struct sources *sources = pass->sources;
 
     if (!runtime->adapter->take_recompile_ns)
         return;
 
-    int64_t taken_ns = runtime->adapter->take_recompile_ns(runtime, method->cpu_ns);
-    pass->stretch.cost_ns += taken_ns;
+    int64_t taken_ns = runtime->adapter->take_recompile_ns(runtime, sources->cpu_ns);
+    pass->poll_period.cost_ns += taken_ns;
     reader->recompiled_ns += taken_ns;
     if (reader->recompiled_ns >= NOTICEABLE_NS &&
-        (double)taken_ns > NOTICEABLE_SHARE * (double)method->cpu_ns)
-        reader->slowed_until_ns = method->end_ns + LINGER_NS;
-    if (method->end_ns - method->duration_ns < reader->slowed_until_ns)
-        pass->stretch.slowed_ns = method->duration_ns;
+        (double)taken_ns > NOTICEABLE_SHARE * (double)sources->cpu_ns)
+        reader->slowed_until_ns = sources->end_ns + LINGER_NS;
+    if (sources->end_ns - sources->duration_ns < reader->slowed_until_ns)
+        pass->poll_period.slowed_ns = sources->duration_ns;
 }

@@ -7,7 +7,7 @@
 
 void workers_claim(struct reader *reader)
 {
-    struct table *table = ledger_table(reader->ledger, TABLE_WORKERS);
+    struct table *table = loader_table(reader->loader, TABLE_WORKERS);
 
     for (uint32_t index; (index = table_claim(table, reader->target->index));)
         vec_push(&reader->workers)->view.index = index;
@@ -51,7 +51,7 @@ static void read_worker(struct pass *pass, struct worker_view *view)
 
     view->has_exited = __atomic_load_n(&worker->has_exited, __ATOMIC_ACQUIRE);
     reading_take(&view->reading, &worker->account, NULL, &view->view.bookmark, pass->time);
-    reading_limit(&view->reading, &view->view.bookmark, WORKER_PHASES, pass->method->duration_ns);
+    reading_limit(&view->reading, &view->view.bookmark, WORKER_PHASES, pass->sources->duration_ns);
     for (enum worker_counter counter = 0; counter < WORKER_COUNTERS; counter++) {
         int64_t gained = reading_take_count(&worker->counts[counter], &view->counts[counter]);
 
@@ -78,10 +78,10 @@ void workers_read(struct pass *pass)
         activity->burst_steals += reading->counts[COUNT_STEALS];
         activity->own_slices += gains[WORKER_OWN_SLICES];
         activity->own_steals += gains[WORKER_OWN_STEALS];
-        pass->stretch.samples += gains[WORKER_SAMPLES];
-        pass->stretch.probe_hits += gains[WORKER_HITS];
-        for (enum meter_id meter = 0; meter < METERS; meter++)
-            pass->stretch.cost_ns += gains[WORKER_COST_NS + meter];
+        pass->poll_period.samples += gains[WORKER_SAMPLES];
+        pass->poll_period.probe_hits += gains[WORKER_HITS];
+        for (enum token_bucket_id token_bucket = 0; token_bucket < TOKEN_BUCKETS; token_bucket++)
+            pass->poll_period.cost_ns += gains[WORKER_COST_NS + token_bucket];
     }
 }
 
@@ -90,7 +90,7 @@ static void enter_unattributed(struct pass *pass, const struct worker_view *view
                                int64_t values[METRIC_COUNT])
 {
     int64_t missing_ns = estimate_unattributed_ns(&pass->estimator, &view->reading, view->gains);
-    int64_t room_ns = pass->method->duration_ns - values[METRIC_RUN];
+    int64_t room_ns = pass->sources->duration_ns - values[METRIC_RUN];
     int64_t missing[METRIC_COUNT];
 
     if (missing_ns <= 0)
@@ -100,8 +100,9 @@ static void enter_unattributed(struct pass *pass, const struct worker_view *view
     missing[METRIC_RUN] = missing[METRIC_CPU] = missing_ns < room_ns ? missing_ns : room_ns;
     values[METRIC_RUN] += missing[METRIC_RUN];
     values[METRIC_CPU] += missing[METRIC_CPU];
-    pass_enter(pass, ROW_GROUP, books_group(pass->reader->books, "(unattributed)"), missing);
-    pass_enter(pass, ROW_TOTALS, books_totals(pass->reader->books), missing);
+    pass_enter(pass, ROW_GROUP, aggregator_group(pass->reader->aggregator, "(unattributed)"),
+               missing);
+    pass_enter(pass, ROW_TOTALS, aggregator_totals(pass->reader->aggregator), missing);
 }
 
 /* The kernel keeps a name's start. From JDK 26, a JVM gives it both ends around "..". */
@@ -129,7 +130,7 @@ static void name_worker(struct runtime *runtime, struct entry *entry, const stru
         strlen(start) == kept && runtime->adapter->name_worker && !worker->has_exited &&
         runtime->adapter->name_worker(runtime, worker->thread_pointer, whole, sizeof whole) &&
         is_cut_from(whole, start);
-    books_name_worker(entry, is_longer ? whole : start);
+    aggregator_name_worker(entry, is_longer ? whole : start);
 }
 
 static void enter_worker(struct pass *pass, struct worker_view *view, const struct worker *worker)
@@ -137,17 +138,17 @@ static void enter_worker(struct pass *pass, struct worker_view *view, const stru
     int64_t values[METRIC_COUNT];
 
     if (!view->view.entry)
-        view->view.entry = books_add_worker(pass->reader->books, worker->tid);
+        view->view.entry = aggregator_add_worker(pass->reader->aggregator, worker->tid);
     name_worker(pass->reader->runtime, view->view.entry, worker);
-    view->view.entry->fiber = pass->method->mode == EFFECTIVE_EXACT ? worker->seat.id : 0;
+    view->view.entry->fiber = pass->sources->mode == EFFECTIVE_EXACT ? worker->current.id : 0;
     estimator_remember(&pass->estimator, &view->view.bursts, &view->reading);
     estimate(&pass->estimator, &view->reading, &view->view.bursts, values);
-    recall_apply(&view->recall, pass->method, values);
+    extrapolate(&view->extrapolation, pass->sources, values);
     estimate_cap(&pass->estimator, values);
     enter_unattributed(pass, view, values);
     estimate_worker(&pass->estimator, &view->reading, view->gains, values);
     if (values[METRIC_SLICES] > 0)
-        pass->stretch.cost_ns += values[METRIC_SLICES] * pass->reader->runtime->slice_cost_ns;
+        pass->poll_period.cost_ns += values[METRIC_SLICES] * pass->reader->runtime->slice_cost_ns;
     values[METRIC_QUEUE_LEN] = worker->queue_len < 0 ? UNKNOWN : worker->queue_len;
     pool_describe_worker(pass, worker, values);
     pass_enter(pass, ROW_WORKER, view->view.entry, values);
@@ -163,9 +164,9 @@ void workers_enter(struct pass *pass)
     vec_each (view, &reader->workers) {
         struct worker *worker = reader_record(reader, TABLE_WORKERS, view->view.index);
 
-        if (worker->is_worker || view->view.entry || pool_news_of(pass, worker))
+        if (worker->is_worker || view->view.entry || counters_of_worker(pass, worker))
             enter_worker(pass, view, worker);
-        clues_enter_worker(pass, view->view.entry, worker);
+        inputs_enter_worker(pass, view->view.entry, worker);
         if (!view->has_exited) {
             reader->workers.items[kept++] = *view;
             continue;

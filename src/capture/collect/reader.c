@@ -5,19 +5,19 @@
 
 #include "capture/collect/views.h"
 
-struct reader *reader_new(struct ledger *ledger, struct target *target, struct runtime *runtime,
-                          struct books *books)
+struct reader *reader_new(struct loader *loader, struct target *target, struct runtime *runtime,
+                          struct aggregator *aggregator)
 {
     struct reader *reader = xcalloc(1, sizeof *reader);
 
-    reader->ledger = ledger;
+    reader->loader = loader;
     reader->target = target;
     reader->runtime = runtime;
-    reader->books = books;
-    reader->misses = ledger_misses(ledger);
+    reader->aggregator = aggregator;
+    reader->misses = loader_misses(loader);
 
     /* BPF leaves a free group for each target. */
-    target->other_group = table_take(ledger_table(ledger, TABLE_GROUPS));
+    target->other_group = table_take(loader_table(loader, TABLE_GROUPS));
     struct group *other = reader_record(reader, TABLE_GROUPS, target->other_group);
     snprintf(other->key.text, sizeof other->key.text, "(other)");
     other->target = target->index;
@@ -27,7 +27,7 @@ struct reader *reader_new(struct ledger *ledger, struct target *target, struct r
 void reader_put_back(struct reader *reader, enum table_id table, uint32_t index,
                      uint32_t histograms)
 {
-    struct table *histogram_table = ledger_table(reader->ledger, TABLE_HISTOGRAMS);
+    struct table *histogram_table = loader_table(reader->loader, TABLE_HISTOGRAMS);
 
     /* Histograms are found through their owners, but must be off the list of unclaimed records. */
     while (histograms && table_claim(histogram_table, reader->target->index))
@@ -36,7 +36,7 @@ void reader_put_back(struct reader *reader, enum table_id table, uint32_t index,
         table_put_back(histogram_table, reader->target->index, histograms);
     free(reader->last_histograms[histograms]);
     reader->last_histograms[histograms] = NULL;
-    table_put_back(ledger_table(reader->ledger, table), reader->target->index, index);
+    table_put_back(loader_table(reader->loader, table), reader->target->index, index);
 }
 
 static void close_entry(struct entry *entry)
@@ -64,7 +64,7 @@ void reader_free(struct reader *reader)
     vec_each (view, &reader->fibers) {
         const struct fiber_row *row = reader_record(reader, TABLE_ROWS, view->view.index);
         if (!row->done_ns)
-            fiber_table_forget(ledger_fibers(reader->ledger), reader->target, row->id);
+            fiber_table_forget(loader_fibers(reader->loader), reader->target, row->id);
         reader_put_back(reader, TABLE_ROWS, view->view.index, 0);
         close_entry(view->view.entry);
     }
@@ -78,7 +78,7 @@ void pass_enter(const struct pass *pass, enum row_kind kind, struct entry *entry
                 int64_t values[METRIC_COUNT])
 {
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-        if (!(pass->stretch.known[kind] & METRIC_BIT(metric)))
+        if (!(pass->poll_period.known[kind] & METRIC_BIT(metric)))
             values[metric] = UNKNOWN;
     }
     entry_add(entry, values);
@@ -112,10 +112,10 @@ void pass_enter_lengths(const struct pass *pass, uint32_t histograms, const stru
     }
 }
 
-/* Whose event a program missed is unknown, so it counts for each of the ledger's targets. */
+/* Whose event a program missed is unknown, so it counts for each of the BPF loader's targets. */
 static void count_misses(struct reader *reader)
 {
-    uint64_t misses = ledger_misses(reader->ledger);
+    uint64_t misses = loader_misses(reader->loader);
 
     if (misses <= reader->misses)
         return;
@@ -123,35 +123,37 @@ static void count_misses(struct reader *reader)
     reader->misses = misses;
 }
 
-void reader_poll(struct reader *reader, const struct method *method, bool is_last)
+void reader_poll(struct reader *reader, const struct sources *sources, bool is_last)
 {
     const struct target *target = reader->target;
     struct pass pass = {
         .reader = reader,
-        .method = method,
-        .time = {method->end_ns, method->exact_end_ns},
+        .sources = sources,
+        .time = {sources->end_ns, sources->exact_end_ns},
         .is_last = is_last,
     };
 
-    method_describe(method, &pass.stretch);
+    sources_describe(sources, &pass.poll_period);
     workers_read(&pass);
     groups_read(&pass);
     pool_read(&pass); /* it may wait, and BPF goes on counting meanwhile */
-    pass.estimator = estimator_new(method, &pass.activity);
+    pass.estimator = estimator_new(sources, &pass.activity);
     groups_enter(&pass);
     workers_enter(&pass);
     fibers_poll(&pass);
     recompilation_read(&pass);
-    clues_read(&pass);
+    finding_inputs_read(&pass);
     gc_read(&pass);
     free(pass.pool.workers.items);
 
-    pass.stretch.cost_ns += pass.stretch.samples * method->sample_cost_ns + method->own_cost_ns;
+    pass.poll_period.cost_ns +=
+        pass.poll_period.samples * sources->sample_cost_ns + sources->own_cost_ns;
     count_misses(reader);
-    pass.stretch.lost = reading_take_count(&target->lost, &reader->lost) + method->late_workers;
-    pass.stretch.unlisted_fibers =
+    pass.poll_period.lost =
+        reading_take_count(&target->lost, &reader->lost) + sources->late_workers;
+    pass.poll_period.unlisted_fibers =
         reading_take_count(&target->unlisted_fibers, &reader->unlisted_fibers);
-    pass.stretch.ungrouped_fibers =
+    pass.poll_period.ungrouped_fibers =
         reading_take_count(&target->ungrouped_fibers, &reader->ungrouped_fibers);
-    books_end_stretch(reader->books, &pass.stretch);
+    aggregator_end_poll(reader->aggregator, &pass.poll_period);
 }

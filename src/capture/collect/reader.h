@@ -1,15 +1,15 @@
-/* Carries one target's figures from the ledger's tables into the books. */
+/* Carries one target's figures from the BPF loader's tables into the aggregator. */
 #pragma once
 
-#include "capture/kernel/ledger.h"
-#include "model/estimate/method.h"
-#include "model/report/books.h"
+#include "capture/kernel/loader.h"
+#include "model/estimate/sources.h"
+#include "model/report/aggregator.h"
 
 struct reader;
 
 /* Also gives the target its "(other)" group. */
-struct reader *reader_new(struct ledger *ledger, struct target *target, struct runtime *runtime,
-                          struct books *books);
+struct reader *reader_new(struct loader *loader, struct target *target, struct runtime *runtime,
+                          struct aggregator *aggregator);
 
 /* Puts the target's records back. BPF must be done with them. */
 void reader_free(struct reader *reader);
@@ -29,11 +29,11 @@ void reader_forget_groups_in(struct reader *reader, const struct module *module)
 /* The index of each group that has been named, by number from 0, and then 0. */
 uint32_t reader_group(const struct reader *reader, size_t number);
 
-/* The name of a group of this target, or NULL. It lasts as long as the books. */
+/* The name of a group of this target, or NULL. It lasts as long as the aggregator. */
 const char *reader_group_name(struct reader *reader, uint32_t index);
 
 /* Whether the collector's probes are there to stay. Off, it ends the phases under way. */
 void reader_follow_gc(struct reader *reader, bool on);
 
-/* Reads the stretch that has just ended. */
-void reader_poll(struct reader *reader, const struct method *method, bool is_last);
+/* Reads the poll period that has just ended. */
+void reader_poll(struct reader *reader, const struct sources *sources, bool is_last);

@@ -3,7 +3,7 @@
 
 #include "capture/collect/reader.h"
 #include "model/estimate/estimate.h"
-#include "model/estimate/recall.h"
+#include "model/estimate/extrapolation.h"
 
 /* What is kept about one record from poll to poll. */
 struct view {
@@ -13,7 +13,7 @@ struct view {
     struct burst_memory bursts;
 };
 
-/* The last stretches of a group, while it waits for a burst. */
+/* The last poll periods of a group, while it waits for a burst. */
 struct uncounted {
     int64_t cpu_ns, duration_ns;
 };
@@ -21,19 +21,19 @@ struct uncounted {
 struct group_view {
     struct view view;
     struct reading reading;
-    struct recall recall;
+    struct extrapolation extrapolation;
     struct turnover turnover;
     uint64_t fibers_seen, fibers_ended, fibers_moved;
     int64_t newly_seen, newly_ended;
     int64_t unseen_ends, unmet_fibers; /* estimates, over the whole run */
     struct uncounted uncounted;
-    bool is_missed; /* by samples, nearly, but not by the bursts of this stretch */
+    bool is_missed; /* by samples, nearly, but not by the bursts of this poll period */
 };
 
 struct worker_view {
     struct view view;
     struct reading reading;
-    struct recall recall;
+    struct extrapolation extrapolation;
     uint64_t counts[WORKER_COUNTERS];
     int64_t gains[WORKER_COUNTERS];
     bool has_exited;
@@ -47,10 +47,10 @@ struct fiber_view {
 };
 
 struct reader {
-    struct ledger *ledger;
+    struct loader *loader;
     struct target *target;
     struct runtime *runtime;
-    struct books *books;
+    struct aggregator *aggregator;
     VEC(struct group_view) groups;
     VEC(struct worker_view) workers;
     VEC(struct fiber_view) fibers;
@@ -67,12 +67,12 @@ struct reader {
 /* One poll. */
 struct pass {
     struct reader *reader;
-    const struct method *method;
+    const struct sources *sources;
     struct read_time time;
     struct activity activity;
     struct estimator estimator;
-    struct stretch stretch;
-    struct pool_news pool;
+    struct poll_period poll_period;
+    struct scheduler_counters pool;
     bool is_last;
 };
 
@@ -80,10 +80,10 @@ struct pass {
 
 static inline void *reader_record(const struct reader *reader, enum table_id table, uint32_t index)
 {
-    return table_record(ledger_table(reader->ledger, table), index);
+    return table_record(loader_table(reader->loader, table), index);
 }
 
-/* Adds the figures that this kind of row can have in this stretch. */
+/* Adds the figures that this kind of row can have in this poll period. */
 void pass_enter(const struct pass *pass, enum row_kind kind, struct entry *entry,
                 int64_t values[METRIC_COUNT]);
 
@@ -107,13 +107,14 @@ void fibers_poll(struct pass *pass);
 
 /* For a runtime that counts for itself. A thread that holds no queue has no news. */
 void pool_read(struct pass *pass);
-const struct worker_news *pool_news_of(const struct pass *pass, const struct worker *worker);
+const struct worker_counters *counters_of_worker(const struct pass *pass,
+                                                 const struct worker *worker);
 void pool_describe_worker(const struct pass *pass, const struct worker *worker,
                           int64_t values[METRIC_COUNT]);
 
 /* For findings. A thread that is no worker has no entry. */
-void clues_locate_group(struct reader *reader, struct entry *entry, const struct group_key *key);
-void clues_enter_worker(struct pass *pass, struct entry *entry, struct worker *worker);
+void inputs_locate_group(struct reader *reader, struct entry *entry, const struct group_key *key);
+void inputs_enter_worker(struct pass *pass, struct entry *entry, struct worker *worker);
 void recompilation_read(struct pass *pass);
-void clues_read(struct pass *pass);
+void finding_inputs_read(struct pass *pass);
 void gc_read(struct pass *pass);

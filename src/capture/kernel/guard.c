@@ -71,9 +71,9 @@ bool guard_is_due(const struct lease *lease)
 
     if (lease->state != LEASE_HELD)
         return false;
-    for (enum meter_id id = 0; target && id < METERS; id++) {
-        if (lease->terms.meters >> id & 1 &&
-            __atomic_load_n(&target->meters[id].spent_ns, __ATOMIC_ACQUIRE))
+    for (enum token_bucket_id id = 0; target && id < TOKEN_BUCKETS; id++) {
+        if (lease->terms.token_buckets >> id & 1 &&
+            __atomic_load_n(&target->token_buckets[id].spent_ns, __ATOMIC_ACQUIRE))
             return true;
     }
     return expires_ns && now_ns() >= expires_ns;
@@ -168,16 +168,17 @@ static void find_link(const struct guard *guard, struct lease *lease)
     close(dir);
 }
 
-/* As BPF does in meter_charge, so that the owner will know since when nothing was measured. */
-static void spend(struct target *target, enum meter_id id)
+/* As BPF does in token_bucket_charge, so that the owner will know since when nothing was measured.
+ */
+static void spend(struct target *target, enum token_bucket_id id)
 {
     int64_t time_ns = now_ns();
 
     target->was_revoked = true;
-    __atomic_store_n(&target->meters[id].spent_ns, time_ns, __ATOMIC_SEQ_CST);
-    if (id == METER_SWITCHES)
+    __atomic_store_n(&target->token_buckets[id].spent_ns, time_ns, __ATOMIC_SEQ_CST);
+    if (id == TOKEN_BUCKET_SWITCHES)
         target->follows_gaps = false;
-    if (id == METER_GC_PROBES || !target->probing)
+    if (id == TOKEN_BUCKET_GC_PROBES || !target->probing)
         return;
     target->window_end_ns = time_ns;
     __atomic_store_n(&target->probing, PROBING_OFF, __ATOMIC_SEQ_CST);
@@ -187,11 +188,11 @@ static void revoke_lease(const struct guard *guard, struct lease *lease)
 {
     struct target *target = lease->terms.target;
 
-    for (enum meter_id id = 0; id < METERS; id++) {
-        if (lease->terms.meters >> id & 1 && !target->meters[id].spent_ns)
+    for (enum token_bucket_id id = 0; id < TOKEN_BUCKETS; id++) {
+        if (lease->terms.token_buckets >> id & 1 && !target->token_buckets[id].spent_ns)
             spend(target, id);
     }
-    if (!lease->terms.meters)
+    if (!lease->terms.token_buckets)
         lease->expires_ns = now_ns();
     if (lease->state == LEASE_PENDING && !lease->terms.is_watchpoint)
         find_link(guard, lease);

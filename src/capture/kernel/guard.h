@@ -11,7 +11,7 @@
 #include "capture/kernel/lease.h"
 
 struct guard_options {
-    int alarm; /* the ring buffer by which BPF tells of a spent meter */
+    int alarm; /* the ring buffer by which BPF tells of a spent token bucket */
     int holds; /* see capture/kernel/holds.h; -1 if no process is ever held */
     bool *are_holds_suspended;
 };

@@ -67,7 +67,7 @@ static int hook_scheduler(struct hooks *hooks, struct target *target, struct err
 
     for (int hook = 0; hook < SCHEDULER_HOOKS; hook++) {
         struct lease **links = hooks->links[hook];
-        struct lease_terms terms = {target, 1U << METER_SWITCHES,
+        struct lease_terms terms = {target, 1U << TOKEN_BUCKET_SWITCHES,
                                     .program = bpf_program__fd(programs[hook])};
 
         if (!links[target->index])

@@ -1,4 +1,5 @@
-/* What all of a ledger's targets share in the kernel: its tracepoints, and a timer on each CPU. */
+/* What all of a BPF loader's targets share in the kernel: its tracepoints, and a timer on each CPU.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -10,7 +10,7 @@ struct probes {
     int program;
     bool uses_multi_links;
     pid_t pid;
-    struct target *target; /* whose meters end them; may be NULL */
+    struct target *target; /* whose token buckets end them; may be NULL */
     VEC(struct lease *) links, closing;
     size_t last_added; /* sites */
     struct patch_price price;

@@ -246,7 +246,7 @@ static void follow_probing(struct stacks *stacks)
     stacks->is_exact = target->probing == PROBING_EXACT;
     if (was_exact && !stacks->is_exact) {
         stacks->history.exact_ns += (int64_t)(target->window_end_ns - target->window_start_ns);
-        stacks->history.has_left_exact |= target->meters[METER_PROBES].spent_ns != 0;
+        stacks->history.has_left_exact |= target->token_buckets[TOKEN_BUCKET_PROBES].spent_ns != 0;
         stacks->history.was_stopped |= target->was_revoked;
         cut_stays(stacks, (int64_t)target->window_end_ns);
     }

@@ -4,17 +4,17 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "runtimes/loader_sites.h"
+#include "runtimes/ldso_sites.h"
 
 /* Scans of the mappings that find no new file may take a thousandth of a core, after the first 10
  * ms. A JIT compiler can ask for thousands of them a second. */
-#define RESCAN_STRETCH 1000
-#define RESCAN_DEPTH_NS (10 * NS_PER_MS * RESCAN_STRETCH)
+#define RESCAN_NS_PER_TOKEN 1000
+#define RESCAN_DEPTH_NS (10 * NS_PER_MS * RESCAN_NS_PER_TOKEN)
 
 struct image *image_new(const struct image_setup *setup, struct error *error)
 {
     struct target *target =
-        ledger_add_target(setup->ledger, setup->pid, setup->holds, setup->bell_fd, error);
+        loader_add_target(setup->loader, setup->pid, setup->holds, setup->bell_fd, error);
     if (!target)
         return NULL;
 
@@ -23,19 +23,18 @@ struct image *image_new(const struct image_setup *setup, struct error *error)
     image->target = target;
     image->start_ns = now_ns();
     image->costs = setup->costs;
-    image->loader = ledger_loader_probes(setup->ledger, setup->pid);
+    image->ldso = loader_ldso_probes(setup->loader, setup->pid);
     return image;
 }
 
 /* Without this, a runtime in a library is still found, only a moment after it has started. */
-static void watch_loader(struct image *image)
+static void probe_ldso(struct image *image)
 {
     vec_each (module, &image->process->modules) {
-        struct probe_site sites[LOADER_SITES_MAX] = {0};
+        struct probe_site sites[LDSO_SITES_MAX] = {0};
         struct error ignored;
 
-        probes_attach(&image->loader, sites, loader_sites_find(*module, sites), SITES_ALL,
-                      &ignored);
+        probes_attach(&image->ldso, sites, ldso_sites_find(*module, sites), SITES_ALL, &ignored);
     }
 }
 
@@ -44,8 +43,8 @@ static void publish_config(struct image *image)
     const struct runtime *runtime = image->runtime;
 
     image->target->config = runtime->config;
-    image->target->clues.preempts = runtime->adapter->advice->preempts;
-    image->target->clues.long_slice_ns = (uint64_t)finding_threshold(
+    image->target->inputs.preempts = runtime->adapter->advice->preempts;
+    image->target->inputs.long_slice_ns = (uint64_t)finding_threshold(
         &image->setup->thresholds, runtime->adapter->advice, FINDING_LONG_SLICE);
     image->target->is_readable = (runtime->abilities & SHOWS_CURRENT_FIBER) != 0;
     __atomic_store_n(&image->target->runtime, runtime->adapter->id, __ATOMIC_SEQ_CST);
@@ -63,9 +62,9 @@ static void try_watchpoints(struct image *image)
 {
     struct runtime *runtime = image->runtime;
 
-    if (runtime->has_watches && image->setup->governor.mode != MODE_SAMPLE &&
+    if (runtime->has_watchpoints && image->setup->governor.mode != MODE_SAMPLE &&
         calibrate_watchpoints(&image->costs, &runtime->why_no_sites) < 0)
-        runtime->has_watches = false;
+        runtime->has_watchpoints = false;
 }
 
 /* Settles for less than the mode asks for, where probes cannot be had. */
@@ -80,8 +79,8 @@ static int choose_mode(const struct image *image, struct governor_options *optio
                    "off too slowly for any budget; --budget 100 leaves them on"};
     static atomic_bool has_told_of_kernel;
     const struct runtime *runtime = image->runtime;
-    bool is_slow = options->mode == MODE_AUTO && !runtime->has_watches &&
-                   !ledger_has_multi_links(image->setup->ledger);
+    bool is_slow = options->mode == MODE_AUTO && !runtime->has_watchpoints &&
+                   !loader_has_multi_links(image->setup->loader);
     const struct error *why = runtime_has_sites(runtime) ? &slow_probes : &runtime->why_no_sites;
 
     if (runtime_has_sites(runtime) && (!is_slow || options->budget >= 1)) {
@@ -106,7 +105,7 @@ static int start_measuring(struct image *image, struct error *error)
     struct governor_options options = setup->governor;
 
     try_watchpoints(image);
-    if (setup->stacks && stacks_begin_image(setup->stacks, ledger_guard(setup->ledger),
+    if (setup->stacks && stacks_begin_image(setup->stacks, loader_guard(setup->loader),
                                             image->target, image->runtime, &options, error) < 0)
         return -1;
     if (setup->tracer && tracer_prepare_image(setup->tracer, image->runtime, &options, error) < 0)
@@ -126,16 +125,16 @@ static int start_measuring(struct image *image, struct error *error)
     runtime_introduce(image->runtime);
     if (image->runtime->remark && !setup->holds)
         notice("%s", image->runtime->remark);
-    image->reader = reader_new(setup->ledger, image->target, image->runtime, setup->books);
+    image->reader = reader_new(setup->loader, image->target, image->runtime, setup->aggregator);
     image->target->groups_change = setup->runtime.label_key != NULL;
     image->target->reuses_ids = image->runtime->reuses_ids;
     publish_config(image);
-    image->governor = governor_start(&options, &image->costs, setup->ledger, image->target,
+    image->governor = governor_start(&options, &image->costs, setup->loader, image->target,
                                      image->runtime, image->reader, error);
     if (!image->governor)
         return -1;
     image->target->is_measured = true;
-    return tracer_begin_image(setup->tracer, ledger_hooks(setup->ledger), image->target,
+    return tracer_begin_image(setup->tracer, loader_hooks(setup->loader), image->target,
                               image->runtime, image->reader, error);
 }
 
@@ -181,8 +180,8 @@ static void rescan(struct image *image)
     if (has_new_file(&image->process->modules, known))
         image->rescans_paid_ns = 0;
     else
-        image->rescans_paid_ns =
-            MAX(image->rescans_paid_ns, now_ns()) + (thread_cpu_ns() - cpu_ns) * RESCAN_STRETCH;
+        image->rescans_paid_ns = MAX(image->rescans_paid_ns, now_ns()) +
+                                 (thread_cpu_ns() - cpu_ns) * RESCAN_NS_PER_TOKEN;
     image->target->rescan_at_ns = MAX(image->rescans_paid_ns - RESCAN_DEPTH_NS, 0);
 }
 
@@ -200,7 +199,7 @@ static int look(struct image *image, bool rescans, struct error *error)
             return -1;
         image->is_build_tool = runtime_is_build_tool(image->process);
         if (setup->holds)
-            watch_loader(image);
+            probe_ldso(image);
     }
     if (image->is_build_tool && setup->is_descendant)
         return 0;
@@ -230,7 +229,7 @@ int image_look(struct image *image, bool rescans, struct error *error)
 void image_stop(struct image *image)
 {
     image->target->holds = HOLD_NEVER;
-    probes_detach(&image->loader);
+    probes_detach(&image->ldso);
     if (image->governor)
         governor_stop(image->governor);
     stacks_end_image(image->setup->stacks, image->target);
@@ -239,24 +238,24 @@ void image_stop(struct image *image)
 
 bool image_is_released(struct image *image)
 {
-    return !probes_are_closing(&image->loader) &&
+    return !probes_are_closing(&image->ldso) &&
            (!image->governor || !governor_is_closing(image->governor));
 }
 
 void image_free(struct image *image)
 {
-    struct ledger *ledger = image->setup->ledger;
+    struct loader *loader = image->setup->loader;
 
     image_stop(image);
-    probes_release(&image->loader);
+    probes_release(&image->ldso);
     governor_free(image->governor);
     reader_free(image->reader);
     for (struct fiber_cursor cursor = {0};
-         (image->target->has_execed || image->setup->is_descendant || ledger_is_shared(ledger)) &&
+         (image->target->has_execed || image->setup->is_descendant || loader_is_shared(loader)) &&
          image->target->unlisted_fibers &&
-         fiber_table_forget_unlisted(ledger_fibers(ledger), image->target, &cursor);)
+         fiber_table_forget_unlisted(loader_fibers(loader), image->target, &cursor);)
         ;
-    ledger_remove_target(ledger, image->target);
+    loader_remove_target(loader, image->target);
     runtime_close(image->runtime);
     if (image->process)
         process_close(image->process);

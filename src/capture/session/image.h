@@ -7,8 +7,8 @@
 
 /* What all images of a process have in common. */
 struct image_setup {
-    struct ledger *ledger;
-    struct books *books;
+    struct loader *loader;
+    struct aggregator *aggregator;
     struct stacks *stacks; /* may be NULL */
     struct tracer *tracer; /* likewise */
     struct governor_options governor;
@@ -28,7 +28,7 @@ struct image {
     struct runtime *runtime; /* NULL until one has been found; so are the next two */
     struct reader *reader;
     struct governor *governor;
-    struct probes loader;
+    struct probes ldso;
     int64_t start_ns;
     size_t modules_seen;
     int64_t rescans_paid_ns; /* when those so far will have been earned */

@@ -15,7 +15,8 @@
 #include "target/proc/descendants.h"
 #include "target/proc/pidfd.h"
 
-/* With those that show no runtime. The hub's other targets are for images that an exec has ended.
+/* With those that show no runtime. The shared BPF object's other targets are for images that an
+ * exec has ended.
  */
 #define SESSIONS_MAX (TREE_MEASURED_MAX + 12)
 
@@ -208,12 +209,12 @@ static void *track(void *argument)
 
 struct process_tree *process_tree_open(struct session_options *first, struct error *error)
 {
-    first->hub = hub_open(first->governor.mode, &first->runtime, true, error);
-    if (!first->hub)
+    first->shared_bpf = shared_bpf_open(first->governor.mode, &first->runtime, true, error);
+    if (!first->shared_bpf)
         return NULL;
 
     struct process_tree *tree = xcalloc(1, sizeof *tree);
-    struct fiberprof_bpf *bpf = ledger_bpf(first->hub->ledger);
+    struct fiberprof_bpf *bpf = loader_bpf(first->shared_bpf->loader);
 
     *tree = (struct process_tree){
         .options = *first,
@@ -229,7 +230,7 @@ struct process_tree *process_tree_open(struct session_options *first, struct err
     tree->options.launch = NULL;
     tree->options.is_descendant = true;
     pthread_mutex_init(&tree->lock, NULL);
-    doorbell_route(ledger_doorbell(first->hub->ledger), DOORBELL_ARRIVALS, tree->bell_fd);
+    doorbell_route(loader_doorbell(first->shared_bpf->loader), DOORBELL_ARRIVALS, tree->bell_fd);
     if (!enter_descendant(tree, tree->root, !first->launch)) {
         error_set(error, STATUS_FAILED, "cannot follow child processes: %s; try --no-children",
                   strerror(errno));
@@ -289,11 +290,11 @@ struct child *process_tree_next_news(struct process_tree *tree)
         tree->measured += child->status.runtime && !child->is_measured;
         child->is_measured = child->status.runtime;
         pthread_mutex_unlock(&tree->lock);
-        if (child->status.state == FOLLOWER_FAILED)
+        if (child->status.state == TRACKER_FAILED)
             refuse_once(tree, child->pid);
-        if (child->is_measured || child->status.state == FOLLOWER_FAILED)
+        if (child->is_measured || child->status.state == TRACKER_FAILED)
             return child;
-        if (child->status.state == FOLLOWER_ENDED)
+        if (child->status.state == TRACKER_ENDED)
             drop_plain_child(tree, child);
     }
     return NULL;
@@ -354,7 +355,7 @@ void process_tree_close(struct process_tree *tree)
     process_tree_end(tree);
     while (tree->children.count)
         process_tree_drop(tree, tree->children.items[0]);
-    hub_close(tree->options.hub);
+    shared_bpf_close(tree->options.shared_bpf);
     close(tree->bell_fd);
     close(tree->epoll_fd);
     pthread_mutex_destroy(&tree->lock);

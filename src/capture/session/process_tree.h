@@ -1,6 +1,6 @@
 /*
- * A session for each descendant of a process, all on one hub. A thread of its own starts them, so
- * that a caller who is stuck on its output keeps no process held.
+ * A session for each descendant of a process, all on one shared BPF object. A thread of its own
+ * starts them, so that a caller who is stuck on its output keeps no process held.
  */
 #pragma once
 
@@ -30,7 +30,7 @@ struct tree_omissions {
 
 struct process_tree;
 
-/* Sets `first->hub`. Start that session next, and then the tree with it. */
+/* Sets `first->shared_bpf`. Start that session next, and then the tree with it. */
 struct process_tree *process_tree_open(struct session_options *first, struct error *error);
 int process_tree_start(struct process_tree *tree, struct session *first, struct error *error);
 

@@ -18,69 +18,69 @@
 #include "model/findings/findings.h"
 
 struct session {
-    pthread_mutex_t lock; /* over the follower and its books */
+    pthread_mutex_t lock; /* over the tracker and its aggregator */
     pthread_t thread;
     bool has_thread;
     int news_fd, nudge_fd;
-    struct follower follower;
+    struct process_tracker tracker;
     struct probes calibration;
     int64_t reported_ns; /* the length of the intervals so far */
-    struct hub *hub;
+    struct shared_bpf *shared_bpf;
     _Atomic int64_t end_by_ns;
     atomic_bool ends_unless_measuring, is_ending;
 
     int64_t delivers_every_ns, deliver_at_ns;
     _Atomic(struct delivery *) delivery;
-    atomic_bool is_over; /* its thread is done with the books */
+    atomic_bool is_over; /* its thread is done with the aggregator */
     int last_deliveries; /* since then */
 };
 
 static void copy_status(const struct session *session, struct session_status *status)
 {
-    const struct follower *follower = &session->follower;
+    const struct process_tracker *tracker = &session->tracker;
 
-    status->state = follower->state;
-    status->error = follower->error;
-    status->runtime = follower->runtime;
-    status->is_build_tool = follower->is_build_tool;
-    status->has_lost_runtime = follower->has_lost_runtime;
-    status->has_agent = follower->has_agent;
-    memcpy(status->command, follower->command, sizeof status->command);
-    memcpy(status->runtime_version, follower->runtime_version, sizeof status->runtime_version);
+    status->state = tracker->state;
+    status->error = tracker->error;
+    status->runtime = tracker->runtime;
+    status->is_build_tool = tracker->is_build_tool;
+    status->has_lost_runtime = tracker->has_lost_runtime;
+    status->has_agent = tracker->has_agent;
+    memcpy(status->command, tracker->command, sizeof status->command);
+    memcpy(status->runtime_version, tracker->runtime_version, sizeof status->runtime_version);
 }
 
-/* Of the books as they are. */
+/* Of the aggregator as it is. */
 static void take_snapshot(struct session *session, enum period period,
                           struct session_status *status, struct snapshot *snapshot)
 {
-    struct follower *follower = &session->follower;
+    struct process_tracker *tracker = &session->tracker;
 
     copy_status(session, status);
     *snapshot = (struct snapshot){
-        .pid = follower->setup.pid,
+        .pid = tracker->setup.pid,
         .command = status->command,
         .runtime = status->runtime,
         .runtime_version = status->runtime_version[0] ? status->runtime_version : NULL,
-        .start_unix_ns = follower->start_unix_ns,
+        .start_unix_ns = tracker->start_unix_ns,
     };
-    books_snapshot(follower->setup.books, period, snapshot);
+    aggregator_snapshot(tracker->setup.aggregator, period, snapshot);
     if (period == PERIOD_INTERVAL) {
         snapshot->start_unix_ns += session->reported_ns;
         session->reported_ns += snapshot->duration_ns;
-        books_next_interval(follower->setup.books);
-        follower_show(follower, snapshot);
+        aggregator_next_interval(tracker->setup.aggregator);
+        tracker_show(tracker, snapshot);
     }
 }
 
 static struct delivery *make_delivery(struct session *session, enum period period)
 {
-    struct image_setup *setup = &session->follower.setup;
+    struct image_setup *setup = &session->tracker.setup;
     struct delivery *delivery = xcalloc(1, sizeof *delivery);
 
     if (period == PERIOD_INTERVAL)
-        gains_take(&delivery->gains, setup->books);
+        gains_take(&delivery->gains, setup->aggregator);
     take_snapshot(session, period, &delivery->status, &delivery->snapshot);
-    books_trim(setup->books);
+    aggregator_trim(setup->aggregator);
     findings_draw(&delivery->snapshot, &setup->thresholds);
     return delivery;
 }
@@ -90,13 +90,13 @@ static int64_t deliver_if_due(struct session *session)
 {
     int64_t every_ns = session->delivers_every_ns, late_ns = now_ns() - session->deliver_at_ns;
 
-    if (!every_ns || follower_is_in_window(&session->follower))
+    if (!every_ns || tracker_is_in_window(&session->tracker))
         return INT64_MAX;
     if (late_ns < 0)
         return session->deliver_at_ns;
     session->deliver_at_ns += (late_ns / every_ns + 1) * every_ns;
-    if (!session->delivery && session->follower.state == FOLLOWER_MEASURING) {
-        follower_book(&session->follower);
+    if (!session->delivery && session->tracker.state == TRACKER_MEASURING) {
+        tracker_aggregate(&session->tracker);
         session->delivery = make_delivery(session, PERIOD_INTERVAL);
     }
     return session->deliver_at_ns;
@@ -105,9 +105,9 @@ static int64_t deliver_if_due(struct session *session)
 static void wait_for_work(struct session *session, int64_t next_ns)
 {
     struct pollfd sources[] = {
-        {session->hub ? -1 : doorbell_fd(ledger_doorbell(session->follower.setup.ledger)), POLLIN,
-         0},
-        {session->follower.pidfd, POLLIN, 0},
+        {session->shared_bpf ? -1 : doorbell_fd(loader_doorbell(session->tracker.setup.loader)),
+         POLLIN, 0},
+        {session->tracker.pidfd, POLLIN, 0},
         {session->nudge_fd, POLLIN, 0},
     };
     struct timespec timeout = clock_span(MIN(next_ns - now_ns(), NS_PER_S));
@@ -121,30 +121,30 @@ static void wait_for_work(struct session *session, int64_t next_ns)
 static void *measure(void *argument)
 {
     struct session *session = argument;
-    enum follower_state told = FOLLOWER_WAITING;
+    enum tracker_state told = TRACKER_WAITING;
 
     /* While it waits behind a busy worker, nothing is sampled after exact mode, no new thread is
      * watched, and a held process stays stopped. */
     priority_raise();
     session->deliver_at_ns = now_ns() + session->delivers_every_ns;
-    while (told < FOLLOWER_ENDED) {
+    while (told < TRACKER_ENDED) {
         pthread_mutex_lock(&session->lock);
-        if (!session->hub)
-            doorbell_answer(ledger_doorbell(session->follower.setup.ledger));
+        if (!session->shared_bpf)
+            doorbell_answer(loader_doorbell(session->tracker.setup.loader));
         if (now_ns() >= session->end_by_ns)
-            follower_end(&session->follower);
-        int64_t next_ns = follower_serve(&session->follower);
-        if (session->ends_unless_measuring && session->follower.state == FOLLOWER_WAITING)
-            follower_end(&session->follower);
+            tracker_end(&session->tracker);
+        int64_t next_ns = tracker_serve(&session->tracker);
+        if (session->ends_unless_measuring && session->tracker.state == TRACKER_WAITING)
+            tracker_end(&session->tracker);
         int64_t deliver_at_ns = deliver_if_due(session);
-        enum follower_state state = session->follower.state;
-        session->is_ending = state >= FOLLOWER_ENDED;
+        enum tracker_state state = session->tracker.state;
+        session->is_ending = state >= TRACKER_ENDED;
         pthread_mutex_unlock(&session->lock);
 
         if (state != told)
             eventfd_write(session->news_fd, 1);
         told = state;
-        if (state < FOLLOWER_ENDED)
+        if (state < TRACKER_ENDED)
             wait_for_work(session, MIN(MIN(next_ns, deliver_at_ns), session->end_by_ns));
     }
     session->is_over = true;
@@ -184,10 +184,10 @@ static void configure_recorders(struct fiberprof_bpf *bpf, void *context)
 static int prepare(struct session *session, const struct session_options *options,
                    struct error *error)
 {
-    struct image_setup *setup = &session->follower.setup;
+    struct image_setup *setup = &session->tracker.setup;
     enum mode mode = options->governor.mode;
-    struct ledger_options wanted = {
-        .targets = FOLLOWER_IMAGES,
+    struct loader_options wanted = {
+        .targets = TRACKER_IMAGES,
         .probes = mode != MODE_SAMPLE,
         .samples = mode != MODE_EXACT || tracer_takes_samples(options->tracer),
         .holds = options->launch != NULL,
@@ -196,7 +196,7 @@ static int prepare(struct session *session, const struct session_options *option
     };
 
     *setup = (struct image_setup){
-        .books = books_new(mode, options->ranking),
+        .aggregator = aggregator_new(mode, options->ranking),
         .governor = options->governor,
         .runtime = options->runtime,
         .thresholds = options->thresholds,
@@ -206,22 +206,22 @@ static int prepare(struct session *session, const struct session_options *option
         .tracer = options->tracer,
         .stacks = options->stacks,
     };
-    session->follower.launch = options->launch;
-    session->follower.awaits_runtime = options->awaits_runtime;
-    session->follower.ends_at_exec = options->ends_at_exec;
+    session->tracker.launch = options->launch;
+    session->tracker.awaits_runtime = options->awaits_runtime;
+    session->tracker.ends_at_exec = options->ends_at_exec;
     if (check_process(options, &setup->runtime, error) < 0)
         return -1;
-    if (options->hub) {
-        setup->ledger = options->hub->ledger;
-        setup->costs = options->hub->costs;
+    if (options->shared_bpf) {
+        setup->loader = options->shared_bpf->loader;
+        setup->costs = options->shared_bpf->costs;
         setup->bell_fd = session->nudge_fd;
         return 0;
     }
     wanted.runtimes = runtime_ids_needed(&setup->runtime);
-    setup->ledger = ledger_open(&wanted, error);
-    if (!setup->ledger)
+    setup->loader = loader_open(&wanted, error);
+    if (!setup->loader)
         return -1;
-    session->calibration = ledger_empty_probes(setup->ledger, getpid());
+    session->calibration = loader_empty_probes(setup->loader, getpid());
     setup->costs = calibrate(wanted.probes ? &session->calibration : NULL, wanted.samples);
     return 0;
 }
@@ -240,7 +240,7 @@ struct session *session_start(const struct session_options *options, struct erro
     sigset_t all, before;
 
     pthread_mutex_init(&session->lock, NULL);
-    session->hub = options->hub;
+    session->shared_bpf = options->shared_bpf;
     session->end_by_ns = INT64_MAX;
     session->delivers_every_ns = options->delivers_every_ns;
     session->news_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -249,9 +249,9 @@ struct session *session_start(const struct session_options *options, struct erro
     /* Signals are for the caller's thread, and one would make the verifier give up. */
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);
-    bool was_raised = !options->hub && priority_raise();
+    bool was_raised = !options->shared_bpf && priority_raise();
     bool has_failed = prepare(session, options, error) < 0 ||
-                      follower_start(&session->follower, error) < 0 ||
+                      tracker_start(&session->tracker, error) < 0 ||
                       start_thread(session, error) < 0;
     priority_restore(was_raised);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -266,7 +266,7 @@ void session_end(struct session *session)
     if (!session->has_thread)
         return;
     pthread_mutex_lock(&session->lock);
-    follower_end(&session->follower);
+    tracker_end(&session->tracker);
     pthread_mutex_unlock(&session->lock);
     eventfd_write(session->nudge_fd, 1);
     pthread_join(session->thread, NULL);
@@ -294,12 +294,12 @@ bool session_look_again(struct session *session)
 void session_free(struct session *session)
 {
     session_end(session);
-    follower_release(&session->follower);
+    tracker_release(&session->tracker);
     probes_release(&session->calibration);
     session_free_delivery(session->delivery);
-    if (!session->hub)
-        ledger_close(session->follower.setup.ledger);
-    books_free(session->follower.setup.books);
+    if (!session->shared_bpf)
+        loader_close(session->tracker.setup.loader);
+    aggregator_free(session->tracker.setup.aggregator);
     close(session->news_fd);
     close(session->nudge_fd);
     pthread_mutex_destroy(&session->lock);
@@ -338,13 +338,13 @@ void session_describe_profile(const struct session_status *status, struct profil
 void session_snapshot(struct session *session, enum period period, struct session_status *status,
                       struct snapshot *snapshot)
 {
-    struct follower *follower = &session->follower;
+    struct process_tracker *tracker = &session->tracker;
 
     pthread_mutex_lock(&session->lock);
-    follower_poll(follower);
+    tracker_poll(tracker);
     take_snapshot(session, period, status, snapshot);
     pthread_mutex_unlock(&session->lock);
-    findings_draw(snapshot, &follower->setup.thresholds);
+    findings_draw(snapshot, &tracker->setup.thresholds);
     /* Serving may have changed when the thread is next due. */
     eventfd_write(session->nudge_fd, 1);
 }
@@ -370,18 +370,18 @@ void session_free_delivery(struct delivery *delivery)
 
 void session_dump_seen(struct session *session, struct dump *dump)
 {
-    struct follower *follower = &session->follower;
+    struct process_tracker *tracker = &session->tracker;
 
     pthread_mutex_lock(&session->lock);
-    follower_poll(follower);
-    dump->pid = follower->setup.pid;
-    dump->command = dump_text(dump, follower->command);
-    dump->runtime = follower->runtime;
-    if (follower->runtime_version[0])
-        dump->runtime_version = dump_text(dump, follower->runtime_version);
-    dump->start_unix_ns = follower->start_unix_ns;
-    dump->duration_ns = now_ns() - follower->start_ns;
-    dump_seen(dump, follower->setup.books);
+    tracker_poll(tracker);
+    dump->pid = tracker->setup.pid;
+    dump->command = dump_text(dump, tracker->command);
+    dump->runtime = tracker->runtime;
+    if (tracker->runtime_version[0])
+        dump->runtime_version = dump_text(dump, tracker->runtime_version);
+    dump->start_unix_ns = tracker->start_unix_ns;
+    dump->duration_ns = now_ns() - tracker->start_ns;
+    dump_seen(dump, tracker->setup.aggregator);
     pthread_mutex_unlock(&session->lock);
     eventfd_write(session->nudge_fd, 1);
 }

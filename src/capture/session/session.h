@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "capture/session/follower.h"
-#include "capture/session/hub.h"
+#include "capture/session/process_tracker.h"
+#include "capture/session/shared_bpf.h"
 #include "model/dump/dump.h"
 #include "model/profile/profile.h"
 #include "model/report/gains.h"
@@ -17,18 +17,18 @@ struct session_options {
     struct runtime_options runtime;
     struct ranking ranking;
     struct thresholds thresholds;
-    struct stacks *stacks;  /* NULL unless a profile is to be recorded */
-    struct tracer *tracer;  /* NULL unless a trace is */
-    struct hub *hub;        /* NULL for a ledger of its own */
-    enum hold_policy holds; /* if there is no `launch` */
-    bool awaits_runtime;    /* likewise: a process without one is no failure */
+    struct stacks *stacks;         /* NULL unless a profile is to be recorded */
+    struct tracer *tracer;         /* NULL unless a trace is */
+    struct shared_bpf *shared_bpf; /* NULL for a BPF loader of its own */
+    enum hold_policy holds;        /* if there is no `launch` */
+    bool awaits_runtime;           /* likewise: a process without one is no failure */
     bool is_descendant;
     bool ends_at_exec;
     int64_t delivers_every_ns; /* 0: never; see session_collect */
 };
 
 struct session_status {
-    enum follower_state state;
+    enum tracker_state state;
     struct error error; /* if it failed, or has no runtime */
     char command[64], runtime_version[32];
     const char *runtime; /* NULL if none was ever found */

@@ -298,9 +298,9 @@ static void send_all_unfinished(struct tracer *tracer)
     const struct worker *worker;
 
     for (size_t i = 0; (worker = reader_thread(tracer->reader, i)); i++) {
-        struct event_record gap = {.fiber = worker->seat.id,
+        struct event_record gap = {.fiber = worker->current.id,
                                    .tid = worker->tid,
-                                   .group = worker->seat.group,
+                                   .group = worker->current.group,
                                    .word = worker->phase};
         struct event_record stop = gap;
 
@@ -311,7 +311,7 @@ static void send_all_unfinished(struct tracer *tracer)
             send_unfinished(tracer, SECTION_OS, gap, worker->since_ns);
         /* Otherwise the slice has its first line. */
         if (stop.fiber && tracer->options.filter.min_duration_ns)
-            send_unfinished(tracer, SECTION_SCHED, stop, worker->seat.traced_ns);
+            send_unfinished(tracer, SECTION_SCHED, stop, worker->current.traced_ns);
     }
     for (enum gc_phase phase = 0; phase < GC_PHASES; phase++)
         send_unfinished(tracer, SECTION_GC, (struct event_record){.what = TRACED_GC, .word = phase},

@@ -34,9 +34,9 @@ static void add_fiber(const struct entry *entry, void *context)
     dump_add_fiber(dump, fiber, &traits);
 }
 
-void dump_seen(struct dump *dump, const struct books *books)
+void dump_seen(struct dump *dump, const struct aggregator *aggregator)
 {
     dump->is_seen_only = true;
-    books_each_open(books, ROW_WORKER, add_worker, dump);
-    books_each_open(books, ROW_FIBER, add_fiber, dump);
+    aggregator_each_open(aggregator, ROW_WORKER, add_worker, dump);
+    aggregator_each_open(aggregator, ROW_FIBER, add_fiber, dump);
 }

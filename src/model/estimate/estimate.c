@@ -25,25 +25,25 @@ static int64_t scaled(int64_t value, double scale)
 
 static bool is_exact(const struct estimator *estimator)
 {
-    return estimator->method->mode == EFFECTIVE_EXACT;
+    return estimator->sources->mode == EFFECTIVE_EXACT;
 }
 
 static bool is_readable(const struct estimator *estimator)
 {
-    return estimator->method->abilities & SHOWS_CURRENT_FIBER;
+    return estimator->sources->abilities & SHOWS_CURRENT_FIBER;
 }
 
-struct estimator estimator_new(const struct method *method, const struct activity *activity)
+struct estimator estimator_new(const struct sources *sources, const struct activity *activity)
 {
-    struct estimator estimator = {method, 1, 1, 1, 1, 1, 0, 0, 0};
-    double duration_ns = (double)method->duration_ns;
+    struct estimator estimator = {sources, 1, 1, 1, 1, 1, 0, 0, 0};
+    double duration_ns = (double)sources->duration_ns;
 
     if (is_exact(&estimator))
         return estimator;
     estimator.fading = exp(-duration_ns / MEMORY_NS);
-    estimator.census_scale = ratio(duration_ns, (double)method->census_ns);
-    estimator.wall_scale = ratio(duration_ns, (double)method->probed_ns);
-    estimator.gap_scale = is_readable(&estimator) ? ratio(duration_ns, (double)method->gaps_ns)
+    estimator.fiber_scan_scale = ratio(duration_ns, (double)sources->fiber_scan_ns);
+    estimator.wall_scale = ratio(duration_ns, (double)sources->probed_ns);
+    estimator.gap_scale = is_readable(&estimator) ? ratio(duration_ns, (double)sources->gaps_ns)
                                                   : estimator.wall_scale;
 
     /* Probes slow what they count, so events go by the CPU time that was left for the target. */
@@ -55,11 +55,11 @@ struct estimator estimator_new(const struct method *method, const struct activit
     else if (unprobed_ns > 0)
         estimator.burst_scale *= ratio((double)activity->burst_cpu_ns, (double)unprobed_ns);
 
-    if (method->abilities & SHOWS_WORKER_COUNTS)
+    if (sources->abilities & SHOWS_WORKER_COUNTS)
         estimator.own_scale = ratio((double)activity->own_slices, (double)activity->burst_slices);
-    if (method->counts_all_steals)
+    if (sources->counts_all_steals)
         estimator.steal_scale = 1;
-    else if (method->abilities & SHOWS_WORKER_COUNTS)
+    else if (sources->abilities & SHOWS_WORKER_COUNTS)
         estimator.steal_scale = ratio((double)activity->own_steals, (double)activity->burst_steals);
     else
         estimator.steal_scale = estimator.burst_scale;
@@ -139,7 +139,7 @@ static void estimate_counts(const struct estimator *estimator, const struct read
         values[METRIC_SLICES] = counts[COUNT_SLICES];
         values[METRIC_PREEMPTIONS] = counts[COUNT_PREEMPTIONS];
         values[METRIC_MIGRATIONS] = counts[COUNT_MIGRATIONS];
-    } else if (estimator->method->mode == EFFECTIVE_BURST) {
+    } else if (estimator->sources->mode == EFFECTIVE_BURST) {
         set_slices(memory, estimate_slices(estimator, reading, memory, values[METRIC_CPU]), values);
     }
 }
@@ -156,7 +156,7 @@ static void estimate_waits(const struct estimator *estimator, const struct readi
 
     values[METRIC_PARKED] = 0;
     for (enum phase phase = PHASE_SYSCALL; phase <= PHASE_OTHER; phase++) {
-        double scale = phase == PHASE_SYSCALL ? estimator->gap_scale : estimator->census_scale;
+        double scale = phase == PHASE_SYSCALL ? estimator->gap_scale : estimator->fiber_scan_scale;
 
         values[metrics[phase]] = scaled(reading->ns[phase], scale);
         if (phase != PHASE_QUEUED)
@@ -210,7 +210,7 @@ bool estimate_group(const struct estimator *estimator, const struct reading *rea
     int64_t slices = llround(steady * scale);
 
     estimate(estimator, reading, memory, values);
-    bool is_missed = estimator->method->mode == EFFECTIVE_BURST && steady >= 2 * FEW_SLICES &&
+    bool is_missed = estimator->sources->mode == EFFECTIVE_BURST && steady >= 2 * FEW_SLICES &&
                      reading->counts[COUNT_SAMPLED_SLICES] < FEW_SLICES;
     if (is_missed && slices > values[METRIC_SLICES])
         set_slices(memory, slices, values);
@@ -258,13 +258,13 @@ void estimate_cap_sum(int64_t (*rows)[METRIC_COUNT], size_t count, int64_t room_
 
 void estimate_cap(const struct estimator *estimator, int64_t values[METRIC_COUNT])
 {
-    estimate_cap_sum((int64_t(*)[METRIC_COUNT])values, 1, estimator->method->duration_ns);
+    estimate_cap_sum((int64_t(*)[METRIC_COUNT])values, 1, estimator->sources->duration_ns);
 }
 
 void estimate_worker(const struct estimator *estimator, const struct reading *reading,
                      const int64_t counts[WORKER_COUNTERS], int64_t values[METRIC_COUNT])
 {
-    int64_t room_ns = estimator->method->duration_ns - values[METRIC_RUN];
+    int64_t room_ns = estimator->sources->duration_ns - values[METRIC_RUN];
     int64_t scheduler_ns =
         cpu_time_ns(estimator, reading->ns[PHASE_SCHEDULER], counts[WORKER_SAMPLED_SCHEDULER_NS]);
     int64_t idle_ns =
@@ -278,17 +278,17 @@ void estimate_worker(const struct estimator *estimator, const struct reading *re
     values[METRIC_EXTERNAL_POLLS] = scaled(counts[WORKER_EXTERNAL_POLLS], estimator->burst_scale);
     values[METRIC_HANDOFFS] = scaled(counts[WORKER_HANDOFFS], estimator->burst_scale);
 
-    if (is_exact(estimator) || !(estimator->method->abilities & SHOWS_WORKER_COUNTS))
+    if (is_exact(estimator) || !(estimator->sources->abilities & SHOWS_WORKER_COUNTS))
         return;
     values[METRIC_SLICES] = counts[WORKER_OWN_SLICES];
-    if (!estimator->method->counts_all_steals)
+    if (!estimator->sources->counts_all_steals)
         values[METRIC_STEALS] = counts[WORKER_OWN_STEALS];
 }
 
 int64_t estimate_unattributed_ns(const struct estimator *estimator, const struct reading *reading,
                                  const int64_t counts[WORKER_COUNTERS])
 {
-    if (is_exact(estimator) || is_readable(estimator) || estimator->method->probed_ns == 0)
+    if (is_exact(estimator) || is_readable(estimator) || estimator->sources->probed_ns == 0)
         return 0;
 
     int64_t sampled_ns = counts[WORKER_SAMPLED_SCHEDULER_NS];
@@ -330,7 +330,7 @@ bool estimate_is_rough(const struct estimator *estimator, const int64_t values[M
     double below_ns = ROUGH_BELOW_NS + MIN(estimator->length_bias_ns, 0);
 
     /* A group that hardly runs does not put the whole report in doubt. */
-    return estimator->method->mode == EFFECTIVE_BURST &&
-           values[METRIC_CPU] > estimator->method->duration_ns / 20 &&
+    return estimator->sources->mode == EFFECTIVE_BURST &&
+           values[METRIC_CPU] > estimator->sources->duration_ns / 20 &&
            (double)values[METRIC_CPU] < (double)values[METRIC_SLICES] * below_ns;
 }

@@ -1,8 +1,8 @@
 /* From readings to metrics. Pure arithmetic; docs/overhead.md gives the reasoning. */
 #pragma once
 
-#include "model/estimate/method.h"
 #include "model/estimate/reading.h"
+#include "model/estimate/sources.h"
 
 /* What recent bursts have shown of one account, fading with time. */
 struct burst_memory {
@@ -15,11 +15,11 @@ struct turnover {
     float slices, ends;
 };
 
-/* What holds for every account of the target in one stretch. */
+/* What holds for every account of the target in one poll period. */
 struct estimator {
-    const struct method *method;
-    double gap_scale, census_scale, wall_scale;
-    double burst_scale; /* events in the stretch for each one in its bursts */
+    const struct sources *sources;
+    double gap_scale, fiber_scan_scale, wall_scale;
+    double burst_scale; /* events in the poll period for each one in its bursts */
     double steal_scale;
     double own_scale; /* `burst_scale` by the runtime's own count of slices, or 0 */
     double fading;
@@ -34,7 +34,7 @@ struct activity {
     int64_t own_slices, own_steals;
 };
 
-struct estimator estimator_new(const struct method *method, const struct activity *activity);
+struct estimator estimator_new(const struct sources *sources, const struct activity *activity);
 
 void estimator_remember(const struct estimator *estimator, struct burst_memory *memory,
                         const struct reading *reading);
@@ -54,11 +54,13 @@ void estimate_cap_slices(const struct burst_memory *memory, int64_t most,
 /* Sets the off-CPU and run times from their parts. */
 void estimate_add_up(int64_t values[METRIC_COUNT]);
 
-/* How many of a group's fibers ended in a stretch of bursts, which saw `ended` of them do so. */
+/* How many of a group's fibers ended in a poll period of bursts, which saw `ended` of them do so.
+ */
 int64_t estimate_ends(const struct estimator *estimator, struct turnover *turnover,
                       const struct reading *reading, int64_t ended, int64_t slices);
 
-/* One fiber or worker cannot have run for longer than the stretch, whatever chance made of it. */
+/* One fiber or worker cannot have run for longer than the poll period, whatever chance made of it.
+ */
 void estimate_cap(const struct estimator *estimator, int64_t values[METRIC_COUNT]);
 
 /* Shrinks the rows' run times, in proportion, until their sum fits. Samples give way first. */

@@ -4,16 +4,16 @@
 
 #define LOAD(lvalue) __atomic_load_n(&(lvalue), __ATOMIC_ACQUIRE)
 
-/* Reads a tally, and how many stays are open in it. */
-static uint64_t load_tally(const __u64 *tally, const __s32 *hint, int64_t *open)
+/* Reads a phase clock, and how many stays are open in it. */
+static uint64_t load_phase_clock(const __u64 *phase_clock, const __s32 *hint, int64_t *open)
 {
     int32_t about = 0;
-    uint64_t word = LOAD(*tally);
+    uint64_t word = LOAD(*phase_clock);
 
     /* The hint settles the count only if it was read at about the same moment as the word. */
     for (int attempt = 0; hint && attempt < 100; attempt++) {
         about = LOAD(*hint);
-        word = LOAD(*tally);
+        word = LOAD(*phase_clock);
         int32_t drift = LOAD(*hint) - about;
         if (drift > -32 && drift < 32)
             break;
@@ -35,23 +35,24 @@ int64_t reading_take_count(const __u64 *count, uint64_t *read)
     return gained;
 }
 
-int64_t reading_tally_gain(uint64_t tally, int64_t open, int64_t until_ns, uint64_t read_ns)
+int64_t reading_phase_clock_gain(uint64_t phase_clock, int64_t open, int64_t until_ns,
+                                 uint64_t read_ns)
 {
-    uint64_t total = tally - TALLY_ENTER(until_ns) * open;
+    uint64_t total = phase_clock - PHASE_CLOCK_ENTER(until_ns) * open;
 
     /* Totals wrap, so only their difference means anything. */
-    return (int64_t)(total - (read_ns << TALLY_SHIFT)) >> TALLY_SHIFT;
+    return (int64_t)(total - (read_ns << PHASE_CLOCK_SHIFT)) >> PHASE_CLOCK_SHIFT;
 }
 
-static void take_phase(struct reading *reading, enum phase phase, __u64 *tally, __s32 *hint,
+static void take_phase(struct reading *reading, enum phase phase, __u64 *phase_clock, __s32 *hint,
                        uint64_t *read_ns, struct read_time time)
 {
     int64_t open, until_ns = time.now_ns;
-    uint64_t word = load_tally(tally, hint, &open);
+    uint64_t word = load_phase_clock(phase_clock, hint, &open);
 
     if (open && PHASE_IS_WAIT(phase) && time.waits_end_ns) {
         until_ns = time.waits_end_ns;
-        __atomic_fetch_sub(tally, TALLY_ENTER(until_ns) * open, __ATOMIC_RELAXED);
+        __atomic_fetch_sub(phase_clock, PHASE_CLOCK_ENTER(until_ns) * open, __ATOMIC_RELAXED);
         if (hint)
             __atomic_fetch_sub(hint, open & -STAYS_STEP, __ATOMIC_RELAXED);
     } else if (open > 0) {
@@ -59,7 +60,7 @@ static void take_phase(struct reading *reading, enum phase phase, __u64 *tally, 
         reading->open_phase = phase;
     }
 
-    int64_t gained_ns = reading_tally_gain(word, open, until_ns, *read_ns);
+    int64_t gained_ns = reading_phase_clock_gain(word, open, until_ns, *read_ns);
     if (gained_ns > 0) {
         reading->ns[phase] = gained_ns;
         reading->is_empty = false;
@@ -72,8 +73,8 @@ void reading_take(struct reading *reading, struct account *account, __s32 *open_
 {
     *reading = (struct reading){.open_phase = PHASE_NONE, .is_empty = true};
     for (enum phase phase = 0; phase < PHASE_COUNT; phase++) {
-        if (LOAD(account->tallies[phase]))
-            take_phase(reading, phase, &account->tallies[phase],
+        if (LOAD(account->phase_clocks[phase]))
+            take_phase(reading, phase, &account->phase_clocks[phase],
                        open_stays ? &open_stays[phase] : NULL, &bookmark->ns[phase], time);
     }
     for (enum counter counter = 0; counter < COUNTERS; counter++) {

@@ -45,5 +45,7 @@ int64_t reading_take_word(__u64 *word);
 /* What a count has gained over `*read`, which then catches up. */
 int64_t reading_take_count(const __u64 *count, uint64_t *read);
 
-/* By how much a tally with `open` stays exceeds `read_ns` at `until_ns`. It can be negative. */
-int64_t reading_tally_gain(uint64_t tally, int64_t open, int64_t until_ns, uint64_t read_ns);
+/* By how much a phase clock with `open` stays exceeds `read_ns` at `until_ns`. It can be negative.
+ */
+int64_t reading_phase_clock_gain(uint64_t phase_clock, int64_t open, int64_t until_ns,
+                                 uint64_t read_ns);

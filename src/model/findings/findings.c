@@ -6,18 +6,18 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "model/findings/inquiry.h"
+#include "model/findings/rule_context.h"
 
 /* The share of a period that we may have slowed, for its rates still to be the target's own. */
 #define SLOWED_SHARE_MAX 0.1
 
 static const struct {
-    enum unjudged (*find)(const struct inquiry *inquiry);
+    enum unjudged (*find)(const struct rule_context *context);
     double critical_excess; /* 0: never critical */
     double slowed_excess;   /* the most that our slowing the target down can account for */
 } rules[FINDING_KINDS] = {
     [FINDING_LONG_SLICE] = {find_long_slices, 10},
-    [FINDING_BLOCKING_IN_FIBER] = {find_blocking, 10, INQUIRY_SLOWDOWN_MAX},
+    [FINDING_BLOCKING_IN_FIBER] = {find_blocking, 10, RULE_SLOWDOWN_MAX},
     [FINDING_CPU_THROTTLED] = {find_throttling, 5, INFINITY},
     [FINDING_CPU_CONTENTION] = {find_contention, 3, INFINITY},
     [FINDING_QUEUE_DELAY] = {find_queue_delay, 10, INFINITY},
@@ -28,21 +28,21 @@ static const struct {
     [FINDING_FIBER_GROWTH] = {find_fiber_growth, 100, INFINITY},
 };
 
-struct finding *inquiry_raise(const struct inquiry *inquiry, enum subject_type type,
-                              const struct suspect *suspect, double excess)
+struct finding *rule_raise(const struct rule_context *context, enum subject_type type,
+                           const struct subject *subject, double excess)
 {
-    struct finding *finding = vec_push(&inquiry->snapshot->findings);
-    double critical_excess = rules[inquiry->kind].critical_excess;
+    struct finding *finding = vec_push(&context->snapshot->findings);
+    double critical_excess = rules[context->kind].critical_excess;
 
     *finding = (struct finding){
-        .kind = inquiry->kind,
+        .kind = context->kind,
         .is_critical = critical_excess > 0 && excess >= critical_excess,
         .excess = excess,
         .subject_type = type,
-        .subject = suspect ? suspect->name : inquiry->snapshot->command,
-        .location = suspect ? suspect->location : NULL,
-        .tid = suspect ? suspect->id : 0,
-        .advice = inquiry->clues->advice->texts[inquiry->kind],
+        .subject = subject ? subject->name : context->snapshot->command,
+        .location = subject ? subject->location : NULL,
+        .tid = subject ? subject->id : 0,
+        .advice = context->inputs->advice->texts[context->kind],
     };
 
     static const char *const names[] = {
@@ -51,12 +51,12 @@ struct finding *inquiry_raise(const struct inquiry *inquiry, enum subject_type t
         [THRESHOLD_RATE] = "threshold_per_s",
         [THRESHOLD_COUNT] = "threshold",
     };
-    enum threshold_unit unit = finding_table[inquiry->kind].unit;
-    inquiry_note(finding, names[unit], inquiry->threshold * (unit == THRESHOLD_SHARE ? 100 : 1));
+    enum threshold_unit unit = finding_table[context->kind].unit;
+    rule_note(finding, names[unit], context->threshold * (unit == THRESHOLD_SHARE ? 100 : 1));
     return finding;
 }
 
-void inquiry_note(struct finding *finding, const char *name, double value)
+void rule_note(struct finding *finding, const char *name, double value)
 {
     size_t count = 0;
 
@@ -66,56 +66,55 @@ void inquiry_note(struct finding *finding, const char *name, double value)
     finding->evidence[count] = (struct evidence){name, value};
 }
 
-bool inquiry_is_estimated(const struct inquiry *inquiry, enum metric metric)
+bool rule_is_estimated(const struct rule_context *context, enum metric metric)
 {
-    return inquiry->snapshot->quality.estimated & METRIC_BIT(metric);
+    return context->snapshot->quality.estimated & METRIC_BIT(metric);
 }
 
-bool inquiry_can_blame(const struct inquiry *inquiry, const struct suspect *group)
+bool rule_can_blame(const struct rule_context *context, const struct subject *group)
 {
-    const struct advice *advice = inquiry->clues->advice;
+    const struct advice *advice = context->inputs->advice;
 
     return !group->name || !advice->owns_group || !advice->owns_group(group->name);
 }
 
-bool inquiry_is_known(const struct inquiry *inquiry, enum metric metric)
+bool rule_is_known(const struct rule_context *context, enum metric metric)
 {
-    return inquiry->clues->known & METRIC_BIT(metric);
+    return context->inputs->known & METRIC_BIT(metric);
 }
 
-enum unjudged inquiry_why_unknown(const struct inquiry *inquiry, unsigned abilities)
+enum unjudged rule_why_unknown(const struct rule_context *context, unsigned abilities)
 {
-    unsigned shown = inquiry->clues->abilities & (abilities | SHOWS_WORKERS_ONLY);
+    unsigned shown = context->inputs->abilities & (abilities | SHOWS_WORKERS_ONLY);
 
     return shown == abilities ? UNJUDGED_MODE : UNJUDGED_RUNTIME;
 }
 
-enum unjudged inquiry_why_no_gaps(const struct inquiry *inquiry)
+enum unjudged rule_why_no_gaps(const struct rule_context *context)
 {
     /* With probes alone, a gap that outlasts a burst is never seen. */
-    bool sees_long_gaps = inquiry->clues->abilities & SHOWS_CURRENT_FIBER ||
-                          inquiry->snapshot->quality.effective_mode == EFFECTIVE_EXACT;
+    bool sees_long_gaps = context->inputs->abilities & SHOWS_CURRENT_FIBER ||
+                          context->snapshot->quality.effective_mode == EFFECTIVE_EXACT;
 
-    return sees_long_gaps && inquiry_is_known(inquiry, METRIC_GAPS)
-               ? JUDGED
-               : inquiry_why_unknown(inquiry, 0);
+    return sees_long_gaps && rule_is_known(context, METRIC_GAPS) ? JUDGED
+                                                                 : rule_why_unknown(context, 0);
 }
 
-double inquiry_sum_metric(const struct inquiry *inquiry, enum metric metric)
+double rule_sum_metric(const struct rule_context *context, enum metric metric)
 {
     double sum = 0;
 
-    vec_each (worker, &inquiry->clues->workers)
+    vec_each (worker, &context->inputs->workers)
         sum += (double)MAX(worker->values[metric], 0);
     return sum;
 }
 
-double inquiry_sum_clue(const struct inquiry *inquiry, enum clue clue)
+double rule_sum_input(const struct rule_context *context, enum finding_input input)
 {
     double sum = 0;
 
-    vec_each (worker, &inquiry->clues->workers)
-        sum += (double)worker->clues[clue];
+    vec_each (worker, &context->inputs->workers)
+        sum += (double)worker->inputs[input];
     return sum;
 }
 
@@ -133,30 +132,30 @@ static int by_urgency(const void *left, const void *right)
 }
 
 /* Drops the findings from `first` on that we may have caused. True if there were any. */
-static bool withdraw_slowed(const struct inquiry *inquiry, size_t first)
+static bool withdraw_slowed(const struct rule_context *context, size_t first)
 {
-    struct snapshot *snapshot = inquiry->snapshot;
+    struct snapshot *snapshot = context->snapshot;
     size_t count = snapshot->findings.count;
 
     snapshot->findings.count = first;
     for (size_t i = first; i < count; i++) {
-        if (snapshot->findings.items[i].excess > rules[inquiry->kind].slowed_excess)
+        if (snapshot->findings.items[i].excess > rules[context->kind].slowed_excess)
             snapshot->findings.items[snapshot->findings.count++] = snapshot->findings.items[i];
     }
     return snapshot->findings.count < count;
 }
 
-static enum unjudged apply_rule(const struct inquiry *inquiry)
+static enum unjudged apply_rule(const struct rule_context *context)
 {
-    const struct snapshot *snapshot = inquiry->snapshot;
+    const struct snapshot *snapshot = context->snapshot;
     size_t count = snapshot->findings.count;
 
-    if (!snapshot->clues.advice || snapshot->duration_ns <= 0)
+    if (!snapshot->inputs.advice || snapshot->duration_ns <= 0)
         return UNJUDGED_IDLE;
 
-    enum unjudged why = rules[inquiry->kind].find(inquiry);
-    if ((double)inquiry->clues->slowed_ns > SLOWED_SHARE_MAX * inquiry->period_ns &&
-        withdraw_slowed(inquiry, count))
+    enum unjudged why = rules[context->kind].find(context);
+    if ((double)context->inputs->slowed_ns > SLOWED_SHARE_MAX * context->period_ns &&
+        withdraw_slowed(context, count))
         why = UNJUDGED_SLOWED;
     if (snapshot->findings.count > count)
         return JUDGED;
@@ -167,18 +166,18 @@ static enum unjudged apply_rule(const struct inquiry *inquiry)
 
 void findings_draw(struct snapshot *snapshot, const struct thresholds *thresholds)
 {
-    struct inquiry inquiry = {
+    struct rule_context context = {
         .snapshot = snapshot,
-        .clues = &snapshot->clues,
+        .inputs = &snapshot->inputs,
         .period_ns = (double)snapshot->duration_ns,
         .pause_ns = (double)MAX(snapshot->gc.pause_ns, 0),
         .pause_max_ns = (double)MAX(snapshot->gc.pause_max_ns, 0),
     };
 
     snapshot->findings.count = 0;
-    for (inquiry.kind = 0; inquiry.kind < FINDING_KINDS; inquiry.kind++) {
-        inquiry.threshold = finding_threshold(thresholds, snapshot->clues.advice, inquiry.kind);
-        snapshot->quality.unjudged[inquiry.kind] = apply_rule(&inquiry);
+    for (context.kind = 0; context.kind < FINDING_KINDS; context.kind++) {
+        context.threshold = finding_threshold(thresholds, snapshot->inputs.advice, context.kind);
+        snapshot->quality.unjudged[context.kind] = apply_rule(&context);
     }
     if (snapshot->findings.count > 0)
         qsort(snapshot->findings.items, snapshot->findings.count, sizeof(struct finding),

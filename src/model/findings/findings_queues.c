@@ -1,10 +1,10 @@
 /* Findings about fibers that wait for a worker. */
 #include <math.h>
 
-#include "model/findings/inquiry.h"
+#include "model/findings/rule_context.h"
 
 #define WAITS_MIN 5
-#define CENSUSES_MIN 3
+#define FIBER_SCANS_MIN 3
 #define QUEUE_REPORTS_MIN 10
 #define BUSY_CORES_MIN 0.2
 #define TAIL_FACTOR 5
@@ -14,166 +14,165 @@
  * With no list of fibers, bursts can still show that a group's fibers hardly ever park or exit.
  * Each one that was met was then running or queued throughout. Others went unmet, so this is low.
  */
-static double inferred_queued_ns(const struct inquiry *inquiry, const struct suspect *group)
+static double inferred_queued_ns(const struct rule_context *context, const struct subject *group)
 {
-    double stops = (double)group->clues[CLUE_BURST_STOPS];
-    double departures = stops - (double)group->clues[CLUE_BURST_YIELDS];
-    double fibers = (double)group->clues[CLUE_FIBERS_MET];
+    double stops = (double)group->inputs[INPUT_BURST_STOPS];
+    double departures = stops - (double)group->inputs[INPUT_BURST_YIELDS];
+    double fibers = (double)group->inputs[INPUT_FIBERS_MET];
     double slices = (double)group->values[METRIC_SLICES];
 
-    if (stops < CLUES_BURST_STOPS_MIN || fibers <= 0 || slices <= 0)
+    if (stops < BURST_STOPS_MIN || fibers <= 0 || slices <= 0)
         return UNKNOWN;
     /* The most times that one fiber may have left the queues in the period, at 95% confidence. */
     if ((2 * departures + 3) / stops * slices / fibers > 1)
         return UNKNOWN;
-    return fmax(fibers * inquiry->period_ns - (double)group->values[METRIC_RUN], 0);
+    return fmax(fibers * context->period_ns - (double)group->values[METRIC_RUN], 0);
 }
 
-static double queued_ns_of(const struct inquiry *inquiry, const struct suspect *group)
+static double queued_ns_of(const struct rule_context *context, const struct subject *group)
 {
     if (group->values[METRIC_QUEUED] == UNKNOWN)
-        return inferred_queued_ns(inquiry, group);
-    /* One census that happens on a brief rush stands for all the time since the last. */
-    if (group->values[METRIC_QUEUED_P99] == UNKNOWN && inquiry_is_estimated(inquiry, METRIC_CPU) &&
-        group->clues[CLUE_QUEUED_CENSUSES] < CENSUSES_MIN)
+        return inferred_queued_ns(context, group);
+    /* One fiber scan that happens on a brief rush stands for all the time since the last. */
+    if (group->values[METRIC_QUEUED_P99] == UNKNOWN && rule_is_estimated(context, METRIC_CPU) &&
+        group->inputs[INPUT_QUEUED_SCANS] < FIBER_SCANS_MIN)
         return UNKNOWN;
     return (double)group->values[METRIC_QUEUED];
 }
 
-static double mean_queue_length(const struct suspect *worker)
+static double mean_queue_length(const struct subject *worker)
 {
-    double reports = (double)worker->clues[CLUE_QUEUE_REPORTS];
+    double reports = (double)worker->inputs[INPUT_QUEUE_REPORTS];
 
     return reports < QUEUE_REPORTS_MIN ? UNKNOWN
-                                       : (double)worker->clues[CLUE_QUEUE_LENGTHS] / reports;
+                                       : (double)worker->inputs[INPUT_QUEUE_LENGTHS] / reports;
 }
 
 /* The share of the period in which the world was not stopped. */
-static double moving_share(const struct inquiry *inquiry)
+static double moving_share(const struct rule_context *context)
 {
-    return fmax(1 - inquiry->pause_ns / inquiry->period_ns, 0);
+    return fmax(1 - context->pause_ns / context->period_ns, 0);
 }
 
 /* A floor can be many times too low, so it never goes by the name of the mean. */
 static void note_waits(struct finding *finding, double mean_ns, double length, bool is_floor)
 {
-    inquiry_note(finding, "wait_mean_ns", is_floor ? UNKNOWN : mean_ns);
-    inquiry_note(finding, "queue_len_mean", is_floor ? UNKNOWN : length);
-    inquiry_note(finding, "wait_floor_ns", is_floor ? mean_ns : UNKNOWN);
-    inquiry_note(finding, "queue_len_floor", is_floor ? length : UNKNOWN);
+    rule_note(finding, "wait_mean_ns", is_floor ? UNKNOWN : mean_ns);
+    rule_note(finding, "queue_len_mean", is_floor ? UNKNOWN : length);
+    rule_note(finding, "wait_floor_ns", is_floor ? mean_ns : UNKNOWN);
+    rule_note(finding, "queue_len_floor", is_floor ? length : UNKNOWN);
 }
 
-static bool judge_group(const struct inquiry *inquiry, const struct suspect *group)
+static bool judge_group(const struct rule_context *context, const struct subject *group)
 {
-    double queued_ns = queued_ns_of(inquiry, group);
+    double queued_ns = queued_ns_of(context, group);
     double slices = (double)group->values[METRIC_SLICES];
     double tail_ns = (double)group->values[METRIC_QUEUED_P99];
 
-    if (queued_ns < WAITS_MIN * inquiry->threshold || slices < 0 ||
-        !inquiry_can_blame(inquiry, group))
+    if (queued_ns < WAITS_MIN * context->threshold || slices < 0 || !rule_can_blame(context, group))
         return false;
 
     /* Fibers that never get a worker have no slices, and wait all the longer. */
-    double waits = fmax(slices, ceil(queued_ns / inquiry->period_ns));
+    double waits = fmax(slices, ceil(queued_ns / context->period_ns));
     double mean_ns = queued_ns / waits;
     /* A pause lengthens only the waits that it meets, each by no more than itself. */
     double waiting = (double)group->values[METRIC_FIBERS];
-    mean_ns -= fmin(inquiry->pause_max_ns, inquiry->pause_ns * fmax(waiting, 1) / waits);
-    double excess = mean_ns / inquiry->threshold;
+    mean_ns -= fmin(context->pause_max_ns, context->pause_ns * fmax(waiting, 1) / waits);
+    double excess = mean_ns / context->threshold;
     if (slices >= TAIL_WAITS_MIN)
-        excess = fmax(excess, (tail_ns - inquiry->pause_max_ns) / TAIL_FACTOR / inquiry->threshold);
+        excess = fmax(excess, (tail_ns - context->pause_max_ns) / TAIL_FACTOR / context->threshold);
     if (excess < 1)
         return false;
 
-    struct finding *finding = inquiry_raise(inquiry, SUBJECT_GROUP, group, excess);
-    finding->is_estimate = inquiry_is_estimated(inquiry, METRIC_CPU) || inquiry->pause_ns > 0;
-    note_waits(finding, fmax(mean_ns, 0), queued_ns / inquiry->period_ns,
+    struct finding *finding = rule_raise(context, SUBJECT_GROUP, group, excess);
+    finding->is_estimate = rule_is_estimated(context, METRIC_CPU) || context->pause_ns > 0;
+    note_waits(finding, fmax(mean_ns, 0), queued_ns / context->period_ns,
                group->values[METRIC_QUEUED] == UNKNOWN);
-    inquiry_note(finding, "wait_p99_ns", tail_ns);
-    inquiry_note(finding, "slices", slices);
+    rule_note(finding, "wait_p99_ns", tail_ns);
+    rule_note(finding, "slices", slices);
     return true;
 }
 
 /* Little's law: the wait is the queue's length over the rate at which it is served. */
-static void judge_worker(const struct inquiry *inquiry, const struct suspect *worker)
+static void judge_worker(const struct rule_context *context, const struct subject *worker)
 {
     double length = mean_queue_length(worker), slices = (double)worker->values[METRIC_SLICES];
-    double busy_ns = (double)worker->values[METRIC_RUN] * moving_share(inquiry);
+    double busy_ns = (double)worker->values[METRIC_RUN] * moving_share(context);
 
     /* Its reports come while it is awake, so only the time in fibers counts. */
-    if (length < 1 || slices < WAITS_MIN || length * busy_ns / slices < inquiry->threshold)
+    if (length < 1 || slices < WAITS_MIN || length * busy_ns / slices < context->threshold)
         return;
 
     double mean_ns = length * busy_ns / slices;
     struct finding *finding =
-        inquiry_raise(inquiry, SUBJECT_WORKER, worker, mean_ns / inquiry->threshold);
+        rule_raise(context, SUBJECT_WORKER, worker, mean_ns / context->threshold);
     finding->is_estimate = true;
     note_waits(finding, mean_ns, length, false);
-    inquiry_note(finding, "wait_p99_ns", UNKNOWN);
-    inquiry_note(finding, "slices", slices);
+    rule_note(finding, "wait_p99_ns", UNKNOWN);
+    rule_note(finding, "slices", slices);
 }
 
 /* Queue lengths and floors can show a delay, but not that there is none. */
-static enum unjudged why_no_waits(const struct inquiry *inquiry)
+static enum unjudged why_no_waits(const struct rule_context *context)
 {
-    if (!inquiry_is_known(inquiry, METRIC_QUEUED) || !inquiry_is_known(inquiry, METRIC_SLICES))
-        return inquiry_why_unknown(inquiry, SHOWS_READY);
-    return inquiry->period_ns < INQUIRY_PERIOD_MIN_NS ? UNJUDGED_BRIEF : JUDGED;
+    if (!rule_is_known(context, METRIC_QUEUED) || !rule_is_known(context, METRIC_SLICES))
+        return rule_why_unknown(context, SHOWS_READY);
+    return context->period_ns < RULE_PERIOD_MIN_NS ? UNJUDGED_BRIEF : JUDGED;
 }
 
 /* It waited long enough for a delay, but there is no count of slices to give a mean. */
-static bool has_uncounted_waits(const struct inquiry *inquiry, const struct suspect *group)
+static bool has_uncounted_waits(const struct rule_context *context, const struct subject *group)
 {
-    return group->values[METRIC_SLICES] == UNKNOWN && inquiry_can_blame(inquiry, group) &&
-           queued_ns_of(inquiry, group) >= WAITS_MIN * inquiry->threshold;
+    return group->values[METRIC_SLICES] == UNKNOWN && rule_can_blame(context, group) &&
+           queued_ns_of(context, group) >= WAITS_MIN * context->threshold;
 }
 
-enum unjudged find_queue_delay(const struct inquiry *inquiry)
+enum unjudged find_queue_delay(const struct rule_context *context)
 {
     double busy_ns =
-        inquiry_sum_metric(inquiry, METRIC_RUN) + inquiry_sum_metric(inquiry, METRIC_SCHEDULER);
-    enum unjudged why = why_no_waits(inquiry);
+        rule_sum_metric(context, METRIC_RUN) + rule_sum_metric(context, METRIC_SCHEDULER);
+    enum unjudged why = why_no_waits(context);
     bool has_found = false;
 
     /* A program that starts many fibers at once, and then rests, has no lasting queue. */
-    if (inquiry->period_ns < INQUIRY_PERIOD_MIN_NS || busy_ns < inquiry->period_ns * BUSY_CORES_MIN)
+    if (context->period_ns < RULE_PERIOD_MIN_NS || busy_ns < context->period_ns * BUSY_CORES_MIN)
         return why;
-    vec_each (group, &inquiry->clues->groups) {
-        has_found |= judge_group(inquiry, group);
-        if (why == JUDGED && has_uncounted_waits(inquiry, group))
+    vec_each (group, &context->inputs->groups) {
+        has_found |= judge_group(context, group);
+        if (why == JUDGED && has_uncounted_waits(context, group))
             why = UNJUDGED_MODE;
     }
-    if (has_found || inquiry->snapshot->totals.values[METRIC_QUEUED] != UNKNOWN)
+    if (has_found || context->snapshot->totals.values[METRIC_QUEUED] != UNKNOWN)
         return why;
-    vec_each (worker, &inquiry->clues->workers)
-        judge_worker(inquiry, worker);
+    vec_each (worker, &context->inputs->workers)
+        judge_worker(context, worker);
     return why;
 }
 
-static double backlog_of(const struct inquiry *inquiry, const struct suspect *worker)
+static double backlog_of(const struct rule_context *context, const struct subject *worker)
 {
     if (worker->values[METRIC_QUEUED] != UNKNOWN)
-        return (double)worker->values[METRIC_QUEUED] / inquiry->period_ns;
+        return (double)worker->values[METRIC_QUEUED] / context->period_ns;
 
     double length = mean_queue_length(worker), queued_ns = 0;
     if (length >= 0)
         return length;
-    vec_each (group, &inquiry->clues->groups)
-        queued_ns += fmax(inferred_queued_ns(inquiry, group), 0);
-    return queued_ns / inquiry->period_ns;
+    vec_each (group, &context->inputs->groups)
+        queued_ns += fmax(inferred_queued_ns(context, group), 0);
+    return queued_ns / context->period_ns;
 }
 
-enum unjudged find_imbalance(const struct inquiry *inquiry)
+enum unjudged find_imbalance(const struct rule_context *context)
 {
-    const struct suspect *busiest = NULL, *idlest = NULL;
+    const struct subject *busiest = NULL, *idlest = NULL;
 
-    if (inquiry->clues->advice->has_spare_workers)
+    if (context->inputs->advice->has_spare_workers)
         return UNJUDGED_RUNTIME;
-    if (!inquiry_is_known(inquiry, METRIC_RUN))
-        return inquiry_why_unknown(inquiry, 0);
-    if (inquiry->period_ns < INQUIRY_PERIOD_MIN_NS)
+    if (!rule_is_known(context, METRIC_RUN))
+        return rule_why_unknown(context, 0);
+    if (context->period_ns < RULE_PERIOD_MIN_NS)
         return UNJUDGED_BRIEF;
-    vec_each (worker, &inquiry->clues->workers) {
+    vec_each (worker, &context->inputs->workers) {
         if (!busiest || worker->values[METRIC_RUN] > busiest->values[METRIC_RUN])
             busiest = worker;
         if (!idlest || worker->values[METRIC_IDLE] > idlest->values[METRIC_IDLE])
@@ -183,24 +182,24 @@ enum unjudged find_imbalance(const struct inquiry *inquiry)
         return JUDGED;
 
     double busy = (double)(busiest->values[METRIC_RUN] + busiest->values[METRIC_SCHEDULER]) /
-                  inquiry->period_ns;
-    double idle = (double)idlest->values[METRIC_IDLE] / inquiry->period_ns;
+                  context->period_ns;
+    double idle = (double)idlest->values[METRIC_IDLE] / context->period_ns;
     /* The two overlap for at least this share. Unless fibers wait, there is just little to do. */
-    double overlap = busy + idle - 1 - (1 - moving_share(inquiry));
-    double backlog = backlog_of(inquiry, busiest);
-    if (overlap < inquiry->threshold)
+    double overlap = busy + idle - 1 - (1 - moving_share(context));
+    double backlog = backlog_of(context, busiest);
+    if (overlap < context->threshold)
         return JUDGED;
     if (backlog < 0.9)
         return busiest->values[METRIC_QUEUED] != UNKNOWN || mean_queue_length(busiest) >= 0
                    ? JUDGED
-                   : inquiry_why_unknown(inquiry, SHOWS_READY);
+                   : rule_why_unknown(context, SHOWS_READY);
 
     struct finding *finding =
-        inquiry_raise(inquiry, SUBJECT_WORKER, busiest, overlap / inquiry->threshold);
-    finding->is_estimate = inquiry_is_estimated(inquiry, METRIC_RUN);
-    inquiry_note(finding, "busy_pct", 100 * busy);
-    inquiry_note(finding, "queue_len_mean", backlog);
-    inquiry_note(finding, "idle_tid", (double)idlest->id);
-    inquiry_note(finding, "idle_pct", 100 * idle);
+        rule_raise(context, SUBJECT_WORKER, busiest, overlap / context->threshold);
+    finding->is_estimate = rule_is_estimated(context, METRIC_RUN);
+    rule_note(finding, "busy_pct", 100 * busy);
+    rule_note(finding, "queue_len_mean", backlog);
+    rule_note(finding, "idle_tid", (double)idlest->id);
+    rule_note(finding, "idle_pct", 100 * idle);
     return JUDGED;
 }

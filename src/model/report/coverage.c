@@ -8,46 +8,46 @@
 /* The moments that auto takes to find that a target is busy do not make a report "mixed". */
 #define NEGLIGIBLE_EXACT_SHARE 0.05
 
-/* Nor does the noise in a stretch of a few samples, such as a run's last, make it rough. */
+/* Nor does the noise in a poll period of a few samples, such as a run's last, make it rough. */
 #define NEGLIGIBLE_ROUGH_SHARE 0.02
 
-void coverage_add(struct coverage *coverage, const struct stretch *stretch)
+void coverage_add(struct coverage *coverage, const struct poll_period *poll_period)
 {
-    struct stretch *sum = &coverage->sum;
-    int64_t late_ns = MIN(stretch->late_ns, sum->duration_ns); /* within this period */
+    struct poll_period *sum = &coverage->sum;
+    int64_t late_ns = MIN(poll_period->late_ns, sum->duration_ns); /* within this period */
 
     if (sum->duration_ns == 0)
         sum->gc = gc_unknown();
-    gc_add(&sum->gc, &stretch->gc);
-    if (gc_is_known(&stretch->gc))
-        coverage->gc_known_ns += stretch->duration_ns;
+    gc_add(&sum->gc, &poll_period->gc);
+    if (gc_is_known(&poll_period->gc))
+        coverage->gc_known_ns += poll_period->duration_ns;
 
-    sum->duration_ns += stretch->duration_ns;
-    sum->mode = stretch->mode;
-    sum->slowed_ns += stretch->slowed_ns;
-    sum->probed_ns += stretch->probed_ns;
-    if (stretch->sample_hz)
-        sum->sample_hz = stretch->sample_hz;
-    sum->samples += stretch->samples;
-    sum->probe_hits += stretch->probe_hits;
-    sum->lost += stretch->lost;
-    sum->unlisted_fibers += stretch->unlisted_fibers;
-    sum->unlisted_workers += stretch->unlisted_workers;
-    sum->ungrouped_fibers += stretch->ungrouped_fibers;
-    sum->cost_ns += stretch->cost_ns;
-    sum->basis_ns += stretch->basis_ns;
-    sum->estimated |= stretch->estimated;
-    sum->rough |= stretch->rough;
-    sum->slices += stretch->slices;
-    coverage->rough_slices += stretch->rough ? stretch->slices : 0;
+    sum->duration_ns += poll_period->duration_ns;
+    sum->mode = poll_period->mode;
+    sum->slowed_ns += poll_period->slowed_ns;
+    sum->probed_ns += poll_period->probed_ns;
+    if (poll_period->sample_hz)
+        sum->sample_hz = poll_period->sample_hz;
+    sum->samples += poll_period->samples;
+    sum->probe_hits += poll_period->probe_hits;
+    sum->lost += poll_period->lost;
+    sum->unlisted_fibers += poll_period->unlisted_fibers;
+    sum->unlisted_workers += poll_period->unlisted_workers;
+    sum->ungrouped_fibers += poll_period->ungrouped_fibers;
+    sum->cost_ns += poll_period->cost_ns;
+    sum->basis_ns += poll_period->basis_ns;
+    sum->estimated |= poll_period->estimated;
+    sum->rough |= poll_period->rough;
+    sum->slices += poll_period->slices;
+    coverage->rough_slices += poll_period->rough ? poll_period->slices : 0;
 
-    coverage->mode_ns[stretch->mode] += stretch->duration_ns;
+    coverage->mode_ns[poll_period->mode] += poll_period->duration_ns;
     for (enum row_kind kind = 0; kind < ROW_KINDS; kind++) {
-        sum->known[kind] |= stretch->known[kind];
+        sum->known[kind] |= poll_period->known[kind];
         for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-            if (stretch->known[kind] & METRIC_BIT(metric))
-                coverage->known_ns[kind][metric] += stretch->duration_ns;
-            if (stretch->known[kind] & stretch->late & METRIC_BIT(metric))
+            if (poll_period->known[kind] & METRIC_BIT(metric))
+                coverage->known_ns[kind][metric] += poll_period->duration_ns;
+            if (poll_period->known[kind] & poll_period->late & METRIC_BIT(metric))
                 coverage->known_ns[kind][metric] += late_ns;
         }
     }
@@ -111,7 +111,7 @@ static double ratio(int64_t part, int64_t whole, double if_empty)
 
 struct quality coverage_quality(const struct coverage *coverage, enum mode mode)
 {
-    const struct stretch *sum = &coverage->sum;
+    const struct poll_period *sum = &coverage->sum;
     metric_set estimated = estimated_metrics(coverage);
     bool is_rough = ratio(coverage->rough_slices, sum->slices, 1) > NEGLIGIBLE_ROUGH_SHARE;
 

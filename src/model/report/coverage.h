@@ -1,4 +1,4 @@
-/* How well a stretch of time was measured, and what that makes of a report's quality. */
+/* How well a poll period of time was measured, and what that makes of a report's quality. */
 #pragma once
 
 #include "model/report/snapshot.h"
@@ -11,8 +11,8 @@ enum row_kind {
     ROW_KINDS,
 };
 
-/* A stretch that was measured in one way throughout. */
-struct stretch {
+/* A poll period that was measured in one way throughout. */
+struct poll_period {
     int64_t duration_ns;
     enum effective_mode mode; /* never mixed */
     int64_t probed_ns;
@@ -29,16 +29,16 @@ struct stretch {
     struct gc_figures gc;
 };
 
-/* The sum of a period's stretches. */
+/* The sum of a period's poll periods. */
 struct coverage {
-    struct stretch sum;
+    struct poll_period sum;
     int64_t mode_ns[EFFECTIVE_MIXED];
     int64_t known_ns[ROW_KINDS][METRIC_COUNT];
     int64_t gc_known_ns;
     int64_t rough_slices;
 };
 
-void coverage_add(struct coverage *coverage, const struct stretch *stretch);
+void coverage_add(struct coverage *coverage, const struct poll_period *poll_period);
 bool coverage_is_exact(const struct coverage *coverage);
 
 /* The metrics that were measured for so much of the period that a figure can be given. */

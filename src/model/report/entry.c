@@ -7,12 +7,12 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "model/report/casebook.h"
+#include "model/report/input_sums.h"
 
 /* With more of its CPU time than this in slices that nobody counted, an entry has no counts. */
 #define UNCOUNTED_SHARE_MAX 0.2
 
-/* A stretch speaks for at most this many times its own CPU time. */
+/* A poll period speaks for at most this many times its own CPU time. */
 #define LATE_RATIO_MAX 4
 
 #define FEW_SAMPLES_NS (8 * NS_PER_MS)
@@ -36,9 +36,9 @@ void entry_init(struct entry *entry, uint64_t id, const char *name)
 void entry_release(struct entry *entry)
 {
     free(entry->lengths);
-    if (entry->dossier)
-        free(entry->dossier->location);
-    free(entry->dossier);
+    if (entry->entry_inputs)
+        free(entry->entry_inputs->location);
+    free(entry->entry_inputs);
 }
 
 static inline int64_t combine(enum metric_kind kind, int64_t sum, int64_t value)
@@ -106,8 +106,9 @@ void entry_add_lengths(struct entry *entry, enum histogram_kind kind,
 void entry_next_interval(struct entry *entry)
 {
     clear(&entry->sums[PERIOD_INTERVAL]);
-    if (entry->dossier)
-        memset(entry->dossier->clues[PERIOD_INTERVAL], 0, sizeof entry->dossier->clues[0]);
+    if (entry->entry_inputs)
+        memset(entry->entry_inputs->inputs[PERIOD_INTERVAL], 0,
+               sizeof entry->entry_inputs->inputs[0]);
     if (entry->lengths)
         memset((*entry->lengths)[PERIOD_INTERVAL], 0, sizeof(*entry->lengths)[PERIOD_INTERVAL]);
 }

@@ -28,17 +28,17 @@ struct entry {
     bool is_group;    /* or the totals, which are the group of all fibers */
     struct sums sums[PERIODS];
     struct distribution (*lengths)[PERIODS][HISTOGRAM_KINDS]; /* NULL until there is one */
-    struct dossier *dossier;                                  /* likewise */
+    struct entry_inputs *entry_inputs;                        /* likewise */
 };
 
 void entry_init(struct entry *entry, uint64_t id, const char *name);
 void entry_release(struct entry *entry);
 
-/* Adds one stretch's figures. Those that are UNKNOWN add nothing. */
+/* Adds one poll period's figures. Those that are UNKNOWN add nothing. */
 void entry_add(struct entry *entry, const int64_t values[METRIC_COUNT]);
 
-/* Gives the `uncounted_ns` of CPU time just before a stretch counts at that stretch's rates, as far
- * as one stretch can speak for them. An interval that has ended does without. */
+/* Gives the `uncounted_ns` of CPU time just before a poll period counts at that poll period's
+ * rates, as far as one poll period can speak for them. An interval that has ended does without. */
 void entry_count_late(struct entry *entry, int64_t uncounted_ns,
                       const int64_t values[METRIC_COUNT]);
 

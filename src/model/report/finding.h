@@ -1,7 +1,7 @@
 /* One thing that is wrong with a target's scheduling, and the thresholds that decide it. */
 #pragma once
 
-#include "model/report/clues.h"
+#include "model/report/finding_inputs.h"
 
 enum threshold_unit {
     THRESHOLD_TIME,  /* nanoseconds */
@@ -58,7 +58,7 @@ struct finding {
         const char *name; /* NULL after the last */
         double value;     /* negative if unknown */
     } evidence[EVIDENCE_MAX];
-    struct rival culprits[CULPRITS_MAX];
+    struct competitor culprits[CULPRITS_MAX];
     size_t culprit_count;
     const char *advice; /* NULL if the adapter has none */
 };

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "model/report/books_private.h"
+#include "model/report/aggregator_private.h"
 
 static void coarsen(const struct distribution *fine, struct spread *spread)
 {
@@ -26,7 +26,7 @@ static void take_entry(enum row_kind kind, const struct entry *entry,
 {
     struct gains *gains = context;
 
-    /* The books keep an ended worker for the summary. */
+    /* The aggregator keeps an ended worker for the summary. */
     if (entry->is_closed && !entry->sums[PERIOD_INTERVAL].is_active)
         return;
 
@@ -42,16 +42,16 @@ static void take_entry(enum row_kind kind, const struct entry *entry,
         coarsen(&(*entry->lengths)[PERIOD_INTERVAL][which], &gain->spreads[which]);
 }
 
-void gains_take(struct gains *gains, const struct books *books)
+void gains_take(struct gains *gains, const struct aggregator *aggregator)
 {
-    const struct coverage *coverage = books_coverage(books, PERIOD_INTERVAL);
+    const struct coverage *coverage = aggregator_coverage(aggregator, PERIOD_INTERVAL);
 
     for (enum row_kind kind = 0; kind < ROW_KINDS; kind++)
         gains->known[kind] = coverage_known(coverage, kind);
     gains->probed_ns = coverage->sum.probed_ns;
     gains->cost_ns = coverage->sum.cost_ns;
-    books_each_in_interval(books, ROW_GROUP, take_entry, gains);
-    books_each_in_interval(books, ROW_WORKER, take_entry, gains);
+    aggregator_each_in_interval(aggregator, ROW_GROUP, take_entry, gains);
+    aggregator_each_in_interval(aggregator, ROW_WORKER, take_entry, gains);
 }
 
 void gains_release(struct gains *gains)

@@ -1,7 +1,7 @@
 /* What one interval adds to a daemon's counters: every group and worker, with histograms. */
 #pragma once
 
-#include "model/report/books.h"
+#include "model/report/aggregator.h"
 
 /* Each bucket ends at four times the one before, from 1,024 ns to 17 s. The last has no end. */
 #define SPREAD_BUCKETS 14
@@ -9,7 +9,7 @@
 
 struct spread {
     double weights[SPREAD_BUCKETS];
-    double sum_ns; /* by the middles of the ledger's own buckets */
+    double sum_ns; /* by the middles of the state machine's own buckets */
 };
 
 struct gain {
@@ -27,5 +27,5 @@ struct gains {
 };
 
 /* Of the interval so far. `gains` comes zeroed. */
-void gains_take(struct gains *gains, const struct books *books);
+void gains_take(struct gains *gains, const struct aggregator *aggregator);
 void gains_release(struct gains *gains);

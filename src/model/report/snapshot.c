@@ -16,7 +16,7 @@ void snapshot_release(struct snapshot *snapshot)
     release_rows(&snapshot->groups);
     release_rows(&snapshot->fibers);
     release_rows(&snapshot->workers);
-    clues_release(&snapshot->clues);
+    finding_inputs_release(&snapshot->inputs);
     free(snapshot->findings.items);
 }
 

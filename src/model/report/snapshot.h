@@ -78,7 +78,7 @@ struct snapshot {
     struct gc_figures gc;
     struct row totals;
     struct rows groups, fibers, workers;
-    struct clues clues;
+    struct finding_inputs inputs;
     VEC(struct finding) findings;
 };
 

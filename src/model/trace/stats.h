@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 #include "base/memory.h"
-#include "model/trace/tally.h"
+#include "model/trace/running_stats.h"
 
 enum stats_by {
     STATS_BY_NOTHING,
@@ -21,7 +21,7 @@ enum stats_subject {
 
 struct stats_sums {
     uint64_t count;
-    struct tally duration_ns, size;
+    struct running_stats duration_ns, size;
 };
 
 struct stats_row {

@@ -71,19 +71,19 @@ static struct figure marked(const struct finding *finding, const char *name)
 static void name_culprits(char **text, const struct finding *finding)
 {
     for (size_t i = 0; i < finding->culprit_count; i++) {
-        const struct rival *rival = &finding->culprits[i];
-        char *name = text_printable(rival->name);
+        const struct competitor *competitor = &finding->culprits[i];
+        char *name = text_printable(competitor->name);
 
         append(text, "%s", i ? ", " : " The CPU went to ");
-        if (rival->kind == RIVAL_TARGET)
+        if (competitor->kind == COMPETITOR_TARGET)
             append(text, "its own threads");
-        else if (rival->kind == RIVAL_FIBERPROF)
+        else if (competitor->kind == COMPETITOR_FIBERPROF)
             append(text, "fiberprof itself");
-        else if (rival->pid)
-            append(text, "%s (pid %d)", name, rival->pid);
+        else if (competitor->pid)
+            append(text, "%s (pid %d)", name, competitor->pid);
         else
             append(text, "%s (outside this PID namespace)", name);
-        append(text, " for ~%s%s", units_duration((double)rival->taken_ns).text,
+        append(text, " for ~%s%s", units_duration((double)competitor->taken_ns).text,
                i + 1 == finding->culprit_count ? "." : "");
         free(name);
     }

@@ -159,20 +159,20 @@ static void write_evidence(FILE *out, const struct finding *finding)
 static void write_culprits(FILE *out, const struct finding *finding)
 {
     static const char *const roles[] = {
-        [RIVAL_OTHER] = "other",
-        [RIVAL_TARGET] = "target",
-        [RIVAL_FIBERPROF] = "fiberprof",
+        [COMPETITOR_OTHER] = "other",
+        [COMPETITOR_TARGET] = "target",
+        [COMPETITOR_FIBERPROF] = "fiberprof",
     };
 
     fputs(",\"processes\":[", out);
     for (size_t i = 0; i < finding->culprit_count; i++) {
-        const struct rival *rival = &finding->culprits[i];
+        const struct competitor *competitor = &finding->culprits[i];
 
         fputs(i ? "," : "", out);
-        json_text_integer(out, '{', "pid", rival->pid ?: UNKNOWN);
-        json_text_string(out, ',', "command", rival->name);
-        json_text_string(out, ',', "role", roles[rival->kind]);
-        json_text_integer(out, ',', "taken_ns", rival->taken_ns);
+        json_text_integer(out, '{', "pid", competitor->pid ?: UNKNOWN);
+        json_text_string(out, ',', "command", competitor->name);
+        json_text_string(out, ',', "role", roles[competitor->kind]);
+        json_text_integer(out, ',', "taken_ns", competitor->taken_ns);
         fputc('}', out);
     }
     fputc(']', out);

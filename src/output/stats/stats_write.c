@@ -51,24 +51,26 @@ static struct label id_of(const struct stats_group *group)
     return label;
 }
 
-static void text_tally(FILE *out, const struct tally *tally, struct figure (*units)(double))
+static void text_running_stats(FILE *out, const struct running_stats *running_stats,
+                               struct figure (*units)(double))
 {
-    if (tally->count == 0) {
+    if (running_stats->count == 0) {
         fprintf(out, " %6s %5s %5s %5s %6s", "-", "-", "-", "-", "-");
         return;
     }
-    fprintf(out, " %6s %5s %5s %5s %6s", units((double)tally->total).text,
-            units((double)tally->min).text, units((double)tally->max).text,
-            units(tally_mean(tally)).text, units(tally_stddev(tally)).text);
+    fprintf(out, " %6s %5s %5s %5s %6s", units((double)running_stats->total).text,
+            units((double)running_stats->min).text, units((double)running_stats->max).text,
+            units(running_stats_mean(running_stats)).text,
+            units(running_stats_stddev(running_stats)).text);
 }
 
 static void text_rows(FILE *out, const struct stats_group *group, int name_columns)
 {
     vec_each (row, &group->rows) {
         fprintf(out, "%-*s %10" PRIu64 " ", name_columns, row->operation, row->sums.count);
-        text_tally(out, &row->sums.duration_ns, units_duration);
+        text_running_stats(out, &row->sums.duration_ns, units_duration);
         fputc(' ', out);
-        text_tally(out, &row->sums.size, row->sizes_are_fibers ? units_count : units_bytes);
+        text_running_stats(out, &row->sums.size, row->sizes_are_fibers ? units_count : units_bytes);
         fputs(row->sizes_are_fibers && row->sums.size.count ? " fibers\n" : "\n", out);
     }
 }
@@ -102,17 +104,19 @@ void stats_write_text(FILE *out, const struct stats *stats, size_t top)
                 stats->groups.count - listed, subject_word(stats));
 }
 
-static void json_tally(FILE *out, const char *key, const struct tally *tally)
+static void json_running_stats(FILE *out, const char *key,
+                               const struct running_stats *running_stats)
 {
-    if (tally->count == 0) {
+    if (running_stats->count == 0) {
         fprintf(out, ",\"%s\":null", key);
         return;
     }
     fprintf(out,
             ",\"%s\":{\"count\":%" PRIu64 ",\"total\":%s,\"min\":%" PRIu64 ",\"max\":%" PRIu64
             ",\"mean\":%.17g,\"stddev\":%.17g}",
-            key, tally->count, decimal(tally->total).text, tally->min, tally->max,
-            tally_mean(tally), tally_stddev(tally));
+            key, running_stats->count, decimal(running_stats->total).text, running_stats->min,
+            running_stats->max, running_stats_mean(running_stats),
+            running_stats_stddev(running_stats));
 }
 
 static void json_events(FILE *out, const struct stats_group *group)
@@ -122,10 +126,11 @@ static void json_events(FILE *out, const struct stats_group *group)
         fputs(row == group->rows.items ? "" : ",", out);
         json_text_write(out, row->operation);
         fprintf(out, ":{\"count\":%" PRIu64, row->sums.count);
-        json_tally(out, "duration_ns", &row->sums.duration_ns);
-        json_tally(out, "size_bytes", row->sizes_are_fibers ? &(struct tally){0} : &row->sums.size);
+        json_running_stats(out, "duration_ns", &row->sums.duration_ns);
+        json_running_stats(out, "size_bytes",
+                           row->sizes_are_fibers ? &(struct running_stats){0} : &row->sums.size);
         if (row->sizes_are_fibers && row->sums.size.count)
-            json_tally(out, "size_fibers", &row->sums.size);
+            json_running_stats(out, "size_fibers", &row->sums.size);
         fputc('}', out);
     }
     fputc('}', out);

@@ -43,7 +43,7 @@ static const struct x86_instruction *next_call(const struct dart_function *funct
 /*
  * Thread::EnterIsolate may first wait for leave to run, which is queueing. On each of its paths it
  * then stores the Thread in the isolate, and passes it to the function that makes it current. A
- * probe on that call comes before memory shows the slice, as the ledger expects.
+ * probe on that call comes before memory shows the slice, as the state machine expects.
  */
 static bool add_enter_sites(const struct search *search)
 {

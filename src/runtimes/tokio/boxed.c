@@ -3,32 +3,33 @@
 #define WORD 8
 /* A fat pointer and a tag, or the JoinError and the small output that share their room. */
 #define STAGE_BYTES_MAX 64
-#define MADE_UP_BOX (TRIAL_OBJECT + TRIAL_NEAR / 4)
-#define MADE_UP_VTABLE (TRIAL_OBJECT + TRIAL_NEAR / 2)
-#define MADE_UP_POLL (TRIAL_OBJECT + TRIAL_NEAR)
+#define MADE_UP_BOX (EMULATOR_OBJECT + EMULATOR_NEAR / 4)
+#define MADE_UP_VTABLE (EMULATOR_OBJECT + EMULATOR_NEAR / 2)
+#define MADE_UP_POLL (EMULATOR_OBJECT + EMULATOR_NEAR)
 
 /* Whether a poll calls a dyn Future through a fat pointer whose second word is at `offset`. */
 static bool polls_box_at(const struct tokio_program *program, const struct tokio_type *type,
                          uint64_t offset)
 {
-    struct trial trial;
-    const struct trial_step *step = &trial.step;
+    struct emulator emulator;
+    const struct emulator_step *step = &emulator.step;
     bool is_found = false;
 
-    tokio_try_task(&trial, program, type, type->vtable.poll);
+    tokio_try_task(&emulator, program, type, type->vtable.poll);
     /* Unknown, since the tag of the stage may share these words. */
-    trial_write(&trial, TRIAL_OBJECT + offset - WORD, WORD,
-                (struct trial_value){.bits = MADE_UP_BOX});
-    trial_write(&trial, TRIAL_OBJECT + offset, WORD, (struct trial_value){.bits = MADE_UP_VTABLE});
-    trial_write(&trial, MADE_UP_VTABLE + offsetof(struct tokio_future_vtable, poll), WORD,
-                trial_known(MADE_UP_POLL));
-    if (tokio_run_to_future(&trial, program)) {
-        while (!is_found && trial_step(&trial, 2 * program->poll_steps + 100))
+    emulator_write(&emulator, EMULATOR_OBJECT + offset - WORD, WORD,
+                   (struct emulated_value){.bits = MADE_UP_BOX});
+    emulator_write(&emulator, EMULATOR_OBJECT + offset, WORD,
+                   (struct emulated_value){.bits = MADE_UP_VTABLE});
+    emulator_write(&emulator, MADE_UP_VTABLE + offsetof(struct tokio_future_vtable, poll), WORD,
+                   emulator_known(MADE_UP_POLL));
+    if (tokio_run_to_future(&emulator, program)) {
+        while (!is_found && emulator_step(&emulator, 2 * program->poll_steps + 100))
             is_found =
-                step->action == TRIAL_CALL && step->place == MADE_UP_POLL &&
+                step->action == EMULATOR_CALL && step->place == MADE_UP_POLL &&
                 (step->arguments[0].bits == MADE_UP_BOX || step->arguments[1].bits == MADE_UP_BOX);
     }
-    trial_end(&trial);
+    emulator_end(&emulator);
     return is_found;
 }
 

@@ -170,7 +170,7 @@ bool tokio_image_is_code(const struct tokio_image *image, uint64_t address)
     return holds(image->text, address, 1);
 }
 
-/* A trial reads each instruction by itself, which would be a system call each. */
+/* An emulation reads each instruction by itself, which would be a system call each. */
 static bool read_cached(const struct tokio_image *image, uint64_t address, void *out, size_t size)
 {
     uint64_t start = address - address % CACHED_BLOCK_BYTES;

@@ -18,7 +18,8 @@ struct tokio_image {
     uint8_t *relocated_bytes;
     struct tokio_cache *cache;
     bool is_fixed; /* in its place, so that code may hold addresses as they are */
-    /* For all its trials: making one takes as long as a hundred steps, and there are thousands. */
+    /* For all its emulations: making one takes as long as a hundred steps, and there are thousands.
+     */
     struct x86_decoder *decoder;
 };
 
@@ -51,7 +52,8 @@ typedef void tokio_scanner(const uint8_t *bytes, size_t size, uint64_t address, 
 void tokio_image_scan(const struct tokio_image *image, struct elf_section section,
                       tokio_scanner *scan, void *context);
 
-/* NULL if there is none. It lasts until the next call. Trials take the same ones again and again.
+/* NULL if there is none. It lasts until the next call. Emulations take the same ones again and
+ * again.
  */
 const cs_insn *tokio_image_instruction(const struct tokio_image *image, uint64_t address);
 

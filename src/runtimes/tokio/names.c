@@ -1,7 +1,8 @@
 /*
- * Every async function has a panic for a poll after it has returned. A trial finds it, and with it
- * the function's place in the source, and its name unless it was inlined with no DWARF to tell. The
- * last resort is the name of what drops the task: a guess, as the compiler merges equal functions.
+ * Every async function has a panic for a poll after it has returned. An emulation finds it, and
+ * with it the function's place in the source, and its name unless it was inlined with no DWARF to
+ * tell. The last resort is the name of what drops the task: a guess, as the compiler merges equal
+ * functions.
  */
 #include "runtimes/tokio/names.h"
 
@@ -154,40 +155,40 @@ static bool is_resumed_message(const struct tokio_image *image, uint64_t address
 static bool has_resumed_message(const struct tokio_image *image, uint64_t function)
 {
     const size_t steps_max = 12;
-    struct trial trial;
+    struct emulator emulator;
     bool has_it = false;
 
-    trial_begin(&trial, image, function);
-    while (!has_it && trial_step(&trial, steps_max) && trial.step.action != TRIAL_CALL)
-        has_it =
-            trial.step.action == TRIAL_TAKE_ADDRESS && is_resumed_message(image, trial.step.place);
-    trial_end(&trial);
+    emulator_begin(&emulator, image, function);
+    while (!has_it && emulator_step(&emulator, steps_max) && emulator.step.action != EMULATOR_CALL)
+        has_it = emulator.step.action == EMULATOR_TAKE_ADDRESS &&
+                 is_resumed_message(image, emulator.step.place);
+    emulator_end(&emulator);
     return has_it;
 }
 
-static void find_panic(struct trial *trial, size_t steps_max, struct facts *facts)
+static void find_panic(struct emulator *emulator, size_t steps_max, struct facts *facts)
 {
-    const struct tokio_image *image = trial->image;
-    const struct trial_value *arguments = trial->step.arguments;
+    const struct tokio_image *image = emulator->image;
+    const struct emulated_value *arguments = emulator->step.arguments;
     struct tokio_location location;
 
-    while (!facts->panic && trial_step(trial, steps_max)) {
-        if (trial->step.action == TRIAL_CALL &&
+    while (!facts->panic && emulator_step(emulator, steps_max)) {
+        if (emulator->step.action == EMULATOR_CALL &&
             (is_resumed_message(image, arguments[0].bits)
                  ? tokio_image_location(image, arguments[2].bits, &location)
                  : tokio_image_location(image, arguments[0].bits, &location) &&
-                       has_resumed_message(image, trial->step.place))) {
-            facts->panic = trial->step.address;
+                       has_resumed_message(image, emulator->step.place))) {
+            facts->panic = emulator->step.address;
             facts->location =
                 xasprintf("%s:%u", tokio_text_short_path(location.file), location.line);
         }
     }
 }
 
-/* Takes over a trial that has come to the future. */
-static void find_function(struct tokio_names *names, struct trial *trial, struct facts *facts)
+/* Takes over an emulation that has come to the future. */
+static void find_function(struct tokio_names *names, struct emulator *emulator, struct facts *facts)
 {
-    find_panic(trial, 4 * names->program->poll_steps + 400, facts);
+    find_panic(emulator, 4 * names->program->poll_steps + 400, facts);
     if (!facts->panic || facts->certain)
         return;
 
@@ -204,16 +205,16 @@ static void find_function(struct tokio_names *names, struct trial *trial, struct
 static struct facts *facts_of(struct tokio_names *names, const struct tokio_type *type)
 {
     struct facts *facts = &names->facts[type - names->program->types.items];
-    struct trial trial;
+    struct emulator emulator;
 
     if (facts->poll)
         return facts;
     facts->poll = type->vtable.poll;
     if (TOKIO_IS_BLOCKING(type->vtable.offsets))
         return facts;
-    if (tokio_try_poll(&trial, names->program, type))
-        find_function(names, &trial, facts);
-    trial_end(&trial);
+    if (tokio_try_poll(&emulator, names->program, type))
+        find_function(names, &emulator, facts);
+    emulator_end(&emulator);
     return facts;
 }
 
@@ -222,19 +223,19 @@ static struct facts *facts_of_boxed(struct tokio_names *names, uint64_t address)
 {
     const struct tokio_program *program = names->program;
     struct tokio_future_vtable vtable;
-    struct trial trial;
+    struct emulator emulator;
 
     if (!tokio_image_read(&program->image, address, &vtable, sizeof vtable) ||
         !tokio_image_is_code(&program->image, vtable.poll))
         return NULL;
     clear_facts(&names->boxed);
     names->boxed.poll = vtable.poll;
-    trial_begin(&trial, &program->image, vtable.poll);
-    trial.follows_calls = trial.takes_one_path = true;
-    trial.heap_word = trial_known(TOKIO_FILLER);
-    trial.thread_word = trial_known(program->thread_word);
-    find_function(names, &trial, &names->boxed);
-    trial_end(&trial);
+    emulator_begin(&emulator, &program->image, vtable.poll);
+    emulator.follows_calls = emulator.takes_one_path = true;
+    emulator.heap_word = emulator_known(TOKIO_FILLER);
+    emulator.thread_word = emulator_known(program->thread_word);
+    find_function(names, &emulator, &names->boxed);
+    emulator_end(&emulator);
     return &names->boxed;
 }
 

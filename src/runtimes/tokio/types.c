@@ -144,52 +144,54 @@ void tokio_each_vtable_use(const struct tokio_program *program, tokio_vtable_vis
     free(vtables);
 }
 
-void tokio_try_task(struct trial *trial, const struct tokio_program *program,
+void tokio_try_task(struct emulator *emulator, const struct tokio_program *program,
                     const struct tokio_type *type, uint64_t function)
 {
-    trial_begin(trial, &program->image, function);
-    trial->follows_calls = true;
-    trial->path.registers[X86_DI] = trial_known(TRIAL_OBJECT);
-    trial_write(trial, TRIAL_OBJECT, WORD, trial_known(TOKIO_INITIAL_STATE));
-    trial_write(trial, TRIAL_OBJECT + offsetof(struct tokio_header, vtable), WORD,
-                trial_known(type->address));
-    trial_write(trial, TRIAL_OBJECT + type->vtable.offsets.id, WORD, trial_known(MADE_UP_ID));
+    emulator_begin(emulator, &program->image, function);
+    emulator->follows_calls = true;
+    emulator->path.registers[X86_DI] = emulator_known(EMULATOR_OBJECT);
+    emulator_write(emulator, EMULATOR_OBJECT, WORD, emulator_known(TOKIO_INITIAL_STATE));
+    emulator_write(emulator, EMULATOR_OBJECT + offsetof(struct tokio_header, vtable), WORD,
+                   emulator_known(type->address));
+    emulator_write(emulator, EMULATOR_OBJECT + type->vtable.offsets.id, WORD,
+                   emulator_known(MADE_UP_ID));
 }
 
-int32_t tokio_run_to_future(struct trial *trial, const struct tokio_program *program)
+int32_t tokio_run_to_future(struct emulator *emulator, const struct tokio_program *program)
 {
     /* Unknown so far, because the tag of Stage::Running can hide anywhere in the future. */
-    trial->heap_word.bits = TOKIO_FILLER;
-    trial->thread_word = trial_known(program->thread_word);
-    for (size_t seen = 0; trial_step(trial, 2 * program->poll_steps + 100);) {
-        for (; seen < trial->writes.count; seen++) {
-            const struct trial_write *write = &trial->writes.items[seen];
+    emulator->heap_word.bits = TOKIO_FILLER;
+    emulator->thread_word = emulator_known(program->thread_word);
+    for (size_t seen = 0; emulator_step(emulator, 2 * program->poll_steps + 100);) {
+        for (; seen < emulator->writes.count; seen++) {
+            const struct emulator_write *write = &emulator->writes.items[seen];
 
-            if (write->value.bits != MADE_UP_ID || !trial_is_near(write->address, TRIAL_THREAD))
+            if (write->value.bits != MADE_UP_ID ||
+                !emulator_is_near(write->address, EMULATOR_THREAD))
                 continue;
-            trial->heap_word.is_known = trial->takes_one_path = true;
-            return (int32_t)(write->address - TRIAL_THREAD);
+            emulator->heap_word.is_known = emulator->takes_one_path = true;
+            return (int32_t)(write->address - EMULATOR_THREAD);
         }
     }
     return 0;
 }
 
-int32_t tokio_try_poll(struct trial *trial, const struct tokio_program *program,
+int32_t tokio_try_poll(struct emulator *emulator, const struct tokio_program *program,
                        const struct tokio_type *type)
 {
-    tokio_try_task(trial, program, type, type->vtable.poll);
-    return tokio_run_to_future(trial, program);
+    tokio_try_task(emulator, program, type, type->vtable.poll);
+    return tokio_run_to_future(emulator, program);
 }
 
 /* Where an id may be 0, as in 1.24, the Option around it has a tag. */
-static bool writes_tag(struct trial *trial, int32_t place)
+static bool writes_tag(struct emulator *emulator, int32_t place)
 {
-    const size_t steps_max = trial->steps + 4;
+    const size_t steps_max = emulator->steps + 4;
 
-    while (trial_step(trial, steps_max))
+    while (emulator_step(emulator, steps_max))
         ;
-    vec_each (write, &trial->writes) {
-        if (write->address == TRIAL_THREAD + place && write->value.bits == 1)
+    vec_each (write, &emulator->writes) {
+        if (write->address == EMULATOR_THREAD + place && write->value.bits == 1)
             return true;
     }
     return false;
@@ -201,47 +203,47 @@ static void find_id(struct tokio_program *program, const struct tokio_type *type
 {
     static const uint64_t thread_words[] = {TOKIO_FILLER, 0, 1};
     struct tokio_program tried = *program;
-    struct trial trial;
+    struct emulator emulator;
 
     for (size_t i = 0; i < ARRAY_SIZE(thread_words); i++) {
         tried.thread_word = thread_words[i];
 
-        int32_t place = tokio_try_poll(&trial, &tried, type);
+        int32_t place = tokio_try_poll(&emulator, &tried, type);
 
-        if (place && trial.steps < program->poll_steps) {
-            tried.poll_steps = program->poll_steps = trial.steps;
+        if (place && emulator.steps < program->poll_steps) {
+            tried.poll_steps = program->poll_steps = emulator.steps;
             program->thread_word = tried.thread_word;
             config->id_tls = place;
-            config->has_id_tls = writes_tag(&trial, place - WORD) ? place - WORD : 0;
+            config->has_id_tls = writes_tag(&emulator, place - WORD) ? place - WORD : 0;
         }
-        trial_end(&trial);
+        emulator_end(&emulator);
     }
 }
 
 /* Samples and dumps go by these bits, even where there are no probes. */
 static bool marks_running(const struct tokio_program *program, const struct tokio_type *type)
 {
-    struct trial trial;
+    struct emulator emulator;
 
-    tokio_try_poll(&trial, program, type);
+    tokio_try_poll(&emulator, program, type);
 
-    uint64_t state = trial_read(&trial, TRIAL_OBJECT, WORD).bits;
+    uint64_t state = emulator_read(&emulator, EMULATOR_OBJECT, WORD).bits;
 
-    trial_end(&trial);
+    emulator_end(&emulator);
     return state == (TOKIO_INITIAL_STATE ^ TOKIO_NOTIFIED ^ TOKIO_RUNNING);
 }
 
 /* BlockingTask::poll calls coop::stop, and worker::run then swaps its Core out of the Worker. */
-static bool runs_worker(struct trial *trial, size_t steps_max, struct tokio_config *config)
+static bool runs_worker(struct emulator *emulator, size_t steps_max, struct tokio_config *config)
 {
-    const struct trial_step *step = &trial->step;
+    const struct emulator_step *step = &emulator->step;
     int32_t budget = 0;
 
-    while (trial_step(trial, steps_max)) {
-        if (step->action == TRIAL_WRITE && trial_is_near(step->place, TRIAL_THREAD) &&
+    while (emulator_step(emulator, steps_max)) {
+        if (step->action == EMULATOR_WRITE && emulator_is_near(step->place, EMULATOR_THREAD) &&
             step->size <= 2 && (uint8_t)step->value.bits == 0 && !budget)
-            budget = (int32_t)(step->place - TRIAL_THREAD);
-        if (step->action == TRIAL_SWAP && step->size == WORD && step->value.bits == 0 &&
+            budget = (int32_t)(step->place - EMULATOR_THREAD);
+        if (step->action == EMULATOR_SWAP && step->size == WORD && step->value.bits == 0 &&
             step->place - TOKIO_FILLER < WORKER_BYTES_MAX) {
             config->has_budget_tls = budget;
             return true;
@@ -254,16 +256,16 @@ static bool is_worker(const struct tokio_program *program, const struct tokio_ty
                       struct tokio_config *config)
 {
 
-    struct trial trial;
+    struct emulator emulator;
 
     if (!TOKIO_IS_BLOCKING(type->vtable.offsets) ||
         type->vtable.trailer - type->stage > WORKER_STAGE_BYTES_MAX)
         return false;
 
-    bool is_found = tokio_try_poll(&trial, program, type) &&
-                    runs_worker(&trial, 4 * program->poll_steps + 200, config);
+    bool is_found = tokio_try_poll(&emulator, program, type) &&
+                    runs_worker(&emulator, 4 * program->poll_steps + 200, config);
 
-    trial_end(&trial);
+    emulator_end(&emulator);
     return is_found;
 }
 

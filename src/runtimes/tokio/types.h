@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "bpf/abi/runtimes/tokio.h"
-#include "runtimes/tokio/x86_trial.h"
+#include "runtimes/tokio/x86_emulator.h"
 
 /* Each byte of a made-up future. As the state of an async function it means "returned". */
 #define TOKIO_FILLER 0x0101010101010101ULL
@@ -41,14 +41,16 @@ void tokio_each_vtable_use(const struct tokio_program *program, tokio_vtable_vis
 int tokio_program_study(struct tokio_program *program, struct tokio_config *config,
                         struct error *error);
 
-/* Begins a trial of one of the type's functions, on a made-up task that is due to be polled. */
-void tokio_try_task(struct trial *trial, const struct tokio_program *program,
+/* Begins an emulation of one of the type's functions, on a made-up task that is due to be polled.
+ */
+void tokio_try_task(struct emulator *emulator, const struct tokio_program *program,
                     const struct tokio_type *type, uint64_t function);
 
-/* The second half of tokio_try_poll, for a trial that tokio_try_task has begun. */
-int32_t tokio_run_to_future(struct trial *trial, const struct tokio_program *program);
+/* The second half of tokio_try_poll, for an emulation that tokio_try_task has begun. */
+int32_t tokio_run_to_future(struct emulator *emulator, const struct tokio_program *program);
 
-/* Begins a trial of a poll, and takes it to where the thread has the task's id. Returns the place
- * of that from the thread pointer, or 0 if it got there in no way. Either way, end the trial. */
-int32_t tokio_try_poll(struct trial *trial, const struct tokio_program *program,
+/* Begins an emulation of a poll, and takes it to where the thread has the task's id. Returns the
+ * place of that from the thread pointer, or 0 if it got there in no way. Either way, end the
+ * emulation. */
+int32_t tokio_try_poll(struct emulator *emulator, const struct tokio_program *program,
                        const struct tokio_type *type);

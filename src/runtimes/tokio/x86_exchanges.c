@@ -1,7 +1,7 @@
 /*
  * Each change of a task's state is a loop around a compare-and-exchange, and so is a steal. They
- * may be inlined anywhere, so every such instruction is made to fail in a trial, with a chosen old
- * value, and is known by the new value that its loop then comes back with.
+ * may be inlined anywhere, so every such instruction is made to fail in an emulation, with a chosen
+ * old value, and is known by the new value that its loop then comes back with.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -89,36 +89,37 @@ static enum likeness retry(const struct search *search, const struct exchange *e
 {
     enum likeness likeness = UNLIKE;
     bool is_doubtful = false;
-    struct trial trial;
+    struct emulator emulator;
 
-    trial_begin(&trial, &search->program->image, exchange->address);
+    emulator_begin(&emulator, &search->program->image, exchange->address);
     if (exchange->at)
-        trial_presume(&trial, &exchange->code, exchange->at);
-    trial.follows_calls = true;
-    trial_step(&trial, 1);
+        emulator_presume(&emulator, &exchange->code, exchange->at);
+    emulator.follows_calls = true;
+    emulator_step(&emulator, 1);
 
-    uint64_t place = trial.step.place;
+    uint64_t place = emulator.step.place;
 
-    trial.path.flags.zero = false;
-    trial.path.registers[X86_AX] = trial_known(old);
-    trial_write(&trial, place + WORD, 4, trial_known(MADE_UP_TAIL));
-    trial_write(&trial, place + 2ULL * WORD, 4, trial_known(MADE_UP_TAIL));
-    for (unsigned calls = 0; trial_step(&trial, RETRY_STEPS_MAX);) {
+    emulator.path.flags.zero = false;
+    emulator.path.registers[X86_AX] = emulator_known(old);
+    emulator_write(&emulator, place + WORD, 4, emulator_known(MADE_UP_TAIL));
+    emulator_write(&emulator, place + 2ULL * WORD, 4, emulator_known(MADE_UP_TAIL));
+    for (unsigned calls = 0; emulator_step(&emulator, RETRY_STEPS_MAX);) {
         /* Code that is optimised for size calls even the smallest function. */
-        if (trial.step.action == TRIAL_CALL && ++calls > RETRY_CALLS_MAX)
-            trial_drop_path(&trial);
+        if (emulator.step.action == EMULATOR_CALL && ++calls > RETRY_CALLS_MAX)
+            emulator_drop_path(&emulator);
         /* Until the function is decoded, any pointer may be one to the new value. */
-        is_doubtful |= !exchange->at && trial.step.action == TRIAL_WRITE &&
-                       !trial_is_near(trial.step.place, TRIAL_STACK);
-        if (trial.step.action != TRIAL_COMPARE_EXCHANGE)
+        is_doubtful |= !exchange->at && emulator.step.action == EMULATOR_WRITE &&
+                       !emulator_is_near(emulator.step.place, EMULATOR_STACK);
+        if (emulator.step.action != EMULATOR_COMPARE_EXCHANGE)
             continue;
-        if (trial.step.place == place && trial.step.value.is_known && trial.step.value.bits == new)
+        if (emulator.step.place == place && emulator.step.value.is_known &&
+            emulator.step.value.bits == new)
             likeness = ALIKE;
-        else if (trial.step.place == place && (is_doubtful || !trial.step.value.is_known))
+        else if (emulator.step.place == place && (is_doubtful || !emulator.step.value.is_known))
             likeness = UNCLEAR;
         break;
     }
-    trial_end(&trial);
+    emulator_end(&emulator);
     return likeness;
 }
 
@@ -220,18 +221,18 @@ static bool examine(struct search *search, uint64_t address)
 
 static bool has_run_site(const struct search *search, const struct tokio_type *type)
 {
-    struct trial trial;
+    struct emulator emulator;
     uint32_t ignored;
 
-    tokio_try_task(&trial, search->program, type, type->vtable.poll);
+    tokio_try_task(&emulator, search->program, type, type->vtable.poll);
     /* Large frames begin with a loop that touches each page. */
-    while (trial_step(&trial, search->program->poll_steps + 10000) &&
-           trial.step.action != TRIAL_COMPARE_EXCHANGE)
+    while (emulator_step(&emulator, search->program->poll_steps + 10000) &&
+           emulator.step.action != EMULATOR_COMPARE_EXCHANGE)
         ;
 
-    bool is_found = intern_find(&search->runs, &trial.step.address, WORD, &ignored);
+    bool is_found = intern_find(&search->runs, &emulator.step.address, WORD, &ignored);
 
-    trial_end(&trial);
+    emulator_end(&emulator);
     return is_found;
 }
 

@@ -41,38 +41,39 @@ struct search {
     VEC(struct fill) fills;
 };
 
-static bool is_written(const struct trial *trial, uint64_t address)
+static bool is_written(const struct emulator *emulator, uint64_t address)
 {
-    for (size_t i = trial->path.last_write; i; i = trial->writes.items[i - 1].previous) {
-        if (trial->writes.items[i - 1].address == address)
+    for (size_t i = emulator->path.last_write; i; i = emulator->writes.items[i - 1].previous) {
+        if (emulator->writes.items[i - 1].address == address)
             return true;
     }
     return false;
 }
 
 /* The task, if the last step was a memcpy of it from the stack. */
-static uint64_t copied_task(struct trial *trial, const struct tokio_type *type)
+static uint64_t copied_task(struct emulator *emulator, const struct tokio_type *type)
 {
-    const struct trial_value *arguments = trial->step.arguments;
+    const struct emulated_value *arguments = emulator->step.arguments;
 
-    if (trial->step.action != TRIAL_CALL || !arguments[2].is_known ||
-        arguments[2].bits < type->stage || trial_is_near(arguments[0].bits, TRIAL_STACK) ||
-        trial_read(trial, arguments[1].bits + VTABLE_OFFSET, WORD).bits != type->address)
+    if (emulator->step.action != EMULATOR_CALL || !arguments[2].is_known ||
+        arguments[2].bits < type->stage || emulator_is_near(arguments[0].bits, EMULATOR_STACK) ||
+        emulator_read(emulator, arguments[1].bits + VTABLE_OFFSET, WORD).bits != type->address)
         return 0;
-    trial->path.registers[X86_AX] = arguments[0];
+    emulator->path.registers[X86_AX] = arguments[0];
     return arguments[0].bits;
 }
 
 /* The task, once its state, vtable, id and any boxed future have been stored. */
-static uint64_t stored_task(const struct trial *trial, const struct tokio_type *type)
+static uint64_t stored_task(const struct emulator *emulator, const struct tokio_type *type)
 {
-    for (size_t i = trial->path.last_write; i; i = trial->writes.items[i - 1].previous) {
-        const struct trial_write *write = &trial->writes.items[i - 1];
+    for (size_t i = emulator->path.last_write; i; i = emulator->writes.items[i - 1].previous) {
+        const struct emulator_write *write = &emulator->writes.items[i - 1];
         uint64_t task = write->address - VTABLE_OFFSET;
 
-        if (write->value.bits == type->address && !trial_is_near(task, TRIAL_STACK))
-            return is_written(trial, task) && is_written(trial, task + type->vtable.offsets.id) &&
-                           is_written(trial, task + type->boxed)
+        if (write->value.bits == type->address && !emulator_is_near(task, EMULATOR_STACK))
+            return is_written(emulator, task) &&
+                           is_written(emulator, task + type->vtable.offsets.id) &&
+                           is_written(emulator, task + type->boxed)
                        ? task
                        : 0;
     }
@@ -155,7 +156,7 @@ static void add_path(struct search *search, struct fill *fill, const struct x86_
 }
 
 static void add_fill(struct search *search, const struct tokio_type *type,
-                     const struct trial_path *path, uint64_t task)
+                     const struct emulator_path *path, uint64_t task)
 {
     struct fill *fill = vec_push(&search->fills);
 
@@ -176,19 +177,19 @@ static bool follow_fill(struct search *search, const struct x86_instruction *use
                         const struct tokio_type *type)
 {
     const struct x86_instruction *start = use;
-    struct trial trial;
+    struct emulator emulator;
     uint64_t task = 0;
 
     while (start > search->code.items && !start->jumps_here && start[-1].operation <= X86_CALL &&
            use - start < FILL_STEPS_MAX / 10)
         start--;
-    trial_begin(&trial, &search->program->image, start->address);
-    trial_presume(&trial, &search->code, start);
-    while (!task && trial_step(&trial, FILL_STEPS_MAX))
-        task = copied_task(&trial, type) ?: stored_task(&trial, type);
+    emulator_begin(&emulator, &search->program->image, start->address);
+    emulator_presume(&emulator, &search->code, start);
+    while (!task && emulator_step(&emulator, FILL_STEPS_MAX))
+        task = copied_task(&emulator, type) ?: stored_task(&emulator, type);
     if (task)
-        add_fill(search, type, &trial.path, task);
-    trial_end(&trial);
+        add_fill(search, type, &emulator.path, task);
+    emulator_end(&emulator);
     return task;
 }
 

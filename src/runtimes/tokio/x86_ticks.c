@@ -119,23 +119,24 @@ static bool find_core(const struct tokio_program *program, const struct tokio_ty
                       const int64_t ticks[FLAVOURS], struct tokio_scheduler *scheduler)
 {
     enum flavour flavour = FLAVOURS;
-    struct trial trial;
+    struct emulator emulator;
     uint64_t origin, offset;
 
     *scheduler = (struct tokio_scheduler){0};
-    tokio_try_task(&trial, program, type, type->vtable.schedule);
+    tokio_try_task(&emulator, program, type, type->vtable.schedule);
     while ((flavour == FLAVOURS || !scheduler->context_tls) &&
-           trial_step(&trial, SCHEDULE_STEPS_MAX)) {
-        if (trial.step.action == TRIAL_TAKE_ADDRESS && flavour == FLAVOURS)
-            flavour = flavour_at(&program->image, trial.step.place);
-        if (trial.step.action == TRIAL_WRITE && trial.step.value.bits == UINT64_MAX &&
-            !scheduler->context_tls && trial_origin(&trial, trial.step.place, &origin, &offset) &&
-            trial_is_near(origin, TRIAL_THREAD) && offset < FIELD_OFFSET_MAX) {
-            scheduler->context_tls = (int32_t)(origin - TRIAL_THREAD);
+           emulator_step(&emulator, SCHEDULE_STEPS_MAX)) {
+        if (emulator.step.action == EMULATOR_TAKE_ADDRESS && flavour == FLAVOURS)
+            flavour = flavour_at(&program->image, emulator.step.place);
+        if (emulator.step.action == EMULATOR_WRITE && emulator.step.value.bits == UINT64_MAX &&
+            !scheduler->context_tls &&
+            emulator_origin(&emulator, emulator.step.place, &origin, &offset) &&
+            emulator_is_near(origin, EMULATOR_THREAD) && offset < FIELD_OFFSET_MAX) {
+            scheduler->context_tls = (int32_t)(origin - EMULATOR_THREAD);
             scheduler->context_core = offset + WORD;
         }
     }
-    trial_end(&trial);
+    emulator_end(&emulator);
     if (flavour == FLAVOURS || !scheduler->context_tls || ticks[flavour] < 0)
         return false;
     scheduler->core_tick = ticks[flavour];

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "capture/kernel/ledger.h"
+#include "capture/kernel/loader.h"
 
 static const char *const tracepoints[] = {"sched_switch", "sched_wakeup"};
 
@@ -65,11 +65,11 @@ int main(int argc, char **argv)
         errx(1, "%s", error.message);
     if (!floor.runtime)
         errx(1, "process %d has no supported runtime", process->pid);
-    struct ledger *ledger =
-        ledger_open(&(struct ledger_options){.targets = 1, .probes = true}, &error);
-    if (!ledger)
+    struct loader *loader =
+        loader_open(&(struct loader_options){.targets = 1, .probes = true}, &error);
+    if (!loader)
         errx(1, "%s", error.message);
-    floor.probes = ledger_empty_probes(ledger, process->pid);
+    floor.probes = loader_empty_probes(loader, process->pid);
     floor.hook_program = load_empty_hook();
 
     setvbuf(stdout, NULL, _IOLBF, 0);
@@ -81,7 +81,7 @@ int main(int argc, char **argv)
         else
             errx(2, "the commands are attach and detach");
     }
-    ledger_close(ledger);
+    loader_close(loader);
     runtime_close(floor.runtime);
     process_close(process);
     return 0;

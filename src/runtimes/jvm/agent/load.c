@@ -21,7 +21,7 @@
 #define RESULT_PREFIX "return code: "
 #define EARLY_RETRY_US 10000
 
-struct errand {
+struct queued_job {
     struct agent_listener listener;
     const char *warning; /* NULL once it is given */
     struct error *error;
@@ -56,7 +56,7 @@ static bool write_copy(const struct copy *copy, struct agent_library library)
     return done == library.size;
 }
 
-static int place_copy(struct errand *errand, struct agent_library library, struct copy *copy)
+static int place_copy(struct queued_job *queued, struct agent_library library, struct copy *copy)
 {
     static const char *const places[] = {"/tmp", "/var/tmp", "/dev/shm"};
     const char *why_not_first = NULL;
@@ -69,7 +69,7 @@ static int place_copy(struct errand *errand, struct agent_library library, struc
         snprintf(copy->path, sizeof copy->path, "%s/fiberprof-agent-%016" PRIx64 ".so", places[i],
                  unique);
         copy->name = copy->path + strlen(places[i]) + 1;
-        copy->dir = agent_listener_open_directory(&errand->listener, places[i]);
+        copy->dir = agent_listener_open_directory(&queued->listener, places[i]);
 
         bool is_open = copy->dir >= 0 && fstatvfs(copy->dir, &mount) == 0;
         bool is_noexec = is_open && mount.f_flag & ST_NOEXEC;
@@ -80,7 +80,7 @@ static int place_copy(struct errand *errand, struct agent_library library, struc
         if (copy->dir >= 0)
             close(copy->dir);
     }
-    return fail(errand->error, STATUS_FAILED,
+    return fail(queued->error, STATUS_FAILED,
                 "the JVM has no place to load it from (/tmp: %s; nor /var/tmp or /dev/shm)",
                 why_not_first);
 }
@@ -93,20 +93,20 @@ static long result_in(const char *reply)
     return number ? strtol(number + strlen(RESULT_PREFIX), NULL, 10) : -1;
 }
 
-static int load_library(struct errand *errand, struct agent_library library)
+static int load_library(struct queued_job *queued, struct agent_library library)
 {
     int64_t deadline_ns = now_ns() + AGENT_WAIT_NS;
     struct copy copy;
     int result;
 
-    if (place_copy(errand, library, &copy) < 0)
+    if (place_copy(queued, library, &copy) < 0)
         return -1;
-    if (errand->warning)
-        notice("%s", errand->warning);
-    errand->warning = NULL;
-    while ((result = agent_listener_load(&errand->listener, copy.path, errand->reply,
-                                         sizeof errand->reply, errand->error)) == 0 &&
-           result_in(errand->reply) == AGENT_TOO_EARLY && now_ns() < deadline_ns)
+    if (queued->warning)
+        notice("%s", queued->warning);
+    queued->warning = NULL;
+    while ((result = agent_listener_load(&queued->listener, copy.path, queued->reply,
+                                         sizeof queued->reply, queued->error)) == 0 &&
+           result_in(queued->reply) == AGENT_TOO_EARLY && now_ns() < deadline_ns)
         usleep(EARLY_RETRY_US);
     unlinkat(copy.dir, copy.name, 0);
     close(copy.dir);
@@ -159,50 +159,50 @@ static bool drop_capabilities(void)
     return syscall(SYS_capset, &header, sets) == 0;
 }
 
-static int load_as_owner(struct errand *errand)
+static int load_as_owner(struct queued_job *queued)
 {
-    if (!become_owner(&errand->listener))
-        return fail(errand->error, STATUS_FAILED,
+    if (!become_owner(&queued->listener))
+        return fail(queued->error, STATUS_FAILED,
                     "the JVM belongs to user %u, and CAP_SETUID or CAP_SETGID is missing",
-                    errand->listener.uid);
-    if (errand->listener.uid != 0 && !drop_capabilities())
-        return fail(errand->error, STATUS_FAILED, "cannot give up our capabilities: %s",
+                    queued->listener.uid);
+    if (queued->listener.uid != 0 && !drop_capabilities())
+        return fail(queued->error, STATUS_FAILED, "cannot give up our capabilities: %s",
                     strerror(errno));
-    if (load_library(errand, agent_library(true)) < 0)
+    if (load_library(queued, agent_library(true)) < 0)
         return -1;
     /* musl has no static TLS for a library that comes late, and glibc's can run out. */
-    if (result_in(errand->reply) < 0 && strstr(errand->reply, " TLS ") &&
-        load_library(errand, agent_library(false)) < 0)
+    if (result_in(queued->reply) < 0 && strstr(queued->reply, " TLS ") &&
+        load_library(queued, agent_library(false)) < 0)
         return -1;
-    return judge_reply(errand->reply, errand->error);
+    return judge_reply(queued->reply, queued->error);
 }
 
-static void *run_errand(void *argument)
+static void *run_job(void *argument)
 {
-    struct errand *errand = argument;
+    struct queued_job *queued = argument;
 
-    errand->result = load_as_owner(errand);
+    queued->result = load_as_owner(queued);
     return NULL;
 }
 
 /* The JVM answers only its own user. And as that user, we can do no harm among files that it
  * controls. A thread of its own takes those ids, and they end with it. */
-static int send_on_errand(struct errand *errand)
+static int queue_job(struct queued_job *queued)
 {
     int was_dumpable = prctl(PR_GET_DUMPABLE);
     pthread_t thread;
-    int code = pthread_create(&thread, NULL, run_errand, errand);
+    int code = pthread_create(&thread, NULL, run_job, queued);
 
     if (code)
-        return fail(errand->error, STATUS_FAILED, "cannot start a thread: %s", strerror(code));
+        return fail(queued->error, STATUS_FAILED, "cannot start a thread: %s", strerror(code));
     pthread_join(thread, NULL);
     prctl(PR_SET_DUMPABLE, was_dumpable);
-    return errand->result;
+    return queued->result;
 }
 
 int agent_load(const struct process *process, const char *warning, struct error *error)
 {
-    struct errand errand = {.warning = warning, .error = error};
+    struct queued_job queued = {.warning = warning, .error = error};
     struct hotspot *vm;
 
     if (agent_library(true).size == 0)
@@ -213,11 +213,11 @@ int agent_load(const struct process *process, const char *warning, struct error 
     if (hotspot_open(process, &vm, error) < 0 || !vm)
         return -1;
 
-    int result = agent_listener_find(process, vm, &errand.listener, error);
+    int result = agent_listener_find(process, vm, &queued.listener, error);
     hotspot_close(vm);
     if (result < 0)
         return -1;
-    result = send_on_errand(&errand);
-    agent_listener_release(&errand.listener);
+    result = queue_job(&queued);
+    agent_listener_release(&queued.listener);
     return result;
 }

@@ -144,7 +144,7 @@ static bool read_counts(struct cats_runtime *cats, int64_t patience_ns, struct c
     return false;
 }
 
-static void cats_read_pool(struct runtime *runtime, bool is_last, struct pool_news *news)
+static void cats_read_pool(struct runtime *runtime, bool is_last, struct scheduler_counters *news)
 {
     struct cats_runtime *cats = cats_of(runtime);
     const struct cats_config *config = &runtime->config.cats;

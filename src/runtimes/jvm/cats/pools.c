@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "runtimes/jvm/hotspot/heap.h"
+#include "runtimes/jvm/hotspot/ref_path.h"
 #include "runtimes/jvm/hotspot/threads.h"
-#include "runtimes/jvm/hotspot/trail.h"
 
 #define PLACES_MAX 4096
 #define COUNT_MAX (INT64_C(1) << 48)
@@ -25,7 +25,7 @@ struct survey {
     const struct cats_config *config;
     struct cats_counts *counts;
     VEC(struct pool) pools;
-    struct hotspot_trail trail;
+    struct hotspot_ref_path ref_path;
 };
 
 static bool read_count(const struct hotspot *vm, uint64_t object, int64_t offset, int64_t *count)
@@ -74,12 +74,12 @@ static const struct pool *read_pool(struct survey *survey, uint64_t object)
         if (known->object == object)
             return known;
     if (hotspot_class_of(vm, object) != layout->pool_class ||
-        !hotspot_array(vm, hotspot_trail_field(&survey->trail, object, layout->pool_queues),
+        !hotspot_array(vm, hotspot_ref_path_field(&survey->ref_path, object, layout->pool_queues),
                        &queues) ||
         !queues.length || queues.length > PLACES_MAX - survey->counts->places.count)
         return NULL;
     if (has_metrics &&
-        !(hotspot_array(vm, hotspot_trail_field(&survey->trail, object, layout->pool_metrics),
+        !(hotspot_array(vm, hotspot_ref_path_field(&survey->ref_path, object, layout->pool_metrics),
                         &metrics) &&
           hotspot_value(vm, object, layout->pool_id, &id, sizeof id)))
         return NULL;
@@ -88,13 +88,14 @@ static const struct pool *read_pool(struct survey *survey, uint64_t object)
     *pool = (struct pool){object, survey->counts->places.count, queues.length};
     for (uint32_t i = 0; i < queues.length; i++) {
         struct cats_place *place = vec_push(&survey->counts->places);
-        size_t length = survey->trail.length;
+        size_t length = survey->ref_path.length;
 
         *place = (struct cats_place){.pool_id = id, .index = i};
-        if (!read_queue(survey, hotspot_trail_element(&survey->trail, &queues, i), place) ||
+        if (!read_queue(survey, hotspot_ref_path_element(&survey->ref_path, &queues, i), place) ||
             (has_metrics &&
-             !read_metrics(survey, hotspot_trail_element(&survey->trail, &metrics, i), place)) ||
-            !hotspot_trail_retrace(&survey->trail, length))
+             !read_metrics(survey, hotspot_ref_path_element(&survey->ref_path, &metrics, i),
+                           place)) ||
+            !hotspot_ref_path_retrace(&survey->ref_path, length))
             return NULL;
     }
     return pool;
@@ -103,15 +104,15 @@ static const struct pool *read_pool(struct survey *survey, uint64_t object)
 static bool read_thread(struct survey *survey, uint64_t thread)
 {
     const struct hotspot *vm = survey->vm;
-    uint64_t worker = hotspot_trail_thread(&survey->trail, thread);
+    uint64_t worker = hotspot_ref_path_thread(&survey->ref_path, thread);
     uint8_t is_blocking;
     uint32_t index;
 
     if (hotspot_class_of(vm, worker) != survey->config->worker_class)
         return true;
 
-    const struct pool *pool =
-        read_pool(survey, hotspot_trail_field(&survey->trail, worker, survey->layout->worker_pool));
+    const struct pool *pool = read_pool(
+        survey, hotspot_ref_path_field(&survey->ref_path, worker, survey->layout->worker_pool));
     /* In this order, since WorkerThread.init sets them in the other. */
     if (!pool || !hotspot_value(vm, worker, survey->config->worker_blocking, &is_blocking, 1) ||
         !hotspot_value(vm, worker, survey->layout->worker_index, &index, sizeof index) ||
@@ -132,13 +133,14 @@ static bool read_once(struct survey *survey)
     hotspot_threads threads = hotspot_threads_read(survey->vm);
     bool is_read = threads.count > 0;
     for (size_t i = 0; is_read && i < threads.count; i++) {
-        size_t pools = survey->pools.count, length = survey->trail.length;
+        size_t pools = survey->pools.count, length = survey->ref_path.length;
 
         is_read = read_thread(survey, threads.items[i].address);
-        /* The way to a new pool stays on the trail, or it would count twice once it has moved. */
+        /* The way to a new pool stays on the reference path, or it would count twice once it has
+         * moved. */
         if (survey->pools.count > pools)
-            length = survey->trail.length;
-        is_read = is_read && hotspot_trail_retrace(&survey->trail, length);
+            length = survey->ref_path.length;
+        is_read = is_read && hotspot_ref_path_retrace(&survey->ref_path, length);
     }
     free(threads.items);
     survey->counts->pools = survey->pools.count;
@@ -156,7 +158,7 @@ bool cats_counts_read(const struct hotspot *vm, const struct cats_layout *layout
         if (attempt)
             usleep(PAUSE_WAIT_US);
         counts->steals = 0;
-        counts->places.count = survey.pools.count = survey.trail.length = 0;
+        counts->places.count = survey.pools.count = survey.ref_path.length = 0;
         is_read = read_once(&survey);
     }
     free(survey.pools.items);
@@ -183,7 +185,7 @@ static struct cats_place place_before(const struct cats_counts *before,
 }
 
 void cats_counts_compare(const struct cats_counts *before, struct cats_counts *now,
-                         struct pool_news *news)
+                         struct scheduler_counters *news)
 {
     news->steals = now->steals - before->steals;
     news->has_steals = now->pools >= before->pools && is_gain(news->steals);
@@ -195,8 +197,8 @@ void cats_counts_compare(const struct cats_counts *before, struct cats_counts *n
             is_gain(place->parks - old.parks) && is_gain(place->handoffs - old.handoffs);
         if (place->thread_pointer) {
             *vec_push(&news->workers) =
-                (struct worker_news){place->thread_pointer, place->parks - old.parks,
-                                     place->handoffs - old.handoffs, place->queue_len};
+                (struct worker_counters){place->thread_pointer, place->parks - old.parks,
+                                         place->handoffs - old.handoffs, place->queue_len};
         } else {
             /* Its gains wait for the thread that takes it. */
             place->parks = old.parks;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtimes/jvm/cats/layout.h"
-#include "runtimes/pool_news.h"
+#include "runtimes/scheduler_counters.h"
 
 /* A worker's place in a pool. It has the counters, and goes from thread to thread. */
 struct cats_place {
@@ -25,4 +25,4 @@ bool cats_counts_read(const struct hotspot *vm, const struct cats_layout *layout
 
 /* Fills `news` with the gains, and makes `now` fit to be the next call's `before`. */
 void cats_counts_compare(const struct cats_counts *before, struct cats_counts *now,
-                         struct pool_news *news);
+                         struct scheduler_counters *news);

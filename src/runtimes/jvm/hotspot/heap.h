@@ -2,7 +2,7 @@
  * Java objects, under any collector. An object is its address now: use it at once and do not keep
  * it. Every function takes 0 for an object, and -1 for an offset, and then fails, so calls can be
  * chained. Check an object's class before trusting its fields, and bracket reads with
- * hotspot_heap_epoch(), and keep a trail (trail.h), where a wrong number would matter.
+ * hotspot_heap_epoch(), and keep a reference path (ref_path.h), where a wrong number would matter.
  */
 #pragma once
 

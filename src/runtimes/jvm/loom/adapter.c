@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "runtimes/jvm/hotspot/heap.h"
+#include "runtimes/jvm/hotspot/ref_path.h"
 #include "runtimes/jvm/hotspot/threads.h"
-#include "runtimes/jvm/hotspot/trail.h"
 #include "runtimes/jvm/loom/advice.h"
 #include "runtimes/jvm/loom/layout.h"
 #include "runtimes/jvm/loom/list.h"
@@ -103,7 +103,7 @@ static int jvm_open(struct process *process, const struct module *module,
     jvm->runtime.adapter = &jvm_adapter;
     jvm->runtime.process = process;
     jvm->runtime.abilities = SHOWS_CURRENT_FIBER;
-    jvm->runtime.has_watches = true;
+    jvm->runtime.has_watchpoints = true;
     jvm->vm = vm;
     if (prepare(jvm, error) < 0) {
         jvm_close(&jvm->runtime);
@@ -124,8 +124,8 @@ static uint64_t java_thread_at(const struct jvm_runtime *jvm, uint64_t slot)
 }
 
 /* Any Java thread can be a carrier, since a scheduler is only an Executor. */
-static bool jvm_locate_watch(struct runtime *runtime, uint64_t thread_pointer,
-                             struct thread_site *site)
+static bool jvm_locate_watchpoint(struct runtime *runtime, uint64_t thread_pointer,
+                                  struct thread_site *site)
 {
     const struct jvm_runtime *jvm = jvm_of(runtime);
     const struct jvm_config *config = &runtime->config.jvm;
@@ -156,12 +156,12 @@ static bool jvm_name_worker(struct runtime *runtime, uint64_t thread_pointer, ch
     const struct jvm_config *config = &runtime->config.jvm;
     int64_t epoch = hotspot_heap_epoch(jvm->vm);
     uint64_t thread = java_thread_at(jvm, thread_pointer + config->tls_java_thread);
-    struct hotspot_trail trail = {.vm = jvm->vm};
-    uint64_t name =
-        hotspot_trail_field(&trail, hotspot_trail_thread(&trail, thread), config->thread_name);
+    struct hotspot_ref_path ref_path = {.vm = jvm->vm};
+    uint64_t name = hotspot_ref_path_field(&ref_path, hotspot_ref_path_thread(&ref_path, thread),
+                                           config->thread_name);
 
-    return hotspot_trail_string(&trail, name, out, size) && hotspot_trail_holds(&trail) &&
-           epoch >= 0 && epoch == hotspot_heap_epoch(jvm->vm);
+    return hotspot_ref_path_string(&ref_path, name, out, size) &&
+           hotspot_ref_path_holds(&ref_path) && epoch >= 0 && epoch == hotspot_heap_epoch(jvm->vm);
 }
 
 static size_t jvm_locate(struct runtime *runtime, uint64_t address, struct code_location *frames,
@@ -189,7 +189,7 @@ const struct adapter jvm_adapter = {
     .open = jvm_open,
     .is_starting = jvm_is_starting,
     .refresh = jvm_refresh,
-    .locate_watch = jvm_locate_watch,
+    .locate_watchpoint = jvm_locate_watchpoint,
     .is_unused = jvm_is_unused,
     .name_address = jvm_name_class,
     .locate_group = jvm_locate_group,

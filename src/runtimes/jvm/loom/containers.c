@@ -14,8 +14,8 @@
 #include "base/intern.h"
 #include "runtimes/jvm/hotspot/classes.h"
 #include "runtimes/jvm/hotspot/heap.h"
+#include "runtimes/jvm/hotspot/ref_path.h"
 #include "runtimes/jvm/hotspot/threads.h"
-#include "runtimes/jvm/hotspot/trail.h"
 
 #define CONTAINERS "jdk/internal/vm/ThreadContainers"
 #define MAP "java/util/concurrent/ConcurrentHashMap"
@@ -58,7 +58,7 @@ struct walk {
 
     struct intern sets, visited;
     VEC(uint32_t) next_buckets; /* by a set's number */
-    struct hotspot_trail trail;
+    struct hotspot_ref_path ref_path;
     int64_t epoch;
     unsigned leg_buckets, nodes, depth;
 };
@@ -77,10 +77,10 @@ static int64_t field_of(const struct walk *walk, const char *class_name, const c
     return hotspot_field_offset(walk->vm, klass, name, "");
 }
 
-/* Goes back to an earlier length of the trail. False if anything has moved meanwhile. */
+/* Goes back to an earlier length of the reference path. False if anything has moved meanwhile. */
 static bool retrace(struct walk *walk, size_t length)
 {
-    return hotspot_trail_retrace(&walk->trail, length) &&
+    return hotspot_ref_path_retrace(&walk->ref_path, length) &&
            hotspot_heap_epoch(walk->vm) == walk->epoch;
 }
 
@@ -107,17 +107,17 @@ static bool walk_container(struct walk *walk, uint64_t container, struct set_key
     struct container_class kind = describe_class(walk, hotspot_class_of(walk->vm, container));
 
     if (kind.flock >= 0) {
-        container = hotspot_trail_field(&walk->trail, container, kind.flock);
+        container = hotspot_ref_path_field(&walk->ref_path, container, kind.flock);
         kind = describe_class(walk, hotspot_class_of(walk->vm, container));
     }
-    return walk_set(walk, hotspot_trail_field(&walk->trail, container, kind.threads), key,
+    return walk_set(walk, hotspot_ref_path_field(&walk->ref_path, container, kind.threads), key,
                     visit_thread);
 }
 
 static bool visit_registered(struct walk *walk, uint64_t weak_reference, struct set_key place)
 {
-    return walk_container(walk, hotspot_trail_field(&walk->trail, weak_reference, walk->referent),
-                          place);
+    return walk_container(
+        walk, hotspot_ref_path_field(&walk->ref_path, weak_reference, walk->referent), place);
 }
 
 static bool walk_scopes(struct walk *walk, uint64_t thread, uint64_t id)
@@ -127,9 +127,9 @@ static bool walk_scopes(struct walk *walk, uint64_t thread, uint64_t id)
 
     if (walk->depth == DEPTH_MAX)
         return true;
-    for (uint64_t scope = hotspot_trail_field(&walk->trail, thread, walk->thread_scopes);
+    for (uint64_t scope = hotspot_ref_path_field(&walk->ref_path, thread, walk->thread_scopes);
          scope && count < DEPTH_MAX;
-         scope = hotspot_trail_field(&walk->trail, scope, walk->scope_previous))
+         scope = hotspot_ref_path_field(&walk->ref_path, scope, walk->scope_previous))
         scopes[count++] = scope;
     walk->depth++;
     for (uint64_t i = 0; i < count && goes_on; i++)
@@ -167,16 +167,16 @@ static bool walk_chain(struct walk *walk, uint64_t node, uint32_t bucket, member
         if (!hotspot_class_extends(walk->vm, klass, walk->node_class) ||
             !hotspot_value(walk->vm, node, walk->node_hash, &hash, sizeof hash))
             return false;
-        if (hash >= 0 && !visit(walk, hotspot_trail_field(&walk->trail, node, walk->node_key),
+        if (hash >= 0 && !visit(walk, hotspot_ref_path_field(&walk->ref_path, node, walk->node_key),
                                 (struct set_key){SET_REGISTERED, (uint64_t)hash, bucket}))
             return false;
         /* The map is growing, which takes it only a moment. */
         if (hash == HASH_MOVED)
             return false;
-        node = hotspot_trail_field(&walk->trail, node,
-                                   hash == HASH_TREE
-                                       ? hotspot_field_offset(walk->vm, klass, "first", "L")
-                                       : walk->node_next);
+        node = hotspot_ref_path_field(&walk->ref_path, node,
+                                      hash == HASH_TREE
+                                          ? hotspot_field_offset(walk->vm, klass, "first", "L")
+                                          : walk->node_next);
     }
     return true;
 }
@@ -184,8 +184,8 @@ static bool walk_chain(struct walk *walk, uint64_t node, uint32_t bucket, member
 /* When a table doubles, a member stays in its bucket or moves to a later one, so none is missed. */
 static bool walk_set(struct walk *walk, uint64_t set, struct set_key key, member_visitor *visit)
 {
-    uint64_t map = hotspot_trail_field(&walk->trail, set, walk->view_map);
-    uint64_t table = hotspot_trail_field(&walk->trail, map, walk->map_table);
+    uint64_t map = hotspot_ref_path_field(&walk->ref_path, set, walk->view_map);
+    uint64_t table = hotspot_ref_path_field(&walk->ref_path, map, walk->map_table);
     struct hotspot_array buckets;
 
     if (!table)
@@ -197,8 +197,8 @@ static bool walk_set(struct walk *walk, uint64_t set, struct set_key key, member
     if (number == walk->next_buckets.count)
         (void)vec_push(&walk->next_buckets);
     for (uint32_t bucket = walk->next_buckets.items[number]; bucket < buckets.length; bucket++) {
-        size_t length = walk->trail.length;
-        uint64_t node = hotspot_trail_element(&walk->trail, &buckets, bucket);
+        size_t length = walk->ref_path.length;
+        uint64_t node = hotspot_ref_path_element(&walk->ref_path, &buckets, bucket);
 
         if (!walk_chain(walk, node, bucket, visit) || !retrace(walk, length))
             return false;
@@ -215,9 +215,10 @@ static bool walk_platform_threads(struct walk *walk)
     bool goes_on = threads.count;
 
     for (size_t i = 0; i < threads.count && goes_on; i++)
-        goes_on = visit_thread(walk, hotspot_trail_thread(&walk->trail, threads.items[i].address),
-                               (struct set_key){0}) &&
-                  retrace(walk, 0);
+        goes_on =
+            visit_thread(walk, hotspot_ref_path_thread(&walk->ref_path, threads.items[i].address),
+                         (struct set_key){0}) &&
+            retrace(walk, 0);
     free(threads.items);
     return goes_on;
 }
@@ -225,7 +226,7 @@ static bool walk_platform_threads(struct walk *walk)
 static bool walk_static_set(struct walk *walk, uint64_t klass, const char *name, enum set_kind kind,
                             member_visitor *visit)
 {
-    uint64_t set = hotspot_trail_static(&walk->trail, klass, name);
+    uint64_t set = hotspot_ref_path_static(&walk->ref_path, klass, name);
 
     return walk_set(walk, set, (struct set_key){.kind = kind}, visit) && retrace(walk, 0);
 }
@@ -233,7 +234,7 @@ static bool walk_static_set(struct walk *walk, uint64_t klass, const char *name,
 static bool walk_leg(struct walk *walk)
 {
     walk->leg_buckets = 0;
-    walk->trail.length = 0;
+    walk->ref_path.length = 0;
     walk->epoch = hotspot_heap_epoch(walk->vm);
     return walk->epoch >= 0 &&
            walk_static_set(walk, walk->tracking_class, "VTHREADS", SET_ROOT, visit_thread) &&
@@ -306,7 +307,7 @@ int64_t jvm_each_thread(const struct jvm_runtime *jvm, struct jvm_visitor *visit
         .vm = jvm->vm,
         .config = config,
         .visitor = visitor,
-        .trail = {.vm = jvm->vm},
+        .ref_path = {.vm = jvm->vm},
         .containers_class =
             hotspot_find_class_beside(jvm->vm, config->virtual_thread_class, CONTAINERS),
     };

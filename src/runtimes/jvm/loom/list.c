@@ -7,8 +7,8 @@
 
 #include "runtimes/jvm/hotspot/classes.h"
 #include "runtimes/jvm/hotspot/heap.h"
+#include "runtimes/jvm/hotspot/ref_path.h"
 #include "runtimes/jvm/hotspot/threads.h"
-#include "runtimes/jvm/hotspot/trail.h"
 #include "runtimes/jvm/loom/containers.h"
 #include "runtimes/jvm/loom/frozen_x86.h"
 #include "runtimes/jvm/loom/names.h"
@@ -91,22 +91,24 @@ static bool list_worker(const struct lister *lister, const struct hotspot_thread
     const struct jvm_runtime *jvm = lister->jvm;
     const struct hotspot *vm = jvm->vm;
     int64_t epoch = hotspot_heap_epoch(vm);
-    struct hotspot_trail trail = {.vm = vm};
-    uint64_t object = hotspot_trail_thread(&trail, thread->address);
+    struct hotspot_ref_path ref_path = {.vm = vm};
+    uint64_t object = hotspot_ref_path_thread(&ref_path, thread->address);
     uint64_t current = hotspot_follow(vm, thread->address, "JavaThread::_vthread");
     uint64_t carrier = jvm->late.classes[JVM_CARRIER];
     bool is_carrier = carrier && hotspot_class_of(vm, object) == carrier;
-    uint64_t string = hotspot_trail_field(&trail, object, jvm->runtime.config.jvm.thread_name);
+    uint64_t string =
+        hotspot_ref_path_field(&ref_path, object, jvm->runtime.config.jvm.thread_name);
     char name[GROUP_TEXT_MAX];
     struct listed_worker worker = {
         .tid = thread->inner_tid,
-        .name = hotspot_trail_string(&trail, string, name, sizeof name) ? name : NULL,
+        .name = hotspot_ref_path_string(&ref_path, string, name, sizeof name) ? name : NULL,
         .fiber = id_of(jvm, hotspot_handle(vm, current)),
     };
 
     worker.has_queue = is_carrier && read_queue(jvm, object, &worker);
 
-    bool is_sure = hotspot_trail_holds(&trail) && epoch >= 0 && epoch == hotspot_heap_epoch(vm);
+    bool is_sure =
+        hotspot_ref_path_holds(&ref_path) && epoch >= 0 && epoch == hotspot_heap_epoch(vm);
     if (is_sure && (is_carrier || worker.fiber))
         lister->listing->add_worker(lister->listing, &worker);
     free((void *)worker.queue);

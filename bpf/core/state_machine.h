@@ -1,0 +1,393 @@
+/* The one fiber state machine. It knows no runtime: adapters hand it events. */
+#pragma once
+
+#include "bpf/core/event.h"
+#include "bpf/core/stacks.h"
+#include "bpf/core/worker.h"
+
+/* A burst's slice, less what the probes added to it, tells how many slices the samples miss. */
+static __always_inline void weigh_burst_slice(struct target *target, struct worker *worker)
+{
+    struct current_fiber *current = &worker->current;
+    __u64 period_ns = target->sample_period_ns;
+    __u64 probe_ns = current->probe_ns;
+
+    if (probe_ns > current->cpu_ns - current->cpu_ns / 16)
+        probe_ns = current->cpu_ns - current->cpu_ns / 16;
+    __u64 cpu_ns = current->cpu_ns - probe_ns;
+
+    /* A long slice is less likely to fit in a burst, so it stands for more of its kind. */
+    __u64 burst_ns = later(target->burst_ns, 4);
+    __u64 room_ns = burst_ns > current->run_ns ? burst_ns - current->run_ns : 0;
+    __u64 weight = 16 * burst_ns / later(room_ns, burst_ns / 4);
+
+    current->run_ns -= probe_ns;
+    if (cpu_ns < period_ns)
+        account_count(worker, current->group, current->row, COUNT_MET_NEVER,
+                      weight * (period_ns - cpu_ns));
+    if (cpu_ns < 2 * period_ns)
+        account_count(worker, current->group, current->row, COUNT_MET_ONCE,
+                      weight * (cpu_ns < period_ns ? cpu_ns : 2 * period_ns - cpu_ns));
+}
+
+__noinline int end_slice(struct target *target, struct worker *worker, __u64 now_ns)
+{
+    if (!target || !worker)
+        return 0;
+
+    struct current_fiber *current = &worker->current;
+    worker_set_phase(worker, PHASE_NONE, now_ns);
+    if (trace_sections)
+        trace_stop(worker, NULL, now_ns);
+    if (current->is_whole && target->probing == PROBING_BURST)
+        weigh_burst_slice(target, worker);
+    if (current->is_whole)
+        account_histogram(worker, current->group, HISTOGRAM_SLICE, current->run_ns);
+    account_length(worker, current->group, current->row, false, current->run_ns);
+    input_slice_held(target, worker, current->group, current->cpu_ns - current->excused_ns);
+    current->id = 0;
+    return 0;
+}
+
+/* The fiber has left this worker, and waits. */
+__noinline int begin_wait(struct target *target, struct worker *worker, struct fiber *fiber,
+                          __u32 phase, __u64 now_ns)
+{
+    if (!target || !worker || !fiber)
+        return 0;
+
+    UNROLLED
+    for (int attempt = 0; attempt < 2; attempt++) {
+        __u64 old = ONCE(fiber->state);
+        __u32 old_phase = state_phase(target, old);
+
+        /* A runtime may tell of a stop only after another worker has picked the fiber up. */
+        if (old_phase != PHASE_NONE && fiber->last_worker != worker->kernel_tid)
+            break;
+        if (fiber_move(target, fiber, old, old_phase == STATE_WOKEN_EARLY ? PHASE_QUEUED : phase,
+                       now_ns))
+            break;
+    }
+    return 0;
+}
+
+/* Empties the current fiber with no word from the runtime on why. */
+static __always_inline void displace(struct target *target, struct worker *worker, bool suspends,
+                                     __u64 now_ns)
+{
+    struct fiber *fiber = fiber_find(target, worker->current.id);
+    __u64 depth = worker->depth;
+
+    barrier_var(depth);
+    if (suspends && depth < NESTING_MAX) {
+        worker_set_phase(worker, PHASE_NONE, now_ns);
+        worker->outer[depth] = worker->current;
+        worker->depth = depth + 1;
+    } else {
+        if (suspends)
+            atomic_add(target->lost, 1);
+        end_slice(target, worker, now_ns);
+    }
+    begin_wait(target, worker, fiber, PHASE_OTHER, now_ns);
+}
+
+static __always_inline __s64 time_in_state(__u64 state, __u64 now_ns)
+{
+    return later(now_ns, STATE_SINCE(state)) - STATE_SINCE(state);
+}
+
+__noinline int on_run(struct target *target, struct worker *worker, struct event *event,
+                      __u64 now_ns)
+{
+    if (!target || !worker || !event)
+        return 0;
+    if (worker->current.id)
+        displace(target, worker, event->kind == EVENT_NEST, now_ns);
+
+    struct fiber spare;
+    struct fiber *fiber = fiber_get(target, NULL, event->id, event->ref, true, &spare);
+    __u64 old = fiber_force(target, fiber, STATE_ON_WORKER, now_ns);
+    __u32 old_phase = state_phase(target, old);
+    __u32 last_worker = fiber->last_worker;
+    __u64 carried_ns = fiber->carried_ns;
+
+    if (!fiber->row && !last_worker && fiber != &spare) {
+        fiber->row = take_row(target, event->id, event->ref, fiber->group, 0);
+        if (fiber->row)
+            atomic_add(target->unlisted_fibers, -1);
+    }
+
+    worker_set_phase(worker, PHASE_NONE, now_ns);
+    worker_set_current(worker, fiber, event->id, event->ref);
+    worker->current.is_whole = !carried_ns || target->probing == PROBING_EXACT;
+    worker->current.run_ns = carried_ns;
+    fiber->carried_ns = 0;
+    if (trace_sections)
+        trace_run(worker, carried_ns > 0,
+                  old_phase == PHASE_QUEUED ? time_in_state(old, now_ns) : -1, now_ns);
+    worker_set_phase(worker, PHASE_CPU, now_ns);
+
+    if (!carried_ns)
+        account_count(worker, fiber->group, fiber->row, COUNT_SLICES, 1);
+    if (old_phase == PHASE_QUEUED) {
+        __u64 queued_ns = time_in_state(old, now_ns);
+        worker->account.phase_clocks[PHASE_QUEUED] += queued_ns << PHASE_CLOCK_SHIFT;
+        account_histogram(worker, fiber->group, HISTOGRAM_QUEUED, queued_ns);
+    }
+    if (!last_worker || last_worker == WORKER_FORGOTTEN)
+        return 0;
+    if (target->probing == PROBING_BURST)
+        account_count(worker, fiber->group, fiber->row, COUNT_RETURNS, 1);
+    if (last_worker != worker->kernel_tid)
+        account_count(worker, fiber->group, fiber->row, COUNT_MIGRATIONS, 1);
+    return 0;
+}
+
+static __always_inline void resume_outer(struct target *target, struct worker *worker, __u64 now_ns)
+{
+    __u64 depth = worker->depth - 1;
+
+    barrier_var(depth);
+    if (depth >= NESTING_MAX)
+        return;
+    worker->current = worker->outer[depth];
+    worker->depth = depth;
+
+    struct fiber *fiber = fiber_find(target, worker->current.id);
+    if (fiber)
+        fiber_force(target, fiber, STATE_ON_WORKER, now_ns);
+}
+
+__noinline int on_stop(struct target *target, struct worker *worker, struct event *event,
+                       __u64 now_ns)
+{
+    if (!target || !worker || !event)
+        return 0;
+
+    struct current_fiber *current = &worker->current;
+    if (current->id && current->id != event->id)
+        displace(target, worker, false, now_ns);
+
+    struct fiber spare = {0};
+    struct fiber *fiber = current->id
+                              ? fiber_find(target, event->id)
+                              : fiber_get(target, NULL, event->id, event->ref, false, &spare);
+    if (!current->id && fiber && worker->phase == PHASE_NONE) {
+        /* This worker's first probe: the fiber has been here for as long as we have looked. */
+        struct fiber_snapshot snapshot = {event->id, event->ref, .phase = PHASE_CPU};
+        worker_adopt(target, worker, fiber, &snapshot, unchanged_since(target, worker));
+        worker_set_phase(worker, PHASE_CPU, unchanged_since(target, worker));
+    }
+
+    if (trace_sections)
+        trace_stop(worker, event, now_ns);
+    if (!current->id && fiber)
+        fiber->last_worker = worker->kernel_tid;
+    if (current->id && target->probing == PROBING_BURST)
+        input_burst_stop(current->group, event->kind == EVENT_STOP && event->phase == PHASE_QUEUED);
+    if (event->kind == EVENT_EXIT)
+        atomic_add(worker->inputs.values[INPUT_EXITS], 1);
+    if (current->id && event->is_preemption)
+        account_count(worker, current->group, current->row, COUNT_PREEMPTIONS, 1);
+    if (current->id && event->kind == EVENT_PAUSE && fiber) {
+        worker_set_phase(worker, PHASE_NONE, now_ns);
+        account_length(worker, current->group, current->row, false, current->run_ns);
+        input_slice_held(target, worker, current->group, current->cpu_ns - current->excused_ns);
+        fiber->carried_ns = later(current->run_ns, 1);
+        current->id = 0;
+    } else if (current->id) {
+        end_slice(target, worker, now_ns);
+    }
+
+    if (event->kind != EVENT_EXIT) {
+        begin_wait(target, worker, fiber, event->phase, now_ns);
+    } else if (fiber) {
+        /* It will never be named now. */
+        if (!fiber->group)
+            fiber_set_group(fiber, read_group_here(target, 0, 0));
+        fiber_end(target, event->id, now_ns);
+    }
+    resume_outer(target, worker, now_ns);
+    worker->is_worker = true;
+    worker_reflect(target, worker, OS_RUNNING, now_ns);
+    return 0;
+}
+
+/* False if the fiber's worker changed its state at the same moment. */
+static __always_inline bool try_wake(struct target *target, struct fiber *fiber, __u32 phase,
+                                     __u64 now_ns)
+{
+    __u64 old = ONCE(fiber->state);
+    __u32 old_phase = state_phase(target, old);
+
+    return old_phase == PHASE_QUEUED || old_phase == STATE_WOKEN_EARLY ||
+           fiber_move(target, fiber, old, old_phase == STATE_ON_WORKER ? STATE_WOKEN_EARLY : phase,
+                      now_ns);
+}
+
+/* As try_wake. The fiber scan dates a wait from the last poll, when a new fiber did not exist. */
+__noinline int try_begin_life(struct target *target, struct fiber *fiber, __u32 phase, __u64 now_ns)
+{
+    if (!target || !fiber)
+        return true;
+
+    __u64 old = ONCE(fiber->state), polled_ns = later(target->window_start_ns, target->polled_ns);
+    __u32 old_phase = state_phase(target, old);
+
+    if (old_phase == PHASE_NONE)
+        return fiber_move(target, fiber, old, phase, now_ns);
+    if (PHASE_IS_WAIT(old_phase) && STATE_SINCE(old) <= polled_ns)
+        fiber_move(target, fiber, old, PHASE_NONE, polled_ns);
+    return try_wake(target, fiber, phase, now_ns);
+}
+
+/* A runtime may put a new fiber in its list, where the fiber scan finds it, before telling of it.
+ */
+static __always_inline bool is_only_listed(struct target *target, __u64 id)
+{
+    struct fiber *fiber = target->fiber_scan.is_seeding ? fiber_find(target, id) : NULL;
+
+    return fiber && !fiber->last_worker &&
+           (!fiber->state || state_phase(target, fiber->state) != PHASE_NONE);
+}
+
+/* In a target that reuses ids, an id that no probe has followed does not tell which fiber it is. */
+static __always_inline bool is_ambiguous(struct target *target, __u64 id)
+{
+    if (!target->has_reused_id || target->probing == PROBING_EXACT)
+        return false;
+
+    struct fiber *fiber = fiber_find(target, id);
+    return fiber ? fiber_is_outdated(target, fiber) : !target->probing;
+}
+
+/* The events that concern a fiber which is not on this worker. */
+__noinline int on_waiting_fiber(struct target *target, struct worker *worker, struct event *event,
+                                __u64 now_ns)
+{
+    if (!target || !worker || !event)
+        return 0;
+    if (event->kind == EVENT_SPAWN) {
+        atomic_add(worker->inputs.values[INPUT_SPAWNS], 1);
+        /* An id that is spawned again belongs to a fiber whose end went unseen. */
+        if (!is_only_listed(target, event->id))
+            fiber_end(target, event->id, now_ns);
+    }
+
+    if (event->kind == EVENT_STEAL && !event->ref && is_ambiguous(target, event->id)) {
+        worker->is_worker = true;
+        return account_count(worker, read_group_here(target, 0, 0), 0, COUNT_STEALS, 1);
+    }
+
+    struct fiber spare;
+    struct fiber *fiber = fiber_get(target, NULL, event->id, event->ref, false, &spare);
+    if (trace_sections && target->probing)
+        trace_waiting(worker, event, fiber->group, now_ns);
+    if (event->kind == EVENT_STEAL) {
+        worker->is_worker = true;
+        account_count(worker, fiber->group, fiber->row, COUNT_STEALS, 1);
+        if (!fiber->group)
+            fiber->early_steals++;
+        return 0;
+    }
+
+    if (fiber == &spare)
+        return 0;
+    if (event->kind == EVENT_SPAWN) {
+        if (!try_begin_life(target, fiber, event->phase, now_ns))
+            try_begin_life(target, fiber, event->phase, now_ns);
+    } else if (!try_wake(target, fiber, PHASE_QUEUED, now_ns)) {
+        try_wake(target, fiber, PHASE_QUEUED, now_ns);
+    }
+    return 0;
+}
+
+static __always_inline void on_regroup(struct target *target, struct worker *worker, __u64 ref,
+                                       __u64 now_ns)
+{
+    struct fiber *fiber = fiber_find(target, worker->current.id);
+    __u32 group = read_group_here(target, ref, 0);
+
+    worker_set_phase(worker, PHASE_NONE, now_ns);
+    if (fiber)
+        fiber_set_group(fiber, group);
+    worker->current.group = group;
+    worker_set_phase(worker, PHASE_CPU, now_ns);
+}
+
+static __always_inline void on_worker(struct target *target, struct worker *worker,
+                                      struct event *event, __u64 now_ns)
+{
+    __u64 counter = event->counter;
+
+    barrier_var(counter);
+    if (counter <= WORKER_HANDOFFS)
+        worker->counts[counter]++;
+    worker->current.may_block |= event->phase == PHASE_SYSCALL;
+    input_queue_length(worker, event->queue_len);
+    if (event->queue_len >= 0)
+        worker->queue_len = event->queue_len;
+    worker->is_worker = true;
+    if (worker->phase == PHASE_NONE)
+        worker_reflect(target, worker, OS_RUNNING, now_ns);
+}
+
+__noinline int on_gc(struct target *target, struct worker *worker, struct event *event,
+                     __u64 now_ns)
+{
+    if (!target || !worker || !event)
+        return 0;
+
+    if (trace_sections) {
+        target->gc.fiber = event->id;
+        target->gc.heap_bytes = event->other;
+    }
+    UNROLLED
+    for (int phase = GC_PHASES - 1; phase >= 0; phase--) {
+        if (event->gc_ends >> phase & 1)
+            gc_end(target, worker, phase, now_ns);
+    }
+    UNROLLED
+    for (int phase = 0; phase < GC_PHASES; phase++) {
+        if (event->gc_begins >> phase & 1)
+            gc_begin(target, worker, phase, now_ns);
+    }
+    if (worker->current.id)
+        worker_reflect(target, worker, OS_RUNNING, now_ns);
+    return 0;
+}
+
+/* Every event of every runtime passes here. */
+__noinline int state_machine_record(struct target *target, struct worker *worker,
+                                    struct event *event, __u64 now_ns)
+{
+    if (!target || !worker || !event)
+        return 0;
+
+    __u32 kind = event->kind;
+    if (!event->id && kind < EVENT_REGROUP) {
+        atomic_add(target->lost, 1);
+        return 0;
+    }
+    stacks_on_event(target, worker, event, now_ns);
+    if (trace_sections && target->probing)
+        trace_event(worker, event, now_ns);
+    if (kind >= EVENT_SPAWN && kind <= EVENT_STEAL)
+        return on_waiting_fiber(target, worker, event, now_ns);
+    if (kind == EVENT_GC)
+        return on_gc(target, worker, event, now_ns);
+    if (!target->probing)
+        return 0;
+
+    /* With no current fiber to read, only the probes below tell what this thread is doing. */
+    worker->window = target->window;
+    if (kind <= EVENT_NEST)
+        on_run(target, worker, event, now_ns);
+    else if (kind <= EVENT_EXIT)
+        on_stop(target, worker, event, now_ns);
+    else if (kind == EVENT_WORKER)
+        on_worker(target, worker, event, now_ns);
+    else if (kind == EVENT_REGROUP && worker->current.id)
+        on_regroup(target, worker, event->ref, now_ns);
+    return 0;
+}

@@ -1,0 +1,73 @@
+/* The governor's own state, and its switches. These do what it decides, and note for how long. */
+#pragma once
+
+#include "capture/budget/duty_cycle.h"
+#include "capture/budget/governor.h"
+#include "capture/budget/periodic_scans.h"
+#include "capture/budget/watchpoints.h"
+
+/* From a spent allowance to our answer. Any longer, and that time counts as unmeasured. */
+#define HANDOVER_MAX_NS (20 * NS_PER_MS)
+
+struct governor {
+    struct governor_options options;
+    struct costs costs;
+    struct loader *loader;
+    struct target *target;
+    struct runtime *runtime;
+    struct reader *reader;
+    struct periodic_scans scans;
+
+    struct probes hot, standing, collector;
+    struct probes cleaner; /* see actuator_clean_children */
+    struct probes dry_run; /* see actuator_predict_patching_ns */
+    struct watchpoints
+        *watchpoints; /* in place of `hot`, if the runtime has watchpoints; or NULL */
+    struct duty_cycle probes, steals, gc, switches;
+    bool is_bursting, has_gaps;
+    int64_t window_at_ns, window_deadline_ns, gc_retry_ns;
+    int64_t window_cost_ns; /* of attaching and detaching, not yet paid for */
+    struct patch_price gaps_price;
+    int64_t visits_per_site_ns; /* to other processes, where the target need not wait for them */
+
+    double least_cores, budget; /* the cost allowed for each unit of time; 0: any */
+    int64_t review_at_ns, reviewed_ns, reviewed_cpu_ns;
+    int64_t calm_ns; /* how long it has used next to no CPU, in whichever mode */
+
+    struct sources sources; /* of the poll period so far */
+    int64_t poll_period_start_ns, poll_period_cpu_ns;
+    int64_t gaps_since_ns;
+    int64_t saw_gaps_ns, saw_steals_ns,
+        saw_slices_ns; /* the end of the last poll period that did */
+};
+
+/* Attaches the chosen sites from number `first` on, and counts what the patching cost. */
+int actuator_attach(struct governor *governor, struct probes *probes, size_t first,
+                    enum site_choice choice, struct error *error);
+
+/* The least that it will cost to attach all probes and take them off again. */
+int64_t actuator_predict_patching_ns(struct governor *governor);
+
+/* Takes our probes out of the processes that the target has forked since the last call. */
+void actuator_clean_children(struct governor *governor);
+
+/* Counts what switching watchpoints has cost, and the workers that they came too late for. */
+void actuator_count_watchpoints(struct governor *governor);
+
+/* Leave rare probes on, unless they already are. */
+int actuator_stand_steals(struct governor *governor, struct error *error);
+int actuator_stand_gc(struct governor *governor, struct error *error);
+void actuator_detach_gc(struct governor *governor);
+
+int actuator_prepare_gaps(struct governor *governor, struct error *error);
+int actuator_follow_gaps(struct governor *governor, bool on, struct error *error);
+void actuator_begin_probing(struct governor *governor, enum probing probing, int64_t start_ns);
+
+/* Returns when probing ended, which is earlier if an allowance has run out. */
+int64_t actuator_end_probing(struct governor *governor);
+
+/* Adds the part of the burst that lies in this poll period, up to `end_ns`. */
+void actuator_count_burst_time(struct governor *governor, int64_t end_ns);
+
+/* Has the poll period read. The duty cycle cycles must still be as they were during it. */
+void actuator_end_poll(struct governor *governor, int64_t end_ns, bool is_last);

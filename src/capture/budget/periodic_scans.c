@@ -1,0 +1,105 @@
+#include "capture/budget/periodic_scans.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/random.h"
+
+#define SEED_BATCH 1024
+#define FIBER_SCAN_FIBERS 96
+#define FIBER_SCAN_EVERY_NS (100 * NS_PER_MS)
+#define DOZING_FIBER_SCAN_EVERY_NS (500 * NS_PER_MS)
+/* A linked list has to be walked whole, so a long one gets fewer fiber scans. */
+#define FIBER_SCAN_REST_FACTOR 50
+#define TURN_PAUSE_NS (5 * NS_PER_MS)
+
+/* A busy target leaves exact mode within moments, and seeding it would be wasted. */
+#define UNHURRIED_PAUSE_NS (50 * NS_PER_MS)
+
+void periodic_scans_begin_exact(struct periodic_scans *scans, int64_t now_ns)
+{
+    scans->fiber_scan_at_ns = scans->forget_at_ns = 0;
+    scans->seed_next = 0;
+    if (scans->has_list)
+        scans->seed_at_ns = now_ns + (scans->is_unhurried ? UNHURRIED_PAUSE_NS : 0);
+}
+
+void periodic_scans_begin_sampling(struct periodic_scans *scans, int64_t now_ns)
+{
+    scans->seed_at_ns = 0;
+    scans->last_fiber_scan_ns = now_ns;
+    if (scans->has_list)
+        scans->fiber_scan_at_ns = now_ns + random_near(FIBER_SCAN_EVERY_NS / 2, 1);
+    scans->forget_cursor = (struct fiber_cursor){0};
+    if (scans->target->unlisted_fibers)
+        scans->forget_at_ns = now_ns + UNHURRIED_PAUSE_NS;
+}
+
+static void seed(struct periodic_scans *scans, int64_t now_ns)
+{
+    struct fiber_scan fiber_scan = {
+        .is_seeding = true, .limit = SEED_BATCH, .next = scans->seed_next};
+
+    if (!loader_scan_fibers(scans->loader, scans->target, scans->lists_in_turn, &fiber_scan)) {
+        scans->seed_at_ns = now_ns + random_near(TURN_PAUSE_NS, 0.5);
+        return;
+    }
+    scans->seed_next = fiber_scan.next;
+    if (fiber_scan.next >= fiber_scan.length)
+        scans->seed_at_ns = 0;
+    else
+        scans->seed_at_ns = now_ns + (scans->is_unhurried ? UNHURRIED_PAUSE_NS : 0);
+}
+
+static void take_fiber_scan(struct periodic_scans *scans, int64_t now_ns)
+{
+    struct fiber_scan fiber_scan = {.limit = FIBER_SCAN_FIBERS,
+                                    .elapsed_ns = now_ns - scans->last_fiber_scan_ns};
+    int64_t began_ns = thread_cpu_ns();
+
+    if (!loader_scan_fibers(scans->loader, scans->target, scans->lists_in_turn, &fiber_scan)) {
+        scans->fiber_scan_at_ns = now_ns + random_near(TURN_PAUSE_NS, 0.5);
+        return;
+    }
+    int64_t rest_ns = FIBER_SCAN_REST_FACTOR * (thread_cpu_ns() - began_ns);
+    if (fiber_scan.is_done)
+        scans->fiber_scan_ns += now_ns - scans->last_fiber_scan_ns;
+    scans->last_fiber_scan_ns = now_ns;
+    int64_t every_ns = scans->is_dozing ? DOZING_FIBER_SCAN_EVERY_NS : FIBER_SCAN_EVERY_NS;
+    scans->fiber_scan_at_ns = now_ns + random_near(MAX(every_ns, rest_ns), 0.5);
+}
+
+static bool is_due(int64_t at_ns, int64_t now_ns)
+{
+    return at_ns && at_ns <= now_ns;
+}
+
+int64_t periodic_scans_run(struct periodic_scans *scans, int64_t now_ns)
+{
+    if (scans->target->probing == PROBING_EXACT &&
+        (int64_t)scans->target->unlisted_fibers >= MORE_FIBERS_AFTER)
+        fiber_table_grow(loader_fibers(scans->loader));
+    if (is_due(scans->seed_at_ns, now_ns))
+        seed(scans, now_ns);
+    if (is_due(scans->fiber_scan_at_ns, now_ns))
+        take_fiber_scan(scans, now_ns);
+    if (is_due(scans->forget_at_ns, now_ns)) {
+        bool has_more = fiber_table_forget_unlisted(loader_fibers(scans->loader), scans->target,
+                                                    &scans->forget_cursor);
+        scans->forget_at_ns = has_more ? now_ns + 4 * UNHURRIED_PAUSE_NS : 0;
+    }
+
+    const int64_t times_ns[] = {scans->seed_at_ns, scans->fiber_scan_at_ns, scans->forget_at_ns};
+    int64_t next_ns = INT64_MAX;
+    for (size_t i = 0; i < ARRAY_SIZE(times_ns); i++)
+        next_ns = times_ns[i] ? MIN(next_ns, times_ns[i]) : next_ns;
+    return next_ns;
+}
+
+void periodic_scans_catch_up(struct periodic_scans *scans, int64_t now_ns)
+{
+    if (scans->seed_at_ns && scans->target->probing == PROBING_EXACT)
+        seed(scans, now_ns);
+    if (scans->fiber_scan_at_ns && scans->fiber_scan_ns == 0)
+        take_fiber_scan(scans, now_ns);
+}

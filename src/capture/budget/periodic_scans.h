@@ -1,0 +1,33 @@
+/* Upkeep that reads the target's list of fibers, or clears ours, a little at a time. */
+#pragma once
+
+#include "capture/kernel/loader.h"
+
+struct periodic_scans {
+    struct loader *loader;
+    struct target *target;
+    bool has_list;
+    bool is_unhurried; /* spread the work out, to keep within a budget */
+    bool lists_in_turn;
+    bool is_dozing; /* little changes, so fewer fiber scans will do */
+
+    int64_t seed_at_ns; /* 0: nothing to seed */
+    uint64_t seed_next;
+    int64_t fiber_scan_at_ns; /* 0: no fiber scan */
+    int64_t last_fiber_scan_ns;
+    int64_t fiber_scan_ns; /* the time that fiber scans have stood for; the owner resets it */
+    int64_t forget_at_ns;  /* 0: nothing to forget */
+    struct fiber_cursor forget_cursor;
+};
+
+/* Exact probing has begun: find the fibers that were already waiting. */
+void periodic_scans_begin_exact(struct periodic_scans *scans, int64_t now_ns);
+
+/* Sampling has begun: estimate waits from the list, and forget fibers whose end will go unseen. */
+void periodic_scans_begin_sampling(struct periodic_scans *scans, int64_t now_ns);
+
+/* Does what is due, and returns when to call again. */
+int64_t periodic_scans_run(struct periodic_scans *scans, int64_t now_ns);
+
+/* Before a poll, does what would otherwise leave a hole in the poll period. */
+void periodic_scans_catch_up(struct periodic_scans *scans, int64_t now_ns);

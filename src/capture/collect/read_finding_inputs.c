@@ -1,0 +1,129 @@
+#include <math.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "capture/collect/views.h"
+#include "model/report/input_sums.h"
+
+void inputs_locate_group(struct reader *reader, struct entry *entry, const struct group_key *key)
+{
+    const struct adapter *adapter = reader->runtime->adapter;
+
+    if (key->address && adapter->locate_group && !input_sums_of(entry)->location)
+        entry->entry_inputs->location = adapter->locate_group(reader->runtime, key->address);
+}
+
+void inputs_enter_worker(struct pass *pass, struct entry *entry, struct worker *worker)
+{
+    for (enum finding_input input = GROUP_INPUTS; input < WORKER_INPUTS; input++) {
+        int64_t value = reading_take_word(&worker->inputs.values[input]);
+
+        if (input >= INPUT_WAKEUPS)
+            value = llround((double)value * pass->estimator.gap_scale);
+        if (entry)
+            input_sums_add(entry, input, value);
+        pass->reader->fibers_gained += input == INPUT_SPAWNS  ? value
+                                       : input == INPUT_EXITS ? -value
+                                                              : 0;
+    }
+}
+
+static void read_groups(struct pass *pass)
+{
+    struct reader *reader = pass->reader;
+
+    vec_each (view, &reader->groups) {
+        struct group *group = reader_record(reader, TABLE_GROUPS, view->view.index);
+
+        for (enum finding_input input = 0; input < GROUP_INPUTS; input++) {
+            bool is_slowed = input == INPUT_HELD_MAX_NS && pass->poll_period.slowed_ns;
+
+            input_sums_add(view->view.entry, is_slowed ? INPUT_SLOWED_HELD_MAX_NS : input,
+                           reading_take_word(&group->inputs[input]));
+        }
+        /* Half of the hit at each end of a slice falls inside it. */
+        if (pass->sources->mode == EFFECTIVE_EXACT)
+            input_sums_add(view->view.entry, INPUT_PROBE_NS,
+                           view->reading.counts[COUNT_SLICES] * (int64_t)reader->target->hit_ns);
+    }
+}
+
+static void read_competitors(struct pass *pass, struct input_sums *input_sums)
+{
+    struct reader *reader = pass->reader;
+
+    for (int i = 0; i < COMPETITOR_SLOTS; i++) {
+        struct competitor_slot *slot = &reader->target->inputs.competitors[i];
+        struct competitor competitor = {.taken_ns = reading_take_word(&slot->taken_ns)};
+
+        if (!competitor.taken_ns) {
+            __atomic_store_n(&slot->id.kernel_tgid, 0, __ATOMIC_RELAXED);
+            continue;
+        }
+        /* Competitors are seen only while gaps are, and must compare with the estimate of those. */
+        competitor.taken_ns = llround((double)competitor.taken_ns * pass->estimator.gap_scale);
+        competitor.key = slot->id.kernel_tgid;
+        competitor.pid = (pid_t)slot->id.pid;
+        competitor.kind = competitor.key == reader->target->kernel_tgid ? COMPETITOR_TARGET
+                          : competitor.pid == getpid()                  ? COMPETITOR_FIBERPROF
+                                                                        : COMPETITOR_OTHER;
+        snprintf(competitor.name, sizeof competitor.name, "%.15s", slot->id.name);
+        if (competitor.key)
+            input_sums_add_competitor(input_sums, &competitor);
+    }
+}
+
+/* With fiber scans, that is the mean number of fibers that were waiting. */
+static int64_t live_fibers(const struct pass *pass, const struct reading *reading)
+{
+    int64_t waited_ns = 0;
+
+    if (pass->sources->mode == EFFECTIVE_EXACT)
+        return reading->open_stays;
+    for (enum phase phase = PHASE_QUEUED; phase <= PHASE_OTHER; phase++)
+        waited_ns += reading->ns[phase];
+    return waited_ns / pass->sources->fiber_scan_ns;
+}
+
+/*
+ * A runtime with no list shows its old fibers only as they wake, which is not growth. So it goes by
+ * spawns and exits, and only for as long as every one of them is seen.
+ */
+static void count_heads(struct pass *pass, struct input_sums *input_sums)
+{
+    struct reader *reader = pass->reader;
+    const struct sources *sources = pass->sources;
+    bool has_list = sources->abilities & SHOWS_FIBER_LIST;
+    bool is_exact = sources->mode == EFFECTIVE_EXACT;
+    bool is_first = input_sums->fiber_counts[FIBER_COUNTS_RUN].count == 0;
+    int64_t total = 0;
+
+    if (!has_list && !is_exact)
+        input_sums_forget_fiber_counts(input_sums);
+    if (is_exact ? sources->is_seeding : sources->fiber_scan_ns <= 0)
+        return;
+    vec_each (view, &reader->groups)
+        input_sums_of(view->view.entry)->live = 0;
+    vec_each (view, &reader->groups) {
+        struct entry_inputs *entry_inputs = view->view.entry->entry_inputs;
+        int64_t live = live_fibers(pass, &view->reading);
+
+        total += live;
+        entry_inputs->live += live;
+        if (is_first)
+            entry_inputs->first_live = entry_inputs->live;
+    }
+    input_sums_add_fiber_count(input_sums, sources->end_ns,
+                               has_list ? total : reader->fibers_gained);
+}
+
+void finding_inputs_read(struct pass *pass)
+{
+    struct input_sums *input_sums = aggregator_input_sums(pass->reader->aggregator);
+
+    input_sums->advice = pass->reader->runtime->adapter->advice;
+    input_sums->abilities = pass->sources->abilities;
+    read_groups(pass);
+    read_competitors(pass, input_sums);
+    count_heads(pass, input_sums);
+}

@@ -1,0 +1,263 @@
+#include "model/report/aggregator.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "model/report/aggregator_private.h"
+
+#define TRIMMED_CLOSED_MAX 256
+#define RANKED_CLOSED_MAX 1024
+
+struct worker_entry {
+    struct entry entry;
+    char name[WORKER_NAME_SIZE];
+};
+
+struct aggregator *aggregator_new(enum mode mode, struct ranking ranking)
+{
+    struct aggregator *aggregator = xcalloc(1, sizeof *aggregator);
+
+    aggregator->mode = mode;
+    aggregator->ranking = ranking;
+    entry_init(&aggregator->totals, 0, NULL);
+    aggregator->totals.is_group = true;
+    return aggregator;
+}
+
+static void free_entry(struct entry *entry)
+{
+    entry_release(entry);
+    free(entry);
+}
+
+void aggregator_free(struct aggregator *aggregator)
+{
+    if (!aggregator)
+        return;
+    HASH_CLEAR(hh, aggregator->group_by_name);
+    vec_each (group, &aggregator->lists[ROW_GROUP])
+        free((char *)(*group)->name);
+    for (enum row_kind kind = 0; kind < ROW_KINDS; kind++) {
+        vec_each (entry, &aggregator->lists[kind])
+            free_entry(*entry);
+        free(aggregator->lists[kind].items);
+    }
+    entry_release(&aggregator->totals);
+    free(aggregator);
+}
+
+struct entry *aggregator_totals(struct aggregator *aggregator)
+{
+    return &aggregator->totals;
+}
+
+struct input_sums *aggregator_input_sums(struct aggregator *aggregator)
+{
+    return &aggregator->input_sums;
+}
+
+static void *add_entry(struct aggregator *aggregator, enum row_kind kind, size_t size, uint64_t id)
+{
+    struct entry *entry = xcalloc(1, size);
+
+    entry_init(entry, id, NULL);
+    *vec_push(&aggregator->lists[kind]) = entry;
+    return entry;
+}
+
+struct entry *aggregator_group(struct aggregator *aggregator, const char *name)
+{
+    struct group_entry *group = aggregator->unnamed_group;
+
+    if (name)
+        HASH_FIND_STR(aggregator->group_by_name, name, group);
+    if (group)
+        return &group->entry;
+
+    group = add_entry(aggregator, ROW_GROUP, sizeof *group, 0);
+    group->entry.is_group = true;
+    if (name) {
+        group->entry.name = xstrdup(name);
+        HASH_ADD_KEYPTR(hh, aggregator->group_by_name, group->entry.name, strlen(name), group);
+    } else {
+        aggregator->unnamed_group = group;
+    }
+    return &group->entry;
+}
+
+void aggregator_count_fibers(struct entry *entry, int64_t seen, int64_t ended, int64_t live)
+{
+    struct group_entry *group = (struct group_entry *)entry;
+
+    group->seen += seen;
+    group->ended += ended;
+    group->live_now += live;
+}
+
+void aggregator_count_met(struct entry *entry)
+{
+    ((struct group_entry *)entry)->met++;
+}
+
+void aggregator_count_moves(struct entry *entry, int64_t moved, bool is_revisited)
+{
+    struct group_entry *group = (struct group_entry *)entry;
+
+    for (enum period period = 0; period < PERIODS; period++)
+        group->moved[period] += moved;
+    group->is_revisited |= is_revisited;
+}
+
+struct entry *aggregator_add_fiber(struct aggregator *aggregator, uint64_t id)
+{
+    return add_entry(aggregator, ROW_FIBER, sizeof(struct entry), id);
+}
+
+struct entry *aggregator_add_worker(struct aggregator *aggregator, uint64_t tid)
+{
+    return add_entry(aggregator, ROW_WORKER, sizeof(struct worker_entry), tid);
+}
+
+void aggregator_name_worker(struct entry *entry, const char *name)
+{
+    struct worker_entry *worker = (struct worker_entry *)entry;
+
+    snprintf(worker->name, sizeof worker->name, "%s", name);
+    entry->name = worker->name;
+}
+
+int aggregator_by_rank(const void *left, const void *right)
+{
+    const struct ranked *a = left, *b = right;
+
+    if (a->key != b->key)
+        return a->key > b->key ? -1 : 1;
+    if (a->tie_break != b->tie_break)
+        return a->tie_break > b->tie_break ? -1 : 1;
+    if (a->entry->id != b->entry->id)
+        return a->entry->id < b->entry->id ? -1 : 1;
+    return strcmp(a->entry->name ? a->entry->name : "", b->entry->name ? b->entry->name : "");
+}
+
+static size_t count_closed(const entries *list)
+{
+    size_t count = 0;
+
+    vec_each (entry, list)
+        count += (*entry)->is_closed;
+    return count;
+}
+
+/* Returns how many entries had to go. */
+static int64_t make_room(struct aggregator *aggregator, enum row_kind kind, size_t most)
+{
+    entries *list = &aggregator->lists[kind];
+    size_t closed = list->count > most ? count_closed(list) : 0, kept = 0;
+
+    if (closed <= most)
+        return 0;
+
+    struct ranked *order = xcalloc(closed, sizeof *order), *next = order;
+    vec_each (entry, list) {
+        const int64_t *values = (*entry)->sums[PERIOD_RUN].values;
+        if ((*entry)->is_closed)
+            *next++ = (struct ranked){*entry, values[aggregator->ranking.key], values[METRIC_RUN]};
+        else
+            list->items[kept++] = *entry;
+    }
+    qsort(order, closed, sizeof *order, aggregator_by_rank);
+
+    size_t staying = most / 2;
+    for (size_t i = 0; i < closed; i++) {
+        if (i < staying)
+            list->items[kept++] = order[i].entry;
+        else
+            free_entry(order[i].entry);
+    }
+    list->count = kept;
+    free(order);
+    return (int64_t)(closed - staying);
+}
+
+void aggregator_end_poll(struct aggregator *aggregator, const struct poll_period *poll_period)
+{
+    struct poll_period counted = *poll_period;
+
+    vec_each (entry, &aggregator->lists[ROW_GROUP]) {
+        struct group_entry *group = (struct group_entry *)*entry;
+        group->live = group->live_now;
+        group->live_now = 0;
+    }
+    counted.unlisted_fibers += make_room(aggregator, ROW_FIBER, AGGREGATOR_CLOSED_MAX);
+    counted.unlisted_workers += make_room(aggregator, ROW_WORKER, AGGREGATOR_CLOSED_MAX);
+    for (enum period period = 0; period < PERIODS; period++)
+        coverage_add(&aggregator->coverage[period], &counted);
+}
+
+void aggregator_each_open(const struct aggregator *aggregator, enum row_kind kind,
+                          void (*visit)(const struct entry *entry, void *context), void *context)
+{
+    vec_each (entry, &aggregator->lists[kind])
+        if (!(*entry)->is_closed)
+            visit(*entry, context);
+}
+
+static size_t count_active_fibers(const struct aggregator *aggregator)
+{
+    size_t count = 0;
+
+    vec_each (fiber, &aggregator->lists[ROW_FIBER])
+        count += (*fiber)->sums[PERIOD_RUN].is_active;
+    return count;
+}
+
+/* A summary shows only the first few. Finished fibers far behind those need only be counted. */
+static void drop_outranked(struct aggregator *aggregator)
+{
+    size_t top = aggregator->ranking.top;
+
+    if (top == 0 || top > RANKED_CLOSED_MAX / 4 ||
+        count_closed(&aggregator->lists[ROW_FIBER]) <= RANKED_CLOSED_MAX)
+        return;
+
+    size_t active = count_active_fibers(aggregator);
+    make_room(aggregator, ROW_FIBER, RANKED_CLOSED_MAX);
+    aggregator->outranked_fibers += active - count_active_fibers(aggregator);
+}
+
+void aggregator_next_interval(struct aggregator *aggregator)
+{
+    drop_outranked(aggregator);
+    aggregator->coverage[PERIOD_INTERVAL] = (struct coverage){0};
+    entry_next_interval(&aggregator->totals);
+    aggregator->input_sums.competitors[PERIOD_INTERVAL].count = 0;
+    for (enum row_kind kind = 0; kind < ROW_KINDS; kind++) {
+        vec_each (entry, &aggregator->lists[kind]) {
+            if (kind == ROW_FIBER)
+                entry_outdate(*entry);
+            else if (!(*entry)->is_closed || (*entry)->sums[PERIOD_INTERVAL].is_active)
+                entry_next_interval(*entry);
+        }
+    }
+    vec_each (entry, &aggregator->lists[ROW_GROUP]) {
+        struct group_entry *group = (struct group_entry *)*entry;
+        group->met = group->ended = group->moved[PERIOD_INTERVAL] = 0;
+    }
+}
+
+void aggregator_trim(struct aggregator *aggregator)
+{
+    aggregator->coverage[PERIOD_RUN].sum.unlisted_fibers +=
+        make_room(aggregator, ROW_FIBER, TRIMMED_CLOSED_MAX);
+    aggregator->coverage[PERIOD_RUN].sum.unlisted_workers +=
+        make_room(aggregator, ROW_WORKER, TRIMMED_CLOSED_MAX);
+    entry_saturate(&aggregator->totals);
+    vec_each (group, &aggregator->lists[ROW_GROUP])
+        entry_saturate(*group);
+}
+
+const struct coverage *aggregator_coverage(const struct aggregator *aggregator, enum period period)
+{
+    return &aggregator->coverage[period];
+}

@@ -1,0 +1,32 @@
+/* Count, total, extremes and spread of whole numbers. The sums are exact, so neither the order of
+ * the values nor their size beside their spread changes the result. */
+#pragma once
+
+#include <stdint.h>
+
+/* A zeroed running statistics is empty. */
+struct running_stats {
+    unsigned __int128 total, squares;
+    uint64_t squares_carry; /* the bits of `squares` from 128 up */
+    uint64_t count, min, max;
+};
+
+static inline void running_stats_add(struct running_stats *running_stats, uint64_t value)
+{
+    unsigned __int128 square = (unsigned __int128)value * value;
+
+    if (running_stats->count++ == 0)
+        running_stats->min = value;
+    running_stats->min = value < running_stats->min ? value : running_stats->min;
+    running_stats->max = value > running_stats->max ? value : running_stats->max;
+    running_stats->total += value;
+    running_stats->squares_carry +=
+        __builtin_add_overflow(running_stats->squares, square, &running_stats->squares);
+}
+
+void running_stats_merge(struct running_stats *into, const struct running_stats *other);
+
+/* Of a running statistics that is not empty. The deviation is the population's: it divides by the
+ * count. */
+double running_stats_mean(const struct running_stats *running_stats);
+double running_stats_stddev(const struct running_stats *running_stats);
