@@ -1,11 +1,13 @@
 /* What the BPF programs know about x86-64. */
 #pragma once
 
+#include "vmlinux/vmlinux.h"
+
 #include <asm/ptrace.h>
 #include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
 
 #include "bpf/abi/stack.h"
-#include "bpf/core/maps.h"
 
 /* The verifier allows only fixed offsets into the registers, and a helper would cost 30 ns. */
 #define REGISTER_CASE(word)                                                              \

@@ -23,3 +23,9 @@ static __always_inline struct list_pick list_pick(struct list_pass *pass, __u32 
 
     return (struct list_pick){first + bpf_get_prandom_u32() % fibers, fibers};
 }
+
+/* Are indices from the last pass still in use? Then the list must keep its order. */
+static __always_inline bool fiber_scan_goes_on(struct target *target)
+{
+    return target->fiber_scan.is_seeding && target->fiber_scan.next && !target->fiber_scan.is_done;
+}

@@ -4,12 +4,6 @@
 #include "bpf/core/list_pass.h"
 #include "bpf/core/worker.h"
 
-/* Are indices from the last pass still in use? Then the list must keep its order. */
-static __always_inline bool fiber_scan_goes_on(struct target *target)
-{
-    return target->fiber_scan.is_seeding && target->fiber_scan.next && !target->fiber_scan.is_done;
-}
-
 static __always_inline bool is_still_listed(struct list_pass *pass, __u64 index, __u64 id,
                                             __u32 phase)
 {

@@ -1,4 +1,4 @@
 LINT_TARGETS += lint-includes
 
 lint-includes:
-	python3 scripts/lint/includes.py src
+	python3 scripts/lint/includes.py

@@ -1,7 +1,7 @@
 /* Crystal's fibers are in a linked list, and keep no state. Each pass copies and annotates it. */
 #pragma once
 
-#include "bpf/progs/fiber_scan.h"
+#include "bpf/core/list_pass.h"
 #include "bpf/runtimes/crystal/threads.h"
 #include "bpf/runtimes/crystal/waits.h"
 
