@@ -3,13 +3,19 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <string.h>
 #include <unistd.h>
 
 struct bpf_link *iterator_attach(struct bpf_program *program, pid_t pid)
 {
     union bpf_iter_link_info info = {0};
-    LIBBPF_OPTS(bpf_iter_attach_opts, options, .link_info = &info, .link_info_len = sizeof info);
+    struct bpf_iter_attach_opts options;
 
+    /* libbpf demands zero padding, which its 1.1 LIBBPF_OPTS does not ensure without -O. */
+    memset(&options, 0, sizeof options);
+    options.sz = sizeof options;
+    options.link_info = &info;
+    options.link_info_len = sizeof info;
     info.task.pid = pid;
     return bpf_program__attach_iter(program, &options);
 }
