@@ -1,5 +1,5 @@
 # From the top of the tree: docker build -f packaging/docker/Dockerfile -t fiberprof:0.1.0 .
-# docs/fleet.md says what a container of it must be allowed.
+# docs/operating/install.md says which privileges its container needs.
 
 FROM debian:12-slim AS build
 WORKDIR /src

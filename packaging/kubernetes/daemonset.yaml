@@ -1,4 +1,4 @@
-# Set the image and the --name patterns, and make the token's secret: see docs/fleet.md.
+# Set the image and the --name patterns, and make the token's secret: see docs/operating/install.md.
 apiVersion: v1
 kind: Namespace
 metadata:

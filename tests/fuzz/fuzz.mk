@@ -1,4 +1,4 @@
-# make fuzz, make fuzz-brief: libFuzzer on our parsers. See docs/fuzzing.md.
+# make fuzz, make fuzz-brief: libFuzzer on our parsers. See docs/contributing/testing.md.
 
 FUZZ_SECONDS ?= 600
 FUZZ_CC ?= $(CLANG)
