@@ -10,36 +10,11 @@
 #include "bpf/abi/group_key.h"
 #include "bpf/abi/phase.h"
 #include "bpf/abi/runtimes.h"
+#include "runtimes/abilities.h"
 #include "runtimes/listing.h"
 #include "runtimes/scheduler_counters.h"
 #include "target/proc/process.h"
 #include "target/unwind/unwind.h"
-
-/* What a runtime shows, beyond the start and end of slices. What it does not show is null. */
-enum ability {
-    /* Through probes. */
-    SHOWS_READY = 1 << 0, /* the end of a park, so queued and parked time can be told apart */
-    SHOWS_STEALS = 1 << 1,
-    SHOWS_PARKS = 1 << 2,
-    SHOWS_IO_POLLS = 1 << 3,
-    SHOWS_EXTERNAL_POLLS = 1 << 4,
-    SHOWS_HANDOFFS = 1 << 5,
-    SHOWS_SPAWNS = 1 << 9, /* said only by a runtime that has no list of fibers */
-    /* In its memory. */
-    SHOWS_CURRENT_FIBER = 1 << 6,
-    SHOWS_FIBER_LIST = 1 << 7,
-    SHOWS_WORKER_COUNTS = 1 << 8, /* each worker's slices and steals */
-    /* Not which fiber a worker has, nor where one ends: the adapter makes up an id for each worker,
-     * which is never shown, and a worker's time between fibers counts as theirs. */
-    SHOWS_WORKERS_ONLY = 1 << 15,
-    /* Of its garbage collector, through rare probes. */
-    SHOWS_GC_CYCLES = 1 << 16,
-    SHOWS_GC_PAUSES = 1 << 17,
-    SHOWS_GC_MARK = 1 << 18,
-    SHOWS_GC_SWEEP = 1 << 19,
-    SHOWS_GC = SHOWS_GC_CYCLES | SHOWS_GC_PAUSES | SHOWS_GC_MARK | SHOWS_GC_SWEEP,
-    SHOWS_ALLOCATIONS = 1 << 20, /* only if they were asked for */
-};
 
 struct probe_site {
     const struct module *module;
