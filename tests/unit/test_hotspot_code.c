@@ -6,11 +6,11 @@
 #include "base/clock.h"
 #include "fake_jvm.h"
 #include "runtimes/jvm/hotspot/fields.h"
-#include "runtimes/jvm/hotspot/frame_edges.h"
 #include "runtimes/jvm/hotspot/frames.h"
 #include "runtimes/jvm/hotspot/methods.h"
 #include "runtimes/jvm/hotspot/places.h"
 #include "runtimes/jvm/hotspot/redefinition.h"
+#include "runtimes/jvm/hotspot/x86_frame_edges.h"
 
 #define CODE_BYTES (1 << 16)
 #define FRAMES_MAX 64

@@ -10,7 +10,7 @@
 #pragma once
 
 #include "bpf/runtimes/go/memory.h"
-#include "bpf/runtimes/go/x86.h"
+#include "bpf/runtimes/go/x86_prologue.h"
 
 #define GO_UNWRAP_STEPS_MAX 4096
 #define GO_UNWRAP_FRAMES_MAX 1024

@@ -5,7 +5,7 @@
 
 #include "sdk/jvm/native/abi.h"
 #include "sdk/jvm/native/natives.h"
-#include "sdk/jvm/native/syscall_x86_64.h"
+#include "sdk/jvm/native/x86_syscall.h"
 
 #define CHUNK_BYTES 4096
 

@@ -3,7 +3,7 @@
 
 #include "bpf/abi/runtimes/usdt.h"
 #include "sdk/jvm/native/natives.h"
-#include "sdk/jvm/native/syscall_x86_64.h"
+#include "sdk/jvm/native/x86_syscall.h"
 
 static void run(JNIEnv *env, jclass class, jlong fiber, jlong name)
 {

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "bpf/abi/runtimes/crystal.h"
-#include "runtimes/crystal/code.h"
+#include "runtimes/crystal/x86_code.h"
 
 #define CRYSTAL_LIBEVENT_LOOP "event_base_loop"
 #define CRYSTAL_ISOLATED_WAITS 2

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "runtimes/crystal/code.h"
+#include "runtimes/crystal/x86_code.h"
 
 /* A value is `offset` plus whatever `base` stands for. Equal bases stand for equal things. */
 struct flow_value {

@@ -2,7 +2,7 @@
  * if it finds no site, or one that the kernel would refuse. It may have added others by then. */
 #pragma once
 
-#include "runtimes/crystal/code.h"
+#include "runtimes/crystal/x86_code.h"
 #include "runtimes/runtime.h"
 
 /* Every copy of Fiber::List#push in the program. One must be in `required`, unless that is NULL. */

@@ -1,7 +1,7 @@
 /* Probes on a function's entry and on its own exits, which stand in for a return probe. */
 #pragma once
 
-#include "runtimes/crystal/code.h"
+#include "runtimes/crystal/x86_code.h"
 #include "runtimes/runtime.h"
 
 /* Each returns false if the kernel would refuse a site. It may have added others by then. */

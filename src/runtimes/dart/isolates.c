@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtimes/dart/code.h"
+#include "runtimes/dart/x86_code.h"
 #include "target/proc/thread_ids.h"
 #include "target/proc/thread_pointer.h"
 

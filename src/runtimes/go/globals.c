@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "arch/x86/search.h"
-#include "runtimes/go/code.h"
+#include "runtimes/go/x86_code.h"
 
 static bool loads_global_word(const struct x86_instruction *at)
 {

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <uthash.h>
 
-#include "runtimes/go/code.h"
+#include "runtimes/go/x86_code.h"
 
 #define TEXT_MAX 4096
 #define FRAMES_MAX 64

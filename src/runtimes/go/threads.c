@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/intern.h"
-#include "runtimes/go/code.h"
+#include "runtimes/go/x86_code.h"
 
 #define THREADS_MAX 65536
 #define ATTEMPTS 5

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtimes/go/code.h"
+#include "runtimes/go/x86_code.h"
 
 #define KIND_MASK 0x1f
 #define KIND_MAP 21

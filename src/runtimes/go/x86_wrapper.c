@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtimes/go/code.h"
+#include "runtimes/go/x86_code.h"
 
 #define WORD 8
 #define FUNCTION_BYTES_MAX 1024

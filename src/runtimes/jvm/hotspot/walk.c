@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-#include "runtimes/jvm/hotspot/frame_edges.h"
+#include "runtimes/jvm/hotspot/x86_frame_edges.h"
 
 #define MAX_PROLOGUE_BYTES 128
 

@@ -8,7 +8,7 @@
 #include "runtimes/jvm/hotspot/heap.h"
 #include "runtimes/jvm/hotspot/threads.h"
 #include "runtimes/jvm/hotspot/zgc.h"
-#include "runtimes/jvm/loom/entry_x86.h"
+#include "runtimes/jvm/loom/entry.h"
 
 /* More than the thread descriptor of glibc, or that of musl and its thread-specific data. */
 #define DESCRIPTOR_WORDS 320

@@ -10,7 +10,7 @@
 #include "runtimes/jvm/hotspot/ref_path.h"
 #include "runtimes/jvm/hotspot/threads.h"
 #include "runtimes/jvm/loom/containers.h"
-#include "runtimes/jvm/loom/frozen_x86.h"
+#include "runtimes/jvm/loom/frozen.h"
 #include "runtimes/jvm/loom/names.h"
 
 #define ATTEMPTS 5

@@ -1,4 +1,4 @@
-#include "runtimes/crystal/code.h"
+#include "runtimes/crystal/x86_code.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* Crystal::Scheduler, of which each thread has one, and libevent. */
 #include <time.h>
 
-#include "runtimes/crystal/layout_search.h"
+#include "runtimes/crystal/x86_layout_search.h"
 
 /* The polling event loop keeps no flag, and is known by its system call. */
 static bool find_event_loop(struct search *search)

@@ -1,4 +1,4 @@
-#include "runtimes/jvm/hotspot/frame_edges.h"
+#include "runtimes/jvm/hotspot/x86_frame_edges.h"
 
 #include <string.h>
 

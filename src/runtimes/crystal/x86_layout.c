@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtimes/crystal/layout_search.h"
+#include "runtimes/crystal/x86_layout_search.h"
 #include "runtimes/crystal/x86_sites.h"
 
 #define SWITCH "*Fiber::swapcontext<Pointer(Fiber::Context), Pointer(Fiber::Context)>:Nil"

@@ -1,4 +1,4 @@
-#include "runtimes/dart/code.h"
+#include "runtimes/dart/x86_code.h"
 
 #include <stdlib.h>
 #include <string.h>

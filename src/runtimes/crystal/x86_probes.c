@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "runtimes/crystal/waits.h"
-#include "runtimes/crystal/wakes.h"
 #include "runtimes/crystal/x86_sites.h"
+#include "runtimes/crystal/x86_wakes.h"
 
 #define WORD 8
 

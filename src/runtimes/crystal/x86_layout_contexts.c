@@ -1,6 +1,6 @@
 /* The schedulers of execution contexts: Parallel::Scheduler, and Isolated. Fiber#run ends in the
  * `reschedule` of either, so its flow has the fields of both on one object. */
-#include "runtimes/crystal/layout_search.h"
+#include "runtimes/crystal/x86_layout_search.h"
 
 #define MONITOR "*Fiber::ExecutionContext::Monitor#run_loop:NoReturn"
 

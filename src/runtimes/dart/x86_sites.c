@@ -1,8 +1,8 @@
 #include "runtimes/dart/sites.h"
 
 #include "arch/x86/search.h"
-#include "runtimes/dart/code.h"
 #include "runtimes/dart/layout.h"
+#include "runtimes/dart/x86_code.h"
 #include "runtimes/x86_site.h"
 #include "target/elf/symbol_tables.h"
 

@@ -1,4 +1,4 @@
-#include "runtimes/jvm/loom/entry_x86.h"
+#include "runtimes/jvm/loom/entry.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtimes/dart/code.h"
+#include "runtimes/dart/x86_code.h"
 
 #define RELOCATION_BYTES_MAX (64 << 20)
 /* A header keeps the class id from this bit up; the mask in Dart_IsStringLatin1 must agree. */

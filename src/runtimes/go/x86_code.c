@@ -1,4 +1,4 @@
-#include "runtimes/go/code.h"
+#include "runtimes/go/x86_code.h"
 
 #include <stdlib.h>
 #include <string.h>

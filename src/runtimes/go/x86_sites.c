@@ -10,8 +10,8 @@
 #include <string.h>
 
 #include "arch/x86/search.h"
-#include "runtimes/go/code.h"
 #include "runtimes/go/site_rules.h"
+#include "runtimes/go/x86_code.h"
 #include "runtimes/x86_site.h"
 
 #define RUNTIME_FUNCTIONS_MAX 16384

@@ -1,5 +1,5 @@
 /* As StackChunkFrameStream, JDK 21 to 25. Places in a chunk are counted in words. */
-#include "runtimes/jvm/loom/frozen_x86.h"
+#include "runtimes/jvm/loom/frozen.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,7 +9,7 @@
 #include "runtimes/jvm/hotspot/classes.h"
 #include "runtimes/jvm/hotspot/heap.h"
 #include "runtimes/jvm/hotspot/walk.h"
-#include "runtimes/jvm/loom/entry_x86.h"
+#include "runtimes/jvm/loom/entry.h"
 
 #define CHUNKS_MAX 256
 #define CHUNK_WORDS_MAX 16384

@@ -1,4 +1,4 @@
-#include "runtimes/crystal/wakes.h"
+#include "runtimes/crystal/x86_wakes.h"
 
 #include <stdlib.h>
 #include <string.h>
