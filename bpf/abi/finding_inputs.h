@@ -54,17 +54,3 @@ struct competitor_slot {
     struct competitor_id id;
     __u64 taken_ns;
 };
-
-struct target_inputs {
-    __u64 long_slice_ns;
-    __u32 preempts; /* see struct advice */
-    __u32 fiber_scans;
-    struct competitor_slot competitors[COMPETITOR_SLOTS];
-};
-
-struct worker_inputs {
-    __u64 values[WORKER_INPUTS];
-    __u64 woken_ns;
-    __u64 sampled_held_ns, sampled_runtime_ns; /* of the slice that samples are following */
-    __u32 is_sampled_long;
-};

@@ -27,7 +27,7 @@
 
 static __always_inline __u32 state_phase(struct target *target, __u64 state)
 {
-    return STATE_SINCE(state) >= target->window_start_ns ? state & 15 : PHASE_NONE;
+    return STATE_SINCE(state) >= target->window.start_ns ? state & 15 : PHASE_NONE;
 }
 
 /* Apart, so that `index` needs a place on the stack only here. */
@@ -58,7 +58,7 @@ static __always_inline __u32 group_for(struct target *target, struct group_looku
         if (known)
             return *known;
     }
-    return target->other_group;
+    return target->settings.other_group;
 }
 
 /* Global, so that the verifier follows the adapters once, and not for each of its two cases. */
@@ -103,8 +103,8 @@ __noinline int fiber_set_group(struct fiber *fiber, __u32 index)
     struct group *old = group_at(fiber->group);
     struct fiber_row *row = fiber_row_at(fiber->row);
     struct target *target = target_at(group->target);
-    if (target && index == target->other_group)
-        atomic_add(target->ungrouped_fibers, 1);
+    if (target && index == target->settings.other_group)
+        atomic_add(target->news.ungrouped_fibers, 1);
     atomic_add(group->fibers_seen, 1);
     if (old) {
         atomic_add(old->fibers_moved, 1);
@@ -168,9 +168,9 @@ __noinline int fiber_insert(struct target *target, __u64 id, __u64 ref, bool run
 
     struct fiber_key key = {target->index, id};
     struct fiber fiber = {.row = take_row(target, id, ref, 0, runs ? 0 : ROWS_RESERVED)};
-    bool is_exact = target->probing == PROBING_EXACT;
+    bool is_exact = target->window.probing == PROBING_EXACT;
 
-    if (!fiber.row && __sync_fetch_and_add(&target->unlisted_fibers, 1) == MORE_FIBERS_AFTER)
+    if (!fiber.row && __sync_fetch_and_add(&target->news.unlisted_fibers, 1) == MORE_FIBERS_AFTER)
         ring_doorbell(target);
     /* With exits going unseen, only a row lets user space find the entry and clear it away. */
     if (!fiber.row && !is_exact)
@@ -184,14 +184,14 @@ __noinline int fiber_insert(struct target *target, __u64 id, __u64 ref, bool run
     if (row)
         row->target = TARGET_DISCARDED;
     if (!fiber_find(target, id))
-        atomic_add(target->lost, 1);
+        atomic_add(target->news.lost, 1);
     return 0;
 }
 
 /* No probe has followed the fiber since its entry was last written. */
 static __always_inline bool fiber_is_outdated(struct target *target, struct fiber *fiber)
 {
-    return !target->probing || state_phase(target, fiber->state) == PHASE_NONE;
+    return !target->window.probing || state_phase(target, fiber->state) == PHASE_NONE;
 }
 
 /* Forgets what may have changed unseen, and moves the fiber to `group` unless that is 0. */
@@ -212,13 +212,13 @@ __noinline int fiber_move(struct target *target, struct fiber *fiber, __u64 old,
     if (!target || !fiber)
         return true;
 
-    bool is_exact = target->probing == PROBING_EXACT;
+    bool is_exact = target->window.probing == PROBING_EXACT;
     /* Without a row to hold it, time can be counted only once the fiber has a group. */
     bool has_account = fiber->group || fiber->row;
     if (PHASE_IS_WAIT(phase) && !(is_exact && has_account))
         phase = STATE_UNCOUNTED;
 
-    now_ns = later(now_ns, later(STATE_SINCE(old), target->window_start_ns));
+    now_ns = later(now_ns, later(STATE_SINCE(old), target->window.start_ns));
     if (!atomic_swap_if(fiber->state, old, STATE(now_ns, phase)))
         return false;
 
@@ -262,7 +262,7 @@ __noinline int fiber_withdraw(struct target *target, __u64 id)
     if (row)
         row->target = TARGET_DISCARDED;
     else
-        atomic_add(target->unlisted_fibers, -1);
+        atomic_add(target->news.unlisted_fibers, -1);
     fiber_delete(target, id);
     return 0;
 }
@@ -292,8 +292,8 @@ __noinline int fiber_retire(struct target *target, __u64 id)
     if (!fiber)
         return 0;
 
-    target->has_reused_id = true;
-    if (target->probing == PROBING_EXACT)
+    target->news.has_reused_id = true;
+    if (target->window.probing == PROBING_EXACT)
         return fiber_end(target, id, bpf_ktime_get_ns());
 
     struct fiber_row *row = fiber_row_at(fiber->row);
@@ -310,8 +310,8 @@ static __always_inline bool needs_name(struct target *target, struct fiber *fibe
     if (!fiber || !fiber->group)
         return runs || ref;
     if (!fiber_is_outdated(target, fiber))
-        return target->reuses_ids && runs && ref;
-    return target->reuses_ids ? runs || ref : target->groups_change && ref;
+        return target->settings.reuses_ids && runs && ref;
+    return target->settings.reuses_ids ? runs || ref : target->settings.groups_change && ref;
 }
 
 /*
@@ -327,13 +327,13 @@ static __always_inline struct fiber *fiber_identify(struct target *target, reade
     if (!needs_name(target, fiber, ref, runs))
         return fiber;
 
-    __u32 old_group = fiber && target->reuses_ids ? fiber->group : 0;
+    __u32 old_group = fiber && target->settings.reuses_ids ? fiber->group : 0;
     *group = reader ? read_group_there(target, reader, ref, old_group)
                     : read_group_here(target, ref, old_group);
     /* The read of another thread's memory can sleep, and the entry be deleted meanwhile. */
     if (reader)
         fiber = fiber_find(target, id);
-    if (!fiber || !target->reuses_ids || !fiber->group || fiber->group == *group)
+    if (!fiber || !target->settings.reuses_ids || !fiber->group || fiber->group == *group)
         return fiber;
     fiber_retire(target, id);
     return NULL;

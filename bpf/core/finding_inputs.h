@@ -37,16 +37,16 @@ static __always_inline void input_slice_held(struct target *target, struct worke
                                              __u32 group, __s64 held_ns)
 {
     /* Where there are samples, they count long slices, also those in a burst. */
-    if (held_ns >= (__s64)target->inputs.long_slice_ns &&
-        !(target->is_sampled && target->is_readable))
-        input_long_slice(group, held_ns, atomic_swap_if(worker->current.is_long, 0, 1));
+    if (held_ns >= (__s64)target->settings.long_slice_ns &&
+        !(target->settings.is_sampled && target->settings.is_readable))
+        input_long_slice(group, held_ns, atomic_swap_if(worker->locked.current.is_long, 0, 1));
 }
 
 /* The fiber is in a call that the runtime plans for, so its time so far held up nobody. */
 static __always_inline void input_excuse(struct worker *worker, __u64 cpu_ns)
 {
-    worker->current.excused_ns = later(worker->current.excused_ns, cpu_ns);
-    worker->inputs.sampled_runtime_ns = 0;
+    worker->locked.current.excused_ns = later(worker->locked.current.excused_ns, cpu_ns);
+    worker->sampler.runtime_ns = 0;
 }
 
 /*
@@ -56,23 +56,23 @@ static __always_inline void input_excuse(struct worker *worker, __u64 cpu_ns)
 static __always_inline void input_sample(struct target *target, struct worker *worker, __u32 group,
                                          bool goes_on, __u64 weight_ns)
 {
-    struct worker_inputs *inputs = &worker->inputs;
+    struct worker_sampler *slice = &worker->sampler;
     __u64 runtime_ns = bpf_get_current_task_btf()->se.sum_exec_runtime;
 
-    if (!goes_on || !inputs->sampled_runtime_ns) {
-        inputs->sampled_runtime_ns = runtime_ns;
-        inputs->sampled_held_ns = inputs->is_sampled_long = 0;
+    if (!goes_on || !slice->runtime_ns) {
+        slice->runtime_ns = runtime_ns;
+        slice->held_ns = slice->is_long = 0;
         return;
     }
-    inputs->sampled_held_ns += weight_ns;
+    slice->held_ns += weight_ns;
 
-    __u64 held_ns = runtime_ns - inputs->sampled_runtime_ns;
-    if (held_ns > inputs->sampled_held_ns)
-        held_ns = inputs->sampled_held_ns;
-    if (held_ns < target->inputs.long_slice_ns)
+    __u64 held_ns = runtime_ns - slice->runtime_ns;
+    if (held_ns > slice->held_ns)
+        held_ns = slice->held_ns;
+    if (held_ns < target->settings.long_slice_ns)
         return;
-    input_long_slice(group, held_ns, !inputs->is_sampled_long);
-    inputs->is_sampled_long = true;
+    input_long_slice(group, held_ns, !slice->is_long);
+    slice->is_long = true;
 }
 
 static __always_inline void input_unmarked_sample(__u32 group_index, __u64 weight_ns)
@@ -86,7 +86,7 @@ static __always_inline void input_unmarked_sample(__u32 group_index, __u64 weigh
 /* The current slice holds up nobody from now on, however long it goes on. */
 static __always_inline void input_excuse_slice(struct worker *worker)
 {
-    worker->current.excused_ns = 1ULL << 62;
+    worker->locked.current.excused_ns = 1ULL << 62;
 }
 
 __noinline int input_burst_stop(__u32 group_index, bool stays_runnable)
@@ -105,14 +105,14 @@ static __always_inline void input_queue_length(struct worker *worker, __s64 leng
 {
     if (length >> 24)
         return;
-    atomic_add(worker->inputs.values[INPUT_QUEUE_REPORTS], 1);
-    atomic_add(worker->inputs.values[INPUT_QUEUE_LENGTHS], length);
+    atomic_add(worker->inputs[INPUT_QUEUE_REPORTS], 1);
+    atomic_add(worker->inputs[INPUT_QUEUE_LENGTHS], length);
 }
 
 static __always_inline void input_fiber_scan_queued(struct target *target, struct group *group)
 {
-    if (group->queued_at_fiber_scan == target->inputs.fiber_scans)
+    if (group->queued_at_fiber_scan == target->news.fiber_scans)
         return;
-    group->queued_at_fiber_scan = target->inputs.fiber_scans;
+    group->queued_at_fiber_scan = target->news.fiber_scans;
     atomic_add(group->inputs[INPUT_QUEUED_SCANS], 1);
 }

@@ -15,7 +15,7 @@ static __always_inline bool gc_is_stopped_by(struct target *target, struct worke
 /* A thread that only waits for a CPU is not held: it may be what the pause is waiting for. */
 static __always_inline bool gc_holds(struct target *target, struct worker *worker, __u32 os)
 {
-    return (os != OS_RUNNING && (worker->phase == PHASE_GC || worker->is_paused)) ||
+    return (os != OS_RUNNING && (worker->locked.phase == PHASE_GC || worker->locked.is_paused)) ||
            gc_is_stopped_by(target, worker) || (os == OS_SLEEPING && target->gc.since_ns[GC_PAUSE]);
 }
 

@@ -19,19 +19,19 @@ static __always_inline bool hit_begin_with(__u64 cookie, struct hit *hit)
     struct target *target = target_at((__u16)(cookie >> COOKIE_TARGET_SHIFT));
 
     /* A child of vfork shares the memory that the probes are in. */
-    if (!target || target->kernel_tgid != (__u32)task->tgid || target->ended_ns)
+    if (!target || target->kernel_tgid != (__u32)task->tgid || target->news.ended_ns)
         return false;
 
     struct worker *worker = worker_of(task);
     if (!worker || worker->target != target->index)
         worker = worker_enrol(target, task);
     if (!worker) {
-        atomic_add(target->lost, 1);
+        atomic_add(target->news.lost, 1);
         return false;
     }
 
     __u64 now_ns = bpf_ktime_get_ns();
-    __u64 cost_ns = cookie & COOKIE_STEPPED ? target->stepped_hit_ns : target->hit_ns;
+    __u64 cost_ns = cookie & COOKIE_STEPPED ? target->prices.stepped_hit_ns : target->prices.hit_ns;
     worker->counts[WORKER_HITS]++;
     cost_time_spacing(target, worker, now_ns);
     if (cookie & COOKIE_GC)
@@ -44,27 +44,28 @@ static __always_inline bool hit_begin_with(__u64 cookie, struct hit *hit)
     bool stands =
         cookie & COOKIE_GC ||
         (cookie & COOKIE_STANDING && target->token_buckets[TOKEN_BUCKET_STEAL_PROBES].is_constant);
-    if (!target->probing && !stands)
+    if (!target->window.probing && !stands)
         return false;
 
     if (!worker_lock(target, worker)) {
-        atomic_add(target->lost, 1);
+        atomic_add(target->news.lost, 1);
         worker->is_unsure = true;
         /* This may have been the end of a pause, which must not seem to go on for ever. */
         if (cookie & COOKIE_GC)
             gc_end(target, worker, GC_PAUSE, now_ns);
         return false;
     }
-    if (OS_STATE(worker->os) != OS_RUNNING)
+    if (OS_STATE(worker->sched.os) != OS_RUNNING)
         worker_see_return(target, worker, task_runtime_ns(task));
-    worker->os = OS_WORD(target, OS_RUNNING);
+    worker->sched.os = OS_WORD(target, OS_RUNNING);
     /* A watchpoint traps after the write, so memory no longer shows what went before. */
-    if (target->probing && !worker->window && target->is_readable && !(cookie & COOKIE_WATCHPOINT))
+    if (target->window.probing && !worker->locked.window && target->settings.is_readable &&
+        !(cookie & COOKIE_WATCHPOINT))
         worker_join(target, worker);
-    if (target->probing)
+    if (target->window.probing)
         worker->counts[WORKER_WINDOW_COST_NS] += cost_ns;
     /* The hit that ends a slice stands in for the one that began it: half of each is inside. */
-    worker->current.probe_ns += cost_ns;
+    worker->locked.current.probe_ns += cost_ns;
     *hit = (struct hit){target, worker, now_ns, (__u32)cookie};
     return true;
 }

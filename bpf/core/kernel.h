@@ -117,16 +117,17 @@ static __always_inline void throttle_mark(struct worker *worker, struct task_str
 {
     if (!throttles_queues())
         return;
-    worker->throttle_queue = (__u64)BPF_CORE_READ(task, se.cfs_rq);
-    worker->throttle_clock_ns = task->se.cfs_rq->throttled_clock_pelt_time;
+    worker->sched.throttle_queue = (__u64)BPF_CORE_READ(task, se.cfs_rq);
+    worker->sched.throttle_clock_ns = task->se.cfs_rq->throttled_clock_pelt_time;
 }
 
 /* False if that is unknown, as when the thread has moved to another CPU. */
 static __always_inline bool throttled_since_mark(struct worker *worker, struct task_struct *task,
                                                  __u64 *throttled_ns)
 {
-    if (!throttles_queues() || worker->throttle_queue != (__u64)BPF_CORE_READ(task, se.cfs_rq))
+    if (!throttles_queues() ||
+        worker->sched.throttle_queue != (__u64)BPF_CORE_READ(task, se.cfs_rq))
         return false;
-    *throttled_ns = task->se.cfs_rq->throttled_clock_pelt_time - worker->throttle_clock_ns;
+    *throttled_ns = task->se.cfs_rq->throttled_clock_pelt_time - worker->sched.throttle_clock_ns;
     return true;
 }

@@ -6,7 +6,10 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
-#include "bpf/abi/records.h"
+#include "bpf/abi/fiber.h"
+#include "bpf/abi/tables.h"
+#include "bpf/abi/target.h"
+#include "bpf/abi/worker.h"
 
 /* Linux 6.1 refuses many of the loops that clang lays out, so short ones are written out. */
 #define UNROLLED _Pragma("clang loop unroll(full)")
@@ -143,5 +146,5 @@ static __always_inline struct target *target_of(struct task_struct *task)
     __u32 *index = passes_process_filter(task) ? bpf_map_lookup_elem(&target_by_tgid, &tgid) : NULL;
     struct target *target = index ? target_at(*index) : NULL;
 
-    return target && !target->ended_ns ? target : NULL;
+    return target && !target->news.ended_ns ? target : NULL;
 }

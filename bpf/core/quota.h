@@ -25,6 +25,6 @@ static __always_inline void read_quota(struct target *target, struct task_struct
             group = BPF_CORE_READ(group, parent);
         }
     }
-    target->quota = tightest;
-    target->wants_quota = false;
+    target->news.quota = tightest;
+    target->settings.wants_quota = false;
 }

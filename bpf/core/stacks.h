@@ -30,7 +30,7 @@ static __always_inline void stacks_on_sample(void *ctx, struct target *target,
 static __noinline void follow_park(struct target *target, struct worker *worker,
                                    struct event *event, __u64 now_ns)
 {
-    if (target->probing != PROBING_EXACT || event->kind > EVENT_READY ||
+    if (target->window.probing != PROBING_EXACT || event->kind > EVENT_READY ||
         !stack_is_wanted(event->id))
         return;
 
@@ -50,8 +50,8 @@ static __noinline void follow_park(struct target *target, struct worker *worker,
     struct stack_draft *draft = stack_begin(RECORD_PARK, 1, worker->tid, now_ns);
     if (!draft)
         return;
-    if (worker->current.id == event->id)
-        snapshot.ref = worker->current.ref;
+    if (worker->locked.current.id == event->id)
+        snapshot.ref = worker->locked.current.ref;
     draft->record.stay = event->id;
     draft->record.phase = event->phase;
     stack_send_here(draft, target, &snapshot);

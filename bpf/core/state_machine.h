@@ -8,8 +8,8 @@
 /* A burst's slice, less what the probes added to it, tells how many slices the samples miss. */
 static __always_inline void weigh_burst_slice(struct target *target, struct worker *worker)
 {
-    struct current_fiber *current = &worker->current;
-    __u64 period_ns = target->sample_period_ns;
+    struct current_fiber *current = &worker->locked.current;
+    __u64 period_ns = target->settings.sample_period_ns;
     __u64 probe_ns = current->probe_ns;
 
     if (probe_ns > current->cpu_ns - current->cpu_ns / 16)
@@ -17,7 +17,7 @@ static __always_inline void weigh_burst_slice(struct target *target, struct work
     __u64 cpu_ns = current->cpu_ns - probe_ns;
 
     /* A long slice is less likely to fit in a burst, so it stands for more of its kind. */
-    __u64 burst_ns = later(target->burst_ns, 4);
+    __u64 burst_ns = later(target->settings.burst_ns, 4);
     __u64 room_ns = burst_ns > current->run_ns ? burst_ns - current->run_ns : 0;
     __u64 weight = 16 * burst_ns / later(room_ns, burst_ns / 4);
 
@@ -35,11 +35,11 @@ __noinline int end_slice(struct target *target, struct worker *worker, __u64 now
     if (!target || !worker)
         return 0;
 
-    struct current_fiber *current = &worker->current;
+    struct current_fiber *current = &worker->locked.current;
     worker_set_phase(worker, PHASE_NONE, now_ns);
     if (trace_sections)
         trace_stop(worker, NULL, now_ns);
-    if (current->is_whole && target->probing == PROBING_BURST)
+    if (current->is_whole && target->window.probing == PROBING_BURST)
         weigh_burst_slice(target, worker);
     if (current->is_whole)
         account_histogram(worker, current->group, HISTOGRAM_SLICE, current->run_ns);
@@ -75,17 +75,17 @@ __noinline int begin_wait(struct target *target, struct worker *worker, struct f
 static __always_inline void displace(struct target *target, struct worker *worker, bool suspends,
                                      __u64 now_ns)
 {
-    struct fiber *fiber = fiber_find(target, worker->current.id);
-    __u64 depth = worker->depth;
+    struct fiber *fiber = fiber_find(target, worker->locked.current.id);
+    __u64 depth = worker->locked.depth;
 
     barrier_var(depth);
     if (suspends && depth < NESTING_MAX) {
         worker_set_phase(worker, PHASE_NONE, now_ns);
-        worker->outer[depth] = worker->current;
-        worker->depth = depth + 1;
+        worker->locked.outer[depth] = worker->locked.current;
+        worker->locked.depth = depth + 1;
     } else {
         if (suspends)
-            atomic_add(target->lost, 1);
+            atomic_add(target->news.lost, 1);
         end_slice(target, worker, now_ns);
     }
     begin_wait(target, worker, fiber, PHASE_OTHER, now_ns);
@@ -101,7 +101,7 @@ __noinline int on_run(struct target *target, struct worker *worker, struct event
 {
     if (!target || !worker || !event)
         return 0;
-    if (worker->current.id)
+    if (worker->locked.current.id)
         displace(target, worker, event->kind == EVENT_NEST, now_ns);
 
     struct fiber spare;
@@ -114,13 +114,13 @@ __noinline int on_run(struct target *target, struct worker *worker, struct event
     if (!fiber->row && !last_worker && fiber != &spare) {
         fiber->row = take_row(target, event->id, event->ref, fiber->group, 0);
         if (fiber->row)
-            atomic_add(target->unlisted_fibers, -1);
+            atomic_add(target->news.unlisted_fibers, -1);
     }
 
     worker_set_phase(worker, PHASE_NONE, now_ns);
     worker_set_current(worker, fiber, event->id, event->ref);
-    worker->current.is_whole = !carried_ns || target->probing == PROBING_EXACT;
-    worker->current.run_ns = carried_ns;
+    worker->locked.current.is_whole = !carried_ns || target->window.probing == PROBING_EXACT;
+    worker->locked.current.run_ns = carried_ns;
     fiber->carried_ns = 0;
     if (trace_sections)
         trace_run(worker, carried_ns > 0,
@@ -136,7 +136,7 @@ __noinline int on_run(struct target *target, struct worker *worker, struct event
     }
     if (!last_worker || last_worker == WORKER_FORGOTTEN)
         return 0;
-    if (target->probing == PROBING_BURST)
+    if (target->window.probing == PROBING_BURST)
         account_count(worker, fiber->group, fiber->row, COUNT_RETURNS, 1);
     if (last_worker != worker->kernel_tid)
         account_count(worker, fiber->group, fiber->row, COUNT_MIGRATIONS, 1);
@@ -145,15 +145,15 @@ __noinline int on_run(struct target *target, struct worker *worker, struct event
 
 static __always_inline void resume_outer(struct target *target, struct worker *worker, __u64 now_ns)
 {
-    __u64 depth = worker->depth - 1;
+    __u64 depth = worker->locked.depth - 1;
 
     barrier_var(depth);
     if (depth >= NESTING_MAX)
         return;
-    worker->current = worker->outer[depth];
-    worker->depth = depth;
+    worker->locked.current = worker->locked.outer[depth];
+    worker->locked.depth = depth;
 
-    struct fiber *fiber = fiber_find(target, worker->current.id);
+    struct fiber *fiber = fiber_find(target, worker->locked.current.id);
     if (fiber)
         fiber_force(target, fiber, STATE_ON_WORKER, now_ns);
 }
@@ -164,7 +164,7 @@ __noinline int on_stop(struct target *target, struct worker *worker, struct even
     if (!target || !worker || !event)
         return 0;
 
-    struct current_fiber *current = &worker->current;
+    struct current_fiber *current = &worker->locked.current;
     if (current->id && current->id != event->id)
         displace(target, worker, false, now_ns);
 
@@ -172,7 +172,7 @@ __noinline int on_stop(struct target *target, struct worker *worker, struct even
     struct fiber *fiber = current->id
                               ? fiber_find(target, event->id)
                               : fiber_get(target, NULL, event->id, event->ref, false, &spare);
-    if (!current->id && fiber && worker->phase == PHASE_NONE) {
+    if (!current->id && fiber && worker->locked.phase == PHASE_NONE) {
         /* This worker's first probe: the fiber has been here for as long as we have looked. */
         struct fiber_snapshot snapshot = {event->id, event->ref, .phase = PHASE_CPU};
         worker_adopt(target, worker, fiber, &snapshot, unchanged_since(target, worker));
@@ -183,10 +183,10 @@ __noinline int on_stop(struct target *target, struct worker *worker, struct even
         trace_stop(worker, event, now_ns);
     if (!current->id && fiber)
         fiber->last_worker = worker->kernel_tid;
-    if (current->id && target->probing == PROBING_BURST)
+    if (current->id && target->window.probing == PROBING_BURST)
         input_burst_stop(current->group, event->kind == EVENT_STOP && event->phase == PHASE_QUEUED);
     if (event->kind == EVENT_EXIT)
-        atomic_add(worker->inputs.values[INPUT_EXITS], 1);
+        atomic_add(worker->inputs[INPUT_EXITS], 1);
     if (current->id && event->is_preemption)
         account_count(worker, current->group, current->row, COUNT_PREEMPTIONS, 1);
     if (current->id && event->kind == EVENT_PAUSE && fiber) {
@@ -208,7 +208,7 @@ __noinline int on_stop(struct target *target, struct worker *worker, struct even
         fiber_end(target, event->id, now_ns);
     }
     resume_outer(target, worker, now_ns);
-    worker->is_worker = true;
+    worker->news.is_worker = true;
     worker_reflect(target, worker, OS_RUNNING, now_ns);
     return 0;
 }
@@ -231,7 +231,8 @@ __noinline int try_begin_life(struct target *target, struct fiber *fiber, __u32 
     if (!target || !fiber)
         return true;
 
-    __u64 old = ONCE(fiber->state), polled_ns = later(target->window_start_ns, target->polled_ns);
+    __u64 old = ONCE(fiber->state),
+          polled_ns = later(target->window.start_ns, target->settings.polled_ns);
     __u32 old_phase = state_phase(target, old);
 
     if (old_phase == PHASE_NONE)
@@ -254,11 +255,11 @@ static __always_inline bool is_only_listed(struct target *target, __u64 id)
 /* In a target that reuses ids, an id that no probe has followed does not tell which fiber it is. */
 static __always_inline bool is_ambiguous(struct target *target, __u64 id)
 {
-    if (!target->has_reused_id || target->probing == PROBING_EXACT)
+    if (!target->news.has_reused_id || target->window.probing == PROBING_EXACT)
         return false;
 
     struct fiber *fiber = fiber_find(target, id);
-    return fiber ? fiber_is_outdated(target, fiber) : !target->probing;
+    return fiber ? fiber_is_outdated(target, fiber) : !target->window.probing;
 }
 
 /* The events that concern a fiber which is not on this worker. */
@@ -268,23 +269,23 @@ __noinline int on_waiting_fiber(struct target *target, struct worker *worker, st
     if (!target || !worker || !event)
         return 0;
     if (event->kind == EVENT_SPAWN) {
-        atomic_add(worker->inputs.values[INPUT_SPAWNS], 1);
+        atomic_add(worker->inputs[INPUT_SPAWNS], 1);
         /* An id that is spawned again belongs to a fiber whose end went unseen. */
         if (!is_only_listed(target, event->id))
             fiber_end(target, event->id, now_ns);
     }
 
     if (event->kind == EVENT_STEAL && !event->ref && is_ambiguous(target, event->id)) {
-        worker->is_worker = true;
+        worker->news.is_worker = true;
         return account_count(worker, read_group_here(target, 0, 0), 0, COUNT_STEALS, 1);
     }
 
     struct fiber spare;
     struct fiber *fiber = fiber_get(target, NULL, event->id, event->ref, false, &spare);
-    if (trace_sections && target->probing)
+    if (trace_sections && target->window.probing)
         trace_waiting(worker, event, fiber->group, now_ns);
     if (event->kind == EVENT_STEAL) {
-        worker->is_worker = true;
+        worker->news.is_worker = true;
         account_count(worker, fiber->group, fiber->row, COUNT_STEALS, 1);
         if (!fiber->group)
             fiber->early_steals++;
@@ -305,13 +306,13 @@ __noinline int on_waiting_fiber(struct target *target, struct worker *worker, st
 static __always_inline void on_regroup(struct target *target, struct worker *worker, __u64 ref,
                                        __u64 now_ns)
 {
-    struct fiber *fiber = fiber_find(target, worker->current.id);
+    struct fiber *fiber = fiber_find(target, worker->locked.current.id);
     __u32 group = read_group_here(target, ref, 0);
 
     worker_set_phase(worker, PHASE_NONE, now_ns);
     if (fiber)
         fiber_set_group(fiber, group);
-    worker->current.group = group;
+    worker->locked.current.group = group;
     worker_set_phase(worker, PHASE_CPU, now_ns);
 }
 
@@ -323,12 +324,12 @@ static __always_inline void on_worker(struct target *target, struct worker *work
     barrier_var(counter);
     if (counter <= WORKER_HANDOFFS)
         worker->counts[counter]++;
-    worker->current.may_block |= event->phase == PHASE_SYSCALL;
+    worker->locked.current.may_block |= event->phase == PHASE_SYSCALL;
     input_queue_length(worker, event->queue_len);
     if (event->queue_len >= 0)
-        worker->queue_len = event->queue_len;
-    worker->is_worker = true;
-    if (worker->phase == PHASE_NONE)
+        worker->news.queue_len = event->queue_len;
+    worker->news.is_worker = true;
+    if (worker->locked.phase == PHASE_NONE)
         worker_reflect(target, worker, OS_RUNNING, now_ns);
 }
 
@@ -352,7 +353,7 @@ __noinline int on_gc(struct target *target, struct worker *worker, struct event 
         if (event->gc_begins >> phase & 1)
             gc_begin(target, worker, phase, now_ns);
     }
-    if (worker->current.id)
+    if (worker->locked.current.id)
         worker_reflect(target, worker, OS_RUNNING, now_ns);
     return 0;
 }
@@ -366,28 +367,28 @@ __noinline int state_machine_record(struct target *target, struct worker *worker
 
     __u32 kind = event->kind;
     if (!event->id && kind < EVENT_REGROUP) {
-        atomic_add(target->lost, 1);
+        atomic_add(target->news.lost, 1);
         return 0;
     }
     stacks_on_event(target, worker, event, now_ns);
-    if (trace_sections && target->probing)
+    if (trace_sections && target->window.probing)
         trace_event(worker, event, now_ns);
     if (kind >= EVENT_SPAWN && kind <= EVENT_STEAL)
         return on_waiting_fiber(target, worker, event, now_ns);
     if (kind == EVENT_GC)
         return on_gc(target, worker, event, now_ns);
-    if (!target->probing)
+    if (!target->window.probing)
         return 0;
 
     /* With no current fiber to read, only the probes below tell what this thread is doing. */
-    worker->window = target->window;
+    worker->locked.window = target->window.number;
     if (kind <= EVENT_NEST)
         on_run(target, worker, event, now_ns);
     else if (kind <= EVENT_EXIT)
         on_stop(target, worker, event, now_ns);
     else if (kind == EVENT_WORKER)
         on_worker(target, worker, event, now_ns);
-    else if (kind == EVENT_REGROUP && worker->current.id)
+    else if (kind == EVENT_REGROUP && worker->locked.current.id)
         on_regroup(target, worker, event->ref, now_ns);
     return 0;
 }

@@ -4,7 +4,7 @@
 #include "bpf/arch/x86.h"
 #include "bpf/core/kernel.h"
 
-#define OS_WORD(target, state) ((target)->gap_window << 8 | (state))
+#define OS_WORD(target, state) ((target)->gaps.window << 8 | (state))
 #define OS_STATE(word) ((word)&0xff)
 /* The word has room only for the low 24 bits of the window. */
 #define OS_IS_CURRENT(target, word) (((word) ^ OS_WORD(target, 0)) >> 8 == 0)
@@ -46,12 +46,12 @@ static __always_inline struct worker *worker_enrol(struct target *target, struct
     worker->tid = visible_tid(task);
     worker->kernel_tid = task->pid;
     worker->index = index;
-    worker->thread_pointer = thread_pointer(task);
-    worker->queue_len = -1;
-    worker->phase = PHASE_NONE;
-    worker->os = OS_WORD(target, OS_RUNNING) ^ 1U << 31; /* of some other window */
+    worker->news.thread_pointer = thread_pointer(task);
+    worker->news.queue_len = -1;
+    worker->locked.phase = PHASE_NONE;
+    worker->sched.os = OS_WORD(target, OS_RUNNING) ^ 1U << 31; /* of some other window */
     worker->is_unsure = true;
-    bpf_probe_read_kernel(worker->name, sizeof worker->name, task->comm);
+    bpf_probe_read_kernel(worker->news.name, sizeof worker->news.name, task->comm);
     worker->target = target->index;
     if (atomic_swap_if(*stored, old, index))
         return worker;
@@ -64,7 +64,7 @@ static __always_inline struct target *worker_target(struct worker *worker)
 {
     struct target *target = worker ? target_at(worker->target) : NULL;
 
-    return target && !target->ended_ns ? target : NULL;
+    return target && !target->news.ended_ns ? target : NULL;
 }
 
 /* Any mapping of code changes this count, so watching it finds new libraries without a probe. */
@@ -72,11 +72,11 @@ static __always_inline void notice_new_code(struct target *target, struct task_s
 {
     __u64 pages = task->mm->exec_vm;
 
-    if (pages == target->code_pages || !pages)
+    if (pages == target->news.code_pages || !pages)
         return;
-    target->code_pages = pages;
-    if (!target->has_new_code) {
-        target->has_new_code = true;
+    target->news.code_pages = pages;
+    if (!target->news.has_new_code) {
+        target->news.has_new_code = true;
         ring_doorbell(target);
     }
 }

@@ -17,29 +17,29 @@ static __always_inline void cost_time_hit(struct target *target, __u64 began_ns)
 
     if (took_ns > HIT_INTERRUPTED_NS)
         return;
-    atomic_add(target->timed_ns, took_ns);
-    atomic_add(target->timed_hits, 1);
+    atomic_add(target->timings.timed_ns, took_ns);
+    atomic_add(target->timings.timed_hits, 1);
 }
 
 static __always_inline void stop_probing(struct target *target, __u64 now_ns)
 {
-    if (!target->probing)
+    if (!target->window.probing)
         return;
-    target->window_end_ns = now_ns;
-    ONCE(target->probing) = PROBING_OFF;
+    target->window.end_ns = now_ns;
+    ONCE(target->window.probing) = PROBING_OFF;
 }
 
 /* Between slices a thread does little, so the time from hit to hit bounds the cost of one. */
 static __always_inline void cost_time_spacing(struct target *target, struct worker *worker,
                                               __u64 now_ns)
 {
-    __u64 apart_ns = now_ns - worker->last_hit_ns;
+    __u64 apart_ns = now_ns - worker->probes.last_hit_ns;
 
-    worker->last_hit_ns = now_ns;
-    if (!worker->current.id && apart_ns < 2 * target->hit_ns &&
-        target->close_hits < CLOSE_HITS_MAX) {
-        atomic_add(target->close_ns, apart_ns);
-        atomic_add(target->close_hits, 1);
+    worker->probes.last_hit_ns = now_ns;
+    if (!worker->locked.current.id && apart_ns < 2 * target->prices.hit_ns &&
+        target->timings.close_hits < CLOSE_HITS_MAX) {
+        atomic_add(target->timings.close_ns, apart_ns);
+        atomic_add(target->timings.close_hits, 1);
     }
 }
 
@@ -69,7 +69,7 @@ static __always_inline void token_bucket_charge(struct target *target, struct wo
     if (id != TOKEN_BUCKET_GC_PROBES)
         stop_probing(target, now_ns);
     if (id == TOKEN_BUCKET_SWITCHES)
-        ONCE(target->follows_gaps) = false;
+        ONCE(target->gaps.are_followed) = false;
     bpf_ringbuf_output(&alarm, &target->index, sizeof target->index, BPF_RB_FORCE_WAKEUP);
     ring_doorbell(target);
 }

@@ -27,7 +27,7 @@ static __always_inline struct event_record *trace_reserve(struct worker *worker,
     record->header.time_ns = now_ns;
     record->what = what;
     record->tid = worker->tid;
-    record->cpu = is_current(worker) ? bpf_get_smp_processor_id() + 1 : worker->cpu;
+    record->cpu = is_current(worker) ? bpf_get_smp_processor_id() + 1 : worker->sched.cpu;
     record->drops = ring_drops.records;
     record->sample_drops = ring_drops.samples;
     return record;
@@ -58,7 +58,7 @@ static __always_inline void trace_thread(struct worker *worker, struct task_stru
     if (!record)
         return;
 
-    worker->is_traced = true;
+    worker->news.is_traced = true;
     record->amount = own_tid(task);
     bpf_probe_read_kernel(record->name, sizeof record->name, task->comm);
     ring_submit(record);
@@ -67,7 +67,7 @@ static __always_inline void trace_thread(struct worker *worker, struct task_stru
 static __always_inline void trace_open(struct worker *worker, enum traced what, __u32 word,
                                        __s64 queued_ns, __u64 now_ns)
 {
-    struct current_fiber *current = &worker->current;
+    struct current_fiber *current = &worker->locked.current;
     struct event_record *record =
         trace_fiber(worker, SECTION_SCHED, what, current->id, current->group, 0, now_ns);
 
@@ -76,7 +76,7 @@ static __always_inline void trace_open(struct worker *worker, enum traced what, 
         return;
     record->amount = queued_ns;
     record->word = word;
-    record->flags = worker->depth ? TRACE_FLAG_NESTED : 0;
+    record->flags = worker->locked.depth ? TRACE_FLAG_NESTED : 0;
     ring_submit(record);
 }
 
@@ -84,20 +84,20 @@ static __always_inline void trace_open(struct worker *worker, enum traced what, 
 static __always_inline void trace_close(struct worker *worker, __u32 phase, struct event *event,
                                         __u64 now_ns)
 {
-    struct current_fiber *current = &worker->current;
+    struct current_fiber *current = &worker->locked.current;
     __u64 since_ns = current->traced_ns;
 
     if (!trace_sections || !current->id || !since_ns)
         return;
     current->traced_ns = 0;
-    now_ns = later(now_ns, later(since_ns, worker->since_ns));
+    now_ns = later(now_ns, later(since_ns, worker->locked.since_ns));
 
     struct event_record *record = trace_fiber(worker, SECTION_SCHED, TRACED_STOP, current->id,
                                               current->group, now_ns - since_ns, now_ns);
     if (!record)
         return;
     record->word = phase;
-    record->flags = (worker->depth ? TRACE_FLAG_NESTED : 0) |
+    record->flags = (worker->locked.depth ? TRACE_FLAG_NESTED : 0) |
                     (event && event->is_preemption ? TRACE_FLAG_PREEMPTED : 0);
     record->wait_reason = event ? event->wait_reason : 0;
     ring_submit(record);
@@ -106,15 +106,15 @@ static __always_inline void trace_close(struct worker *worker, __u32 phase, stru
 static __always_inline void trace_gap(struct worker *worker, bool is_back, __u64 from_ns,
                                       __u64 now_ns)
 {
-    struct current_fiber *current = &worker->current;
+    struct current_fiber *current = &worker->locked.current;
     struct event_record *record = trace_fiber(worker, SECTION_OS, TRACED_GAP, current->id,
                                               current->group, now_ns - from_ns, now_ns);
     if (!record)
         return;
 
-    record->word = worker->phase;
+    record->word = worker->locked.phase;
     record->next_cpu = is_back ? record->cpu : 0;
-    record->cpu = worker->left_cpu;
+    record->cpu = worker->sched.left_cpu;
     ring_submit(record);
 }
 
@@ -122,17 +122,17 @@ static __always_inline void trace_gap(struct worker *worker, bool is_back, __u64
 __noinline int trace_phase(struct worker *worker, __u32 phase, __u64 now_ns)
 {
     struct target *target = worker ? target_at(worker->target) : NULL;
-    if (!trace_sections || !target || !target->probing || !worker->current.id)
+    if (!trace_sections || !target || !target->window.probing || !worker->locked.current.id)
         return 0;
 
-    __u64 since_ns = later(worker->since_ns, target->window_start_ns);
-    bool was_in_gap = PHASE_IS_GAP(worker->phase);
+    __u64 since_ns = later(worker->locked.since_ns, target->window.start_ns);
+    bool was_in_gap = PHASE_IS_GAP(worker->locked.phase);
 
     now_ns = later(now_ns, since_ns);
-    if (!worker->current.traced_ns && phase != PHASE_NONE &&
+    if (!worker->locked.current.traced_ns && phase != PHASE_NONE &&
         (was_in_gap || phase <= PHASE_THROTTLED))
-        trace_open(worker, TRACED_RESUME, worker->phase, -1, was_in_gap ? since_ns : now_ns);
-    if (was_in_gap && phase != worker->phase && now_ns > since_ns)
+        trace_open(worker, TRACED_RESUME, worker->locked.phase, -1, was_in_gap ? since_ns : now_ns);
+    if (was_in_gap && phase != worker->locked.phase && now_ns > since_ns)
         trace_gap(worker, phase == PHASE_CPU, since_ns, now_ns);
     if (phase == PHASE_SYSCALL || phase == PHASE_GC)
         trace_close(worker, phase, NULL, now_ns);
@@ -144,7 +144,7 @@ __noinline int trace_run(struct worker *worker, bool was_paused, __s64 queued_ns
 {
     if (trace_sections && worker)
         trace_open(worker, was_paused ? TRACED_RESUME : TRACED_RUN, PHASE_SYSCALL, queued_ns,
-                   later(now_ns, worker->since_ns));
+                   later(now_ns, worker->locked.since_ns));
     return 0;
 }
 
@@ -174,7 +174,7 @@ __noinline int trace_waiting(struct worker *worker, struct event *event, __u32 g
     struct event_record *record =
         trace_fiber(worker, SECTION_SCHED, what, event->id, group, 0, now_ns);
     if (record) {
-        record->other = what == TRACED_READY ? worker->current.id : event->other;
+        record->other = what == TRACED_READY ? worker->locked.current.id : event->other;
         ring_submit(record);
     }
     return 0;
@@ -196,7 +196,7 @@ struct call {
 
 static __always_inline void trace_call(struct worker *worker, const struct call *call, __u64 now_ns)
 {
-    if (trace_sections && !worker->is_traced)
+    if (trace_sections && !worker->news.is_traced)
         trace_thread(worker, bpf_get_current_task_btf());
 
     struct event_record *record = trace_fiber(worker, section_of_call(call->kind), TRACED_CALL,
@@ -213,15 +213,15 @@ __noinline int trace_event(struct worker *worker, struct event *event, __u64 now
 {
     if (!trace_sections || !worker || !event)
         return 0;
-    if (!worker->is_traced)
+    if (!worker->news.is_traced)
         trace_thread(worker, bpf_get_current_task_btf());
 
     struct event_record *record = NULL;
     if (event->kind == EVENT_WORKER)
         record = trace_fiber(worker, SECTION_SCHED, TRACED_WORKER, 0, 0, 0, now_ns);
     else if (event->kind == EVENT_ALLOC)
-        record = trace_fiber(worker, SECTION_ALLOC, TRACED_CALL, worker->current.id,
-                             worker->current.group, 0, now_ns);
+        record = trace_fiber(worker, SECTION_ALLOC, TRACED_CALL, worker->locked.current.id,
+                             worker->locked.current.group, 0, now_ns);
     if (!record)
         return 0;
     if (event->kind == EVENT_WORKER) {
@@ -248,7 +248,8 @@ static __always_inline void trace_gc(struct worker *worker, struct collector *gc
     record->amount = now_ns - since_ns;
     record->word = phase;
     record->fiber = gc->fiber;
-    record->group = gc->fiber && gc->fiber == worker->current.id ? worker->current.group : 0;
+    record->group =
+        gc->fiber && gc->fiber == worker->locked.current.id ? worker->locked.current.group : 0;
     if (phase == GC_CYCLE) {
         record->heap_kib[0] = gc->first_heap_bytes >> 10;
         record->heap_kib[1] = gc->heap_bytes >> 10;

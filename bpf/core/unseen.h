@@ -9,14 +9,14 @@
 
 static __always_inline bool is_thought_off_cpu(struct target *target, __u32 os)
 {
-    return OS_STATE(os) != OS_RUNNING && target->follows_gaps && OS_IS_CURRENT(target, os);
+    return OS_STATE(os) != OS_RUNNING && target->gaps.are_followed && OS_IS_CURRENT(target, os);
 }
 
 static __always_inline bool has_run_unseen(struct target *target, struct worker *worker,
                                            struct task_struct *task)
 {
-    return is_thought_off_cpu(target, ONCE(worker->os)) &&
-           task_runtime_ns(task) > worker->left_runtime_ns;
+    return is_thought_off_cpu(target, ONCE(worker->sched.os)) &&
+           task_runtime_ns(task) > worker->sched.left_runtime_ns;
 }
 
 /* Under the lock, for a thread that has been back on a CPU. `runtime_ns` is the scheduler's sum. */
@@ -25,18 +25,18 @@ __noinline int worker_see_return(struct target *target, struct worker *worker, _
     if (!target || !worker)
         return 0;
 
-    __u32 os = ONCE(worker->os);
-    __u64 back_ns = running_since_ns(runtime_ns, worker->left_runtime_ns);
+    __u32 os = ONCE(worker->sched.os);
+    __u64 back_ns = running_since_ns(runtime_ns, worker->sched.left_runtime_ns);
     if (!is_thought_off_cpu(target, os) ||
-        !atomic_swap_if(worker->os, os, OS_WORD(target, OS_RUNNING)))
+        !atomic_swap_if(worker->sched.os, os, OS_WORD(target, OS_RUNNING)))
         return 0;
 
     /* What a poll has reported cannot be taken back. */
-    back_ns = later(back_ns, later(worker->os_since_ns, target->polled_ns));
-    worker->os_since_ns = back_ns;
-    if (worker->missed_from_ns && is_following(target, worker))
-        worker_reflect(target, worker, worker->missed_os, worker->missed_from_ns);
-    worker->missed_from_ns = 0;
+    back_ns = later(back_ns, later(worker->sched.os_since_ns, target->settings.polled_ns));
+    worker->sched.os_since_ns = back_ns;
+    if (worker->sched.missed_from_ns && is_following(target, worker))
+        worker_reflect(target, worker, worker->sched.missed_os, worker->sched.missed_from_ns);
+    worker->sched.missed_from_ns = 0;
     worker_reflect(target, worker, OS_RUNNING, back_ns);
     return 0;
 }

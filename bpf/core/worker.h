@@ -17,12 +17,12 @@ __noinline int worker_set_phase(struct worker *worker, __u32 phase, __u64 now_ns
 {
     if (trace_sections)
         trace_phase(worker, phase, now_ns);
-    if (!worker || worker->phase == phase)
+    if (!worker || worker->locked.phase == phase)
         return 0;
 
-    struct current_fiber *current = &worker->current;
-    __u64 old = worker->phase;
-    now_ns = later(now_ns, worker->since_ns);
+    struct current_fiber *current = &worker->locked.current;
+    __u64 old = worker->locked.phase;
+    now_ns = later(now_ns, worker->locked.since_ns);
 
     barrier_var(old);
     if (old < PHASE_COUNT)
@@ -30,21 +30,22 @@ __noinline int worker_set_phase(struct worker *worker, __u32 phase, __u64 now_ns
     if (old <= PHASE_GC)
         account_stay(current->group, current->row, old, now_ns, -1);
     if (old <= PHASE_THROTTLED)
-        current->run_ns += now_ns - worker->since_ns;
+        current->run_ns += now_ns - worker->locked.since_ns;
     if (old == PHASE_CPU)
-        current->cpu_ns += now_ns - worker->since_ns;
+        current->cpu_ns += now_ns - worker->locked.since_ns;
     /* On a crowded CPU, a runtime's lock is held for as long as its holder waits to run. */
-    if (old == PHASE_BLOCKED && !worker->is_in_runtime)
-        input_block(current->group, now_ns - worker->since_ns);
+    if (old == PHASE_BLOCKED && !worker->locked.is_in_runtime)
+        input_block(current->group, now_ns - worker->locked.since_ns);
     if (old == PHASE_SYSCALL)
         input_excuse(worker, current->cpu_ns);
 
     if (PHASE_IS_GAP(old) && !PHASE_IS_GAP(phase)) {
-        account_length(worker, current->group, current->row, true, now_ns - worker->gap_start_ns);
-        if (current->id == worker->sampled_id)
-            worker->sampled_run_ns += now_ns - worker->gap_start_ns;
+        account_length(worker, current->group, current->row, true,
+                       now_ns - worker->locked.gap_start_ns);
+        if (current->id == worker->sampler.id)
+            worker->sampler.run_ns += now_ns - worker->locked.gap_start_ns;
     } else if (PHASE_IS_GAP(phase) && !PHASE_IS_GAP(old)) {
-        worker->gap_start_ns = now_ns;
+        worker->locked.gap_start_ns = now_ns;
         account_count(worker, current->group, current->row, COUNT_GAPS, 1);
     }
 
@@ -54,27 +55,27 @@ __noinline int worker_set_phase(struct worker *worker, __u32 phase, __u64 now_ns
         worker->account.phase_clocks[new] += PHASE_CLOCK_ENTER(now_ns);
     if (new <= PHASE_GC)
         account_stay(current->group, current->row, new, now_ns, 1);
-    worker->phase = new;
-    worker->since_ns = now_ns;
+    worker->locked.phase = new;
+    worker->locked.since_ns = now_ns;
     return 0;
 }
 
 static __always_inline bool is_following(struct target *target, struct worker *worker)
 {
-    return target->probing && worker->window == target->window;
+    return target->window.probing && worker->locked.window == target->window.number;
 }
 
 /* What was open when the scheduler hooks ran out of allowance ended then. */
 static __always_inline __u64 followed_until(struct target *target, __u64 now_ns)
 {
-    return (target->follows_gaps ? 0 : target->token_buckets[TOKEN_BUCKET_SWITCHES].spent_ns)
+    return (target->gaps.are_followed ? 0 : target->token_buckets[TOKEN_BUCKET_SWITCHES].spent_ns)
                ?: now_ns;
 }
 
 static __always_inline void worker_explain_sleep(struct worker *worker, __u32 sighted_phase)
 {
-    worker->is_in_syscall = sighted_phase == PHASE_SYSCALL;
-    worker->is_paused = sighted_phase == SNAPSHOT_PAUSED;
+    worker->locked.is_in_syscall = sighted_phase == PHASE_SYSCALL;
+    worker->locked.is_paused = sighted_phase == SNAPSHOT_PAUSED;
 }
 
 /* False if the runtime keeps no counts, or they could not be read. */
@@ -95,18 +96,19 @@ __noinline int worker_reflect(struct target *target, struct worker *worker, __u3
         return 0;
 
     bool follows = is_following(target, worker);
-    bool is_current = worker->current.id;
+    bool is_current = worker->locked.current.id;
     __u32 phase;
 
-    if (!follows && (os == OS_RUNNING || !target->follows_gaps || !target->is_readable))
+    if (!follows &&
+        (os == OS_RUNNING || !target->gaps.are_followed || !target->settings.is_readable))
         phase = PHASE_NONE;
-    else if (is_current && !worker->is_in_syscall && gc_holds(target, worker, os))
+    else if (is_current && !worker->locked.is_in_syscall && gc_holds(target, worker, os))
         phase = PHASE_GC;
     else if (os == OS_RUNNING)
         phase = is_current ? PHASE_CPU : PHASE_SCHEDULER;
     else if (!is_current)
         phase = PHASE_IDLE;
-    else if (worker->is_in_syscall)
+    else if (worker->locked.is_in_syscall)
         phase = PHASE_SYSCALL;
     else
         phase = os == OS_SLEEPING   ? PHASE_BLOCKED
@@ -116,10 +118,10 @@ __noinline int worker_reflect(struct target *target, struct worker *worker, __u3
     worker_set_phase(worker, phase, now_ns);
     if (os == OS_RUNNING) {
         worker_explain_sleep(worker, PHASE_CPU);
-        worker->is_in_runtime = false;
+        worker->locked.is_in_runtime = false;
     }
     if (phase == PHASE_NONE)
-        worker->current.id = 0;
+        worker->locked.current.id = 0;
     return 0;
 }
 
@@ -127,9 +129,9 @@ __noinline int worker_reflect(struct target *target, struct worker *worker, __u3
 static __always_inline void worker_set_current(struct worker *worker, struct fiber *fiber, __u64 id,
                                                __u64 ref)
 {
-    worker->current =
+    worker->locked.current =
         (struct current_fiber){.id = id, .ref = ref, .group = fiber->group, .row = fiber->row};
-    worker->is_worker = true;
+    worker->news.is_worker = true;
     fiber->last_worker = worker->kernel_tid;
 }
 
@@ -143,16 +145,16 @@ __noinline int worker_adopt(struct target *target, struct worker *worker, struct
     worker_set_phase(worker, PHASE_NONE, since_ns);
     if (trace_sections)
         trace_stop(worker, NULL, since_ns);
-    worker->current.id = 0;
-    worker->depth = 0;
+    worker->locked.current.id = 0;
+    worker->locked.depth = 0;
     if (!fiber)
         return 0;
 
     bool is_first_sight = !fiber->last_worker;
     worker_set_current(worker, fiber, snapshot->id, snapshot->ref);
-    if (target->probing)
+    if (target->window.probing)
         fiber_force(target, fiber, STATE_ON_WORKER, since_ns);
-    if (is_first_sight && target->probing == PROBING_EXACT)
+    if (is_first_sight && target->window.probing == PROBING_EXACT)
         account_count(worker, fiber->group, fiber->row, COUNT_SLICES, 1);
     return 0;
 }
@@ -163,8 +165,8 @@ static __always_inline void worker_believe(struct target *target, struct worker 
                                            __u64 since_ns)
 {
     worker->is_unsure = false;
-    worker->is_in_runtime = snapshot->is_in_runtime;
-    if (snapshot->id == worker->current.id)
+    worker->locked.is_in_runtime = snapshot->is_in_runtime;
+    if (snapshot->id == worker->locked.current.id)
         return;
 
     struct fiber spare, *fiber = NULL;
@@ -188,7 +190,8 @@ __noinline __u32 worker_look(struct target *target, struct worker *worker, __u64
 /* Since when a worker that no probe has touched must have been as it is now. */
 static __always_inline __u64 unchanged_since(struct target *target, struct worker *worker)
 {
-    return later(later(target->window_start_ns, target->polled_ns), worker->os_since_ns);
+    return later(later(target->window.start_ns, target->settings.polled_ns),
+                 worker->sched.os_since_ns);
 }
 
 /* Catches up with what happened while the lock could not be had, or while nothing touched it. */
@@ -197,21 +200,21 @@ __noinline int worker_catch_up(struct target *target, struct worker *worker)
     if (!target || !worker)
         return 0;
 
-    if (worker->missed_to_ns) {
+    if (worker->sched.missed_to_ns) {
         if (is_following(target, worker)) {
-            worker_reflect(target, worker, worker->missed_os, worker->missed_from_ns);
-            worker_reflect(target, worker, OS_RUNNING, worker->missed_to_ns);
+            worker_reflect(target, worker, worker->sched.missed_os, worker->sched.missed_from_ns);
+            worker_reflect(target, worker, OS_RUNNING, worker->sched.missed_to_ns);
         }
-        worker->missed_from_ns = worker->missed_to_ns = 0;
+        worker->sched.missed_from_ns = worker->sched.missed_to_ns = 0;
     }
 
-    if (worker->window && !is_following(target, worker)) {
-        worker->window = worker->depth = worker->current.is_whole = 0;
+    if (worker->locked.window && !is_following(target, worker)) {
+        worker->locked.window = worker->locked.depth = worker->locked.current.is_whole = 0;
         /* A gap goes on without the probes, if its end can be told from what comes after. */
-        if (worker->phase == PHASE_CPU || worker->phase == PHASE_SCHEDULER ||
-            !target->is_readable) {
-            worker_set_phase(worker, PHASE_NONE, target->window_end_ns);
-            worker->current.id = 0;
+        if (worker->locked.phase == PHASE_CPU || worker->locked.phase == PHASE_SCHEDULER ||
+            !target->settings.is_readable) {
+            worker_set_phase(worker, PHASE_NONE, target->window.end_ns);
+            worker->locked.current.id = 0;
         }
     }
     return 0;
@@ -223,7 +226,7 @@ static __always_inline void worker_join(struct target *target, struct worker *wo
 {
     __u64 since_ns = unchanged_since(target, worker);
 
-    worker->window = target->window;
+    worker->locked.window = target->window.number;
     worker_look(target, worker, since_ns);
     worker_reflect(target, worker, OS_RUNNING, since_ns);
 }
@@ -237,7 +240,7 @@ static __always_inline bool worker_lock_at(struct target *target, struct worker 
 {
     if ((seen & 1) || !atomic_swap_if(worker->lock, seen, seen + 1))
         return false;
-    if (worker->missed_to_ns || (worker->window && !is_following(target, worker)))
+    if (worker->sched.missed_to_ns || (worker->locked.window && !is_following(target, worker)))
         worker_catch_up(target, worker);
     return true;
 }
@@ -249,7 +252,7 @@ static __always_inline bool worker_lock(struct target *target, struct worker *wo
 
 static __always_inline void worker_unlock(struct target *target, struct worker *worker)
 {
-    if (ONCE(worker->missed_to_ns))
+    if (ONCE(worker->sched.missed_to_ns))
         worker_catch_up(target, worker);
     barrier();
     ONCE(worker->lock) = worker->lock + 1;
@@ -259,10 +262,10 @@ static __always_inline void worker_unlock(struct target *target, struct worker *
 static __always_inline void worker_outlast_pause(struct target *target, struct worker *worker,
                                                  __u64 now_ns)
 {
-    if (!worker->is_paused && gc_has_let_go(target, now_ns) && worker_lock(target, worker)) {
-        if (worker->phase == PHASE_GC)
+    if (!worker->locked.is_paused && gc_has_let_go(target, now_ns) && worker_lock(target, worker)) {
+        if (worker->locked.phase == PHASE_GC)
             worker_set_phase(worker, PHASE_BLOCKED,
-                             later(target->gc.resumed_ns, target->polled_ns));
+                             later(target->gc.resumed_ns, target->settings.polled_ns));
         worker_unlock(target, worker);
     }
 }

@@ -73,7 +73,7 @@ static __always_inline void descendant_forks(struct task_struct *parent, struct 
 
     __u32 parent_pid, pid = visible_pid(child), flags = 0;
     struct target *target = target_of(parent);
-    bool has_runtime = target && target->runtime;
+    bool has_runtime = target && target->settings.runtime;
 
     /* User space may have entered an earlier owner of this pid just after its exit. */
     if (!descendant_of(parent, &parent_pid))
@@ -121,7 +121,7 @@ static __always_inline void descendant_exits(struct task_struct *task)
     struct target *target = target_of(task);
     /* Nearly every runtime starts a thread at once, and a script's short commands do not. */
     bool is_missed = *flags & DESCENDANT_NEW_PROGRAM && *flags & DESCENDANT_THREADED &&
-                     !(target && target->is_examined);
+                     !(target && target->settings.is_examined);
 
     /* Several threads can get here. For all but the first, the target may have ended already. */
     if (bpf_map_delete_elem(&descendants, &pid) == 0 && is_missed)

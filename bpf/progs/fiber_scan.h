@@ -42,7 +42,8 @@ static long seed_fiber(__u32 step, struct list_pass *pass)
         return 0;
     fiber_refresh(target, fiber, group);
 
-    __u64 old = ONCE(fiber->state), since_ns = later(target->window_start_ns, target->polled_ns);
+    __u64 old = ONCE(fiber->state),
+          since_ns = later(target->window.start_ns, target->settings.polled_ns);
     if (state_phase(target, old) != PHASE_NONE || !fiber_move(target, fiber, old, phase, since_ns))
         return 0;
 
@@ -68,8 +69,8 @@ static long sample_fiber(__u32 step, struct list_pass *pass)
 
     __u32 index = read_group_there(pass->target, pass->task, snapshot.ref, 0);
     struct group *group = group_at(index);
-    if (index == pass->target->other_group)
-        atomic_add(pass->target->ungrouped_fibers, 1);
+    if (index == pass->target->settings.other_group)
+        atomic_add(pass->target->news.ungrouped_fibers, 1);
     if (group && phase == PHASE_QUEUED)
         input_fiber_scan_queued(pass->target, group);
     if (group)
@@ -96,7 +97,7 @@ int fiber_scan(struct bpf_iter__task *ctx)
     pass.count = pass.length > first ? pass.length - first : 0;
     if (pass.count > request->limit)
         pass.count = request->limit;
-    pass.target->inputs.fiber_scans++;
+    pass.target->news.fiber_scans++;
     if (request->is_seeding)
         bpf_loop(pass.count, seed_fiber, &pass, 0);
     else

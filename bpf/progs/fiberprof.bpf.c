@@ -29,7 +29,7 @@ int empty_probe(struct pt_regs *regs)
 const volatile __u32 enabled_runtimes;
 
 #define IS_RUNTIME(name) \
-    (enabled_runtimes >> RUNTIME_##name & 1 && target->runtime == RUNTIME_##name)
+    (enabled_runtimes >> RUNTIME_##name & 1 && target->settings.runtime == RUNTIME_##name)
 
 static __always_inline void runtime_current(struct target *target, reader_t reader, __u64 tls,
                                             struct fiber_snapshot *snapshot)

@@ -26,7 +26,7 @@ __noinline int charge_competitor(struct target *target, struct competitor_id *id
     for (__u32 step = 0; step < 4; step++) {
         __u64 index = (id->kernel_tgid + step) % COMPETITOR_SLOTS;
         barrier_var(index);
-        struct competitor_slot *slot = &target->inputs.competitors[index % COMPETITOR_SLOTS];
+        struct competitor_slot *slot = &target->competitors[index % COMPETITOR_SLOTS];
 
         if (atomic_swap_if(slot->id.kernel_tgid, 0, id->kernel_tgid))
             slot->id = *id;
@@ -78,8 +78,9 @@ __noinline __u32 input_end_turn(void)
     struct worker *worker = worker_at(waiter->worker);
     struct target *target = worker_target(worker);
     bool is_back_unseen = (__u32)bpf_get_current_pid_tgid() == waiter->kernel_tid;
-    if (!target || worker->kernel_tid != waiter->kernel_tid || worker->phase != PHASE_PREEMPTED ||
-        worker->since_ns > waiter->turn_start_ns || is_back_unseen) {
+    if (!target || worker->kernel_tid != waiter->kernel_tid ||
+        worker->locked.phase != PHASE_PREEMPTED ||
+        worker->locked.since_ns > waiter->turn_start_ns || is_back_unseen) {
         waiter->kernel_tid = 0;
         return 0;
     }
@@ -97,7 +98,7 @@ __noinline __u32 input_end_turn(void)
 /* After the worker's phase has changed. */
 static __always_inline void input_switch_out(struct worker *worker, __u64 now_ns)
 {
-    struct waiter *waiter = worker->phase == PHASE_PREEMPTED ? waiter_here() : NULL;
+    struct waiter *waiter = worker->locked.phase == PHASE_PREEMPTED ? waiter_here() : NULL;
 
     if (waiter)
         *waiter = (struct waiter){worker->kernel_tid, worker->index, now_ns, waiter->unblamed_ns};
@@ -115,12 +116,12 @@ static __always_inline void blame_last_turn(struct target *target, struct task_s
 /* A park lasts until the wake-up, which is how long a spin would have had to be. */
 __noinline int count_park(struct worker *worker, __u64 now_ns)
 {
-    if (!worker || worker->inputs.woken_ns < worker->os_since_ns)
+    if (!worker || worker->sched.woken_ns < worker->sched.os_since_ns)
         return 0;
 
     const __u64 spins_us[PARK_BUCKETS] = PARK_SPINS_US;
-    __u64 *values = worker->inputs.values;
-    __u64 park_ns = worker->inputs.woken_ns - worker->os_since_ns, bucket = 0;
+    __u64 *values = worker->inputs;
+    __u64 park_ns = worker->sched.woken_ns - worker->sched.os_since_ns, bucket = 0;
 
 #pragma unroll
     for (int i = 0; i < PARK_BUCKETS - 1; i++)
@@ -132,7 +133,7 @@ __noinline int count_park(struct worker *worker, __u64 now_ns)
     atomic_add(values[INPUT_PARK_NS + bucket], park_ns);
     atomic_add(values[INPUT_WAKEUPS], 1);
     atomic_add(values[INPUT_WAKEUP_NS],
-               later(now_ns, worker->inputs.woken_ns) - worker->inputs.woken_ns);
+               later(now_ns, worker->sched.woken_ns) - worker->sched.woken_ns);
     return 0;
 }
 
@@ -140,12 +141,14 @@ __noinline int count_park(struct worker *worker, __u64 now_ns)
 static __always_inline void input_switch_in(struct target *target, struct worker *worker,
                                             struct task_struct *prev, bool is_charged, __u64 now_ns)
 {
-    __s64 waited_ns = now_ns - worker->since_ns;
+    __s64 waited_ns = now_ns - worker->locked.since_ns;
 
-    if (worker->phase == PHASE_PREEMPTED && !is_charged && waited_ns >= COMPETITOR_TURN_MIN_NS)
+    if (worker->locked.phase == PHASE_PREEMPTED && !is_charged &&
+        waited_ns >= COMPETITOR_TURN_MIN_NS)
         blame_last_turn(target, prev, waited_ns);
-    else if (worker->phase == PHASE_IDLE && worker->is_worker &&
-             worker->os == OS_WORD(target, OS_SLEEPING) && worker->since_ns == worker->os_since_ns)
+    else if (worker->locked.phase == PHASE_IDLE && worker->news.is_worker &&
+             worker->sched.os == OS_WORD(target, OS_SLEEPING) &&
+             worker->locked.since_ns == worker->sched.os_since_ns)
         count_park(worker, now_ns);
 }
 
@@ -160,11 +163,12 @@ int tick_hook(void *ctx)
     struct worker *worker = passes_process_filter(task) ? worker_of(task) : NULL;
     struct target *target = worker_target(worker);
 
-    if (!target || !target->inputs.preempts || worker->phase != PHASE_CPU || (worker->lock & 1))
+    if (!target || !target->settings.preempts || worker->locked.phase != PHASE_CPU ||
+        (worker->lock & 1))
         return 0;
 
-    __u64 cpu_ns = worker->current.cpu_ns + bpf_ktime_get_ns() - worker->since_ns;
-    if (cpu_ns - worker->current.excused_ns < LOOK_AFTER_NS)
+    __u64 cpu_ns = worker->locked.current.cpu_ns + bpf_ktime_get_ns() - worker->locked.since_ns;
+    if (cpu_ns - worker->locked.current.excused_ns < LOOK_AFTER_NS)
         return 0;
 
     struct fiber_snapshot snapshot = {0};
@@ -173,7 +177,7 @@ int tick_hook(void *ctx)
     if (snapshot.id && snapshot.phase != PHASE_CPU)
         input_excuse(worker, cpu_ns);
     else
-        input_slice_held(target, worker, worker->current.group,
-                         cpu_ns - worker->current.excused_ns);
+        input_slice_held(target, worker, worker->locked.current.group,
+                         cpu_ns - worker->locked.current.excused_ns);
     return 0;
 }

@@ -75,7 +75,8 @@ static __always_inline bool handles_stops(struct task_struct *parent)
 
     return (__u64)BPF_CORE_READ(action, sa.sa_handler) > HANDLER_IGNORE &&
            !(BPF_CORE_READ(action, sa.sa_flags) & SA_NOCLDSTOP) &&
-           !(target && (target->runtime == RUNTIME_go || target->runtime == RUNTIME_tokio)) &&
+           !(target && (target->settings.runtime == RUNTIME_go ||
+                        target->settings.runtime == RUNTIME_tokio)) &&
            !IS_AMONG(parent, stop_ignorers);
 }
 

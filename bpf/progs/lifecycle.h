@@ -10,7 +10,7 @@
 static __always_inline void end_target(struct target *target, __u64 now_ns)
 {
     stop_probing(target, now_ns);
-    target->ended_ns = now_ns;
+    target->news.ended_ns = now_ns;
     ring_doorbell(target);
 }
 
@@ -22,21 +22,21 @@ int BPF_PROG(fork_hook, struct task_struct *parent, struct task_struct *child)
 
     if (child->tgid != parent->tgid)
         descendant_forks(parent, child);
-    else if (!target || !target->is_measured)
+    else if (!target || !target->settings.is_measured)
         descendant_starts_thread(parent);
 
     if (worker) {
-        worker->os = OS_WORD(target, OS_RUNNABLE);
-        worker->os_since_ns = bpf_ktime_get_ns();
+        worker->sched.os = OS_WORD(target, OS_RUNNABLE);
+        worker->sched.os_since_ns = bpf_ktime_get_ns();
         worker->is_unsure = false;
-        if (target->announces_threads)
+        if (target->settings.announces_threads)
             ring_doorbell(target);
     } else if (target) { /* with no record, no sample counts it */
-        atomic_add(target->lost, 1);
+        atomic_add(target->news.lost, 1);
     } else if (!target && child->mm != parent->mm && (target = target_of(parent))) {
-        bool is_news = !target->has_forked;
+        bool is_news = !target->news.has_forked;
 
-        target->has_forked = true;
+        target->news.has_forked = true;
         /* The daemon visits a quiet target too seldom to find this out in time. */
         if (is_news && has_unrelated_targets)
             ring_doorbell(target);
@@ -52,8 +52,8 @@ static __always_inline void take_last_counts(struct target *target, struct worke
 
     runtime_inspect(target, NULL, thread_pointer(task), &view);
     if (!worker_take_own_counts(worker, &view) && worker->counts[WORKER_OWN_SLICES] &&
-        target->is_sampled)
-        atomic_add(target->lost, 1);
+        target->settings.is_sampled)
+        atomic_add(target->news.lost, 1);
 }
 
 SEC("tp_btf/sched_process_exit")
@@ -72,17 +72,17 @@ int BPF_PROG(exit_hook, struct task_struct *task)
     struct worker *worker = worker_of(task);
     if (worker && worker->target == target->index) {
         bpf_task_storage_delete(&worker_by_task, task);
-        bpf_probe_read_kernel(worker->name, sizeof worker->name, task->comm);
+        bpf_probe_read_kernel(worker->news.name, sizeof worker->news.name, task->comm);
         take_last_counts(target, worker, task);
         if (worker_lock(target, worker)) {
             __u64 end_ns = followed_until(target, now_ns);
 
-            if (worker->current.id)
+            if (worker->locked.current.id)
                 end_slice(target, worker, end_ns);
             worker_set_phase(worker, PHASE_NONE, end_ns);
             worker_unlock(target, worker);
         }
-        worker->has_exited = true;
+        worker->news.has_exited = true;
     }
     if (is_last)
         end_target(target, now_ns);
@@ -97,8 +97,8 @@ int BPF_PROG(exec_hook, struct task_struct *task)
     descendant_execs(task, target);
     if (!target)
         return 0;
-    target->has_execed = true;
-    hold(task, target->holds, 1);
+    target->news.has_execed = true;
+    hold(task, target->settings.holds, 1);
     end_target(target, bpf_ktime_get_ns());
     return 0;
 }
@@ -113,10 +113,10 @@ int ldso_hook(struct pt_regs *regs)
     if (!target)
         return 0;
 
-    bool is_news = !target->has_new_code;
-    target->has_new_code = true;
-    if (bpf_ktime_get_ns() >= target->rescan_at_ns)
-        is_news |= hold(task, target->holds, 1);
+    bool is_news = !target->news.has_new_code;
+    target->news.has_new_code = true;
+    if (bpf_ktime_get_ns() >= target->settings.rescan_at_ns)
+        is_news |= hold(task, target->settings.holds, 1);
     if (is_news)
         ring_doorbell(target);
     return 0;

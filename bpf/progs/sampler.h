@@ -33,18 +33,18 @@ static __always_inline __u64 sample_weight_ns(__u64 period_ns)
 static __always_inline void follow_slice(struct worker *worker, struct fiber *fiber, __u64 id,
                                          __u64 mark, __u64 weight_ns)
 {
-    if (id != worker->sampled_id || mark != worker->sampled_mark) {
-        worker->sampled_id = id;
-        worker->sampled_mark = mark;
-        worker->sampled_times = 1;
-        worker->sampled_run_ns = 0;
+    if (id != worker->sampler.id || mark != worker->sampler.mark) {
+        worker->sampler.id = id;
+        worker->sampler.mark = mark;
+        worker->sampler.times = 1;
+        worker->sampler.run_ns = 0;
         account_count(worker, fiber->group, fiber->row, COUNT_SAMPLED_SLICES, 1);
         return;
     }
-    if (++worker->sampled_times == 2)
+    if (++worker->sampler.times == 2)
         account_count(worker, fiber->group, fiber->row, COUNT_SPANNING_SLICES, 1);
-    worker->sampled_run_ns += weight_ns;
-    account_length(worker, fiber->group, fiber->row, false, worker->sampled_run_ns);
+    worker->sampler.run_ns += weight_ns;
+    account_length(worker, fiber->group, fiber->row, false, worker->sampler.run_ns);
 }
 
 SEC("perf_event")
@@ -55,7 +55,7 @@ int sample(struct bpf_perf_event_data *ctx)
     struct worker *worker = passes_process_filter(task) ? worker_of(task) : NULL;
     struct target *target = worker_target(worker);
 
-    if (!target || !target->is_sampled)
+    if (!target || !target->settings.is_sampled)
         return 0;
     worker->counts[WORKER_SAMPLES]++;
     notice_new_code(target, task);
@@ -65,7 +65,7 @@ int sample(struct bpf_perf_event_data *ctx)
     stacks_on_sample(ctx, target, worker, &snapshot, weight_ns);
     if (!snapshot.id) {
         worker->counts[WORKER_SAMPLED_SCHEDULER_NS] += weight_ns;
-        worker->sampled_id = 0;
+        worker->sampler.id = 0;
         return 0;
     }
 
@@ -74,18 +74,18 @@ int sample(struct bpf_perf_event_data *ctx)
 
     struct fiber spare;
     struct fiber *fiber = fiber_get(target, NULL, snapshot.id, snapshot.ref, true, &spare);
-    struct worker_snapshot view = {.rests = task->nvcsw - worker->sleeps_in_slices};
+    struct worker_snapshot view = {.rests = task->nvcsw - worker->sched.sleeps_in_slices};
     runtime_inspect(target, NULL, thread_pointer(task), &view);
-    worker->is_worker = true;
+    worker->news.is_worker = true;
     account_count(worker, fiber->group, fiber->row, COUNT_SAMPLED_NS, weight_ns);
     if (view.mark == MARK_UNKNOWN) {
-        view.mark = worker->sampled_mark + 1;
+        view.mark = worker->sampler.mark + 1;
         if (snapshot.phase == PHASE_CPU)
             input_unmarked_sample(fiber->group, weight_ns);
     }
     input_sample(target, worker, fiber->group,
-                 snapshot.phase == PHASE_CPU && snapshot.id == worker->sampled_id &&
-                     view.mark == worker->sampled_mark,
+                 snapshot.phase == PHASE_CPU && snapshot.id == worker->sampler.id &&
+                     view.mark == worker->sampler.mark,
                  weight_ns);
     follow_slice(worker, fiber, snapshot.id, view.mark, weight_ns);
     return 0;

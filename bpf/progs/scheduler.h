@@ -10,8 +10,8 @@
 static __always_inline void set_os(struct target *target, struct worker *worker, __u32 os,
                                    __u64 now_ns)
 {
-    worker->os = OS_WORD(target, os);
-    worker->os_since_ns = now_ns;
+    worker->sched.os = OS_WORD(target, os);
+    worker->sched.os_since_ns = now_ns;
 }
 
 /* Runs on the thread itself, so its memory can be read. */
@@ -20,38 +20,38 @@ __noinline int on_switch_out(struct target *target, struct worker *worker, __u32
     if (!target || !worker)
         return 0;
 
-    trace_note_cpu(&worker->left_cpu);
-    token_bucket_charge(target, worker, TOKEN_BUCKET_SWITCHES, target->switch_ns, now_ns);
+    trace_note_cpu(&worker->sched.left_cpu);
+    token_bucket_charge(target, worker, TOKEN_BUCKET_SWITCHES, target->prices.switch_ns, now_ns);
     if (worker->watchpoint == THREAD_WATCHED)
-        token_bucket_charge(target, worker, TOKEN_BUCKET_PROBES, target->watchpoint_switch_ns,
-                            now_ns);
+        token_bucket_charge(target, worker, TOKEN_BUCKET_PROBES,
+                            target->prices.watchpoint_switch_ns, now_ns);
     if (!worker_lock(target, worker)) {
-        if (!worker->missed_from_ns) {
-            worker->missed_os = os;
-            worker->missed_from_ns = now_ns;
+        if (!worker->sched.missed_from_ns) {
+            worker->sched.missed_os = os;
+            worker->sched.missed_from_ns = now_ns;
         }
         worker->is_unsure |= os == OS_SLEEPING;
         set_os(target, worker, os, now_ns);
         return 0;
     }
 
-    if (target->is_readable) {
-        if (target->probing && !worker->window)
+    if (target->settings.is_readable) {
+        if (target->window.probing && !worker->locked.window)
             worker_join(target, worker);
         /* A thread is often preempted just after a probe, before the runtime's memory has caught
          * up with it, so the memory overrules the probes only for one that goes to sleep. Not
          * for the one that is stopping the world: its runtime may call the fiber waiting. */
-        if (!worker->window || (os == OS_SLEEPING && !gc_is_stopped_by(target, worker))) {
+        if (!worker->locked.window || (os == OS_SLEEPING && !gc_is_stopped_by(target, worker))) {
             __u32 phase = worker_look(target, worker, now_ns);
             worker_explain_sleep(worker, os == OS_SLEEPING ? phase : PHASE_CPU);
         }
-        if (os == OS_SLEEPING && worker->current.id)
-            worker->sleeps_in_slices++;
-    } else if (os == OS_SLEEPING && worker->current.may_block) {
+        if (os == OS_SLEEPING && worker->locked.current.id)
+            worker->sched.sleeps_in_slices++;
+    } else if (os == OS_SLEEPING && worker->locked.current.may_block) {
         worker_explain_sleep(worker, PHASE_SYSCALL);
     }
     set_os(target, worker, os, now_ns);
-    worker->missed_from_ns = 0;
+    worker->sched.missed_from_ns = 0;
     worker_reflect(target, worker, os, now_ns);
     worker_unlock(target, worker);
     return 0;
@@ -61,34 +61,34 @@ __noinline int on_switch_out(struct target *target, struct worker *worker, __u32
 static __always_inline void correct_throttling(struct target *target, struct worker *worker,
                                                struct task_struct *task, __u64 now_ns)
 {
-    __u64 waited_ns = now_ns - worker->os_since_ns, throttled_ns;
+    __u64 waited_ns = now_ns - worker->sched.os_since_ns, throttled_ns;
 
     if (!throttled_since_mark(worker, task, &throttled_ns))
         return;
     if (throttled_ns > waited_ns)
         throttled_ns = waited_ns;
-    if (worker->phase == PHASE_PREEMPTED && throttled_ns)
+    if (worker->locked.phase == PHASE_PREEMPTED && throttled_ns)
         worker_reflect(target, worker, OS_THROTTLED, now_ns - throttled_ns);
-    else if (worker->phase == PHASE_THROTTLED && throttled_ns < waited_ns)
-        worker_reflect(target, worker, OS_RUNNABLE, worker->os_since_ns + throttled_ns);
+    else if (worker->locked.phase == PHASE_THROTTLED && throttled_ns < waited_ns)
+        worker_reflect(target, worker, OS_RUNNABLE, worker->sched.os_since_ns + throttled_ns);
 }
 
 static __always_inline void on_switch_in(struct target *target, struct worker *worker,
                                          struct task_struct *task, __u64 now_ns)
 {
-    trace_note_cpu(&worker->cpu);
+    trace_note_cpu(&worker->sched.cpu);
     if (worker_lock(target, worker)) {
         correct_throttling(target, worker, task, now_ns);
         /* It was seen to leave the CPU, so its current fiber is right, and probes can take it from
          * here. */
-        if (target->probing && target->is_readable && worker->phase != PHASE_NONE &&
-            !worker->is_unsure)
-            worker->window = target->window;
+        if (target->window.probing && target->settings.is_readable &&
+            worker->locked.phase != PHASE_NONE && !worker->is_unsure)
+            worker->locked.window = target->window.number;
         worker_reflect(target, worker, OS_RUNNING, now_ns);
-        worker->missed_from_ns = 0;
+        worker->sched.missed_from_ns = 0;
         worker_unlock(target, worker);
-    } else if (worker->missed_from_ns) {
-        worker->missed_to_ns = now_ns;
+    } else if (worker->sched.missed_from_ns) {
+        worker->sched.missed_to_ns = now_ns;
     }
     set_os(target, worker, OS_RUNNING, now_ns);
 }
@@ -104,11 +104,11 @@ int BPF_PROG(switch_hook, bool preempt, struct task_struct *prev, struct task_st
         struct worker *worker = worker_of(prev);
         struct target *target = worker_target(worker);
 
-        if (target && target->follows_gaps) {
+        if (target && target->gaps.are_followed) {
             bool can_run = !goes_to_sleep(prev, preempt, prev_state);
 
             worker_check_return(target, worker, prev);
-            worker->left_runtime_ns = task_runtime_ns(prev);
+            worker->sched.left_runtime_ns = task_runtime_ns(prev);
             now_ns = bpf_ktime_get_ns();
             throttle_mark(worker, prev);
             on_switch_out(target, worker, can_run ? runnable_state(prev) : OS_SLEEPING, now_ns);
@@ -120,7 +120,7 @@ int BPF_PROG(switch_hook, bool preempt, struct task_struct *prev, struct task_st
         struct worker *worker = worker_of(next);
         struct target *target = worker_target(worker);
 
-        if (target && target->follows_gaps) {
+        if (target && target->gaps.are_followed) {
             worker_check_return(target, worker, next);
             now_ns = now_ns ?: bpf_ktime_get_ns();
             input_switch_in(target, worker, prev, charged_tid == worker->kernel_tid, now_ns);
@@ -138,21 +138,22 @@ int BPF_PROG(wakeup_hook, struct task_struct *task)
 
     struct worker *worker = worker_of(task);
     struct target *target = worker_target(worker);
-    if (!target || !target->follows_gaps || worker->os != OS_WORD(target, OS_SLEEPING))
+    if (!target || !target->gaps.are_followed || worker->sched.os != OS_WORD(target, OS_SLEEPING))
         return 0;
-    if (worker->phase == PHASE_GC)
+    if (worker->locked.phase == PHASE_GC)
         worker_outlast_pause(target, worker, bpf_ktime_get_ns());
-    if (worker->phase == PHASE_IDLE && worker->is_worker)
-        worker->inputs.woken_ns = bpf_ktime_get_ns();
+    if (worker->locked.phase == PHASE_IDLE && worker->news.is_worker)
+        worker->sched.woken_ns = bpf_ktime_get_ns();
     /* Only a blocked fiber's time changes its name here. */
-    if (worker->phase != PHASE_BLOCKED && worker->phase != PHASE_NONE && worker->phase != PHASE_GC)
+    if (worker->locked.phase != PHASE_BLOCKED && worker->locked.phase != PHASE_NONE &&
+        worker->locked.phase != PHASE_GC)
         return 0;
 
     __u64 now_ns = bpf_ktime_get_ns();
     __u32 os = runnable_state(task);
     throttle_mark(worker, task);
     set_os(target, worker, os, now_ns);
-    if (worker->phase == PHASE_BLOCKED && worker_lock(target, worker)) {
+    if (worker->locked.phase == PHASE_BLOCKED && worker_lock(target, worker)) {
         worker_reflect(target, worker, os, now_ns);
         worker_unlock(target, worker);
     }

@@ -66,14 +66,14 @@ static __always_inline bool gap_has_stay(__u32 gap_state)
 /* Now, unless the switch that ended the gap went unseen (see unseen.h). */
 static __always_inline __u64 gap_end_ns(struct worker *worker, struct task_struct *task)
 {
-    return running_since_ns(task_runtime_ns(task), worker->gap_runtime_ns);
+    return running_since_ns(task_runtime_ns(task), worker->gap_stack.runtime_ns);
 }
 
 /* Returns the next serial number. */
 static __always_inline __u32 gap_close(struct worker *worker, struct task_struct *task)
 {
-    __u32 old = __sync_lock_test_and_set(&worker->gap_state,
-                                         GAP_NEXT(ONCE(worker->gap_state), 2) + GAP_NONE);
+    __u32 old = __sync_lock_test_and_set(&worker->gap_stack.state,
+                                         GAP_NEXT(ONCE(worker->gap_stack.state), 2) + GAP_NONE);
 
     if (gap_has_stay(old))
         stay_end(GAP_STAY(worker, old), gap_end_ns(worker, task));
@@ -94,9 +94,9 @@ static __always_inline void gap_open(void *ctx, struct target *target, struct wo
     __u32 gap_state = gap_close(worker, task), weight = gap_thinning(now_ns);
     struct fiber_snapshot snapshot = {0};
 
-    worker->gap_runtime_ns = task_runtime_ns(task);
+    worker->gap_stack.runtime_ns = task_runtime_ns(task);
     if (!weight) {
-        ONCE(worker->gap_state) = gap_state + GAP_UNSEEN;
+        ONCE(worker->gap_stack.state) = gap_state + GAP_UNSEEN;
         return;
     }
     runtime_current(target, NULL, thread_pointer(task), &snapshot);
@@ -110,7 +110,7 @@ static __always_inline void gap_open(void *ctx, struct target *target, struct wo
     draft->record.stay = GAP_STAY(worker, gap_state);
     stack_add_kernel(draft, ctx);
     if (stack_send_here(draft, target, &snapshot))
-        ONCE(worker->gap_state) = gap_state + (weight > 1 ? GAP_THINNED : GAP_FOLLOWED);
+        ONCE(worker->gap_stack.state) = gap_state + (weight > 1 ? GAP_THINNED : GAP_FOLLOWED);
 }
 
 SEC("tp_btf/sched_switch")

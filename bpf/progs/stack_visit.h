@@ -19,28 +19,28 @@ static __always_inline bool send_thread(struct stack_draft *draft, struct target
 static __always_inline void visit_gap(struct target *target, struct worker *worker,
                                       struct task_struct *task)
 {
-    __u32 seen = ONCE(worker->gap_state), gap_state = GAP_NEXT(seen, 1);
+    __u32 seen = ONCE(worker->gap_stack.state), gap_state = GAP_NEXT(seen, 1);
     enum os_state os = os_state_now(task);
     struct fiber_snapshot snapshot = {0};
 
     if (!stack_settings.gap_cycle) {
-        ONCE(worker->gap_state) = gap_state + GAP_UNSEEN;
+        ONCE(worker->gap_stack.state) = gap_state + GAP_UNSEEN;
         return;
     }
-    if (gap_has_stay(seen) && task_runtime_ns(task) > worker->gap_runtime_ns) {
+    if (gap_has_stay(seen) && task_runtime_ns(task) > worker->gap_stack.runtime_ns) {
         __u64 end_ns = gap_end_ns(worker, task);
 
-        if (atomic_swap_if(worker->gap_state, seen, gap_state + GAP_UNSEEN))
+        if (atomic_swap_if(worker->gap_stack.state, seen, gap_state + GAP_UNSEEN))
             stay_end(GAP_STAY(worker, seen), end_ns);
         return;
     }
     if (GAP_STATE(seen) >= GAP_FOLLOWED || os == OS_RUNNING)
         return;
     __u64 now_ns = bpf_ktime_get_ns();
-    worker->gap_runtime_ns = task_runtime_ns(task);
+    worker->gap_stack.runtime_ns = task_runtime_ns(task);
     runtime_current(target, task, thread_pointer(task), &snapshot);
     if (GAP_STATE(seen) == GAP_UNSEEN && !is_wanted_gap(&snapshot, os == OS_SLEEPING)) {
-        __sync_val_compare_and_swap(&worker->gap_state, seen, gap_state + GAP_NONE);
+        __sync_val_compare_and_swap(&worker->gap_stack.state, seen, gap_state + GAP_NONE);
         return;
     }
 
@@ -52,7 +52,7 @@ static __always_inline void visit_gap(struct target *target, struct worker *work
     if (!send_thread(draft, target, task, &snapshot))
         return;
     /* If the thread has run meanwhile, the new stay ends with no length. */
-    if (!atomic_swap_if(worker->gap_state, seen, gap_state + GAP_FOLLOWED))
+    if (!atomic_swap_if(worker->gap_stack.state, seen, gap_state + GAP_FOLLOWED))
         stay_end(GAP_STAY(worker, gap_state), now_ns);
     else if (GAP_STATE(seen) == GAP_THINNED)
         stay_end(GAP_STAY(worker, seen), now_ns);
@@ -138,7 +138,7 @@ int stack_visit(struct bpf_iter__task *ctx)
     struct target *target = visit.target;
     struct task_struct *task = visit.task;
 
-    if (!task || !target || target->ended_ns)
+    if (!task || !target || target->news.ended_ns)
         return 0;
 
     struct worker *worker = worker_enrol(target, task);

@@ -10,12 +10,14 @@ static __always_inline void measure_open_slice(struct target *target, struct wor
     __u32 seen = ONCE(worker->lock);
     __u64 now_ns = bpf_ktime_get_ns();
     barrier();
-    __u32 phase = worker->phase, group = worker->current.group, row = worker->current.row;
+    __u32 phase = worker->locked.phase, group = worker->locked.current.group,
+          row = worker->locked.current.row;
     bool is_clock_stopped = phase == PHASE_SYSCALL || phase == PHASE_GC;
-    __u64 run_ns = worker->current.run_ns + (is_clock_stopped ? 0 : now_ns - worker->since_ns);
-    __u64 gap_ns = now_ns - worker->gap_start_ns;
-    __s64 held_ns = worker->current.cpu_ns - worker->current.excused_ns +
-                    (phase == PHASE_CPU ? now_ns - worker->since_ns : 0);
+    __u64 run_ns =
+        worker->locked.current.run_ns + (is_clock_stopped ? 0 : now_ns - worker->locked.since_ns);
+    __u64 gap_ns = now_ns - worker->locked.gap_start_ns;
+    __s64 held_ns = worker->locked.current.cpu_ns - worker->locked.current.excused_ns +
+                    (phase == PHASE_CPU ? now_ns - worker->locked.since_ns : 0);
     barrier();
 
     if ((phase > PHASE_THROTTLED && !is_clock_stopped) || (seen & 1) || seen != ONCE(worker->lock))
@@ -24,7 +26,7 @@ static __always_inline void measure_open_slice(struct target *target, struct wor
     if (is_clock_stopped)
         return;
     /* Only tick_hook can tell whether a slice that makes calls is in one now. */
-    if (!target->inputs.preempts || !worker->current.excused_ns)
+    if (!target->settings.preempts || !worker->locked.current.excused_ns)
         input_slice_held(target, worker, group, held_ns);
     if (phase != PHASE_CPU)
         account_length(worker, group, row, true, gap_ns);
@@ -34,22 +36,23 @@ static __always_inline void settle(struct target *target, struct worker *worker,
                                    struct task_struct *task)
 {
     __u32 seen = ONCE(worker->lock);
-    __u32 os = ONCE(worker->os);
+    __u32 os = ONCE(worker->sched.os);
 
-    if (target->follows_gaps && !OS_IS_CURRENT(target, os)) {
+    if (target->gaps.are_followed && !OS_IS_CURRENT(target, os)) {
         __u32 os_now = os_state_now(task);
 
-        worker->left_runtime_ns = task_runtime_ns(task);
-        if (atomic_swap_if(worker->os, os, OS_WORD(target, os_now)))
+        worker->sched.left_runtime_ns = task_runtime_ns(task);
+        if (atomic_swap_if(worker->sched.os, os, OS_WORD(target, os_now)))
             worker->is_unsure = true;
     }
 
-    bool is_off_cpu = OS_STATE(worker->os) != OS_RUNNING;
-    bool looks =
-        target->is_readable && target->follows_gaps &&
-        ((target->probing && !is_following(target, worker)) || (is_off_cpu && worker->is_unsure));
-    bool is_outdated = worker->window ? !is_following(target, worker)
-                                      : !target->follows_gaps && worker->phase != PHASE_NONE;
+    bool is_off_cpu = OS_STATE(worker->sched.os) != OS_RUNNING;
+    bool looks = target->settings.is_readable && target->gaps.are_followed &&
+                 ((target->window.probing && !is_following(target, worker)) ||
+                  (is_off_cpu && worker->is_unsure));
+    bool is_outdated = worker->locked.window
+                           ? !is_following(target, worker)
+                           : !target->gaps.are_followed && worker->locked.phase != PHASE_NONE;
     if (!looks && !is_outdated)
         return;
 
@@ -62,15 +65,15 @@ static __always_inline void settle(struct target *target, struct worker *worker,
 
     __u64 since_ns = followed_until(target, bpf_ktime_get_ns());
     if (looks) {
-        if (target->probing && !worker->window) {
+        if (target->window.probing && !worker->locked.window) {
             since_ns = unchanged_since(target, worker);
-            worker->window = target->window;
+            worker->locked.window = target->window.number;
         }
         worker_believe(target, worker, task, &snapshot, since_ns);
-        if (OS_STATE(worker->os) == OS_SLEEPING)
+        if (OS_STATE(worker->sched.os) == OS_SLEEPING)
             worker_explain_sleep(worker, snapshot.phase);
     }
-    worker_reflect(target, worker, OS_STATE(ONCE(worker->os)), since_ns);
+    worker_reflect(target, worker, OS_STATE(ONCE(worker->sched.os)), since_ns);
     worker_unlock(target, worker);
 }
 
@@ -80,18 +83,18 @@ static __always_inline void inspect(struct target *target, struct worker *worker
     /* What a sleeping thread keeps does not change, and reading it is the thread scan's main cost.
      */
     __u32 seen = worker->lock + worker->counts[WORKER_SAMPLES];
-    if (target->follows_gaps && worker->os == OS_WORD(target, OS_SLEEPING) &&
-        worker->inspected_at == seen + 1)
+    if (target->gaps.are_followed && worker->sched.os == OS_WORD(target, OS_SLEEPING) &&
+        worker->news.inspected_at == seen + 1)
         return;
-    worker->inspected_at = seen + 1;
+    worker->news.inspected_at = seen + 1;
 
     struct worker_snapshot view = {.queue_len = -1};
     runtime_inspect(target, task, thread_pointer(task), &view);
     if (view.queue_len >= 0)
-        worker->queue_len = view.queue_len;
+        worker->news.queue_len = view.queue_len;
     if (worker_take_own_counts(worker, &view))
-        worker->is_worker = true;
-    bpf_probe_read_kernel(worker->name, sizeof worker->name, task->comm);
+        worker->news.is_worker = true;
+    bpf_probe_read_kernel(worker->news.name, sizeof worker->news.name, task->comm);
 }
 
 /* User space knows the process only by its number in its own namespace. */
@@ -103,7 +106,7 @@ int introduce(struct bpf_iter__task *ctx)
 
     if (task && target) {
         target->kernel_tgid = task->tgid;
-        target->has_lockless_hits = has_lockless_hits();
+        target->news.has_lockless_hits = has_lockless_hits();
         if (!first_process_group)
             first_process_group = (__u64)BPF_CORE_READ(task, signal, pids[PIDTYPE_PGID]);
         pid_level = bpf_get_current_task_btf()->thread_pid->level;
@@ -124,15 +127,15 @@ int thread_scan(struct bpf_iter__task *ctx)
     if (!worker)
         return 0;
     /* A process's first thread gets one only some time after its exec. */
-    worker->thread_pointer = thread_pointer(task);
+    worker->news.thread_pointer = thread_pointer(task);
     notice_new_code(target, task);
-    if (target->wants_quota)
+    if (target->settings.wants_quota)
         read_quota(target, task);
     if (trace_sections)
         trace_thread(worker, task);
     worker_check_return(target, worker, task);
     settle(target, worker, task);
-    if (worker->phase == PHASE_GC && worker->os == OS_WORD(target, OS_SLEEPING))
+    if (worker->locked.phase == PHASE_GC && worker->sched.os == OS_WORD(target, OS_SLEEPING))
         worker_outlast_pause(target, worker, bpf_ktime_get_ns());
     measure_open_slice(target, worker);
     inspect(target, worker, task);

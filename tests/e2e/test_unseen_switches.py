@@ -50,7 +50,7 @@ def test_a_report_ends_the_gap_where_the_thread_came_back(start, attach, mode, w
     """`windows` is how often the hooks have gone off and on, as in a daemon after weeks."""
     hog = start_hog(start)
     profiler = attach(hog.pid, "-i", 0, *NO_BUDGET, mode=mode)
-    with target_member(profiler.pid, "gap_window") as count:
+    with target_member(profiler.pid, "gaps", "window") as count:
         count[:] = (int.from_bytes(count, "little") + windows).to_bytes(4, "little")
     ran_ns = return_unseen(hog, profiler)
     summary = profiler.interrupt().summary

@@ -11,7 +11,7 @@
 static __noinline void crystal_stop(struct hit *hit, __u64 slot)
 {
     struct crystal_config *config = &hit->target->config.crystal;
-    __u64 fiber = hit->worker->current.id;
+    __u64 fiber = hit->worker->locked.current.id;
     struct event event = {fiber, fiber, .kind = EVENT_EXIT};
 
     if (!fiber)
@@ -54,7 +54,7 @@ static __always_inline bool crystal_has_switched_to(struct hit *hit, __u64 threa
 {
     struct crystal_config *config = &hit->target->config.crystal;
 
-    if (hit->worker->current.id != id ||
+    if (hit->worker->locked.current.id != id ||
         (config->contexts.thread_scheduler && !crystal_scheduler(config, NULL, thread)))
         return false;
 
@@ -128,7 +128,7 @@ static __noinline __u32 crystal_wake_kind(struct hit *hit, __u32 site, __u64 id,
 
 static __noinline void crystal_wake(struct hit *hit, __u32 site, __u64 id, __u64 buffer)
 {
-    struct event event = {id, id, .other = hit->worker->current.id,
+    struct event event = {id, id, .other = hit->worker->locked.current.id,
                           .kind = crystal_wake_kind(hit, site, id, buffer), .phase = PHASE_QUEUED};
 
     if (!event.kind)
@@ -187,7 +187,7 @@ static __noinline void crystal_collect(struct hit *hit)
                     (number == CRYSTAL_GC_MARK_END) << GC_MARK |
                     (number == CRYSTAL_GC_RECLAIM_END) << GC_SWEEP;
     if (trace_sections) {
-        event.ref = event.id = hit->worker->current.id;
+        event.ref = event.id = hit->worker->locked.current.id;
         event.other = crystal_heap_bytes(&hit->target->config.crystal.heap);
     }
     hit_record(hit, &event);
@@ -241,7 +241,7 @@ int crystal_probe(struct pt_regs *regs)
         first & CRYSTAL_CONDITIONAL && !condition_holds(regs, first))
         return hit_end(&hit);
     crystal_record(&hit, regs, site);
-    if (trace_sections && site == CRYSTAL_SITE_HEAP_RESIZE && hit.target->probing)
+    if (trace_sections && site == CRYSTAL_SITE_HEAP_RESIZE && hit.target->window.probing)
         crystal_tell(&hit, CALL_HEAP_RESIZE, crystal_heap_bytes(&hit.target->config.crystal.heap));
     if (trace_sections)
         crystal_trace_hit(&hit, regs);

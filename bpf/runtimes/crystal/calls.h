@@ -37,7 +37,7 @@ static __always_inline void crystal_end_call(struct hit *hit, struct crystal_not
 /* Of the fiber that is running, and with no duration. */
 static __noinline void crystal_tell(struct hit *hit, __u32 kind, __u64 other)
 {
-    struct current_fiber *current = &hit->worker->current;
+    struct current_fiber *current = &hit->worker->locked.current;
     struct call call = {current->id, other, .kind = kind,
                         .group = current->id ? current->group : 0};
 
@@ -48,7 +48,7 @@ static __noinline void crystal_tell(struct hit *hit, __u32 kind, __u64 other)
 static __noinline void crystal_tell_enqueue(struct hit *hit, __u64 id)
 {
     struct fiber *fiber = fiber_find(hit->target, id);
-    struct call call = {id, hit->worker->current.id, .kind = CALL_ENQUEUE,
+    struct call call = {id, hit->worker->locked.current.id, .kind = CALL_ENQUEUE,
                         .group = fiber ? fiber->group : 0};
 
     trace_call(hit->worker, &call, hit->now_ns);
@@ -58,7 +58,7 @@ static __always_inline void crystal_enter_heap(struct hit *hit, struct crystal_n
                                                __u32 kind, __u64 size, __u64 sp)
 {
     struct crystal_call *open = &notes->heap;
-    struct current_fiber *current = &hit->worker->current;
+    struct current_fiber *current = &hit->worker->locked.current;
     __u64 depth = open->sp - sp;
 
     if (open->call.kind == CALL_REALLOC && depth <= CRYSTAL_OWN_CALL_BYTES)
@@ -102,7 +102,7 @@ static __noinline void crystal_trace_hit(struct hit *hit, struct pt_regs *regs)
     __u32 site = hit->cookie & CRYSTAL_COOKIE_SITE;
 
     if (!notes) {
-        atomic_add(hit->target->lost, 1);
+        atomic_add(hit->target->news.lost, 1);
         return;
     }
     if (site == CRYSTAL_SITE_TIMER) {
@@ -117,8 +117,9 @@ static __noinline void crystal_trace_hit(struct hit *hit, struct pt_regs *regs)
     } else if (site == CRYSTAL_SITE_ENQUEUE) {
         struct fiber *fiber = fiber_find(hit->target, first);
 
-        notes->enqueue.call = (struct call){first, hit->worker->current.id, .kind = CALL_ENQUEUE,
-                                            .group = fiber ? fiber->group : 0};
+        notes->enqueue.call =
+            (struct call){first, hit->worker->locked.current.id, .kind = CALL_ENQUEUE,
+                          .group = fiber ? fiber->group : 0};
         crystal_begin_call(hit, notes, &notes->enqueue, sp);
     } else if (site >= CRYSTAL_SITE_MALLOC && site <= CRYSTAL_SITE_FREE) {
         crystal_enter_heap(hit, notes, CALL_MALLOC + site - CRYSTAL_SITE_MALLOC,
@@ -131,8 +132,8 @@ static __noinline void crystal_trace_hit(struct hit *hit, struct pt_regs *regs)
         crystal_end_call(hit, notes, &notes->heap);
     }
 
-    __u64 trap_ns =
-        hit->cookie & CRYSTAL_COOKIE_STEPPED ? hit->target->stepped_trap_ns : hit->target->trap_ns;
+    __u64 trap_ns = hit->cookie & CRYSTAL_COOKIE_STEPPED ? hit->target->prices.stepped_trap_ns
+                                                         : hit->target->prices.trap_ns;
     notes->traps_ns += trap_ns;
     notes->probes_ns += trap_ns + bpf_ktime_get_ns() - hit->now_ns;
 }

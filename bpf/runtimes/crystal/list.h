@@ -171,7 +171,7 @@ static __always_inline __u64 crystal_list(struct crystal_config *config, reader_
         crystal_list_copy.owner = target->index;
         bpf_loop(CRYSTAL_LISTED_MAX, crystal_copy_fiber, &walk, 0);
         if (walk.next)
-            atomic_add(target->lost, 1);
+            atomic_add(target->news.lost, 1);
     }
 
     crystal_list_copy.pass++;

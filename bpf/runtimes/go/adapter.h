@@ -162,11 +162,11 @@ static __always_inline void go_steals(struct hit *hit, __u64 m, __u32 count)
     __u64 p = PEEK(NULL, __u64, m + config->m_p);
     struct go_steal steal = {hit, p + config->p_runq, PEEK(NULL, __u32, p + config->p_runqtail), 0};
 
-    if (trace_sections && hit->worker->adapter_note) {
-        __u64 victim = PEEK(NULL, __u64, hit->worker->adapter_note + config->p_m);
+    if (trace_sections && hit->worker->probes.adapter_note) {
+        __u64 victim = PEEK(NULL, __u64, hit->worker->probes.adapter_note + config->p_m);
 
         steal.victim = victim ? PEEK(NULL, __u64, victim + config->m_procid) : 0;
-        hit->worker->adapter_note = 0;
+        hit->worker->probes.adapter_note = 0;
     }
     bpf_loop(count < GO_RUNQ_SIZE ? count : GO_RUNQ_SIZE, go_record_steal, &steal, 0);
 }
@@ -232,7 +232,7 @@ static __always_inline void go_event(struct hit *hit, __u64 g, struct event *eve
         break;
     case GO_SITE_CREATE:
         event->kind = EVENT_SPAWN;
-        event->other = hit->worker->current.id;
+        event->other = hit->worker->locked.current.id;
         break;
     case GO_SITE_READY:
         event->kind = EVENT_READY;
@@ -248,7 +248,7 @@ static __always_inline void go_event(struct hit *hit, __u64 g, struct event *eve
         return;
     }
 
-    struct current_fiber *current = &hit->worker->current;
+    struct current_fiber *current = &hit->worker->locked.current;
     event->id =
         current->id && current->ref == g ? current->id : PEEK(NULL, __u64, g + config->g_goid);
 }
@@ -285,7 +285,7 @@ int go_probe(struct pt_regs *regs)
     }
 
     if (trace_sections && hit.cookie == GO_SITE_STEAL_FROM) {
-        hit.worker->adapter_note = first;
+        hit.worker->probes.adapter_note = first;
         return hit_end(&hit);
     }
     if (hit.cookie >= GO_SITE_COROUTINE && hit.cookie <= GO_SITE_STEAL) {
@@ -298,8 +298,8 @@ int go_probe(struct pt_regs *regs)
         /* A call back from C that Go has called is a part of the caller's slice. */
         if (hit.cookie != GO_SITE_COROUTINE && !go_has_no_c_call(config, NULL, m))
             return hit_end(&hit);
-        if (hit.cookie == GO_SITE_CALL_FROM_C && hit.worker->current.id &&
-            hit.worker->current.ref == g)
+        if (hit.cookie == GO_SITE_CALL_FROM_C && hit.worker->locked.current.id &&
+            hit.worker->locked.current.ref == g)
             return hit_end(&hit);
     }
 

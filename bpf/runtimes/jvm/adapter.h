@@ -210,7 +210,7 @@ int jvm_probe(struct bpf_perf_event_data *context)
         return 0;
 
     struct event event = {0};
-    if (jvm_read_event(&hit.target->config.jvm, hit.worker->current.id, &event))
+    if (jvm_read_event(&hit.target->config.jvm, hit.worker->locked.current.id, &event))
         hit_record(&hit, &event);
     return hit_end(&hit);
 }

@@ -53,7 +53,7 @@ static __always_inline void tokio_state_event(struct hit *hit, struct event *eve
                                               __u32 old)
 {
     struct tokio_config *config = &hit->target->config.tokio;
-    struct current_fiber *current = &hit->worker->current;
+    struct current_fiber *current = &hit->worker->locked.current;
     bool ends_slice = site == TOKIO_SITE_STOP || site == TOKIO_SITE_EXIT;
 
     if ((!ends_slice && old & (TOKIO_RUNNING | TOKIO_COMPLETE)) ||
@@ -91,16 +91,16 @@ static __always_inline void tokio_spawn_event(struct hit *hit, struct event *eve
         return;
     event->kind = EVENT_SPAWN;
     event->phase = PHASE_QUEUED;
-    event->other = hit->worker->current.id;
+    event->other = hit->worker->locked.current.id;
     event->id = tokio_fiber_at(&hit->target->config.tokio, event->ref);
     /* A task that starts a worker is in block_in_place, and hands its queue to that. */
-    if (!event->id && hit->worker->current.id)
+    if (!event->id && hit->worker->locked.current.id)
         input_excuse_slice(hit->worker);
     /* One spawn can pass a site of its type, and then one that several types share. */
-    if (event->id == hit->worker->adapter_note)
+    if (event->id == hit->worker->probes.adapter_note)
         event->id = 0;
     else
-        hit->worker->adapter_note = event->id;
+        hit->worker->probes.adapter_note = event->id;
 }
 
 struct tokio_batch {

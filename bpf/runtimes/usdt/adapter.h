@@ -194,7 +194,7 @@ int usdt_probe(struct pt_regs *regs)
     UNROLLED
     for (int i = 0; i < USDT_OPERANDS_MAX && spec->operands[i].size; i++) {
         if (!usdt_operand(regs, &spec->operands[i], &args[i])) {
-            atomic_add(hit.target->lost, 1);
+            atomic_add(hit.target->news.lost, 1);
             return hit_end(&hit);
         }
     }

@@ -31,10 +31,10 @@ static bool has_lapsed(const struct duty_cycle *duty_cycle, const struct sources
 void actuator_count_burst_time(struct governor *governor, int64_t end_ns)
 {
     const struct target *target = governor->target;
-    int64_t start_ns = MAX((int64_t)target->window_start_ns, governor->poll_period_start_ns);
+    int64_t start_ns = MAX((int64_t)target->window.start_ns, governor->poll_period_start_ns);
 
-    if (!target->probing)
-        end_ns = MIN(end_ns, (int64_t)target->window_end_ns);
+    if (!target->window.probing)
+        end_ns = MIN(end_ns, (int64_t)target->window.end_ns);
     governor->sources.probed_ns += MAX(end_ns - start_ns, 0);
 }
 
@@ -87,7 +87,7 @@ int64_t actuator_predict_patching_ns(struct governor *governor)
     int64_t cost_ns =
         patch_cost_ns(&probes->price, probes->last_added, thread_cpu_ns() - cpu_before_ns);
 
-    if (governor->target->has_lockless_hits && probes->last_added)
+    if (governor->target->news.has_lockless_hits && probes->last_added)
         governor->visits_per_site_ns = cost_ns / (int64_t)probes->last_added;
     return cost_ns;
 }
@@ -105,7 +105,7 @@ void actuator_clean_children(struct governor *governor)
     struct error ignored;
 
     if (!governor->cleaner.uses_multi_links || probes_are_closing(&governor->cleaner) ||
-        !__atomic_exchange_n(&governor->target->has_forked, false, __ATOMIC_SEQ_CST))
+        !__atomic_exchange_n(&governor->target->news.has_forked, false, __ATOMIC_SEQ_CST))
         return;
     actuator_attach(governor, &governor->cleaner, 0, staying, &ignored);
     probes_detach(&governor->cleaner);
@@ -159,9 +159,9 @@ void actuator_begin_probing(struct governor *governor, enum probing probing, int
 {
     struct target *target = governor->target;
 
-    target->window++;
-    target->window_start_ns = start_ns;
-    __atomic_store_n(&target->probing, probing, __ATOMIC_SEQ_CST);
+    target->window.number++;
+    target->window.start_ns = start_ns;
+    __atomic_store_n(&target->window.probing, probing, __ATOMIC_SEQ_CST);
     loader_scan_threads(governor->loader, target);
 }
 
@@ -169,17 +169,17 @@ int64_t actuator_end_probing(struct governor *governor)
 {
     struct target *target = governor->target;
 
-    if (target->probing) {
+    if (target->window.probing) {
         int64_t end_ns = unless_spent_before(&governor->probes, now_ns());
 
         end_ns = unless_spent_before(&governor->steals, end_ns);
         end_ns = unless_spent_before(&governor->switches, end_ns);
-        target->window_end_ns = MAX(end_ns, (int64_t)target->window_start_ns);
-        __atomic_store_n(&target->probing, PROBING_OFF, __ATOMIC_SEQ_CST);
+        target->window.end_ns = MAX(end_ns, (int64_t)target->window.start_ns);
+        __atomic_store_n(&target->window.probing, PROBING_OFF, __ATOMIC_SEQ_CST);
     }
     probes_detach(&governor->hot);
     watchpoints_set_scope(governor->watchpoints, WATCHPOINTS_NONE);
-    return (int64_t)target->window_end_ns;
+    return (int64_t)target->window.end_ns;
 }
 
 static bool is_extrapolated(bool is_seen, int64_t *seen_ns, int64_t end_ns)
@@ -221,14 +221,14 @@ void actuator_end_poll(struct governor *governor, int64_t end_ns, bool is_last)
         is_extrapolated(sources_saw_steals(sources), &governor->saw_steals_ns, end_ns) &&
         sources->mode == EFFECTIVE_BURST;
     /* A poll may cut off a sliver of a burst, which sees too little to go by. */
-    bool saw_slices = sources->probed_ns > (int64_t)governor->target->burst_ns / 4;
+    bool saw_slices = sources->probed_ns > (int64_t)governor->target->settings.burst_ns / 4;
     sources->extrapolates_slices = is_extrapolated(saw_slices, &governor->saw_slices_ns, end_ns) &&
                                    sources->mode == EFFECTIVE_BURST;
     sources->cpu_ns = cpu_ns - governor->poll_period_cpu_ns;
     sources->basis_ns =
         MAX(sources->cpu_ns, (int64_t)(governor->least_cores * (double)sources->duration_ns));
 
-    governor->target->polled_ns = end_ns;
+    governor->target->settings.polled_ns = end_ns;
     reader_poll(governor->reader, sources, is_last);
     sources->probed_ns = sources->gaps_ns = sources->own_cost_ns = governor->scans.fiber_scan_ns =
         0;

@@ -158,8 +158,9 @@ int calibrate_watchpoints(struct costs *costs, struct error *error)
 
 static int64_t scale_hit_cost(const struct costs *costs, struct target *target)
 {
-    double hits = (double)__atomic_exchange_n(&target->timed_hits, 0, __ATOMIC_RELAXED);
-    double program_ns = (double)__atomic_exchange_n(&target->timed_ns, 0, __ATOMIC_RELAXED) / hits;
+    double hits = (double)__atomic_exchange_n(&target->timings.timed_hits, 0, __ATOMIC_RELAXED);
+    double program_ns =
+        (double)__atomic_exchange_n(&target->timings.timed_ns, 0, __ATOMIC_RELAXED) / hits;
     double slowness = MIN(MAX(program_ns / PROBE_PROGRAM_NS, 1), SLOWNESS_MAX);
 
     /* A watchpoint's trap is mostly the processor's and the hypervisor's, whatever the caches. */
@@ -170,21 +171,22 @@ static int64_t scale_hit_cost(const struct costs *costs, struct target *target)
 
 static int64_t most_hit_cost(struct target *target)
 {
-    if (target->close_hits < CLOSE_HITS_MIN)
+    if (target->timings.close_hits < CLOSE_HITS_MIN)
         return INT64_MAX;
 
-    uint64_t hits = __atomic_exchange_n(&target->close_hits, 0, __ATOMIC_RELAXED);
-    return (int64_t)(__atomic_exchange_n(&target->close_ns, 0, __ATOMIC_RELAXED) / hits);
+    uint64_t hits = __atomic_exchange_n(&target->timings.close_hits, 0, __ATOMIC_RELAXED);
+    return (int64_t)(__atomic_exchange_n(&target->timings.close_ns, 0, __ATOMIC_RELAXED) / hits);
 }
 
 /* Too high a cost would be taken off each slice that a burst sees, and make slices seem more. */
 void calibrate_in_target(const struct costs *costs, struct target *target)
 {
-    if (target->timed_hits < TIMED_HITS_MIN)
+    if (target->timings.timed_hits < TIMED_HITS_MIN)
         return;
 
     int64_t scaled_ns = scale_hit_cost(costs, target), most_ns = most_hit_cost(target);
 
-    target->hit_ns = MIN(scaled_ns, most_ns);
-    target->stepped_hit_ns = target->hit_ns + MAX(costs->stepped_hit_ns - costs->hit_ns, 0);
+    target->prices.hit_ns = MIN(scaled_ns, most_ns);
+    target->prices.stepped_hit_ns =
+        target->prices.hit_ns + MAX(costs->stepped_hit_ns - costs->hit_ns, 0);
 }

@@ -1,7 +1,7 @@
 /* What each way of looking costs a target on this machine, timed on ourselves in a few ms. */
 #pragma once
 
-#include "bpf/abi/records.h"
+#include "bpf/abi/target.h"
 #include "capture/kernel/probes.h"
 
 struct costs {

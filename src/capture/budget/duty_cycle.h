@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "bpf/abi/records.h"
+#include "bpf/abi/token_bucket.h"
 
 struct duty_cycle {
     struct token_bucket *token_bucket;

@@ -145,11 +145,11 @@ static int leave_exact(struct governor *governor, struct error *error)
 static void end_burst(struct governor *governor)
 {
     struct target *target = governor->target;
-    int64_t end_ns = actuator_end_probing(governor), start_ns = (int64_t)target->window_start_ns;
+    int64_t end_ns = actuator_end_probing(governor), start_ns = (int64_t)target->window.start_ns;
 
     governor->is_bursting = false;
     actuator_count_burst_time(governor, end_ns);
-    target->burst_ns = (target->burst_ns + end_ns - start_ns) / 2;
+    target->settings.burst_ns = (target->settings.burst_ns + end_ns - start_ns) / 2;
     duty_cycle_close(&governor->probes, governor->budget, end_ns);
     if (!governor->steals.is_constant)
         duty_cycle_close(&governor->steals, governor->budget, end_ns);
@@ -328,7 +328,7 @@ static void set_budget(struct governor *governor, double cores)
     governor->least_cores = governor_least_cores(governor->target);
     if (governor->options.mode != MODE_EXACT)
         governor->budget = governor->options.budget * MAX(cores, governor->least_cores);
-    governor->target->wants_quota = true;
+    governor->target->settings.wants_quota = true;
 }
 
 static void review(struct governor *governor, int64_t time_ns)
@@ -412,7 +412,7 @@ int governor_serve(struct governor *governor, int64_t *next_ns, struct error *er
     *next_ns = governor->window_deadline_ns;
     if (governor->window_deadline_ns)
         return 0;
-    if (governor->target->has_forked)
+    if (governor->target->news.has_forked)
         governor->review_at_ns = MIN(governor->review_at_ns, now_ns() + REVIEW_EVERY_NS);
     if (now_ns() >= governor->review_at_ns)
         review(governor, now_ns());
@@ -422,7 +422,7 @@ int governor_serve(struct governor *governor, int64_t *next_ns, struct error *er
     if (!governor->probes.is_constant)
         *next_ns = MIN(*next_ns, governor->window_at_ns);
     int64_t jitter_at_ns = hooks_jitter_samples(loader_hooks(governor->loader));
-    if (governor->target->is_sampled && !is_dozing(governor))
+    if (governor->target->settings.is_sampled && !is_dozing(governor))
         *next_ns = MIN(*next_ns, jitter_at_ns);
     return 0;
 }
@@ -438,7 +438,8 @@ int64_t governor_poll(struct governor *governor, bool is_last)
     periodic_scans_catch_up(&governor->scans, now_ns());
     loader_scan_threads(governor->loader, target);
     int64_t end_ns = now_ns();
-    actuator_end_poll(governor, target->ended_ns ? (int64_t)target->ended_ns : end_ns, is_last);
+    actuator_end_poll(governor, target->news.ended_ns ? (int64_t)target->news.ended_ns : end_ns,
+                      is_last);
     return governor->poll_period_start_ns;
 }
 
@@ -475,15 +476,16 @@ static int begin(struct governor *governor, struct error *error)
     if (actuator_prepare_gaps(governor, error) < 0)
         return -1;
     /* Only enrolled threads are watched and sampled. */
-    governor->target->wants_quota = true;
+    governor->target->settings.wants_quota = true;
     loader_scan_threads(governor->loader, governor->target);
     set_budget(governor, 0);
 
     /* Where hundreds of processes run the same file, the first probes are saved up for. A process
      * that is held does not run while they go on. */
     int64_t credit_ns = (int64_t)(governor->options.budget * START_CREDIT_NS);
-    int64_t price_ns =
-        mode == MODE_AUTO && !governor->target->holds ? actuator_predict_patching_ns(governor) : 0;
+    int64_t price_ns = mode == MODE_AUTO && !governor->target->settings.holds
+                           ? actuator_predict_patching_ns(governor)
+                           : 0;
     if (mode == MODE_SAMPLE || price_ns > credit_ns) {
         if (start_clock(governor, error) < 0 || begin_sampling(governor, error) < 0)
             return -1;
@@ -538,14 +540,14 @@ struct governor *governor_start(const struct governor_options *options, const st
     if (runtime->has_watchpoints && options->mode != MODE_SAMPLE)
         governor->watchpoints = watchpoints_new(&governor->hot, runtime, reader);
     governor->cleaner.target = target;
-    target->has_budget = options->mode != MODE_EXACT && options->budget < 1;
-    target->watchpoint_switch_ns = costs->watchpoint_switch_ns;
-    target->hit_ns = costs->hit_ns;
-    target->stepped_hit_ns = costs->stepped_hit_ns;
-    target->trap_ns = calibrate_trap_ns(costs->hit_ns);
-    target->stepped_trap_ns = calibrate_trap_ns(costs->stepped_hit_ns);
-    target->switch_ns = costs->switch_ns;
-    target->burst_ns = WINDOW_MAX_NS / 4;
+    target->settings.has_budget = options->mode != MODE_EXACT && options->budget < 1;
+    target->prices.watchpoint_switch_ns = costs->watchpoint_switch_ns;
+    target->prices.hit_ns = costs->hit_ns;
+    target->prices.stepped_hit_ns = costs->stepped_hit_ns;
+    target->prices.trap_ns = calibrate_trap_ns(costs->hit_ns);
+    target->prices.stepped_trap_ns = calibrate_trap_ns(costs->stepped_hit_ns);
+    target->prices.switch_ns = costs->switch_ns;
+    target->settings.burst_ns = WINDOW_MAX_NS / 4;
     if (begin(governor, error) < 0) {
         governor_free(governor);
         return NULL;

@@ -20,7 +20,7 @@ struct governor;
 /* One core, or the target's CPU quota if that is less. */
 static inline double governor_least_cores(const struct target *target)
 {
-    return (double)(target->quota ?: QUOTA_ONE_CORE) / QUOTA_ONE_CORE;
+    return (double)(target->news.quota ?: QUOTA_ONE_CORE) / QUOTA_ONE_CORE;
 }
 
 /* Starts measuring. The governor polls `reader` whenever its method changes. */

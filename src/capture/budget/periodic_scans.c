@@ -31,7 +31,7 @@ void periodic_scans_begin_sampling(struct periodic_scans *scans, int64_t now_ns)
     if (scans->has_list)
         scans->fiber_scan_at_ns = now_ns + random_near(FIBER_SCAN_EVERY_NS / 2, 1);
     scans->forget_cursor = (struct fiber_cursor){0};
-    if (scans->target->unlisted_fibers)
+    if (scans->target->news.unlisted_fibers)
         scans->forget_at_ns = now_ns + UNHURRIED_PAUSE_NS;
 }
 
@@ -76,8 +76,8 @@ static bool is_due(int64_t at_ns, int64_t now_ns)
 
 int64_t periodic_scans_run(struct periodic_scans *scans, int64_t now_ns)
 {
-    if (scans->target->probing == PROBING_EXACT &&
-        (int64_t)scans->target->unlisted_fibers >= MORE_FIBERS_AFTER)
+    if (scans->target->window.probing == PROBING_EXACT &&
+        (int64_t)scans->target->news.unlisted_fibers >= MORE_FIBERS_AFTER)
         fiber_table_grow(loader_fibers(scans->loader));
     if (is_due(scans->seed_at_ns, now_ns))
         seed(scans, now_ns);
@@ -98,7 +98,7 @@ int64_t periodic_scans_run(struct periodic_scans *scans, int64_t now_ns)
 
 void periodic_scans_catch_up(struct periodic_scans *scans, int64_t now_ns)
 {
-    if (scans->seed_at_ns && scans->target->probing == PROBING_EXACT)
+    if (scans->seed_at_ns && scans->target->window.probing == PROBING_EXACT)
         seed(scans, now_ns);
     if (scans->fiber_scan_at_ns && scans->fiber_scan_ns == 0)
         take_fiber_scan(scans, now_ns);

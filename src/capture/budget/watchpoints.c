@@ -86,7 +86,7 @@ static bool has_record(const struct watchpoints *watchpoints, const struct watch
 static bool is_worker(const struct watchpoints *watchpoints, const struct watchpoint *watchpoint)
 {
     return watchpoint->site.is_worker ||
-           (has_record(watchpoints, watchpoint) && watchpoint->worker->is_worker);
+           (has_record(watchpoints, watchpoint) && watchpoint->worker->news.is_worker);
 }
 
 static void drop_exited(struct watchpoints *watchpoints)
@@ -94,12 +94,13 @@ static void drop_exited(struct watchpoints *watchpoints)
     size_t kept = 0;
 
     vec_each (watchpoint, &watchpoints->threads) {
-        bool has_exited = !has_record(watchpoints, watchpoint) || watchpoint->worker->has_exited;
+        bool has_exited =
+            !has_record(watchpoints, watchpoint) || watchpoint->worker->news.has_exited;
         bool went_unwatched =
             has_exited && !watchpoint->is_located && watchpoints->scope == WATCHPOINTS_ALL;
         /* With the process went every means to tell what the thread was. */
         bool is_unknown =
-            went_unwatched && watchpoints->target->ended_ns && !watchpoint->is_foreign;
+            went_unwatched && watchpoints->target->news.ended_ns && !watchpoint->is_foreign;
 
         if (is_unknown ||
             ((watchpoint->is_late || went_unwatched) && is_worker(watchpoints, watchpoint))) {
@@ -133,7 +134,7 @@ static void locate(struct watchpoints *watchpoints, struct watchpoint *watchpoin
     struct runtime *runtime = watchpoints->runtime;
     int64_t time_ns = now_ns(), age_ns = time_ns - watchpoint->met_ns;
 
-    if (runtime->adapter->locate_watchpoint(runtime, watchpoint->worker->thread_pointer,
+    if (runtime->adapter->locate_watchpoint(runtime, watchpoint->worker->news.thread_pointer,
                                             &watchpoint->site)) {
         watchpoint->is_located = true;
     } else if (age_ns < FOREIGN_AFTER_NS) {
@@ -210,7 +211,7 @@ static void turn_off(struct watchpoints *watchpoints)
 /* Opening is the slow part, and a busy worker must not be trapped all the while. */
 static void turn_on(struct watchpoints *watchpoints)
 {
-    bool is_from_start = watchpoints->target->holds && !watchpoints->has_begun;
+    bool is_from_start = watchpoints->target->settings.holds && !watchpoints->has_begun;
 
     /* Those that are there already get little more time to make themselves known. */
     meet_threads(watchpoints, now_ns() - FOREIGN_AFTER_NS + 10 * RETRY_MAX_NS);
@@ -238,7 +239,7 @@ void watchpoints_set_scope(struct watchpoints *watchpoints, enum watchpoint_scop
     if (!watchpoints || scope == watchpoints->scope)
         return;
     watchpoints->scope = scope;
-    __atomic_store_n(&watchpoints->target->announces_threads, scope == WATCHPOINTS_ALL,
+    __atomic_store_n(&watchpoints->target->settings.announces_threads, scope == WATCHPOINTS_ALL,
                      __ATOMIC_SEQ_CST);
     if (scope == WATCHPOINTS_NONE)
         turn_off(watchpoints);

@@ -103,7 +103,7 @@ static bool poll_fiber(struct pass *pass, struct fiber_view *fiber, bool needs_r
         enter_fiber(pass, view, row, &reading);
     if (view->entry) {
         view->entry->phase = reading.open_phase;
-        view->entry->state = done_ns || fiber->has_ended || reader->target->ended_ns
+        view->entry->state = done_ns || fiber->has_ended || reader->target->news.ended_ns
                                  ? FIBER_DONE
                                  : state_in(reading.open_phase);
         if (view->entry->state == FIBER_UNKNOWN)

@@ -16,7 +16,7 @@ void inputs_locate_group(struct reader *reader, struct entry *entry, const struc
 void inputs_enter_worker(struct pass *pass, struct entry *entry, struct worker *worker)
 {
     for (enum finding_input input = GROUP_INPUTS; input < WORKER_INPUTS; input++) {
-        int64_t value = reading_take_word(&worker->inputs.values[input]);
+        int64_t value = reading_take_word(&worker->inputs[input]);
 
         if (input >= INPUT_WAKEUPS)
             value = llround((double)value * pass->estimator.gap_scale);
@@ -44,7 +44,8 @@ static void read_groups(struct pass *pass)
         /* Half of the hit at each end of a slice falls inside it. */
         if (pass->sources->mode == EFFECTIVE_EXACT)
             input_sums_add(view->view.entry, INPUT_PROBE_NS,
-                           view->reading.counts[COUNT_SLICES] * (int64_t)reader->target->hit_ns);
+                           view->reading.counts[COUNT_SLICES] *
+                               (int64_t)reader->target->prices.hit_ns);
     }
 }
 
@@ -53,7 +54,7 @@ static void read_competitors(struct pass *pass, struct input_sums *input_sums)
     struct reader *reader = pass->reader;
 
     for (int i = 0; i < COMPETITOR_SLOTS; i++) {
-        struct competitor_slot *slot = &reader->target->inputs.competitors[i];
+        struct competitor_slot *slot = &reader->target->competitors[i];
         struct competitor competitor = {.taken_ns = reading_take_word(&slot->taken_ns)};
 
         if (!competitor.taken_ns) {

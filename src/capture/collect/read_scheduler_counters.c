@@ -45,7 +45,7 @@ const struct worker_counters *counters_of_worker(const struct pass *pass,
 {
     /* A new thread may get the stack, and so the thread pointer, of one that has ended. */
     vec_each (news, &pass->pool.workers)
-        if (news->thread_pointer == worker->thread_pointer && !worker->has_exited)
+        if (news->thread_pointer == worker->news.thread_pointer && !worker->news.has_exited)
             return news;
     return NULL;
 }

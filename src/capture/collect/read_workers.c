@@ -20,7 +20,7 @@ int64_t workers_count(const struct reader *reader)
     vec_each (view, &reader->workers) {
         const struct worker *worker = reader_record(reader, TABLE_WORKERS, view->view.index);
 
-        count += worker->is_worker != 0;
+        count += worker->news.is_worker != 0;
     }
     return count;
 }
@@ -49,7 +49,7 @@ static void read_worker(struct pass *pass, struct worker_view *view)
 {
     struct worker *worker = reader_record(pass->reader, TABLE_WORKERS, view->view.index);
 
-    view->has_exited = __atomic_load_n(&worker->has_exited, __ATOMIC_ACQUIRE);
+    view->has_exited = __atomic_load_n(&worker->news.has_exited, __ATOMIC_ACQUIRE);
     reading_take(&view->reading, &worker->account, NULL, &view->view.bookmark, pass->time);
     reading_limit(&view->reading, &view->view.bookmark, WORKER_PHASES, pass->sources->duration_ns);
     for (enum worker_counter counter = 0; counter < WORKER_COUNTERS; counter++) {
@@ -119,16 +119,16 @@ static bool is_cut_from(const char *whole, const char *cut)
 /* The runtime is asked only for the rest of a name that the kernel has cut short. */
 static void name_worker(struct runtime *runtime, struct entry *entry, const struct worker *worker)
 {
-    char start[sizeof worker->name], whole[WORKER_NAME_SIZE];
+    char start[sizeof worker->news.name], whole[WORKER_NAME_SIZE];
     size_t kept = sizeof start - 1;
 
-    snprintf(start, sizeof start, "%.*s", (int)kept, worker->name);
+    snprintf(start, sizeof start, "%.*s", (int)kept, worker->news.name);
     if (entry->name && strlen(start) == kept && is_cut_from(entry->name, start))
         return;
 
     bool is_longer =
-        strlen(start) == kept && runtime->adapter->name_worker && !worker->has_exited &&
-        runtime->adapter->name_worker(runtime, worker->thread_pointer, whole, sizeof whole) &&
+        strlen(start) == kept && runtime->adapter->name_worker && !worker->news.has_exited &&
+        runtime->adapter->name_worker(runtime, worker->news.thread_pointer, whole, sizeof whole) &&
         is_cut_from(whole, start);
     aggregator_name_worker(entry, is_longer ? whole : start);
 }
@@ -140,7 +140,8 @@ static void enter_worker(struct pass *pass, struct worker_view *view, const stru
     if (!view->view.entry)
         view->view.entry = aggregator_add_worker(pass->reader->aggregator, worker->tid);
     name_worker(pass->reader->runtime, view->view.entry, worker);
-    view->view.entry->fiber = pass->sources->mode == EFFECTIVE_EXACT ? worker->current.id : 0;
+    view->view.entry->fiber =
+        pass->sources->mode == EFFECTIVE_EXACT ? worker->locked.current.id : 0;
     estimator_remember(&pass->estimator, &view->view.bursts, &view->reading);
     estimate(&pass->estimator, &view->reading, &view->view.bursts, values);
     extrapolate(&view->extrapolation, pass->sources, values);
@@ -149,7 +150,7 @@ static void enter_worker(struct pass *pass, struct worker_view *view, const stru
     estimate_worker(&pass->estimator, &view->reading, view->gains, values);
     if (values[METRIC_SLICES] > 0)
         pass->poll_period.cost_ns += values[METRIC_SLICES] * pass->reader->runtime->slice_cost_ns;
-    values[METRIC_QUEUE_LEN] = worker->queue_len < 0 ? UNKNOWN : worker->queue_len;
+    values[METRIC_QUEUE_LEN] = worker->news.queue_len < 0 ? UNKNOWN : worker->news.queue_len;
     pool_describe_worker(pass, worker, values);
     pass_enter(pass, ROW_WORKER, view->view.entry, values);
     pass_enter_lengths(pass, worker->histograms, &view->reading, values[METRIC_SLICES],
@@ -164,7 +165,7 @@ void workers_enter(struct pass *pass)
     vec_each (view, &reader->workers) {
         struct worker *worker = reader_record(reader, TABLE_WORKERS, view->view.index);
 
-        if (worker->is_worker || view->view.entry || counters_of_worker(pass, worker))
+        if (worker->news.is_worker || view->view.entry || counters_of_worker(pass, worker))
             enter_worker(pass, view, worker);
         inputs_enter_worker(pass, view->view.entry, worker);
         if (!view->has_exited) {

@@ -17,8 +17,8 @@ struct reader *reader_new(struct loader *loader, struct target *target, struct r
     reader->misses = loader_misses(loader);
 
     /* BPF leaves a free group for each target. */
-    target->other_group = table_take(loader_table(loader, TABLE_GROUPS));
-    struct group *other = reader_record(reader, TABLE_GROUPS, target->other_group);
+    target->settings.other_group = table_take(loader_table(loader, TABLE_GROUPS));
+    struct group *other = reader_record(reader, TABLE_GROUPS, target->settings.other_group);
     snprintf(other->key.text, sizeof other->key.text, "(other)");
     other->target = target->index;
     return reader;
@@ -119,7 +119,7 @@ static void count_misses(struct reader *reader)
 
     if (misses <= reader->misses)
         return;
-    __atomic_fetch_add(&reader->target->lost, misses - reader->misses, __ATOMIC_RELAXED);
+    __atomic_fetch_add(&reader->target->news.lost, misses - reader->misses, __ATOMIC_RELAXED);
     reader->misses = misses;
 }
 
@@ -150,10 +150,10 @@ void reader_poll(struct reader *reader, const struct sources *sources, bool is_l
         pass.poll_period.samples * sources->sample_cost_ns + sources->own_cost_ns;
     count_misses(reader);
     pass.poll_period.lost =
-        reading_take_count(&target->lost, &reader->lost) + sources->late_workers;
+        reading_take_count(&target->news.lost, &reader->lost) + sources->late_workers;
     pass.poll_period.unlisted_fibers =
-        reading_take_count(&target->unlisted_fibers, &reader->unlisted_fibers);
+        reading_take_count(&target->news.unlisted_fibers, &reader->unlisted_fibers);
     pass.poll_period.ungrouped_fibers =
-        reading_take_count(&target->ungrouped_fibers, &reader->ungrouped_fibers);
+        reading_take_count(&target->news.ungrouped_fibers, &reader->ungrouped_fibers);
     aggregator_end_poll(reader->aggregator, &pass.poll_period);
 }

@@ -7,7 +7,7 @@
 #include <sys/eventfd.h>
 
 #include "base/memory.h"
-#include "bpf/abi/records.h"
+#include "bpf/abi/tables.h"
 #include "capture/kernel/host.h"
 
 /* A ring takes 16 bytes. With half of them in use, some may have found no room. */

@@ -6,7 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "bpf/abi/records.h"
+#include "bpf/abi/fiber.h"
+#include "bpf/abi/target.h"
 
 struct fiber_table {
     int small, slot;  /* maps of the skeleton */

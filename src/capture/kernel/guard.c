@@ -174,14 +174,14 @@ static void spend(struct target *target, enum token_bucket_id id)
 {
     int64_t time_ns = now_ns();
 
-    target->was_revoked = true;
+    target->window.was_revoked = true;
     __atomic_store_n(&target->token_buckets[id].spent_ns, time_ns, __ATOMIC_SEQ_CST);
     if (id == TOKEN_BUCKET_SWITCHES)
-        target->follows_gaps = false;
-    if (id == TOKEN_BUCKET_GC_PROBES || !target->probing)
+        target->gaps.are_followed = false;
+    if (id == TOKEN_BUCKET_GC_PROBES || !target->window.probing)
         return;
-    target->window_end_ns = time_ns;
-    __atomic_store_n(&target->probing, PROBING_OFF, __ATOMIC_SEQ_CST);
+    target->window.end_ns = time_ns;
+    __atomic_store_n(&target->window.probing, PROBING_OFF, __ATOMIC_SEQ_CST);
 }
 
 static void revoke_lease(const struct guard *guard, struct lease *lease)
@@ -216,7 +216,7 @@ static void tick(struct guard *guard)
         enum lease_state state = lease->state;
 
         if (is_stopped && (state == LEASE_PENDING || state == LEASE_HELD) && target &&
-            target->has_budget)
+            target->settings.has_budget)
             revoke_lease(guard, lease);
         is_any_due |= guard_is_due(lease);
     }

@@ -92,9 +92,9 @@ static int follow_gaps(struct hooks *hooks, struct target *target, bool on, stru
     if (on) {
         if (hook_scheduler(hooks, target, error) < 0)
             return -1;
-        target->gap_window++;
+        target->gaps.window++;
     }
-    __atomic_store_n(&target->follows_gaps, on, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&target->gaps.are_followed, on, __ATOMIC_SEQ_CST);
     for (int hook = SCHEDULER_HOOKS; !on && hook-- > 0;) {
         lease_free(hooks->links[hook][target->index]);
         hooks->links[hook][target->index] = NULL;
@@ -118,15 +118,16 @@ static int sample(struct hooks *hooks, struct target *target, int64_t period_ns,
             hooks->sampler = sampler_open(bpf_program__fd(hooks->bpf->progs.sample), error);
         if (!hooks->sampler)
             return -1;
-        target->sample_period_ns = period_ns;
+        target->settings.sample_period_ns = period_ns;
     }
-    target->is_sampled = period_ns > 0;
+    target->settings.is_sampled = period_ns > 0;
 
     int64_t shortest_ns = 0;
     for (uint32_t index = 1; index < hooks->target_capacity; index++) {
         const struct target *other = &hooks->targets[index];
-        if (other->is_sampled && (!shortest_ns || (int64_t)other->sample_period_ns < shortest_ns))
-            shortest_ns = (int64_t)other->sample_period_ns;
+        if (other->settings.is_sampled &&
+            (!shortest_ns || (int64_t)other->settings.sample_period_ns < shortest_ns))
+            shortest_ns = (int64_t)other->settings.sample_period_ns;
     }
     if (shortest_ns)
         hooks->bpf->bss->timer_period_ns = shortest_ns;

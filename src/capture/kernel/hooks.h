@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "bpf/abi/tables.h"
 #include "capture/kernel/lease.h"
 
 struct fiberprof_bpf;

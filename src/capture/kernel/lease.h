@@ -9,7 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "bpf/abi/records.h"
+#include "bpf/abi/target.h"
 
 #define LEASES_MAX 65536
 

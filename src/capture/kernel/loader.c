@@ -269,7 +269,7 @@ static struct probes probes_for(const struct loader *loader, const struct bpf_pr
 
 struct probes loader_runtime_probes(const struct loader *loader, struct target *target, pid_t pid)
 {
-    return probes_for(loader, runtime_program(loader, target->runtime), pid, target);
+    return probes_for(loader, runtime_program(loader, target->settings.runtime), pid, target);
 }
 
 struct probes loader_ldso_probes(const struct loader *loader, pid_t pid)
@@ -364,7 +364,7 @@ struct target *loader_add_target(struct loader *loader, pid_t pid, enum hold_pol
 
     if (target) {
         put_back_strays(loader, target->index);
-        target->holds = holds;
+        target->settings.holds = holds;
         doorbell_route(loader->doorbell, target->index, bell_fd);
         is_registered = register_target(loader, target, pid, error) == 0;
     }

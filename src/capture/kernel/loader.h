@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "bpf/abi/worker.h"
 #include "capture/kernel/doorbell.h"
 #include "capture/kernel/fiber_table.h"
 #include "capture/kernel/guard.h"

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "bpf/abi/records.h"
+#include "bpf/abi/target.h"
 #include "capture/kernel/guard.h"
 #include "capture/kernel/uprobe_link.h"
 

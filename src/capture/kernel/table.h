@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #include "base/memory.h"
-#include "bpf/abi/records.h"
+#include "bpf/abi/tables.h"
 
 typedef VEC(uint32_t) indices;
 

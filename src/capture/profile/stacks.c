@@ -243,12 +243,12 @@ static void follow_probing(struct stacks *stacks)
     const struct target *target = stacks->target;
     bool was_exact = stacks->is_exact;
 
-    stacks->is_exact = target->probing == PROBING_EXACT;
+    stacks->is_exact = target->window.probing == PROBING_EXACT;
     if (was_exact && !stacks->is_exact) {
-        stacks->history.exact_ns += (int64_t)(target->window_end_ns - target->window_start_ns);
+        stacks->history.exact_ns += (int64_t)(target->window.end_ns - target->window.start_ns);
         stacks->history.has_left_exact |= target->token_buckets[TOKEN_BUCKET_PROBES].spent_ns != 0;
-        stacks->history.was_stopped |= target->was_revoked;
-        cut_stays(stacks, (int64_t)target->window_end_ns);
+        stacks->history.was_stopped |= target->window.was_revoked;
+        cut_stays(stacks, (int64_t)target->window.end_ns);
     }
 }
 
@@ -306,7 +306,7 @@ int64_t stacks_serve(struct stacks *stacks)
     stacks->bpf->bss->stack_settings.copy_bytes = stack_names_copy_bytes(stacks->names);
     if (stacks->history.probes_parks) {
         follow_probing(stacks);
-        stacks->history.has_left_exact |= !stacks->is_exact && !stacks->target->ended_ns;
+        stacks->history.has_left_exact |= !stacks->is_exact && !stacks->target->news.ended_ns;
     }
     if (!stacks->visitor)
         return INT64_MAX;
@@ -329,7 +329,7 @@ void stacks_end_image(struct stacks *stacks, const struct target *target)
         follow_probing(stacks);
     end_gaps_if_hook_was_taken(stacks);
     stacks->bpf->bss->stack_settings.image = 0;
-    stacks->end_ns = target->ended_ns ? (int64_t)target->ended_ns : now_ns();
+    stacks->end_ns = target->news.ended_ns ? (int64_t)target->news.ended_ns : now_ns();
     stacks->history.recorded_ns += stacks->end_ns - stacks->image_start_ns;
     cut_stays(stacks, stacks->end_ns);
 
@@ -337,7 +337,7 @@ void stacks_end_image(struct stacks *stacks, const struct target *target)
     bpf_link__destroy(stacks->visitor);
     stacks->visitor = NULL;
     stack_names_retire(stacks->names);
-    stacks->period_ns = (int64_t)target->sample_period_ns;
+    stacks->period_ns = (int64_t)target->settings.sample_period_ns;
     stacks->drops = stacks->bpf->bss->ring_drops;
     stacks->target = NULL;
 }

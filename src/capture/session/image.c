@@ -43,11 +43,11 @@ static void publish_config(struct image *image)
     const struct runtime *runtime = image->runtime;
 
     image->target->config = runtime->config;
-    image->target->inputs.preempts = runtime->adapter->advice->preempts;
-    image->target->inputs.long_slice_ns = (uint64_t)finding_threshold(
+    image->target->settings.preempts = runtime->adapter->advice->preempts;
+    image->target->settings.long_slice_ns = (uint64_t)finding_threshold(
         &image->setup->thresholds, runtime->adapter->advice, FINDING_LONG_SLICE);
-    image->target->is_readable = (runtime->abilities & SHOWS_CURRENT_FIBER) != 0;
-    __atomic_store_n(&image->target->runtime, runtime->adapter->id, __ATOMIC_SEQ_CST);
+    image->target->settings.is_readable = (runtime->abilities & SHOWS_CURRENT_FIBER) != 0;
+    __atomic_store_n(&image->target->settings.runtime, runtime->adapter->id, __ATOMIC_SEQ_CST);
 }
 
 void image_refresh(struct image *image)
@@ -126,14 +126,14 @@ static int start_measuring(struct image *image, struct error *error)
     if (image->runtime->remark && !setup->holds)
         notice("%s", image->runtime->remark);
     image->reader = reader_new(setup->loader, image->target, image->runtime, setup->aggregator);
-    image->target->groups_change = setup->runtime.label_key != NULL;
-    image->target->reuses_ids = image->runtime->reuses_ids;
+    image->target->settings.groups_change = setup->runtime.label_key != NULL;
+    image->target->settings.reuses_ids = image->runtime->reuses_ids;
     publish_config(image);
     image->governor = governor_start(&options, &image->costs, setup->loader, image->target,
                                      image->runtime, image->reader, error);
     if (!image->governor)
         return -1;
-    image->target->is_measured = true;
+    image->target->settings.is_measured = true;
     return tracer_begin_image(setup->tracer, loader_hooks(setup->loader), image->target,
                               image->runtime, image->reader, error);
 }
@@ -182,7 +182,7 @@ static void rescan(struct image *image)
     else
         image->rescans_paid_ns = MAX(image->rescans_paid_ns, now_ns()) +
                                  (thread_cpu_ns() - cpu_ns) * RESCAN_NS_PER_TOKEN;
-    image->target->rescan_at_ns = MAX(image->rescans_paid_ns - RESCAN_DEPTH_NS, 0);
+    image->target->settings.rescan_at_ns = MAX(image->rescans_paid_ns - RESCAN_DEPTH_NS, 0);
 }
 
 static int look(struct image *image, bool rescans, struct error *error)
@@ -222,13 +222,13 @@ int image_look(struct image *image, bool rescans, struct error *error)
 {
     int result = look(image, rescans, error);
 
-    image->target->is_examined |= result == 0 && !image->is_starting;
+    image->target->settings.is_examined |= result == 0 && !image->is_starting;
     return result;
 }
 
 void image_stop(struct image *image)
 {
-    image->target->holds = HOLD_NEVER;
+    image->target->settings.holds = HOLD_NEVER;
     probes_detach(&image->ldso);
     if (image->governor)
         governor_stop(image->governor);
@@ -251,8 +251,9 @@ void image_free(struct image *image)
     governor_free(image->governor);
     reader_free(image->reader);
     for (struct fiber_cursor cursor = {0};
-         (image->target->has_execed || image->setup->is_descendant || loader_is_shared(loader)) &&
-         image->target->unlisted_fibers &&
+         (image->target->news.has_execed || image->setup->is_descendant ||
+          loader_is_shared(loader)) &&
+         image->target->news.unlisted_fibers &&
          fiber_table_forget_unlisted(loader_fibers(loader), image->target, &cursor);)
         ;
     loader_remove_target(loader, image->target);

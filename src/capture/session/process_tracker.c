@@ -107,7 +107,7 @@ static int look(struct process_tracker *tracker, bool rescans, struct error *err
 
 static bool may_rescan(const struct image *image)
 {
-    return now_ns() >= (int64_t)image->target->rescan_at_ns;
+    return now_ns() >= (int64_t)image->target->settings.rescan_at_ns;
 }
 
 static int wait_until_started(struct process_tracker *tracker, struct error *error)
@@ -169,13 +169,14 @@ static int serve_image(struct process_tracker *tracker, int64_t *next_ns, struct
     bool rescans = is_held || may_rescan(tracker->image);
     /* News that is left there rings no more. */
     bool has_news =
-        rescans && (__atomic_exchange_n(&target->has_new_code, false, __ATOMIC_SEQ_CST) || is_held);
-    bool has_ended = __atomic_load_n(&target->ended_ns, __ATOMIC_ACQUIRE);
+        rescans &&
+        (__atomic_exchange_n(&target->news.has_new_code, false, __ATOMIC_SEQ_CST) || is_held);
+    bool has_ended = __atomic_load_n(&target->news.ended_ns, __ATOMIC_ACQUIRE);
     bool is_due =
         tracker->image->process ? has_news || tracker->image->is_starting : !tracker->launch;
     int result = 0;
 
-    if (target->has_execed && !tracker->ends_at_exec) {
+    if (target->news.has_execed && !tracker->ends_at_exec) {
         /* Otherwise the hook is still at work, and will ring. */
         if (has_ended)
             result = follow_exec(tracker, error);
@@ -225,7 +226,8 @@ int64_t tracker_serve(struct process_tracker *tracker)
 
     const struct target *target = tracker->image->target;
     bool has_ended =
-        (target->ended_ns && (tracker->ends_at_exec || !target->has_execed)) || has_exited(tracker);
+        (target->news.ended_ns && (tracker->ends_at_exec || !target->news.has_execed)) ||
+        has_exited(tracker);
     /* What fails because the process is on its way out is no failure. */
     if (!has_ended && serve_image(tracker, &next_ns, &tracker->error) < 0) {
         has_ended = tracker->error.status == STATUS_NO_PROCESS || has_exited(tracker);

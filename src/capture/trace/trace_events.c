@@ -1,6 +1,7 @@
 #include "capture/trace/trace_events.h"
 
-#include "bpf/abi/records.h"
+#include "bpf/abi/gc.h"
+#include "bpf/abi/worker.h"
 
 static const char *const phase_words[PHASE_NONE + 1] = {
     [PHASE_BLOCKED] = "blocked", [PHASE_PREEMPTED] = "preempted", [PHASE_THROTTLED] = "throttled",

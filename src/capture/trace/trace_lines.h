@@ -1,7 +1,8 @@
 /* Turns records into the lines of a trace. All of it runs on the ring's consumer thread. */
 #pragma once
 
-#include "bpf/abi/records.h"
+#include "bpf/abi/fiber.h"
+#include "bpf/abi/tables.h"
 #include "bpf/abi/trace.h"
 #include "capture/profile/stack_names.h"
 #include "trace/writer.h"

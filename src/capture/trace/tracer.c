@@ -224,7 +224,7 @@ int tracer_begin_image(struct tracer *tracer, struct hooks *hooks, struct target
     }
 
     struct traced_image *image = describe_image(runtime);
-    int64_t start_ns = (int64_t)target->window_start_ns ?: now_ns();
+    int64_t start_ns = (int64_t)target->window.start_ns ?: now_ns();
     image->names = tracer->names;
     tracer->target = target;
     tracer->hooks = hooks;
@@ -260,7 +260,7 @@ static void tick(struct tracer *tracer, enum record_kind kind, int64_t time_ns)
     tracer->waiting_ticks += kind == RECORD_TICK;
     send(tracer, kind, time_ns,
          (struct note_record){.drops = tracer->bpf->bss->ring_drops,
-                              .uncounted = tracer->target->lost});
+                              .uncounted = tracer->target->news.lost});
 }
 
 int tracer_serve(struct tracer *tracer, int64_t *next_ns, struct error *error)
@@ -281,8 +281,8 @@ static void send_unfinished(struct tracer *tracer, enum trace_section section,
     const struct target *target = tracer->target;
     const struct trace_filter *filter = &tracer->options.filter;
 
-    record.header = (struct record_header){RECORD_EVENT, .time_ns = target->window_end_ns};
-    record.amount = (int64_t)(target->window_end_ns - MAX(since_ns, target->window_start_ns));
+    record.header = (struct record_header){RECORD_EVENT, .time_ns = target->window.end_ns};
+    record.amount = (int64_t)(target->window.end_ns - MAX(since_ns, target->window.start_ns));
     record.flags = TRACE_FLAG_UNFINISHED;
     record.drops = tracer->bpf->bss->ring_drops.records;
     record.sample_drops = tracer->bpf->bss->ring_drops.samples;
@@ -298,20 +298,20 @@ static void send_all_unfinished(struct tracer *tracer)
     const struct worker *worker;
 
     for (size_t i = 0; (worker = reader_thread(tracer->reader, i)); i++) {
-        struct event_record gap = {.fiber = worker->current.id,
+        struct event_record gap = {.fiber = worker->locked.current.id,
                                    .tid = worker->tid,
-                                   .group = worker->current.group,
-                                   .word = worker->phase};
+                                   .group = worker->locked.current.group,
+                                   .word = worker->locked.phase};
         struct event_record stop = gap;
 
         gap.what = TRACED_GAP;
-        gap.cpu = worker->left_cpu;
+        gap.cpu = worker->sched.left_cpu;
         stop.what = TRACED_STOP;
         if (gap.fiber && PHASE_IS_GAP(gap.word))
-            send_unfinished(tracer, SECTION_OS, gap, worker->since_ns);
+            send_unfinished(tracer, SECTION_OS, gap, worker->locked.since_ns);
         /* Otherwise the slice has its first line. */
         if (stop.fiber && tracer->options.filter.min_duration_ns)
-            send_unfinished(tracer, SECTION_SCHED, stop, worker->current.traced_ns);
+            send_unfinished(tracer, SECTION_SCHED, stop, worker->locked.current.traced_ns);
     }
     for (enum gc_phase phase = 0; phase < GC_PHASES; phase++)
         send_unfinished(tracer, SECTION_GC, (struct event_record){.what = TRACED_GC, .word = phase},
@@ -324,13 +324,13 @@ void tracer_end_image(struct tracer *tracer, const struct target *target)
 
     if (!tracer || tracer->target != target)
         return;
-    if (target->window_end_ns)
+    if (target->window.end_ns)
         send_all_unfinished(tracer);
     if (tracer->names) {
         set_sampling(tracer, false, &ignored);
         stack_names_retire(tracer->names);
     }
-    tick(tracer, RECORD_IMAGE_END, (int64_t)target->window_end_ns ?: now_ns());
+    tick(tracer, RECORD_IMAGE_END, (int64_t)target->window.end_ns ?: now_ns());
     tracer->target = NULL;
     tracer->names = NULL;
 }

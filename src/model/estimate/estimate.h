@@ -1,6 +1,7 @@
 /* From readings to metrics. Pure arithmetic; docs/overhead.md gives the reasoning. */
 #pragma once
 
+#include "bpf/abi/worker.h"
 #include "model/estimate/reading.h"
 #include "model/estimate/sources.h"
 

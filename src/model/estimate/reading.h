@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "bpf/abi/records.h"
+#include "bpf/abi/account.h"
 
 struct reading {
     int64_t ns[PHASE_COUNT];

@@ -98,12 +98,13 @@ def bpf_variable(pid, program, name):
 
 
 @contextlib.contextmanager
-def target_member(pid, name):
-    """The 32 bits of a member of `struct target`, for a fiberprof's first target."""
+def target_member(pid, part, name):
+    """The 32 bits of `part.name` in `struct target`, for a fiberprof's first target."""
     layout = output_of(BPFTOOL, "btf", "dump", "file", BUILD / "bpf" / "fiberprof.bpf.o")
-    pattern = rf"STRUCT 'target' size=(\d+).*?'{name}' type_id=\d+ bits_offset=(\d+)"
-    size, bits = map(int, re.search(pattern, layout, re.S).groups())
-    start = size + bits // 8
+    pattern = rf"STRUCT 'target' size=(\d+).*?'{part}' type_id=(\d+) bits_offset=(\d+)"
+    size, part_type, part_bits = map(int, re.search(pattern, layout, re.S).groups())
+    pattern = rf"^\[{part_type}\] STRUCT.*?'{name}' type_id=\d+ bits_offset=(\d+)"
+    start = size + (part_bits + int(re.search(pattern, layout, re.S | re.M)[1])) // 8
     with (
         open_section(pid, b"targets") as file,
         mmap.mmap(file.fileno(), start + 4) as memory,
