@@ -34,7 +34,7 @@ struct stack_label {
      STACK_COPY_MAX / 8)
 
 struct stack_registers {
-    __u64 ip, sp, bp; /* ip is 0 if there is no such stack */
+    __u64 ip, sp, fp; /* ip is 0 if there is no such stack */
 };
 
 struct stack_record {

@@ -42,7 +42,7 @@ static __always_inline void user_registers(struct task_struct *task, struct stac
 
     bpf_probe_read_kernel(&out->ip, sizeof out->ip, &regs->rip);
     bpf_probe_read_kernel(&out->sp, sizeof out->sp, &regs->rsp);
-    bpf_probe_read_kernel(&out->bp, sizeof out->bp, &regs->rbp);
+    bpf_probe_read_kernel(&out->fp, sizeof out->fp, &regs->rbp);
 }
 
 /* These two are for a thread that is known only by the address of its task. */

@@ -116,18 +116,18 @@ static __always_inline void stack_add_kernel(struct stack_draft *draft, void *ct
 struct chain_walk {
     struct stack_draft *draft;
     reader_t reader;
-    __u64 bp;
+    __u64 fp;
 };
 
 static __always_inline long chain_step(struct chain_walk *walk, reader_t reader)
 {
     __u64 link[2], *word = stack_room(walk->draft);
 
-    if (!word || !walk->bp || !peek(reader, link, sizeof link, walk->bp))
+    if (!word || !walk->fp || !peek(reader, link, sizeof link, walk->fp))
         return 1;
     *word = link[1];
     walk->draft->record.used_words++;
-    walk->bp = link[0] == walk->bp ? 0 : link[0];
+    walk->fp = link[0] == walk->fp ? 0 : link[0];
     return 0;
 }
 
@@ -142,9 +142,9 @@ static long chain_step_there(__u32 step, struct chain_walk *walk)
 }
 
 /* Returns how many return addresses it added. */
-static __always_inline __u32 stack_add_chain(struct stack_draft *draft, reader_t reader, __u64 bp)
+static __always_inline __u32 stack_add_chain(struct stack_draft *draft, reader_t reader, __u64 fp)
 {
-    struct chain_walk walk = {draft, reader, bp};
+    struct chain_walk walk = {draft, reader, fp};
     __u32 before = draft->record.used_words;
 
     if (reader)
@@ -213,7 +213,7 @@ static __always_inline void stack_add_resting(struct stack_draft *draft, struct 
     if (!record->resting.ip)
         return;
     peek(reader, record->resting_top, sizeof record->resting_top, record->resting.sp);
-    record->resting_chain_words = stack_add_chain(draft, reader, record->resting.bp);
+    record->resting_chain_words = stack_add_chain(draft, reader, record->resting.fp);
 }
 
 static __always_inline void stack_add_tags(struct stack_draft *draft, struct target *target,
@@ -254,7 +254,7 @@ static __always_inline void stack_add_thread(struct stack_draft *draft, struct t
     struct stack_record *record = &draft->record;
 
     user_registers(task, &record->thread);
-    record->chain_words = stack_add_chain(draft, reader, record->thread.bp);
+    record->chain_words = stack_add_chain(draft, reader, record->thread.fp);
     if (snapshot->id && reader) {
         stack_add_resting_there(draft, target, reader, thread_pointer(task), snapshot->ref);
         stack_add_tags_there(draft, target, reader, snapshot);
@@ -262,7 +262,7 @@ static __always_inline void stack_add_thread(struct stack_draft *draft, struct t
         stack_add_resting(draft, target, reader, thread_pointer(task), snapshot->ref);
         stack_add_tags(draft, target, reader, snapshot);
     }
-    if (record->resting.ip == record->thread.ip && record->resting.bp == record->thread.bp)
+    if (record->resting.ip == record->thread.ip && record->resting.fp == record->thread.fp)
         record->thread.sp = record->resting.sp;
     stack_add_copy(draft, reader, task);
 }

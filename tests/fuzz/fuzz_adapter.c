@@ -106,9 +106,9 @@ static void unwind_threads(struct visit *visit)
 
         if (!process_read(runtime->process, thread->sp, words, STACK_BYTES))
             continue;
-        /* /proc does not tell bp, so the first pointer into the stack stands in. */
-        for (size_t i = 0; i < STACK_BYTES / sizeof *words && !stack.thread.bp; i++)
-            stack.thread.bp = words[i] - thread->sp < STACK_BYTES ? words[i] : 0;
+        /* /proc does not tell fp, so the first pointer into the stack stands in. */
+        for (size_t i = 0; i < STACK_BYTES / sizeof *words && !stack.thread.fp; i++)
+            stack.thread.fp = words[i] - thread->sp < STACK_BYTES ? words[i] : 0;
         for (size_t i = 0; i <= MIN(known, 4); i++) {
             if (i)
                 stack.thread.ip = visit->addresses[turn++ % known];

@@ -38,7 +38,7 @@ static void capture(const ucontext_t *context)
 
     sample = (struct unwind_input){.ip = registers[REG_RIP],
                                    .sp = registers[REG_RSP],
-                                   .bp = registers[REG_RBP],
+                                   .fp = registers[REG_RBP],
                                    .stack = stack_copy,
                                    .stack_size = sizeof stack_copy,
                                    .chain = chain};
@@ -253,7 +253,7 @@ static void a_frame_pointer_that_loops_ends_the_stack(void **state)
 {
     uint64_t words[] = {0x10000, 0x20000};
     struct unwind_input input = {
-        .ip = 0x20000, .sp = 0x10000, .bp = 0x10000, .stack = words, .stack_size = sizeof words};
+        .ip = 0x20000, .sp = 0x10000, .fp = 0x10000, .stack = words, .stack_size = sizeof words};
 
     (void)state;
     struct unwind_result result = unwind(unwinder, &input, found, MAX_DEPTH);

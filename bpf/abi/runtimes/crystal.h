@@ -150,7 +150,7 @@ struct crystal_config {
     __u32 fiber_name, fiber_alive, fiber_proc, fiber_next;
     __u32 string_size, string_bytes;
     __u32 base_running_loop, base_microseconds; /* in libevent's struct event_base */
-    __u32 saved_bp, saved_argument,
+    __u32 saved_fp, saved_argument,
         saved_ip; /* from the stack top of a fiber that is not running */
     struct crystal_contexts contexts;
     struct crystal_wrapper wrappers[CRYSTAL_WRAPPERS_MAX];

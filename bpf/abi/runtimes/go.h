@@ -98,7 +98,7 @@ struct go_config {
     __u32 g_goid, g_atomicstatus, g_waitreason, g_startpc, g_m, g_preempt, g_labels;
     __u32 g_async_safe_point, g_stack, g_sched_ctxt;
     __u32 g_tracking_seq;                     /* one byte that moves when g stops running */
-    __u32 g_sched_sp, g_sched_pc, g_sched_bp; /* where a goroutine that is not running stands */
+    __u32 g_sched_sp, g_sched_pc, g_sched_fp; /* where a goroutine that is not running stands */
     __u32 m_curg, m_p, m_procid, m_ncgo, m_incgo, m_locks;
     __u32 p_runqhead, p_runqtail, p_runq, p_runnext, p_schedtick, p_m;
     __u8 wait_phase[GO_WAIT_REASONS]; /* the enum phase of each wait reason */

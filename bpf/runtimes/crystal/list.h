@@ -239,5 +239,5 @@ static __always_inline void crystal_resting(struct crystal_config *config, reade
     registers->ip = PEEK(reader, __u64, slot);
     registers->sp = slot + 8;
     if (crystal_is_suspended(config, reader, ref))
-        registers->bp = PEEK(reader, __u64, slot - config->saved_ip + config->saved_bp);
+        registers->fp = PEEK(reader, __u64, slot - config->saved_ip + config->saved_fp);
 }

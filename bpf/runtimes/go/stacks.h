@@ -11,7 +11,7 @@ static __always_inline void go_resting(struct go_config *config, reader_t reader
     if (tls && go_thread_g(config, reader, tls) == g)
         return;
     registers->sp = PEEK(reader, __u64, g + config->g_sched_sp);
-    registers->bp = PEEK(reader, __u64, g + config->g_sched_bp);
+    registers->fp = PEEK(reader, __u64, g + config->g_sched_fp);
     registers->ip = PEEK(reader, __u64, g + config->g_sched_pc);
 }
 

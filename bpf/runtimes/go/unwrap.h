@@ -91,13 +91,13 @@ static __always_inline bool go_unwrap_enter(struct go_key_search *search, reader
         return true;
     state->at.ip = GO_G_WORD(search, reader, g_sched_pc);
     state->at.sp = GO_G_WORD(search, reader, g_sched_sp);
-    state->at.bp = GO_G_WORD(search, reader, g_sched_bp);
+    state->at.fp = GO_G_WORD(search, reader, g_sched_fp);
     state->has_tried_thread = ONCE(go_zero);
     go_unwrap_go_to(state, GO_UNWRAP_WALK);
     return false;
 }
 
-/* Whether the stack ends at the callee's return address, or at the bp that it has saved. */
+/* Whether the stack ends at the callee's return address, or at the fp that it has saved. */
 static __always_inline bool go_unwrap_is_at_slot(struct go_unwrap *state)
 {
     return state->slot - state->at.sp <= 8;
@@ -105,14 +105,14 @@ static __always_inline bool go_unwrap_is_at_slot(struct go_unwrap *state)
 
 static __always_inline void go_unwrap_walk(reader_t reader, struct go_unwrap *state)
 {
-    __u64 frame[2]; /* the caller's bp and ip */
+    __u64 frame[2]; /* the caller's fp and ip */
 
-    if (go_unwrap_is_at_slot(state) || state->at.bp == state->slot - 8) {
+    if (go_unwrap_is_at_slot(state) || state->at.fp == state->slot - 8) {
         go_unwrap_go_to(state, GO_UNWRAP_BEGIN);
-    } else if (state->at.bp && state->tries++ < GO_UNWRAP_FRAMES_MAX &&
-               peek(reader, frame, sizeof frame, state->at.bp)) {
-        state->at.sp = state->at.bp + sizeof frame;
-        state->at.bp = frame[0];
+    } else if (state->at.fp && state->tries++ < GO_UNWRAP_FRAMES_MAX &&
+               peek(reader, frame, sizeof frame, state->at.fp)) {
+        state->at.sp = state->at.fp + sizeof frame;
+        state->at.fp = frame[0];
         state->at.ip = frame[1];
     } else {
         go_unwrap_go_to(state, GO_UNWRAP_RESTART);

@@ -146,7 +146,7 @@ static __always_inline void jvm_inspect(struct jvm_config *config, reader_t read
 #define JVM_DROPPED_BYTES_MAX (1 << 20)
 
 /* As Continuation.doYield clears the watched word, it has dropped the frames that it copied to the
- * heap by moving sp alone. bp still points at the innermost, its own. */
+ * heap by moving sp alone. fp still points at the innermost, its own. */
 static __always_inline void jvm_resting(struct jvm_config *config, reader_t reader, __u64 tls,
                                         __u64 ref, struct stack_registers *registers)
 {
@@ -154,8 +154,8 @@ static __always_inline void jvm_resting(struct jvm_config *config, reader_t read
         PEEK(NULL, __u64, jvm_thread(config, NULL, tls) + config->java_thread_entry))
         return;
     user_registers(bpf_get_current_task_btf(), registers);
-    if (registers->sp - registers->bp < JVM_DROPPED_BYTES_MAX)
-        registers->sp = registers->bp;
+    if (registers->sp - registers->fp < JVM_DROPPED_BYTES_MAX)
+        registers->sp = registers->fp;
     else
         *registers = (struct stack_registers){0};
 }

@@ -219,7 +219,7 @@ static struct unwind_input input_of(const struct stack_registers *registers, con
     return (struct unwind_input){
         .ip = registers->ip,
         .sp = registers->sp,
-        .bp = registers->bp,
+        .fp = registers->fp,
         .stack = copy,
         .stack_size = copy_words * sizeof *copy,
         .chain = (const uint64_t *)chain,

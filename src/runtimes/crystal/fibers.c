@@ -270,7 +270,7 @@ static bool find_saved(const struct walk *walk, uint64_t fiber, struct stack *st
     stack->is_new = word(walk, top, config->saved_argument) == fiber;
     stack->from.ip = word(walk, top, config->saved_ip) - !stack->is_new;
     stack->from.sp = top + config->saved_ip + sizeof top;
-    stack->from.bp = word(walk, top, config->saved_bp);
+    stack->from.fp = word(walk, top, config->saved_fp);
     return top && number(walk, fiber, config->fiber_resumable) == 1;
 }
 

@@ -12,7 +12,7 @@ struct unwind_result crystal_unwind_live(const struct process *process, struct u
                                          struct unwind_input from, uint64_t *addresses,
                                          size_t capacity)
 {
-    struct unwind_input input = {from.ip, from.sp, from.bp, .stack_size = 0};
+    struct unwind_input input = {from.ip, from.sp, from.fp, .stack_size = 0};
     struct unwind_result result = {.is_truncated = true};
     uint8_t *copy = malloc(STACK_BYTES_MAX);
     bool has_more = copy != NULL;

@@ -3,7 +3,7 @@
 
 #include "runtimes/runtime.h"
 
-/* Unwinds from registers that were saved or last seen. `from` needs only ip, sp and bp. */
+/* Unwinds from registers that were saved or last seen. `from` needs only ip, sp and fp. */
 struct unwind_result crystal_unwind_live(const struct process *process, struct unwinder *unwinder,
                                          struct unwind_input from, uint64_t *addresses,
                                          size_t capacity);

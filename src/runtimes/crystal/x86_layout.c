@@ -49,10 +49,10 @@ static bool find_context(struct search *search)
         pushes++;
     if (!pushes || pushes + 2 > function->count || pushes > X86_NO_REGISTER)
         return false;
-    config->saved_bp = config->saved_argument = config->saved_ip = 8 * pushes;
+    config->saved_fp = config->saved_argument = config->saved_ip = 8 * pushes;
     for (size_t i = 0; i < pushes; i++) {
         if (function->items[i].first.reg == X86_BP)
-            config->saved_bp = 8 * (pushes - 1 - i);
+            config->saved_fp = 8 * (pushes - 1 - i);
         if (function->items[i].first.reg == X86_DI)
             config->saved_argument = 8 * (pushes - 1 - i);
     }
@@ -65,7 +65,7 @@ static bool find_context(struct search *search)
     }
     search->context_stack_top = top->first.value;
     search->context_resumable = flag->first.value;
-    return config->saved_bp < config->saved_ip && config->saved_argument < config->saved_ip &&
+    return config->saved_fp < config->saved_ip && config->saved_argument < config->saved_ip &&
            top->second.reg == X86_SP && flag->second.kind == X86_OPERAND_CONSTANT &&
            flag->second.value == 1;
 }

@@ -171,7 +171,7 @@ static int find_saved_registers(const struct reader *reader, const struct type *
     const struct wanted_field fields[] = {
         {"sp", 8, &config->g_sched_sp},
         {"pc", 8, &config->g_sched_pc},
-        {"bp", 8, &config->g_sched_bp},
+        {"bp", 8, &config->g_sched_fp},
         {"ctxt", 8, &config->g_sched_ctxt},
         {0},
     };

@@ -136,7 +136,7 @@ static void walk_go(struct walk *walk, const struct unwind_input *input, uint64_
     if (!step(walk, address))
         return;
     if (frame_bytes + sizeof caller <= input->stack_size &&
-        input->bp + sizeof caller != input->sp + frame_bytes) {
+        input->fp + sizeof caller != input->sp + frame_bytes) {
         memcpy(&caller, (const char *)input->stack + frame_bytes, sizeof caller);
         if (!step(walk, caller - 1))
             return;

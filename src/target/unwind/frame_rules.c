@@ -19,12 +19,12 @@ struct frame_rules {
     Elf *whole_file; /* for an eh_frame that no section names */
     struct debug_file *debug;
     bool has_sought_debug;
-    bool debug_frame_omits_bp;
+    bool debug_frame_omits_fp;
 };
 
 /* Counts of the distinct places, among those surveyed, at which a function has a frame. */
 struct survey {
-    int framed, with_frame_pointer, saving_bp;
+    int framed, with_frame_pointer, saving_fp;
 };
 
 static bool append(struct frame_expression *expression, unsigned code, int64_t operand)
@@ -79,11 +79,11 @@ static struct frame_rule read_rule(Dwarf_CFI *cfi, uint64_t address, Dwarf_Addr 
         rule.is_outermost = count == 0;
         rule.ip = compile(ops, count, true);
     }
-    if (dwarf_frame_register(frame, FRAME_BP, memory, &ops, &count) == 0 && count > 0)
-        rule.bp = compile(ops, count, true);
+    if (dwarf_frame_register(frame, FRAME_FP, memory, &ops, &count) == 0 && count > 0)
+        rule.fp = compile(ops, count, true);
     else
-        append(&rule.bp, DW_OP_breg0 + FRAME_BP, 0);
-    rule.has_frame_pointer = is_register_plus(&rule.sp, FRAME_BP, 16);
+        append(&rule.fp, DW_OP_breg0 + FRAME_FP, 0);
+    rule.has_frame_pointer = is_register_plus(&rule.sp, FRAME_FP, 16);
     free(frame);
     return rule;
 }
@@ -106,7 +106,7 @@ static struct survey take_survey(const struct module *module, Dwarf_CFI *cfi)
             continue;
         survey.framed++;
         survey.with_frame_pointer += rule.has_frame_pointer;
-        survey.saving_bp += !is_register_plus(&rule.bp, FRAME_BP, 0);
+        survey.saving_fp += !is_register_plus(&rule.fp, FRAME_FP, 0);
     }
     return survey;
 }
@@ -123,7 +123,7 @@ static Dwarf_CFI *debug_frame(struct frame_rules *rules)
     /* Some compilers always keep a frame pointer but describe only sp. Their runtimes switch
      * stacks in mid-call, which the frame pointer follows and such rules do not. */
     struct survey survey = take_survey(rules->module, rules->debug_frame);
-    rules->debug_frame_omits_bp = survey.framed >= SURVEY_QUORUM && survey.saving_bp == 0;
+    rules->debug_frame_omits_fp = survey.framed >= SURVEY_QUORUM && survey.saving_fp == 0;
     return rules->debug_frame;
 }
 
@@ -190,7 +190,7 @@ static const struct frame_rule no_frame = {
     .is_leaf_only = true,
     .sp = {1, {{DW_OP_breg0 + FRAME_SP, 8}}},
     .ip = {2, {{DW_OP_breg0 + FRAME_SP, 0}, {DW_OP_deref, 0}}},
-    .bp = {1, {{DW_OP_breg0 + FRAME_BP, 0}}},
+    .fp = {1, {{DW_OP_breg0 + FRAME_FP, 0}}},
 };
 
 struct frame_rule frame_rules_find(struct frame_rules *rules, uint64_t address)
@@ -200,7 +200,7 @@ struct frame_rule frame_rules_find(struct frame_rules *rules, uint64_t address)
     if (rule.is_known)
         return rule;
     rule = read_rule(debug_frame(rules), address - rules->module->bias, NULL);
-    if (rules->debug_frame_omits_bp) {
+    if (rules->debug_frame_omits_fp) {
         rule.is_known = rule.is_known && is_register_plus(&rule.sp, FRAME_SP, 8);
         rule.is_leaf_only = true;
     }
@@ -215,7 +215,7 @@ bool frame_rules_keep_frame_pointers(struct frame_rules *rules)
     struct survey survey = take_survey(rules->module, rules->eh_frame);
 
     if (survey.framed < SURVEY_QUORUM && debug_frame(rules)) {
-        if (rules->debug_frame_omits_bp)
+        if (rules->debug_frame_omits_fp)
             return true;
         struct survey more = take_survey(rules->module, rules->debug_frame);
         survey.framed += more.framed;

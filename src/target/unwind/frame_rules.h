@@ -8,7 +8,7 @@
 
 /* DWARF's numbers for the registers that we follow. */
 enum {
-    FRAME_BP = 6,
+    FRAME_FP = 6,
     FRAME_SP = 7,
     FRAME_IP = 16
 };
@@ -26,9 +26,9 @@ struct frame_rule {
     bool is_known;
     bool is_outermost;
     bool is_signal;         /* the caller was interrupted, so its address is no return address */
-    bool has_frame_pointer; /* bp points at the caller's bp, with the return address above it */
+    bool has_frame_pointer; /* fp points at the caller's fp, with the return address above it */
     bool is_leaf_only;      /* further out, the frame pointer is the better guide */
-    struct frame_expression sp, ip, bp; /* the caller's; its sp is what DWARF calls the CFA */
+    struct frame_expression sp, ip, fp; /* the caller's; its sp is what DWARF calls the CFA */
 };
 
 struct frame_rules;

@@ -33,7 +33,7 @@ struct unwinder {
     struct cached_rule cache[1 << CACHE_BITS];
 };
 
-/* bp when its saved value lay outside the copy. */
+/* fp when its saved value lay outside the copy. */
 #define LOST UINT64_MAX
 
 struct unwinder *unwinder_open(const struct process *process)
@@ -157,8 +157,8 @@ static bool evaluate(const struct frame_expression *expression, const struct unw
             stack[depth++] = cfa;
         else if (code == DW_OP_breg0 + FRAME_SP)
             stack[depth++] = frame->sp + operand;
-        else if (code == DW_OP_breg0 + FRAME_BP && frame->bp != LOST)
-            stack[depth++] = frame->bp + operand;
+        else if (code == DW_OP_breg0 + FRAME_FP && frame->fp != LOST)
+            stack[depth++] = frame->fp + operand;
         else if (code == DW_OP_breg0 + FRAME_IP)
             stack[depth++] = frame->ip + operand;
         else if (code >= DW_OP_lit0 && code <= DW_OP_lit31)
@@ -186,10 +186,10 @@ static bool step_by_rule(const struct frame_rule *rule, const struct unwind_inpu
         (caller.sp <= frame->sp && !rule->is_signal))
         return false;
 
-    if (!evaluate(&rule->bp, input, frame, caller.sp, &caller.bp)) {
-        /* In an epilogue, the rule still names the slot that bp has been popped from. */
+    if (!evaluate(&rule->fp, input, frame, caller.sp, &caller.fp)) {
+        /* In an epilogue, the rule still names the slot that fp has been popped from. */
         bool is_popped = frame->sp == input->sp && caller.sp - input->sp <= input->stack_size;
-        caller.bp = is_popped ? frame->bp : LOST;
+        caller.fp = is_popped ? frame->fp : LOST;
     }
     *frame = caller;
     return true;
@@ -197,11 +197,11 @@ static bool step_by_rule(const struct frame_rule *rule, const struct unwind_inpu
 
 static bool step_by_frame_pointer(const struct unwind_input *input, struct unwind_registers *frame)
 {
-    struct unwind_registers caller = {.sp = frame->bp + 16};
+    struct unwind_registers caller = {.sp = frame->fp + 16};
 
-    if (frame->bp < frame->sp || frame->bp % 8 != 0 ||
-        !unwind_read_word(input, frame->bp, &caller.bp) ||
-        !unwind_read_word(input, frame->bp + 8, &caller.ip))
+    if (frame->fp < frame->sp || frame->fp % 8 != 0 ||
+        !unwind_read_word(input, frame->fp, &caller.fp) ||
+        !unwind_read_word(input, frame->fp + 8, &caller.ip))
         return false;
     *frame = caller;
     return true;
@@ -212,24 +212,24 @@ static bool could_be_code(uint64_t address)
     return address >= LOWEST_CODE && address < UINT64_C(1) << 56;
 }
 
-bool unwind_find_link(const struct unwind_input *input, uint64_t bp, size_t *index)
+bool unwind_find_link(const struct unwind_input *input, uint64_t fp, size_t *index)
 {
-    uint64_t link = input->bp;
+    uint64_t link = input->fp;
 
-    for (*index = 0; link != bp; ++*index)
+    for (*index = 0; link != fp; ++*index)
         if (*index >= input->chain_count || !unwind_read_word(input, link, &link))
             return false;
     return *index < input->chain_count;
 }
 
-/* Continues from a frame whose frame pointer is `bp`. Returns whether it reached the end. */
-static bool follow_chain(struct unwinder *unwinder, const struct unwind_input *input, uint64_t bp,
+/* Continues from a frame whose frame pointer is `fp`. Returns whether it reached the end. */
+static bool follow_chain(struct unwinder *unwinder, const struct unwind_input *input, uint64_t fp,
                          uint64_t *addresses, size_t capacity, size_t *count)
 {
     size_t link;
 
-    if (!unwind_find_link(input, bp, &link))
-        return bp == 0;
+    if (!unwind_find_link(input, fp, &link))
+        return fp == 0;
     for (; link < input->chain_count; link++) {
         if (!could_be_code(input->chain[link]))
             return true;
@@ -271,7 +271,7 @@ struct unwind_result unwind(struct unwinder *unwinder, const struct unwind_input
 struct unwind_result unwind_to(struct unwinder *unwinder, const struct unwind_input *input,
                                struct unwind_border *border, uint64_t *addresses, size_t capacity)
 {
-    struct unwind_registers frame = {input->ip, input->sp, input->bp};
+    struct unwind_registers frame = {input->ip, input->sp, input->fp};
     bool is_interrupted = true;
     size_t count = 0;
 
@@ -298,7 +298,7 @@ struct unwind_result unwind_to(struct unwinder *unwinder, const struct unwind_in
 
         /* With no copy at all, the caller has settled for frame pointers. */
         bool is_whole = (!has_rule || rule->has_frame_pointer || input->stack_size == 0) &&
-                        follow_chain(unwinder, input, frame.bp, addresses, capacity, &count);
+                        follow_chain(unwinder, input, frame.fp, addresses, capacity, &count);
         return (struct unwind_result){count, !is_whole};
     }
     /* Fiber stacks commonly end in a return address of 0. */

@@ -3,11 +3,11 @@
  *
  * Capture three things with each sample:
  *  - the user registers;
- *  - the frame-pointer chain: from bp, each return address [bp + 8] as bp = [bp] is followed;
+ *  - the frame-pointer chain: from fp, each return address [fp + 8] as fp = [fp] is followed;
  *  - the top unwinder_copy_bytes() of the stack, or as much of that as is mapped.
  *
  * Neither of the last two is enough alone. The chain reaches any depth, but skips the caller of a
- * function that has no frame, such as memcpy, and is noise in code that uses bp for data. So frames
+ * function that has no frame, such as memcpy, and is noise in code that uses fp for data. So frames
  * are unwound by .eh_frame or .debug_frame while the copy lasts, by frame pointer in code that has
  * neither, and along the chain beyond the copy if unwinding has met up with it.
  */
@@ -25,7 +25,7 @@ enum {
 };
 
 struct unwind_input {
-    uint64_t ip, sp, bp;
+    uint64_t ip, sp, fp;
     const void *stack; /* the bytes from sp upwards */
     size_t stack_size;
     const uint64_t *chain; /* without ip, which bpf_get_stack() puts first */
@@ -55,7 +55,7 @@ struct unwind_result unwind(struct unwinder *unwinder, const struct unwind_input
                             uint64_t *addresses, size_t capacity);
 
 struct unwind_registers {
-    uint64_t ip, sp, bp;
+    uint64_t ip, sp, fp;
 };
 
 /* Code with frames that only its runtime understands. */
@@ -71,5 +71,5 @@ struct unwind_result unwind_to(struct unwinder *unwinder, const struct unwind_in
 /* False if the word at `address` lies outside the copy. */
 bool unwind_read_word(const struct unwind_input *input, uint64_t address, uint64_t *word);
 
-/* Finds which link of the chain lies at `bp`, by following the chain through the copy. */
-bool unwind_find_link(const struct unwind_input *input, uint64_t bp, size_t *index);
+/* Finds which link of the chain lies at `fp`, by following the chain through the copy. */
+bool unwind_find_link(const struct unwind_input *input, uint64_t fp, size_t *index);

@@ -54,16 +54,16 @@ static bool is_within(const struct code_range *range, uint64_t address)
 
 static bool read_slot(const struct walk *walk, int64_t slot, uint64_t *word)
 {
-    return unwind_read_word(walk->input, walk->frame.bp + 8 * (uint64_t)slot, word);
+    return unwind_read_word(walk->input, walk->frame.fp + 8 * (uint64_t)slot, word);
 }
 
 /* To the caller whose return address is at `link`. */
-static bool find_caller(const struct walk *walk, uint64_t link, bool has_saved_bp,
+static bool find_caller(const struct walk *walk, uint64_t link, bool has_saved_fp,
                         struct unwind_registers *caller)
 {
-    *caller = (struct unwind_registers){.sp = link + 8, .bp = walk->frame.bp};
+    *caller = (struct unwind_registers){.sp = link + 8, .fp = walk->frame.fp};
     return link >= walk->frame.sp && unwind_read_word(walk->input, link, &caller->ip) &&
-           (!has_saved_bp || unwind_read_word(walk->input, link - 8, &caller->bp));
+           (!has_saved_fp || unwind_read_word(walk->input, link - 8, &caller->fp));
 }
 
 static bool is_entering_continuation(const struct walk *walk, uint64_t place)
@@ -80,7 +80,7 @@ static enum progress follow_chain(struct walk *walk)
     const struct walker *walker = walk->walker;
     size_t link;
 
-    if (!walker->keeps_frame_pointers || !unwind_find_link(walk->input, walk->frame.bp, &link))
+    if (!walker->keeps_frame_pointers || !unwind_find_link(walk->input, walk->frame.fp, &link))
         return IS_CUT;
     for (; link < walk->input->chain_count; link++) {
         uint64_t address = walk->input->chain[link], place = 0;
@@ -102,14 +102,14 @@ static enum progress follow_chain(struct walk *walk)
     return IS_CUT;
 }
 
-/* The interpreter sets last_sp for the length of a call. If it is set here, bp is some caller's,
+/* The interpreter sets last_sp for the length of a call. If it is set here, fp is some caller's,
  * because the frame that runs is not yet made or already gone; unless that call is at its edge. */
 static bool runs_own_frame(const struct walk *walk)
 {
     const struct walker *walker = walk->walker;
     uint64_t last_sp;
 
-    if (walk->frame.sp > walk->frame.bp + 8 * (uint64_t)(walker->last_sp_slot + LOWEST_SLOT) ||
+    if (walk->frame.sp > walk->frame.fp + 8 * (uint64_t)(walker->last_sp_slot + LOWEST_SLOT) ||
         !read_slot(walk, walker->last_sp_slot, &last_sp))
         return false;
     vec_each (range, &walker->callers)
@@ -136,9 +136,9 @@ static enum progress step_interpreted(struct walk *walk)
         return cut_at(walk, "interpreter");
 
     /* Its caller's frame may have been stretched for its arguments and locals. */
-    if (!find_caller(walk, walk->frame.bp + 8, true, &caller))
+    if (!find_caller(walk, walk->frame.fp + 8, true, &caller))
         return follow_chain(walk);
-    if (!read_slot(walk, walker->sender_sp_slot, &caller.sp) || caller.sp <= walk->frame.bp)
+    if (!read_slot(walk, walker->sender_sp_slot, &caller.sp) || caller.sp <= walk->frame.fp)
         return IS_CUT;
     walk->frame = caller;
     walk->arrival = FROM_JAVA;
@@ -194,14 +194,14 @@ static enum progress step_compiled(struct walk *walk, const struct blob *blob)
         walk->arrival == INTERRUPTED ? find_edge(walk, blob, &edge) : FRAME_IS_WHOLE;
     if (kind == FRAME_IS_WHOLE) {
         edge = (struct frame_edge){blob->frame_bytes - 8, true};
-        /* Where bp is the frame's own, it tells whether the frame is really whole. */
+        /* Where fp is the frame's own, it tells whether the frame is really whole. */
         if ((is_native || walk->walker->keeps_frame_pointers) &&
-            frame->bp + 8 != frame->sp + edge.bytes)
+            frame->fp + 8 != frame->sp + edge.bytes)
             return IS_CUT;
     }
     if (kind == FRAME_IS_UNKNOWN)
         return IS_CUT;
-    if (!find_caller(walk, frame->sp + edge.bytes, edge.has_saved_bp, &caller))
+    if (!find_caller(walk, frame->sp + edge.bytes, edge.has_saved_fp, &caller))
         return kind == FRAME_IS_WHOLE ? follow_chain(walk) : IS_CUT;
     *frame = caller;
     walk->arrival = FROM_JAVA;
@@ -222,7 +222,7 @@ static bool calls_into(const struct walk *walk, uint64_t address, const struct b
 static enum progress step_stub(struct walk *walk, const struct blob *blob)
 {
     const struct unwind_registers *frame = &walk->frame;
-    const uint64_t links[] = {frame->sp, frame->sp + 8, frame->bp + 8,
+    const uint64_t links[] = {frame->sp, frame->sp + 8, frame->fp + 8,
                               frame->sp + blob->frame_bytes - 8};
     bool is_whole = walk->arrival != INTERRUPTED && blob->frame_bytes;
 
@@ -242,13 +242,13 @@ static enum progress step_stub(struct walk *walk, const struct blob *blob)
     return IS_CUT;
 }
 
-/* Only the interpreter records bp. What else calls out has it below its return address. */
+/* Only the interpreter records fp. What else calls out has it below its return address. */
 static void go_to_anchor(struct walk *walk, struct unwind_registers anchor)
 {
     struct blob blob;
 
-    if (!anchor.bp && code_cache_find(walk->walker->cache, anchor.ip, &blob))
-        anchor.bp = anchor.sp + blob.frame_bytes - 16;
+    if (!anchor.fp && code_cache_find(walk->walker->cache, anchor.ip, &blob))
+        anchor.fp = anchor.sp + blob.frame_bytes - 16;
     walk->frame = anchor;
     walk->arrival = FROM_LEAF;
 }
@@ -271,7 +271,7 @@ static enum progress step_entry(struct walk *walk)
         return IS_WHOLE;
     if (caller.sp <= walk->frame.sp ||
         !unwind_read_word(input, anchor + hotspot_offset(vm, "JavaFrameAnchor::_last_Java_fp"),
-                          &caller.bp) ||
+                          &caller.fp) ||
         !unwind_read_word(input, anchor + hotspot_offset(vm, "JavaFrameAnchor::_last_Java_pc"),
                           &caller.ip) ||
         (!caller.ip && !unwind_read_word(input, caller.sp - 8, &caller.ip)))
@@ -335,7 +335,7 @@ struct unwind_result walk_from_anchor(struct walker *walker, const struct unwind
 
     walk.addresses = addresses;
     go_to_anchor(&walk,
-                 (struct unwind_registers){.ip = anchor->ip, .sp = anchor->sp, .bp = anchor->bp});
+                 (struct unwind_registers){.ip = anchor->ip, .sp = anchor->sp, .fp = anchor->fp});
     while (progress == GOES_ON)
         progress = step(&walk);
     *last_ip = walk.frame.ip;

@@ -24,7 +24,7 @@ struct walker {
     uint64_t call_stub_return; /* through which the JVM's own code calls Java's */
     struct code_range interpreter;
     VEC(struct code_range) callers; /* the parts of it that run while their frame is in a call */
-    int64_t sender_sp_slot, last_sp_slot, wrapper_slot; /* in words from bp */
+    int64_t sender_sp_slot, last_sp_slot, wrapper_slot; /* in words from fp */
 };
 
 struct unwind_result walk_stack(struct walker *walker, const struct captured_stack *stack,

@@ -38,7 +38,7 @@ bool frame_edge_in_prologue(const uint8_t *code, size_t size, uint64_t frame_byt
     const size_t count = sizeof instructions / sizeof *instructions;
 
     *edge = (struct frame_edge){0};
-    while (size && !(edge->has_saved_bp && edge->bytes + 8 == frame_bytes)) {
+    while (size && !(edge->has_saved_fp && edge->bytes + 8 == frame_bytes)) {
         uint32_t operand = 0;
         size_t i = 0;
 
@@ -50,7 +50,7 @@ bool frame_edge_in_prologue(const uint8_t *code, size_t size, uint64_t frame_byt
         if (instructions[i].effect == RESERVES)
             memcpy(&operand, code + 3, instructions[i].size - 3);
         edge->bytes += instructions[i].effect == PUSHES_BP ? 8 : operand;
-        edge->has_saved_bp |=
+        edge->has_saved_fp |=
             instructions[i].effect == PUSHES_BP || instructions[i].effect == STORES_BP;
         code += instructions[i].size;
         size -= instructions[i].size;

@@ -12,7 +12,7 @@
 
 struct frame_edge {
     uint64_t bytes;    /* from sp to the return address */
-    bool has_saved_bp; /* just below the return address; otherwise bp is still the caller's */
+    bool has_saved_fp; /* just below the return address; otherwise bp is still the caller's */
 };
 
 /* After running the first `size` bytes of a prologue. False if they are not like one. */

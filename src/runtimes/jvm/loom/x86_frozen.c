@@ -173,7 +173,7 @@ static bool copy_stack(const struct hotspot *vm, uint64_t carrier, struct unwind
 
     *anchor = (struct unwind_input){
         .sp = hotspot_follow(vm, address, "JavaFrameAnchor::_last_Java_sp"),
-        .bp = hotspot_follow(vm, address, "JavaFrameAnchor::_last_Java_fp"),
+        .fp = hotspot_follow(vm, address, "JavaFrameAnchor::_last_Java_fp"),
         .ip = hotspot_follow(vm, address, "JavaFrameAnchor::_last_Java_pc"),
     };
     if (!anchor->sp || anchor->sp >= base)
