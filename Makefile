@@ -21,7 +21,7 @@ BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -D__TARGET_ARCH_x86 -Wall -W
 SOURCES := $(sort $(shell find src -name '*.c'))
 LIBRARY_SOURCES := $(filter-out src/cli/main.c,$(SOURCES))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o) $(BUILD)/generated/pprof.pb-c.o
-SKELETONS := $(patsubst bpf/progs/%.bpf.c,$(BUILD)/generated/%.skel.h,$(wildcard bpf/progs/*.bpf.c))
+SKELETONS := $(BUILD)/generated/fiberprof.skel.h $(BUILD)/generated/cpu_audit.skel.h
 EMBEDDED := $(patsubst src/output/profile/%,$(BUILD)/generated/%.inc,$(wildcard src/output/profile/flame_graph/*))
 GENERATED := $(SKELETONS) $(EMBEDDED) $(BUILD)/generated/pprof.pb-c.h
 

@@ -1,20 +1,20 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* All programs in one object, so that they share the state machine's maps. */
 
-#include "bpf/progs/fiber_scan.h"
-#include "bpf/progs/lifecycle.h"
-#include "bpf/progs/sampler.h"
-#include "bpf/progs/scheduler.h"
-#include "bpf/progs/stack_visit.h"
-#include "bpf/progs/thread_scan.h"
+#include "bpf/progs/fiber_scan.bpf.c"
+#include "bpf/progs/lifecycle.bpf.c"
+#include "bpf/progs/sampler.bpf.c"
+#include "bpf/progs/scheduler.bpf.c"
+#include "bpf/progs/stack_visit.bpf.c"
+#include "bpf/progs/thread_scan.bpf.c"
 
-#include "bpf/runtimes/cats/adapter.h"
-#include "bpf/runtimes/crystal/adapter.h"
-#include "bpf/runtimes/dart/adapter.h"
-#include "bpf/runtimes/go/adapter.h"
-#include "bpf/runtimes/jvm/adapter.h"
-#include "bpf/runtimes/tokio/adapter.h"
-#include "bpf/runtimes/usdt/adapter.h"
+#include "bpf/runtimes/cats/adapter.bpf.c"
+#include "bpf/runtimes/crystal/adapter.bpf.c"
+#include "bpf/runtimes/dart/adapter.bpf.c"
+#include "bpf/runtimes/go/adapter.bpf.c"
+#include "bpf/runtimes/jvm/threads.h"
+#include "bpf/runtimes/tokio/adapter.bpf.c"
+#include "bpf/runtimes/usdt/adapter.bpf.c"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 

@@ -53,7 +53,7 @@ void loader_forget_group(struct loader *loader, const struct target *target,
 /* Its probes must be gone, and its records put back. */
 void loader_remove_target(struct loader *loader, struct target *target);
 
-/* See bpf/progs/thread_scan.h and bpf/progs/fiber_scan.h. */
+/* See bpf/progs/thread_scan.bpf.c and bpf/progs/fiber_scan.bpf.c. */
 void loader_scan_threads(struct loader *loader, const struct target *target);
 
 /* With `in_turn`, it does nothing and returns false while another such fiber scan is under way. It

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "bpf/runtimes/jvm/adapter.h"
+#include "bpf/runtimes/jvm/threads.h"
 
 #define JAVA_THREAD_RUNNABLE 5 /* Thread.threadStatus, outside any sleep, wait or park */
 
