@@ -67,8 +67,8 @@ static void enter_fiber(struct pass *pass, struct view *view, const struct fiber
     estimate(&pass->estimator, reading, &view->bursts, values);
     estimate_cap(&pass->estimator, values);
     if (pass->sources->mode != EFFECTIVE_EXACT &&
-        (view->bursts.slices == 0 || estimate_is_swamped(values)))
-        values[METRIC_SLICES] = values[METRIC_PREEMPTIONS] = values[METRIC_MIGRATIONS] = UNKNOWN;
+        (view->bursts.counts[COUNT_SLICES] == 0 || estimate_is_swamped(values)))
+        estimate_set_slices(&view->bursts, UNKNOWN, values);
 
     bool was_met = view->entry->sums[PERIOD_INTERVAL].is_active;
     pass_enter(pass, ROW_FIBER, view->entry, values);

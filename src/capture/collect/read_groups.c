@@ -5,10 +5,6 @@
 
 #include "capture/collect/views.h"
 
-#define ROUGH_METRICS                                                                          \
-    (METRIC_BIT(METRIC_SLICES) | METRIC_BIT(METRIC_SLICE_P50) | METRIC_BIT(METRIC_SLICE_P99) | \
-     METRIC_BIT(METRIC_PREEMPTIONS) | METRIC_BIT(METRIC_MIGRATIONS))
-
 /* With fewer slices than this met by samples, a poll period's rate is too much chance to pass on.
  */
 #define LENDING_SLICES_MIN 20
@@ -170,8 +166,8 @@ static void *estimate_groups(struct pass *pass)
         view->is_missed =
             estimate_group(&pass->estimator, &view->reading, &view->view.bursts, rows[i]);
         /* A chance sample or two must not give a group more slices than the runtime ran. */
-        if (uses_own_counts(pass->sources))
-            estimate_cap_slices(&view->view.bursts, most_slices, rows[i]);
+        if (uses_own_counts(pass->sources) && rows[i][METRIC_SLICES] > most_slices)
+            estimate_set_slices(&view->view.bursts, most_slices, rows[i]);
         extrapolate_slices(&view->extrapolation, pass->sources, view->is_missed, rows[i]);
         extrapolate(&view->extrapolation, pass->sources, rows[i]);
     }
@@ -215,7 +211,7 @@ void groups_enter(struct pass *pass)
         count_unmet_fibers(pass, view, values[METRIC_SLICES]);
         pass->poll_period.slices += MAX(values[METRIC_SLICES], 0);
         if (estimate_is_rough(&pass->estimator, values))
-            pass->poll_period.rough = ROUGH_METRICS;
+            pass->poll_period.rough = metrics_from(FROM_SLICE_BURSTS);
         pass_enter(pass, ROW_GROUP, view->view.entry, values);
         count_late(pass, view, values);
         if (!view->reading.is_empty)

@@ -4,7 +4,6 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "runtimes/runtime.h"
 
 #define MEMORY_NS (2 * NS_PER_S)
 #define ROUGH_BELOW_NS (9 * NS_PER_US)
@@ -75,12 +74,8 @@ void estimator_remember(const struct estimator *estimator, struct burst_memory *
     if (is_exact(estimator)) {
         *memory = (struct burst_memory){0};
     } else if (counts[COUNT_SLICES] || counts[COUNT_MET_ONCE] || counts[COUNT_PREEMPTIONS]) {
-        memory->met_never = memory->met_never * kept + (float)counts[COUNT_MET_NEVER];
-        memory->met_once = memory->met_once * kept + (float)counts[COUNT_MET_ONCE];
-        memory->slices = memory->slices * kept + (float)counts[COUNT_SLICES];
-        memory->preemptions = memory->preemptions * kept + (float)counts[COUNT_PREEMPTIONS];
-        memory->migrations = memory->migrations * kept + (float)counts[COUNT_MIGRATIONS];
-        memory->returns = memory->returns * kept + (float)counts[COUNT_RETURNS];
+        for (enum counter counter = 0; counter < COUNTERS; counter++)
+            memory->counts[counter] = memory->counts[counter] * kept + (float)counts[counter];
     }
 }
 
@@ -106,10 +101,11 @@ static int64_t estimate_slices(const struct estimator *estimator, const struct r
 
     if (!is_readable(estimator))
         return scaled(counts[COUNT_SLICES], estimator->burst_scale);
-    if (memory->met_once <= 0)
+    if (memory->counts[COUNT_MET_ONCE] <= 0)
         return met_once * 2 > met ? UNKNOWN : MAX(met, counts[COUNT_SLICES]);
 
-    double slices = (double)met + (double)met_once * memory->met_never / memory->met_once;
+    double slices = (double)met + (double)met_once * memory->counts[COUNT_MET_NEVER] /
+                                      memory->counts[COUNT_MET_ONCE];
     slices = unbias(slices, (double)cpu_ns, estimator->length_bias_ns);
     return MAX(llround(slices), counts[COUNT_SLICES]);
 }
@@ -121,47 +117,36 @@ static int64_t share_of(int64_t slices, double part, double whole)
     return scaled(slices, MIN(ratio(part, whole), 1));
 }
 
-static void set_slices(const struct burst_memory *memory, int64_t slices,
-                       int64_t values[METRIC_COUNT])
+void estimate_set_slices(const struct burst_memory *memory, int64_t slices,
+                         int64_t values[METRIC_COUNT])
 {
+    each_metric (metric) {
+        const struct metric_info *info = &metric_table[metric];
+
+        if (metric_counts_slices(metric))
+            values[metric] =
+                share_of(slices, memory->counts[info->index], memory->counts[info->per]);
+    }
     values[METRIC_SLICES] = slices;
-    values[METRIC_PREEMPTIONS] = share_of(slices, memory->preemptions, memory->slices);
-    values[METRIC_MIGRATIONS] = share_of(slices, memory->migrations, memory->returns);
 }
 
-static void estimate_counts(const struct estimator *estimator, const struct reading *reading,
-                            const struct burst_memory *memory, int64_t values[METRIC_COUNT])
+/* A raw value of an account, scaled up by the share of the time for which its source was on. */
+static inline int64_t scale_up(const struct estimator *estimator, const struct reading *reading,
+                               enum metric metric)
 {
-    const int64_t *counts = reading->counts;
+    const struct metric_info *info = &metric_table[metric];
 
-    values[METRIC_STEALS] = scaled(counts[COUNT_STEALS], estimator->steal_scale);
-    if (is_exact(estimator)) {
-        values[METRIC_SLICES] = counts[COUNT_SLICES];
-        values[METRIC_PREEMPTIONS] = counts[COUNT_PREEMPTIONS];
-        values[METRIC_MIGRATIONS] = counts[COUNT_MIGRATIONS];
-    } else if (estimator->sources->mode == EFFECTIVE_BURST) {
-        set_slices(memory, estimate_slices(estimator, reading, memory, values[METRIC_CPU]), values);
-    }
-}
+    if (info->store != STORE_PHASE_CLOCK && info->store != STORE_COUNTER)
+        return UNKNOWN;
 
-static void estimate_waits(const struct estimator *estimator, const struct reading *reading,
-                           int64_t values[METRIC_COUNT])
-{
-    static const enum metric metrics[PHASE_COUNT] = {
-        [PHASE_SYSCALL] = METRIC_PARKED_SYSCALL, [PHASE_IO] = METRIC_PARKED_IO,
-        [PHASE_TIMER] = METRIC_PARKED_TIMER,     [PHASE_LOCK] = METRIC_PARKED_LOCK,
-        [PHASE_CHANNEL] = METRIC_PARKED_CHANNEL, [PHASE_GC] = METRIC_PARKED_GC,
-        [PHASE_OTHER] = METRIC_PARKED_OTHER,     [PHASE_QUEUED] = METRIC_QUEUED,
-    };
-
-    values[METRIC_PARKED] = 0;
-    for (enum phase phase = PHASE_SYSCALL; phase <= PHASE_OTHER; phase++) {
-        double scale = phase == PHASE_SYSCALL ? estimator->gap_scale : estimator->fiber_scan_scale;
-
-        values[metrics[phase]] = scaled(reading->ns[phase], scale);
-        if (phase != PHASE_QUEUED)
-            values[METRIC_PARKED] += values[metrics[phase]];
-    }
+    int64_t raw = (info->store == STORE_COUNTER ? reading->counts : reading->ns)[info->index];
+    if (is_exact(estimator))
+        return raw;
+    if (metric_is_timed_by_gap_hook(metric))
+        return scaled(raw, estimator->gap_scale);
+    if (info->source == FROM_FIBER_SCANS)
+        return scaled(raw, estimator->fiber_scan_scale);
+    return info->source == FROM_STEAL_PROBES ? scaled(raw, estimator->steal_scale) : UNKNOWN;
 }
 
 static int64_t cpu_time_ns(const struct estimator *estimator, int64_t probed_ns, int64_t sampled_ns)
@@ -180,21 +165,21 @@ void estimate_add_up(int64_t values[METRIC_COUNT])
 void estimate(const struct estimator *estimator, const struct reading *reading,
               const struct burst_memory *memory, int64_t values[METRIC_COUNT])
 {
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-        values[metric] = UNKNOWN;
+    each_metric (metric)
+        values[metric] = scale_up(estimator, reading, metric);
     values[METRIC_CPU] =
         cpu_time_ns(estimator, reading->ns[PHASE_CPU], reading->counts[COUNT_SAMPLED_NS]);
-    values[METRIC_BLOCKED] = scaled(reading->ns[PHASE_BLOCKED], estimator->gap_scale);
-    values[METRIC_PREEMPTED] = scaled(reading->ns[PHASE_PREEMPTED], estimator->gap_scale);
-    values[METRIC_THROTTLED] = scaled(reading->ns[PHASE_THROTTLED], estimator->gap_scale);
     estimate_add_up(values);
-    values[METRIC_GAPS] = scaled(reading->counts[COUNT_GAPS], estimator->gap_scale);
+    values[METRIC_PARKED] = 0;
+    for (enum metric reason = METRIC_PARKED_IO; reason <= METRIC_PARKED_OTHER; reason++)
+        values[METRIC_PARKED] += values[reason];
     values[METRIC_GAP_MAX] = reading->gap_max_ns;
     /* Samples can tell only of slices that span two of them. */
     if (reading->slice_max_ns || is_exact(estimator))
         values[METRIC_SLICE_MAX] = reading->slice_max_ns;
-    estimate_waits(estimator, reading, values);
-    estimate_counts(estimator, reading, memory, values);
+    if (estimator->sources->mode == EFFECTIVE_BURST)
+        estimate_set_slices(memory, estimate_slices(estimator, reading, memory, values[METRIC_CPU]),
+                            values);
 }
 
 bool estimate_group(const struct estimator *estimator, const struct reading *reading,
@@ -204,7 +189,7 @@ bool estimate_group(const struct estimator *estimator, const struct reading *rea
     /* A spike must not be scaled up. The runtime's own count can rule one out; failing that, only
      * what earlier bursts saw as well is steady. */
     bool is_typical = estimator->own_scale > estimator->wall_scale / 2;
-    double steady = is_typical ? seen : MIN(seen, memory->slices - seen);
+    double steady = is_typical ? seen : MIN(seen, memory->counts[COUNT_SLICES] - seen);
     /* Probes only slow a target, so of two scales the lower is the safer. */
     double scale = MIN(estimator->wall_scale, estimator->own_scale ?: estimator->burst_scale);
     int64_t slices = llround(steady * scale);
@@ -213,15 +198,8 @@ bool estimate_group(const struct estimator *estimator, const struct reading *rea
     bool is_missed = estimator->sources->mode == EFFECTIVE_BURST && steady >= 2 * FEW_SLICES &&
                      reading->counts[COUNT_SAMPLED_SLICES] < FEW_SLICES;
     if (is_missed && slices > values[METRIC_SLICES])
-        set_slices(memory, slices, values);
+        estimate_set_slices(memory, slices, values);
     return is_missed;
-}
-
-void estimate_cap_slices(const struct burst_memory *memory, int64_t most,
-                         int64_t values[METRIC_COUNT])
-{
-    if (values[METRIC_SLICES] > most)
-        set_slices(memory, most, values);
 }
 
 int64_t estimate_ends(const struct estimator *estimator, struct turnover *turnover,
@@ -273,10 +251,10 @@ void estimate_worker(const struct estimator *estimator, const struct reading *re
     values[METRIC_SCHEDULER] = MIN(scheduler_ns, room_ns);
     room_ns -= values[METRIC_SCHEDULER];
     values[METRIC_IDLE] = estimator->gap_scale > 0 ? MIN(idle_ns, room_ns) : room_ns;
-    values[METRIC_PARKS] = scaled(counts[WORKER_PARKS], estimator->burst_scale);
-    values[METRIC_IO_POLLS] = scaled(counts[WORKER_IO_POLLS], estimator->burst_scale);
-    values[METRIC_EXTERNAL_POLLS] = scaled(counts[WORKER_EXTERNAL_POLLS], estimator->burst_scale);
-    values[METRIC_HANDOFFS] = scaled(counts[WORKER_HANDOFFS], estimator->burst_scale);
+    each_metric (metric) {
+        if (metric_table[metric].store == STORE_WORKER_COUNTER)
+            values[metric] = scaled(counts[metric_table[metric].index], estimator->burst_scale);
+    }
 
     if (is_exact(estimator) || !(estimator->sources->abilities & SHOWS_WORKER_COUNTS))
         return;

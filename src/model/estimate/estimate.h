@@ -7,8 +7,7 @@
 
 /* What recent bursts have shown of one account, fading with time. */
 struct burst_memory {
-    float met_never, met_once;
-    float slices, preemptions, migrations, returns;
+    float counts[COUNTERS];
 };
 
 /* Likewise, for a group: how many of its slices were a fiber's last. */
@@ -49,7 +48,8 @@ void estimate(const struct estimator *estimator, const struct reading *reading,
 bool estimate_group(const struct estimator *estimator, const struct reading *reading,
                     const struct burst_memory *memory, int64_t values[METRIC_COUNT]);
 
-void estimate_cap_slices(const struct burst_memory *memory, int64_t most,
+/* Sets `slices`, and the counts that are a share of it. It may be UNKNOWN. */
+void estimate_set_slices(const struct burst_memory *memory, int64_t slices,
                          int64_t values[METRIC_COUNT]);
 
 /* Sets the off-CPU and run times from their parts. */

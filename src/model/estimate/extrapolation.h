@@ -3,11 +3,9 @@
 
 #include "model/estimate/sources.h"
 
-#define EXTRAPOLATED_METRICS_MAX 5
-
 /* Sums over the poll periods that had a window, fading with time. */
 struct recent_rates {
-    float values[EXTRAPOLATED_METRICS_MAX];
+    float values[METRIC_COUNT];
     float duration_ns, cpu_ns;
 };
 

@@ -1,15 +1,8 @@
 #include "model/estimate/sources.h"
 
 #include "base/clock.h"
-#include "runtimes/runtime.h"
 
 #define M(identifier) METRIC_BIT(METRIC_##identifier)
-
-#define GAP_METRICS (M(OFFCPU) | M(BLOCKED) | M(PREEMPTED) | M(THROTTLED) | M(GAPS) | M(GAP_MAX))
-#define SLICE_METRICS (M(SLICES) | M(SLICE_P50) | M(SLICE_P99) | M(PREEMPTIONS) | M(MIGRATIONS))
-#define PARK_METRICS                                                                   \
-    (M(PARKED) | M(PARKED_IO) | M(PARKED_TIMER) | M(PARKED_LOCK) | M(PARKED_CHANNEL) | \
-     M(PARKED_SYSCALL) | M(PARKED_GC) | M(PARKED_OTHER))
 
 static metric_set when(bool condition, metric_set metrics)
 {
@@ -25,25 +18,33 @@ static metric_set in_scope(enum metric_scope scope)
     return metrics;
 }
 
-static metric_set known_anywhere(const struct sources *sources)
+static bool is_measured(const struct sources *sources, const struct metric_info *info)
 {
-    unsigned shows = sources->abilities;
-    bool is_exact = sources->mode == EFFECTIVE_EXACT;
+    bool is_shown = (sources->abilities & info->needs) == info->needs;
     bool has_probes = sources->mode != EFFECTIVE_SAMPLE;
-    bool is_readable = shows & SHOWS_CURRENT_FIBER;
-    bool has_times = is_exact || is_readable || sources->probed_ns > 0;
-    bool has_gaps = is_exact || (is_readable ? sources->gaps_ns > 0 : has_times);
+    bool is_readable = sources->abilities & SHOWS_CURRENT_FIBER;
+    bool has_times = is_readable || sources->probed_ns > 0;
 
-    return M(FIBERS) | M(QUEUE_LEN) | when(has_times, M(RUN) | M(CPU) | M(SLICE_MAX)) |
-           when(has_times, M(SCHEDULER) | M(IDLE)) | when(has_gaps, GAP_METRICS) |
-           when(has_probes && has_times, SLICE_METRICS) |
-           when(is_exact && shows & SHOWS_READY, M(QUEUED) | M(QUEUED_P99) | PARK_METRICS) |
-           when(!is_exact && sources->fiber_scan_ns > 0, M(QUEUED) | PARK_METRICS) |
-           when(has_probes && shows & SHOWS_STEALS && sources_saw_steals(sources), M(STEALS)) |
-           when(sources->probed_ns > 0 || is_exact,
-                when(shows & SHOWS_PARKS, M(PARKS)) | when(shows & SHOWS_IO_POLLS, M(IO_POLLS)) |
-                    when(shows & SHOWS_EXTERNAL_POLLS, M(EXTERNAL_POLLS)) |
-                    when(shows & SHOWS_HANDOFFS, M(HANDOFFS)));
+    if (sources->mode == EFFECTIVE_EXACT && info->source != FROM_STEAL_PROBES)
+        return is_shown;
+    switch (info->source) {
+    case FROM_POLL:
+        return true;
+    case FROM_SAMPLES:
+        return has_times;
+    case FROM_GAP_HOOK:
+        return is_readable ? sources->gaps_ns > 0 : has_times;
+    case FROM_SLICE_BURSTS:
+        return is_shown && has_probes && has_times;
+    case FROM_WORKER_BURSTS:
+        return is_shown && sources->probed_ns > 0;
+    case FROM_STEAL_PROBES:
+        return is_shown && has_probes && sources_saw_steals(sources);
+    case FROM_FIBER_SCANS:
+        return sources->fiber_scan_ns > 0;
+    default:
+        return false;
+    }
 }
 
 static metric_set estimated(const struct sources *sources, metric_set known)
@@ -51,13 +52,13 @@ static metric_set estimated(const struct sources *sources, metric_set known)
     if (sources->late_workers)
         return known & ~M(QUEUE_LEN);
     if (sources->mode == EFFECTIVE_EXACT)
-        return when(sources->is_seeding, M(FIBERS) | M(QUEUED) | PARK_METRICS);
+        return when(sources->is_seeding, M(FIBERS) | metrics_from(FROM_FIBER_SCANS));
 
     bool has_all_gaps =
         sources->abilities & SHOWS_CURRENT_FIBER && sources->gaps_ns >= sources->duration_ns;
     bool has_own_counts =
         sources->mode == EFFECTIVE_SAMPLE && sources->abilities & SHOWS_WORKER_COUNTS;
-    return known & ~(M(QUEUE_LEN) | when(has_all_gaps, GAP_METRICS) |
+    return known & ~(M(QUEUE_LEN) | when(has_all_gaps, metrics_from(FROM_GAP_HOOK)) |
                      when(sources->counts_all_steals, M(STEALS)) |
                      when(has_own_counts, M(SLICES) | M(STEALS)));
 }
@@ -65,17 +66,19 @@ static metric_set estimated(const struct sources *sources, metric_set known)
 void sources_describe(const struct sources *sources, struct poll_period *poll_period)
 {
     bool is_exact = sources->mode == EFFECTIVE_EXACT;
-    metric_set known = known_anywhere(sources);
+    metric_set known = 0, waits = metrics_from(FROM_FIBER_SCANS);
     metric_set own_counts = when(sources->abilities & SHOWS_WORKER_COUNTS,
                                  M(SLICES) | when(sources->abilities & SHOWS_STEALS, M(STEALS)));
     /* A fiber scan looks at too few fibers to speak for any one of them. */
-    metric_set by_fiber_scan = when(!is_exact, M(QUEUED) | PARK_METRICS);
+    metric_set by_fiber_scan = when(!is_exact, waits);
     /* Nor do a few windows. */
-    metric_set recent_rates =
-        when(sources->extrapolates_gaps, GAP_METRICS) |
+    metric_set extrapolated =
+        when(sources->extrapolates_gaps, metrics_from(FROM_GAP_HOOK)) |
         when(sources->extrapolates_steals && sources->abilities & SHOWS_STEALS, M(STEALS));
 
-    known |= recent_rates;
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+        known |= when(is_measured(sources, &metric_table[metric]), METRIC_BIT(metric));
+    known |= extrapolated;
     known &= ~when(sources->misses_steals, M(STEALS)) & ~when(sources->is_blind, ~M(FIBERS));
     known &= ~when(sources->abilities & SHOWS_WORKERS_ONLY, M(FIBERS) | M(SCHEDULER));
     poll_period->duration_ns = sources->duration_ns;
@@ -86,9 +89,9 @@ void sources_describe(const struct sources *sources, struct poll_period *poll_pe
         is_exact ? 0 : (NS_PER_S + sources->sample_period_ns / 2) / sources->sample_period_ns;
     poll_period->known[ROW_GROUP] = known & in_scope(IN_GROUP);
     poll_period->known[ROW_TOTALS] = poll_period->known[ROW_GROUP] | own_counts;
-    poll_period->known[ROW_FIBER] = known & in_scope(IN_FIBER) & ~by_fiber_scan & ~recent_rates;
+    poll_period->known[ROW_FIBER] = known & in_scope(IN_FIBER) & ~by_fiber_scan & ~extrapolated;
     /* A parked fiber is on no worker. */
     poll_period->known[ROW_WORKER] =
-        (known | own_counts) & in_scope(IN_WORKER) & ~by_fiber_scan & ~PARK_METRICS;
+        (known | own_counts) & in_scope(IN_WORKER) & ~by_fiber_scan & ~(waits & ~M(QUEUED));
     poll_period->estimated = estimated(sources, known | own_counts);
 }

@@ -50,17 +50,15 @@ static inline int64_t combine(enum metric_kind kind, int64_t sum, int64_t value)
     return sum + value;
 }
 
-/* Written out for each metric, because this runs for every fiber at every poll. */
 static void add(struct sums *sums, const int64_t values[METRIC_COUNT])
 {
     bool is_active = sums->is_active;
 
-#define X(identifier, name, kind, scope)                                               \
-    sums->values[METRIC_##identifier] =                                                \
-        combine(kind, sums->values[METRIC_##identifier], values[METRIC_##identifier]); \
-    is_active |= values[METRIC_##identifier] > 0;
-    METRICS(X)
-#undef X
+    each_metric (metric) {
+        sums->values[metric] =
+            combine(metric_table[metric].kind, sums->values[metric], values[metric]);
+        is_active |= values[metric] > 0;
+    }
     sums->is_active = is_active;
     if (values[METRIC_SLICES] == UNKNOWN && values[METRIC_CPU] > 0)
         sums->uncounted_cpu_ns += values[METRIC_CPU];
@@ -76,7 +74,6 @@ void entry_add(struct entry *entry, const int64_t values[METRIC_COUNT])
 
 void entry_count_late(struct entry *entry, int64_t uncounted_ns, const int64_t values[METRIC_COUNT])
 {
-    static const enum metric counts[] = {METRIC_SLICES, METRIC_PREEMPTIONS, METRIC_MIGRATIONS};
     int64_t cpu_ns = values[METRIC_CPU];
 
     if (values[METRIC_SLICES] == UNKNOWN || cpu_ns <= 0)
@@ -86,9 +83,9 @@ void entry_count_late(struct entry *entry, int64_t uncounted_ns, const int64_t v
         int64_t late_ns = MIN(MIN(uncounted_ns, sums->uncounted_cpu_ns), LATE_RATIO_MAX * cpu_ns);
         double scale = (double)late_ns / (double)cpu_ns;
 
-        for (size_t i = 0; i < ARRAY_SIZE(counts); i++) {
-            if (values[counts[i]] != UNKNOWN)
-                sums->values[counts[i]] += llround((double)values[counts[i]] * scale);
+        for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+            if (metric_counts_slices(metric) && values[metric] != UNKNOWN)
+                sums->values[metric] += llround((double)values[metric] * scale);
         }
         sums->uncounted_cpu_ns -= late_ns;
     }
@@ -156,21 +153,12 @@ int64_t entry_value(const struct entry *entry, enum period period, metric_set kn
                     enum metric metric)
 {
     const struct sums *sums = &entry->sums[period];
+    const struct metric_info *info = &metric_table[metric];
 
     if (!(known & METRIC_BIT(metric)))
         return UNKNOWN;
-    switch (metric) {
-    case METRIC_SLICE_P50:
-        return percentile(entry, period, HISTOGRAM_SLICE, 0.5);
-    case METRIC_SLICE_P99:
-        return percentile(entry, period, HISTOGRAM_SLICE, 0.99);
-    case METRIC_QUEUED_P99:
-        return percentile(entry, period, HISTOGRAM_QUEUED, 0.99);
-    case METRIC_SLICES:
-    case METRIC_PREEMPTIONS:
-    case METRIC_MIGRATIONS:
-        return is_undercounted(entry, sums) ? UNKNOWN : sums->values[metric];
-    default:
-        return sums->values[metric];
-    }
+    if (info->store == STORE_HISTOGRAM)
+        return percentile(entry, period, info->index, info->quantile);
+    return metric_counts_slices(metric) && is_undercounted(entry, sums) ? UNKNOWN
+                                                                        : sums->values[metric];
 }

@@ -2,11 +2,14 @@
 
 #include <string.h>
 
-const struct metric_info metric_table[METRIC_COUNT] = {
-#define X(identifier, name, kind, scope) {name, kind, scope},
-    METRICS(X)
-#undef X
-};
+metric_set metrics_from(enum metric_source source)
+{
+    metric_set metrics = 0;
+
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+        metrics |= metric_table[metric].source == source ? METRIC_BIT(metric) : 0;
+    return metrics;
+}
 
 bool metric_named(const char *name, enum metric *metric)
 {

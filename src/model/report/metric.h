@@ -1,8 +1,14 @@
-/* Every figure in a report, declared once for all formats. */
+/*
+ * Every figure in a report's rows, declared once. JSON, CSV, --sort and Prometheus follow from this
+ * table, and so do each figure's value, when it is null, and when it is marked as an estimate.
+ */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
+
+#include "bpf/abi/records.h"
+#include "runtimes/abilities.h"
 
 enum metric_kind {
     KIND_TIME,       /* nanoseconds that add up */
@@ -17,66 +23,145 @@ enum metric_scope {
     IN_GROUP = 1 << 0, /* and in the totals */
     IN_FIBER = 1 << 1,
     IN_WORKER = 1 << 2,
+    IN_SHARED = IN_GROUP | IN_WORKER, /* rows that many fibers add to, which have histograms */
     IN_ALL = IN_GROUP | IN_FIBER | IN_WORKER,
 };
 
-/* X(identifier, name, kind, scope). In JSON, a name with a dot is a member of a nested object. */
-#define METRICS(X)                                                        \
-    X(FIBERS, "fibers", KIND_COUNT, IN_GROUP)                             \
-    X(RUN, "run_ns", KIND_TIME, IN_ALL)                                   \
-    X(CPU, "cpu_ns", KIND_TIME, IN_ALL)                                   \
-    X(OFFCPU, "offcpu_ns", KIND_TIME, IN_ALL)                             \
-    X(BLOCKED, "blocked_ns", KIND_TIME, IN_ALL)                           \
-    X(PREEMPTED, "preempted_ns", KIND_TIME, IN_ALL)                       \
-    X(THROTTLED, "throttled_ns", KIND_TIME, IN_ALL)                       \
-    X(GAPS, "gaps", KIND_COUNT, IN_ALL)                                   \
-    X(GAP_MAX, "gap_max_ns", KIND_MAXIMUM, IN_ALL)                        \
-    X(SLICES, "slices", KIND_COUNT, IN_ALL)                               \
-    X(SLICE_P50, "slice_p50_ns", KIND_PERCENTILE, IN_GROUP | IN_WORKER)   \
-    X(SLICE_P99, "slice_p99_ns", KIND_PERCENTILE, IN_GROUP | IN_WORKER)   \
-    X(SLICE_MAX, "slice_max_ns", KIND_MAXIMUM, IN_ALL)                    \
-    X(QUEUED, "queued_ns", KIND_TIME, IN_ALL)                             \
-    X(QUEUED_P99, "queued_p99_ns", KIND_PERCENTILE, IN_GROUP | IN_WORKER) \
-    X(PARKED, "parked_ns", KIND_TIME, IN_ALL)                             \
-    X(PARKED_IO, "parked_by.io", KIND_TIME, IN_ALL)                       \
-    X(PARKED_TIMER, "parked_by.timer", KIND_TIME, IN_ALL)                 \
-    X(PARKED_LOCK, "parked_by.lock", KIND_TIME, IN_ALL)                   \
-    X(PARKED_CHANNEL, "parked_by.channel", KIND_TIME, IN_ALL)             \
-    X(PARKED_SYSCALL, "parked_by.syscall", KIND_TIME, IN_ALL)             \
-    X(PARKED_GC, "parked_by.gc", KIND_TIME, IN_ALL)                       \
-    X(PARKED_OTHER, "parked_by.other", KIND_TIME, IN_ALL)                 \
-    X(PREEMPTIONS, "preemptions", KIND_COUNT, IN_ALL)                     \
-    X(STEALS, "steals", KIND_COUNT, IN_ALL)                               \
-    X(MIGRATIONS, "migrations", KIND_COUNT, IN_ALL)                       \
-    X(SCHEDULER, "scheduler_ns", KIND_TIME, IN_WORKER)                    \
-    X(IDLE, "idle_ns", KIND_TIME, IN_WORKER)                              \
-    X(PARKS, "parks", KIND_COUNT, IN_WORKER)                              \
-    X(IO_POLLS, "io_polls", KIND_COUNT, IN_WORKER)                        \
-    X(EXTERNAL_POLLS, "external_polls", KIND_COUNT, IN_WORKER)            \
-    X(HANDOFFS, "handoffs", KIND_COUNT, IN_WORKER)                        \
-    X(QUEUE_LEN, "queue_len", KIND_LEVEL, IN_WORKER)
+/* What measures a metric outside exact mode, where probes and the scheduler hook measure all. */
+enum metric_source {
+    FROM_POLL,          /* it is read or counted at each poll, in every mode */
+    FROM_SAMPLES,       /* timer samples */
+    FROM_GAP_HOOK,      /* the hook on context switches, scaled by the time for which it was on */
+    FROM_SLICE_BURSTS,  /* bursts of probes, scaled to the estimated number of slices */
+    FROM_WORKER_BURSTS, /* bursts of probes, scaled by CPU time */
+    FROM_STEAL_PROBES,  /* these stay on between bursts while the budget allows */
+    FROM_FIBER_SCANS,   /* random picks from the runtime's list of fibers */
+    FROM_EXACT_ONLY,
+};
+
+/* Where BPF keeps a metric's raw value. */
+enum metric_store {
+    STORE_NONE, /* user space derives it */
+    STORE_PHASE_CLOCK,
+    STORE_COUNTER,
+    STORE_WORKER_COUNTER,
+    STORE_HISTOGRAM,
+};
+
+struct metric_info {
+    const char *name; /* in JSON, a name with a dot is a member of a nested object */
+    enum metric_kind kind;
+    unsigned scope;
+    enum metric_source source;
+    enum metric_store store;
+    unsigned index;   /* within the store */
+    enum counter per; /* FROM_SLICE_BURSTS: value = slices * counter `index` / counter `per` */
+    double quantile;
+    unsigned needs; /* the runtime's abilities without which no probe shows it */
+};
+
+#define DERIVED .store = STORE_NONE
+#define CLOCK(phase) .store = STORE_PHASE_CLOCK, .index = PHASE_##phase
+#define WAIT(phase) CLOCK(phase), .needs = SHOWS_READY
+#define COUNTER(name) .store = STORE_COUNTER, .index = COUNT_##name
+#define SHARE(name, whole) COUNTER(name), .per = COUNT_##whole
+#define WORKER_EVENT(name) \
+    .store = STORE_WORKER_COUNTER, .index = WORKER_##name, .needs = SHOWS_##name
+#define QUANTILE(kind, q) .store = STORE_HISTOGRAM, .index = HISTOGRAM_##kind, .quantile = (q)
+
+/* X(identifier, the members of struct metric_info), in the order of a report's fields. */
+// clang-format off
+#define METRICS(X) \
+    X(FIBERS, "fibers", KIND_COUNT, IN_GROUP, FROM_POLL, DERIVED) \
+    X(RUN, "run_ns", KIND_TIME, IN_ALL, FROM_SAMPLES, DERIVED) \
+    X(CPU, "cpu_ns", KIND_TIME, IN_ALL, FROM_SAMPLES, DERIVED) \
+    X(OFFCPU, "offcpu_ns", KIND_TIME, IN_ALL, FROM_GAP_HOOK, DERIVED) \
+    X(BLOCKED, "blocked_ns", KIND_TIME, IN_ALL, FROM_GAP_HOOK, CLOCK(BLOCKED)) \
+    X(PREEMPTED, "preempted_ns", KIND_TIME, IN_ALL, FROM_GAP_HOOK, CLOCK(PREEMPTED)) \
+    X(THROTTLED, "throttled_ns", KIND_TIME, IN_ALL, FROM_GAP_HOOK, CLOCK(THROTTLED)) \
+    X(GAPS, "gaps", KIND_COUNT, IN_ALL, FROM_GAP_HOOK, COUNTER(GAPS)) \
+    X(GAP_MAX, "gap_max_ns", KIND_MAXIMUM, IN_ALL, FROM_GAP_HOOK, DERIVED) \
+    X(SLICES, "slices", KIND_COUNT, IN_ALL, FROM_SLICE_BURSTS, SHARE(SLICES, SLICES)) \
+    X(SLICE_P50, "slice_p50_ns", KIND_PERCENTILE, IN_SHARED, FROM_SLICE_BURSTS, \
+      QUANTILE(SLICE, 0.5)) \
+    X(SLICE_P99, "slice_p99_ns", KIND_PERCENTILE, IN_SHARED, FROM_SLICE_BURSTS, \
+      QUANTILE(SLICE, 0.99)) \
+    X(SLICE_MAX, "slice_max_ns", KIND_MAXIMUM, IN_ALL, FROM_SAMPLES, DERIVED) \
+    X(QUEUED, "queued_ns", KIND_TIME, IN_ALL, FROM_FIBER_SCANS, WAIT(QUEUED)) \
+    X(QUEUED_P99, "queued_p99_ns", KIND_PERCENTILE, IN_SHARED, FROM_EXACT_ONLY, \
+      QUANTILE(QUEUED, 0.99), .needs = SHOWS_READY) \
+    X(PARKED, "parked_ns", KIND_TIME, IN_ALL, FROM_FIBER_SCANS, DERIVED, .needs = SHOWS_READY) \
+    X(PARKED_IO, "parked_by.io", KIND_TIME, IN_ALL, FROM_FIBER_SCANS, WAIT(IO)) \
+    X(PARKED_TIMER, "parked_by.timer", KIND_TIME, IN_ALL, FROM_FIBER_SCANS, WAIT(TIMER)) \
+    X(PARKED_LOCK, "parked_by.lock", KIND_TIME, IN_ALL, FROM_FIBER_SCANS, WAIT(LOCK)) \
+    X(PARKED_CHANNEL, "parked_by.channel", KIND_TIME, IN_ALL, FROM_FIBER_SCANS, WAIT(CHANNEL)) \
+    X(PARKED_SYSCALL, "parked_by.syscall", KIND_TIME, IN_ALL, FROM_FIBER_SCANS, WAIT(SYSCALL)) \
+    X(PARKED_GC, "parked_by.gc", KIND_TIME, IN_ALL, FROM_FIBER_SCANS, WAIT(GC)) \
+    X(PARKED_OTHER, "parked_by.other", KIND_TIME, IN_ALL, FROM_FIBER_SCANS, WAIT(OTHER)) \
+    X(PREEMPTIONS, "preemptions", KIND_COUNT, IN_ALL, FROM_SLICE_BURSTS, SHARE(PREEMPTIONS, SLICES)) \
+    X(STEALS, "steals", KIND_COUNT, IN_ALL, FROM_STEAL_PROBES, COUNTER(STEALS), \
+      .needs = SHOWS_STEALS) \
+    X(MIGRATIONS, "migrations", KIND_COUNT, IN_ALL, FROM_SLICE_BURSTS, SHARE(MIGRATIONS, RETURNS)) \
+    X(SCHEDULER, "scheduler_ns", KIND_TIME, IN_WORKER, FROM_SAMPLES, DERIVED) \
+    X(IDLE, "idle_ns", KIND_TIME, IN_WORKER, FROM_SAMPLES, DERIVED) \
+    X(PARKS, "parks", KIND_COUNT, IN_WORKER, FROM_WORKER_BURSTS, WORKER_EVENT(PARKS)) \
+    X(IO_POLLS, "io_polls", KIND_COUNT, IN_WORKER, FROM_WORKER_BURSTS, WORKER_EVENT(IO_POLLS)) \
+    X(EXTERNAL_POLLS, "external_polls", KIND_COUNT, IN_WORKER, FROM_WORKER_BURSTS, \
+      WORKER_EVENT(EXTERNAL_POLLS)) \
+    X(HANDOFFS, "handoffs", KIND_COUNT, IN_WORKER, FROM_WORKER_BURSTS, WORKER_EVENT(HANDOFFS)) \
+    X(QUEUE_LEN, "queue_len", KIND_LEVEL, IN_WORKER, FROM_POLL, DERIVED)
+// clang-format on
 
 enum metric {
-#define X(identifier, name, kind, scope) METRIC_##identifier,
+#define X(identifier, ...) METRIC_##identifier,
     METRICS(X)
 #undef X
     METRIC_COUNT
 };
 
-struct metric_info {
-    const char *name;
-    enum metric_kind kind;
-    unsigned scope;
+/* In the header, so that the compiler can fold a loop over it that runs for every fiber. */
+static const struct metric_info metric_table[METRIC_COUNT] = {
+#define X(identifier, ...) {__VA_ARGS__},
+    METRICS(X)
+#undef X
 };
 
-extern const struct metric_info metric_table[METRIC_COUNT];
+#undef DERIVED
+#undef CLOCK
+#undef WAIT
+#undef COUNTER
+#undef SHARE
+#undef WORKER_EVENT
+#undef QUANTILE
+
+/* Unrolled, for the code that runs for every fiber at every poll. */
+#define each_metric(metric) \
+    _Pragma("GCC unroll 64") for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
 
 /* A value that could not be measured: null in a report. */
 #define UNKNOWN INT64_C(-1)
 
-/* A set of metrics. */
 typedef uint64_t metric_set;
 #define METRIC_BIT(metric) ((metric_set)1 << (metric))
+
+metric_set metrics_from(enum metric_source source);
+
+/* Is it a number of slices, all or some? Such metrics are estimated, and unknown, together. */
+static inline bool metric_counts_slices(enum metric metric)
+{
+    return metric_table[metric].source == FROM_SLICE_BURSTS &&
+           metric_table[metric].kind == KIND_COUNT;
+}
+
+/* A fiber that sleeps in a system call keeps its thread, so the gap hook times that wait too. */
+static inline bool metric_is_timed_by_gap_hook(enum metric metric)
+{
+    const struct metric_info *info = &metric_table[metric];
+
+    return info->store != STORE_NONE &&
+           (info->source == FROM_GAP_HOOK ||
+            (info->store == STORE_PHASE_CLOCK && info->index == PHASE_SYSCALL));
+}
 
 /* False if no metric has that name. */
 bool metric_named(const char *name, enum metric *metric);
