@@ -7,7 +7,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "bpf/abi/records.h"
+#include "bpf/abi/histogram.h"
+#include "bpf/abi/worker.h"
 #include "runtimes/abilities.h"
 
 enum metric_kind {
