@@ -4,7 +4,7 @@
  */
 #include <stdlib.h>
 
-#include "arch/x86/search.h"
+#include "arch/x86/sites.h"
 #include "runtimes/ldso_sites.h"
 #include "runtimes/x86_site.h"
 #include "target/elf/symbol_tables.h"

@@ -7,7 +7,7 @@
 #include <cmocka.h>
 
 #include "arch/x86/code.h"
-#include "arch/x86/search.h"
+#include "arch/x86/sites.h"
 
 #define START 0x1000
 #define UNKNOWN (-999)

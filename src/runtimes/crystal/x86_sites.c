@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "arch/x86/search.h"
+#include "arch/x86/sites.h"
 #include "runtimes/x86_site.h"
 
 #define TAIL_FUNCTIONS_MAX 16

@@ -1,6 +1,6 @@
 #include "runtimes/dart/sites.h"
 
-#include "arch/x86/search.h"
+#include "arch/x86/sites.h"
 #include "runtimes/dart/layout.h"
 #include "runtimes/dart/x86_code.h"
 #include "runtimes/x86_site.h"

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "arch/x86/search.h"
+#include "arch/x86/sites.h"
 #include "runtimes/go/x86_code.h"
 
 static bool loads_global_word(const struct x86_instruction *at)

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "arch/x86/search.h"
+#include "arch/x86/sites.h"
 
 /* The runtime's largest functions have some 10 KB. */
 #define FUNCTION_SIZE_MAX (256U << 10)

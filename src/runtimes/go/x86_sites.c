@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "arch/x86/search.h"
+#include "arch/x86/sites.h"
 #include "runtimes/go/site_rules.h"
 #include "runtimes/go/x86_code.h"
 #include "runtimes/x86_site.h"

@@ -6,7 +6,7 @@
  */
 #include <stdlib.h>
 
-#include "arch/x86/search.h"
+#include "arch/x86/sites.h"
 #include "base/compare.h"
 #include "runtimes/tokio/sites.h"
 #include "runtimes/tokio/x86_uses.h"

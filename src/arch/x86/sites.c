@@ -1,4 +1,4 @@
-#include "arch/x86/search.h"
+#include "arch/x86/sites.h"
 
 #include <string.h>
 
