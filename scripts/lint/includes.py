@@ -18,7 +18,7 @@ ORDER = [
     ["src/runtimes/jvm/hotspot", "src/runtimes/usdt"],
     ["src/runtimes/jvm/loom"],
     ["src/runtimes/*", "src/runtimes/jvm/*"],  # every other adapter
-    ["src/runtimes/runtime.c"],  # which chooses among them
+    ["src/runtimes/detect.c"],  # which chooses among them
     ["src/model"],
     ["src/model/report", "src/model/profile", "src/model/trace"],
     ["src/model/estimate", "src/model/findings", "src/model/dump"],

@@ -11,6 +11,7 @@
 #include "capture/kernel/sampler.h"
 #include "cli/children.h"
 #include "cli/commands.h"
+#include "runtimes/detect.h"
 
 /* Prints one line of the checklist. */
 __attribute__((format(printf, 3, 4))) static void say(const char *verdict, const char *subject,
@@ -118,7 +119,7 @@ static void describe_runtime(const struct runtime *runtime)
 
     char sites[48] = "a watchpoint on each worker";
 
-    if (!runtime->has_watchpoints)
+    if (!runtime->watchpoints)
         snprintf(sites, sizeof sites, "%zu probe sites", runtime->sites.count);
     say("ok", "runtime", "%s%s%s, with %s", runtime->adapter->name, runtime->version[0] ? " " : "",
         runtime->version, sites);
@@ -149,7 +150,7 @@ static void check_target(const struct options *options, enum status *status)
         return;
     }
     say("ok", "process", "%s (pid %d)", process->command, process->pid);
-    if (runtime_open(process, &options->runtime, &runtime, &error) == 0 && runtime) {
+    if (runtime_open(process, &options->runtime, &runtime, &error) == OPEN_DONE) {
         describe_runtime(runtime);
     } else {
         children_explain(options, &error);

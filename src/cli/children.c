@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "runtimes/detect.h"
 #include "target/proc/descendants.h"
 
 #define EXAMINED_MAX 64

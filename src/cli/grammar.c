@@ -11,6 +11,7 @@
 #include "cli/serve_options.h"
 #include "cli/values.h"
 #include "output/words.h"
+#include "runtimes/detect.h"
 
 #define INTERVAL_MIN_NS (10 * NS_PER_MS)
 #define TIME_MAX_NS (NS_PER_S * 3600 * 24 * 365)

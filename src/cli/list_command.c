@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/invocation.h"
 #include "output/list/list_write.h"
+#include "runtimes/detect.h"
 #include "target/proc/scan.h"
 
 struct survey {

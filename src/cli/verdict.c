@@ -2,10 +2,10 @@
 
 #include <stdio.h>
 
+#include "runtimes/jvm/agent/agent.h"
+
 static const char *explain(const struct snapshot *summary, enum finding_kind kind, bool has_agent)
 {
-    const struct adapter *adapter = adapter_named(summary->runtime);
-
     if (summary->quality.unjudged[kind] == UNJUDGED_BRIEF)
         return kind == FINDING_FIBER_GROWTH ? "it needs a run of about 4 s"
                                             : "it needs a run of 400 ms";
@@ -14,7 +14,7 @@ static const char *explain(const struct snapshot *summary, enum finding_kind kin
                "is warm";
     if (summary->quality.unjudged[kind] == UNJUDGED_MODE)
         return "the probes that it needs were off; use --mode exact";
-    if (adapter && adapter->agent_support != AGENT_USELESS && !has_agent &&
+    if (agent_support_for(summary->runtime) != AGENT_USELESS && !has_agent &&
         kind != FINDING_GC_PAUSES)
         return "this runtime shows what it needs only with --agent";
     return "this runtime does not show what it needs; leave it out of --fail-on";

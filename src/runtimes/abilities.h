@@ -1,4 +1,5 @@
-/* What a runtime shows, beyond the start and end of slices. What it does not show is null. */
+/* What a runtime shows beyond the start and end of slices, and how it must be read. An adapter sets
+ * these in `runtime->abilities`. What a runtime does not show is null in reports. */
 #pragma once
 
 enum ability {
@@ -24,4 +25,9 @@ enum ability {
     /* Only whether a worker is busy, not with which fiber. The adapter makes up a fiber id for each
      * worker, which is never shown, and the worker's time between fibers counts as fiber time. */
     SHOWS_WORKERS_ONLY = 1 << 15,
+    SHOWS_LABELS = 1 << 16, /* so it can be grouped by runtime_options.label_key */
+
+    REUSES_IDS = 1 << 17,        /* a finished fiber's id may go to a new one, as an address does */
+    SHARES_FIBER_LIST = 1 << 18, /* BPF copies the list to one buffer, so targets must take turns */
+    HAS_AGENT = 1 << 19,         /* it is read through the JVM agent: see jvm/agent/agent.h */
 };

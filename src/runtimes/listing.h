@@ -29,7 +29,7 @@ struct listed_fiber {
     uint64_t worker_tid; /* 0 if it is on none */
     enum phase phase;
     const char *reason;    /* the runtime's own word for a wait, or NULL */
-    uint64_t name_address; /* for name_address() */
+    uint64_t name_address; /* as in a group_key */
     const char *name;      /* in its place, unless NULL */
     uint64_t creator;      /* for locate(), as are the frames; 0 if unknown */
     enum stack_status stack_status;

@@ -12,7 +12,7 @@ struct worker_counters {
     int64_t queue_len; /* now; negative if unknown */
 };
 
-/* Release it with free(news.workers.items). Zeroed, it tells nothing. */
+/* Release it with free(counters.workers.items). Zeroed, it tells nothing. */
 struct scheduler_counters {
     bool has_steals;
     bool has_worker_counts; /* parks and handoffs */

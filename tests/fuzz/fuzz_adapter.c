@@ -8,8 +8,8 @@
 
 #include "fuzzer.h"
 #include "patches.h"
+#include "runtimes/detect.h"
 #include "runtimes/jvm/agent/agent.h"
-#include "runtimes/runtime.h"
 #include "target/proc/thread_pointer.h"
 
 #define FIBERS_NAMED 64
@@ -75,10 +75,12 @@ static void add_fiber(struct listing *listing, const struct listed_fiber *fiber)
         keep_address(visit, fiber->frames[i]);
     if (fiber->creator)
         keep_address(visit, fiber->creator);
-    if (fiber->name_address)
-        use_and_free(adapter->name_address(visit->runtime, fiber->name_address));
-    if (fiber->name_address && adapter->locate_group)
-        use_and_free(adapter->locate_group(visit->runtime, fiber->name_address));
+
+    struct group_key key = {.address = fiber->name_address};
+    char *location = NULL;
+
+    use_and_free(runtime_name_group(visit->runtime, &key, &location));
+    use_and_free(location);
 }
 
 static bool must_stop(struct listing *listing)
@@ -125,23 +127,22 @@ static void unwind_threads(struct visit *visit)
 
 static void look_at_workers(struct runtime *runtime)
 {
-    struct scheduler_counters news = {0};
+    struct scheduler_counters counters = {0};
     char name[64];
 
     vec_each (thread, &threads) {
         uint64_t pointer = thread_pointer_of(runtime->process, thread->tid);
 
-        if (runtime->has_watchpoints)
-            adapter->locate_watchpoint(runtime, pointer, &(struct thread_site){0});
-        if (adapter->name_worker && adapter->name_worker(runtime, pointer, name, sizeof name))
+        if (runtime->watchpoints)
+            runtime->watchpoints->locate(runtime, pointer, &(struct thread_site){0});
+        if (runtime_name_worker(runtime, pointer, name, sizeof name))
             use_text(name);
     }
-    if (adapter->read_pool)
-        adapter->read_pool(runtime, false, &news);
-    require(!news.has_steals || news.steals >= 0);
-    vec_each (worker, &news.workers)
-        require(!news.has_worker_counts || (worker->parks >= 0 && worker->handoffs >= 0));
-    free(news.workers.items);
+    runtime_read_counters(runtime, false, &counters);
+    require(!counters.has_steals || counters.steals >= 0);
+    vec_each (worker, &counters.workers)
+        require(!counters.has_worker_counts || (worker->parks >= 0 && worker->handoffs >= 0));
+    free(counters.workers.items);
 }
 
 /* Returns how many fibers it found. */
@@ -153,15 +154,14 @@ static size_t explore(struct runtime *runtime)
     struct code_location frames[INLINED_MAX];
     struct error error = {0};
 
-    if (adapter->refresh)
-        adapter->refresh(runtime);
+    runtime_refresh(runtime);
     look_at_workers(runtime);
-    if (adapter->list && adapter->list(runtime, &visit->listing, &error) < 0)
+    if (runtime_list(runtime, &visit->listing, &error) < 0)
         require(error.message[0]);
     if (adapter->unwind)
         unwind_threads(visit);
-    for (size_t i = 0; adapter->locate && i < visit->address_count; i++) {
-        size_t count = adapter->locate(runtime, visit->addresses[i], frames, INLINED_MAX);
+    for (size_t i = 0; i < visit->address_count; i++) {
+        size_t count = runtime_locate(runtime, visit->addresses[i], frames, INLINED_MAX);
 
         require(count <= INLINED_MAX);
         while (count--) {
@@ -182,8 +182,7 @@ static bool examine(size_t *fibers, struct error *error)
 
     if (!process)
         return false;
-    if (runtime_open(process, &options, &runtime, error) < 0)
-        runtime = NULL;
+    runtime_open(process, &options, &runtime, error);
     require(runtime || error->message[0]);
     patches_note_open();
 
@@ -240,7 +239,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     size_t readers = patches_end_survey();
 
     fprintf(stderr, "clean run: %zu fibers, %zu readers %s\n", fibers, readers, error.message);
-    require(is_open && readers && (fibers || !adapter->list || adapter->read_pool));
+    require(is_open && readers && (fibers || !adapter->list || adapter->read_counters));
     return 0;
 }
 

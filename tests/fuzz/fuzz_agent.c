@@ -92,12 +92,14 @@ static void add_fiber(struct listing *listing, const struct listed_fiber *fiber)
 {
     struct runtime *runtime = ((struct visit *)listing)->runtime;
     struct code_location frame;
+    char *location = NULL;
 
     require(fiber->frame_count <= LISTED_FRAMES_MAX);
-    free(runtime->adapter->name_address(runtime, fiber->name_address));
-    free(runtime->adapter->locate_group(runtime, fiber->name_address));
+    free(runtime_name_group(runtime, &(struct group_key){.address = fiber->name_address},
+                            &location));
+    free(location);
     for (size_t i = 0; i < fiber->frame_count; i++) {
-        if (runtime->adapter->locate(runtime, fiber->frames[i], &frame, 1)) {
+        if (runtime_locate(runtime, fiber->frames[i], &frame, 1)) {
             use_text(frame.function);
             use_text(frame.file);
         }
@@ -110,29 +112,26 @@ static bool must_stop(struct listing *listing)
     return false;
 }
 
-static void close_plain(struct runtime *runtime)
-{
-    (void)runtime;
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const struct adapter adapter = {
-        .name = "cats-effect", .agent_support = AGENT_HOOKS_AND_LISTS, .close = close_plain};
-    struct runtime plain = {.adapter = &adapter, .process = jvm};
+    static const struct adapter adapter = {.name = "cats-effect"};
     struct error error = {0};
 
     if (!size)
         return 0;
     answers = (struct iovec){(void *)(data + 1), size - 1};
 
+    struct runtime *plain = xcalloc(1, sizeof *plain);
+    plain->adapter = &adapter;
+    plain->process = jvm;
+
     struct runtime_options options = {.use = data[0] % 2 ? RUNTIME_MEASURES : RUNTIME_LISTS};
-    struct runtime *runtime = agent_take_over(&plain, &options);
+    struct runtime *runtime = agent_take_over(plain, &options);
     struct visit visit = {
         {.add_worker = add_worker, .add_fiber = add_fiber, .must_stop = must_stop}, runtime};
 
     use_text(runtime->version);
-    if (runtime->adapter->list && runtime->adapter->list(runtime, &visit.listing, &error) < 0)
+    if (runtime_list(runtime, &visit.listing, &error) < 0)
         require(error.message[0]);
     runtime_close(runtime);
     require(TEMP_FAILURE_RETRY(sem_wait(&has_answered)) == 0);

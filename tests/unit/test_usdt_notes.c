@@ -110,9 +110,11 @@ static void this_programs_probes_and_record_are_found(void **state)
     FIBERPROF_ALLOC(8);
     FIBERPROF_STEAL(42, 1);
     FIBERPROF_RUN(42, name);
-    assert_int_equal(
-        usdt_adapter.open(process, NULL, &(struct runtime_options){0}, &runtime, &error), 0);
-    assert_int_equal(runtime->abilities, SHOWS_STEALS | SHOWS_CURRENT_FIBER | SHOWS_WORKER_COUNTS);
+    assert_int_equal(runtime_open_as(&usdt_adapter, process, NULL, &(struct runtime_options){0},
+                                     &runtime, &error),
+                     OPEN_DONE);
+    assert_int_equal(runtime->abilities,
+                     SHOWS_STEALS | SHOWS_CURRENT_FIBER | SHOWS_WORKER_COUNTS | REUSES_IDS);
     assert_int_equal(runtime->sites.count, 3);
     vec_each (site, &runtime->sites)
         assert_int_equal(site->is_rare,
@@ -126,8 +128,7 @@ static void this_programs_probes_and_record_are_found(void **state)
     assert_int_equal(record.slices, 1);
     assert_int_equal(record.steals, 1);
 
-    free(runtime->sites.items);
-    usdt_adapter.close(runtime);
+    runtime_close(runtime);
     process_close(process);
 }
 

@@ -517,7 +517,7 @@ struct governor *governor_start(const struct governor_options *options, const st
         .runtime = runtime,
         .reader = reader,
         .scans = {loader, target, runtime->abilities & SHOWS_FIBER_LIST,
-                  options->mode != MODE_EXACT, runtime->adapter->lists_in_turn},
+                  options->mode != MODE_EXACT, runtime->abilities & SHARES_FIBER_LIST},
         .hot = loader_runtime_probes(loader, target, pid),
         .standing = loader_runtime_probes(loader, target, pid),
         .collector = loader_runtime_probes(loader, target, pid),
@@ -537,7 +537,7 @@ struct governor *governor_start(const struct governor_options *options, const st
     };
     if (options->skips_samples && options->skips_gaps)
         governor->probes.share[1] = PROBES_SHARE_ALONE;
-    if (runtime->has_watchpoints && options->mode != MODE_SAMPLE)
+    if (runtime->watchpoints && options->mode != MODE_SAMPLE)
         governor->watchpoints = watchpoints_new(&governor->hot, runtime, reader);
     governor->cleaner.target = target;
     target->settings.has_budget = options->mode != MODE_EXACT && options->budget < 1;

@@ -134,8 +134,8 @@ static void locate(struct watchpoints *watchpoints, struct watchpoint *watchpoin
     struct runtime *runtime = watchpoints->runtime;
     int64_t time_ns = now_ns(), age_ns = time_ns - watchpoint->met_ns;
 
-    if (runtime->adapter->locate_watchpoint(runtime, watchpoint->worker->news.thread_pointer,
-                                            &watchpoint->site)) {
+    if (runtime->watchpoints->locate(runtime, watchpoint->worker->news.thread_pointer,
+                                     &watchpoint->site)) {
         watchpoint->is_located = true;
     } else if (age_ns < FOREIGN_AFTER_NS) {
         watchpoint->retry_ns = time_ns + MIN(MAX(age_ns / 8, RETRY_MIN_NS), RETRY_MAX_NS);
@@ -230,7 +230,7 @@ static void turn_on(struct watchpoints *watchpoints)
     /* A command with several threads is not held for us, and its first workers may be gone. It is
      * asked only now, as it may have made them since it was opened. */
     watchpoints->news.late_workers +=
-        is_from_start && !watchpoints->runtime->adapter->is_unused(watchpoints->runtime);
+        is_from_start && !watchpoints->runtime->watchpoints->is_unused(watchpoints->runtime);
     watchpoints->has_begun = true;
 }
 

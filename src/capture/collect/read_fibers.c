@@ -36,8 +36,7 @@ static enum fiber_state read_state(const struct pass *pass, const struct fiber_r
     bool is_prominent = reading->counts[COUNT_SAMPLED_NS] * 100 > pass->activity.sampled_ns;
     enum phase phase;
 
-    if (!runtime->adapter->read_phase || !(is_prominent || pass->is_last) ||
-        !runtime->adapter->read_phase(runtime, row->id, row->ref, &phase))
+    if (!(is_prominent || pass->is_last) || !runtime_read_phase(runtime, row->id, row->ref, &phase))
         return FIBER_UNKNOWN;
     return phase == PHASE_NONE ? FIBER_DONE : state_in(phase);
 }
@@ -85,8 +84,8 @@ static bool has_ended_unseen(const struct pass *pass, const struct fiber_view *f
     enum phase phase;
 
     return pass->sources->mode != EFFECTIVE_EXACT && pass->reader->fibers.count > ROWS_UNCHECKED &&
-           polls >= 2 && (polls & (polls - 1)) == 0 && runtime->adapter->read_phase &&
-           runtime->adapter->read_phase(runtime, row->id, row->ref, &phase) && phase == PHASE_NONE;
+           polls >= 2 && (polls & (polls - 1)) == 0 &&
+           runtime_read_phase(runtime, row->id, row->ref, &phase) && phase == PHASE_NONE;
 }
 
 /* Returns whether the row can go back. */

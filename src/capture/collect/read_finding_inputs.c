@@ -5,14 +5,6 @@
 #include "capture/collect/views.h"
 #include "model/report/input_sums.h"
 
-void inputs_locate_group(struct reader *reader, struct entry *entry, const struct group_key *key)
-{
-    const struct adapter *adapter = reader->runtime->adapter;
-
-    if (key->address && adapter->locate_group && !input_sums_of(entry)->location)
-        entry->entry_inputs->location = adapter->locate_group(reader->runtime, key->address);
-}
-
 void inputs_enter_worker(struct pass *pass, struct entry *entry, struct worker *worker)
 {
     for (enum finding_input input = GROUP_INPUTS; input < WORKER_INPUTS; input++) {

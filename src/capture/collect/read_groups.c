@@ -4,17 +4,11 @@
 #include <sys/param.h>
 
 #include "capture/collect/views.h"
+#include "model/report/input_sums.h"
 
 /* With fewer slices than this met by samples, a poll period's rate is too much chance to pass on.
  */
 #define LENDING_SLICES_MIN 20
-
-static char *name_of(struct runtime *runtime, const struct group_key *key)
-{
-    if (key->address)
-        return runtime_name_key(runtime, key);
-    return key->text[0] ? xasprintf("%.*s", GROUP_TEXT_MAX, key->text) : NULL;
-}
 
 void reader_name_groups(struct reader *reader)
 {
@@ -22,13 +16,16 @@ void reader_name_groups(struct reader *reader)
 
     for (uint32_t index; (index = table_claim(table, reader->target->index));) {
         const struct group *group = table_record(table, index);
-        char *name = name_of(reader->runtime, &group->key);
+        char *location = NULL, *name = runtime_name_group(reader->runtime, &group->key, &location);
         struct view *view = &vec_push(&reader->groups)->view;
 
         view->index = index;
         view->entry = aggregator_group(reader->aggregator, name && *name ? name : NULL);
         reader->group_entries[index] = view->entry;
-        inputs_locate_group(reader, view->entry, &group->key);
+        if (location && !input_sums_of(view->entry)->location)
+            view->entry->entry_inputs->location = location;
+        else
+            free(location);
         free(name);
     }
 }

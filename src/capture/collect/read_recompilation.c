@@ -1,6 +1,7 @@
 /* What the target spends on compiling again the code that it discarded for the agent. */
 #include "base/clock.h"
 #include "capture/collect/views.h"
+#include "runtimes/jvm/agent/agent.h"
 
 /* Less than this in all, or than this share of a poll period's CPU time, is taken to slow nothing.
  */
@@ -15,10 +16,10 @@ void recompilation_read(struct pass *pass)
     struct runtime *runtime = reader->runtime;
     const struct sources *sources = pass->sources;
 
-    if (!runtime->adapter->take_recompile_ns)
+    if (!(runtime->abilities & HAS_AGENT))
         return;
 
-    int64_t taken_ns = runtime->adapter->take_recompile_ns(runtime, sources->cpu_ns);
+    int64_t taken_ns = agent_take_recompile_ns(runtime, sources->cpu_ns);
     pass->poll_period.cost_ns += taken_ns;
     reader->recompiled_ns += taken_ns;
     if (reader->recompiled_ns >= NOTICEABLE_NS &&

@@ -23,11 +23,10 @@ void pool_read(struct pass *pass)
     struct scheduler_counters *news = &pass->pool;
     int64_t values[METRIC_COUNT];
 
-    if (!runtime->adapter->read_pool)
-        return;
-    runtime->adapter->read_pool(runtime, pass->is_last, news);
+    runtime_read_counters(runtime, pass->is_last, news);
     /* The news may be of threads that have started since the workers were read. */
-    workers_claim(pass->reader);
+    if (news->workers.count)
+        workers_claim(pass->reader);
     poll_period->known[ROW_WORKER] |= news->has_worker_counts ? WORKER_COUNTS : 0;
     poll_period->known[ROW_TOTALS] |= news->has_steals ? METRIC_BIT(METRIC_STEALS) : 0;
     catch_up(pass->reader, news->is_missed, poll_period);

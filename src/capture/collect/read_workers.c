@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "capture/collect/views.h"
+#include "runtimes/jvm/agent/agent.h"
 
 #define WORKER_PHASES (PHASES_UP_TO(PHASE_SYSCALL) | 1U << PHASE_SCHEDULER | 1U << PHASE_IDLE)
 
@@ -127,8 +128,8 @@ static void name_worker(struct runtime *runtime, struct entry *entry, const stru
         return;
 
     bool is_longer =
-        strlen(start) == kept && runtime->adapter->name_worker && !worker->news.has_exited &&
-        runtime->adapter->name_worker(runtime, worker->news.thread_pointer, whole, sizeof whole) &&
+        strlen(start) == kept && !worker->news.has_exited &&
+        runtime_name_worker(runtime, worker->news.thread_pointer, whole, sizeof whole) &&
         is_cut_from(whole, start);
     aggregator_name_worker(entry, is_longer ? whole : start);
 }
@@ -148,8 +149,8 @@ static void enter_worker(struct pass *pass, struct worker_view *view, const stru
     estimate_cap(&pass->estimator, values);
     enter_unattributed(pass, view, values);
     estimate_worker(&pass->estimator, &view->reading, view->gains, values);
-    if (values[METRIC_SLICES] > 0)
-        pass->poll_period.cost_ns += values[METRIC_SLICES] * pass->reader->runtime->slice_cost_ns;
+    if (values[METRIC_SLICES] > 0 && pass->sources->abilities & HAS_AGENT)
+        pass->poll_period.cost_ns += values[METRIC_SLICES] * AGENT_SLICE_COST_NS;
     values[METRIC_QUEUE_LEN] = worker->news.queue_len < 0 ? UNKNOWN : worker->news.queue_len;
     pool_describe_worker(pass, worker, values);
     pass_enter(pass, ROW_WORKER, view->view.entry, values);

@@ -113,7 +113,6 @@ void pool_describe_worker(const struct pass *pass, const struct worker *worker,
                           int64_t values[METRIC_COUNT]);
 
 /* For findings. A thread that is no worker has no entry. */
-void inputs_locate_group(struct reader *reader, struct entry *entry, const struct group_key *key);
 void inputs_enter_worker(struct pass *pass, struct entry *entry, struct worker *worker);
 void recompilation_read(struct pass *pass);
 void finding_inputs_read(struct pass *pass);

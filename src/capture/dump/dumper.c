@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "runtimes/detect.h"
 #include "target/proc/thread_ids.h"
 
 #define TIME_MAX_NS (60 * NS_PER_S)
@@ -44,7 +45,8 @@ static const char *name_at(struct dumper *dumper, uint64_t address)
     struct place *place = place_at(dumper, address);
 
     if (!place->is_named) {
-        char *name = dumper->runtime->adapter->name_address(dumper->runtime, address);
+        char *name =
+            runtime_name_group(dumper->runtime, &(struct group_key){.address = address}, NULL);
 
         place->is_named = true;
         place->name = dump_text(dumper->dump, name);
@@ -63,8 +65,7 @@ static const struct dump_frame **frames_at(struct dumper *dumper, uint64_t addre
         struct code_location found[INLINED_MAX];
         char number[24];
 
-        if (runtime->adapter->locate)
-            place->frame_count = runtime->adapter->locate(runtime, address, found, INLINED_MAX);
+        place->frame_count = runtime_locate(runtime, address, found, INLINED_MAX);
         if (!place->frame_count) {
             snprintf(number, sizeof number, "0x%" PRIx64, address);
             found[place->frame_count++] = (struct code_location){.function = number};
@@ -170,7 +171,7 @@ static enum dumper_result list(struct runtime *runtime, bool (*is_interrupted)(v
     dump->runtime_version = runtime->version[0] ? dump_text(dump, runtime->version) : NULL;
     dump->start_unix_ns = clock_read_ns(CLOCK_REALTIME);
 
-    int result = runtime->adapter->list(runtime, &dumper.listing, error);
+    int result = runtime_list(runtime, &dumper.listing, error);
 
     if (result < 0 && process_has_ended(process))
         error_set(error, STATUS_NO_PROCESS, "%s (pid %d) ended before it could be read",
@@ -196,9 +197,8 @@ enum dumper_result dumper_read(pid_t pid, struct runtime_options options,
     enum dumper_result result = DUMPER_FAILED;
 
     options.use = RUNTIME_LISTS;
-    if (process && runtime_open(process, &options, &runtime, error) == 0 && runtime)
-        result = runtime->adapter->list ? list(runtime, is_interrupted, dump, error)
-                                        : DUMPER_CANNOT_LIST;
+    if (process && runtime_open(process, &options, &runtime, error) == OPEN_DONE)
+        result = list(runtime, is_interrupted, dump, error);
     if (result == DUMPER_DONE && options.is_introduced)
         runtime_introduce(runtime);
     runtime_close(runtime);

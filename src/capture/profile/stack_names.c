@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "runtimes/detect.h"
 #include "target/symbols/symbols.h"
 
 /* Enough to find the caller of a function that is still setting up its frame. */
@@ -49,7 +50,7 @@ struct stack_names *stack_names_open(const struct runtime *measured, struct runt
 
     pthread_mutex_init(&names->lock, NULL);
     options.use = RUNTIME_NAMES;
-    options.wants_agent = measured->has_agent;
+    options.wants_agent = measured->abilities & HAS_AGENT;
     names->process = process_open(measured->process->pid, error);
     if (!names->process || runtime_open(names->process, &options, &names->runtime, error) < 0) {
         stack_names_close(names);
@@ -110,13 +111,6 @@ uint32_t stack_names_copy_bytes(const struct stack_names *names)
     return names->copy_bytes;
 }
 
-static char *name_group(struct runtime *runtime, const struct group_key *key)
-{
-    if (!key->address)
-        return xasprintf("%.*s", GROUP_TEXT_MAX, key->text);
-    return runtime ? runtime_name_key(runtime, key) : NULL;
-}
-
 uint64_t stack_names_fiber(const struct stack_names *names, const struct stack_record *record)
 {
     return names->runtime && names->runtime->abilities & SHOWS_WORKERS_ONLY ? 0 : record->fiber;
@@ -132,7 +126,7 @@ const char *stack_names_group(struct stack_names *names, const struct stack_reco
         forget_groups(names);
     uint32_t id = intern_add(&names->group_keys, &record->group, sizeof record->group);
     if (id == names->groups.count)
-        *vec_push(&names->groups) = name_group(names->runtime, &record->group);
+        *vec_push(&names->groups) = runtime_name_group(names->runtime, &record->group, NULL);
     const char *name = names->groups.items[id];
     pthread_mutex_unlock(&names->lock);
     return name && *name ? name : "(unnamed)";
@@ -149,13 +143,11 @@ static uint32_t add_mapping(struct profile *profile, const struct module *module
 
 static uint32_t add_location(struct stack_names *names, struct profile *profile, uint64_t address)
 {
-    struct runtime *runtime = names->runtime;
     struct code_location own[PROFILE_MAX_INLINED];
     struct profile_frame frames[PROFILE_MAX_INLINED];
     struct profile_location location = {.address = address, .frames = frames};
 
-    if (runtime && runtime->adapter->locate)
-        location.frame_count = runtime->adapter->locate(runtime, address, own, ARRAY_SIZE(own));
+    location.frame_count = runtime_locate(names->runtime, address, own, ARRAY_SIZE(own));
     for (size_t i = 0; i < location.frame_count; i++)
         frames[i] = (struct profile_frame){own[i].function, own[i].file, own[i].line};
     if (location.frame_count) {
@@ -233,7 +225,6 @@ static struct unwind_result unwind_record(struct stack_names *names,
                                           size_t capacity)
 {
     const __u64 *chain = record->words + record->kernel_words;
-    struct runtime *runtime = names->runtime;
     struct captured_stack stack = {
         names->unwinder,
         input_of(&record->thread, chain, record->chain_words,
@@ -247,10 +238,7 @@ static struct unwind_result unwind_record(struct stack_names *names,
     stack.thread.has_holes = record->has_holes;
     if (record->is_unsteady)
         stack.resting.chain_count = stack.resting.stack_size = 0;
-    if (runtime && runtime->adapter->unwind)
-        return runtime->adapter->unwind(runtime, &stack, addresses, capacity);
-    return unwind(names->unwinder, stack.thread.ip ? &stack.thread : &stack.resting, addresses,
-                  capacity);
+    return runtime_unwind(names->runtime, &stack, addresses, capacity);
 }
 
 static void catch_up(struct stack_names *names, struct profile *profile, int64_t time_ns)

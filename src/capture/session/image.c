@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "runtimes/detect.h"
 #include "runtimes/ldso_sites.h"
 
 /* Scans of the mappings that find no new file may take a thousandth of a core, after the first 10
@@ -52,9 +53,7 @@ static void publish_config(struct image *image)
 
 void image_refresh(struct image *image)
 {
-    struct runtime *runtime = image->runtime;
-
-    if (runtime->adapter->refresh && runtime->adapter->refresh(runtime))
+    if (runtime_refresh(image->runtime))
         publish_config(image);
 }
 
@@ -62,9 +61,9 @@ static void try_watchpoints(struct image *image)
 {
     struct runtime *runtime = image->runtime;
 
-    if (runtime->has_watchpoints && image->setup->governor.mode != MODE_SAMPLE &&
+    if (runtime->watchpoints && image->setup->governor.mode != MODE_SAMPLE &&
         calibrate_watchpoints(&image->costs, &runtime->why_no_sites) < 0)
-        runtime->has_watchpoints = false;
+        runtime->watchpoints = NULL;
 }
 
 /* Settles for less than the mode asks for, where probes cannot be had. */
@@ -79,7 +78,7 @@ static int choose_mode(const struct image *image, struct governor_options *optio
                    "off too slowly for any budget; --budget 100 leaves them on"};
     static atomic_bool has_told_of_kernel;
     const struct runtime *runtime = image->runtime;
-    bool is_slow = options->mode == MODE_AUTO && !runtime->has_watchpoints &&
+    bool is_slow = options->mode == MODE_AUTO && !runtime->watchpoints &&
                    !loader_has_multi_links(image->setup->loader);
     const struct error *why = runtime_has_sites(runtime) ? &slow_probes : &runtime->why_no_sites;
 
@@ -127,7 +126,7 @@ static int start_measuring(struct image *image, struct error *error)
         notice("%s", image->runtime->remark);
     image->reader = reader_new(setup->loader, image->target, image->runtime, setup->aggregator);
     image->target->settings.groups_change = setup->runtime.label_key != NULL;
-    image->target->settings.reuses_ids = image->runtime->reuses_ids;
+    image->target->settings.reuses_ids = (image->runtime->abilities & REUSES_IDS) != 0;
     publish_config(image);
     image->governor = governor_start(&options, &image->costs, setup->loader, image->target,
                                      image->runtime, image->reader, error);
@@ -147,17 +146,16 @@ static int add_modules(struct image *image, size_t first, struct error *error)
 
     for (size_t i = first; i < image->process->modules.count; i++)
         reader_forget_groups_in(image->reader, image->process->modules.items[i]);
-    for (size_t i = first;
-         runtime->adapter->add_module && result == 0 && i < image->process->modules.count; i++)
-        result = runtime->adapter->add_module(runtime, image->process->modules.items[i], error);
+    for (size_t i = first; result == 0 && i < image->process->modules.count; i++)
+        result = runtime_add_module(runtime, image->process->modules.items[i], error);
     runtime_name_others_from(runtime, first);
     if (result < 0)
         return -1;
+    publish_config(image);
     if (was_probed && runtime->why_no_sites.status)
         return governor_give_up_probes(image->governor, &runtime->why_no_sites, error);
     if (runtime->sites.count == known_sites)
         return 0;
-    publish_config(image);
     return governor_add_sites(image->governor, known_sites, error);
 }
 
@@ -211,10 +209,10 @@ static int look(struct image *image, bool rescans, struct error *error)
     if (image->runtime)
         return add_modules(image, first, error);
 
-    bool was_starting = runtime_is_starting(image->process, &setup->runtime);
-    if (runtime_open(image->process, &setup->runtime, &image->runtime, error) < 0)
+    enum open_result opened = runtime_open(image->process, &setup->runtime, &image->runtime, error);
+    if (opened == OPEN_REFUSED)
         return -1;
-    image->is_starting = was_starting && !image->runtime;
+    image->is_starting = opened == OPEN_STARTING;
     return image->runtime ? start_measuring(image, error) : 0;
 }
 

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "capture/kernel/holds.h"
 #include "capture/session/agent_figures.h"
+#include "runtimes/jvm/agent/agent.h"
 #include "target/proc/launch.h"
 #include "target/proc/pidfd.h"
 
@@ -94,7 +95,6 @@ static int look(struct process_tracker *tracker, bool rescans, struct error *err
 
     tracker->runtime = image->runtime->adapter->name;
     tracker->abilities = image->runtime->abilities;
-    tracker->has_agent = image->runtime->has_agent;
     memcpy(tracker->runtime_version, image->runtime->version, sizeof tracker->runtime_version);
     tracker->aggregated_ns = now_ns();
     if (tracker->state == TRACKER_WAITING) {
@@ -257,8 +257,8 @@ void tracker_show(const struct process_tracker *tracker, const struct snapshot *
 {
     struct runtime *runtime = tracker->image ? tracker->image->runtime : NULL;
 
-    if (runtime && runtime->adapter->show)
-        runtime->adapter->show(runtime, agent_figures(snapshot));
+    if (runtime && runtime->abilities & HAS_AGENT)
+        agent_show(runtime, agent_figures(snapshot));
 }
 
 bool tracker_is_in_window(const struct process_tracker *tracker)

@@ -31,7 +31,7 @@ struct process_tracker {
     char command[64], runtime_version[32];
     const char *runtime;
     unsigned abilities;
-    bool has_agent, is_build_tool;
+    bool is_build_tool;
     bool has_lost_runtime; /* to an exec */
     int64_t aggregated_ns; /* where the aggregator ends */
     int64_t start_ns, start_unix_ns;

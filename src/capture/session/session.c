@@ -16,6 +16,7 @@
 #include "capture/kernel/host.h"
 #include "model/dump/dump_seen.h"
 #include "model/findings/findings.h"
+#include "runtimes/detect.h"
 
 struct session {
     pthread_mutex_t lock; /* over the tracker and its aggregator */
@@ -44,7 +45,7 @@ static void copy_status(const struct session *session, struct session_status *st
     status->runtime = tracker->runtime;
     status->is_build_tool = tracker->is_build_tool;
     status->has_lost_runtime = tracker->has_lost_runtime;
-    status->has_agent = tracker->has_agent;
+    status->has_agent = tracker->abilities & HAS_AGENT;
     memcpy(status->command, tracker->command, sizeof status->command);
     memcpy(status->runtime_version, tracker->runtime_version, sizeof status->runtime_version);
 }

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/priority.h"
+#include "runtimes/detect.h"
 
 static void *dispatch(void *argument)
 {

@@ -7,8 +7,6 @@
 #include "capture/profile/stack_names.h"
 #include "trace/writer.h"
 
-#define WAIT_REASONS 256
-
 /* What the lines of one program image need. It is passed to the consumer, which frees it. */
 struct traced_image {
     pid_t pid;

@@ -165,8 +165,8 @@ static struct traced_image *describe_image(const struct runtime *runtime)
     image->command = xstrdup(runtime->process->command);
     image->runtime = runtime->adapter->name;
     image->runtime_version = runtime->version[0] ? xstrdup(runtime->version) : NULL;
-    for (unsigned reason = 1; runtime->adapter->wait_word && reason < WAIT_REASONS; reason++) {
-        const char *word = runtime->adapter->wait_word(runtime, reason);
+    for (unsigned reason = 1; reason < WAIT_REASONS; reason++) {
+        const char *word = runtime->wait_words[reason];
 
         image->wait_words[reason] = word ? xstrdup(word) : NULL;
     }

@@ -4,7 +4,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "runtimes/crystal/advice.h"
 #include "runtimes/crystal/collector.h"
 #include "runtimes/crystal/fibers.h"
 #include "runtimes/crystal/groups.h"
@@ -39,18 +38,18 @@ static void crystal_close(struct runtime *runtime)
 
     crystal_names_free(&crystal->names);
     free(crystal->known_blocks.items);
-    free(crystal);
 }
 
-static bool crystal_is_in(const struct module *module)
+static bool crystal_is_in(const struct module *module, struct error *why)
 {
     uint64_t address;
 
+    (void)why;
     return module->is_executable && (elf_file_symbol(module->elf, "__crystal_main", &address) ||
                                      elf_file_symbol(module->elf, "Fiber::fibers", &address));
 }
 
-/* The code that the program calls by this name. None if that has yet to be loaded. */
+/* Opens each file that defines the function `name`. Finds none if that has yet to be loaded. */
 static void open_copies(const struct process *process, struct crystal_code *program,
                         const char *name, copies found)
 {
@@ -90,7 +89,7 @@ static void find_version(struct runtime *runtime, const struct elf_file *elf)
 
     if (text && sscanf(text, "Crystal %16[0-9.]", runtime->version) == 1 &&
         strverscmp(runtime->version, NEWEST_KNOWN ".999") > 0)
-        runtime_note_untried(runtime, NEWEST_KNOWN);
+        runtime->newest_known = NEWEST_KNOWN;
     free(text);
     free(constants);
 }
@@ -118,7 +117,7 @@ static void find_sites(struct crystal_runtime *crystal, const struct parts *part
         crystal_collector_find(parts->libgc[0], options, runtime);
 }
 
-/* False if one has yet to be loaded. Execution contexts tell all that libevent would. */
+/* False if a library has yet to be loaded. With execution contexts, libevent needs no probes. */
 static bool open_libraries(const struct process *process, struct parts *parts)
 {
     bool needs_libevent = parts->landmarks.has_libevent && !parts->landmarks.has_contexts;
@@ -131,74 +130,60 @@ static bool open_libraries(const struct process *process, struct parts *parts)
     return (!needs_libevent || parts->libevent[0]) && (!needs_libgc || parts->libgc[0]);
 }
 
-static int open_with(struct process *process, const struct runtime_options *options,
-                     struct parts *parts, struct runtime **out, struct error *error)
+static enum open_result open_with(struct runtime *runtime, const struct runtime_options *options,
+                                  struct parts *parts, struct error *error)
 {
-    const struct module *executable = parts->program->module;
+    struct crystal_runtime *crystal = (struct crystal_runtime *)runtime;
+    const struct module *executable = runtime->module;
     struct error cause;
 
     parts->landmarks = crystal_landmarks_find(parts->program);
-    if (!open_libraries(process, parts)) {
+    if (!open_libraries(runtime->process, parts)) {
         error_set(error, STATUS_NO_RUNTIME,
                   "cannot profile %s: it has not loaded its libgc or libevent; if it was starting, "
                   "try again",
                   executable->path);
-        return 0;
+        return OPEN_ABSENT;
     }
-
-    struct crystal_runtime *crystal = xcalloc(1, sizeof *crystal);
-    struct runtime *runtime = &crystal->runtime;
-
-    runtime->adapter = &crystal_adapter;
-    runtime->process = process;
-    crystal->names.process = process;
-    runtime->abilities = SHOWS_CURRENT_FIBER;
-    runtime->reuses_ids = true;
+    crystal->names.process = runtime->process;
     find_version(runtime, executable->elf);
     if (crystal_layout_find(parts->program, parts->libevent, &parts->landmarks,
-                            &runtime->config.crystal, &cause) < 0) {
-        error_set(error, STATUS_NO_RUNTIME,
-                  "cannot verify the layout of Crystal%s%s in %s: %s; build it with a release from "
-                  "1.6 to " NEWEST_KNOWN " and its own standard library, or use a later fiberprof",
-                  runtime->version[0] ? " " : "", runtime->version, executable->path,
-                  cause.message);
-        crystal_close(runtime);
-        return -1;
-    }
+                            &runtime->config.crystal, &cause) < 0)
+        return fail(
+            error, STATUS_NO_RUNTIME,
+            "cannot verify the layout of Crystal%s%s in %s: %s; build it with a release from "
+            "1.6 to " NEWEST_KNOWN " and its own standard library, or use a later fiberprof",
+            runtime->version[0] ? " " : "", runtime->version, executable->path, cause.message);
     crystal->known_blocks =
         crystal_groups_find(parts->program, &crystal->names, &runtime->config.crystal);
     find_sites(crystal, parts, options);
-    *out = runtime;
-    return 0;
+    runtime->abilities |= SHOWS_CURRENT_FIBER | REUSES_IDS | SHARES_FIBER_LIST;
+    for (unsigned wait = 0; wait < CRYSTAL_WAITS; wait++)
+        runtime->wait_words[wait] = crystal_waits_word(wait);
+    return OPEN_DONE;
 }
 
-static int crystal_open(struct process *process, const struct module *executable,
-                        const struct runtime_options *options, struct runtime **out,
-                        struct error *error)
+static enum open_result crystal_open(struct runtime *runtime, const struct runtime_options *options,
+                                     struct error *error)
 {
-    *out = NULL;
-
-    struct parts parts = {.program = crystal_code_open(executable)};
-    int result = open_with(process, options, &parts, out, error);
+    struct parts parts = {.program = crystal_code_open(runtime->module)};
+    enum open_result result = open_with(runtime, options, &parts, error);
 
     close_parts(&parts);
     return result;
 }
 
-static char *crystal_locate_group(struct runtime *runtime, uint64_t address)
-{
-    if (address & CRYSTAL_STRING)
-        return NULL;
-    return crystal_names_block(&((struct crystal_runtime *)runtime)->names, address);
-}
-
-static char *crystal_name_address(struct runtime *runtime, uint64_t address)
+static char *crystal_name_group(struct runtime *runtime, const struct group_key *key,
+                                char **location)
 {
     struct crystal_runtime *crystal = (struct crystal_runtime *)runtime;
     struct code_location frames[SYMBOL_MAX_FRAMES];
+    uint64_t address = key->address;
 
     if (address & CRYSTAL_STRING)
         return crystal_fibers_read_string(runtime, address - CRYSTAL_STRING);
+    if (location)
+        *location = crystal_names_block(&crystal->names, address);
     vec_each (known, &crystal->known_blocks) {
         if (known->address == address)
             return xstrdup(known->name);
@@ -216,25 +201,17 @@ static size_t crystal_locate(struct runtime *runtime, uint64_t address,
                                 capacity);
 }
 
-static const char *crystal_wait_word(const struct runtime *runtime, unsigned reason)
-{
-    (void)runtime;
-    return crystal_waits_word(reason);
-}
-
 const struct adapter crystal_adapter = {
     .name = "crystal",
     .id = RUNTIME_crystal,
-    .lists_in_turn = true,
     .advice = &crystal_advice,
+    .size = sizeof(struct crystal_runtime),
     .is_in = crystal_is_in,
     .open = crystal_open,
-    .name_address = crystal_name_address,
-    .locate_group = crystal_locate_group,
-    .wait_word = crystal_wait_word,
-    .locate = crystal_locate,
-    .read_phase = crystal_fibers_read_phase,
-    .unwind = crystal_unwind,
-    .list = crystal_fibers_list,
     .close = crystal_close,
+    .name_group = crystal_name_group,
+    .read_phase = crystal_fibers_read_phase,
+    .list = crystal_fibers_list,
+    .unwind = crystal_unwind,
+    .locate = crystal_locate,
 };

@@ -1,8 +1,7 @@
-#include "runtimes/crystal/advice.h"
-
 #include <string.h>
 
 #include "base/memory.h"
+#include "runtimes/adapter.h"
 
 static bool crystal_owns_group(const char *name)
 {

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtimes/dart/advice.h"
 #include "runtimes/dart/isolates.h"
 #include "runtimes/dart/layout.h"
 #include "runtimes/dart/sites.h"
@@ -22,19 +21,15 @@ struct dart_runtime {
     struct dart_lists lists;
 };
 
-static bool dart_is_in(const struct module *module)
+static bool dart_is_in(const struct module *module, struct error *why)
 {
     uint64_t address;
 
+    (void)why;
     return elf_file_symbol(module->elf, "Dart_EnterIsolate", &address);
 }
 
-static void dart_close(struct runtime *runtime)
-{
-    free(runtime);
-}
-
-/* A command that has only just started has not made the file yet, so this goes by the flag. */
+/* Goes by the command line, since a process that has just started has not made the map yet. */
 static bool writes_perf_map(const struct process *process)
 {
     static const char flag[] = "--generate-perf-events-symbols";
@@ -49,12 +44,16 @@ static bool writes_perf_map(const struct process *process)
     return length > 0 && memmem(line, length, flag, strlen(flag));
 }
 
-static int prepare(struct runtime *runtime, const struct module *vm,
-                   const struct runtime_options *options, struct error *error)
+static enum open_result dart_open(struct runtime *runtime, const struct runtime_options *options,
+                                  struct error *error)
 {
+    const struct module *vm = runtime->module;
     struct dart_config *config = &runtime->config.dart;
     struct error cause;
 
+    ((struct dart_runtime *)runtime)->lists = (struct dart_lists){.runtime = runtime, .vm = vm};
+    runtime->abilities = SHOWS_CURRENT_FIBER | SHOWS_LABELS;
+    runtime->wait_words[DART_WAIT_MESSAGE] = "message";
     dart_layout_version(vm->elf, runtime->version, sizeof runtime->version);
     const char *version = runtime->version[0] ? runtime->version : "of an unknown version";
 
@@ -85,42 +84,24 @@ static int prepare(struct runtime *runtime, const struct module *vm,
                   "cannot probe Dart %s in %s: %s; " REMEDY, runtime->version, vm->path,
                   cause.message);
     } else if (!runtime->remark && strverscmp(runtime->version, FIRST_UNTRIED) >= 0) {
-        runtime_note_untried(runtime, NEWEST_KNOWN);
+        runtime->newest_known = NEWEST_KNOWN;
     }
     if (!dart_layout_is_precompiled(vm->elf) && !writes_perf_map(runtime->process))
         runtime->why_no_frames =
             "Dart functions will have no names, because the JIT compiler writes no perf map; "
             "start it as `dart --generate-perf-events-symbols run ...`, or use `dart compile exe`";
-    return 0;
-}
-
-static int dart_open(struct process *process, const struct module *vm,
-                     const struct runtime_options *options, struct runtime **out,
-                     struct error *error)
-{
-    *out = NULL;
-
-    struct dart_runtime *dart = xcalloc(1, sizeof *dart);
-
-    dart->runtime.adapter = &dart_adapter;
-    dart->runtime.process = process;
-    dart->runtime.abilities = SHOWS_CURRENT_FIBER;
-    dart->lists = (struct dart_lists){.runtime = &dart->runtime, .vm = vm};
-    if (prepare(&dart->runtime, vm, options, error) < 0) {
-        runtime_close(&dart->runtime);
-        return -1;
-    }
-    *out = &dart->runtime;
-    return 0;
+    return OPEN_DONE;
 }
 
 /* Only for dumps. BPF copies a name at once, because it is freed with its isolate. */
-static char *dart_name_address(struct runtime *runtime, uint64_t address)
+static char *dart_name_group(struct runtime *runtime, const struct group_key *key, char **location)
 {
     char name[GIVEN_NAME_BYTES];
 
-    return process_read_string(runtime->process, address, name, sizeof name) ? group_name_fold(name)
-                                                                             : NULL;
+    (void)location;
+    if (!process_read_string(runtime->process, key->address, name, sizeof name))
+        return NULL;
+    return group_name_fold(name);
 }
 
 static bool dart_read_phase(struct runtime *runtime, uint64_t id, uint64_t ref, enum phase *phase)
@@ -138,22 +119,14 @@ static int dart_list(struct runtime *runtime, struct listing *listing, struct er
                 runtime->process->command);
 }
 
-static const char *dart_wait_word(const struct runtime *runtime, unsigned reason)
-{
-    (void)runtime;
-    return reason == DART_WAIT_MESSAGE ? "message" : NULL;
-}
-
 const struct adapter dart_adapter = {
     .name = "dart",
     .id = RUNTIME_dart,
-    .has_labels = true,
     .advice = &dart_advice,
+    .size = sizeof(struct dart_runtime),
     .is_in = dart_is_in,
     .open = dart_open,
-    .name_address = dart_name_address,
+    .name_group = dart_name_group,
     .read_phase = dart_read_phase,
     .list = dart_list,
-    .wait_word = dart_wait_word,
-    .close = dart_close,
 };

@@ -1,8 +1,7 @@
-#include "runtimes/dart/advice.h"
-
 #include <string.h>
 
 #include "base/clock.h"
+#include "runtimes/adapter.h"
 
 static bool dart_owns_group(const char *name)
 {

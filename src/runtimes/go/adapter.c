@@ -1,16 +1,14 @@
-/* Unmodified Go code. All is read from their files: the runtime may not have started yet. */
+/* Unmodified Go code. The layout is read from its files, as the runtime may not have started. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtimes/go/advice.h"
 #include "runtimes/go/build_info.h"
 #include "runtimes/go/globals.h"
 #include "runtimes/go/goroutines.h"
 #include "runtimes/go/names.h"
 #include "runtimes/go/sites.h"
 #include "runtimes/go/threads.h"
-#include "runtimes/go/toolchain.h"
 #include "runtimes/go/types.h"
 #include "runtimes/go/unwind.h"
 #include "runtimes/go/wrappers.h"
@@ -25,10 +23,8 @@
 struct go_runtime {
     struct runtime runtime;
     struct runtime_options options;
-    const struct module *module;
     struct go_files files;
-    const struct go_file *file; /* the module's */
-    bool has_new_config;
+    const struct go_file *file; /* of runtime.module */
     bool is_paged_in;
     struct go_names names;
     char wait_words[GO_WAIT_REASONS][GO_WAIT_REASON_MAX];
@@ -42,7 +38,6 @@ static void go_close(struct runtime *runtime)
     go_unwinder_free(go->unwinder);
     go_names_free(&go->names);
     go_files_close(&go->files);
-    free(go);
 }
 
 static int read_version(const struct module *module, struct go_version *version,
@@ -76,15 +71,17 @@ static int discover(struct go_runtime *go, int minor, struct error *error)
     struct go_config *config = &go->runtime.config.go;
 
     config->labels_form = minor >= FIRST_MINOR_WITH_LABEL_SLICE ? GO_LABELS_SLICE : GO_LABELS_MAP;
-    go->file = go_files_add(&go->files, go->module, error);
+    go->file = go_files_add(&go->files, go->runtime.module, error);
     if (!go->file || go_types_find_offsets(&go->file->data, config, error) < 0 ||
-        go_globals_find(&go->file->data, minor, go->module->bias, config, error) < 0)
+        go_globals_find(&go->file->data, minor, go->runtime.module->bias, config, error) < 0)
         return -1;
     if (config->labels_form == GO_LABELS_UNKNOWN && config->label_key_length)
         return fail(error, STATUS_NO_RUNTIME, UNKNOWN_LABELS);
     if (config->labels_form == GO_LABELS_UNKNOWN)
         go->runtime.stack_traits.caveat = "Labels are left out: " UNKNOWN_LABELS ".";
     go_globals_read_reasons(&go->file->data, go->wait_words);
+    for (size_t i = 0; i < GO_WAIT_REASONS; i++)
+        go->runtime.wait_words[i] = go->wait_words[i][0] ? go->wait_words[i] : NULL;
     go_image_drop_relocations(go->file->data.image);
     return 0;
 }
@@ -104,9 +101,8 @@ static void take_in(struct go_runtime *go, const struct module *module)
 
     if (file && go->options.use != RUNTIME_NAMES)
         go_wrappers_add(file, &runtime->config.go);
-    go->has_new_config = true;
     go->is_paged_in = false;
-    /* It remembers what it took for C code. */
+    /* The unwinder may have cached the new module's addresses as C code. */
     go_unwinder_free(go->unwinder);
     go->unwinder = NULL;
     if (runtime->why_no_sites.status ||
@@ -128,7 +124,7 @@ static void take_in_all(struct go_runtime *go)
     struct runtime *runtime = &go->runtime;
 
     runtime->abilities |= GO_PROBE_ABILITIES;
-    take_in(go, go->module);
+    take_in(go, go->runtime.module);
     vec_each (module, &runtime->process->modules)
         if (is_plugin(*module))
             take_in(go, *module);
@@ -149,59 +145,42 @@ static int go_add_module(struct runtime *runtime, const struct module *module, s
 static bool go_refresh(struct runtime *runtime)
 {
     struct go_runtime *go = (struct go_runtime *)runtime;
-    bool has_changed = go->has_new_config;
 
-    go->has_new_config = false;
     if (!go->is_paged_in)
         go->is_paged_in = go_wrappers_page_in(runtime->process, &runtime->config.go);
-    return has_changed;
+    return false;
 }
 
-static int prepare(struct go_runtime *go, const struct runtime_options *options,
-                   struct error *error)
+static bool go_is_in(const struct module *module, struct error *why)
 {
-    struct go_version version;
-    struct error cause;
-
-    if (read_version(go->module, &version, error) < 0 ||
-        set_label_key(&go->runtime.config.go, options->label_key, error) < 0)
-        return -1;
-    if (version.minor > NEWEST_MINOR)
-        runtime_note_untried(&go->runtime, NEWEST_RELEASE);
-    if (discover(go, version.minor, &cause) < 0)
-        return fail(error, STATUS_NO_RUNTIME, "cannot verify the layout of Go %s in %s: %s; %s",
-                    version.text, go->module->path, cause.message,
-                    remedy(go, "rebuild it with a stock Go toolchain and no obfuscation"));
-    snprintf(go->runtime.version, sizeof go->runtime.version, "%s", version.text);
-    take_in_all(go);
-    if (options->use == RUNTIME_MEASURES)
-        go_refresh(&go->runtime);
-    return 0;
-}
-
-static bool go_is_in(const struct module *module)
-{
+    (void)why;
     return go_build_info_present(module->elf) && !is_plugin(module);
 }
 
-static int go_open(struct process *process, const struct module *module,
-                   const struct runtime_options *options, struct runtime **out, struct error *error)
+static enum open_result go_open(struct runtime *runtime, const struct runtime_options *options,
+                                struct error *error)
 {
-    struct go_runtime *go = xcalloc(1, sizeof *go);
+    struct go_runtime *go = (struct go_runtime *)runtime;
+    struct go_version version;
+    struct error cause;
 
-    go->runtime.adapter = &go_adapter;
-    go->runtime.process = process;
-    go->runtime.abilities = SHOWS_CURRENT_FIBER | SHOWS_FIBER_LIST;
+    runtime->abilities = SHOWS_CURRENT_FIBER | SHOWS_FIBER_LIST | SHOWS_LABELS;
     go->options = *options;
-    go->module = module;
     go->names.files = &go->files;
-    *out = NULL;
-    if (prepare(go, options, error) < 0) {
-        runtime_close(&go->runtime);
-        return -1;
-    }
-    *out = &go->runtime;
-    return 0;
+    if (read_version(runtime->module, &version, error) < 0 ||
+        set_label_key(&runtime->config.go, options->label_key, error) < 0)
+        return OPEN_REFUSED;
+    if (version.minor > NEWEST_MINOR)
+        runtime->newest_known = NEWEST_RELEASE;
+    if (discover(go, version.minor, &cause) < 0)
+        return fail(error, STATUS_NO_RUNTIME, "cannot verify the layout of Go %s in %s: %s; %s",
+                    version.text, runtime->module->path, cause.message,
+                    remedy(go, "rebuild it with a stock Go toolchain and no obfuscation"));
+    snprintf(runtime->version, sizeof runtime->version, "%s", version.text);
+    take_in_all(go);
+    if (options->use == RUNTIME_MEASURES)
+        go_refresh(runtime);
+    return OPEN_DONE;
 }
 
 /* A plugin's first goroutine can be met before the plugin has been noticed. */
@@ -222,19 +201,14 @@ static void find_code(struct go_runtime *go, uint64_t address)
         go_files_add(&go->files, module, &ignored);
 }
 
-static char *go_name_address(struct runtime *runtime, uint64_t address)
+static char *go_name_group(struct runtime *runtime, const struct group_key *key, char **location)
 {
     struct go_runtime *go = (struct go_runtime *)runtime;
 
-    find_code(go, address);
-    return go_names_start_function(&go->names, address);
-}
-
-static char *go_locate_group(struct runtime *runtime, uint64_t address)
-{
-    struct go_runtime *go = (struct go_runtime *)runtime;
-
-    return go_names_start_location(&go->names, address);
+    find_code(go, key->address);
+    if (location)
+        *location = go_names_start_location(&go->names, key->address);
+    return go_names_start_function(&go->names, key->address);
 }
 
 static size_t go_locate(struct runtime *runtime, uint64_t address, struct code_location *frames,
@@ -243,13 +217,6 @@ static size_t go_locate(struct runtime *runtime, uint64_t address, struct code_l
     struct go_runtime *go = (struct go_runtime *)runtime;
 
     return go_names_locate(&go->names, address, frames, capacity);
-}
-
-static const char *go_wait_word(const struct runtime *runtime, unsigned reason)
-{
-    const struct go_runtime *go = (const struct go_runtime *)runtime;
-
-    return reason < GO_WAIT_REASONS && go->wait_words[reason][0] ? go->wait_words[reason] : NULL;
 }
 
 static bool go_read_phase(struct runtime *runtime, uint64_t id, uint64_t g, enum phase *phase)
@@ -290,7 +257,7 @@ static int go_list(struct runtime *runtime, struct listing *listing, struct erro
         .process = runtime->process,
         .files = &go->files,
         .module = &go->file->data,
-        .bias = go->module->bias,
+        .bias = go->runtime.module->bias,
         .config = &runtime->config.go,
     };
     struct error cause;
@@ -301,33 +268,30 @@ static int go_list(struct runtime *runtime, struct listing *listing, struct erro
     go_image_drop_relocations(go->file->data.image);
     if (result < 0)
         return fail(error, STATUS_NO_RUNTIME, "cannot list the goroutines of %s: %s; %s",
-                    go->module->path, cause.message,
+                    go->runtime.module->path, cause.message,
                     remedy(go, "rebuild it with a stock Go toolchain"));
     go_threads_list(&view, listing);
     if (!go_goroutines_list(&view, listing))
         return fail(error, STATUS_FAILED,
                     "cannot list the goroutines of %s: runtime.allgs is unreadable or damaged; if "
                     "the process was starting or ending, try again",
-                    go->module->path);
+                    go->runtime.module->path);
     return 0;
 }
 
 const struct adapter go_adapter = {
     .name = "go",
     .id = RUNTIME_go,
-    .has_labels = true,
     .advice = &go_advice,
+    .size = sizeof(struct go_runtime),
     .is_in = go_is_in,
-    .is_build_tool = go_is_build_tool,
     .open = go_open,
-    .refresh = go_refresh,
-    .add_module = go_add_module,
-    .name_address = go_name_address,
-    .locate_group = go_locate_group,
-    .wait_word = go_wait_word,
-    .locate = go_locate,
-    .read_phase = go_read_phase,
-    .unwind = go_unwind_stack,
-    .list = go_list,
     .close = go_close,
+    .add_module = go_add_module,
+    .refresh = go_refresh,
+    .name_group = go_name_group,
+    .read_phase = go_read_phase,
+    .list = go_list,
+    .unwind = go_unwind_stack,
+    .locate = go_locate,
 };

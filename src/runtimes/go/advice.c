@@ -1,8 +1,7 @@
-#include "runtimes/go/advice.h"
-
 #include <string.h>
 
 #include "base/clock.h"
+#include "runtimes/adapter.h"
 
 static bool go_owns_group(const char *name)
 {

@@ -5,7 +5,6 @@
 
 #include "arch/x86/tls.h"
 #include "runtimes/runtime.h"
-#include "runtimes/tokio/advice.h"
 #include "runtimes/tokio/boxed.h"
 #include "runtimes/tokio/names.h"
 #include "runtimes/tokio/sites.h"
@@ -24,7 +23,7 @@ struct tokio_runtime {
     char remark[160];
 };
 
-/* By the panic that every type of task has. Only a file from rustc is worth the search. */
+/* Looks for a panic message that every task type has, but only in a file that rustc built. */
 static bool has_tasks_of_any_layout(const struct elf_file *file)
 {
     static const char compiler[] = "rustc version";
@@ -38,14 +37,24 @@ static bool has_tasks_of_any_layout(const struct elf_file *file)
            tokio_image_has_text(&image, "JoinHandle polled after completion");
 }
 
-static bool tokio_is_in(const struct module *module)
+static bool tokio_is_in(const struct module *module, struct error *why)
 {
     struct tokio_program program;
+    char version[32] = "";
 
-    if (!tokio_program_open(module, &program))
-        return has_tasks_of_any_layout(module->elf);
-    tokio_program_close(&program);
-    return true;
+    if (tokio_program_open(module, &program)) {
+        tokio_program_close(&program);
+        return true;
+    }
+    if (has_tasks_of_any_layout(module->elf))
+        return true;
+    if (why && module->is_executable)
+        tokio_image_version(module->elf, version, sizeof version);
+    if (version[0])
+        error_set(why, STATUS_NO_RUNTIME,
+                  "%s has Tokio %s, but no task of a familiar layout; " REMEDY, module->path,
+                  version);
+    return false;
 }
 
 static void tokio_close(struct runtime *runtime)
@@ -54,7 +63,6 @@ static void tokio_close(struct runtime *runtime)
 
     tokio_names_close(tokio->names);
     tokio_program_close(&tokio->program);
-    free(tokio);
 }
 
 /* `action` is what cannot be done, and `check` is why. */
@@ -99,7 +107,7 @@ static int find_sites(struct tokio_runtime *tokio, const struct module *module, 
     return 0;
 }
 
-/* A failure names only the check. */
+/* On failure, `error` names only the check that failed. */
 static int prepare(struct tokio_runtime *tokio, const struct module *module, enum runtime_use use,
                    struct error *error)
 {
@@ -123,56 +131,32 @@ static int prepare(struct tokio_runtime *tokio, const struct module *module, enu
     return 0;
 }
 
-static void tokio_explain_absence(const struct module *executable, struct error *error)
+static enum open_result tokio_open(struct runtime *runtime, const struct runtime_options *options,
+                                   struct error *error)
 {
-    char version[32];
-
-    tokio_image_version(executable->elf, version, sizeof version);
-    if (version[0])
-        error_set(error, STATUS_NO_RUNTIME,
-                  "%s has Tokio %s, but no task of a familiar layout; " REMEDY, executable->path,
-                  version);
-}
-
-static int tokio_open(struct process *process, const struct module *module,
-                      const struct runtime_options *options, struct runtime **out,
-                      struct error *error)
-{
-    struct tokio_runtime *tokio = xcalloc(1, sizeof *tokio);
-    struct runtime *runtime = &tokio->runtime;
+    const struct module *module = runtime->module;
     struct error check;
 
-    *out = NULL;
-    runtime->adapter = &tokio_adapter;
-    runtime->process = process;
     runtime->abilities = SHOWS_CURRENT_FIBER;
     /* Rust has no frame pointers by default, even if the code around it has. */
     runtime->stack_traits.copy_bytes = UNWIND_COPY_ALL;
     tokio_image_version(module->elf, runtime->version, sizeof runtime->version);
-    if (prepare(tokio, module, options->use, &check) < 0) {
-        refuse(error, "verify the layout of", runtime->version, module, check.message);
-        runtime_close(runtime);
-        return -1;
-    }
-    /* Otherwise a check has failed, and `why_no_sites` tells of that. */
+    if (prepare((struct tokio_runtime *)runtime, module, options->use, &check) < 0)
+        return refuse(error, "verify the layout of", runtime->version, module, check.message);
+    /* With `why_no_sites`, the release has not passed every check. */
     if (is_untried(runtime->version) && !runtime->why_no_sites.status)
-        runtime_note_untried(runtime, NEWEST_KNOWN);
-    *out = runtime;
-    return 0;
+        runtime->newest_known = NEWEST_KNOWN;
+    return OPEN_DONE;
 }
 
-static char *tokio_name_address(struct runtime *runtime, uint64_t address)
+static char *tokio_name_group(struct runtime *runtime, const struct group_key *key, char **location)
 {
     struct tokio_runtime *tokio = (struct tokio_runtime *)runtime;
+    uint64_t vtable = key->address - tokio->memory.bias;
 
-    return tokio_names_name(tokio->names, address - tokio->memory.bias);
-}
-
-static char *tokio_locate_group(struct runtime *runtime, uint64_t address)
-{
-    struct tokio_runtime *tokio = (struct tokio_runtime *)runtime;
-
-    return tokio_names_locate(tokio->names, address - tokio->memory.bias);
+    if (location)
+        *location = tokio_names_locate(tokio->names, vtable);
+    return tokio_names_name(tokio->names, vtable);
 }
 
 static bool tokio_read_phase(struct runtime *runtime, uint64_t id, uint64_t ref, enum phase *phase)
@@ -192,12 +176,11 @@ const struct adapter tokio_adapter = {
     .name = "tokio",
     .id = RUNTIME_tokio,
     .advice = &tokio_advice,
+    .size = sizeof(struct tokio_runtime),
     .is_in = tokio_is_in,
-    .explain_absence = tokio_explain_absence,
     .open = tokio_open,
-    .name_address = tokio_name_address,
-    .locate_group = tokio_locate_group,
+    .close = tokio_close,
+    .name_group = tokio_name_group,
     .read_phase = tokio_read_phase,
     .list = tokio_list,
-    .close = tokio_close,
 };

@@ -1,7 +1,6 @@
-#include "runtimes/tokio/advice.h"
-
 #include <string.h>
 
+#include "runtimes/adapter.h"
 #include "runtimes/tokio/names.h"
 
 /* Work in the blocking pool is where it should be, however long it takes. */

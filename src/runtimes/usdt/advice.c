@@ -1,4 +1,5 @@
-#include "runtimes/usdt/advice.h"
+/* What findings mean for a runtime that we know only by its probes. */
+#include "runtimes/adapter.h"
 
 const struct advice usdt_advice = {
     .texts[FINDING_LONG_SLICE] =

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "runtimes/usdt/advice.h"
 #include "runtimes/usdt/arch.h"
 #include "runtimes/usdt/notes.h"
 #include "runtimes/usdt/operand.h"
@@ -44,9 +43,9 @@ struct usdt_runtime {
     size_t note_count, spec_count, beacon_count;
     int64_t parsing_ns;
     bool has_provider, wants_allocations;
-    bool names_steals;    /* in a third operand */
+    bool names_steals;    /* `steal` has the fiber's name as a third operand */
     unsigned present;     /* a bit for each probe that has a site */
-    unsigned unpublished; /* likewise, if the site is in a module whose record we cannot find */
+    unsigned unpublished; /* likewise, for sites in a module with no beacon to its thread record */
 };
 
 static int probe_named(const char *name)
@@ -240,7 +239,7 @@ static int add_own_notes(struct usdt_runtime *usdt, const struct module *module,
 
 static unsigned abilities_of(const struct usdt_runtime *usdt)
 {
-    unsigned abilities = 0;
+    unsigned abilities = REUSES_IDS;
 
     for (size_t probe = 0; probe < ARRAY_SIZE(probes); probe++)
         if (usdt->present & BIT(probe))
@@ -289,34 +288,20 @@ static int require_slice_probes(const struct usdt_runtime *usdt, struct error *e
                            : "run or stop");
 }
 
-static void usdt_close(struct runtime *runtime)
+static enum open_result usdt_open(struct runtime *runtime, const struct runtime_options *options,
+                                  struct error *error)
 {
-    free(runtime);
-}
+    struct usdt_runtime *usdt = (struct usdt_runtime *)runtime;
 
-static int usdt_open(struct process *process, const struct module *module,
-                     const struct runtime_options *options, struct runtime **out,
-                     struct error *error)
-{
-    struct usdt_runtime *usdt = xcalloc(1, sizeof *usdt);
-    int result = 0;
-
-    (void)module;
-    *out = NULL;
     usdt->wants_allocations = options->wants_allocations;
-    usdt->runtime.adapter = &usdt_adapter;
-    usdt->runtime.reuses_ids = true;
-    usdt->runtime.process = process;
-    for (size_t i = 0; result == 0 && i < process->modules.count; i++)
-        result = add_own_notes(usdt, process->modules.items[i], error);
+    vec_each (module, &runtime->process->modules)
+        if (add_own_notes(usdt, *module, error) < 0)
+            return OPEN_REFUSED;
     /* A library that is yet to be loaded may have the probes that are missing. */
-    if (result || !usdt->has_provider || require_slice_probes(usdt, error) < 0) {
-        runtime_close(&usdt->runtime);
-        return result;
-    }
-    usdt->runtime.abilities = abilities_of(usdt);
-    *out = &usdt->runtime;
-    return 0;
+    if (!usdt->has_provider || require_slice_probes(usdt, error) < 0)
+        return OPEN_ABSENT;
+    runtime->abilities = abilities_of(usdt);
+    return OPEN_DONE;
 }
 
 int usdt_borrow_probes(struct runtime *runtime, const struct module *module, struct error *error)
@@ -335,11 +320,12 @@ int usdt_borrow_probes(struct runtime *runtime, const struct module *module, str
 }
 
 /* BPF cannot bring in a page, so a name that was not resident comes as its address. */
-static char *usdt_name_address(struct runtime *runtime, uint64_t address)
+static char *usdt_name_group(struct runtime *runtime, const struct group_key *key, char **location)
 {
     char name[GROUP_TEXT_MAX];
 
-    if (!process_read_string(runtime->process, address, name, sizeof name) || !name[0])
+    (void)location;
+    if (!process_read_string(runtime->process, key->address, name, sizeof name) || !name[0])
         return NULL;
     return xstrdup(name);
 }
@@ -348,8 +334,8 @@ const struct adapter usdt_adapter = {
     .name = "usdt",
     .id = RUNTIME_usdt,
     .advice = &usdt_advice,
+    .size = sizeof(struct usdt_runtime),
     .open = usdt_open,
     .add_module = usdt_add_module,
-    .name_address = usdt_name_address,
-    .close = usdt_close,
+    .name_group = usdt_name_group,
 };

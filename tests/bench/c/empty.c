@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "capture/kernel/loader.h"
+#include "runtimes/detect.h"
 
 static const char *const tracepoints[] = {"sched_switch", "sched_wakeup"};
 

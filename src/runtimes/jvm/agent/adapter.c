@@ -11,9 +11,6 @@
 #include "sdk/jvm/native/abi.h"
 
 #define LEAVE_WAIT_NS NS_PER_S
-/* A typical figure. It cannot be timed in the target: much of it is the JVM's own bookkeeping for
- * agents, which starts before any code of ours runs, and never stops. */
-#define SLICE_COST_NS 300
 
 static char *read_text(const struct runtime *runtime, uint64_t address)
 {
@@ -24,60 +21,46 @@ static char *read_text(const struct runtime *runtime, uint64_t address)
                : NULL;
 }
 
-static char *agent_name_address(struct runtime *runtime, uint64_t address)
-{
-    return address ? read_text(runtime, address) : NULL;
-}
-
-/* The text is cut short, but outlasts the JVM. */
-static char *agent_name_key(struct runtime *runtime, const struct group_key *key)
+/* The name in the key is cut short, but outlasts the JVM. */
+static char *agent_name_group(struct runtime *runtime, const struct group_key *key, char **location)
 {
     char *name = read_text(runtime, key->address);
 
+    if (location)
+        *location = read_text(runtime, key->address + AGENT_NAME_BYTES);
     return name || !key->text[0] ? name : xasprintf("%.*s", GROUP_TEXT_MAX, key->text);
-}
-
-static char *agent_locate_group(struct runtime *runtime, uint64_t address)
-{
-    return read_text(runtime, address + AGENT_NAME_BYTES);
 }
 
 static bool agent_name_worker(struct runtime *runtime, uint64_t thread_pointer, char *out,
                               size_t size)
 {
-    struct runtime *plain = agent_of(runtime)->plain;
-
-    return plain->adapter->name_worker(plain, thread_pointer, out, size);
+    return runtime_name_worker(agent_of(runtime)->plain, thread_pointer, out, size);
 }
 
 static size_t agent_locate(struct runtime *runtime, uint64_t address, struct code_location *frames,
                            size_t capacity)
 {
-    struct runtime *plain = agent_of(runtime)->plain;
-
-    return plain->adapter->locate(plain, address, frames, capacity);
+    return runtime_locate(agent_of(runtime)->plain, address, frames, capacity);
 }
 
 static struct unwind_result agent_unwind(struct runtime *runtime,
                                          const struct captured_stack *stack, uint64_t *addresses,
                                          size_t capacity)
 {
-    struct runtime *plain = agent_of(runtime)->plain;
-
-    return plain->adapter->unwind(plain, stack, addresses, capacity);
+    return runtime_unwind(agent_of(runtime)->plain, stack, addresses, capacity);
 }
 
-static void agent_show(struct runtime *runtime, char *figures)
+void agent_show(struct runtime *runtime, char *figures)
 {
     agent_link_offer(agent_of(runtime)->link, figures);
 }
 
-static int64_t agent_take_recompile_ns(struct runtime *runtime, int64_t cpu_ns)
+int64_t agent_take_recompile_ns(struct runtime *runtime, int64_t cpu_ns)
 {
     return recompilation_take_ns(&agent_of(runtime)->recompilation, cpu_ns);
 }
 
-/* Closing the link would do as much, but perhaps only after we have gone. */
+/* Closing the link also turns the hooks off, but perhaps only after we have exited. */
 static void leave(struct agent_link *link)
 {
     struct error ignored;
@@ -100,10 +83,9 @@ static void agent_close(struct runtime *runtime)
     agent_forget_listed(agent);
     free(agent->recompilation.compilers.items);
     runtime_close(agent->plain);
-    free(agent);
 }
 
-static struct agent_runtime *lay_over(struct runtime *plain)
+static struct agent_runtime *wrap(struct runtime *plain)
 {
     struct agent_runtime *agent = xcalloc(1, sizeof *agent);
 
@@ -112,17 +94,15 @@ static struct agent_runtime *lay_over(struct runtime *plain)
         .name = plain->adapter->name,
         .id = RUNTIME_usdt,
         .advice = plain->adapter->advice,
-        .name_address = agent_name_address,
-        .name_key = agent_name_key,
-        .locate_group = agent_locate_group,
-        .name_worker = plain->adapter->name_worker ? agent_name_worker : NULL,
-        .locate = plain->adapter->locate ? agent_locate : NULL,
-        .unwind = plain->adapter->unwind ? agent_unwind : NULL,
         .close = agent_close,
+        .name_group = agent_name_group,
+        .name_worker = agent_name_worker,
+        .unwind = agent_unwind,
+        .locate = agent_locate,
     };
     agent->runtime.adapter = &agent->adapter;
     agent->runtime.process = plain->process;
-    agent->runtime.has_agent = true;
+    agent->runtime.abilities = HAS_AGENT;
     agent->runtime.newest_known = plain->newest_known;
     agent->runtime.why_no_frames = plain->why_no_frames;
     agent->runtime.stack_traits = plain->stack_traits;
@@ -153,7 +133,8 @@ static unsigned abilities_hooked(const char *shows)
            (strstr(shows, "workers") ? SHOWS_PARKS | SHOWS_EXTERNAL_POLLS | SHOWS_HANDOFFS : 0);
 }
 
-/* The agent keeps the limit from whoever placed the hooks, for those who come soon after. */
+/* The agent answers with the recompilation limit of the fiberprof that placed the hooks, since the
+ * JVM may still be recompiling for that one. */
 static const char *switch_on(struct agent_runtime *agent, const struct redefinition_loss *loss,
                              struct error *error)
 {
@@ -183,11 +164,8 @@ static int start_watching(struct agent_runtime *agent, const struct redefinition
     if (!shows)
         return -1;
     agent->is_watching = true;
-    agent->adapter.show = agent_show;
-    agent->adapter.take_recompile_ns = agent_take_recompile_ns;
-    runtime->abilities &= abilities_hooked(shows);
+    runtime->abilities = HAS_AGENT | (runtime->abilities & abilities_hooked(shows));
     runtime->config.usdt.has_lasting_names = true;
-    runtime->slice_cost_ns = SLICE_COST_NS;
     notice("the agent's hooks are on. They run at every switch, which --budget cannot limit. A "
            "slice that began before now is not seen");
     return 0;
@@ -212,7 +190,7 @@ static int put_to_use(struct agent_runtime *agent, enum runtime_use use, struct 
 
 struct runtime *agent_take_over(struct runtime *plain, const struct runtime_options *options)
 {
-    enum agent_support support = plain->adapter->agent_support;
+    enum agent_support support = agent_support_for(plain->adapter->name);
     struct error error;
 
     if (support == AGENT_USELESS && options->use == RUNTIME_MEASURES)
@@ -221,7 +199,7 @@ struct runtime *agent_take_over(struct runtime *plain, const struct runtime_opti
         (options->use == RUNTIME_LISTS && support != AGENT_HOOKS_AND_LISTS))
         return plain;
 
-    struct agent_runtime *agent = lay_over(plain);
+    struct agent_runtime *agent = wrap(plain);
     if (put_to_use(agent, options->use, &error) == 0)
         return &agent->runtime;
     if (!process_has_ended(plain->process))

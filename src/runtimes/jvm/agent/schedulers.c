@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "runtimes/jvm/agent/agent.h"
 #include "runtimes/jvm/hotspot/classes.h"
 #include "runtimes/jvm/hotspot/methods.h"
 #include "runtimes/jvm/hotspot/threads.h"
@@ -11,7 +12,7 @@
 #define FIBER_ON "(Lscala/concurrent/ExecutionContext;Lcats/effect/IOFiber;)"
 
 struct hooked_method {
-    const char *name, *descriptor; /* the start of that */
+    const char *name, *descriptor; /* a prefix of the descriptor is enough */
     const char *older_name;
 };
 
@@ -23,12 +24,15 @@ struct hooked_class {
 
 /* What VirtualThreads.java and CatsEffect.java retransform, and require of those classes. */
 static const struct scheduler {
-    const char *name, *guard;
-    const char *worker; /* the class of the threads that show which copy is in use */
+    const char *name; /* of the adapter */
+    enum agent_support support;
+    const char *guard;  /* a class that is loaded once the hooks are in place */
+    const char *worker; /* a thread class, whose loader has the copy that is in use */
     struct hooked_class classes[CLASSES_MAX];
 } schedulers[] = {
     {
         .name = "jvm",
+        .support = AGENT_HOOKS,
         .guard = "fiberprof/agent/VirtualThreadsGuard",
         .classes =
             {
@@ -47,6 +51,7 @@ static const struct scheduler {
     },
     {
         .name = "cats-effect",
+        .support = AGENT_HOOKS_AND_LISTS,
         .guard = "fiberprof/agent/CatsEffectGuard",
         .worker = "cats/effect/unsafe/WorkerThread",
         .classes =
@@ -72,7 +77,15 @@ static const struct scheduler {
     },
 };
 
-/* The name of a member that it lacks, or NULL. */
+enum agent_support agent_support_for(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(schedulers); i++)
+        if (strcmp(schedulers[i].name, name) == 0)
+            return schedulers[i].support;
+    return AGENT_USELESS;
+}
+
+/* The name of a member that `klass` lacks, or NULL. */
 static const char *find_lack(const struct hotspot *vm, uint64_t klass,
                              const struct hooked_class *wanted)
 {

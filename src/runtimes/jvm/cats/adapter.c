@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "runtimes/jvm/cats/advice.h"
 #include "runtimes/jvm/cats/pools.h"
 #include "runtimes/jvm/hotspot/frames.h"
 #include "runtimes/jvm/hotspot/heap.h"
@@ -48,7 +47,6 @@ static void cats_close(struct runtime *runtime)
     free(cats->counts.places.items);
     hotspot_frames_close(cats->frames);
     hotspot_close(cats->vm);
-    free(cats);
 }
 
 /* From a class path with a name like cats-effect_2.13-3.6.3.jar. */
@@ -144,7 +142,8 @@ static bool read_counts(struct cats_runtime *cats, int64_t patience_ns, struct c
     return false;
 }
 
-static void cats_read_pool(struct runtime *runtime, bool is_last, struct scheduler_counters *news)
+static void cats_read_counters(struct runtime *runtime, bool is_last,
+                               struct scheduler_counters *counters)
 {
     struct cats_runtime *cats = cats_of(runtime);
     const struct cats_config *config = &runtime->config.cats;
@@ -152,23 +151,24 @@ static void cats_read_pool(struct runtime *runtime, bool is_last, struct schedul
 
     if (!config->worker_class) {
         /* Nothing has been counted, or nothing that the first read will not include. */
-        news->has_steals = news->has_worker_counts = !cats->is_mismatched;
+        counters->has_steals = counters->has_worker_counts = !cats->is_mismatched;
         return;
     }
     if (!read_counts(cats, is_last ? PATIENCE_NS : 0, &now)) {
-        news->is_missed = true;
+        counters->is_missed = true;
         return;
     }
-    cats_counts_compare(&cats->counts, &now, news);
+    cats_counts_compare(&cats->counts, &now, counters);
     /*
      * While the first pool is being built, tracing may not be set up, but nothing is stolen.
      * A steal that was counted proves that it is on, without a read that could fail.
      */
     if (now.pools && !now.steals)
-        news->has_steals &= cats_is_tracing(cats->vm, &cats->constants_class, config->worker_class);
-    news->has_worker_counts &= cats->layout.pool_metrics >= 0;
+        counters->has_steals &=
+            cats_is_tracing(cats->vm, &cats->constants_class, config->worker_class);
+    counters->has_worker_counts &= cats->layout.pool_metrics >= 0;
     if (!cats->has_baseline)
-        news->has_steals = news->has_worker_counts = false;
+        counters->has_steals = counters->has_worker_counts = false;
     cats->has_baseline = true;
     free(cats->counts.places.items);
     cats->counts = now;
@@ -192,7 +192,7 @@ static int prepare(struct cats_runtime *cats, uint64_t worker, struct error *err
     cats->has_baseline = !worker || read_counts(cats, PATIENCE_NS, &cats->counts);
     cats->frames = hotspot_frames_open(cats->vm, runtime);
     if (worker && strverscmp(runtime->version, FIRST_UNTRIED) >= 0)
-        runtime_note_untried(runtime, NEWEST_KNOWN);
+        runtime->newest_known = NEWEST_KNOWN;
     if (hotspot_is_untried(cats->vm))
         runtime->remark = "its JDK is newer than this fiberprof knows (" HOTSPOT_NEWEST_KNOWN
                           "), but its layout passed every check";
@@ -208,44 +208,32 @@ static int prepare(struct cats_runtime *cats, uint64_t worker, struct error *err
     return 0;
 }
 
-static int cats_open(struct process *process, const struct module *module,
-                     const struct runtime_options *options, struct runtime **out,
-                     struct error *error)
+static enum open_result cats_open(struct runtime *runtime, const struct runtime_options *options,
+                                  struct error *error)
 {
-    bool must_wait = is_expected(process, options);
-    struct hotspot *vm = NULL;
+    struct cats_runtime *cats = cats_of(runtime);
+    bool must_wait = is_expected(runtime->process, options);
 
-    (void)module;
-    *out = NULL;
-    if ((must_wait || !options->is_command) && hotspot_open(process, &vm, error) < 0)
-        return -1;
+    if ((must_wait || !options->is_command) && hotspot_open(runtime->process, &cats->vm, error) < 0)
+        return OPEN_REFUSED;
+    if (!cats->vm)
+        return must_wait ? OPEN_STARTING : OPEN_ABSENT;
 
-    uint64_t worker = vm ? cats_find_worker_class(vm) : 0;
-    if (!vm || !(worker || must_wait)) {
-        hotspot_close(vm);
-        return 0;
-    }
-
-    struct cats_runtime *cats = xcalloc(1, sizeof *cats);
-
-    cats->runtime.adapter = &cats_adapter;
-    cats->runtime.process = process;
-    cats->runtime.abilities = SHOWS_CURRENT_FIBER | SHOWS_WORKERS_ONLY;
-    cats->vm = vm;
-    if (prepare(cats, worker, error) < 0) {
-        cats_close(&cats->runtime);
-        return -1;
-    }
+    uint64_t worker = cats_find_worker_class(cats->vm);
+    if (!worker && !must_wait)
+        return OPEN_ABSENT;
+    runtime->abilities = SHOWS_CURRENT_FIBER | SHOWS_WORKERS_ONLY;
+    if (prepare(cats, worker, error) < 0)
+        return OPEN_REFUSED;
     if (options->wants_agent)
-        error_set(&cats->runtime.why_no_sites, STATUS_NO_RUNTIME,
+        error_set(&runtime->why_no_sites, STATUS_NO_RUNTIME,
                   "without the agent, cats-effect shows only its workers");
-    *out = &cats->runtime;
-    return 0;
+    return OPEN_DONE;
 }
 
-static char *cats_name_address(struct runtime *runtime, uint64_t address)
+static char *cats_name_group(struct runtime *runtime, const struct group_key *key, char **location)
 {
-    (void)runtime, (void)address;
+    (void)runtime, (void)key, (void)location;
     return xstrdup("(all fibers)");
 }
 
@@ -271,15 +259,14 @@ static int cats_list(struct runtime *runtime, struct listing *listing, struct er
 const struct adapter cats_adapter = {
     .name = "cats-effect",
     .id = RUNTIME_cats,
-    .agent_support = AGENT_HOOKS_AND_LISTS,
     .advice = &cats_advice,
+    .size = sizeof(struct cats_runtime),
     .open = cats_open,
-    .is_starting = is_expected,
-    .refresh = cats_refresh,
-    .read_pool = cats_read_pool,
-    .name_address = cats_name_address,
-    .locate = cats_locate,
-    .unwind = cats_unwind,
-    .list = cats_list,
     .close = cats_close,
+    .refresh = cats_refresh,
+    .read_counters = cats_read_counters,
+    .name_group = cats_name_group,
+    .list = cats_list,
+    .unwind = cats_unwind,
+    .locate = cats_locate,
 };

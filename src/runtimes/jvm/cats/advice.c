@@ -1,4 +1,4 @@
-#include "runtimes/jvm/cats/advice.h"
+#include "runtimes/adapter.h"
 
 const struct advice cats_advice = {
     .texts[FINDING_LONG_SLICE] =

@@ -5,7 +5,6 @@
 #include "runtimes/jvm/hotspot/heap.h"
 #include "runtimes/jvm/hotspot/ref_path.h"
 #include "runtimes/jvm/hotspot/threads.h"
-#include "runtimes/jvm/loom/advice.h"
 #include "runtimes/jvm/loom/layout.h"
 #include "runtimes/jvm/loom/list.h"
 #include "runtimes/jvm/loom/names.h"
@@ -21,7 +20,6 @@ static void jvm_close(struct runtime *runtime)
     free(jvm->class_names.items);
     hotspot_frames_close(jvm->frames);
     hotspot_close(jvm->vm);
-    free(jvm);
 }
 
 static bool has_continuations(const struct process *process)
@@ -30,13 +28,6 @@ static bool has_continuations(const struct process *process)
     uint64_t address;
 
     return module && elf_file_symbol(module->elf, "JVM_RegisterContinuationMethods", &address);
-}
-
-/* Such a JVM either opens or fails once it has booted, so until then it is starting. */
-static bool jvm_is_starting(const struct process *process, const struct runtime_options *options)
-{
-    (void)options;
-    return has_continuations(process);
 }
 
 static bool jvm_refresh(struct runtime *runtime)
@@ -52,65 +43,6 @@ static bool jvm_is_unused(struct runtime *runtime)
 
     return jvm_late_classes_find(jvm->vm, &jvm->late, &runtime->config.jvm) &&
            !jvm->late.classes[JVM_BODY];
-}
-
-static int prepare(struct jvm_runtime *jvm, struct error *error)
-{
-    struct runtime *runtime = &jvm->runtime;
-    struct error lacking;
-
-    snprintf(runtime->version, sizeof runtime->version, "%s", hotspot_version(jvm->vm));
-    if (hotspot_flag_address(jvm->vm, "VMContinuations") &&
-        !hotspot_flag(jvm->vm, "VMContinuations"))
-        return fail(error, STATUS_NO_RUNTIME,
-                    "this JVM runs each virtual thread on a thread of its own, so there are no "
-                    "fibers; start it without -XX:-VMContinuations");
-    if (jvm_layout_find(jvm, &lacking) < 0)
-        return hotspot_refuse(jvm->vm, runtime->process, lacking.message, error);
-    if (hotspot_is_untried(jvm->vm))
-        runtime_note_untried(runtime, HOTSPOT_NEWEST_KNOWN);
-    jvm->frames = hotspot_frames_open(jvm->vm, runtime);
-    jvm_refresh(runtime);
-    if (jvm_is_unused(runtime))
-        runtime->remark = "this JVM has made no virtual thread yet, so there is nothing to report "
-                          "until it does";
-    return 0;
-}
-
-static int jvm_open(struct process *process, const struct module *module,
-                    const struct runtime_options *options, struct runtime **out,
-                    struct error *error)
-{
-    struct hotspot *vm;
-
-    (void)options;
-    (void)module;
-    *out = NULL;
-    if (hotspot_open(process, &vm, error) < 0)
-        return -1;
-    if (!vm)
-        return 0;
-    if (hotspot_major(vm) < OLDEST_MAJOR) {
-        error_set(error, STATUS_NO_RUNTIME,
-                  "%s (pid %d) runs JDK %s, which has no virtual threads; they came with JDK %d",
-                  process->command, process->pid, hotspot_version(vm), OLDEST_MAJOR);
-        hotspot_close(vm);
-        return 0;
-    }
-
-    struct jvm_runtime *jvm = xcalloc(1, sizeof *jvm);
-
-    jvm->runtime.adapter = &jvm_adapter;
-    jvm->runtime.process = process;
-    jvm->runtime.abilities = SHOWS_CURRENT_FIBER;
-    jvm->runtime.has_watchpoints = true;
-    jvm->vm = vm;
-    if (prepare(jvm, error) < 0) {
-        jvm_close(&jvm->runtime);
-        return -1;
-    }
-    *out = &jvm->runtime;
-    return 0;
 }
 
 static uint64_t java_thread_at(const struct jvm_runtime *jvm, uint64_t slot)
@@ -149,6 +81,45 @@ static bool jvm_locate_watchpoint(struct runtime *runtime, uint64_t thread_point
     return true;
 }
 
+static enum open_result jvm_open(struct runtime *runtime, const struct runtime_options *options,
+                                 struct error *error)
+{
+    static const struct watchpoint_sites watchpoints = {jvm_locate_watchpoint, jvm_is_unused};
+    struct jvm_runtime *jvm = jvm_of(runtime);
+    const struct process *process = runtime->process;
+    struct error lacking;
+
+    (void)options;
+    if (hotspot_open(process, &jvm->vm, error) < 0)
+        return OPEN_REFUSED;
+    if (!jvm->vm)
+        return has_continuations(process) ? OPEN_STARTING : OPEN_ABSENT;
+    if (hotspot_major(jvm->vm) < OLDEST_MAJOR) {
+        error_set(error, STATUS_NO_RUNTIME,
+                  "%s (pid %d) runs JDK %s, which has no virtual threads; they came with JDK %d",
+                  process->command, process->pid, hotspot_version(jvm->vm), OLDEST_MAJOR);
+        return OPEN_ABSENT;
+    }
+    runtime->abilities = SHOWS_CURRENT_FIBER;
+    runtime->watchpoints = &watchpoints;
+    snprintf(runtime->version, sizeof runtime->version, "%s", hotspot_version(jvm->vm));
+    if (hotspot_flag_address(jvm->vm, "VMContinuations") &&
+        !hotspot_flag(jvm->vm, "VMContinuations"))
+        return fail(error, STATUS_NO_RUNTIME,
+                    "this JVM runs each virtual thread on a thread of its own, so there are no "
+                    "fibers; start it without -XX:-VMContinuations");
+    if (jvm_layout_find(jvm, &lacking) < 0)
+        return hotspot_refuse(jvm->vm, process, lacking.message, error);
+    if (hotspot_is_untried(jvm->vm))
+        runtime->newest_known = HOTSPOT_NEWEST_KNOWN;
+    jvm->frames = hotspot_frames_open(jvm->vm, runtime);
+    jvm_refresh(runtime);
+    if (jvm_is_unused(runtime))
+        runtime->remark = "this JVM has made no virtual thread yet, so there is nothing to report "
+                          "until it does";
+    return OPEN_DONE;
+}
+
 static bool jvm_name_worker(struct runtime *runtime, uint64_t thread_pointer, char *out,
                             size_t size)
 {
@@ -176,27 +147,17 @@ static struct unwind_result jvm_unwind(struct runtime *runtime, const struct cap
     return hotspot_frames_unwind(jvm_of(runtime)->frames, stack, addresses, capacity);
 }
 
-static const char *jvm_wait_word(const struct runtime *runtime, unsigned reason)
-{
-    return reason < JVM_STATES ? jvm_of(runtime)->state_words[reason] : NULL;
-}
-
 const struct adapter jvm_adapter = {
     .name = "jvm",
     .id = RUNTIME_jvm,
-    .agent_support = AGENT_HOOKS,
     .advice = &jvm_advice,
+    .size = sizeof(struct jvm_runtime),
     .open = jvm_open,
-    .is_starting = jvm_is_starting,
-    .refresh = jvm_refresh,
-    .locate_watchpoint = jvm_locate_watchpoint,
-    .is_unused = jvm_is_unused,
-    .name_address = jvm_name_class,
-    .locate_group = jvm_locate_group,
-    .name_worker = jvm_name_worker,
-    .locate = jvm_locate,
-    .unwind = jvm_unwind,
-    .list = jvm_list,
-    .wait_word = jvm_wait_word,
     .close = jvm_close,
+    .refresh = jvm_refresh,
+    .name_group = jvm_name_group,
+    .name_worker = jvm_name_worker,
+    .list = jvm_list,
+    .unwind = jvm_unwind,
+    .locate = jvm_locate,
 };

@@ -1,4 +1,4 @@
-#include "runtimes/jvm/loom/advice.h"
+#include "runtimes/adapter.h"
 
 const struct advice jvm_advice = {
     .texts[FINDING_LONG_SLICE] =

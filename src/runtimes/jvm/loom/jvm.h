@@ -17,7 +17,6 @@ struct jvm_runtime {
     struct jvm_late_classes late;
     uint32_t tls_start_argument; /* holds a thread's JavaThread even before it has first run */
     uint32_t thread_new;         /* a JavaThreadState */
-    const char *state_words[JVM_STATES];
     VEC(struct jvm_class_name) class_names; /* kept, since they outlast the process */
 };
 

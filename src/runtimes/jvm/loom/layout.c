@@ -157,7 +157,7 @@ static void find_states(struct search *search, struct jvm_runtime *jvm)
             continue;
         config->phases[value] = states[i].phase;
         config->pinned |= (uint32_t)(states[i].phase == PHASE_CPU) << value;
-        jvm->state_words[value] = states[i].word;
+        jvm->runtime.wait_words[value] = states[i].word;
     }
     need(search, config->pinned ? 0 : -1, "VirtualThread.PINNED");
 }

@@ -233,7 +233,7 @@ static const char *reason_of(const struct jvm_runtime *jvm, const struct glimpse
     if (seen->phase == PHASE_QUEUED)
         return NULL;
     if (seen->phase != PHASE_CPU || config->pinned >> seen->state & 1)
-        return jvm->state_words[seen->state];
+        return jvm->runtime.wait_words[seen->state];
     if (seen->carrier &&
         (hotspot_pointer(jvm->vm, seen->carrier + config->java_thread_pending_monitor) ||
          hotspot_pointer(jvm->vm, seen->carrier + config->java_thread_waiting_monitor)))

@@ -72,10 +72,8 @@ static char *read_class_name(const struct jvm_runtime *jvm, uint64_t klass)
     return xstrdup(name);
 }
 
-char *jvm_name_class(struct runtime *runtime, uint64_t klass)
+static char *name_class(struct jvm_runtime *jvm, uint64_t klass)
 {
-    struct jvm_runtime *jvm = jvm_of(runtime);
-
     if (klass == JVM_KEY_UNREADABLE)
         return xstrdup(UNREADABLE);
     /* The thread ran before we knew where that class has its task. */
@@ -92,12 +90,12 @@ char *jvm_name_class(struct runtime *runtime, uint64_t klass)
     return name;
 }
 
-char *jvm_locate_group(struct runtime *runtime, uint64_t klass)
+static char *locate_class(const struct jvm_runtime *jvm, uint64_t klass)
 {
-    const struct hotspot *vm = jvm_of(runtime)->vm;
+    const struct hotspot *vm = jvm->vm;
     char name[2 * HOTSPOT_NAME_BYTES];
 
-    if (klass <= JVM_KEY_UNREADABLE || klass == jvm_of(runtime)->late.classes[JVM_BODY] ||
+    if (klass <= JVM_KEY_UNREADABLE || klass == jvm->late.classes[JVM_BODY] ||
         !hotspot_class_name(vm, klass, name, sizeof name))
         return NULL;
     if (!strstr(name, LAMBDA_MARK))
@@ -109,6 +107,13 @@ char *jvm_locate_group(struct runtime *runtime, uint64_t klass)
         return NULL;
     *dot = '\0';
     return hotspot_method_location(vm, hotspot_find_class_beside(vm, klass, name), dot + 1);
+}
+
+char *jvm_name_group(struct runtime *runtime, const struct group_key *key, char **location)
+{
+    if (location)
+        *location = locate_class(jvm_of(runtime), key->address);
+    return name_class(jvm_of(runtime), key->address);
 }
 
 /* As jvm_task_class() in BPF. */
@@ -138,5 +143,5 @@ char *jvm_name_thread(struct jvm_runtime *jvm, uint64_t vthread)
 
     if (!hotspot_string(jvm->vm, string, name, sizeof name))
         return xstrdup(UNREADABLE);
-    return group_name_fold(name) ?: jvm_name_class(&jvm->runtime, task_class(jvm, vthread));
+    return group_name_fold(name) ?: name_class(jvm, task_class(jvm, vthread));
 }

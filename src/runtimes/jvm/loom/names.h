@@ -3,11 +3,9 @@
 
 #include "runtimes/jvm/loom/jvm.h"
 
-/* By the class of a task: "com.shop.Job", or for a lambda the method that it calls. */
-char *jvm_name_class(struct runtime *runtime, uint64_t klass);
-
-/* Where such a task's code starts. */
-char *jvm_locate_group(struct runtime *runtime, uint64_t klass);
+/* The adapter's name_group(). The key is a task's class, and the name is like "com.shop.Job", or
+ * for a lambda the method that it calls. */
+char *jvm_name_group(struct runtime *runtime, const struct group_key *key, char **location);
 
 /* The group that BPF would put this VirtualThread in. */
 char *jvm_name_thread(struct jvm_runtime *jvm, uint64_t vthread);
