@@ -48,12 +48,12 @@ static __always_inline __u32 group_for(struct target *target, struct group_looku
     if (group) {
         group->key = lookup->key;
         if (group_insert(lookup, index)) {
-            ONCE(group->target) = target->index;
+            store_release(group->target, target->index);
             if (lookup->key.address)
                 ring_doorbell(target);
             return index;
         }
-        group->target = TARGET_DISCARDED;
+        store_release(group->target, TARGET_DISCARDED);
         known = bpf_map_lookup_elem(&group_by_key, lookup);
         if (known)
             return *known;
@@ -139,8 +139,7 @@ __noinline __u32 take_row(struct target *target, __u64 id, __u64 ref, __u32 grou
     row->id = id;
     row->ref = ref;
     row->group = group;
-    barrier();
-    row->target = target->index;
+    store_release(row->target, target->index);
     return index;
 }
 
@@ -182,7 +181,7 @@ __noinline int fiber_insert(struct target *target, __u64 id, __u64 ref, bool run
 
     struct fiber_row *row = fiber_row_at(fiber.row);
     if (row)
-        row->target = TARGET_DISCARDED;
+        store_release(row->target, TARGET_DISCARDED);
     if (!fiber_find(target, id))
         atomic_add(target->news.lost, 1);
     return 0;
@@ -212,7 +211,7 @@ __noinline int fiber_move(struct target *target, struct fiber *fiber, __u64 old,
     if (!target || !fiber)
         return true;
 
-    bool is_exact = target->window.probing == PROBING_EXACT;
+    bool is_exact = load_acquire(target->window.probing) == PROBING_EXACT;
     /* Without a row to hold it, time can be counted only once the fiber has a group. */
     bool has_account = fiber->group || fiber->row;
     if (PHASE_IS_WAIT(phase) && !(is_exact && has_account))
@@ -260,7 +259,7 @@ __noinline int fiber_withdraw(struct target *target, __u64 id)
 
     struct fiber_row *row = fiber_row_at(fiber->row);
     if (row)
-        row->target = TARGET_DISCARDED;
+        store_release(row->target, TARGET_DISCARDED);
     else
         atomic_add(target->news.unlisted_fibers, -1);
     fiber_delete(target, id);
@@ -279,7 +278,7 @@ __noinline int fiber_end(struct target *target, __u64 id, __u64 now_ns)
         atomic_add(group->fibers_ended, 1);
     struct fiber_row *row = fiber_row_at(fiber->row);
     if (row)
-        row->done_ns = now_ns;
+        store_release(row->done_ns, now_ns);
     fiber_delete(target, id);
     return 0;
 }
@@ -298,7 +297,7 @@ __noinline int fiber_retire(struct target *target, __u64 id)
 
     struct fiber_row *row = fiber_row_at(fiber->row);
     if (row)
-        row->done_ns = bpf_ktime_get_ns();
+        store_release(row->done_ns, bpf_ktime_get_ns());
     fiber_delete(target, id);
     return 0;
 }

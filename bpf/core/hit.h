@@ -44,7 +44,7 @@ static __always_inline bool hit_begin_with(__u64 cookie, struct hit *hit)
     bool stands =
         cookie & COOKIE_GC ||
         (cookie & COOKIE_STANDING && target->token_buckets[TOKEN_BUCKET_STEAL_PROBES].is_constant);
-    if (!target->window.probing && !stands)
+    if (!load_acquire(target->window.probing) && !stands)
         return false;
 
     if (!worker_lock(target, worker)) {
@@ -59,7 +59,7 @@ static __always_inline bool hit_begin_with(__u64 cookie, struct hit *hit)
         worker_see_return(target, worker, task_runtime_ns(task));
     worker->sched.os = OS_WORD(target, OS_RUNNING);
     /* A watchpoint traps after the write, so memory no longer shows what went before. */
-    if (target->window.probing && !worker->locked.window && target->settings.is_readable &&
+    if (should_join(target, worker) && target->settings.is_readable &&
         !(cookie & COOKIE_WATCHPOINT))
         worker_join(target, worker);
     if (target->window.probing)

@@ -10,13 +10,10 @@
 #include "bpf/abi/tables.h"
 #include "bpf/abi/target.h"
 #include "bpf/abi/worker.h"
+#include "bpf/arch/atomics.h"
 
 /* Linux 6.1 refuses many of the loops that clang lays out, so short ones are written out. */
 #define UNROLLED _Pragma("clang loop unroll(full)")
-
-#define ONCE(lvalue) (*(volatile __typeof__(lvalue) *)&(lvalue))
-#define atomic_add(lvalue, n) ((void)__sync_fetch_and_add(&(lvalue), n))
-#define atomic_swap_if(lvalue, old, new) (__sync_val_compare_and_swap(&(lvalue), old, new) == (old))
 
 static __always_inline __u64 later(__u64 a, __u64 b)
 {
@@ -117,8 +114,8 @@ static __always_inline __u32 pool_take_inline(__u32 table, __u32 reserve, __u32 
         reserve = *held;
     UNROLLED
     for (int attempt = 0; attempt < 4; attempt++) {
-        __u32 head = ONCE(pool->head);
-        if (ONCE(pool->tail) - head <= reserve)
+        __u32 head = load_acquire(pool->head);
+        if (load_acquire(pool->tail) - head <= reserve)
             break;
         __u32 index = ONCE(pool->indices[head % POOL_SIZE]);
         if (atomic_swap_if(pool->head, head, head + 1)) {

@@ -84,7 +84,7 @@ static __always_inline bool stack_send(struct stack_draft *draft)
     barrier_var(words);
     bool is_sent =
         words <= STACK_WORDS_MAX && ring_put(&draft->record, sizeof draft->record + 8 * words);
-    ONCE(draft->is_taken) = 0;
+    store_release(draft->is_taken, 0);
     return is_sent;
 }
 

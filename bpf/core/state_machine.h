@@ -377,7 +377,7 @@ __noinline int state_machine_record(struct target *target, struct worker *worker
         return on_waiting_fiber(target, worker, event, now_ns);
     if (kind == EVENT_GC)
         return on_gc(target, worker, event, now_ns);
-    if (!target->window.probing)
+    if (!load_acquire(target->window.probing))
         return 0;
 
     /* With no current fiber to read, only the probes below tell what this thread is doing. */

@@ -34,7 +34,7 @@ static __always_inline struct worker *worker_enrol(struct target *target, struct
         bpf_task_storage_get(&worker_by_task, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
     if (!stored)
         return NULL;
-    __u32 old = ONCE(*stored);
+    __u32 old = load_acquire(*stored);
     struct worker *worker = worker_if_own(old, task);
     if (worker && worker->target == target->index)
         return worker;
@@ -52,10 +52,10 @@ static __always_inline struct worker *worker_enrol(struct target *target, struct
     worker->sched.os = OS_WORD(target, OS_RUNNING) ^ 1U << 31; /* of some other window */
     worker->is_unsure = true;
     bpf_probe_read_kernel(worker->news.name, sizeof worker->news.name, task->comm);
-    worker->target = target->index;
+    store_release(worker->target, target->index);
     if (atomic_swap_if(*stored, old, index))
         return worker;
-    worker->target = TARGET_DISCARDED;
+    store_release(worker->target, TARGET_DISCARDED);
     return worker_if_own(*stored, task);
 }
 

@@ -26,7 +26,7 @@ static __always_inline void stop_probing(struct target *target, __u64 now_ns)
     if (!target->window.probing)
         return;
     target->window.end_ns = now_ns;
-    ONCE(target->window.probing) = PROBING_OFF;
+    store_release(target->window.probing, PROBING_OFF);
 }
 
 /* Between slices a thread does little, so the time from hit to hit bounds the cost of one. */
@@ -69,7 +69,7 @@ static __always_inline void token_bucket_charge(struct target *target, struct wo
     if (id != TOKEN_BUCKET_GC_PROBES)
         stop_probing(target, now_ns);
     if (id == TOKEN_BUCKET_SWITCHES)
-        ONCE(target->gaps.are_followed) = false;
+        store_release(target->gaps.are_followed, false);
     bpf_ringbuf_output(&alarm, &target->index, sizeof target->index, BPF_RB_FORCE_WAKEUP);
     ring_doorbell(target);
 }

@@ -45,7 +45,7 @@ __noinline int worker_see_return(struct target *target, struct worker *worker, _
 static __always_inline void worker_check_return(struct target *target, struct worker *worker,
                                                 struct task_struct *task)
 {
-    __u32 seen = ONCE(worker->lock);
+    __u32 seen = load_acquire(worker->lock);
 
     if (has_run_unseen(target, worker, task) && worker_lock_at(target, worker, seen)) {
         worker_see_return(target, worker, task_runtime_ns(task));

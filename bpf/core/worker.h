@@ -62,13 +62,15 @@ __noinline int worker_set_phase(struct worker *worker, __u32 phase, __u64 now_ns
 
 static __always_inline bool is_following(struct target *target, struct worker *worker)
 {
-    return target->window.probing && worker->locked.window == target->window.number;
+    return load_acquire(target->window.probing) && worker->locked.window == target->window.number;
 }
 
 /* What was open when the scheduler hooks ran out of allowance ended then. */
 static __always_inline __u64 followed_until(struct target *target, __u64 now_ns)
 {
-    return (target->gaps.are_followed ? 0 : target->token_buckets[TOKEN_BUCKET_SWITCHES].spent_ns)
+    return (load_acquire(target->gaps.are_followed)
+                ? 0
+                : target->token_buckets[TOKEN_BUCKET_SWITCHES].spent_ns)
                ?: now_ns;
 }
 
@@ -220,6 +222,11 @@ __noinline int worker_catch_up(struct target *target, struct worker *worker)
     return 0;
 }
 
+static __always_inline bool should_join(struct target *target, struct worker *worker)
+{
+    return !worker->locked.window && load_acquire(target->window.probing);
+}
+
 /* Starts following the probes, for the thread that we are running on, which was on a CPU so far.
  * Its target must be readable. */
 static __always_inline void worker_join(struct target *target, struct worker *worker)
@@ -254,8 +261,7 @@ static __always_inline void worker_unlock(struct target *target, struct worker *
 {
     if (ONCE(worker->sched.missed_to_ns))
         worker_catch_up(target, worker);
-    barrier();
-    ONCE(worker->lock) = worker->lock + 1;
+    store_release(worker->lock, worker->lock + 1);
 }
 
 /* For a sleeper that a pause was holding: if it has slept on since, that was its own doing. */

@@ -6,6 +6,7 @@
 #include <bpf/bpf_tracing.h>
 
 #include "bpf/abi/cpu_audit.h"
+#include "bpf/arch/atomics.h"
 
 #define TASK_DEAD 0x80
 
@@ -141,7 +142,7 @@ static __always_inline struct audit_record *enrol(struct task_struct *task,
     record->born_ns = parent ? now_ns : 0;
     bpf_probe_read_kernel(record->name, sizeof record->name, task->comm);
     settle(record, task, now_ns);
-    record->state = is_on_cpu ? AUDIT_ON_CPU : AUDIT_OFF_CPU;
+    store_release(record->state, is_on_cpu ? AUDIT_ON_CPU : AUDIT_OFF_CPU);
     if (bpf_map_update_elem(&slot_by_task, &address, &slot, BPF_NOEXIST) == 0)
         return record;
     /* Another CPU came first. */
@@ -151,9 +152,8 @@ static __always_inline struct audit_record *enrol(struct task_struct *task,
 
 static __always_inline void bump_version(struct audit_record *record)
 {
-    barrier();
-    *(volatile __u32 *)&record->version += 1;
-    barrier();
+    store_release(record->version, record->version + 1);
+    fence();
 }
 
 /* Runs twice: to find the process, and then to enrol the threads that no hook has met yet. */

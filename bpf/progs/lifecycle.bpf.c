@@ -10,7 +10,7 @@
 static __always_inline void end_target(struct target *target, __u64 now_ns)
 {
     stop_probing(target, now_ns);
-    target->news.ended_ns = now_ns;
+    store_release(target->news.ended_ns, now_ns);
     ring_doorbell(target);
 }
 
@@ -82,7 +82,7 @@ int BPF_PROG(exit_hook, struct task_struct *task)
             worker_set_phase(worker, PHASE_NONE, end_ns);
             worker_unlock(target, worker);
         }
-        worker->news.has_exited = true;
+        store_release(worker->news.has_exited, true);
     }
     if (is_last)
         end_target(target, now_ns);

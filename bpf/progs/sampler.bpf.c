@@ -55,7 +55,7 @@ int sample(struct bpf_perf_event_data *ctx)
     struct worker *worker = passes_process_filter(task) ? worker_of(task) : NULL;
     struct target *target = worker_target(worker);
 
-    if (!target || !target->settings.is_sampled)
+    if (!target || !load_acquire(target->settings.is_sampled))
         return 0;
     worker->counts[WORKER_SAMPLES]++;
     notice_new_code(target, task);

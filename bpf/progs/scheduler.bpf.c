@@ -36,7 +36,7 @@ __noinline int on_switch_out(struct target *target, struct worker *worker, __u32
     }
 
     if (target->settings.is_readable) {
-        if (target->window.probing && !worker->locked.window)
+        if (should_join(target, worker))
             worker_join(target, worker);
         /* A thread is often preempted just after a probe, before the runtime's memory has caught
          * up with it, so the memory overrules the probes only for one that goes to sleep. Not
@@ -81,7 +81,7 @@ static __always_inline void on_switch_in(struct target *target, struct worker *w
         correct_throttling(target, worker, task, now_ns);
         /* It was seen to leave the CPU, so its current fiber is right, and probes can take it from
          * here. */
-        if (target->window.probing && target->settings.is_readable &&
+        if (load_acquire(target->window.probing) && target->settings.is_readable &&
             worker->locked.phase != PHASE_NONE && !worker->is_unsure)
             worker->locked.window = target->window.number;
         worker_reflect(target, worker, OS_RUNNING, now_ns);
@@ -104,7 +104,7 @@ int BPF_PROG(switch_hook, bool preempt, struct task_struct *prev, struct task_st
         struct worker *worker = worker_of(prev);
         struct target *target = worker_target(worker);
 
-        if (target && target->gaps.are_followed) {
+        if (target && load_acquire(target->gaps.are_followed)) {
             bool can_run = !goes_to_sleep(prev, preempt, prev_state);
 
             worker_check_return(target, worker, prev);
@@ -120,7 +120,7 @@ int BPF_PROG(switch_hook, bool preempt, struct task_struct *prev, struct task_st
         struct worker *worker = worker_of(next);
         struct target *target = worker_target(worker);
 
-        if (target && target->gaps.are_followed) {
+        if (target && load_acquire(target->gaps.are_followed)) {
             worker_check_return(target, worker, next);
             now_ns = now_ns ?: bpf_ktime_get_ns();
             input_switch_in(target, worker, prev, charged_tid == worker->kernel_tid, now_ns);
@@ -138,7 +138,8 @@ int BPF_PROG(wakeup_hook, struct task_struct *task)
 
     struct worker *worker = worker_of(task);
     struct target *target = worker_target(worker);
-    if (!target || !target->gaps.are_followed || worker->sched.os != OS_WORD(target, OS_SLEEPING))
+    if (!target || !load_acquire(target->gaps.are_followed) ||
+        worker->sched.os != OS_WORD(target, OS_SLEEPING))
         return 0;
     if (worker->locked.phase == PHASE_GC)
         worker_outlast_pause(target, worker, bpf_ktime_get_ns());

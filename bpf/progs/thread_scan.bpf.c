@@ -7,9 +7,8 @@
 /* An open slice or gap counts towards the maxima. Read with no lock, and dropped if it moved. */
 static __always_inline void measure_open_slice(struct target *target, struct worker *worker)
 {
-    __u32 seen = ONCE(worker->lock);
+    __u32 seen = load_acquire(worker->lock);
     __u64 now_ns = bpf_ktime_get_ns();
-    barrier();
     __u32 phase = worker->locked.phase, group = worker->locked.current.group,
           row = worker->locked.current.row;
     bool is_clock_stopped = phase == PHASE_SYSCALL || phase == PHASE_GC;
@@ -18,7 +17,7 @@ static __always_inline void measure_open_slice(struct target *target, struct wor
     __u64 gap_ns = now_ns - worker->locked.gap_start_ns;
     __s64 held_ns = worker->locked.current.cpu_ns - worker->locked.current.excused_ns +
                     (phase == PHASE_CPU ? now_ns - worker->locked.since_ns : 0);
-    barrier();
+    fence();
 
     if ((phase > PHASE_THROTTLED && !is_clock_stopped) || (seen & 1) || seen != ONCE(worker->lock))
         return;
@@ -35,7 +34,7 @@ static __always_inline void measure_open_slice(struct target *target, struct wor
 static __always_inline void settle(struct target *target, struct worker *worker,
                                    struct task_struct *task)
 {
-    __u32 seen = ONCE(worker->lock);
+    __u32 seen = load_acquire(worker->lock);
     __u32 os = ONCE(worker->sched.os);
 
     if (target->gaps.are_followed && !OS_IS_CURRENT(target, os)) {
@@ -65,7 +64,7 @@ static __always_inline void settle(struct target *target, struct worker *worker,
 
     __u64 since_ns = followed_until(target, bpf_ktime_get_ns());
     if (looks) {
-        if (target->window.probing && !worker->locked.window) {
+        if (should_join(target, worker)) {
             since_ns = unchanged_since(target, worker);
             worker->locked.window = target->window.number;
         }

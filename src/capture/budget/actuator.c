@@ -33,7 +33,7 @@ void actuator_count_burst_time(struct governor *governor, int64_t end_ns)
     const struct target *target = governor->target;
     int64_t start_ns = MAX((int64_t)target->window.start_ns, governor->poll_period_start_ns);
 
-    if (!target->window.probing)
+    if (!__atomic_load_n(&target->window.probing, __ATOMIC_ACQUIRE))
         end_ns = MIN(end_ns, (int64_t)target->window.end_ns);
     governor->sources.probed_ns += MAX(end_ns - start_ns, 0);
 }
@@ -169,7 +169,7 @@ int64_t actuator_end_probing(struct governor *governor)
 {
     struct target *target = governor->target;
 
-    if (target->window.probing) {
+    if (__atomic_load_n(&target->window.probing, __ATOMIC_ACQUIRE)) {
         int64_t end_ns = unless_spent_before(&governor->probes, now_ns());
 
         end_ns = unless_spent_before(&governor->steals, end_ns);

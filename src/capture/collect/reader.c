@@ -20,7 +20,7 @@ struct reader *reader_new(struct loader *loader, struct target *target, struct r
     target->settings.other_group = table_take(loader_table(loader, TABLE_GROUPS));
     struct group *other = reader_record(reader, TABLE_GROUPS, target->settings.other_group);
     snprintf(other->key.text, sizeof other->key.text, "(other)");
-    other->target = target->index;
+    __atomic_store_n(&other->target, target->index, __ATOMIC_RELEASE);
     return reader;
 }
 

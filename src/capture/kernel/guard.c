@@ -177,7 +177,7 @@ static void spend(struct target *target, enum token_bucket_id id)
     target->window.was_revoked = true;
     __atomic_store_n(&target->token_buckets[id].spent_ns, time_ns, __ATOMIC_SEQ_CST);
     if (id == TOKEN_BUCKET_SWITCHES)
-        target->gaps.are_followed = false;
+        __atomic_store_n(&target->gaps.are_followed, false, __ATOMIC_RELEASE);
     if (id == TOKEN_BUCKET_GC_PROBES || !target->window.probing)
         return;
     target->window.end_ns = time_ns;

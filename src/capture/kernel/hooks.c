@@ -120,7 +120,7 @@ static int sample(struct hooks *hooks, struct target *target, int64_t period_ns,
             return -1;
         target->settings.sample_period_ns = period_ns;
     }
-    target->settings.is_sampled = period_ns > 0;
+    __atomic_store_n(&target->settings.is_sampled, period_ns > 0, __ATOMIC_RELEASE);
 
     int64_t shortest_ns = 0;
     for (uint32_t index = 1; index < hooks->target_capacity; index++) {

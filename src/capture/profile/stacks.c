@@ -243,7 +243,7 @@ static void follow_probing(struct stacks *stacks)
     const struct target *target = stacks->target;
     bool was_exact = stacks->is_exact;
 
-    stacks->is_exact = target->window.probing == PROBING_EXACT;
+    stacks->is_exact = __atomic_load_n(&target->window.probing, __ATOMIC_ACQUIRE) == PROBING_EXACT;
     if (was_exact && !stacks->is_exact) {
         stacks->history.exact_ns += (int64_t)(target->window.end_ns - target->window.start_ns);
         stacks->history.has_left_exact |= target->token_buckets[TOKEN_BUCKET_PROBES].spent_ns != 0;

@@ -225,9 +225,9 @@ int64_t tracker_serve(struct process_tracker *tracker)
         return next_ns;
 
     const struct target *target = tracker->image->target;
-    bool has_ended =
-        (target->news.ended_ns && (tracker->ends_at_exec || !target->news.has_execed)) ||
-        has_exited(tracker);
+    bool has_ended = (__atomic_load_n(&target->news.ended_ns, __ATOMIC_ACQUIRE) &&
+                      (tracker->ends_at_exec || !target->news.has_execed)) ||
+                     has_exited(tracker);
     /* What fails because the process is on its way out is no failure. */
     if (!has_ended && serve_image(tracker, &next_ns, &tracker->error) < 0) {
         has_ended = tracker->error.status == STATUS_NO_PROCESS || has_exited(tracker);
