@@ -236,7 +236,7 @@ static int check_combination(const struct parser *parser)
     if (options->off_cpu && options->parked)
         return usage(error, "--off-cpu and --parked make different profiles; choose one");
     /* top and serve show rows of every kind. */
-    if (options->command == COMMAND_REPORT && !(key->scope & report_scope(options->by)))
+    if (options->command == COMMAND_REPORT && !(key->scope & snapshot_scope(options->by)))
         return usage(error, "these rows have no %s to sort by; use --by %s", key->name,
                      key->scope & IN_GROUP ? "group" : "worker");
     return 0;

@@ -8,6 +8,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "output/json_text.h"
 #include "serve/bounds.h"
 #include "serve/rate_limit.h"
 #include "serve/request_read.h"
@@ -339,4 +340,19 @@ void connections_wind_down(struct connections *all)
         else
             lws_callback_on_writable((*connection)->socket);
     }
+}
+
+void connection_send_error(struct connection *connection, pid_t pid, const struct refusal *refusal)
+{
+    struct packet *packet = packet_new();
+
+    fprintf(packet->out, "{\"schema\":1,\"type\":\"error\",\"status\":%d,", refusal->code);
+    if (pid)
+        fprintf(packet->out, "\"pid\":%d,\"message\":", pid);
+    else
+        fputs("\"pid\":null,\"message\":", packet->out);
+    json_text_write(packet->out, refusal->reason);
+    fputc('}', packet->out);
+    connection_send(connection, packet_seal(packet));
+    packet_release(packet);
 }

@@ -18,6 +18,9 @@ struct lws_vhost;
 void connection_answer(struct connection *connection, const char *content_type,
                        struct packet *body);
 void connection_refuse(struct connection *connection, const struct refusal *refusal);
+
+/* The same for a WebSocket, which stays open. `pid` is 0 if no process is concerned. */
+void connection_send_error(struct connection *connection, pid_t pid, const struct refusal *refusal);
 void connection_send(struct connection *connection, struct packet *message);
 
 int connection_socket(const struct connection *connection);

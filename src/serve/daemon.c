@@ -21,7 +21,7 @@ static bool on_request(void *daemon, struct connection *connection, const struct
 
 static void on_message(void *daemon, struct connection *connection, const char *bytes, size_t size)
 {
-    stream_hear(daemon, connection, bytes, size);
+    stream_receive(daemon, connection, bytes, size);
 }
 
 static void on_close(void *daemon, struct connection *connection)
@@ -34,7 +34,7 @@ static void on_tick(void *context)
 {
     struct daemon *daemon = context;
 
-    targets_tend(daemon);
+    targets_update(daemon);
     packet_release(daemon->metrics);
     daemon->metrics = NULL;
 }

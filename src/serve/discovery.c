@@ -437,8 +437,8 @@ struct discovered_process *discovery_take(struct discovery *discovery)
     return member ? &member->discovered : NULL;
 }
 
-void discovery_dismiss(struct discovery *discovery, struct discovered_process *discovered,
-                       bool has_failed)
+void discovery_return(struct discovery *discovery, struct discovered_process *discovered,
+                      bool has_failed)
 {
     struct member *member = (struct member *)discovered;
 

@@ -34,8 +34,8 @@ void discovery_close(struct discovery *discovery);
 
 /* NULL if none is new. Its session is the caller's to collect from, until it is dismissed. */
 struct discovered_process *discovery_take(struct discovery *discovery);
-void discovery_dismiss(struct discovery *discovery, struct discovered_process *discovered,
-                       bool has_failed);
+void discovery_return(struct discovery *discovery, struct discovered_process *discovered,
+                      bool has_failed);
 
 /* True if there will be no more. If there never was one, `error` says why. */
 bool discovery_is_spent(struct discovery *discovery, struct error *error);

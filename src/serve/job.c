@@ -15,7 +15,7 @@ static void *run(void *argument)
     struct job *job = argument;
 
     if (job_check_target(job))
-        (job->order.kind == JOB_PROFILE ? job_run_profile : job_run_scopes)(job);
+        job->order.run(job);
     job->is_done = true;
     server_wake(job->server);
     return NULL;

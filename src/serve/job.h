@@ -19,9 +19,12 @@ enum job_format {
     JOB_TREE,
 };
 
+struct job;
+
 struct job_order {
     enum job_kind kind;
-    uid_t user; /* who asked */
+    void (*run)(struct job *job); /* on the job's thread */
+    uid_t user;                   /* who asked */
     pid_t pid;
     int rate_hz;
 

@@ -17,7 +17,7 @@ static bool has_room(const struct daemon *daemon, const struct job_order *order,
         if ((job->order.kind == JOB_PROFILE) != is_profile)
             continue;
         alike++;
-        /* One that has been answered or called off is only clearing up. */
+        /* One that has been answered or cancelled is only clearing up. */
         if (!job->client)
             continue;
         rate_hz += job->order.rate_hz;
@@ -44,6 +44,7 @@ bool job_queue_start(struct daemon *daemon, struct connection *client, struct jo
     if (!target)
         return false;
     order.pid = target->discovered->pid;
+    order.run = order.kind == JOB_PROFILE ? job_run_profile : job_run_scopes;
     order.session = daemon->session;
     order.session.runtime.name = target->discovered->status.runtime;
     order.session.runtime.wants_agent = target->discovered->status.has_agent;
@@ -57,7 +58,7 @@ bool job_queue_start(struct daemon *daemon, struct connection *client, struct jo
     return true;
 }
 
-static void pass_on(struct job *job, struct packet *result)
+static void send_result(struct job *job, struct packet *result)
 {
     static const char *const content_types[] = {
         [JOB_PPROF] = "application/octet-stream",
@@ -74,20 +75,20 @@ static void pass_on(struct job *job, struct packet *result)
 }
 
 /* False once it is done. */
-static bool tend(struct job *job)
+static bool update_job(struct job *job)
 {
     bool is_done = job->is_done;
 
     for (struct packet *result; (result = job_take(job)); packet_release(result)) {
         if (job->client)
-            pass_on(job, result);
+            send_result(job, result);
     }
     if (!is_done)
         return true;
     if (job->client && job->failure.code && job->order.kind == JOB_PROFILE)
         connection_refuse(job->client, &job->failure);
     else if (job->client && job->failure.code)
-        stream_send_error(job->client, job->order.pid, &job->failure);
+        connection_send_error(job->client, job->order.pid, &job->failure);
     job_free(job);
     return false;
 }
@@ -97,13 +98,13 @@ void job_queue_update(struct daemon *daemon)
     size_t kept = 0;
 
     vec_each (job, &daemon->jobs) {
-        if (tend(*job))
+        if (update_job(*job))
             daemon->jobs.items[kept++] = *job;
     }
     daemon->jobs.count = kept;
 }
 
-static void call_off(struct job *job)
+static void cancel(struct job *job)
 {
     job->client = NULL;
     job_stop(job);
@@ -114,7 +115,7 @@ void job_queue_cancel_streams(struct daemon *daemon, const struct connection *cl
     vec_each (job, &daemon->jobs) {
         if ((*job)->client == client && (*job)->order.kind == JOB_SCOPE_STREAM &&
             (!pid || (*job)->order.pid == pid))
-            call_off(*job);
+            cancel(*job);
     }
 }
 
@@ -122,7 +123,7 @@ void job_queue_forget_client(struct daemon *daemon, const struct connection *cli
 {
     vec_each (job, &daemon->jobs) {
         if ((*job)->client == client)
-            call_off(*job);
+            cancel(*job);
     }
 }
 

@@ -37,8 +37,10 @@ struct daemon {
 /* targets.c */
 
 /* Takes in new targets and their reports, and lets go of those that have ended. */
-void targets_tend(struct daemon *daemon);
+void targets_update(struct daemon *daemon);
 void targets_end(struct daemon *daemon);
+
+/* target_lookup.c */
 
 size_t targets_count_readable(const struct daemon *daemon, uid_t user);
 
@@ -67,9 +69,8 @@ bool stream_subscribe(struct daemon *daemon, struct connection *connection, uid_
                       const struct request *request, struct refusal *refusal);
 void stream_unsubscribe(struct daemon *daemon, const struct connection *connection);
 void stream_report(struct daemon *daemon, uid_t owner, const struct snapshot *snapshot);
-void stream_hear(struct daemon *daemon, struct connection *connection, const char *bytes,
-                 size_t size);
-void stream_send_error(struct connection *connection, pid_t pid, const struct refusal *refusal);
+void stream_receive(struct daemon *daemon, struct connection *connection, const char *bytes,
+                    size_t size);
 
 /* routes.c */
 

@@ -1,7 +1,6 @@
 /* /ws: reports for every client that wants them, and scopes for one that asks. */
 #include <limits.h>
 
-#include "output/json_text.h"
 #include "output/report/report_json.h"
 #include "serve/bounds.h"
 #include "serve/message.h"
@@ -58,23 +57,8 @@ void stream_report(struct daemon *daemon, uid_t owner, const struct snapshot *sn
     packet_release(packet);
 }
 
-void stream_send_error(struct connection *connection, pid_t pid, const struct refusal *refusal)
-{
-    struct packet *packet = packet_new();
-
-    fprintf(packet->out, "{\"schema\":1,\"type\":\"error\",\"status\":%d,", refusal->code);
-    if (pid)
-        fprintf(packet->out, "\"pid\":%d,\"message\":", pid);
-    else
-        fputs("\"pid\":null,\"message\":", packet->out);
-    json_text_write(packet->out, refusal->reason);
-    fputc('}', packet->out);
-    connection_send(connection, packet_seal(packet));
-    packet_release(packet);
-}
-
-static bool obey(struct daemon *daemon, const struct subscriber *subscriber,
-                 const struct message *message, struct refusal *refusal)
+static bool handle_message(struct daemon *daemon, const struct subscriber *subscriber,
+                           const struct message *message, struct refusal *refusal)
 {
     struct job_order order = {
         .kind = message->type == MESSAGE_SCOPE ? JOB_SCOPE : JOB_SCOPE_STREAM,
@@ -93,14 +77,14 @@ static bool obey(struct daemon *daemon, const struct subscriber *subscriber,
     return job_queue_start(daemon, subscriber->connection, order, refusal);
 }
 
-void stream_hear(struct daemon *daemon, struct connection *connection, const char *bytes,
-                 size_t size)
+void stream_receive(struct daemon *daemon, struct connection *connection, const char *bytes,
+                    size_t size)
 {
     const struct subscriber *subscriber = subscriber_of(daemon, connection);
     struct message message;
     struct refusal refusal;
 
     if (subscriber && (!message_parse(bytes, size, &message, &refusal) ||
-                       !obey(daemon, subscriber, &message, &refusal)))
-        stream_send_error(connection, message.pid, &refusal);
+                       !handle_message(daemon, subscriber, &message, &refusal)))
+        connection_send_error(connection, message.pid, &refusal);
 }

@@ -18,22 +18,22 @@ static char *labels_of(const struct discovered_process *discovered)
                                 container->pod_name[0] ? container->pod_name : container->pod_uid);
 }
 
-static void welcome(struct daemon *daemon, struct discovered_process *discovered)
+static void add_target(struct daemon *daemon, struct discovered_process *discovered)
 {
     *vec_push(&daemon->targets) =
         (struct served){discovered, labels_of(discovered), {.groups_max = daemon->groups_max}};
     session_announce(&discovered->status, discovered->pid);
 }
 
-static void dismiss(struct daemon *daemon, struct served *target,
-                    const struct session_status *status)
+static void remove_target(struct daemon *daemon, struct served *target,
+                          const struct session_status *status)
 {
     bool has_failed = status->state == TRACKER_FAILED;
 
     notice("let go of %s (pid %d)%s%s", status->command, target->discovered->pid,
            has_failed ? ": " : "", has_failed ? status->error.message : "");
     job_queue_stop_on(daemon, target->discovered->pid);
-    discovery_dismiss(daemon->discovery, target->discovered, has_failed);
+    discovery_return(daemon->discovery, target->discovered, has_failed);
     counters_release(&target->counters);
     free(target->labels);
 }
@@ -51,7 +51,7 @@ static bool collect(struct daemon *daemon, struct served *target)
         if (is_live)
             counters_add(&target->counters, &delivery->snapshot, &delivery->gains);
         else
-            dismiss(daemon, target, &delivery->status);
+            remove_target(daemon, target, &delivery->status);
         session_free_delivery(delivery);
     }
     return is_live;
@@ -68,11 +68,11 @@ static void collect_all(struct daemon *daemon)
     daemon->targets.count = kept;
 }
 
-void targets_tend(struct daemon *daemon)
+void targets_update(struct daemon *daemon)
 {
     collect_all(daemon);
     for (struct discovered_process *discovered; (discovered = discovery_take(daemon->discovery));)
-        welcome(daemon, discovered);
+        add_target(daemon, discovered);
 }
 
 void targets_end(struct daemon *daemon)
@@ -82,40 +82,4 @@ void targets_end(struct daemon *daemon)
     collect_all(daemon);
     free(daemon->targets.items);
     daemon->targets.items = NULL;
-}
-
-size_t targets_count_readable(const struct daemon *daemon, uid_t user)
-{
-    size_t count = 0;
-
-    vec_each (target, &daemon->targets)
-        count += gate_may_read(user, target->discovered->owner);
-    return count;
-}
-
-const struct served *targets_find(const struct daemon *daemon, uid_t user, pid_t pid,
-                                  struct refusal *refusal)
-{
-    size_t readable = targets_count_readable(daemon, user);
-
-    vec_each (target, &daemon->targets) {
-        bool may_read = gate_may_read(user, target->discovered->owner);
-
-        if (pid ? target->discovered->pid != pid : !may_read || readable > 1)
-            continue;
-        if (may_read)
-            return target;
-        gate_refuse_user(refusal, user, "that process");
-        return NULL;
-    }
-    if (pid)
-        request_refuse(refusal, HTTP_NOT_FOUND,
-                       "process %d is not being measured; only the command line selects targets",
-                       pid);
-    else if (readable)
-        request_refuse(refusal, HTTP_BAD_REQUEST, "%zu processes are being measured; give a pid",
-                       readable);
-    else
-        request_refuse(refusal, HTTP_NOT_FOUND, "no process is being measured");
-    return NULL;
 }

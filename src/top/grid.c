@@ -12,7 +12,7 @@ struct grid grid_make(enum report_by by, enum metric sort)
     struct grid grid = {.by = by, .asked_sort = sort, .sort = GRID_BY_LABEL};
     struct column columns[COLUMNS_MAX];
 
-    if (!(metric_table[sort].scope & report_scope(by)))
+    if (!(metric_table[sort].scope & snapshot_scope(by)))
         grid.asked_sort = METRIC_RUN;
 
     size_t count = columns_choose(&(struct snapshot){0}, by, grid.asked_sort, columns);
@@ -102,7 +102,7 @@ static void place_cursor(struct grid *grid)
 
 void grid_fill(struct grid *grid, const struct snapshot *snapshot)
 {
-    const struct rows *all = report_rows(snapshot, grid->by);
+    const struct rows *all = snapshot_rows(snapshot, grid->by);
 
     grid->snapshot = snapshot;
     grid->rows.count = grid->unfiltered_count = 0;

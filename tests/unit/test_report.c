@@ -14,12 +14,12 @@
 #include "base/clock.h"
 #include "output/report/report.h"
 
-#define ROWS_MAX 4
+#define ROWS_SHOWN 4
 
 #define assert_has(text, part) assert_non_null(strstr(text, part))
 #define assert_lacks(text, part) assert_null(strstr(text, part))
 
-static struct row groups[ROWS_MAX], fibers[ROWS_MAX], workers[ROWS_MAX];
+static struct row groups[ROWS_SHOWN], fibers[ROWS_SHOWN], workers[ROWS_SHOWN];
 static struct snapshot snapshot;
 static struct report_options options;
 static char *output;
@@ -44,9 +44,9 @@ static int set_up(void **state)
         .duration_ns = 2 * NS_PER_S,
         .quality = {.sample_hz = UNKNOWN, .overhead_pct = 0.7},
         .totals = row,
-        .groups = {{groups, 1, ROWS_MAX}, 1},
-        .fibers = {{fibers, 1, ROWS_MAX}, 1},
-        .workers = {{workers, 1, ROWS_MAX}, 1},
+        .groups = {{groups, 1, ROWS_SHOWN}, 1},
+        .fibers = {{fibers, 1, ROWS_SHOWN}, 1},
+        .workers = {{workers, 1, ROWS_SHOWN}, 1},
     };
     options = (struct report_options){.sort = METRIC_RUN};
     return 0;
@@ -237,7 +237,7 @@ static void text_shows_the_column_that_it_is_sorted_by(void **state)
             enum metric_kind kind = metric_table[options.sort].kind;
             bool is_count = kind == KIND_COUNT || kind == KIND_LEVEL;
 
-            if (!(metric_table[options.sort].scope & report_scope(options.by)))
+            if (!(metric_table[options.sort].scope & snapshot_scope(options.by)))
                 continue;
             struct row row = snapshot.totals;
             row.name = "a.name.so.long.that.columns.must.make.room.for.it";
@@ -333,9 +333,9 @@ static void make_hostile_row(struct row *row, char name[256])
 
 static void make_hostile_snapshot(void)
 {
-    static char names[ROWS_MAX + 3][256];
+    static char names[ROWS_SHOWN + 3][256];
     static const double costs[] = {-1, 0, 0.7, 1e300, NAN, INFINITY};
-    size_t count = random_below(ROWS_MAX + 1);
+    size_t count = random_below(ROWS_SHOWN + 1);
 
     for (size_t i = 0; i < count; i++) {
         make_hostile_row(&groups[i], names[i]);
@@ -344,9 +344,9 @@ static void make_hostile_snapshot(void)
     snapshot.groups.shown.count = snapshot.fibers.shown.count = count;
     snapshot.workers.total = snapshot.workers.shown.count = count;
     snapshot.groups.total = snapshot.fibers.total = count + (size_t)(extreme_value() + 1ULL);
-    make_hostile_row(&snapshot.totals, names[ROWS_MAX]);
-    snapshot.command = hostile_name(names[ROWS_MAX + 1]);
-    snapshot.runtime_version = hostile_name(names[ROWS_MAX + 2]);
+    make_hostile_row(&snapshot.totals, names[ROWS_SHOWN]);
+    snapshot.command = hostile_name(names[ROWS_SHOWN + 1]);
+    snapshot.runtime_version = hostile_name(names[ROWS_SHOWN + 2]);
     snapshot.is_summary = random_below(2);
     snapshot.pid = INT32_MAX >> random_below(31);
     snapshot.duration_ns = extreme_value() & INT64_MAX;

@@ -15,6 +15,7 @@ struct rule_context {
     const struct finding_inputs *inputs;
     enum finding_kind kind;
     double threshold;
+    double critical_excess; /* a finding of this many times the threshold is critical; 0: never */
     double period_ns;
     double pause_ns, pause_max_ns; /* of a stopped world; 0 if unknown */
 };

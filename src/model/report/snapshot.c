@@ -26,3 +26,15 @@ bool snapshot_is_active(const struct snapshot *snapshot)
 
     return totals[METRIC_RUN] > 0 || totals[METRIC_SLICES] > 0 || totals[METRIC_QUEUED] > 0;
 }
+
+const struct rows *snapshot_rows(const struct snapshot *snapshot, enum report_by by)
+{
+    return by == BY_GROUP   ? &snapshot->groups
+           : by == BY_FIBER ? &snapshot->fibers
+                            : &snapshot->workers;
+}
+
+enum metric_scope snapshot_scope(enum report_by by)
+{
+    return by == BY_GROUP ? IN_GROUP : by == BY_FIBER ? IN_FIBER : IN_WORKER;
+}

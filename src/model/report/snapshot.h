@@ -88,6 +88,18 @@ struct ranking {
     size_t top; /* 0: all */
 };
 
+/* Which rows a table lists, as --by. */
+enum report_by {
+    BY_GROUP,
+    BY_FIBER,
+    BY_WORKER,
+};
+
+const struct rows *snapshot_rows(const struct snapshot *snapshot, enum report_by by);
+
+/* The scope of the metrics that such rows carry. */
+enum metric_scope snapshot_scope(enum report_by by);
+
 /* Whether any fiber ran or waited for a worker. */
 bool snapshot_is_active(const struct snapshot *snapshot);
 

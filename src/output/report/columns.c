@@ -94,7 +94,7 @@ size_t columns_choose(const struct snapshot *snapshot, enum report_by by, enum m
         [BY_FIBER] = {fiber_columns, ARRAY_SIZE(fiber_columns)},
         [BY_WORKER] = {worker_columns, ARRAY_SIZE(worker_columns)},
     };
-    bool needs_sort_key = metric_table[sort].scope & report_scope(by);
+    bool needs_sort_key = metric_table[sort].scope & snapshot_scope(by);
     size_t count = layouts[by].count;
 
     for (size_t i = 0; i < count; i++) {

@@ -1,7 +1,7 @@
 /* Which columns the text tables have, and what is in their cells. */
 #pragma once
 
-#include "output/report/report.h"
+#include "model/report/snapshot.h"
 #include "output/style.h"
 
 #define COLUMNS_MAX 16

@@ -41,15 +41,3 @@ void report_free(struct report *report)
 {
     free(report);
 }
-
-const struct rows *report_rows(const struct snapshot *snapshot, enum report_by by)
-{
-    return by == BY_GROUP   ? &snapshot->groups
-           : by == BY_FIBER ? &snapshot->fibers
-                            : &snapshot->workers;
-}
-
-enum metric_scope report_scope(enum report_by by)
-{
-    return by == BY_GROUP ? IN_GROUP : by == BY_FIBER ? IN_FIBER : IN_WORKER;
-}

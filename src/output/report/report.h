@@ -7,13 +7,6 @@
 #include "model/report/snapshot.h"
 #include "output/format.h"
 
-/* The rows of a text or CSV report. */
-enum report_by {
-    BY_GROUP,
-    BY_FIBER,
-    BY_WORKER,
-};
-
 struct report_options {
     enum format format; /* text, JSON or CSV */
     enum report_by by;
@@ -28,8 +21,3 @@ void report_write(struct report *report, const struct snapshot *snapshot);
 
 /* Leaves the stream open. */
 void report_free(struct report *report);
-
-const struct rows *report_rows(const struct snapshot *snapshot, enum report_by by);
-
-/* The scope of the metrics that such rows carry. */
-enum metric_scope report_scope(enum report_by by);

@@ -11,7 +11,7 @@ void report_csv_write_header(FILE *out, enum report_by by)
 {
     fputs("type,start,duration_ns,pid,id,name", out);
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-        if (metric_table[metric].scope & report_scope(by))
+        if (metric_table[metric].scope & snapshot_scope(by))
             fprintf(out, ",%s", metric_table[metric].name);
     }
     fputs(",estimated\n", out);
@@ -66,7 +66,7 @@ static void write_metrics(FILE *out, const struct row *row, enum metric_scope sc
 
 void report_csv_write(FILE *out, const struct snapshot *snapshot, enum report_by by)
 {
-    const struct rows *rows = report_rows(snapshot, by);
+    const struct rows *rows = snapshot_rows(snapshot, by);
     char start[TIMESTAMP_SIZE];
 
     words_timestamp(snapshot->start_unix_ns, start);
@@ -78,7 +78,7 @@ void report_csv_write(FILE *out, const struct snapshot *snapshot, enum report_by
         fputc(',', out);
         if (row->name)
             write_name(out, row->name);
-        write_metrics(out, row, report_scope(by), snapshot->quality.estimated);
+        write_metrics(out, row, snapshot_scope(by), snapshot->quality.estimated);
         fputc('\n', out);
     }
 }

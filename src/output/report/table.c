@@ -85,7 +85,7 @@ struct table_result table_write(FILE *out, const struct snapshot *snapshot,
                                 const struct table_options *options)
 {
     bool has_ids = options->by != BY_GROUP;
-    const struct rows *rows = report_rows(snapshot, options->by);
+    const struct rows *rows = snapshot_rows(snapshot, options->by);
     size_t row_count = MIN(rows->shown.count, options->row_limit);
     struct short_names names = short_names_of(snapshot);
     struct table table = {
