@@ -13,7 +13,7 @@ struct group_pattern {
 enum group_match {
     GROUP_LEFT_OUT,
     GROUP_KEPT,
-    GROUP_KEPT_ALONE, /* the exact name has come up late, so what was kept before must go */
+    GROUP_KEPT_ALONE, /* the first exact match: discard what was kept before */
 };
 
 /* `name` is NULL for what belongs to no fiber. */

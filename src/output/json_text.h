@@ -5,8 +5,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
-/* Any bytes as a JSON string, or null for NULL. What is not UTF-8 becomes U+FFFD, and what a
- * terminal would obey is escaped. */
+/* Any bytes as a JSON string, or null for NULL. Invalid UTF-8 becomes U+FFFD, and control
+ * characters are escaped. */
 void json_text_write(FILE *out, const char *bytes);
 
 /* Members of an object. `before` is the brace for its first, and a comma for the others. */

@@ -98,15 +98,15 @@ static char *join_words(const char *name, const bool *marks, int word_columns, i
     return text;
 }
 
-/* Shows where a name parts from each of its competitors. NULL if there is no room for that. */
-static char *show_differences(const char *name, const struct candidate *competitors, size_t count,
+/* Shortens a name to the words in which it differs from its lookalikes. NULL if they do not fit. */
+static char *show_differences(const char *name, const struct candidate *lookalikes, size_t count,
                               int columns)
 {
     bool *marks = xcalloc(strlen(name) + 1, sizeof *marks);
     char *text = NULL;
 
     for (size_t i = 0; i < count; i++)
-        marks[first_difference(name, competitors[i].whole)] = true;
+        marks[first_difference(name, lookalikes[i].whole)] = true;
     for (int word_columns = columns * 2 / 3; word_columns > 0 && !text; word_columns--) {
         text = join_words(name, marks, word_columns, columns);
         if (width_of(text) > columns) {
@@ -133,28 +133,28 @@ static void replace(char **text, char *better)
     *text = better;
 }
 
-static void part_by_differences(struct candidate *competitors, size_t count, int columns)
+static void part_by_differences(struct candidate *lookalikes, size_t count, int columns)
 {
     for (size_t i = 0; i < count; i++)
-        replace(competitors[i].text,
-                show_differences(competitors[i].whole, competitors, count, columns));
+        replace(lookalikes[i].text,
+                show_differences(lookalikes[i].whole, lookalikes, count, columns));
 }
 
 /* The last resort, as for names that differ only in how often a part repeats. */
-static void part_by_numbers(struct candidate *competitors, size_t count, int columns)
+static void part_by_numbers(struct candidate *lookalikes, size_t count, int columns)
 {
     for (size_t i = 0; i < count; i++) {
         int room = columns - snprintf(NULL, 0, " #%zu", i + 1);
-        char *shorter = width_fit(*competitors[i].text, MAX(room, 1));
+        char *shorter = width_fit(*lookalikes[i].text, MAX(room, 1));
 
-        replace(competitors[i].text, room > 0 ? xasprintf("%s #%zu", shorter, i + 1) : NULL);
+        replace(lookalikes[i].text, room > 0 ? xasprintf("%s #%zu", shorter, i + 1) : NULL);
         free(shorter);
     }
 }
 
-/* Hands `part` each run of competitors: names that look the same so far. */
-static void part_competitors(struct candidate *all, size_t count, int columns,
-                             void (*part)(struct candidate *competitors, size_t count, int columns))
+/* Calls `part` for each run of lookalikes: names whose short forms are equal so far. */
+static void part_lookalikes(struct candidate *all, size_t count, int columns,
+                             void (*part)(struct candidate *lookalikes, size_t count, int columns))
 {
     qsort(all, count, sizeof *all, by_text_and_whole);
     for (size_t first = 0, end = 0; first < count; first = end) {
@@ -175,8 +175,8 @@ static struct short_width fit_all(const struct intern *whole, int columns)
         width.texts[i] = width_fit(intern_bytes(whole, i), columns);
         all[i] = (struct candidate){text_printable(intern_bytes(whole, i)), &width.texts[i]};
     }
-    part_competitors(all, count, columns, part_by_differences);
-    part_competitors(all, count, columns, part_by_numbers);
+    part_lookalikes(all, count, columns, part_by_differences);
+    part_lookalikes(all, count, columns, part_by_numbers);
     for (size_t i = 0; i < count; i++)
         free(all[i].whole);
     free(all);

@@ -75,7 +75,7 @@ char *width_fit(const char *name, int columns)
     const char *head = width_head_end(whole, head_columns);
     const char *tail = width_tail_start(whole, columns - 1 - head_columns);
 
-    /* The stump of a directory or package is noise, if enough is left without it. */
+    /* Drops a partial directory or package name at the cut, if enough is left without it. */
     const char *boundary = strpbrk(tail, "/.:");
     if (boundary && width_of(boundary) > columns * 2 / 3)
         tail = boundary + strspn(boundary, ".:");

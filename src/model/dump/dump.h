@@ -20,8 +20,8 @@ struct dump_frame {
     int64_t line;
 };
 
-/* What the fibers of one bunch have in common. Its pointers come from dump_text and dump_frame, so
- * equal traits are equal bytes. Any may be NULL. */
+/* What the fibers of one cluster have in common. Its pointers come from dump_text and dump_frame,
+ * so equal traits are equal bytes. Any may be NULL. */
 struct dump_traits {
     const char *name, *reason;
     const struct dump_frame *creator;
@@ -75,7 +75,8 @@ const char *dump_text(struct dump *dump, const char *text);
 const struct dump_frame *dump_frame(struct dump *dump, const char *function, const char *file,
                                     int line);
 
-/* The first fiber with exactly the name of the filter puts out those that only matched it. */
+/* Whether a fiber passes the filter. An exact match of the name discards earlier pattern
+ * matches. */
 bool dump_wants(struct dump *dump, uint64_t id, const char *name);
 void dump_add_fiber(struct dump *dump, struct dump_fiber fiber, const struct dump_traits *traits);
 size_t dump_memory_bytes(const struct dump *dump);

@@ -1,5 +1,4 @@
-/* A dump of a runtime that cannot be listed: the workers and fibers that the aggregator knows of.
- */
+/* For a runtime whose fibers cannot be listed: a dump of those that the aggregator has seen. */
 #pragma once
 
 #include "model/dump/dump.h"

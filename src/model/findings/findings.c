@@ -7,13 +7,13 @@
 
 #include "model/findings/rule_context.h"
 
-/* The share of a period that we may have slowed, for its rates still to be the target's own. */
+/* If the agent slowed the target for more than this share of a period, findings may be ours. */
 #define SLOWED_SHARE_MAX 0.1
 
 static const struct {
     enum unjudged (*find)(const struct rule_context *context);
     double critical_excess; /* 0: never critical */
-    double slowed_excess;   /* the most that our slowing the target down can account for */
+    double slowed_excess;   /* a smaller excess may be the agent's doing */
 } rules[FINDING_KINDS] = {
     [FINDING_LONG_SLICE] = {find_long_slices, 10},
     [FINDING_BLOCKING_IN_FIBER] = {find_blocking, 10, RULE_SLOWDOWN_MAX},

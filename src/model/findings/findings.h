@@ -1,4 +1,4 @@
-/* Drawing findings from a snapshot. docs/findings.md gives each rule. */
+/* Applies the rules for findings to a snapshot. docs/using/findings.md gives each rule. */
 #pragma once
 
 #include "model/report/snapshot.h"

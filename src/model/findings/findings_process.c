@@ -6,7 +6,7 @@
 
 #define THROTTLED_MIN_NS 20e6
 #define PREEMPTED_MIN_NS 100e6
-#define PAUSES_PER_S 5 /* of the threshold's length, are as bad as one that reaches it */
+#define PAUSES_PER_S 5 /* pauses that sum to this many thresholds a second count too */
 #define GROWTH_SPAN_MIN_NS 2.5e9
 #define GROWTH_PARTS 4
 
@@ -99,7 +99,7 @@ enum unjudged find_park_churn(const struct rule_context *context)
     if (context->period_ns < RULE_PERIOD_MIN_NS || excess < 1 || brief < parks / 2)
         return why_no_gap_rates(context);
 
-    /* The shortest spin that does most of the good. It ends early for the parks that it avoids. */
+    /* Finds the shortest spin before parking that would avoid most parks. */
     double avoided = 0, spun_ns = 0, spin_ns = 0;
     for (int bucket = 0; bucket < PARK_BUCKETS - 1 && avoided < 0.8 * brief; bucket++) {
         avoided += rule_sum_input(context, INPUT_PARKS + bucket);
@@ -150,10 +150,8 @@ static double counted_span_ns(const struct fiber_counts *counts)
     return (double)(counts->points[counts->count - 1].at_ns - counts->points[0].at_ns);
 }
 
-/*
- * Load comes and goes, but a leak lifts the low points too. So each quarter of the time must have a
- * higher floor than the last, which neither a start-up nor a single step has.
- */
+/* A leak raises the minimum number of fibers; load only raises the peaks. So the minimum of each
+ * quarter of the time must exceed that of the one before, which rules out a start-up or a step. */
 static struct growth steady_growth(const struct fiber_counts *counts)
 {
     struct fiber_count floors[GROWTH_PARTS];
@@ -177,7 +175,7 @@ static struct growth steady_growth(const struct fiber_counts *counts)
         if (floors[part].fibers - floors[part - 1].fibers <= gained / 10)
             return (struct growth){0};
     }
-    /* Less could be the noise of a fiber scan. */
+    /* A smaller gain could be the sampling error of a fiber scan. */
     if (gained < first.fibers / 5)
         return (struct growth){0};
     return (struct growth){(double)gained, (double)(last.at_ns - first.at_ns)};

@@ -10,10 +10,8 @@
 #define TAIL_FACTOR 5
 #define TAIL_WAITS_MIN 200
 
-/*
- * With no list of fibers, bursts can still show that a group's fibers hardly ever park or exit.
- * Each one that was met was then running or queued throughout. Others went unmet, so this is low.
- */
+/* A lower bound on queued time, for a runtime with no list of fibers. If bursts show that a group's
+ * fibers hardly ever park or exit, each fiber that was seen was queued whenever it did not run. */
 static double inferred_queued_ns(const struct rule_context *context, const struct subject *group)
 {
     double stops = (double)group->inputs[INPUT_BURST_STOPS];
@@ -23,7 +21,8 @@ static double inferred_queued_ns(const struct rule_context *context, const struc
 
     if (stops < BURST_STOPS_MIN || fibers <= 0 || slices <= 0)
         return UNKNOWN;
-    /* The most times that one fiber may have left the queues in the period, at 95% confidence. */
+    /* Gives up unless, at 95% confidence, each fiber parked or exited at most once in the
+     * period. */
     if ((2 * departures + 3) / stops * slices / fibers > 1)
         return UNKNOWN;
     return fmax(fibers * context->period_ns - (double)group->values[METRIC_RUN], 0);
@@ -33,7 +32,7 @@ static double queued_ns_of(const struct rule_context *context, const struct subj
 {
     if (group->values[METRIC_QUEUED] == UNKNOWN)
         return inferred_queued_ns(context, group);
-    /* One fiber scan that happens on a brief rush stands for all the time since the last. */
+    /* A single fiber scan that meets a brief rush is scaled to the whole time between scans. */
     if (group->values[METRIC_QUEUED_P99] == UNKNOWN && rule_is_estimated(context, METRIC_CPU) &&
         group->inputs[INPUT_QUEUED_SCANS] < FIBER_SCANS_MIN)
         return UNKNOWN;
@@ -54,7 +53,7 @@ static double moving_share(const struct rule_context *context)
     return fmax(1 - context->pause_ns / context->period_ns, 0);
 }
 
-/* A floor can be many times too low, so it never goes by the name of the mean. */
+/* A lower bound can be many times too low, so its evidence is not called a mean. */
 static void note_waits(struct finding *finding, double mean_ns, double length, bool is_floor)
 {
     rule_note(finding, "wait_mean_ns", is_floor ? UNKNOWN : mean_ns);
@@ -93,13 +92,13 @@ static bool judge_group(const struct rule_context *context, const struct subject
     return true;
 }
 
-/* Little's law: the wait is the queue's length over the rate at which it is served. */
+/* Little's law: mean wait = queue length / slices per second. */
 static void judge_worker(const struct rule_context *context, const struct subject *worker)
 {
     double length = mean_queue_length(worker), slices = (double)worker->values[METRIC_SLICES];
     double busy_ns = (double)worker->values[METRIC_RUN] * moving_share(context);
 
-    /* Its reports come while it is awake, so only the time in fibers counts. */
+    /* A worker reports its queue only while awake, so the rate is per second of time in fibers. */
     if (length < 1 || slices < WAITS_MIN || length * busy_ns / slices < context->threshold)
         return;
 
@@ -112,7 +111,7 @@ static void judge_worker(const struct rule_context *context, const struct subjec
     rule_note(finding, "slices", slices);
 }
 
-/* Queue lengths and floors can show a delay, but not that there is none. */
+/* Queue lengths and lower bounds can prove a delay, but not its absence. */
 static enum unjudged why_no_waits(const struct rule_context *context)
 {
     if (!rule_is_known(context, METRIC_QUEUED) || !rule_is_known(context, METRIC_SLICES))
@@ -120,7 +119,7 @@ static enum unjudged why_no_waits(const struct rule_context *context)
     return context->period_ns < RULE_PERIOD_MIN_NS ? UNJUDGED_BRIEF : JUDGED;
 }
 
-/* It waited long enough for a delay, but there is no count of slices to give a mean. */
+/* A group was queued long enough for a delay, but has no count of slices to give a mean wait. */
 static bool has_uncounted_waits(const struct rule_context *context, const struct subject *group)
 {
     return group->values[METRIC_SLICES] == UNKNOWN && rule_can_blame(context, group) &&
@@ -184,7 +183,7 @@ enum unjudged find_imbalance(const struct rule_context *context)
     double busy = (double)(busiest->values[METRIC_RUN] + busiest->values[METRIC_SCHEDULER]) /
                   context->period_ns;
     double idle = (double)idlest->values[METRIC_IDLE] / context->period_ns;
-    /* The two overlap for at least this share. Unless fibers wait, there is just little to do. */
+    /* One worker was busy and the other idle at once for at least this share of the period. */
     double overlap = busy + idle - 1 - (1 - moving_share(context));
     double backlog = backlog_of(context, busiest);
     if (overlap < context->threshold)

@@ -1,5 +1,4 @@
-/* Findings about what a group does within its slices. The state machine keeps pauses out of those.
- */
+/* Findings about what a group does within its slices. BPF leaves GC pauses out of slices. */
 #include <math.h>
 
 #include "model/findings/rule_context.h"
@@ -18,8 +17,7 @@ static enum unjudged why_no_long_slices(const struct rule_context *context)
     }
     if (quality->effective_mode == EFFECTIVE_EXACT)
         return JUDGED;
-    /* Only samples can follow a slice that outlasts a burst, and only one that outlasts a period.
-     */
+    /* A slice that outlasts a burst is seen only by samples, and only if it spans two of them. */
     if (!(context->inputs->abilities & SHOWS_CURRENT_FIBER) ||
         !rule_is_known(context, METRIC_CPU) ||
         context->threshold * (double)quality->sample_hz < 1e9)

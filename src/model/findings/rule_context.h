@@ -4,7 +4,7 @@
 #include "model/findings/findings.h"
 #include "runtimes/runtime.h"
 
-/* Rates and shares of a shorter period are chance. */
+/* In a shorter period, rates and shares are too noisy to judge. */
 #define RULE_PERIOD_MIN_NS 400e6
 
 /* How many times longer a slice or a gap can be while the agent makes a JVM recompile. */
@@ -41,7 +41,7 @@ enum unjudged rule_why_no_gaps(const struct rule_context *context);
 double rule_sum_metric(const struct rule_context *context, enum metric metric);
 double rule_sum_input(const struct rule_context *context, enum finding_input input);
 
-/* The rules. Each returns what could have hidden a finding from it. */
+/* The rules. Each returns JUDGED, or why it could have missed a finding. */
 
 /* findings_slices.c */
 enum unjudged find_long_slices(const struct rule_context *context);

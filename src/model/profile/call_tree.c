@@ -71,7 +71,7 @@ static uint32_t parent_of(const struct builder *builder, uint32_t id)
     return ((const struct edge *)intern_bytes(&builder->edges, id))->parent;
 }
 
-/* Each node takes the next free stretch of its parent's, as long as its own subtree. */
+/* Puts the nodes in depth-first order: each takes a range as long as its subtree. */
 static void lay_out(struct builder *builder)
 {
     size_t count = builder->nodes.count;

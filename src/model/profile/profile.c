@@ -43,7 +43,8 @@ static bool is_full(const struct profile *profile)
            profile->max_bytes;
 }
 
-/* The number of these bytes in `table`; `otherwise` if they are new and there is no room. */
+/* Interns the bytes and returns their index, or `otherwise` if they are new and there is no
+ * room. */
 static uint32_t keep(struct intern *table, const void *bytes, size_t size, bool has_room,
                      uint32_t otherwise)
 {

@@ -149,7 +149,7 @@ static size_t count_closed(const entries *list)
     return count;
 }
 
-/* Returns how many entries had to go. */
+/* Drops the lowest-ranking closed entries if there are too many. Returns how many it dropped. */
 static int64_t make_room(struct aggregator *aggregator, enum row_kind kind, size_t most)
 {
     entries *list = &aggregator->lists[kind];

@@ -1,4 +1,4 @@
-/* All of one process's figures, summed from poll periods into intervals and a summary. */
+/* The aggregator sums one process's poll periods into the current interval and the whole run. */
 #pragma once
 
 #include "model/report/entry.h"
@@ -15,28 +15,28 @@ void aggregator_free(struct aggregator *aggregator);
 struct entry *aggregator_totals(struct aggregator *aggregator);
 struct input_sums *aggregator_input_sums(struct aggregator *aggregator);
 
-/* The group of that name, which may be NULL. It lasts as long as the aggregator, as does its name.
- */
+/* Finds or adds a group. `name` may be NULL. The entry and its name last as long as the
+ * aggregator. */
 struct entry *aggregator_group(struct aggregator *aggregator, const char *name);
 
-/* In one poll period, a group met `seen` fibers for the first time, `ended` in it, and `live`
- * were known to be in it at the end. */
+/* A group's fibers in one poll period: `seen` for the first time, `ended`, and `live` at its
+ * end. */
 void aggregator_count_fibers(struct entry *entry, int64_t seen, int64_t ended, int64_t live);
 
-/* One more of its fibers has done something in this interval. */
+/* Counts one more of a group's fibers as active in this interval. */
 void aggregator_count_met(struct entry *entry);
 
-/* `moved` more left it for another group. Once any has come back, its fibers cannot be counted. */
+/* `moved` fibers left the group for another. If one has come back, the group has no count. */
 void aggregator_count_moves(struct entry *entry, int64_t moved, bool is_revisited);
 
 #define WORKER_NAME_SIZE 64
 
-/* These last until they are closed. A fiber's name must be that of a group. */
+/* The entry lasts until the caller sets `is_closed`. A fiber's name must be that of a group. */
 struct entry *aggregator_add_fiber(struct aggregator *aggregator, uint64_t id);
 struct entry *aggregator_add_worker(struct aggregator *aggregator, uint64_t tid);
 void aggregator_name_worker(struct entry *entry, const char *name);
 
-/* Follows the figures of each poll period. */
+/* Call after the poll period's figures have been added to the entries. */
 void aggregator_end_poll(struct aggregator *aggregator, const struct poll_period *poll_period);
 
 /* Fills in the figures, quality and duration. The rows are the snapshot's own. */
@@ -44,8 +44,8 @@ void aggregator_snapshot(const struct aggregator *aggregator, enum period period
                          struct snapshot *snapshot);
 void aggregator_next_interval(struct aggregator *aggregator);
 
-/* For an aggregator that is kept for weeks, after aggregator_next_interval: keeps only a few closed
- * entries, and makes unknown any sum of the run that could overflow. */
+/* For a daemon, after aggregator_next_interval: drops most closed entries, and makes any sum of the
+ * run that could overflow unknown. */
 void aggregator_trim(struct aggregator *aggregator);
 
 const struct coverage *aggregator_coverage(const struct aggregator *aggregator, enum period period);

@@ -1,5 +1,4 @@
-/* What aggregator.c, which keeps the aggregator, shares with aggregator_snapshot.c, which reads
- * them. */
+/* The aggregator's state, which aggregator.c writes and aggregator_snapshot.c reads. */
 #pragma once
 
 #include <uthash.h>

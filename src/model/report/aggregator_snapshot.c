@@ -1,5 +1,4 @@
-/* Reading the aggregator: which entries make a report's rows, and which of their sums may be shown.
- */
+/* Makes a snapshot: picks the entries for its rows, and the sums that may be shown. */
 #include <stdlib.h>
 
 #include "model/report/aggregator_private.h"
@@ -26,7 +25,7 @@ static int64_t count_fibers(const struct aggregator *aggregator, const struct en
     if (period == PERIOD_INTERVAL && !group->moved[period] && group->met > count)
         count = group->met;
 
-    /* Not every fiber was met, but together they lived this long. */
+    /* Some fibers went unseen. Mean number alive = (run + queued + parked time) / duration. */
     int64_t life_ns = 0;
     static const enum metric parts[] = {METRIC_RUN, METRIC_QUEUED, METRIC_PARKED};
     for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
@@ -55,7 +54,7 @@ static int64_t value_of(const struct aggregator *aggregator, enum row_kind kind,
     int64_t value = entry_value(entry, period, known, metric);
     if (value == ENTRY_SATURATED)
         return UNKNOWN;
-    /* Between bursts a fiber can run unseen, so that none of its slices was met proves nothing. */
+    /* A fiber can run unseen between bursts, so a count of 0 proves nothing. */
     if (kind == ROW_FIBER && metric == METRIC_SLICES && value == 0 &&
         !coverage_is_exact(&aggregator->coverage[period]))
         return UNKNOWN;
@@ -104,7 +103,7 @@ static void fill_rows(const struct aggregator *aggregator, enum row_kind kind, e
             value_of(aggregator, kind, *entry, period, known, aggregator->ranking.key),
             (*entry)->sums[period].values[METRIC_RUN],
         };
-        /* Of thousands of fibers, most lose to the last of the leaders and need no sorting. */
+        /* Only an entry that beats the last of the top so far needs sorting. */
         if (!is_cut || aggregator_by_rank(&order[count], &order[top - 1]) < 0)
             count++;
         if (count > 2 * top) {

@@ -47,7 +47,7 @@ static void add_gain(struct counters *counters, struct counter_row *row, const s
         double value = (double)gain->values[metric], *sum = &row->values[metric];
 
         if (value < 0) {
-            /* Busy, but with this figure unknown: its counter misses something. */
+            /* The row ran while this metric was unknown, so its counter is too low. */
             if (row->had & METRIC_BIT(metric) && gain->values[METRIC_CPU] > 0 &&
                 metric_table[metric].kind == KIND_COUNT)
                 counters->estimated_ns[metric] = counters->observed_ns;
@@ -66,7 +66,7 @@ static void add_gain(struct counters *counters, struct counter_row *row, const s
     }
 }
 
-/* NULL for the kernel's own (other), whose fibers are counted as ungrouped already. */
+/* NULL for BPF's own (other) group, whose fibers are already counted as ungrouped. */
 static struct ranked_row *rank_of(struct counters *counters, enum row_kind kind,
                                   const struct gain *gain)
 {
@@ -88,8 +88,8 @@ static void count_ungrouped(struct counters *counters, struct ranked_row *group,
     group->fibers_settled = MAX(settled, group->fibers_settled);
 }
 
-/* Each gain goes to its own row or to (other), and stays there. A row is kept while it is not
- * shown, so that no series comes back lower than it left. */
+/* Adds each delta to its own row or to (other). A row that drops out of the top is kept, so that
+ * its counters never go down. */
 static void add_rows(struct counters *counters, enum row_kind kind, const struct gains *gains,
                      int64_t interval_ns)
 {
@@ -158,7 +158,7 @@ static void hold_finding(struct counters *counters, const struct finding *findin
             return;
         }
     }
-    /* However many there are of other kinds, an alert on this one must fire. */
+    /* Keeps at least one finding of each kind, so that an alert on that kind still fires. */
     if (of_kind && counters->findings.count >= COUNTERS_FINDINGS_MAX) {
         free(subject);
         return;

@@ -8,7 +8,7 @@
 #include "model/report/gains.h"
 #include "model/report/top_rows.h"
 
-/* A scraper comes now and then, so what was true in one interval is shown for this long. */
+/* Scrapes are rarer than intervals, so a finding or flag of one interval is shown for this long. */
 #define COUNTERS_HOLD_NS (60 * NS_PER_S)
 /* A figure that can no longer be measured is shown for this many more intervals. */
 #define COUNTERS_NULL_INTERVALS 5
@@ -44,8 +44,8 @@ struct counters {
     VEC(struct held_finding) findings;
 
     uint64_t intervals;
-    uint64_t known_in[ROW_KINDS][METRIC_COUNT]; /* the last interval; 0: none */
-    int64_t estimated_ns[METRIC_COUNT];         /* when it last was; 0: never */
+    uint64_t known_in[ROW_KINDS][METRIC_COUNT]; /* the last interval that had it */
+    int64_t estimated_ns[METRIC_COUNT];         /* when it was last estimated; 0: never */
     int64_t maxima_since_ns;
     int64_t observed_ns, probed_ns, cost_ns, finding_ns[FINDING_KINDS];
     int64_t samples, probe_hits, lost, unlisted_fibers, ungrouped_fibers;
@@ -65,5 +65,5 @@ bool counters_show(const struct counters *counters, enum row_kind kind,
 bool counters_show_gc(const struct counters *counters);
 double counters_value(const struct counter_row *row, enum metric metric);
 
-/* Was that moment, which may be 0 for never, within the last COUNTERS_HOLD_NS? */
+/* Whether a time (0: never) lies within the last COUNTERS_HOLD_NS. */
 bool counters_hold(const struct counters *counters, int64_t time_ns);

@@ -5,10 +5,10 @@
 /* A sum that misses more of its period than this would mislead even as an estimate. */
 #define UNMEASURED_SHARE_MAX 0.1
 
-/* The moments that auto takes to find that a target is busy do not make a report "mixed". */
+/* The moment that auto spends in exact mode before it finds a target busy is not "mixed". */
 #define NEGLIGIBLE_EXACT_SHARE 0.05
 
-/* Nor does the noise in a poll period of a few samples, such as a run's last, make it rough. */
+/* Nor does one short, noisy poll period, such as a run's last, make a report rough. */
 #define NEGLIGIBLE_ROUGH_SHARE 0.02
 
 void coverage_add(struct coverage *coverage, const struct poll_period *poll_period)

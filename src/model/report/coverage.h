@@ -1,4 +1,4 @@
-/* How well a poll period of time was measured, and what that makes of a report's quality. */
+/* How well a period was measured, from which a report's `quality` and its nulls follow. */
 #pragma once
 
 #include "model/report/snapshot.h"
@@ -11,12 +11,12 @@ enum row_kind {
     ROW_KINDS,
 };
 
-/* A poll period that was measured in one way throughout. */
+/* The time between two polls. A change of mode forces a poll, so it has one mode throughout. */
 struct poll_period {
     int64_t duration_ns;
     enum effective_mode mode; /* never mixed */
     int64_t probed_ns;
-    int64_t slowed_ns; /* in which the target was compiling again what it discarded for us */
+    int64_t slowed_ns; /* in which a JVM recompiled code that the agent invalidated */
     int64_t sample_hz; /* 0 if nothing was sampled */
     int64_t samples, probe_hits, lost, unlisted_fibers, unlisted_workers, ungrouped_fibers;
     int64_t slices;   /* of the groups that have a count */
@@ -24,12 +24,12 @@ struct poll_period {
     int64_t basis_ns; /* the CPU time that the cost is a share of */
     metric_set known[ROW_KINDS];
     metric_set estimated, rough;
-    metric_set late; /* these also include the `late_ns` before it, which did not know them */
+    metric_set late; /* these also cover the `late_ns` before, when they were unknown */
     int64_t late_ns;
     struct gc_figures gc;
 };
 
-/* The sum of a period's poll periods. */
+/* The sum of the poll periods of an interval or a run. */
 struct coverage {
     struct poll_period sum;
     int64_t mode_ns[EFFECTIVE_MIXED];

@@ -5,7 +5,7 @@
 
 #include "bpf/abi/histogram.h"
 
-/* Not whole numbers, because a slice that a burst saw stands for many. */
+/* Weights are fractions, because a slice that a burst saw is scaled up. */
 struct distribution {
     double weights[HISTOGRAM_BUCKETS];
 };

@@ -9,10 +9,10 @@
 #include "base/memory.h"
 #include "model/report/input_sums.h"
 
-/* With more of its CPU time than this in slices that nobody counted, an entry has no counts. */
+/* If slices went uncounted for more than this share of an entry's CPU time, its counts are null. */
 #define UNCOUNTED_SHARE_MAX 0.2
 
-/* A poll period speaks for at most this many times its own CPU time. */
+/* A poll period's rates are applied to at most this many times its own CPU time. */
 #define LATE_RATIO_MAX 4
 
 #define FEW_SAMPLES_NS (8 * NS_PER_MS)
@@ -128,10 +128,10 @@ static int64_t percentile(const struct entry *entry, enum period period, enum hi
 
     int64_t ns = distribution_percentile(&(*entry->lengths)[period][kind], share);
     int64_t longest_ns = entry->sums[period].values[METRIC_SLICE_MAX];
-    /* Histograms are read a moment after accounts, so they can hold a slice of the next period. */
+    /* Histograms are read just after accounts, so they can hold a slice of the next period. */
     if (kind == HISTOGRAM_SLICE && longest_ns == 0)
         return UNKNOWN;
-    /* The middle of the last bucket can lie beyond everything in it. */
+    /* A bucket's middle can exceed the longest slice in it. */
     return kind == HISTOGRAM_SLICE && longest_ns > 0 && ns > longest_ns ? longest_ns : ns;
 }
 
@@ -140,8 +140,8 @@ static bool is_undercounted(const struct entry *entry, const struct sums *sums)
     double uncounted_ns = (double)sums->uncounted_cpu_ns;
     double slices = (double)sums->values[METRIC_SLICES];
 
-    /* Bursts can count thousands of slices of a group that only a sample or two have met. Where
-     * those fell is chance, so they are weighed as the brief slices that they could stand for. */
+    /* Bursts can count thousands of slices of a group that only a sample or two have met. Then the
+     * uncounted samples are judged by how many brief slices they could stand for. */
     if (entry->is_group && uncounted_ns <= FEW_SAMPLES_NS &&
         uncounted_ns / BRIEF_SLICE_NS <= slices * UNCOUNTED_SHARE_MAX)
         return false;

@@ -13,8 +13,8 @@ enum period {
 
 struct sums {
     bool is_active;
-    bool is_outdated;         /* the rest is an earlier interval's, and is cleared when needed */
-    int64_t uncounted_cpu_ns; /* CPU time whose slices nothing counted */
+    bool is_outdated;         /* the sums are an earlier interval's; entry_add clears them */
+    int64_t uncounted_cpu_ns; /* CPU time in which slices went uncounted */
     int64_t values[METRIC_COUNT];
 };
 
@@ -37,8 +37,8 @@ void entry_release(struct entry *entry);
 /* Adds one poll period's figures. Those that are UNKNOWN add nothing. */
 void entry_add(struct entry *entry, const int64_t values[METRIC_COUNT]);
 
-/* Gives the `uncounted_ns` of CPU time just before a poll period counts at that poll period's
- * rates, as far as one poll period can speak for them. An interval that has ended does without. */
+/* Extrapolates backwards: adds slice counts for `uncounted_ns` of earlier CPU time, at the rates in
+ * `values`. An interval that was already reported stays as it was. */
 void entry_count_late(struct entry *entry, int64_t uncounted_ns,
                       const int64_t values[METRIC_COUNT]);
 
@@ -46,12 +46,12 @@ void entry_add_lengths(struct entry *entry, enum histogram_kind kind,
                        const uint32_t counts[HISTOGRAM_BUCKETS], double weight);
 void entry_next_interval(struct entry *entry);
 
-/* Holds the run's sums at this, which is 73 years, so that they never overflow. */
+/* Caps the run's sums at 73 years, so that they never overflow. */
 #define ENTRY_SATURATED (INT64_MAX / 4)
 void entry_saturate(struct entry *entry);
 
-/* The same for a fiber, of which there are so many that touching all their sums is felt. Its
- * interval's sums may be read only while they are active. */
+/* A lazy entry_next_interval for fibers, which are too many to clear. Read the interval's sums only
+ * while `is_active`. */
 static inline void entry_outdate(struct entry *fiber)
 {
     fiber->sums[PERIOD_INTERVAL].is_active = false;

@@ -30,8 +30,8 @@ double finding_threshold(const struct thresholds *given, const struct advice *ad
 /* Why the absence of a finding proves nothing. */
 enum unjudged {
     JUDGED,
-    UNJUDGED_RUNTIME, /* it does not show what the rule needs */
-    UNJUDGED_MODE,    /* it does, but only to probes that were off */
+    UNJUDGED_RUNTIME, /* the runtime does not show what the rule needs */
+    UNJUDGED_MODE,    /* the probes that would show it were off */
     UNJUDGED_BRIEF,   /* the period is too short */
     UNJUDGED_SLOWED,  /* it would be raised, but the agent's recompilation may be the cause */
     UNJUDGED_IDLE,    /* no fiber ran or waited for a worker */

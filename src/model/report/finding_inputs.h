@@ -1,4 +1,4 @@
-/* What findings are drawn from, beyond a report's rows: all groups, and what no metric holds. */
+/* What the rules for findings read beyond a report's rows: all groups, and further counts. */
 #pragma once
 
 #include <stdbool.h>
@@ -10,7 +10,7 @@
 #include "bpf/abi/finding_inputs.h"
 #include "model/report/metric.h"
 
-/* Fewer stops in bursts say nothing of how a group's slices end. */
+/* Bursts must see this many ends of a group's slices to tell how they tend to end. */
 #define BURST_STOPS_MIN 50
 
 /* A group or a worker. Its strings are untrusted, and its own. */
@@ -37,7 +37,7 @@ struct competitor {
     int64_t taken_ns;
 };
 
-/* Those that took most. */
+/* The competitors that took the most CPU time. */
 #define COMPETITORS_MAX 32
 struct competitors {
     struct competitor items[COMPETITORS_MAX];
@@ -70,7 +70,7 @@ struct finding_inputs {
     unsigned abilities;          /* the runtime's */
     metric_set known;            /* the metrics that the period measured for groups */
     VEC(struct subject) groups, workers;
-    int64_t slowed_ns; /* see struct poll period */
+    int64_t slowed_ns; /* see struct poll_period */
     struct competitors competitors;
     struct fiber_counts fiber_counts[FIBER_COUNT_SPANS];
 };

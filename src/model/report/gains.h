@@ -9,7 +9,7 @@
 
 struct spread {
     double weights[SPREAD_BUCKETS];
-    double sum_ns; /* by the middles of the state machine's own buckets */
+    double sum_ns; /* estimated from the middles of BPF's finer buckets */
 };
 
 struct gain {

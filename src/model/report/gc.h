@@ -1,4 +1,4 @@
-/* What a garbage collector did in some stretch of time. */
+/* What a garbage collector did in a period. */
 #pragma once
 
 #include <stdbool.h>

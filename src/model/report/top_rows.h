@@ -12,7 +12,7 @@ struct ranked_row {
     double recent_run_ns; /* a sum that decays exponentially */
     bool is_top;
     int64_t alive_ns;       /* when it last was in an interval */
-    int64_t fibers_settled; /* those that are counted as ungrouped, or ended while it was on top */
+    int64_t fibers_settled; /* already counted: as ungrouped, or as ended while on top */
     UT_hash_handle hh;
 };
 

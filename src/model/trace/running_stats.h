@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-/* A zeroed running statistics is empty. */
+/* Zeroed, it is empty. */
 struct running_stats {
     unsigned __int128 total, squares;
     uint64_t squares_carry; /* the bits of `squares` from 128 up */
@@ -26,7 +26,6 @@ static inline void running_stats_add(struct running_stats *running_stats, uint64
 
 void running_stats_merge(struct running_stats *into, const struct running_stats *other);
 
-/* Of a running statistics that is not empty. The deviation is the population's: it divides by the
- * count. */
+/* These need a count above 0. The deviation is the population's: it divides by the count. */
 double running_stats_mean(const struct running_stats *running_stats);
 double running_stats_stddev(const struct running_stats *running_stats);

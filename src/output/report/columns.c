@@ -1,5 +1,6 @@
 #include "output/report/columns.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "base/clock.h"

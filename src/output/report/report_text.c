@@ -206,7 +206,7 @@ static void write_children_hint(const struct page *page)
     free(sentence);
 }
 
-/* Fibers that wait for a worker are news even if none ran. */
+/* A period in which fibers only waited for a worker gets its table too. */
 void report_text_write(FILE *out, const struct snapshot *snapshot,
                        const struct report_options *options)
 {

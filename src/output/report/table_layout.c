@@ -126,12 +126,12 @@ void table_layout_fit(struct table_layout *table, const struct row *rows, size_t
         table->widths[i] = measure_column(table, i, rows, row_count);
         table->name_width -= 1 + table->widths[i];
     }
-    /* Threads of one program mostly share a name, so a worker's is not worth a column. */
+    /* A program's threads mostly share one name, so no column is dropped to make room for it. */
     if (by == BY_WORKER)
         name_wanted = (int)strlen("(unnamed)");
     while (table->name_width < name_wanted && drop_column(table))
         continue;
-    /* A narrow terminal has no room even for those that should stay. */
+    /* On a narrow terminal, even the columns that are not expendable go. */
     for (size_t i = table->column_count; i-- > 0 && table->name_width < NAME_COLUMNS_MIN;) {
         if (!table->columns[i].is_sort_key)
             remove_column(table, i);
