@@ -11,7 +11,7 @@
 #define SERVE_MESSAGES_PER_S 50 /* of each client, likewise */
 
 /* A client has this long to send its request, and to take any of what waits for it. */
-#define SERVE_PATIENCE_NS (5 * NS_PER_S)
+#define SERVE_TIMEOUT_NS (5 * NS_PER_S)
 #define SERVE_BACKLOG_BYTES (16 << 20)
 
 #define SERVE_PROFILES_MAX 4

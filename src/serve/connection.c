@@ -54,7 +54,7 @@ static void drop(struct connection *connection)
 static void enqueue(struct connection *connection, struct packet *packet)
 {
     if (!connection->backlog.count) {
-        connection->deadline_ns = now_ns() + SERVE_PATIENCE_NS;
+        connection->deadline_ns = now_ns() + SERVE_TIMEOUT_NS;
         lws_callback_on_writable(connection->socket);
     }
     *vec_push(&connection->backlog) = packet_hold(packet);
@@ -154,7 +154,7 @@ int connection_on_writable(struct connection *connection)
 
     bool has_more = connection->backlog.count || lws_partial_buffered(connection->socket);
     bool is_stream = connection->stage == STAGE_STREAMING;
-    connection->deadline_ns = has_more || !is_stream ? now_ns() + SERVE_PATIENCE_NS : NEVER;
+    connection->deadline_ns = has_more || !is_stream ? now_ns() + SERVE_TIMEOUT_NS : NEVER;
     if (has_more)
         lws_callback_on_writable(connection->socket);
     if (has_more || (is_stream && !connection->all->is_closing))
@@ -215,7 +215,7 @@ static int hang_up(struct connection *connection, enum lws_close_status status, 
 {
     connection->all->dropped++;
     connection->stage = STAGE_DROPPED;
-    connection->deadline_ns = now_ns() + SERVE_PATIENCE_NS;
+    connection->deadline_ns = now_ns() + SERVE_TIMEOUT_NS;
     lws_close_reason(connection->socket, status, (uint8_t *)why, strlen(why));
     return -1;
 }
@@ -309,7 +309,7 @@ void connections_add(struct connections *all, struct lws_vhost *host, int fd)
     connection->all = all;
     connection->socket = socket;
     connection->opened_ns = now_ns();
-    connection->deadline_ns = connection->opened_ns + SERVE_PATIENCE_NS;
+    connection->deadline_ns = connection->opened_ns + SERVE_TIMEOUT_NS;
     *vec_push(&all->open) = connection;
     lws_set_opaque_user_data(socket, connection);
 }
@@ -319,7 +319,7 @@ static bool has_hung_up(const struct connection *connection)
     return poll(&(struct pollfd){lws_get_socket_fd(connection->socket), POLLRDHUP, 0}, 1, 0) > 0;
 }
 
-void connections_tend(struct connections *all)
+void connections_expire(struct connections *all)
 {
     vec_each (each, &all->open) {
         struct connection *connection = *each;

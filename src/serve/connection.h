@@ -52,7 +52,7 @@ struct connections {
 void connections_add(struct connections *all, struct lws_vhost *host, int fd);
 
 /* Drops those that have stalled or hung up. */
-void connections_tend(struct connections *all);
+void connections_expire(struct connections *all);
 
 /* Each closes once it has been sent what waits for it. */
 void connections_wind_down(struct connections *all);

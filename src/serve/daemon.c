@@ -98,7 +98,7 @@ int daemon_run(const struct serve_settings *settings, const struct session_optio
         notice("listening on http://%s", text);
         daemon.discovery = discovery_open(&settings->selection, &daemon.session, error);
     }
-    while (daemon.discovery && !must_stop() && !discovery_is_spent(daemon.discovery, error))
+    while (daemon.discovery && !must_stop() && !discovery_is_finished(daemon.discovery, error))
         server_run(daemon.server);
 
     targets_end(&daemon);

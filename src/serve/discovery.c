@@ -451,7 +451,7 @@ void discovery_return(struct discovery *discovery, struct discovered_process *di
     pthread_mutex_unlock(&discovery->lock);
 }
 
-bool discovery_is_spent(struct discovery *discovery, struct error *error)
+bool discovery_is_finished(struct discovery *discovery, struct error *error)
 {
     bool is_spent = true;
 

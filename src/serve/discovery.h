@@ -29,16 +29,16 @@ struct discovery;
 struct discovery *discovery_open(const struct selection *selection,
                                  const struct session_options *options, struct error *error);
 
-/* Also frees the sessions that have not been dismissed. */
+/* Also frees the sessions that have not been returned. */
 void discovery_close(struct discovery *discovery);
 
-/* NULL if none is new. Its session is the caller's to collect from, until it is dismissed. */
+/* NULL if none is new. Its session is the caller's to collect from, until it is returned. */
 struct discovered_process *discovery_take(struct discovery *discovery);
 void discovery_return(struct discovery *discovery, struct discovered_process *discovered,
                       bool has_failed);
 
 /* True if there will be no more. If there never was one, `error` says why. */
-bool discovery_is_spent(struct discovery *discovery, struct error *error);
+bool discovery_is_finished(struct discovery *discovery, struct error *error);
 
 struct discovery_counts discovery_count(struct discovery *discovery);
 

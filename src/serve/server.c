@@ -77,7 +77,7 @@ static void on_timer(lws_sorted_usec_list_t *timer)
 {
     struct server *server = (struct server *)timer;
 
-    connections_tend(&server->connections);
+    connections_expire(&server->connections);
     if (!server->connections.is_closing) {
         lws_rx_flow_control(server->listener, true);
         server->handlers.on_tick(server->handlers.connection.context);

@@ -49,7 +49,7 @@ static bool collect(struct daemon *daemon, struct served *target)
             stream_report(daemon, target->discovered->owner, &delivery->snapshot);
         is_live = !delivery->snapshot.is_summary;
         if (is_live)
-            counters_add(&target->counters, &delivery->snapshot, &delivery->gains);
+            counters_add(&target->counters, &delivery->snapshot, &delivery->deltas);
         else
             remove_target(daemon, target, &delivery->status);
         session_free_delivery(delivery);

@@ -55,7 +55,7 @@ void fiber_stack_sample(struct fiber_stack *stack)
 
 const struct dump_traits *fiber_stack_traits(const struct fiber_stack *stack)
 {
-    return stack->dump.bunches.count ? stack->dump.bunches.items[0].traits : NULL;
+    return stack->dump.clusters.count ? stack->dump.clusters.items[0].traits : NULL;
 }
 
 static void read_from_memory(struct fiber_stack *stack, bool (*is_needed_elsewhere)(void))

@@ -38,14 +38,14 @@ static void add_second(int64_t run_ns, int64_t steals, uint64_t tid)
 {
     struct snapshot interval = {.duration_ns = NS_PER_S, .gc = gc_unknown()};
     metric_set known = steals == UNKNOWN ? ALL & ~METRIC_BIT(METRIC_STEALS) : ALL;
-    struct gains gains = {.known = {known, known, known, known}};
-    struct gain gain = {.id = tid, .values = {[METRIC_RUN] = run_ns, [METRIC_STEALS] = steals}};
+    struct deltas deltas = {.known = {known, known, known, known}};
+    struct delta delta = {.id = tid, .values = {[METRIC_RUN] = run_ns, [METRIC_STEALS] = steals}};
 
-    *vec_push(&gains.rows[ROW_WORKER]) = gain;
-    gain.name = xstrdup("g");
-    *vec_push(&gains.rows[ROW_GROUP]) = gain;
-    counters_add(&counters, &interval, &gains);
-    gains_release(&gains);
+    *vec_push(&deltas.rows[ROW_WORKER]) = delta;
+    delta.name = xstrdup("g");
+    *vec_push(&deltas.rows[ROW_GROUP]) = delta;
+    counters_add(&counters, &interval, &deltas);
+    deltas_release(&deltas);
 }
 
 static bool shows(const char *line)
@@ -92,17 +92,17 @@ static void weeks_of_a_million_fibers_and_passing_workers_fit(void **state)
 static void add_groups(int64_t a_ms, int64_t b_ms, int64_t c_ms)
 {
     struct snapshot interval = {.duration_ns = NS_PER_S, .gc = gc_unknown()};
-    struct gains gains = {.known = {ALL, ALL, ALL, ALL}};
+    struct deltas deltas = {.known = {ALL, ALL, ALL, ALL}};
     const int64_t run_ms[] = {a_ms, b_ms, c_ms};
 
     for (int i = 0; i < 3; i++)
-        *vec_push(&gains.rows[ROW_GROUP]) =
-            (struct gain){.name = xasprintf("%c", 'a' + i),
-                          .fibers_seen = 1,
-                          .fibers_live = 1,
-                          .values = {[METRIC_RUN] = run_ms[i] * NS_PER_MS}};
-    counters_add(&counters, &interval, &gains);
-    gains_release(&gains);
+        *vec_push(&deltas.rows[ROW_GROUP]) =
+            (struct delta){.name = xasprintf("%c", 'a' + i),
+                           .fibers_seen = 1,
+                           .fibers_live = 1,
+                           .values = {[METRIC_RUN] = run_ms[i] * NS_PER_MS}};
+    counters_add(&counters, &interval, &deltas);
+    deltas_release(&deltas);
 }
 
 #define RUN_OF(group) "fiberprof_run_seconds_total{pid=\"1\",group=\"" group "\"} "
@@ -140,17 +140,17 @@ static void a_busy_day_is_forgotten_within_minutes(void **state)
 static void a_worker_that_turns_busy_late_gets_series_of_its_own(void **state)
 {
     struct snapshot interval = {.duration_ns = NS_PER_S, .gc = gc_unknown()};
-    struct gains gains = {.known = {ALL, ALL, ALL, ALL}};
+    struct deltas deltas = {.known = {ALL, ALL, ALL, ALL}};
 
     (void)state;
     for (uint64_t tid = 1; tid <= 200; tid++)
-        vec_push(&gains.rows[ROW_WORKER])->id = tid;
-    counters_add(&counters, &interval, &gains);
+        vec_push(&deltas.rows[ROW_WORKER])->id = tid;
+    counters_add(&counters, &interval, &deltas);
     assert_false(shows("worker=\"200\""));
-    gains.rows[ROW_WORKER].items[199].values[METRIC_RUN] = NS_PER_S;
-    counters_add(&counters, &interval, &gains);
+    deltas.rows[ROW_WORKER].items[199].values[METRIC_RUN] = NS_PER_S;
+    counters_add(&counters, &interval, &deltas);
     assert_true(shows("fiberprof_worker_run_seconds_total{pid=\"1\",worker=\"200\"} 1\n"));
-    gains_release(&gains);
+    deltas_release(&deltas);
 }
 
 static void an_ended_worker_goes_after_a_minute(void **state)
@@ -163,12 +163,12 @@ static void an_ended_worker_goes_after_a_minute(void **state)
     entry_add(worker, (int64_t[METRIC_COUNT]){[METRIC_RUN] = NS_PER_MS});
     worker->is_closed = true;
     for (int second = 0; second < 62; second++) {
-        struct gains gains = {0};
+        struct deltas deltas = {0};
 
         assert_int_equal(counters.rows[ROW_WORKER].count, second >= 1 && second <= 60);
-        gains_take(&gains, aggregator);
-        counters_add(&counters, &interval, &gains);
-        gains_release(&gains);
+        deltas_take(&deltas, aggregator);
+        counters_add(&counters, &interval, &deltas);
+        deltas_release(&deltas);
         aggregator_next_interval(aggregator);
     }
     aggregator_free(aggregator);

@@ -40,11 +40,11 @@ static void fibers_are_bunched_only_if_their_stacks_are_equal(void **state)
     add(&dump, 3, "wait", 20);
     add(&dump, 2, "wait", 20);
     dump_finish(&dump);
-    assert_int_equal(dump.bunches.count, 2);
-    assert_int_equal(dump.bunches.items[0].count, 2);
-    assert_int_equal(dump.bunches.items[0].fibers[0].id, 2);
-    assert_int_equal(dump.bunches.items[0].fibers[1].id, 3);
-    assert_int_equal(dump.bunches.items[1].fibers[0].id, 1);
+    assert_int_equal(dump.clusters.count, 2);
+    assert_int_equal(dump.clusters.items[0].count, 2);
+    assert_int_equal(dump.clusters.items[0].fibers[0].id, 2);
+    assert_int_equal(dump.clusters.items[0].fibers[1].id, 3);
+    assert_int_equal(dump.clusters.items[1].fibers[0].id, 1);
     dump_release(&dump);
 }
 

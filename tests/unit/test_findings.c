@@ -70,7 +70,7 @@ static int tear_down(void **state)
 
 static const struct finding *drawn(enum finding_kind kind)
 {
-    findings_draw(&snapshot, &thresholds);
+    findings_evaluate(&snapshot, &thresholds);
     vec_each (finding, &snapshot.findings) {
         if (finding->kind == kind)
             return finding;
@@ -278,7 +278,7 @@ static void only_a_rising_floor_is_growth(void **state)
 
 static enum unjudged why(enum finding_kind kind)
 {
-    findings_draw(&snapshot, &thresholds);
+    findings_evaluate(&snapshot, &thresholds);
     return snapshot.quality.unjudged[kind];
 }
 
@@ -366,7 +366,7 @@ static void text_fits_its_columns_and_escapes_names(void **state)
         group->location = xstrdup(name);
         group->inputs[INPUT_BLOCK_MAX_NS] = NS_PER_S;
     }
-    findings_draw(&snapshot, &thresholds);
+    findings_evaluate(&snapshot, &thresholds);
     findings_text_write(out, &snapshot, false);
     fclose(out);
     assert_null(strchr(text, '\033'));

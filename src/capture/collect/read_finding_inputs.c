@@ -98,13 +98,13 @@ static void count_heads(struct pass *pass, struct input_sums *input_sums)
     vec_each (view, &reader->groups)
         input_sums_of(view->view.entry)->live = 0;
     vec_each (view, &reader->groups) {
-        struct entry_inputs *entry_inputs = view->view.entry->entry_inputs;
+        struct entry_inputs *inputs = view->view.entry->inputs;
         int64_t live = live_fibers(pass, &view->reading);
 
         total += live;
-        entry_inputs->live += live;
+        inputs->live += live;
         if (is_first)
-            entry_inputs->first_live = entry_inputs->live;
+            inputs->first_live = inputs->live;
     }
     input_sums_add_fiber_count(input_sums, sources->end_ns,
                                has_list ? total : reader->fibers_gained);

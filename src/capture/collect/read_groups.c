@@ -23,7 +23,7 @@ void reader_name_groups(struct reader *reader)
         view->entry = aggregator_group(reader->aggregator, name && *name ? name : NULL);
         reader->group_entries[index] = view->entry;
         if (location && !input_sums_of(view->entry)->location)
-            view->entry->entry_inputs->location = location;
+            view->entry->inputs->location = location;
         else
             free(location);
         free(name);

@@ -79,10 +79,10 @@ static struct delivery *make_delivery(struct session *session, enum period perio
     struct delivery *delivery = xcalloc(1, sizeof *delivery);
 
     if (period == PERIOD_INTERVAL)
-        gains_take(&delivery->gains, setup->aggregator);
+        deltas_take(&delivery->deltas, setup->aggregator);
     take_snapshot(session, period, &delivery->status, &delivery->snapshot);
     aggregator_trim(setup->aggregator);
-    findings_draw(&delivery->snapshot, &setup->thresholds);
+    findings_evaluate(&delivery->snapshot, &setup->thresholds);
     return delivery;
 }
 
@@ -345,7 +345,7 @@ void session_snapshot(struct session *session, enum period period, struct sessio
     tracker_poll(tracker);
     take_snapshot(session, period, status, snapshot);
     pthread_mutex_unlock(&session->lock);
-    findings_draw(snapshot, &tracker->setup.thresholds);
+    findings_evaluate(snapshot, &tracker->setup.thresholds);
     /* Serving may have changed when the thread is next due. */
     eventfd_write(session->nudge_fd, 1);
 }
@@ -365,7 +365,7 @@ void session_free_delivery(struct delivery *delivery)
     if (!delivery)
         return;
     snapshot_release(&delivery->snapshot);
-    gains_release(&delivery->gains);
+    deltas_release(&delivery->deltas);
     free(delivery);
 }
 

@@ -8,7 +8,7 @@
 #include "capture/session/shared_bpf.h"
 #include "model/dump/dump.h"
 #include "model/profile/profile.h"
-#include "model/report/gains.h"
+#include "model/report/deltas.h"
 
 struct session_options {
     pid_t pid;
@@ -35,11 +35,11 @@ struct session_status {
     bool has_agent, is_build_tool, has_lost_runtime;
 };
 
-/* One report, whole. A summary has no gains. */
+/* One report, whole. A summary has no deltas. */
 struct delivery {
     struct session_status status;
     struct snapshot snapshot;
-    struct gains gains;
+    struct deltas deltas;
 };
 
 struct session;

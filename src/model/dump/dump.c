@@ -23,7 +23,7 @@ bool dump_wants(struct dump *dump, uint64_t id, const char *name)
     enum group_match match = group_pattern_match(&dump->filter.group, name ?: "(unnamed)");
 
     if (match == GROUP_KEPT_ALONE) {
-        dump->fibers.count = dump->bunches.count = 0;
+        dump->fibers.count = dump->clusters.count = 0;
         memset(dump->in_state, 0, sizeof dump->in_state);
         intern_clear(&dump->traits);
     }
@@ -34,10 +34,10 @@ void dump_add_fiber(struct dump *dump, struct dump_fiber fiber, const struct dum
 {
     size_t size = (const char *)(traits->frames + traits->frame_count) - (const char *)traits;
 
-    fiber.bunch = intern_add(&dump->traits, traits, size);
-    if (fiber.bunch == dump->bunches.count)
-        vec_push(&dump->bunches)->traits = intern_bytes(&dump->traits, fiber.bunch);
-    dump->bunches.items[fiber.bunch].count++;
+    fiber.cluster = intern_add(&dump->traits, traits, size);
+    if (fiber.cluster == dump->clusters.count)
+        vec_push(&dump->clusters)->traits = intern_bytes(&dump->traits, fiber.cluster);
+    dump->clusters.items[fiber.cluster].count++;
     dump->in_state[dump_state(traits->phase)]++;
     *vec_push(&dump->fibers) = fiber;
 }
@@ -46,19 +46,19 @@ size_t dump_memory_bytes(const struct dump *dump)
 {
     return dump->texts.memory_bytes + dump->frames.memory_bytes + dump->traits.memory_bytes +
            dump->fibers.count * sizeof(struct dump_fiber) +
-           dump->bunches.count * sizeof(struct dump_bunch);
+           dump->clusters.count * sizeof(struct dump_cluster);
 }
 
-static int by_bunch_and_id(const void *a, const void *b)
+static int by_cluster_and_id(const void *a, const void *b)
 {
     const struct dump_fiber *left = a, *right = b;
 
-    return COMPARE(left->bunch, right->bunch) ?: COMPARE(left->id, right->id);
+    return COMPARE(left->cluster, right->cluster) ?: COMPARE(left->id, right->id);
 }
 
 static int by_size(const void *a, const void *b)
 {
-    const struct dump_bunch *left = a, *right = b;
+    const struct dump_cluster *left = a, *right = b;
 
     return COMPARE(right->count, left->count) ?: COMPARE(left->fibers->id, right->fibers->id);
 }
@@ -78,12 +78,12 @@ void dump_finish(struct dump *dump)
         qsort(dump->workers.items, dump->workers.count, sizeof(struct dump_worker), by_tid);
     if (!dump->fibers.count)
         return;
-    qsort(dump->fibers.items, dump->fibers.count, sizeof(struct dump_fiber), by_bunch_and_id);
-    vec_each (bunch, &dump->bunches) {
-        bunch->fibers = next;
-        next += bunch->count;
+    qsort(dump->fibers.items, dump->fibers.count, sizeof(struct dump_fiber), by_cluster_and_id);
+    vec_each (cluster, &dump->clusters) {
+        cluster->fibers = next;
+        next += cluster->count;
     }
-    qsort(dump->bunches.items, dump->bunches.count, sizeof(struct dump_bunch), by_size);
+    qsort(dump->clusters.items, dump->clusters.count, sizeof(struct dump_cluster), by_size);
 }
 
 void dump_release(struct dump *dump)
@@ -92,7 +92,7 @@ void dump_release(struct dump *dump)
         free(worker->queue);
     free(dump->workers.items);
     free(dump->fibers.items);
-    free(dump->bunches.items);
+    free(dump->clusters.items);
     intern_clear(&dump->texts);
     intern_clear(&dump->frames);
     intern_clear(&dump->traits);

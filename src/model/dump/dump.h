@@ -35,10 +35,10 @@ struct dump_fiber {
     uint64_t id;
     uint64_t parent; /* 0 if unknown */
     pid_t worker;    /* 0 if none, or unknown */
-    uint32_t bunch;
+    uint32_t cluster;
 };
 
-struct dump_bunch {
+struct dump_cluster {
     const struct dump_traits *traits;
     size_t count;
     const struct dump_fiber *fibers; /* by id, once the dump is finished */
@@ -65,7 +65,7 @@ struct dump {
 
     VEC(struct dump_worker) workers;
     VEC(struct dump_fiber) fibers;
-    VEC(struct dump_bunch) bunches;
+    VEC(struct dump_cluster) clusters;
     size_t in_state[FIBER_DONE];
     struct intern texts, frames, traits;
 };
@@ -81,7 +81,7 @@ bool dump_wants(struct dump *dump, uint64_t id, const char *name);
 void dump_add_fiber(struct dump *dump, struct dump_fiber fiber, const struct dump_traits *traits);
 size_t dump_memory_bytes(const struct dump *dump);
 
-/* Orders the bunches, the largest first, and the workers by id. Nothing can be added after it. */
+/* Orders the clusters, the largest first, and the workers by id. Nothing can be added after it. */
 void dump_finish(struct dump *dump);
 void dump_release(struct dump *dump);
 

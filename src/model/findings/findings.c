@@ -73,7 +73,7 @@ static enum unjudged apply_rule(const struct rule_context *context)
     return why;
 }
 
-void findings_draw(struct snapshot *snapshot, const struct thresholds *thresholds)
+void findings_evaluate(struct snapshot *snapshot, const struct thresholds *thresholds)
 {
     struct rule_context context = {
         .snapshot = snapshot,

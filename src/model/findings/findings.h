@@ -5,4 +5,4 @@
 
 /* Fills in the snapshot's findings, the critical ones first, and `quality.unjudged`. It reads
  * nothing but its arguments. */
-void findings_draw(struct snapshot *snapshot, const struct thresholds *thresholds);
+void findings_evaluate(struct snapshot *snapshot, const struct thresholds *thresholds);

@@ -39,10 +39,10 @@ enum unjudged find_throttling(const struct rule_context *context)
     struct finding *finding =
         rule_raise(context, SUBJECT_PROCESS, NULL, share / context->threshold);
     finding->is_estimate = rule_is_estimated(context, METRIC_CPU);
-    rule_note(finding, "throttled_ns", throttled_ns);
-    rule_note(finding, "throttled_pct", 100 * share);
-    rule_note(finding, "cpu_ns", (double)totals[METRIC_CPU]);
-    rule_note(finding, "gap_max_ns", (double)totals[METRIC_GAP_MAX]);
+    rule_add_evidence(finding, "throttled_ns", throttled_ns);
+    rule_add_evidence(finding, "throttled_pct", 100 * share);
+    rule_add_evidence(finding, "cpu_ns", (double)totals[METRIC_CPU]);
+    rule_add_evidence(finding, "gap_max_ns", (double)totals[METRIC_GAP_MAX]);
     return JUDGED;
 }
 
@@ -78,11 +78,11 @@ enum unjudged find_contention(const struct rule_context *context)
             finding->culprits[finding->culprit_count++] = *competitor;
     }
     finding->is_estimate = rule_is_estimated(context, METRIC_CPU);
-    rule_note(finding, "preempted_ns", preempted_ns);
-    rule_note(finding, "preempted_pct", 100 * share);
-    rule_note(finding, "other_processes_ns", by_kind_ns[COMPETITOR_OTHER]);
-    rule_note(finding, "own_threads_ns", by_kind_ns[COMPETITOR_TARGET]);
-    rule_note(finding, "fiberprof_ns", by_kind_ns[COMPETITOR_FIBERPROF]);
+    rule_add_evidence(finding, "preempted_ns", preempted_ns);
+    rule_add_evidence(finding, "preempted_pct", 100 * share);
+    rule_add_evidence(finding, "other_processes_ns", by_kind_ns[COMPETITOR_OTHER]);
+    rule_add_evidence(finding, "own_threads_ns", by_kind_ns[COMPETITOR_TARGET]);
+    rule_add_evidence(finding, "fiberprof_ns", by_kind_ns[COMPETITOR_FIBERPROF]);
     return JUDGED;
 }
 
@@ -111,11 +111,11 @@ enum unjudged find_park_churn(const struct rule_context *context)
 
     struct finding *finding = rule_raise(context, SUBJECT_PROCESS, NULL, excess);
     finding->is_estimate = rule_is_estimated(context, METRIC_GAPS);
-    rule_note(finding, "parks_per_s", parks / context->period_ns * 1e9);
-    rule_note(finding, "wakeup_mean_ns", rule_sum_input(context, INPUT_WAKEUP_NS) / parks);
-    rule_note(finding, "spin_ns", spin_ns);
-    rule_note(finding, "avoided_pct", 100 * avoided / parks);
-    rule_note(finding, "spin_core_pct", 100 * spun_ns / context->period_ns);
+    rule_add_evidence(finding, "parks_per_s", parks / context->period_ns * 1e9);
+    rule_add_evidence(finding, "wakeup_mean_ns", rule_sum_input(context, INPUT_WAKEUP_NS) / parks);
+    rule_add_evidence(finding, "spin_ns", spin_ns);
+    rule_add_evidence(finding, "avoided_pct", 100 * avoided / parks);
+    rule_add_evidence(finding, "spin_core_pct", 100 * spun_ns / context->period_ns);
     return JUDGED;
 }
 
@@ -131,10 +131,10 @@ enum unjudged find_gc_pauses(const struct rule_context *context)
 
     struct finding *finding = rule_raise(context, SUBJECT_PROCESS, NULL, excess);
     finding->is_estimate = context->snapshot->gc.is_estimated;
-    rule_note(finding, "pauses", (double)context->snapshot->gc.pauses);
-    rule_note(finding, "pause_ns", context->pause_ns);
-    rule_note(finding, "pause_max_ns", context->pause_max_ns);
-    rule_note(finding, "paused_pct", 100 * context->pause_ns / context->period_ns);
+    rule_add_evidence(finding, "pauses", (double)context->snapshot->gc.pauses);
+    rule_add_evidence(finding, "pause_ns", context->pause_ns);
+    rule_add_evidence(finding, "pause_max_ns", context->pause_max_ns);
+    rule_add_evidence(finding, "paused_pct", 100 * context->pause_ns / context->period_ns);
     return JUDGED;
 }
 
@@ -218,8 +218,8 @@ enum unjudged find_fiber_growth(const struct rule_context *context)
     struct finding *finding = rule_raise(context, leader ? SUBJECT_GROUP : SUBJECT_PROCESS, leader,
                                          growth.fibers / context->threshold);
     finding->is_estimate = rule_is_estimated(context, METRIC_FIBERS);
-    rule_note(finding, "fibers_gained", growth.fibers);
-    rule_note(finding, "span_ns", growth.span_ns);
-    rule_note(finding, "fibers_per_s", growth.fibers / growth.span_ns * 1e9);
+    rule_add_evidence(finding, "fibers_gained", growth.fibers);
+    rule_add_evidence(finding, "span_ns", growth.span_ns);
+    rule_add_evidence(finding, "fibers_per_s", growth.fibers / growth.span_ns * 1e9);
     return JUDGED;
 }

@@ -56,10 +56,10 @@ static double moving_share(const struct rule_context *context)
 /* A lower bound can be many times too low, so its evidence is not called a mean. */
 static void note_waits(struct finding *finding, double mean_ns, double length, bool is_floor)
 {
-    rule_note(finding, "wait_mean_ns", is_floor ? UNKNOWN : mean_ns);
-    rule_note(finding, "queue_len_mean", is_floor ? UNKNOWN : length);
-    rule_note(finding, "wait_floor_ns", is_floor ? mean_ns : UNKNOWN);
-    rule_note(finding, "queue_len_floor", is_floor ? length : UNKNOWN);
+    rule_add_evidence(finding, "wait_mean_ns", is_floor ? UNKNOWN : mean_ns);
+    rule_add_evidence(finding, "queue_len_mean", is_floor ? UNKNOWN : length);
+    rule_add_evidence(finding, "wait_floor_ns", is_floor ? mean_ns : UNKNOWN);
+    rule_add_evidence(finding, "queue_len_floor", is_floor ? length : UNKNOWN);
 }
 
 static bool judge_group(const struct rule_context *context, const struct subject *group)
@@ -87,8 +87,8 @@ static bool judge_group(const struct rule_context *context, const struct subject
     finding->is_estimate = rule_is_estimated(context, METRIC_CPU) || context->pause_ns > 0;
     note_waits(finding, fmax(mean_ns, 0), queued_ns / context->period_ns,
                group->values[METRIC_QUEUED] == UNKNOWN);
-    rule_note(finding, "wait_p99_ns", tail_ns);
-    rule_note(finding, "slices", slices);
+    rule_add_evidence(finding, "wait_p99_ns", tail_ns);
+    rule_add_evidence(finding, "slices", slices);
     return true;
 }
 
@@ -107,8 +107,8 @@ static void judge_worker(const struct rule_context *context, const struct subjec
         rule_raise(context, SUBJECT_WORKER, worker, mean_ns / context->threshold);
     finding->is_estimate = true;
     note_waits(finding, mean_ns, length, false);
-    rule_note(finding, "wait_p99_ns", UNKNOWN);
-    rule_note(finding, "slices", slices);
+    rule_add_evidence(finding, "wait_p99_ns", UNKNOWN);
+    rule_add_evidence(finding, "slices", slices);
 }
 
 /* Queue lengths and lower bounds can prove a delay, but not its absence. */
@@ -196,9 +196,9 @@ enum unjudged find_imbalance(const struct rule_context *context)
     struct finding *finding =
         rule_raise(context, SUBJECT_WORKER, busiest, overlap / context->threshold);
     finding->is_estimate = rule_is_estimated(context, METRIC_RUN);
-    rule_note(finding, "busy_pct", 100 * busy);
-    rule_note(finding, "queue_len_mean", backlog);
-    rule_note(finding, "idle_tid", (double)idlest->id);
-    rule_note(finding, "idle_pct", 100 * idle);
+    rule_add_evidence(finding, "busy_pct", 100 * busy);
+    rule_add_evidence(finding, "queue_len_mean", backlog);
+    rule_add_evidence(finding, "idle_tid", (double)idlest->id);
+    rule_add_evidence(finding, "idle_pct", 100 * idle);
     return JUDGED;
 }

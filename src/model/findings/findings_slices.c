@@ -47,10 +47,11 @@ enum unjudged find_long_slices(const struct rule_context *context)
         struct finding *finding =
             rule_raise(context, SUBJECT_GROUP, group, held_ns / context->threshold);
         finding->is_estimate = is_estimate;
-        rule_note(finding, "slice_cpu_max_ns", held_ns);
+        rule_add_evidence(finding, "slice_cpu_max_ns", held_ns);
         /* A slice is counted when it becomes long, which may have been in an earlier interval. */
-        rule_note(finding, "long_slices", fmax((double)group->inputs[INPUT_LONG_SLICES], 1));
-        rule_note(finding, "cpu_ns", (double)group->values[METRIC_CPU]);
+        rule_add_evidence(finding, "long_slices",
+                          fmax((double)group->inputs[INPUT_LONG_SLICES], 1));
+        rule_add_evidence(finding, "cpu_ns", (double)group->values[METRIC_CPU]);
     }
     return why_no_long_slices(context);
 }
@@ -74,9 +75,9 @@ enum unjudged find_blocking(const struct rule_context *context)
 
         struct finding *finding = rule_raise(context, SUBJECT_GROUP, group, excess);
         finding->is_estimate = is_estimate;
-        rule_note(finding, "blocked_ns", blocked_ns > 0 ? blocked_ns : UNKNOWN);
-        rule_note(finding, "block_max_ns", longest_ns > 0 ? longest_ns : UNKNOWN);
-        rule_note(finding, "run_ns", (double)group->values[METRIC_RUN]);
+        rule_add_evidence(finding, "blocked_ns", blocked_ns > 0 ? blocked_ns : UNKNOWN);
+        rule_add_evidence(finding, "block_max_ns", longest_ns > 0 ? longest_ns : UNKNOWN);
+        rule_add_evidence(finding, "run_ns", (double)group->values[METRIC_RUN]);
     }
     return rule_why_no_gaps(context);
 }
@@ -109,11 +110,11 @@ enum unjudged find_tiny_slices(const struct rule_context *context)
         struct finding *finding =
             rule_raise(context, SUBJECT_GROUP, group, context->threshold / mean_ns);
         finding->is_estimate = probe_ns > 0 || rule_is_estimated(context, METRIC_CPU);
-        rule_note(finding, "slice_cpu_mean_ns", mean_ns);
-        rule_note(finding, "slices_per_s", rate);
+        rule_add_evidence(finding, "slice_cpu_mean_ns", mean_ns);
+        rule_add_evidence(finding, "slices_per_s", rate);
         /* Between probed slices, most of the time is the probes' own. */
-        rule_note(finding, "scheduler_mean_ns",
-                  probe_ns > cpu_ns / 10 ? UNKNOWN : its_scheduler_ns / slices);
+        rule_add_evidence(finding, "scheduler_mean_ns",
+                          probe_ns > cpu_ns / 10 ? UNKNOWN : its_scheduler_ns / slices);
     }
     return JUDGED;
 }

@@ -26,11 +26,12 @@ struct finding *rule_raise(const struct rule_context *context, enum subject_type
         [THRESHOLD_COUNT] = "threshold",
     };
     enum threshold_unit unit = finding_table[context->kind].unit;
-    rule_note(finding, names[unit], context->threshold * (unit == THRESHOLD_SHARE ? 100 : 1));
+    rule_add_evidence(finding, names[unit],
+                      context->threshold * (unit == THRESHOLD_SHARE ? 100 : 1));
     return finding;
 }
 
-void rule_note(struct finding *finding, const char *name, double value)
+void rule_add_evidence(struct finding *finding, const char *name, double value)
 {
     size_t count = 0;
 

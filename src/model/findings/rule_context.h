@@ -24,7 +24,7 @@ struct rule_context {
  * process. */
 struct finding *rule_raise(const struct rule_context *context, enum subject_type type,
                            const struct subject *subject, double excess);
-void rule_note(struct finding *finding, const char *name, double value);
+void rule_add_evidence(struct finding *finding, const char *name, double value);
 
 bool rule_is_estimated(const struct rule_context *context, enum metric metric);
 bool rule_can_blame(const struct rule_context *context, const struct subject *group);

@@ -138,8 +138,8 @@ static int64_t count_fibers_met(const struct aggregator *aggregator, const struc
     return count;
 }
 
-static void fill_inputs(const struct aggregator *aggregator, enum period period,
-                        struct finding_inputs *inputs)
+static void fill_finding_inputs(const struct aggregator *aggregator, enum period period,
+                                struct finding_inputs *inputs)
 {
     metric_set known = coverage_known(&aggregator->coverage[period], ROW_GROUP);
 
@@ -184,7 +184,7 @@ void aggregator_snapshot(const struct aggregator *aggregator, enum period period
     if (period == PERIOD_RUN)
         snapshot->fibers.total += aggregator->outranked_fibers;
     fill_rows(aggregator, ROW_WORKER, period, &snapshot->workers);
-    fill_inputs(aggregator, period, &snapshot->inputs);
+    fill_finding_inputs(aggregator, period, &snapshot->inputs);
 }
 
 void aggregator_each_in_interval(const struct aggregator *aggregator, enum row_kind kind,

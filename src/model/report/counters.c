@@ -41,14 +41,14 @@ static struct counter_row *row_for(struct counters *counters, enum row_kind kind
     return row;
 }
 
-static void add_gain(struct counters *counters, struct counter_row *row, const struct gain *gain)
+static void add_delta(struct counters *counters, struct counter_row *row, const struct delta *delta)
 {
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-        double value = (double)gain->values[metric], *sum = &row->values[metric];
+        double value = (double)delta->values[metric], *sum = &row->values[metric];
 
         if (value < 0) {
             /* The row ran while this metric was unknown, so its counter is too low. */
-            if (row->had & METRIC_BIT(metric) && gain->values[METRIC_CPU] > 0 &&
+            if (row->had & METRIC_BIT(metric) && delta->values[METRIC_CPU] > 0 &&
                 metric_table[metric].kind == KIND_COUNT)
                 counters->estimated_ns[metric] = counters->observed_ns;
             continue;
@@ -60,17 +60,17 @@ static void add_gain(struct counters *counters, struct counter_row *row, const s
             *sum += value;
     }
     for (enum histogram_kind kind = 0; kind < HISTOGRAM_KINDS; kind++) {
-        for (int i = 0; i < SPREAD_BUCKETS; i++)
-            row->spreads[kind].weights[i] += gain->spreads[kind].weights[i];
-        row->spreads[kind].sum_ns += gain->spreads[kind].sum_ns;
+        for (int i = 0; i < COARSE_BUCKETS; i++)
+            row->histograms[kind].weights[i] += delta->histograms[kind].weights[i];
+        row->histograms[kind].sum_ns += delta->histograms[kind].sum_ns;
     }
 }
 
 /* NULL for BPF's own (other) group, whose fibers are already counted as ungrouped. */
 static struct ranked_row *rank_of(struct counters *counters, enum row_kind kind,
-                                  const struct gain *gain)
+                                  const struct delta *delta)
 {
-    char *label = label_for(kind, gain->id, gain->name);
+    char *label = label_for(kind, delta->id, delta->name);
     struct ranked_row *rank =
         strcmp(label, COUNTERS_OTHER) != 0 ? top_rows_find(&counters->ranks[kind], label) : NULL;
 
@@ -79,9 +79,9 @@ static struct ranked_row *rank_of(struct counters *counters, enum row_kind kind,
 }
 
 static void count_ungrouped(struct counters *counters, struct ranked_row *group,
-                            const struct gain *gain)
+                            const struct delta *delta)
 {
-    int64_t settled = gain->fibers_seen - (group->is_top ? gain->fibers_live : 0);
+    int64_t settled = delta->fibers_seen - (group->is_top ? delta->fibers_live : 0);
 
     if (!group->is_top)
         counters->ungrouped_fibers += MAX(settled - group->fibers_settled, 0);
@@ -90,28 +90,28 @@ static void count_ungrouped(struct counters *counters, struct ranked_row *group,
 
 /* Adds each delta to its own row or to (other). A row that drops out of the top is kept, so that
  * its counters never go down. */
-static void add_rows(struct counters *counters, enum row_kind kind, const struct gains *gains,
+static void add_rows(struct counters *counters, enum row_kind kind, const struct deltas *deltas,
                      int64_t interval_ns)
 {
-    vec_each (gain, &gains->rows[kind]) {
-        struct ranked_row *rank = rank_of(counters, kind, gain);
+    vec_each (delta, &deltas->rows[kind]) {
+        struct ranked_row *rank = rank_of(counters, kind, delta);
 
         if (rank) {
-            rank->recent_run_ns += (double)MAX(gain->values[METRIC_RUN], 0);
+            rank->recent_run_ns += (double)MAX(delta->values[METRIC_RUN], 0);
             rank->alive_ns = counters->observed_ns;
         }
     }
     top_rows_choose(&counters->ranks[kind],
                     kind == ROW_GROUP ? counters->groups_max : COUNTERS_WORKERS_MAX, interval_ns);
-    vec_each (gain, &gains->rows[kind]) {
-        struct ranked_row *rank = rank_of(counters, kind, gain);
+    vec_each (delta, &deltas->rows[kind]) {
+        struct ranked_row *rank = rank_of(counters, kind, delta);
         bool is_top = rank && rank->is_top;
         struct counter_row *row = row_for(counters, kind, is_top ? rank->label : COUNTERS_OTHER);
 
         row->rank = is_top ? rank : NULL;
-        add_gain(counters, row, gain);
+        add_delta(counters, row, delta);
         if (rank && kind == ROW_GROUP)
-            count_ungrouped(counters, rank, gain);
+            count_ungrouped(counters, rank, delta);
     }
 }
 
@@ -189,11 +189,11 @@ static void add_findings(struct counters *counters, const struct snapshot *inter
 }
 
 static void add_quality(struct counters *counters, const struct quality *quality,
-                        const struct gains *gains)
+                        const struct deltas *deltas)
 {
     counters->quality = *quality;
-    counters->probed_ns += MAX(gains->probed_ns, 0);
-    counters->cost_ns += MAX(gains->cost_ns, 0);
+    counters->probed_ns += MAX(deltas->probed_ns, 0);
+    counters->cost_ns += MAX(deltas->cost_ns, 0);
     counters->samples += MAX(quality->samples, 0);
     counters->probe_hits += MAX(quality->probe_hits, 0);
     counters->lost += MAX(quality->lost, 0);
@@ -206,7 +206,7 @@ static void add_quality(struct counters *counters, const struct quality *quality
         for (enum row_kind kind = 0; kind < ROW_KINDS; kind++) {
             uint64_t *known_in = &counters->known_in[kind][metric];
 
-            if (gains->known[kind] & METRIC_BIT(metric))
+            if (deltas->known[kind] & METRIC_BIT(metric))
                 *known_in = counters->intervals;
             else if (*known_in && kind != ROW_FIBER) /* its counter has a hole */
                 is_estimated = true;
@@ -229,7 +229,7 @@ static void add_gc(struct counters *counters, const struct gc_figures *gc)
 }
 
 void counters_add(struct counters *counters, const struct snapshot *interval,
-                  const struct gains *gains)
+                  const struct deltas *deltas)
 {
     if (interval->duration_ns <= 0)
         return;
@@ -241,9 +241,9 @@ void counters_add(struct counters *counters, const struct snapshot *interval,
     counters->observed_ns += interval->duration_ns;
     for (enum row_kind kind = 0; kind < ROW_KINDS; kind++) {
         age_rows(counters, kind, turns_maxima);
-        add_rows(counters, kind, gains, interval->duration_ns);
+        add_rows(counters, kind, deltas, interval->duration_ns);
     }
-    add_quality(counters, &interval->quality, gains);
+    add_quality(counters, &interval->quality, deltas);
     add_gc(counters, &interval->gc);
     add_findings(counters, interval);
 }

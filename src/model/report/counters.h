@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "model/report/gains.h"
+#include "model/report/deltas.h"
 #include "model/report/top_rows.h"
 
 /* Scrapes are rarer than intervals, so a finding or flag of one interval is shown for this long. */
@@ -25,7 +25,7 @@ struct counter_row {
     /* Doubles, because a million parked fibers overflow 64 bits of nanoseconds within hours. */
     double values[METRIC_COUNT];
     double older_maxima[METRIC_COUNT];
-    struct spread spreads[HISTOGRAM_KINDS];
+    struct coarse_histogram histograms[HISTOGRAM_KINDS];
 };
 
 struct held_finding {
@@ -56,7 +56,7 @@ struct counters {
 };
 
 void counters_add(struct counters *counters, const struct snapshot *interval,
-                  const struct gains *gains);
+                  const struct deltas *deltas);
 void counters_release(struct counters *counters);
 
 /* Whether the row has a figure for that metric now. Percentiles stand for their histograms. */

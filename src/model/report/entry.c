@@ -36,9 +36,9 @@ void entry_init(struct entry *entry, uint64_t id, const char *name)
 void entry_release(struct entry *entry)
 {
     free(entry->lengths);
-    if (entry->entry_inputs)
-        free(entry->entry_inputs->location);
-    free(entry->entry_inputs);
+    if (entry->inputs)
+        free(entry->inputs->location);
+    free(entry->inputs);
 }
 
 static inline int64_t combine(enum metric_kind kind, int64_t sum, int64_t value)
@@ -103,9 +103,8 @@ void entry_add_lengths(struct entry *entry, enum histogram_kind kind,
 void entry_next_interval(struct entry *entry)
 {
     clear(&entry->sums[PERIOD_INTERVAL]);
-    if (entry->entry_inputs)
-        memset(entry->entry_inputs->inputs[PERIOD_INTERVAL], 0,
-               sizeof entry->entry_inputs->inputs[0]);
+    if (entry->inputs)
+        memset(entry->inputs->inputs[PERIOD_INTERVAL], 0, sizeof entry->inputs->inputs[0]);
     if (entry->lengths)
         memset((*entry->lengths)[PERIOD_INTERVAL], 0, sizeof(*entry->lengths)[PERIOD_INTERVAL]);
 }

@@ -28,7 +28,7 @@ struct entry {
     bool is_group;    /* or the totals, which are the group of all fibers */
     struct sums sums[PERIODS];
     struct distribution (*lengths)[PERIODS][HISTOGRAM_KINDS]; /* NULL until there is one */
-    struct entry_inputs *entry_inputs;                        /* likewise */
+    struct entry_inputs *inputs;                              /* likewise */
 };
 
 void entry_init(struct entry *entry, uint64_t id, const char *name);

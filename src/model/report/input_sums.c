@@ -5,9 +5,9 @@
 
 struct entry_inputs *input_sums_of(struct entry *entry)
 {
-    if (!entry->entry_inputs)
-        entry->entry_inputs = xcalloc(1, sizeof *entry->entry_inputs);
-    return entry->entry_inputs;
+    if (!entry->inputs)
+        entry->inputs = xcalloc(1, sizeof *entry->inputs);
+    return entry->inputs;
 }
 
 void input_sums_add(struct entry *entry, enum finding_input input, int64_t value)
@@ -39,15 +39,15 @@ void input_sums_forget_fiber_counts(struct input_sums *input_sums)
 
 void input_sums_describe(const struct entry *entry, enum period period, struct subject *subject)
 {
-    const struct entry_inputs *entry_inputs = entry->entry_inputs;
+    const struct entry_inputs *inputs = entry->inputs;
 
     subject->id = entry->id;
     subject->name = entry->name ? xstrdup(entry->name) : NULL;
-    if (!entry_inputs)
+    if (!inputs)
         return;
-    subject->location = entry_inputs->location ? xstrdup(entry_inputs->location) : NULL;
-    subject->fibers_gained = entry_inputs->live - entry_inputs->first_live;
-    memcpy(subject->inputs, entry_inputs->inputs[period], sizeof subject->inputs);
+    subject->location = inputs->location ? xstrdup(inputs->location) : NULL;
+    subject->fibers_gained = inputs->live - inputs->first_live;
+    memcpy(subject->inputs, inputs->inputs[period], sizeof subject->inputs);
 }
 
 void input_sums_snapshot(const struct input_sums *input_sums, enum period period,

@@ -15,28 +15,26 @@ void running_stats_merge(struct running_stats *into, const struct running_stats 
                            __builtin_add_overflow(into->squares, other->squares, &into->squares);
 }
 
-double running_stats_mean(const struct running_stats *running_stats)
+double running_stats_mean(const struct running_stats *stats)
 {
-    return (double)((long double)running_stats->total / running_stats->count);
+    return (double)((long double)stats->total / stats->count);
 }
 
 /* With total = whole * count + rest, the squares about `whole` sum to squares - whole * (total +
  * rest). That subtraction is the one that cancels, so it is done in 192-bit integers. */
-double running_stats_stddev(const struct running_stats *running_stats)
+double running_stats_stddev(const struct running_stats *stats)
 {
-    uint64_t whole = running_stats->total / running_stats->count,
-             rest = running_stats->total % running_stats->count;
-    unsigned __int128 factor = running_stats->total + rest;
+    uint64_t whole = stats->total / stats->count, rest = stats->total % stats->count;
+    unsigned __int128 factor = stats->total + rest;
     unsigned __int128 low = (unsigned __int128)whole * (uint64_t)factor;
     unsigned __int128 high = (unsigned __int128)whole * (uint64_t)(factor >> 64);
     unsigned __int128 spread;
-    uint64_t carry = running_stats->squares_carry - (uint64_t)(high >> 64);
+    uint64_t carry = stats->squares_carry - (uint64_t)(high >> 64);
 
-    carry -= __builtin_sub_overflow(running_stats->squares, low, &spread);
+    carry -= __builtin_sub_overflow(stats->squares, low, &spread);
     carry -= __builtin_sub_overflow(spread, high << 64, &spread);
 
-    long double fraction = (long double)rest / running_stats->count;
-    long double variance =
-        (ldexpl(carry, 128) + spread) / running_stats->count - fraction * fraction;
+    long double fraction = (long double)rest / stats->count;
+    long double variance = (ldexpl(carry, 128) + spread) / stats->count - fraction * fraction;
     return variance > 0 ? (double)sqrtl(variance) : 0;
 }

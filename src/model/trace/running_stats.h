@@ -11,21 +11,20 @@ struct running_stats {
     uint64_t count, min, max;
 };
 
-static inline void running_stats_add(struct running_stats *running_stats, uint64_t value)
+static inline void running_stats_add(struct running_stats *stats, uint64_t value)
 {
     unsigned __int128 square = (unsigned __int128)value * value;
 
-    if (running_stats->count++ == 0)
-        running_stats->min = value;
-    running_stats->min = value < running_stats->min ? value : running_stats->min;
-    running_stats->max = value > running_stats->max ? value : running_stats->max;
-    running_stats->total += value;
-    running_stats->squares_carry +=
-        __builtin_add_overflow(running_stats->squares, square, &running_stats->squares);
+    if (stats->count++ == 0)
+        stats->min = value;
+    stats->min = value < stats->min ? value : stats->min;
+    stats->max = value > stats->max ? value : stats->max;
+    stats->total += value;
+    stats->squares_carry += __builtin_add_overflow(stats->squares, square, &stats->squares);
 }
 
 void running_stats_merge(struct running_stats *into, const struct running_stats *other);
 
 /* These need a count above 0. The deviation is the population's: it divides by the count. */
-double running_stats_mean(const struct running_stats *running_stats);
-double running_stats_stddev(const struct running_stats *running_stats);
+double running_stats_mean(const struct running_stats *stats);
+double running_stats_stddev(const struct running_stats *stats);

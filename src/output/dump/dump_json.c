@@ -76,12 +76,12 @@ static void write_fibers(FILE *out, const struct dump *dump, size_t limit)
     size_t written = 0;
 
     fprintf(out, ",\"fibers_total\":%zu,\"fibers\":[", dump->fibers.count);
-    for (size_t b = 0; b < dump->bunches.count && written < limit && !ferror(out); b++) {
-        const struct dump_bunch *bunch = &dump->bunches.items[b];
-        char *traits = render_traits(bunch->traits);
+    for (size_t b = 0; b < dump->clusters.count && written < limit && !ferror(out); b++) {
+        const struct dump_cluster *cluster = &dump->clusters.items[b];
+        char *traits = render_traits(cluster->traits);
 
-        for (size_t i = 0; i < bunch->count && written < limit && !ferror(out); i++) {
-            const struct dump_fiber *fiber = &bunch->fibers[i];
+        for (size_t i = 0; i < cluster->count && written < limit && !ferror(out); i++) {
+            const struct dump_fiber *fiber = &cluster->fibers[i];
 
             fprintf(out, "%s{\"id\":\"%" PRIu64 "\"", written++ ? "," : "", fiber->id);
             write_id(out, "parent", fiber->parent);
@@ -89,7 +89,7 @@ static void write_fibers(FILE *out, const struct dump *dump, size_t limit)
             if (traits)
                 fputs(traits, out);
             else
-                write_traits(out, bunch->traits);
+                write_traits(out, cluster->traits);
             fputc('}', out);
         }
         free(traits);

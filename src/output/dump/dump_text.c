@@ -120,13 +120,13 @@ static void write_frame(FILE *out, const char *prefix, const struct dump_frame *
     fputc('\n', out);
 }
 
-static void write_title(FILE *out, const struct dump_bunch *bunch, bool color)
+static void write_title(FILE *out, const struct dump_cluster *cluster, bool color)
 {
-    const struct dump_traits *traits = bunch->traits;
+    const struct dump_traits *traits = cluster->traits;
     const char *wait = dump_wait_key(traits->phase);
 
-    fprintf(out, "\n%s%zu fiber%s  ", style_on(STYLE_BOLD, color), bunch->count,
-            text_plural(bunch->count));
+    fprintf(out, "\n%s%zu fiber%s  ", style_on(STYLE_BOLD, color), cluster->count,
+            text_plural(cluster->count));
     write_name(out, traits->name);
     fprintf(out, "  %s", words_fiber_state(dump_state(traits->phase)) ?: "state unknown");
     if (wait)
@@ -139,13 +139,13 @@ static void write_title(FILE *out, const struct dump_bunch *bunch, bool color)
     fprintf(out, "%s\n", style_off(STYLE_BOLD, color));
 }
 
-static void write_ids(FILE *out, const struct dump_bunch *bunch)
+static void write_ids(FILE *out, const struct dump_cluster *cluster)
 {
-    uint64_t parent = bunch->fibers[0].parent;
+    uint64_t parent = cluster->fibers[0].parent;
 
-    fprintf(out, "  id%s", text_plural(bunch->count));
-    for (size_t i = 0; i < bunch->count; i++) {
-        const struct dump_fiber *fiber = &bunch->fibers[i];
+    fprintf(out, "  id%s", text_plural(cluster->count));
+    for (size_t i = 0; i < cluster->count; i++) {
+        const struct dump_fiber *fiber = &cluster->fibers[i];
 
         if (fiber->parent != parent)
             parent = 0;
@@ -155,8 +155,8 @@ static void write_ids(FILE *out, const struct dump_bunch *bunch)
         if (fiber->worker)
             fprintf(out, " on worker %d", fiber->worker);
     }
-    if (bunch->count > IDS_SHOWN)
-        fprintf(out, " and %zu more", bunch->count - IDS_SHOWN);
+    if (cluster->count > IDS_SHOWN)
+        fprintf(out, " and %zu more", cluster->count - IDS_SHOWN);
     if (parent)
         fprintf(out, "; parent %" PRIu64, parent);
     fputc('\n', out);
@@ -188,19 +188,19 @@ static void write_stack(FILE *out, const struct dump_traits *traits, bool color)
 
 void dump_write_text(FILE *out, const struct dump *dump, size_t top, bool color)
 {
-    size_t shown = MIN(top ?: SIZE_MAX, dump->bunches.count), left = dump->fibers.count;
+    size_t shown = MIN(top ?: SIZE_MAX, dump->clusters.count), left = dump->fibers.count;
 
     write_header(out, dump, color);
     write_caveats(out, dump);
     write_workers(out, dump, color);
     for (size_t i = 0; i < shown && !ferror(out); i++) {
-        const struct dump_bunch *bunch = &dump->bunches.items[i];
+        const struct dump_cluster *cluster = &dump->clusters.items[i];
 
-        write_title(out, bunch, color);
-        write_ids(out, bunch);
+        write_title(out, cluster, color);
+        write_ids(out, cluster);
         if (!dump->is_seen_only)
-            write_stack(out, bunch->traits, color);
-        left -= bunch->count;
+            write_stack(out, cluster->traits, color);
+        left -= cluster->count;
     }
     if (left)
         fprintf(out, "\n%zu more fiber%s; --top 0 shows all\n", left, text_plural(left));

@@ -5,7 +5,7 @@
 
 #include "model/dump/dump.h"
 
-/* At most `top` bunches of like fibers; 0 for all. */
+/* At most `top` clusters of like fibers; 0 for all. */
 void dump_write_text(FILE *out, const struct dump *dump, size_t top, bool color);
 
 /* One line, with at most `top` fibers; 0 for all. */

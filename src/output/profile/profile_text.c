@@ -31,10 +31,10 @@ struct page {
     struct short_names names;
     VEC(struct line) functions;
     /* By name: its place in `functions` plus one, and the depth of its latest outermost call. */
-    struct running_stats {
+    struct slot {
         size_t place;
         uint32_t open_depth;
-    } * phase_clocks;
+    } * slots;
 };
 
 static int by_time(const void *left, const void *right)
@@ -56,28 +56,28 @@ static void sum_functions(struct page *page, size_t first_node, size_t end_node)
     page->functions.count = 0;
     for (size_t i = first_node; i < end_node; i++) {
         const struct call_node *node = &page->tree.nodes.items[i];
-        struct running_stats *running_stats = &page->phase_clocks[node->name];
+        struct slot *slot = &page->slots[node->name];
 
         if (node->depth == 0)
             continue;
-        if (!running_stats->place)
-            running_stats->place = page->functions.count + 1;
+        if (!slot->place)
+            slot->place = page->functions.count + 1;
 
-        struct line *line = running_stats->place > page->functions.count
+        struct line *line = slot->place > page->functions.count
                                 ? vec_push(&page->functions)
-                                : &page->functions.items[running_stats->place - 1];
-        bool is_recursive = running_stats->open_depth && running_stats->open_depth < node->depth &&
-                            path[running_stats->open_depth] == node->name;
+                                : &page->functions.items[slot->place - 1];
+        bool is_recursive = slot->open_depth && slot->open_depth < node->depth &&
+                            path[slot->open_depth] == node->name;
         path[node->depth] = node->name;
         line->name = &page->tree.names.items[node->name];
         line->self_ns += node->self_ns;
         if (!is_recursive) {
             line->total_ns += node->total_ns;
-            running_stats->open_depth = node->depth;
+            slot->open_depth = node->depth;
         }
     }
     vec_each (line, &page->functions)
-        page->phase_clocks[line->name - page->tree.names.items] = (struct running_stats){0};
+        page->slots[line->name - page->tree.names.items] = (struct slot){0};
     if (page->functions.count)
         qsort(page->functions.items, page->functions.count, sizeof(struct line), by_time);
 }
@@ -221,7 +221,7 @@ void profile_text_write(FILE *out, const struct profile *profile,
         .out = out, .profile = profile, .options = options, .tree = call_tree_build(profile)};
     struct profile_notes notes = profile_notes(profile);
 
-    page.phase_clocks = xcalloc(page.tree.names.count, sizeof *page.phase_clocks);
+    page.slots = xcalloc(page.tree.names.count, sizeof *page.slots);
     vec_each (name, &page.tree.names)
         short_names_add(&page.names, name->text);
     write_styled(&page, STYLE_BOLD, profile_title(profile).text);
@@ -236,7 +236,7 @@ void profile_text_write(FILE *out, const struct profile *profile,
         write_groups(&page);
     }
     free(page.functions.items);
-    free(page.phase_clocks);
+    free(page.slots);
     short_names_release(&page.names);
     call_tree_free(&page.tree);
 }

@@ -105,29 +105,29 @@ static void write_metrics(const struct scrape *scrape)
 static void write_histogram(const struct scrape *scrape, enum histogram_kind kind)
 {
     bool is_slice = kind == HISTOGRAM_SLICE;
-    char name[NAME_SIZE], ends[SPREAD_BUCKETS][NAME_SIZE];
+    char name[NAME_SIZE], ends[COARSE_BUCKETS][NAME_SIZE];
     struct family family = {
         scrape->out, name, "histogram",
         is_slice ? "The lengths of slices." : "The lengths of waits in a run queue.", false};
 
     snprintf(name, sizeof name, "%s%s_seconds", scrape->kind == ROW_WORKER ? "worker_" : "",
              is_slice ? "slice_duration" : "queue_wait");
-    for (int i = 0; i < SPREAD_BUCKETS - 1; i++)
-        snprintf(ends[i], NAME_SIZE, ",le=\"%.12g\"", (double)SPREAD_END_NS(i) / 1e9);
-    snprintf(ends[SPREAD_BUCKETS - 1], NAME_SIZE, ",le=\"+Inf\"");
+    for (int i = 0; i < COARSE_BUCKETS - 1; i++)
+        snprintf(ends[i], NAME_SIZE, ",le=\"%.12g\"", (double)COARSE_END_NS(i) / 1e9);
+    snprintf(ends[COARSE_BUCKETS - 1], NAME_SIZE, ",le=\"+Inf\"");
 
     vec_each (item, &scrape->rows) {
-        const struct spread *spread = &item->row->spreads[kind];
+        const struct coarse_histogram *histogram = &item->row->histograms[kind];
         double below = 0;
 
         if (!counters_show(item->counters, scrape->kind, item->row,
                            is_slice ? METRIC_SLICE_P99 : METRIC_QUEUED_P99))
             continue;
-        for (int i = 0; i < SPREAD_BUCKETS; i++) {
-            below += spread->weights[i];
+        for (int i = 0; i < COARSE_BUCKETS; i++) {
+            below += histogram->weights[i];
             exposition_sample(&family, "_bucket", item->labels, ends[i], round(below));
         }
-        exposition_seconds(&family, "_sum", item->labels, "", spread->sum_ns);
+        exposition_seconds(&family, "_sum", item->labels, "", histogram->sum_ns);
         exposition_sample(&family, "_count", item->labels, "", round(below));
     }
 }

@@ -51,17 +51,16 @@ static struct label id_of(const struct stats_group *group)
     return label;
 }
 
-static void text_running_stats(FILE *out, const struct running_stats *running_stats,
+static void text_running_stats(FILE *out, const struct running_stats *stats,
                                struct figure (*units)(double))
 {
-    if (running_stats->count == 0) {
+    if (stats->count == 0) {
         fprintf(out, " %6s %5s %5s %5s %6s", "-", "-", "-", "-", "-");
         return;
     }
-    fprintf(out, " %6s %5s %5s %5s %6s", units((double)running_stats->total).text,
-            units((double)running_stats->min).text, units((double)running_stats->max).text,
-            units(running_stats_mean(running_stats)).text,
-            units(running_stats_stddev(running_stats)).text);
+    fprintf(out, " %6s %5s %5s %5s %6s", units((double)stats->total).text,
+            units((double)stats->min).text, units((double)stats->max).text,
+            units(running_stats_mean(stats)).text, units(running_stats_stddev(stats)).text);
 }
 
 static void text_rows(FILE *out, const struct stats_group *group, int name_columns)
@@ -104,19 +103,17 @@ void stats_write_text(FILE *out, const struct stats *stats, size_t top)
                 stats->groups.count - listed, subject_word(stats));
 }
 
-static void json_running_stats(FILE *out, const char *key,
-                               const struct running_stats *running_stats)
+static void json_running_stats(FILE *out, const char *key, const struct running_stats *stats)
 {
-    if (running_stats->count == 0) {
+    if (stats->count == 0) {
         fprintf(out, ",\"%s\":null", key);
         return;
     }
     fprintf(out,
             ",\"%s\":{\"count\":%" PRIu64 ",\"total\":%s,\"min\":%" PRIu64 ",\"max\":%" PRIu64
             ",\"mean\":%.17g,\"stddev\":%.17g}",
-            key, running_stats->count, decimal(running_stats->total).text, running_stats->min,
-            running_stats->max, running_stats_mean(running_stats),
-            running_stats_stddev(running_stats));
+            key, stats->count, decimal(stats->total).text, stats->min, stats->max,
+            running_stats_mean(stats), running_stats_stddev(stats));
 }
 
 static void json_events(FILE *out, const struct stats_group *group)
