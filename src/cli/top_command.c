@@ -125,7 +125,7 @@ static void wait_for_news(struct top *top)
         continue;
     /* Only what was due before these keys, so that their effect is on the screen first. */
     if (stack_ns == stack_due_ns(&top->view) && now_ns() >= stack_ns && !top->view.wants_to_quit)
-        fiber_stack_tend(&top->view.stack, is_needed_at_the_keys);
+        fiber_stack_update(&top->view.stack, is_needed_at_the_keys);
 }
 
 static void run_screen(struct top *top)

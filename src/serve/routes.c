@@ -22,7 +22,8 @@ static bool answer_bytes(struct connection *connection, const char *content_type
     return true;
 }
 
-/* Sets `user` only where it matters. A group's name is code, but a label's value is data. */
+/* Sets `user` only where the answer depends on it: with --group-by label, group names are the
+ * target's data. */
 static bool authorize(const struct daemon *daemon, const struct connection *connection,
                       const char *path, uid_t *user, struct refusal *refusal)
 {
@@ -81,7 +82,7 @@ bool routes_serve(struct daemon *daemon, struct connection *connection,
         return false;
     if (request->wants_websocket != (strcmp(path, "/ws") == 0))
         return request_refuse(refusal, HTTP_BAD_REQUEST, "/ws is a WebSocket, and nothing else is");
-    /* Neither a probe of our health nor a stranger uses up the allowance, or is hurt by it. */
+    /* Health checks and unauthorised requests are outside the rate limit. */
     if (strcmp(path, "/healthz") == 0)
         return answer_bytes(connection, RESPONSE_TEXT, "ok\n", strlen("ok\n"));
     if (!authorize(daemon, connection, path, &user, refusal))

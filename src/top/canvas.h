@@ -22,7 +22,7 @@ enum ink {
     INK_COUNT,
 };
 
-/* What falls outside the rectangle is left out, but still moves the canvas. */
+/* What falls outside the rectangle is left out, but still moves the cursor. */
 struct canvas {
     int top, bottom, left, right; /* `bottom` and `right` are just outside */
     int y, x;

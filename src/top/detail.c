@@ -47,7 +47,7 @@ static struct cell cell_of(const struct detail *detail, const struct row *row, e
     return columns_cell(&(struct column){.metric = metric}, row, detail->snapshot);
 }
 
-/* A part of a figure would be another figure. */
+/* A figure that does not fit is left out, since a part of it would read as another figure. */
 static void draw_figure(struct canvas *canvas, struct cell cell)
 {
     if (canvas_room(canvas) < FIGURE_COLUMNS)

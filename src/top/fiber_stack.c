@@ -11,7 +11,7 @@
 
 #define SAMPLE_FOR_S 2
 #define READ_EVERY_NS NS_PER_S
-/* Reading goes through all fibers, so with many it is done seldom: at 2% of a core. */
+/* Reading a stack lists all fibers, so it is limited to 1/50 of a core. */
 #define PAUSE_PER_READING 50
 
 #define remark(stack, ...) snprintf((stack)->remark, sizeof(stack)->remark, __VA_ARGS__)
@@ -168,7 +168,7 @@ static void finish_sampling(struct fiber_stack *stack)
     stop_sampling(stack);
 }
 
-void fiber_stack_tend(struct fiber_stack *stack, bool (*is_needed_elsewhere)(void))
+void fiber_stack_update(struct fiber_stack *stack, bool (*is_needed_elsewhere)(void))
 {
     if (stack->session)
         finish_sampling(stack);

@@ -42,7 +42,7 @@ int restorer_start(struct restorer *restorer, int notices, struct error *error)
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return fail(error, STATUS_FAILED, "cannot prepare the terminal: %s", strerror(errno));
 
-    /* It outlasts what the keyboard sends to us both, and may write from the background. */
+    /* The child must survive Ctrl-C, and write to the terminal from the background. */
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &before);
     pid_t pid = fork();

@@ -13,7 +13,7 @@ struct restorer {
 };
 
 /* Call it after setupterm() and before any BPF is loaded, or the child would keep the probes on.
- * `notices` is a held file, in which it finds our last words. */
+ * `notices` is our captured standard error, which the child prints if we die. */
 int restorer_start(struct restorer *restorer, int notices, struct error *error);
 
 /* Whether the screen is ours. */

@@ -5,7 +5,7 @@
 
 struct terminal {
     struct restorer restorer;
-    int notices;   /* a held file: our standard error, while the screen is ours */
+    int notices;   /* captures our standard error while the screen is ours */
     int resize_fd; /* readable when the size may have changed */
     int saved_stderr;
     struct screen *screen;

@@ -1,6 +1,5 @@
 #include "output/report/columns.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "base/clock.h"

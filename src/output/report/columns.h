@@ -1,6 +1,8 @@
 /* Which columns the text tables have, and what is in their cells. */
 #pragma once
 
+#include <stdio.h>
+
 #include "model/report/snapshot.h"
 #include "output/style.h"
 
