@@ -16,8 +16,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "arch/x86/tls.h"
 #include "runtimes/tokio/types.h"
+#include "target/proc/tls.h"
 
 static const char *folder;
 
@@ -72,8 +72,8 @@ static void assert_found(const char *compiler, const char *library, enum tls_kin
     uint64_t pointer = next_address(host), offset;
     struct process *process = process_open(host.pid, &(struct error){0});
     const struct module *module = module_named(process, library);
-    struct tls_slot slot = x86_tls_find(process, module);
-    uint64_t before = x86_tls_base(process, &slot, pointer);
+    struct tls_slot slot = tls_find(process, module);
+    uint64_t before = tls_read_base(process, &slot, pointer);
 
     assert_int_equal(slot.kind, kind);
     assert_true(elf_file_symbol(module->elf, "variable", &offset));
@@ -81,10 +81,10 @@ static void assert_found(const char *compiler, const char *library, enum tls_kin
 
     uint64_t block = next_address(host) - offset;
 
-    assert_int_equal(x86_tls_base(process, &slot, pointer), block);
+    assert_int_equal(tls_read_base(process, &slot, pointer), block);
     assert_int_equal(before, is_lazy ? 0 : block);
-    slot = x86_tls_find(process, process_executable(process));
-    assert_int_equal(x86_tls_base(process, &slot, pointer), pointer);
+    slot = tls_find(process, process_executable(process));
+    assert_int_equal(tls_read_base(process, &slot, pointer), pointer);
     close(host.fd);
     waitpid(host.pid, NULL, 0);
     process_close(process);
@@ -118,7 +118,7 @@ static void a_slot_that_is_not_relocated_yet_leads_nowhere(void **state)
     for (enum tls_kind kind = TLS_MODULE_ID; kind <= TLS_DISTANCE; kind++) {
         struct tls_slot slot = {(uintptr_t)words, .kind = kind};
 
-        assert_int_equal(x86_tls_base(self, &slot, (uintptr_t)__builtin_thread_pointer()), 0);
+        assert_int_equal(tls_read_base(self, &slot, (uintptr_t)__builtin_thread_pointer()), 0);
     }
     process_close(self);
 }

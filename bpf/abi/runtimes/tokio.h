@@ -1,7 +1,7 @@
 /* What the Tokio adapter's user-space half tells its BPF half. */
 #pragma once
 
-#include "bpf/abi/x86_tls.h"
+#include "bpf/abi/tls.h"
 
 /* All but the last follow a compare-and-exchange, which has succeeded if the zero flag is set. */
 enum tokio_site {

@@ -1,9 +1,9 @@
-#include "arch/x86/marks.h"
+#include "arch/marks.h"
 
 __asm__(".pushsection .text\n"
-        ".globl x86_emulated_mark, x86_stepped_mark\n"
-        ".type x86_emulated_mark, @function\n"
-        ".type x86_stepped_mark, @function\n"
-        "x86_emulated_mark: nop; ret\n"
-        "x86_stepped_mark: mov %eax, %eax; ret\n"
+        ".globl arch_emulated_mark, arch_stepped_mark\n"
+        ".type arch_emulated_mark, @function\n"
+        ".type arch_stepped_mark, @function\n"
+        "arch_emulated_mark: nop; ret\n"
+        "arch_stepped_mark: mov %eax, %eax; ret\n"
         ".popsection");

@@ -9,7 +9,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "arch/x86/marks.h"
+#include "arch/marks.h"
 #include "base/clock.h"
 #include "base/compare.h"
 #include "capture/kernel/sampler.h"
@@ -66,11 +66,11 @@ static void time_probes(struct probes *scratch, struct costs *costs)
     if (!self.elf)
         return;
     uint64_t bias = getauxval(AT_ENTRY) - elf_file_entry(self.elf);
-    if (elf_file_offset_of(self.elf, (uintptr_t)x86_emulated_mark - bias, &sites[0].offset) &&
-        elf_file_offset_of(self.elf, (uintptr_t)x86_stepped_mark - bias, &sites[1].offset) &&
+    if (elf_file_offset_of(self.elf, (uintptr_t)arch_emulated_mark - bias, &sites[0].offset) &&
+        elf_file_offset_of(self.elf, (uintptr_t)arch_stepped_mark - bias, &sites[1].offset) &&
         probes_attach(scratch, sites, 2, SITES_ALL, &ignored) == 0) {
-        costs->hit_ns = time_call_ns(x86_emulated_mark) + PROBE_PROGRAM_NS;
-        costs->stepped_hit_ns = time_call_ns(x86_stepped_mark) + PROBE_PROGRAM_NS;
+        costs->hit_ns = time_call_ns(arch_emulated_mark) + PROBE_PROGRAM_NS;
+        costs->stepped_hit_ns = time_call_ns(arch_stepped_mark) + PROBE_PROGRAM_NS;
     }
     probes_detach(scratch);
     elf_file_close(self.elf);

@@ -3,13 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "arch/x86/tls.h"
 #include "runtimes/runtime.h"
 #include "runtimes/tokio/boxed.h"
 #include "runtimes/tokio/names.h"
 #include "runtimes/tokio/sites.h"
 #include "runtimes/tokio/tasks.h"
 #include "runtimes/tokio/ticks.h"
+#include "target/proc/tls.h"
 
 #define NEWEST_KNOWN "1.55"
 #define REMEDY "build it with --release and Tokio 1.24 to " NEWEST_KNOWN
@@ -119,7 +119,7 @@ static int prepare(struct tokio_runtime *tokio, const struct module *module, enu
         return fail(error, STATUS_NO_RUNTIME, "no task has a vtable of the expected form");
     if (tokio_program_study(program, config, error) < 0)
         return -1;
-    config->slot = x86_tls_find(runtime->process, module);
+    config->slot = tls_find(runtime->process, module);
     config->first_vtable = module->bias + program->types.items->address;
     config->last_vtable = module->bias + program->types.items[program->types.count - 1].address;
     tokio_boxed_find(program, module->bias, config);

@@ -5,10 +5,10 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "arch/x86/tls.h"
 #include "bpf/abi/runtimes/tokio.h"
 #include "target/elf/address.h"
 #include "target/elf/symbol_tables.h"
+#include "target/proc/tls.h"
 
 #define RELOCATED_BYTES_MAX (256U << 20)
 #define DECODED_BYTES_MAX (128U << 20)
@@ -142,7 +142,7 @@ bool tokio_image_open(const struct module *module, struct tokio_image *image)
     if (elf_file_section(file, ".rela.dyn", &relocations))
         tokio_image_scan(image, relocations, relocate, image);
     if (!module->is_executable)
-        x86_tls_each_slot(file, fill_tls_slot, image);
+        tls_each_slot(file, fill_tls_slot, image);
     return true;
 }
 

@@ -7,10 +7,10 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "arch/x86/tls.h"
 #include "target/elf/address.h"
 #include "target/proc/thread_ids.h"
 #include "target/proc/thread_pointer.h"
+#include "target/proc/tls.h"
 
 #define WORD 8
 #define REFERENCES_MAX (1 << 24)
@@ -219,7 +219,7 @@ static bool find_threads(struct crawl *crawl)
         struct thread thread = {id->inner_tid,
                                 .pointer = thread_pointer_of(memory->process, id->tid)};
         uint64_t base =
-            thread.pointer ? x86_tls_base(memory->process, &config->slot, thread.pointer) : 0;
+            thread.pointer ? tls_read_base(memory->process, &config->slot, thread.pointer) : 0;
 
         has_pointers |= thread.pointer != 0;
         thread.locals = TOKIO_LOCALS(config, base);

@@ -1,4 +1,4 @@
-#include "arch/x86/tls.h"
+#include "target/proc/tls.h"
 
 #include <stdlib.h>
 
@@ -37,7 +37,7 @@ static bool read_slot(const struct elf_file *file, const Elf64_Rela *relocation,
     return true;
 }
 
-void x86_tls_each_slot(const struct elf_file *file, x86_tls_visit *visit, void *context)
+void tls_each_slot(const struct elf_file *file, tls_visit *visit, void *context)
 {
     static const char *const sections[] = {".rela.dyn", ".rela.plt"};
 
@@ -73,12 +73,12 @@ static bool has_musl(const struct process *process)
     return false;
 }
 
-struct tls_slot x86_tls_find(const struct process *process, const struct module *module)
+struct tls_slot tls_find(const struct process *process, const struct module *module)
 {
     struct tls_slot slot = {0};
 
     if (!module->is_executable)
-        x86_tls_each_slot(module->elf, keep_surest, &slot);
+        tls_each_slot(module->elf, keep_surest, &slot);
     if (slot.kind != TLS_PROGRAM) {
         slot.address += module->bias;
         slot.is_musl = has_musl(process);
@@ -91,8 +91,8 @@ static __u64 read_word(void *process, __u64 address)
     return process_read_word(process, address);
 }
 
-uint64_t x86_tls_base(const struct process *process, const struct tls_slot *slot,
-                      uint64_t thread_pointer)
+uint64_t tls_read_base(const struct process *process, const struct tls_slot *slot,
+                       uint64_t thread_pointer)
 {
     return tls_base(slot, thread_pointer, read_word, (void *)process);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 /* The kernel emulates this one's, as it does a USDT site or a call. */
-void x86_emulated_mark(void);
+void arch_emulated_mark(void);
 
 /* It has to single-step this one's. */
-void x86_stepped_mark(void);
+void arch_stepped_mark(void);
