@@ -2,6 +2,11 @@
 
 VERSION := 0.1.0
 BUILD ?= build
+# Sources that are for one architecture are in a folder ARCH/, or are named ARCH_*.
+ARCHES := x86
+ARCH := x86
+sources = $(sort $(shell find $1 -name '*.c' \
+	$(patsubst %,! -path '*/%[/_]*',$(filter-out $(ARCH),$(ARCHES)))))
 CLANG ?= clang
 # Ubuntu's bpftool in PATH is a wrapper that works only with the running kernel's tools installed.
 BPFTOOL ?= $(or $(lastword $(wildcard /usr/lib/linux-tools/*/bpftool)), \
@@ -15,10 +20,10 @@ SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DFIBERPROF_VERSION='"$(VERSION)"' $(WA
 	-Isrc -I. -Iinclude -isystem $(BUILD)/generated \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
 LIBS := $(shell pkg-config --libs $(PACKAGES)) -liberty -pthread -lm
-BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -D__TARGET_ARCH_x86 -Wall -Wextra -Werror \
+BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -D__TARGET_ARCH_$(ARCH) -Wall -Wextra -Werror \
 	-Wno-unused-parameter -I. -idirafter /usr/include/$(shell $(CC) -print-multiarch)
 
-SOURCES := $(sort $(shell find src -name '*.c'))
+SOURCES := $(call sources,src)
 LIBRARY_SOURCES := $(filter-out src/cli/main.c,$(SOURCES))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o) $(BUILD)/generated/pprof.pb-c.o
 SKELETONS := $(BUILD)/generated/fiberprof.skel.h $(BUILD)/generated/cpu_audit.skel.h
@@ -59,7 +64,7 @@ $(BUILD)/obj/%.o: %.c | $(GENERATED)
 $(BUILD)/fiberprof: $(OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
 
-$(BUILD)/fiberprof-demo: $(wildcard demo/*.[ch] include/fiberprof/*.h)
+$(BUILD)/fiberprof-demo: $(call sources,demo) $(wildcard demo/*.h include/fiberprof/*.h)
 	@mkdir -p $(@D)
 	$(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(CFLAGS) -fno-omit-frame-pointer $(LDFLAGS) \
 		$(filter %.c,$^) -pthread -o $@

@@ -108,10 +108,6 @@ struct sched_entity {
     struct cfs_rq *cfs_rq;
 };
 
-struct thread_struct {
-    unsigned long fsbase;
-};
-
 struct task_struct {
     unsigned int __state;
     unsigned int flags;
@@ -131,7 +127,6 @@ struct task_struct {
     void *stack;
     unsigned long nvcsw;
     char comm[16];
-    struct thread_struct thread;
 };
 
 struct uprobe_consumer {

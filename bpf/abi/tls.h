@@ -8,12 +8,14 @@
 
 #include <linux/types.h>
 
-/* What the slot holds. Later kinds are surer, since they also serve code that uses earlier ones. */
+#include "bpf/abi/arch.h"
+
+/* What the slot holds. Prefer a later kind: it also serves code that uses the earlier ones. */
 enum tls_kind {
-    TLS_PROGRAM,    /* there is no slot: the program's variables lie below the thread pointer */
-    TLS_MODULE_ID,  /* R_X86_64_DTPMOD64, for __tls_get_addr: an index into the thread's DTV */
-    TLS_DESCRIPTOR, /* R_X86_64_TLSDESC: a function, then a distance or the address of an index */
-    TLS_DISTANCE,   /* R_X86_64_TPOFF64: from the thread pointer, in static TLS */
+    TLS_PROGRAM,    /* there is no slot: the program's variables are in static TLS */
+    TLS_MODULE_ID,  /* for __tls_get_addr: an index into the thread's DTV */
+    TLS_DESCRIPTOR, /* a function, then a distance or the address of an index */
+    TLS_DISTANCE,   /* an offset from the thread pointer, in static TLS */
 };
 
 /* Zeroed, it stands for the program itself. */
@@ -28,15 +30,15 @@ struct tls_slot {
 typedef __u64 tls_word_reader(void *context, __u64 address);
 
 /*
- * The dynamic thread vector hangs from the second word of a thread's descriptor. musl's is its
- * length and then the blocks. glibc's entries have two words, and its length is in entry -1.
+ * musl's dynamic thread vector (DTV) is its length and then the blocks. glibc's entries have two
+ * words, and its length is in entry -1.
  */
 static inline __attribute__((always_inline)) __u64
 tls_dtv_entry(const struct tls_slot *slot, __u64 thread_pointer, __u64 module_id,
               tls_word_reader *read_word, void *context)
 {
     const __u64 unallocated = ~0ULL;
-    __u64 dtv = read_word(context, thread_pointer + 8);
+    __u64 dtv = read_word(context, thread_pointer + TLS_DTV_OFFSET);
 
     if (module_id - 1 >= read_word(context, slot->is_musl ? dtv : dtv - 16))
         return 0;
@@ -58,7 +60,7 @@ static inline __attribute__((always_inline)) __u64 tls_base(const struct tls_slo
 
     __u64 word = read_word(context, slot->address + (slot->kind == TLS_DESCRIPTOR ? 8 : 0));
 
-    if ((__s64)word < 0)
+    if (TLS_IS_STATIC_OFFSET(word))
         return thread_pointer + word - slot->offset;
     if (slot->kind == TLS_DISTANCE)
         return 0;

@@ -1,4 +1,4 @@
-/* What the BPF programs know about x86-64. */
+/* What the BPF programs know about x86-64. Include bpf/arch/arch.h to get it. */
 #pragma once
 
 #include "vmlinux/vmlinux.h"
@@ -7,7 +7,25 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
+#include "bpf/abi/arch.h"
 #include "bpf/abi/stack.h"
+
+struct thread_struct {
+    unsigned long fsbase;
+} __attribute__((preserve_access_index));
+
+/* CO-RE ignores the suffix, so this adds a member to vmlinux.h's struct task_struct. */
+struct task_struct___x86 {
+    struct thread_struct thread;
+} __attribute__((preserve_access_index));
+
+/* Applies `hook` to the tracepoints of the hard interrupts that bypass irq_handler_entry. */
+#define ARCH_INTERRUPTS(hook)                                                \
+    hook(local_timer, true) hook(reschedule, true) hook(call_function, true) \
+        hook(call_function_single, true)
+
+/* How many words at the start of struct pt_regs are registers that can hold a variable. */
+#define GENERAL_REGISTERS 15
 
 /* The verifier allows only fixed offsets into the registers, and a helper would cost 30 ns. */
 #define REGISTER_CASE(word)                                                              \
@@ -29,13 +47,14 @@ __noinline __u64 register_word(struct pt_regs *regs, __u32 word)
     return value;
 }
 
-/* The kernel saves this after the switch tracepoint too, but a thread sets it only once. */
+/* The kernel saves fsbase only after the sched_switch tracepoint. The saved value is right all the
+ * same, since a thread sets it only once. */
 static __always_inline __u64 thread_pointer(struct task_struct *task)
 {
-    return task->thread.fsbase;
+    return ((struct task_struct___x86 *)task)->thread.fsbase;
 }
 
-/* As they were when the thread last entered the kernel. */
+/* The user registers, as they were when the thread last entered the kernel. */
 static __always_inline void user_registers(struct task_struct *task, struct stack_registers *out)
 {
     struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
@@ -45,20 +64,20 @@ static __always_inline void user_registers(struct task_struct *task, struct stac
     bpf_probe_read_kernel(&out->fp, sizeof out->fp, &regs->rbp);
 }
 
-/* These two are for a thread that is known only by the address of its task. */
+/* distant_* take a task that is a plain address to the verifier, and not a BTF pointer. */
 static __always_inline __u64 distant_thread_pointer(struct task_struct *task)
 {
-    return BPF_CORE_READ(task, thread.fsbase);
+    return BPF_CORE_READ((struct task_struct___x86 *)task, thread.fsbase);
 }
 
-/* Where its registers are saved. `any` is a task that the verifier knows: they are at the same
- * place in every stack. */
+/* bpf_task_pt_regs() for such a task. The registers are at the same offset in every kernel stack,
+ * so that is taken from `any`, which is a BTF pointer. */
 static __always_inline struct pt_regs *distant_registers(struct task_struct *task,
                                                          struct task_struct *any)
 {
     __u64 pointer = bpf_task_pt_regs(any), regs, own_stack, stack;
 
-    /* The verifier does sums with a copy, but not with the pointer. */
+    /* The verifier forbids arithmetic on these pointers, but not on copies of them. */
     bpf_probe_read_kernel(&regs, sizeof regs, &pointer);
     bpf_probe_read_kernel(&own_stack, sizeof own_stack, &any->stack);
     bpf_probe_read_kernel(&stack, sizeof stack, &task->stack);
@@ -76,7 +95,7 @@ static __always_inline __u64 saved_word(const void *place)
 #define RESUME_FLAG 0x10000
 
 #define SAVED_STACK_POINTER(regs) saved_word(&(regs)->rsp)
-/* -1 if the thread entered the kernel in some other way. */
+/* The system call's number, or -1 if the thread entered the kernel in some other way. */
 #define SAVED_SYSCALL(regs) saved_word(&(regs)->orig_rax)
 #define SAVED_SYSCALL_ARG4(regs) saved_word(&(regs)->r10)
 
@@ -88,10 +107,6 @@ static __always_inline bool is_in_trap(struct task_struct *task)
 
     return SAVED_SYSCALL(regs) == -1ULL && !(saved_word(&regs->eflags) & RESUME_FLAG);
 }
-
-#define SYSCALL_FUTEX 202
-#define SYSCALL_EPOLL_WAIT 232
-#define SYSCALL_EPOLL_PWAIT 281
 
 #define STACK_POINTER(regs) ((regs)->rsp)
 
@@ -109,7 +124,7 @@ static __always_inline bool condition_holds(struct pt_regs *regs, __u32 conditio
 
 #define IS_ZERO_FLAG_SET(regs) ((regs)->eflags & 0x40)
 
-/* What a compare-and-exchange that has succeeded found. */
+/* The old value, after a successful cmpxchg. */
 #define EXCHANGED_VALUE(regs) ((regs)->rax)
 
 /* The first integer arguments in the C calling convention, and the result. */

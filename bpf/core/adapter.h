@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "bpf/arch/x86.h"
+#include "bpf/arch/arch.h"
 #include "bpf/core/maps.h"
 
 /*

@@ -1,7 +1,7 @@
 /* Reading a thread's state from the kernel, and where kernels differ in that. */
 #pragma once
 
-#include "bpf/arch/x86.h"
+#include "bpf/arch/arch.h"
 #include "bpf/core/maps.h"
 
 /* The depth of fiberprof's own PID namespace. */

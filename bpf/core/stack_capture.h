@@ -5,8 +5,6 @@
 #include "bpf/core/adapter.h"
 #include "bpf/core/ring.h"
 
-#define PAGE_BYTES 4096
-
 const volatile __u32 stack_sources;
 const volatile bool stacks_have_kernel;
 struct stack_settings stack_settings;

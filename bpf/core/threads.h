@@ -1,7 +1,7 @@
 /* Giving each thread of a target its worker record, and finding it again. */
 #pragma once
 
-#include "bpf/arch/x86.h"
+#include "bpf/arch/arch.h"
 #include "bpf/core/kernel.h"
 
 #define OS_WORD(target, state) ((target)->gaps.window << 8 | (state))

@@ -6,6 +6,7 @@
 #include <bpf/bpf_tracing.h>
 
 #include "bpf/abi/cpu_audit.h"
+#include "bpf/arch/arch.h"
 #include "bpf/arch/atomics.h"
 
 #define TASK_DEAD 0x80
@@ -292,10 +293,7 @@ static __always_inline int on_interrupt(bool is_hard, bool begins)
 #define INTERRUPT(name, is_hard) \
     INTERRUPT_EDGE(name##_entry, is_hard, true) INTERRUPT_EDGE(name##_exit, is_hard, false)
 
-/* User space leaves out those that the kernel lacks: the last four are x86's. */
+/* User space leaves out those that the kernel lacks. */
 INTERRUPT(softirq, false)
 INTERRUPT(irq_handler, true)
-INTERRUPT(local_timer, true)
-INTERRUPT(reschedule, true)
-INTERRUPT(call_function, true)
-INTERRUPT(call_function_single, true)
+ARCH_INTERRUPTS(INTERRUPT)

@@ -36,7 +36,7 @@
  * Define these for a whole executable or library:
  *
  *   FIBERPROF_DISABLE      Leaves out everything, and arguments are not evaluated. This is also
- *                          what happens anywhere but on x86-64 Linux.
+ *                          what happens anywhere but on Linux, on an architecture named below.
  *   FIBERPROF_NO_PUBLISH   Leaves out the record. It takes 104 bytes of static TLS, which musl
  *                          does not give to a library that is loaded with dlopen.
  */
@@ -72,8 +72,18 @@ enum fiberprof_gc_phase {
     FIBERPROF_GC_SWEEP = 3
 };
 
+/* Architectures: begin. */
+#if defined(__x86_64__) && defined(__LP64__)
+#define FIBERPROF_ASM_OFFSET_ "movq fiberprof_record_v1@gottpoff(%%rip), %0"
+#define FIBERPROF_ASM_LOAD_ "movq %%fs:(%1,%2,8), %0"
+#define FIBERPROF_ASM_STORE_ "movq %0, %%fs:(%1,%2,8)"
+#define FIBERPROF_ASM_STORED_ "er"
+#define FIBERPROF_ASM_BEACON_ "movq %0, fiberprof_beacon_v1(%%rip)"
+#endif
+/* Architectures: end. */
+
 #if defined(FIBERPROF_DISABLE) || !defined(__GNUC__) || !defined(__linux__) || \
-    !defined(__x86_64__) || !defined(__LP64__)
+    !defined(FIBERPROF_ASM_OFFSET_)
 
 /* A variable that only a probe reads still counts as used. */
 #define FIBERPROF_SKIP_(a, b, c) ((void)(0 && ((void)(a), (void)(b), (void)(c), 0)))
@@ -176,7 +186,7 @@ FIBERPROF_INLINE_ fiberprof_u64_ fiberprof_record_(void)
 {
     fiberprof_u64_ offset;
 
-    __asm__("movq fiberprof_record_v1@gottpoff(%%rip), %0" : "=r"(offset));
+    __asm__(FIBERPROF_ASM_OFFSET_ : "=r"(offset));
     return offset;
 }
 
@@ -184,17 +194,15 @@ FIBERPROF_INLINE_ fiberprof_u64_ fiberprof_load_(fiberprof_u64_ word)
 {
     fiberprof_u64_ value;
 
-    __asm__ __volatile__("movq %%fs:(%1,%2,8), %0"
-                         : "=r"(value)
-                         : "r"(fiberprof_record_()), "r"(word));
+    __asm__ __volatile__(FIBERPROF_ASM_LOAD_ : "=r"(value) : "r"(fiberprof_record_()), "r"(word));
     return value;
 }
 
 FIBERPROF_INLINE_ void fiberprof_store_(fiberprof_u64_ word, fiberprof_u64_ value)
 {
-    __asm__ __volatile__("movq %0, %%fs:(%1,%2,8)"
+    __asm__ __volatile__(FIBERPROF_ASM_STORE_
                          :
-                         : "er"(value), "r"(fiberprof_record_()), "r"(word));
+                         : FIBERPROF_ASM_STORED_(value), "r"(fiberprof_record_()), "r"(word));
 }
 
 FIBERPROF_INLINE_ void fiberprof_count_(fiberprof_u64_ word)
@@ -261,7 +269,7 @@ __attribute__((__constructor__(101))) static void fiberprof_light_beacon_(void)
         FIBERPROF_DEFINE_("fiberprof_beacon_v1", "8", ".fiberprof.beacon",
                           "\"awG\",@progbits", "fiberprof_beacon_v1")
         ".hidden fiberprof_beacon_v1\n"
-        "movq %0, fiberprof_beacon_v1(%%rip)"
+        FIBERPROF_ASM_BEACON_
         :
         : "r"(fiberprof_record_()));
     /* clang-format on */

@@ -33,7 +33,7 @@
  * that is loaded with dlopen.
  *
  * FIBERPROF_DISABLE or FIBERPROF_NO_SCOPES leaves out everything, and names are not evaluated. This
- * is also what happens anywhere but on x86-64 Linux.
+ * is also what happens anywhere but on Linux, on an architecture named below.
  */
 #ifndef FIBERPROF_SCOPE_H
 #define FIBERPROF_SCOPE_H
@@ -78,8 +78,28 @@ struct fiberprof_board_ {
 #define FIBERPROF_SCOPE_JOIN_(a, b) a##b
 #define FIBERPROF_SCOPE_LOCAL_(number) FIBERPROF_SCOPE_JOIN_(fiberprof_scope_, number)
 
+/* Architectures: begin. */
+#if defined(__x86_64__) && defined(__LP64__)
+#define FIBERPROF_ASM_STACK_ "movq fiberprof_stack_v1@gottpoff(%%rip), %0; movq %%fs:(%0), %0"
+#define FIBERPROF_ASM_SYSCALL_(number, a, b, c, d, e)                                \
+    __asm__ __volatile__("movq %4, %%r10; movq %5, %%r8; xorl %%r9d, %%r9d; syscall" \
+                         : "+a"(number)                                              \
+                         : "D"(a), "S"(b), "d"(c), "r"(d), "r"(e)                    \
+                         : "rcx", "r8", "r9", "r10", "r11", "memory", "cc")
+#define FIBERPROF_SYS_CLOSE_ 3
+#define FIBERPROF_SYS_MMAP_ 9
+#define FIBERPROF_SYS_MUNMAP_ 11
+#define FIBERPROF_SYS_GETPID_ 39
+#define FIBERPROF_SYS_FCNTL_ 72
+#define FIBERPROF_SYS_FTRUNCATE_ 77
+#define FIBERPROF_SYS_GETTID_ 186
+#define FIBERPROF_SYS_TGKILL_ 234
+#define FIBERPROF_SYS_MEMFD_CREATE_ 319
+#endif
+/* Architectures: end. */
+
 #if defined(FIBERPROF_DISABLE) || defined(FIBERPROF_NO_SCOPES) || !defined(__GNUC__) || \
-    !defined(__linux__) || !defined(__x86_64__) || !defined(__LP64__)
+    !defined(__linux__) || !defined(FIBERPROF_ASM_STACK_)
 
 struct fiberprof_scopes {
     char unused_;
@@ -151,23 +171,11 @@ FIBERPROF_OFTEN_ unsigned long fiberprof_syscall_(unsigned long number, unsigned
                                                   unsigned long b, unsigned long c, unsigned long d,
                                                   unsigned long e)
 {
-    __asm__ __volatile__("movq %4, %%r10; movq %5, %%r8; xorl %%r9d, %%r9d; syscall"
-                         : "+a"(number)
-                         : "D"(a), "S"(b), "d"(c), "r"(d), "r"(e)
-                         : "rcx", "r8", "r9", "r10", "r11", "memory", "cc");
+    FIBERPROF_ASM_SYSCALL_(number, a, b, c, d, e);
     return number;
 }
 
 enum {
-    FIBERPROF_SYS_CLOSE_ = 3,
-    FIBERPROF_SYS_MMAP_ = 9,
-    FIBERPROF_SYS_MUNMAP_ = 11,
-    FIBERPROF_SYS_GETPID_ = 39,
-    FIBERPROF_SYS_FCNTL_ = 72,
-    FIBERPROF_SYS_FTRUNCATE_ = 77,
-    FIBERPROF_SYS_GETTID_ = 186,
-    FIBERPROF_SYS_TGKILL_ = 234,
-    FIBERPROF_SYS_MEMFD_CREATE_ = 319,
     FIBERPROF_CLOEXEC_SEALABLE_ = 3,
     FIBERPROF_ADD_SEALS_ = 1033,
     FIBERPROF_SEAL_SIZE_ = 7,
@@ -276,10 +284,7 @@ FIBERPROF_OFTEN_ struct fiberprof_stack_ *fiberprof_stack_here_(void)
 {
     unsigned long address;
 
-    __asm__ __volatile__("movq fiberprof_stack_v1@gottpoff(%%rip), %0; movq %%fs:(%0), %0"
-                         : "=r"(address)
-                         :
-                         : "memory");
+    __asm__ __volatile__(FIBERPROF_ASM_STACK_ : "=r"(address) : : "memory");
     if (__builtin_expect(address <= FIBERPROF_GOES_WITHOUT_, 0) &&
         (address || (address = fiberprof_stack_claim_()) == FIBERPROF_GOES_WITHOUT_))
         address = 0;

@@ -5,8 +5,8 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "trace/arch.h"
 #include "trace/format.h"
-#include "trace/vector.h"
 
 #define TRACE_BLOCK_MARGIN (2 * VECTOR_WINDOW)
 

@@ -10,7 +10,7 @@
 #include "patches.h"
 #include "runtimes/detect.h"
 #include "runtimes/jvm/agent/agent.h"
-#include "target/proc/thread_pointer.h"
+#include "target/proc/tls.h"
 
 #define FIBERS_NAMED 64
 #define FIBERS_MAX 100000

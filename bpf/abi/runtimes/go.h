@@ -3,7 +3,7 @@
 
 #include <linux/types.h>
 
-/* A probe's cookie. The goroutine is in AX unless noted. */
+/* A probe's cookie. The goroutine is in GO_ARG1 unless noted. */
 enum go_site {
     GO_SITE_RUN,          /* execute: runnable to running */
     GO_SITE_PARK,         /* park_m: running to waiting */
@@ -11,22 +11,22 @@ enum go_site {
     GO_SITE_YIELD,        /* goschedImpl, goyield_m: running to runnable */
     GO_SITE_SUSPEND,      /* preemptPark, before any other thread can resume the goroutine */
     GO_SITE_SYSCALL_EXIT, /* exitsyscall0, exitsyscallNoP: back from a system call, with no P */
-    GO_SITE_CREATE,       /* newproc's call of runqput; the goroutine is in BX */
+    GO_SITE_CREATE,       /* newproc's call of runqput; the goroutine is in GO_ARG2 */
     GO_SITE_EXIT,         /* goexit0, gdestroy: running to dead */
     GO_SITE_COROUTINE,    /* coroswitch_m's call of gogo; the goroutine is m.curg */
     GO_SITE_CALL_FROM_C,  /* cgocallbackg's call of exitsyscall; likewise */
     GO_SITE_RETURN_TO_C,  /* cgocallbackg's call of reentersyscall; likewise */
-    GO_SITE_STEAL,        /* runqsteal, once runqgrab has taken EAX goroutines and EAX is not 0 */
-    GO_SITE_WORKER_PARK,  /* stopm, once for each time that the thread goes to sleep */
-    GO_SITE_IO_POLL,      /* findRunnable's calls of netpoll */
-    GO_SITE_SET_LABELS,   /* runtime_setProfLabel; the new labels are in AX. May fire twice */
-    GO_SITE_STEAL_FROM,   /* runqsteal's call of runqgrab, for traces; the victim's p is in AX */
-    GO_SITE_STOP_WORLD,   /* stopTheWorldWithSema's entry */
-    GO_SITE_START_WORLD,  /* startTheWorldWithSema, as it hands out the Ps */
-    GO_SITE_GC_START,     /* gcStart, once it is sure that this thread starts a cycle */
-    GO_SITE_MARK_START,   /* gcStart, with the world stopped */
-    GO_SITE_SWEEP_START,  /* gcSweep's entry: marking is over, and Go counts the cycle as done */
-    GO_SITE_SWEEP_END,    /* sweepone, when it has found no span left */
+    GO_SITE_STEAL, /* runqsteal, once runqgrab has returned a count other than 0, in GO_ARG1 */
+    GO_SITE_WORKER_PARK, /* stopm, once for each time that the thread goes to sleep */
+    GO_SITE_IO_POLL,     /* findRunnable's calls of netpoll */
+    GO_SITE_SET_LABELS,  /* runtime_setProfLabel; GO_ARG1 is the new labels. May fire twice */
+    GO_SITE_STEAL_FROM,  /* runqsteal's call of runqgrab, for traces; GO_ARG1 is the victim's p */
+    GO_SITE_STOP_WORLD,  /* stopTheWorldWithSema's entry */
+    GO_SITE_START_WORLD, /* startTheWorldWithSema, as it hands out the Ps */
+    GO_SITE_GC_START,    /* gcStart, once it is sure that this thread starts a cycle */
+    GO_SITE_MARK_START,  /* gcStart, with the world stopped */
+    GO_SITE_SWEEP_START, /* gcSweep's entry: marking is over, and Go counts the cycle as done */
+    GO_SITE_SWEEP_END,   /* sweepone, when it has found no span left */
 };
 
 /* Where -pgo has inlined the call that a site is on, the cookie says more above its lowest byte. */
@@ -70,9 +70,6 @@ enum go_labels_form {
 
 /* The goroutine that the runtime lends to a thread of C has no start function, and gets this. */
 #define GO_START_FOR_C 1
-
-/* From the top of a goroutine's stack to its start function's return address (newproc1). */
-#define GO_STACK_TOP_BYTES 40
 
 /* A closure that only calls a func value that it has captured. */
 struct go_wrapper {

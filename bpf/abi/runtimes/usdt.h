@@ -22,7 +22,7 @@ struct usdt_operand {
     __s64 constant;   /* for a symbol, its address in the process */
     __u8 base, index; /* a word's number in the kernel's struct pt_regs, or USDT_NO_REGISTER */
     __u8 scale_log2;
-    __u8 base_shift; /* 8 for %ah and its kin, else 0 */
+    __u8 base_shift; /* 8 for a register's second byte, else 0 */
     __u8 in_memory;
     __u8 size; /* 1, 2, 4 or 8 bytes */
     __u8 is_signed;

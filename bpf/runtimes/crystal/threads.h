@@ -87,7 +87,7 @@ static __always_inline bool crystal_is_polling(struct pt_regs *regs, bool may_wa
 {
     __u64 call = SAVED_SYSCALL(regs);
 
-    if (call != SYSCALL_EPOLL_WAIT && call != SYSCALL_EPOLL_PWAIT)
+    if (!SYSCALL_IS_EPOLL_WAIT(call))
         return false;
 
     int timeout = SAVED_SYSCALL_ARG4(regs);

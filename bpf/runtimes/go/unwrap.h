@@ -9,8 +9,8 @@
  */
 #pragma once
 
+#include "bpf/runtimes/go/arch.h"
 #include "bpf/runtimes/go/memory.h"
-#include "bpf/runtimes/go/x86_prologue.h"
 
 #define GO_UNWRAP_STEPS_MAX 4096
 #define GO_UNWRAP_FRAMES_MAX 1024
@@ -121,8 +121,7 @@ static __always_inline void go_unwrap_walk(reader_t reader, struct go_unwrap *st
 
 static __always_inline void go_unwrap_try_caller(reader_t reader, struct go_unwrap *state)
 {
-    state->at.ip = PEEK(reader, __u64, state->at.sp);
-    state->at.sp += 8;
+    go_guess_caller(reader, &state->at);
     state->step = ONCE(go_zero) +
                   (++state->tries < GO_UNWRAP_CANDIDATES ? GO_UNWRAP_BEGIN : GO_UNWRAP_RESTART);
 }
@@ -162,7 +161,7 @@ static __always_inline void go_unwrap_search(reader_t reader, struct group_key *
         state->text += offset;
         state->functions = state->text;
         if (go_unwrap_is_at_slot(state) ||
-            go_x86_locals_bytes(reader, &state->functions, state->at.ip) ==
+            go_locals_bytes(reader, &state->functions, state->at.ip) ==
                 state->slot - 8 - state->at.sp) {
             key->address = state->text;
             go_unwrap_go_to(state, GO_UNWRAP_ENTER);

@@ -43,7 +43,7 @@ static __always_inline bool go_x86_skip_stack_check(reader_t reader, __u64 *at, 
 }
 
 /* How far sp is below bp at `pc`, in the function at `*at`. 0 if it has no frame there. */
-static __always_inline __u64 go_x86_locals_bytes(reader_t reader, __u64 *at, __u64 pc)
+static __always_inline __u64 go_locals_bytes(reader_t reader, __u64 *at, __u64 pc)
 {
     if (PEEK(reader, __u8, pc) == GO_X86_RET || !go_x86_skip_stack_check(reader, at, pc))
         return 0;
@@ -60,4 +60,11 @@ static __always_inline __u64 go_x86_locals_bytes(reader_t reader, __u64 *at, __u
     if ((bytes & 0xffffff) == GO_X86_SUB_SP_32)
         return (__u32)(bytes >> 24) - saved_bytes;
     return (__u32)bytes == GO_X86_SUB_SP_128 ? 128 - saved_bytes : 0;
+}
+
+/* Steps `at` to the next candidate for the caller of a function that has no frame, or not yet. */
+static __always_inline void go_guess_caller(reader_t reader, struct stack_registers *at)
+{
+    at->ip = PEEK(reader, __u64, at->sp);
+    at->sp += 8;
 }

@@ -5,7 +5,6 @@
 
 #define TOKIO_KNOWN_TASKS 4096
 #define TOKIO_KNOWN_THREADS 251
-#define TOKIO_REGISTER_WORDS 15
 #define TOKIO_HINT_WORDS 32
 #define TOKIO_STACK_WORDS (STACK_COPY_MAX / 8)
 
@@ -74,16 +73,16 @@ static __always_inline long tokio_search_word(__u32 i, struct tokio_search *sear
     if (i < TOKIO_HINT_WORDS) {
         place = *hint + 8 * (i & 1 ? ~(__u64)(i / 2) : i / 2);
         peek(reader, &word, sizeof word, place);
-    } else if (i < TOKIO_HINT_WORDS + TOKIO_REGISTER_WORDS) {
+    } else if (i < TOKIO_HINT_WORDS + GENERAL_REGISTERS) {
         place = *hint;
         bpf_probe_read_kernel(&word, sizeof word, (__u64 *)regs + (i - TOKIO_HINT_WORDS));
     } else {
-        place = regs->rsp + 8ULL * (i - TOKIO_HINT_WORDS - TOKIO_REGISTER_WORDS);
+        place = STACK_POINTER(regs) + 8ULL * (i - TOKIO_HINT_WORDS - GENERAL_REGISTERS);
         if (!peek(reader, &word, sizeof word, place))
             return 1;
     }
     /* A read that faults is slow, so what cannot be an address is not tried. */
-    if (word % 8 || word >> 47 || word >> 21 == 0 ||
+    if (word % 8 || word >> USER_ADDRESS_BITS || word >> 21 == 0 ||
         !tokio_read_task(search->config, reader, word, &search->task) ||
         search->task.id != search->id || !(search->task.state & TOKIO_RUNNING))
         return 0;

@@ -4,8 +4,8 @@
 #include <sys/socket.h>
 
 #include "sdk/jvm/native/abi.h"
+#include "sdk/jvm/native/arch.h"
 #include "sdk/jvm/native/natives.h"
-#include "sdk/jvm/native/x86_syscall.h"
 
 #define CHUNK_BYTES 4096
 
@@ -29,6 +29,7 @@ static jint receive(JNIEnv *env, jclass class, jint fd, jint timeout_ms)
         struct cmsghdr header;
         int words[CMSG_SPACE(sizeof(int)) / sizeof(int)];
     } control = {0};
+    struct timespec timeout = {timeout_ms / 1000, timeout_ms % 1000 * 1000000L};
     char byte;
     struct iovec data = {&byte, 1};
     struct msghdr message = {.msg_iov = &data,
@@ -36,7 +37,7 @@ static jint receive(JNIEnv *env, jclass class, jint fd, jint timeout_ms)
                              .msg_control = &control,
                              .msg_controllen = CMSG_LEN(sizeof(int))};
 
-    if (system_call(SYS_poll, (long)&source, 1, timeout_ms, 0) <= 0)
+    if (system_call(SYS_ppoll, (long)&source, 1, (long)&timeout, 0) <= 0)
         return -1;
     if (source.revents != POLLIN)
         return -2;

@@ -2,8 +2,8 @@
 #include <fiberprof/probes.h>
 
 #include "bpf/abi/runtimes/usdt.h"
+#include "sdk/jvm/native/arch.h"
 #include "sdk/jvm/native/natives.h"
-#include "sdk/jvm/native/x86_syscall.h"
 
 static void run(JNIEnv *env, jclass class, jlong fiber, jlong name)
 {

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/reg.h>
 
+#include "arch/arch.h"
 #include "arch/x86/decoder.h"
 #include "base/compare.h"
 #include "target/elf/symbol_tables.h"
@@ -243,7 +244,7 @@ bool x86_decode_function(const struct elf_file *file, uint64_t address, x86_code
            x86_decode_range(file, address, function.size, code);
 }
 
-bool x86_has_no_frame_at(const struct elf_file *file, uint64_t address)
+bool arch_has_no_frame_at(const struct elf_file *file, uint64_t address)
 {
     uint8_t copy[LEAF_BYTES_MAX];
     const uint8_t *bytes = copy;

@@ -105,10 +105,6 @@ bool x86_decode_function(const struct elf_file *file, uint64_t address, x86_code
 /* Likewise for a function whose size is known from elsewhere. */
 bool x86_decode_range(const struct elf_file *file, uint64_t address, size_t size, x86_code *code);
 
-/* Whether the code at `address` is seen to return, or to jump through the global offset table,
- * with sp and bp untouched. The return address is then on top of the stack. */
-bool x86_has_no_frame_at(const struct elf_file *file, uint64_t address);
-
 /* The instruction that starts at `address`, or NULL. */
 const struct x86_instruction *x86_instruction_at(const x86_code *code, uint64_t address);
 

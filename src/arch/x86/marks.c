@@ -1,4 +1,4 @@
-#include "arch/marks.h"
+#include "arch/arch.h"
 
 __asm__(".pushsection .text\n"
         ".globl arch_emulated_mark, arch_stepped_mark\n"

@@ -9,7 +9,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "arch/marks.h"
+#include "arch/arch.h"
 #include "base/clock.h"
 #include "base/compare.h"
 #include "capture/kernel/sampler.h"

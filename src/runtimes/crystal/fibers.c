@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/intern.h"
@@ -14,7 +13,7 @@
 #include "runtimes/group_name.h"
 #include "target/proc/procfs.h"
 #include "target/proc/thread_ids.h"
-#include "target/proc/thread_pointer.h"
+#include "target/proc/tls.h"
 
 #define FIBERS_MAX (1 << 21)
 #define QUEUE_MAX (1 << 21)
@@ -201,13 +200,13 @@ static enum crystal_activity activity_of(const struct walk *walk, pid_t tid, uin
                    : CRYSTAL_RUNS;
 
     struct system_call call = system_call_of(walk, tid);
-    bool is_polling = call.number == SYS_epoll_wait || call.number == SYS_epoll_pwait;
+    bool is_polling = SYSCALL_IS_EPOLL_WAIT(call.number);
     if (!contexts->thread_scheduler)
         return is_polling && call.timeout == -1 ? CRYSTAL_HOSTS_LOOP : CRYSTAL_RUNS;
 
     uint64_t scheduler = word(walk, thread, contexts->thread_scheduler);
     if (!scheduler)
-        return call.number == SYS_futex || call.number < 0 || is_threads_own(walk, fiber)
+        return call.number == SYSCALL_FUTEX || call.number < 0 || is_threads_own(walk, fiber)
                    ? CRYSTAL_SCHEDULES
                    : CRYSTAL_RUNS_ALONE;
     if (word(walk, scheduler, contexts->scheduler_loop_fiber) == fiber)

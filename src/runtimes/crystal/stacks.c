@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "target/elf/address.h"
-
 #define STACK_BYTES_MAX (256 << 10)
 
 /* The stack's end is not known, and most are short. So the copy grows for as long as it must. */

@@ -130,7 +130,7 @@ static uint16_t frame_bytes_at(const struct search *search, uint64_t call)
     struct frame_rule rule = frame_rules_find(search->frames, call + search->program->module->bias);
     const struct frame_operation *first = rule.sp.operations;
 
-    return rule.is_known && rule.sp.count == 1 && first->code == DW_OP_breg0 + FRAME_SP &&
+    return rule.is_known && rule.sp.count == 1 && first->code == DW_OP_breg0 + DWARF_SP &&
                    first->operand > 0 && first->operand <= UINT16_MAX
                ? first->operand
                : 0;

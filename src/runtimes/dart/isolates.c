@@ -5,7 +5,7 @@
 
 #include "runtimes/dart/x86_code.h"
 #include "target/proc/thread_ids.h"
-#include "target/proc/thread_pointer.h"
+#include "target/proc/tls.h"
 
 /* Where a link or an anchor is looked for. */
 #define LINK_OFFSET_MAX 64

@@ -152,7 +152,7 @@ bool go_image_load_relocations(struct go_image *image)
 
         if (!go_image_read(image, table.address + i * sizeof entry, &entry, sizeof entry))
             break;
-        if (ELF64_R_TYPE(entry.r_info) == R_X86_64_RELATIVE)
+        if (ELF64_R_TYPE(entry.r_info) == RELOCATION_RELATIVE)
             *vec_push(&image->relocations) = (struct relocation){entry.r_offset, entry.r_addend};
     }
     if (!image->relocations.items)

@@ -1,4 +1,4 @@
-/* Where each release of Go's runtime has each event. Only sites.c includes this. */
+/* Where each release of Go's runtime has each event. */
 #pragma once
 
 #include "runtimes/runtime.h"
@@ -8,7 +8,7 @@
 enum placement {
     ON_CALL,
     ON_NONZERO_RESULT,
-    ON_ENTRY,   /* of `caller`, with its first argument in AX */
+    ON_ENTRY,   /* of `caller`, with its first argument still in its register */
     ON_INLINED, /* where one of `sweep_end_callees` is inlined */
 };
 
@@ -17,7 +17,7 @@ struct rule {
     enum placement placement;
     const char *caller;      /* NULL: any other */
     const char *callee;      /* NULL for ON_ENTRY */
-    enum go_status from, to; /* casgstatus's arguments in BX and CX; 0 for other callees */
+    enum go_status from, to; /* casgstatus's second and third arguments; 0 for other callees */
 };
 
 #define TRANSITION(site, caller, from, to)          \

@@ -10,7 +10,7 @@
 
 struct place {
     uint64_t pc;
-    uint32_t frame_bytes; /* from the stack pointer to the return address */
+    uint32_t frame_bytes; /* from the pcsp table */
     bool is_known;
     bool is_entry;
     bool is_wrapper; /* made for a `go` or `defer` statement, and hidden as in Go's tracebacks */
@@ -99,10 +99,10 @@ void go_traceback(struct go_tracer *tracer, struct go_stack stack, struct go_tra
         if (!place->is_wrapper || traceback->count == 0)
             traceback->frames[traceback->count++] = is_interrupted || place->is_entry ? pc : pc - 1;
         is_interrupted = place->is_injected;
-        sp += place->frame_bytes;
-        if (!read_word(tracer->view->process, &stack, sp, &pc))
+        if (!read_word(tracer->view->process, &stack, sp + GO_RETURN_OFFSET(place->frame_bytes),
+                       &pc))
             break;
-        sp += sizeof pc;
+        sp += (uint64_t)place->frame_bytes + CALL_PUSH_BYTES;
     }
     traceback->status = traceback->count ? STACK_TRUNCATED : STACK_UNAVAILABLE;
 }

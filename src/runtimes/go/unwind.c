@@ -34,7 +34,7 @@ static const struct {
 struct place {
     uint64_t address;
     enum role role;
-    uint32_t frame_bytes; /* below the return address; UINT32_MAX if that cannot be told */
+    uint32_t frame_bytes; /* from the pcsp table; UINT32_MAX if that cannot be told */
 };
 
 struct go_unwinder {
@@ -131,13 +131,13 @@ static void follow_chain(struct walk *walk, const struct unwind_input *input, si
 /* The chain skips the caller of a function that has no frame, or not yet. */
 static void walk_go(struct walk *walk, const struct unwind_input *input, uint64_t address)
 {
-    uint64_t frame_bytes = place_at(walk->unwinder, input->ip).frame_bytes, caller;
+    uint64_t offset = GO_RETURN_OFFSET(place_at(walk->unwinder, input->ip).frame_bytes), caller;
 
     if (!step(walk, address))
         return;
-    if (frame_bytes + sizeof caller <= input->stack_size &&
-        input->fp + sizeof caller != input->sp + frame_bytes) {
-        memcpy(&caller, (const char *)input->stack + frame_bytes, sizeof caller);
+    if (offset + sizeof caller <= input->stack_size &&
+        input->fp + sizeof caller != input->sp + offset) {
+        memcpy(&caller, (const char *)input->stack + offset, sizeof caller);
         if (!step(walk, caller - 1))
             return;
     }

@@ -6,7 +6,6 @@
 #include <sys/param.h>
 
 #include "bpf/abi/runtimes/tokio.h"
-#include "target/elf/address.h"
 #include "target/elf/symbol_tables.h"
 #include "target/proc/tls.h"
 
@@ -72,8 +71,8 @@ static void relocate(const uint8_t *bytes, size_t size, uint64_t address, void *
         uint64_t symbol = 0;
 
         /* A library refers by name to whatever it exports. */
-        if (type == R_X86_64_RELATIVE ||
-            ((type == R_X86_64_64 || type == R_X86_64_GLOB_DAT) &&
+        if (type == RELOCATION_RELATIVE ||
+            ((type == RELOCATION_ABSOLUTE || type == RELOCATION_GOT_ENTRY) &&
              elf_file_dynamic_symbol(image->file, ELF64_R_SYM(entry.r_info), &symbol)))
             put_word(image, entry.r_offset, symbol + entry.r_addend);
     }

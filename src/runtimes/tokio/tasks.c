@@ -7,9 +7,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "target/elf/address.h"
 #include "target/proc/thread_ids.h"
-#include "target/proc/thread_pointer.h"
 #include "target/proc/tls.h"
 
 #define WORD 8
@@ -45,7 +43,7 @@ struct crawl {
 
 static bool may_be_pointer(uint64_t word)
 {
-    return word % WORD == 0 && word >= PAGE_BYTES && word >> 47 == 0;
+    return word % WORD == 0 && word >= PAGE_BYTES && word >> USER_ADDRESS_BITS == 0;
 }
 
 /* Leaves `words` as they are from the first page that cannot be read. */

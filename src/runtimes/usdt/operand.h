@@ -1,4 +1,4 @@
-/* A USDT operand: a size, "@", and an operand in AT&T syntax, as in -4@-20(%rbp). */
+/* What a USDT probe looks like in machine code. An operand is a size, "@", and assembler text. */
 #pragma once
 
 #include "bpf/abi/runtimes/usdt.h"
@@ -7,3 +7,6 @@
 /* Symbols are those of `module`. Returns NULL, or why the operand cannot be read. */
 const char *usdt_operand_parse(const char *text, const struct module *module,
                                struct usdt_operand *operand);
+
+/* Whether the instruction at `address` is the nop that a probe site must be. */
+bool usdt_is_nop(const struct elf_file *file, uint64_t address);

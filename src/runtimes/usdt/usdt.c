@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "runtimes/usdt/arch.h"
 #include "runtimes/usdt/notes.h"
 #include "runtimes/usdt/operand.h"
 #include "sdk/jvm/native/abi.h"

@@ -1,3 +1,4 @@
+/* Operands are in AT&T syntax, as in -4@-20(%rbp). */
 #include "runtimes/usdt/operand.h"
 
 #include <ctype.h>
@@ -5,11 +6,49 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtimes/usdt/arch.h"
-
 #define NAME_BYTES_MAX 1024
 
 static const char bad_syntax[] = "it is not a general register, a constant or a plain address";
+
+enum width {
+    QUAD,
+    LONG,
+    WORD,
+    LOW_BYTE,
+    HIGH_BYTE,
+    WIDTH_COUNT
+};
+
+/* In the order of struct pt_regs. */
+static const char *const register_names[][WIDTH_COUNT] = {
+    {"r15", "r15d", "r15w", "r15b"},
+    {"r14", "r14d", "r14w", "r14b"},
+    {"r13", "r13d", "r13w", "r13b"},
+    {"r12", "r12d", "r12w", "r12b"},
+    {"rbp", "ebp", "bp", "bpl"},
+    {"rbx", "ebx", "bx", "bl", "bh"},
+    {"r11", "r11d", "r11w", "r11b"},
+    {"r10", "r10d", "r10w", "r10b"},
+    {"r9", "r9d", "r9w", "r9b"},
+    {"r8", "r8d", "r8w", "r8b"},
+    {"rax", "eax", "ax", "al", "ah"},
+    {"rcx", "ecx", "cx", "cl", "ch"},
+    {"rdx", "edx", "dx", "dl", "dh"},
+    {"rsi", "esi", "si", "sil"},
+    {"rdi", "edi", "di", "dil"},
+    {NULL}, /* orig_ax */
+    {"rip"},
+    {NULL}, /* cs */
+    {NULL}, /* flags */
+    {"rsp", "esp", "sp", "spl"},
+};
+
+struct usdt_register {
+    uint8_t word; /* its row in `register_names` */
+    uint8_t size;
+    uint8_t shift;
+    bool is_program_counter;
+};
 
 struct parser {
     const char *cursor;
@@ -51,9 +90,25 @@ static bool take_name(struct parser *parser, char name[NAME_BYTES_MAX])
 
 static bool take_register(struct parser *parser, struct usdt_register *out)
 {
+    static const uint8_t sizes[WIDTH_COUNT] = {8, 4, 2, 1, 1};
     char name[NAME_BYTES_MAX];
 
-    return accept(parser, '%') && take_name(parser, name) && usdt_register_named(name, out);
+    if (!accept(parser, '%') || !take_name(parser, name))
+        return false;
+    for (size_t word = 0; word < ARRAY_SIZE(register_names); word++) {
+        for (enum width width = QUAD; width < WIDTH_COUNT; width++) {
+            if (!register_names[word][width] || strcmp(register_names[word][width], name) != 0)
+                continue;
+            *out = (struct usdt_register){
+                .word = word,
+                .size = sizes[width],
+                .shift = width == HIGH_BYTE ? 8 : 0,
+                .is_program_counter = strcmp(name, "rip") == 0,
+            };
+            return true;
+        }
+    }
+    return false;
 }
 
 static bool is_size(uint64_t number)
@@ -189,4 +244,13 @@ const char *usdt_operand_parse(const char *text, const struct module *module,
     else
         why = take_address(&parser);
     return !why && *parser.cursor ? bad_syntax : why;
+}
+
+/* Not the longer nops: some kernels refuse them, and some turn them into a call that overwrites
+ * the red zone. */
+bool usdt_is_nop(const struct elf_file *file, uint64_t address)
+{
+    uint8_t opcode;
+
+    return elf_file_read(file, address, &opcode, sizeof opcode) && opcode == 0x90;
 }

@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "target/elf/address.h"
 
 /* A sparse file can claim any size, so its length alone bounds nothing. */
 #define SEGMENTS_MAX 256
@@ -50,7 +49,7 @@ static bool read_header(int fd, Elf64_Ehdr *header)
     if (fstat(fd, &status) || !S_ISREG(status.st_mode) || !read_at(fd, 0, header, sizeof *header))
         return false;
     if (memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 || header->e_ident[EI_CLASS] != ELFCLASS64 ||
-        header->e_ident[EI_DATA] != ELFDATA2LSB || header->e_machine != EM_X86_64 ||
+        header->e_ident[EI_DATA] != ELFDATA2LSB || header->e_machine != ELF_MACHINE ||
         header->e_phnum > SEGMENTS_MAX)
         return false;
     /* A count that overflows the header is in the first section, and libelf allocates for it. */

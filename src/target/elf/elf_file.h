@@ -1,5 +1,5 @@
 /*
- * An x86-64 ELF file that the target controls, so every offset and length in it is checked.
+ * An ELF file that the target controls, so every offset and length in it is checked.
  * Addresses here are the file's own; add a module's bias for the address in the process.
  */
 #pragma once
@@ -9,6 +9,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "bpf/abi/arch.h"
+
 struct elf_file;
 
 struct elf_section {
@@ -16,7 +18,7 @@ struct elf_section {
     uint64_t size;
 };
 
-/* Takes over `fd`. NULL, with `fd` closed, if it is not an x86-64 ELF file. */
+/* Takes over `fd`. NULL, with `fd` closed, if it is not an ELF file for our architecture. */
 struct elf_file *elf_file_open(int fd);
 
 /* A private copy of a second ELF file that was appended to this one, at `*offset`; or NULL. */

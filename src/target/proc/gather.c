@@ -5,7 +5,6 @@
 #include <sys/param.h>
 
 #include "base/compare.h"
-#include "target/elf/address.h"
 
 #define RUN_BYTES_MAX (64U << 10)
 

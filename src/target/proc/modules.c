@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "target/elf/address.h"
 #include "target/proc/maps.h"
 
 struct open_module {

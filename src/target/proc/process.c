@@ -11,7 +11,6 @@
 #include "base/capability.h"
 #include "base/clock.h"
 #include "base/descriptors.h"
-#include "target/elf/address.h"
 #include "target/proc/pidfd.h"
 #include "target/proc/procfs.h"
 

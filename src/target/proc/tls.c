@@ -3,17 +3,17 @@
 #include <stdlib.h>
 
 #define RELOCATION_BYTES_MAX (256U << 20)
-/* A stage of musl's loader, which that finds by name in its own dynamic symbols. */
+/* Stage 3 of musl's loader. The loader looks it up by name, so it is never stripped. */
 #define MUSL_SYMBOL "__dls3"
 
 static enum tls_kind kind_of(const Elf64_Rela *relocation)
 {
     switch (ELF64_R_TYPE(relocation->r_info)) {
-    case R_X86_64_DTPMOD64:
+    case RELOCATION_TLS_MODULE_ID:
         return TLS_MODULE_ID;
-    case R_X86_64_TLSDESC:
+    case RELOCATION_TLS_DESCRIPTOR:
         return TLS_DESCRIPTOR;
-    case R_X86_64_TPOFF64:
+    case RELOCATION_TLS_DISTANCE:
         return TLS_DISTANCE;
     default:
         return TLS_PROGRAM;
@@ -54,12 +54,12 @@ void tls_each_slot(const struct elf_file *file, tls_visit *visit, void *context)
     }
 }
 
-static void keep_surest(const struct tls_slot *slot, void *context)
+static void keep_best(const struct tls_slot *slot, void *context)
 {
-    struct tls_slot *surest = context;
+    struct tls_slot *best = context;
 
-    if (slot->kind > surest->kind)
-        *surest = *slot;
+    if (slot->kind > best->kind)
+        *best = *slot;
 }
 
 static bool has_musl(const struct process *process)
@@ -78,7 +78,7 @@ struct tls_slot tls_find(const struct process *process, const struct module *mod
     struct tls_slot slot = {0};
 
     if (!module->is_executable)
-        tls_each_slot(module->elf, keep_surest, &slot);
+        tls_each_slot(module->elf, keep_best, &slot);
     if (slot.kind != TLS_PROGRAM) {
         slot.address += module->bias;
         slot.is_musl = has_musl(process);

@@ -1,4 +1,4 @@
-#include "target/proc/thread_pointer.h"
+#include "target/proc/tls.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "arch/x86/code.h"
+#include "arch/arch.h"
 #include "target/symbols/debug_file.h"
 
 #define SURVEY_PLACES 256
@@ -45,7 +45,7 @@ static struct frame_expression compile(const Dwarf_Op *ops, size_t count, bool i
         if (ops[i].atom == DW_OP_stack_value)
             is_location = false;
         else if (ops[i].atom == DW_OP_bregx)
-            fits = ops[i].number <= FRAME_IP &&
+            fits = ops[i].number <= DWARF_IP &&
                    append(&result, DW_OP_breg0 + ops[i].number, (int64_t)ops[i].number2);
         else
             fits = append(&result, ops[i].atom, (int64_t)ops[i].number);
@@ -79,11 +79,11 @@ static struct frame_rule read_rule(Dwarf_CFI *cfi, uint64_t address, Dwarf_Addr 
         rule.is_outermost = count == 0;
         rule.ip = compile(ops, count, true);
     }
-    if (dwarf_frame_register(frame, FRAME_FP, memory, &ops, &count) == 0 && count > 0)
+    if (dwarf_frame_register(frame, DWARF_FP, memory, &ops, &count) == 0 && count > 0)
         rule.fp = compile(ops, count, true);
     else
-        append(&rule.fp, DW_OP_breg0 + FRAME_FP, 0);
-    rule.has_frame_pointer = is_register_plus(&rule.sp, FRAME_FP, 16);
+        append(&rule.fp, DW_OP_breg0 + DWARF_FP, 0);
+    rule.has_frame_pointer = is_register_plus(&rule.sp, DWARF_FP, FRAME_RECORD_BYTES);
     free(frame);
     return rule;
 }
@@ -100,13 +100,14 @@ static struct survey take_survey(const struct module *module, Dwarf_CFI *cfi)
         if (address < row_end)
             continue;
         struct frame_rule rule = read_rule(cfi, address, &row_end);
-        /* At 8 and 16, a function may be about to set its frame pointer. */
-        if (rule.sp.count != 1 || rule.is_outermost || is_register_plus(&rule.sp, FRAME_SP, 8) ||
-            is_register_plus(&rule.sp, FRAME_SP, 16))
+        /* With so little on the stack, a function may be about to set its frame pointer. */
+        if (rule.sp.count != 1 || rule.is_outermost ||
+            is_register_plus(&rule.sp, DWARF_SP, CALL_PUSH_BYTES) ||
+            is_register_plus(&rule.sp, DWARF_SP, FRAME_RECORD_BYTES))
             continue;
         survey.framed++;
         survey.with_frame_pointer += rule.has_frame_pointer;
-        survey.saving_fp += !is_register_plus(&rule.fp, FRAME_FP, 0);
+        survey.saving_fp += !is_register_plus(&rule.fp, DWARF_FP, 0);
     }
     return survey;
 }
@@ -188,9 +189,9 @@ void frame_rules_close(struct frame_rules *rules)
 static const struct frame_rule no_frame = {
     .is_known = true,
     .is_leaf_only = true,
-    .sp = {1, {{DW_OP_breg0 + FRAME_SP, 8}}},
-    .ip = {2, {{DW_OP_breg0 + FRAME_SP, 0}, {DW_OP_deref, 0}}},
-    .fp = {1, {{DW_OP_breg0 + FRAME_FP, 0}}},
+    .sp = {1, {{DW_OP_breg0 + DWARF_SP, CALL_PUSH_BYTES}}},
+    .ip = DWARF_ENTRY_RETURN_ADDRESS,
+    .fp = {1, {{DW_OP_breg0 + DWARF_FP, 0}}},
 };
 
 struct frame_rule frame_rules_find(struct frame_rules *rules, uint64_t address)
@@ -201,11 +202,11 @@ struct frame_rule frame_rules_find(struct frame_rules *rules, uint64_t address)
         return rule;
     rule = read_rule(debug_frame(rules), address - rules->module->bias, NULL);
     if (rules->debug_frame_omits_fp) {
-        rule.is_known = rule.is_known && is_register_plus(&rule.sp, FRAME_SP, 8);
+        rule.is_known = rule.is_known && is_register_plus(&rule.sp, DWARF_SP, CALL_PUSH_BYTES);
         rule.is_leaf_only = true;
     }
     /* LLD writes no rules for the procedure linkage table, and some compiler helpers have none. */
-    if (!rule.is_known && x86_has_no_frame_at(rules->module->elf, address - rules->module->bias))
+    if (!rule.is_known && arch_has_no_frame_at(rules->module->elf, address - rules->module->bias))
         return no_frame;
     return rule;
 }

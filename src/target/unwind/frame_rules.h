@@ -1,17 +1,10 @@
-/* How to find a caller's registers, from .eh_frame and .debug_frame. Specific to x86-64. */
+/* How to find a caller's registers, from .eh_frame and .debug_frame. */
 #pragma once
 
 #include "target/proc/process.h"
 
 /* Enough for the procedure linkage table, which has the longest expression in common use. */
 #define FRAME_MAX_OPERATIONS 10
-
-/* DWARF's numbers for the registers that we follow. */
-enum {
-    FRAME_FP = 6,
-    FRAME_SP = 7,
-    FRAME_IP = 16
-};
 
 /* A DWARF expression. With no operations, the value is unknown. */
 struct frame_expression {

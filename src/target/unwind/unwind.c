@@ -11,7 +11,6 @@
 #include "target/unwind/frame_rules.h"
 
 #define CACHE_BITS 13
-#define LOWEST_CODE 4096
 
 struct module_rules {
     const struct module *module;
@@ -155,11 +154,11 @@ static bool evaluate(const struct frame_expression *expression, const struct unw
 
         if (code == DW_OP_call_frame_cfa)
             stack[depth++] = cfa;
-        else if (code == DW_OP_breg0 + FRAME_SP)
+        else if (code == DW_OP_breg0 + DWARF_SP)
             stack[depth++] = frame->sp + operand;
-        else if (code == DW_OP_breg0 + FRAME_FP && frame->fp != LOST)
+        else if (code == DW_OP_breg0 + DWARF_FP && frame->fp != LOST)
             stack[depth++] = frame->fp + operand;
-        else if (code == DW_OP_breg0 + FRAME_IP)
+        else if (code == DW_OP_breg0 + DWARF_IP)
             stack[depth++] = frame->ip + operand;
         else if (code >= DW_OP_lit0 && code <= DW_OP_lit31)
             stack[depth++] = code - DW_OP_lit0;
@@ -197,7 +196,7 @@ static bool step_by_rule(const struct frame_rule *rule, const struct unwind_inpu
 
 static bool step_by_frame_pointer(const struct unwind_input *input, struct unwind_registers *frame)
 {
-    struct unwind_registers caller = {.sp = frame->fp + 16};
+    struct unwind_registers caller = {.sp = frame->fp + FRAME_RECORD_BYTES};
 
     if (frame->fp < frame->sp || frame->fp % 8 != 0 ||
         !unwind_read_word(input, frame->fp, &caller.fp) ||
@@ -209,7 +208,7 @@ static bool step_by_frame_pointer(const struct unwind_input *input, struct unwin
 
 static bool could_be_code(uint64_t address)
 {
-    return address >= LOWEST_CODE && address < UINT64_C(1) << 56;
+    return address >= PAGE_BYTES && address < UINT64_C(1) << 56;
 }
 
 bool unwind_find_link(const struct unwind_input *input, uint64_t fp, size_t *index)

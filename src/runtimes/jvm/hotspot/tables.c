@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "target/elf/address.h"
+#include "bpf/abi/arch.h"
 
 /* A real table has at most 1,400 entries, of at most 48 bytes. */
 #define MAX_ENTRIES 8192

@@ -73,7 +73,7 @@ uint64_t hotspot_thread_pointer(const struct hotspot *vm, uint64_t java_thread)
 {
     uint64_t os_thread = hotspot_pointer(vm, java_thread + find_os_thread(vm));
 
-    return hotspot_follow(vm, os_thread, "OSThread::_pthread_id");
+    return THREAD_POINTER_OF_PTHREAD(hotspot_follow(vm, os_thread, "OSThread::_pthread_id"));
 }
 
 uint64_t hotspot_find_thread_class(const struct hotspot *vm, const char *wanted)

@@ -20,7 +20,7 @@ uint64_t hotspot_thread_object(const struct hotspot *vm, uint64_t java_thread);
 /* The slot that holds that object, for hotspot_handle(). */
 uint64_t hotspot_thread_handle(const struct hotspot *vm, uint64_t java_thread);
 
-/* Its pthread_t, which on x86-64 is its thread pointer; or 0. */
+/* 0 if it cannot be read. */
 uint64_t hotspot_thread_pointer(const struct hotspot *vm, uint64_t java_thread);
 
 /* The class of that name that a live thread is an instance of; or 0. */

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-#include "runtimes/jvm/hotspot/x86_frame_edges.h"
+#include "runtimes/jvm/hotspot/arch.h"
 
 #define MAX_PROLOGUE_BYTES 128
 
@@ -222,8 +222,7 @@ static bool calls_into(const struct walk *walk, uint64_t address, const struct b
 static enum progress step_stub(struct walk *walk, const struct blob *blob)
 {
     const struct unwind_registers *frame = &walk->frame;
-    const uint64_t links[] = {frame->sp, frame->sp + 8, frame->fp + 8,
-                              frame->sp + blob->frame_bytes - 8};
+    const uint64_t links[] = {STUB_RETURN_PLACES(frame), frame->sp + blob->frame_bytes - 8};
     bool is_whole = walk->arrival != INTERRUPTED && blob->frame_bytes;
 
     /* Such as the return to the frames that a virtual thread has left in the heap. */
@@ -248,7 +247,7 @@ static void go_to_anchor(struct walk *walk, struct unwind_registers anchor)
     struct blob blob;
 
     if (!anchor.fp && code_cache_find(walk->walker->cache, anchor.ip, &blob))
-        anchor.fp = anchor.sp + blob.frame_bytes - 16;
+        anchor.fp = anchor.sp + blob.frame_bytes - FRAME_RECORD_BYTES;
     walk->frame = anchor;
     walk->arrival = FROM_LEAF;
 }

@@ -1,16 +1,7 @@
-/* Walking a captured stack through HotSpot's frames: compiled, interpreted and its stubs'. x86-64.
- */
+/* Walking a captured stack through HotSpot's frames: compiled, interpreted and its stubs'. */
 #pragma once
 
 #include "runtimes/jvm/hotspot/places.h"
-
-/* In words from an interpreted frame's last_sp. frame_x86.hpp lists them, and the tables do not. */
-enum {
-    METHOD_SLOT = -1,
-    LOCALS_SLOT = -5,
-    BYTECODE_SLOT = -6,
-    LOWEST_SLOT = -7,
-};
 
 struct code_range {
     uint64_t start, end;

@@ -1,10 +1,21 @@
-/* How much of its frame compiled Java code has on the stack, in its prologue and epilogue. x86-64.
- */
+/* HotSpot's frames on x86-64, and how much of one is on the stack in a prologue or an epilogue. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+/* In words from an interpreted frame's last_sp. frame_x86.hpp lists them, and the tables do not. */
+enum {
+    METHOD_SLOT = -1,
+    LOCALS_SLOT = -5,
+    BYTECODE_SLOT = -6,
+    LOWEST_SLOT = -7,
+};
+
+/* Where the return address can be in a stub that does not tell its frame's size. Before all but the
+ * first, the stub has pushed bp. */
+#define STUB_RETURN_PLACES(frame) (frame)->sp, (frame)->sp + 8, (frame)->fp + 8
 
 /* Before and after the address of an instruction in an epilogue. */
 #define EDGE_BEFORE_BYTES 7

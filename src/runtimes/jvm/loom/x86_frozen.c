@@ -9,6 +9,7 @@
 #include "runtimes/jvm/hotspot/classes.h"
 #include "runtimes/jvm/hotspot/heap.h"
 #include "runtimes/jvm/hotspot/walk.h"
+#include "runtimes/jvm/hotspot/x86_frame_edges.h"
 #include "runtimes/jvm/loom/entry.h"
 
 #define CHUNKS_MAX 256
