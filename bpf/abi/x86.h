@@ -3,6 +3,7 @@
 
 #define PAGE_BYTES 4096 /* the smallest page: a read within one succeeds or fails as a whole */
 #define USER_ADDRESS_BITS 47
+#define INSTRUCTION_BYTES_MAX 15
 
 #define ELF_MACHINE EM_X86_64
 #define RELOCATION_RELATIVE R_X86_64_RELATIVE

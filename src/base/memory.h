@@ -10,11 +10,12 @@ char *xstrdup(const char *text) __attribute__((returns_nonnull));
 char *xasprintf(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
 
 /* A zeroed VEC is empty. Release it with free(vec.items). */
-#define VEC(type)        \
-    struct {             \
-        type *items;     \
-        size_t count;    \
-        size_t capacity; \
+#define VEC(type) NAMED_VEC(, type)
+#define NAMED_VEC(tag, type) \
+    struct tag {             \
+        type *items;         \
+        size_t count;        \
+        size_t capacity;     \
     }
 
 /* Appends a zeroed item and yields its address, which holds until the next push. */

@@ -135,6 +135,7 @@ static void assert_tried(const char *library)
     assert_true(elf_file_symbol(module.elf, "store", &function));
     assert_true(elf_file_symbol(module.elf, "variable", &offset));
     assert_true(tokio_image_open(&module, &image));
+    assert_non_null(image.decoder = tokio_decoder_open());
     emulator_begin(&emulator, &image, function);
     emulator.path.registers[X86_DI] = emulator_known(value);
     while (emulator_step(&emulator, 100))
@@ -142,6 +143,7 @@ static void assert_tried(const char *library)
     assert_int_equal(
         emulator_read(&emulator, EMULATOR_THREAD + TOKIO_BLOCK_OFFSET + offset, 8).bits, value);
     emulator_end(&emulator);
+    tokio_decoder_close(image.decoder);
     tokio_image_close(&image);
     elf_file_close(module.elf);
     free(path);

@@ -40,12 +40,14 @@ static void open_self(struct tokio_image *image)
                           .is_executable = true};
 
     assert_true(tokio_image_open(&self, image));
+    assert_non_null(image->decoder = tokio_decoder_open());
 }
 
 static void close_self(struct tokio_image *image)
 {
     struct elf_file *file = (struct elf_file *)image->file;
 
+    tokio_decoder_close(image->decoder);
     tokio_image_close(image);
     elf_file_close(file);
 }

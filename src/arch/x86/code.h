@@ -27,7 +27,6 @@ enum x86_register {
 #define X86_OPCODE_CALL 0xe8
 #define X86_OPCODE_JUMP 0xe9
 #define X86_BRANCH_SIZE 5 /* of those two */
-#define X86_INSTRUCTION_BYTES_MAX 15
 
 enum x86_operation {
     X86_OTHER,
@@ -94,7 +93,7 @@ struct x86_instruction {
 };
 
 /* One function. Release it with free(code.items). */
-typedef VEC(struct x86_instruction) x86_code;
+typedef NAMED_VEC(machine_code, struct x86_instruction) x86_code;
 
 /* Decodes a function from its start. False, with `code` empty, if any of it is no instruction. */
 bool x86_decode(const uint8_t *bytes, size_t size, uint64_t address, x86_code *code);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "bpf/abi/runtimes/crystal.h"
+#include "runtimes/crystal/code.h"
 #include "runtimes/crystal/names.h"
-#include "runtimes/crystal/x86_code.h"
 
 struct crystal_known_block {
     uint64_t address; /* in the process */

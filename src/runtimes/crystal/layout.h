@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "bpf/abi/runtimes/crystal.h"
-#include "runtimes/crystal/x86_code.h"
+#include "runtimes/crystal/code.h"
 
 #define CRYSTAL_LIBEVENT_LOOP "event_base_loop"
 #define CRYSTAL_ISOLATED_WAITS 2
@@ -15,10 +15,11 @@ struct crystal_landmarks {
     uint64_t loop_function;   /* event_base_loop or epoll_wait; 0 if it calls neither */
 
     /* These are found with the layout, each if the program has such a scheduler or loop. */
-    const x86_code *resume;  /* what calls the switch */
-    const x86_code *dequeue; /* what takes the next fiber: Scheduler#quick_dequeue?, Deque#shift */
-    const x86_code *polling_run;                            /* EventLoop::Polling#run */
-    const x86_code *isolated_waits[CRYSTAL_ISOLATED_WAITS]; /* Isolated#wait_for, #park_thread */
+    const struct machine_code *resume;      /* what calls the switch */
+    const struct machine_code *dequeue;     /* Scheduler#quick_dequeue?, Deque#shift */
+    const struct machine_code *polling_run; /* EventLoop::Polling#run */
+    const struct machine_code
+        *isolated_waits[CRYSTAL_ISOLATED_WAITS]; /* Isolated#wait_for, #park_thread */
 };
 
 struct crystal_landmarks crystal_landmarks_find(struct crystal_code *program);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/compare.h"
+#include "runtimes/crystal/x86_code.h"
 #include "target/unwind/frame_rules.h"
 
 #define CALLEES_MAX 64

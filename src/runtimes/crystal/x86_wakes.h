@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtimes/crystal/probes.h"
+#include "runtimes/crystal/x86_code.h"
 
 /* Adds the sites and abilities that it can prove, and a remark on those that it cannot. */
 void crystal_wakes_find(const struct crystal_probing *probing);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtimes/dart/x86_code.h"
+#include "runtimes/dart/layout.h"
 #include "target/proc/thread_ids.h"
 #include "target/proc/tls.h"
 
@@ -39,43 +39,6 @@ static uint64_t next_link(const struct dart_lists *lists, uint64_t link)
     return next && word_at(lists, next + offsetof(struct link, previous)) == link ? next : 0;
 }
 
-/* Takes each global that the function follows as it would a pointer to an anchor. */
-static void add_candidates(struct dart_lists *lists, uint64_t address, size_t *count)
-{
-    DART_FUNCTION function = dart_function_at(lists->vm->elf, address);
-
-    vec_each (at, &function.code) {
-        dart_source base = dart_load_base(&function, at);
-
-        if (base && base->operation == X86_MOVE && base->second.kind == X86_OPERAND_GLOBAL &&
-            at->second.value == 0 && *count < ARRAY_SIZE(lists->candidates))
-            lists->candidates[(*count)++] = lists->vm->bias + base->second.value;
-    }
-}
-
-/* Dart_KillIsolate passes its isolate to KillIfExists, which calls IsolateGroup::ForEach. */
-static void read_code(struct dart_lists *lists)
-{
-    DART_FUNCTION data = dart_function_named(lists->vm->elf, "Dart_IsolateGroupData");
-    DART_FUNCTION kill = dart_function_named(lists->vm->elf, "Dart_KillIsolate");
-    size_t count = 0;
-
-    lists->has_read_code = true;
-    vec_each (at, &data.code) {
-        if (dart_load_base(&data, at) == DART_ARGUMENT)
-            lists->isolate_group = at->second.value;
-    }
-    vec_each (at, &kill.code) {
-        if (!dart_callee(&kill, at) || dart_source_of(&kill, at, X86_DI) != DART_ARGUMENT)
-            continue;
-
-        DART_FUNCTION callee = dart_function_at(lists->vm->elf, dart_callee(&kill, at));
-        vec_each (call, &callee.code)
-            add_candidates(lists, dart_callee(&callee, call), &count);
-        return;
-    }
-}
-
 /* No code that we can find shows these offsets. They are the only ones with which a ring in the
  * group leads to something that points back to the group. */
 static bool find_offsets(struct dart_lists *lists, uint64_t group_link)
@@ -101,7 +64,7 @@ static bool find_offsets(struct dart_lists *lists, uint64_t group_link)
 static bool find_lists(struct dart_lists *lists)
 {
     if (!lists->has_read_code)
-        read_code(lists);
+        dart_lists_read_code(lists);
     for (size_t i = 0; i < ARRAY_SIZE(lists->candidates) && lists->candidates[i] &&
                        lists->isolate_group && !lists->is_known;
          i++) {

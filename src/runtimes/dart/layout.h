@@ -1,9 +1,8 @@
 /* The VM's offsets, from the code of its Dart_* exports, which is all that stripping leaves. */
 #pragma once
 
-#include "base/error.h"
 #include "bpf/abi/runtimes/dart.h"
-#include "target/elf/elf_file.h"
+#include "runtimes/dart/isolates.h"
 
 /* What is needed to tell which isolate a thread has. The functions must agree on it. */
 int dart_layout_find(const struct elf_file *file, struct dart_config *config, struct error *error);
@@ -19,3 +18,6 @@ void dart_layout_version(const struct elf_file *file, char *out, size_t size);
 
 /* Whether it runs code that was compiled ahead of time. */
 bool dart_layout_is_precompiled(const struct elf_file *file);
+
+/* Fills `isolate_group` and `candidates`. */
+void dart_lists_read_code(struct dart_lists *lists);

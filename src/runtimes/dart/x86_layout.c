@@ -320,3 +320,40 @@ bool dart_layout_is_precompiled(const struct elf_file *file)
     }
     return false;
 }
+
+/* Takes each global that the function follows as it would a pointer to an anchor. */
+static void add_candidates(struct dart_lists *lists, uint64_t address, size_t *count)
+{
+    DART_FUNCTION function = dart_function_at(lists->vm->elf, address);
+
+    vec_each (at, &function.code) {
+        dart_source base = dart_load_base(&function, at);
+
+        if (base && base->operation == X86_MOVE && base->second.kind == X86_OPERAND_GLOBAL &&
+            at->second.value == 0 && *count < ARRAY_SIZE(lists->candidates))
+            lists->candidates[(*count)++] = lists->vm->bias + base->second.value;
+    }
+}
+
+/* Dart_KillIsolate passes its isolate to KillIfExists, which calls IsolateGroup::ForEach. */
+void dart_lists_read_code(struct dart_lists *lists)
+{
+    DART_FUNCTION data = dart_function_named(lists->vm->elf, "Dart_IsolateGroupData");
+    DART_FUNCTION kill = dart_function_named(lists->vm->elf, "Dart_KillIsolate");
+    size_t count = 0;
+
+    lists->has_read_code = true;
+    vec_each (at, &data.code) {
+        if (dart_load_base(&data, at) == DART_ARGUMENT)
+            lists->isolate_group = at->second.value;
+    }
+    vec_each (at, &kill.code) {
+        if (!dart_callee(&kill, at) || dart_source_of(&kill, at, X86_DI) != DART_ARGUMENT)
+            continue;
+
+        DART_FUNCTION callee = dart_function_at(lists->vm->elf, dart_callee(&kill, at));
+        vec_each (call, &callee.code)
+            add_candidates(lists, dart_callee(&callee, call), &count);
+        return;
+    }
+}

@@ -3,28 +3,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "arch/x86/sites.h"
-#include "runtimes/go/x86_code.h"
-
-static bool loads_global_word(const struct x86_instruction *at)
-{
-    return at->operation == X86_MOVE && at->second.kind == X86_OPERAND_GLOBAL &&
-           at->second.size == sizeof(uint64_t);
-}
+#include "runtimes/go/code.h"
 
 /* runtime.forEachG ranges over allgs, so it loads that slice's pointer and length. */
 static bool find_allgs(const struct go_moduledata *module, uint64_t *allgs)
 {
     uint64_t loads[2];
     size_t count = 0;
-    x86_code code;
+    go_uses uses = go_code_uses_named(module, "runtime.forEachG");
 
-    go_code_decode_named(module, "runtime.forEachG", &code);
-    vec_each (at, &code)
-        if (loads_global_word(at) && go_range_holds(module->bss, at->second.value) &&
-            count++ < ARRAY_SIZE(loads))
-            loads[count - 1] = at->second.value;
-    free(code.items);
+    vec_each (use, &uses)
+        if (use->kind == GO_USE_LOAD && count++ < ARRAY_SIZE(loads))
+            loads[count - 1] = use->target;
+    free(uses.items);
     if (count != ARRAY_SIZE(loads))
         return false;
 
@@ -32,33 +23,6 @@ static bool find_allgs(const struct go_moduledata *module, uint64_t *allgs)
 
     *allgs = loads[lower];
     return loads[!lower] == *allgs + sizeof(uint64_t);
-}
-
-/* gogo stores the new g in its thread-local slot: at fs:offset, or at fs:(register). In a PIE the
- * register holds a constant, and in a library it has just been loaded from the GOT. */
-static bool find_tls_offset(const struct go_moduledata *module, uint64_t bias,
-                            struct go_config *config)
-{
-    int64_t offset = 0;
-    x86_code code;
-
-    go_code_decode_named(module, "gogo", &code);
-    vec_each (at, &code) {
-        int64_t base = 0;
-
-        if (at->operation != X86_MOVE || at->first.kind != X86_OPERAND_THREAD_LOCAL)
-            continue;
-        if (at->first.reg == X86_NO_REGISTER || x86_constant_at(&code, at, at->first.reg, &base))
-            offset = (int64_t)((uint64_t)base + (uint64_t)at->first.value);
-        else if (at > code.items && loads_global_word(at - 1) &&
-                 at[-1].first.reg == at->first.reg && at->first.value == 0)
-            config->tls_offset_address = at[-1].second.value + bias;
-        break;
-    }
-    free(code.items);
-    config->tls_offset = (__s32)offset;
-    /* Static thread-locals lie below the thread pointer. */
-    return config->tls_offset_address || (offset < 0 && offset >= INT32_MIN && offset % 8 == 0);
 }
 
 enum phase go_wait_phase(const char *reason)
@@ -114,19 +78,14 @@ static bool table_has(const struct go_moduledata *module, uint64_t table, size_t
 static bool find_table(const struct go_moduledata *module, const char *user, const char *second,
                        uint64_t *table)
 {
-    bool is_found = false;
-    x86_code code;
+    go_uses uses = go_code_uses_named(module, user);
 
-    go_code_decode_named(module, user, &code);
-    vec_each (at, &code) {
-        *table = at->second.value;
-        is_found = at->operation == X86_LOAD_ADDRESS && at->second.kind == X86_OPERAND_GLOBAL &&
-                   table_has(module, *table, 1, second);
-        if (is_found)
-            break;
-    }
-    free(code.items);
-    return is_found;
+    *table = 0;
+    vec_each (use, &uses)
+        if (!*table && use->kind == GO_USE_ADDRESS && table_has(module, use->target, 1, second))
+            *table = use->target;
+    free(uses.items);
+    return *table;
 }
 
 bool go_globals_read_reasons(const struct go_moduledata *module,
@@ -145,24 +104,6 @@ bool go_globals_read_reasons(const struct go_moduledata *module,
     for (size_t i = 1; i < GO_WAIT_REASONS && read_table_string(module, table, i, reason); i++)
         memcpy(reasons[i], reason, strlen(reason));
     return true;
-}
-
-/* goroutineheader clears the bit with a mask, or by its number. */
-static bool uses_scan_bit(const struct go_moduledata *module)
-{
-    bool is_used = false;
-    x86_code code;
-
-    go_code_decode_named(module, "runtime.goroutineheader", &code);
-    vec_each (at, &code) {
-        uint32_t constant = (uint32_t)at->second.value;
-
-        is_used |= at->operation == X86_OTHER && at->second.kind == X86_OPERAND_CONSTANT &&
-                   at->first.size == sizeof constant &&
-                   (constant == ~(uint32_t)GO_SCAN_BIT || constant == __builtin_ctz(GO_SCAN_BIT));
-    }
-    free(code.items);
-    return is_used;
 }
 
 /* Compares enum go_status with runtime.gStatusStrings. */
@@ -192,7 +133,7 @@ static int check_statuses(const struct go_moduledata *module, int minor, struct 
             !table_has(module, table, statuses[i].status, statuses[i].word))
             return fail(error, STATUS_NO_RUNTIME, "goroutine status %d is not \"%s\"",
                         statuses[i].status, statuses[i].word);
-    if (!uses_scan_bit(module))
+    if (!go_code_clears_bit(module, "runtime.goroutineheader", GO_SCAN_BIT))
         return fail(error, STATUS_NO_RUNTIME, "the scan bit of a goroutine's status has moved");
     return 0;
 }
@@ -216,7 +157,7 @@ int go_globals_find(const struct go_moduledata *module, int minor, uint64_t bias
     if (!find_allgs(module, &allgs))
         return fail(error, STATUS_NO_RUNTIME, "runtime.forEachG does not lead to the goroutines");
     config->allgs = allgs + bias;
-    if (!find_tls_offset(module, bias, config))
+    if (!go_code_find_current_g(module, bias, config))
         return fail(error, STATUS_NO_RUNTIME, "gogo does not lead to the current goroutine");
     if (!find_wait_phases(module, config->wait_phase))
         return fail(error, STATUS_NO_RUNTIME, "the table of wait reasons is missing");

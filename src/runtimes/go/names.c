@@ -4,7 +4,7 @@
 #include <string.h>
 #include <uthash.h>
 
-#include "runtimes/go/x86_code.h"
+#include "runtimes/go/code.h"
 
 #define TEXT_MAX 4096
 #define FRAMES_MAX 64
@@ -69,24 +69,24 @@ static bool find_method(const struct go_file *file, const struct go_function *fu
     char *name = read_function_name(file, function->name);
     char *suffix = name ? strrchr(name, '-') : NULL;
     bool is_found = false;
-    x86_code code = {0};
+    go_uses uses = {0};
 
     if (suffix && strcmp(suffix, METHOD_VALUE_SUFFIX) == 0) {
         *suffix = '\0';
-        go_code_decode(&file->data, function, &code);
+        uses = go_code_uses(&file->data, function);
     }
-    vec_each (at, &code) {
+    vec_each (use, &uses) {
         struct go_function callee;
 
-        is_found = (frame_at(file, function, at->address, 1, method) ||
-                    (at->operation == X86_CALL &&
-                     go_pclntab_function_at(&file->data, at->first.value, &callee) &&
+        is_found = (frame_at(file, function, use->address, 1, method) ||
+                    (use->kind == GO_USE_CALL &&
+                     go_pclntab_function_at(&file->data, use->target, &callee) &&
                      frame_at(file, &callee, callee.entry, 0, method))) &&
                    is_named(file, method, name);
         if (is_found)
             break;
     }
-    free(code.items);
+    free(uses.items);
     free(name);
     return is_found;
 }

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/intern.h"
-#include "runtimes/go/x86_code.h"
+#include "runtimes/go/code.h"
 
 #define THREADS_MAX 65536
 #define ATTEMPTS 5
@@ -19,23 +19,16 @@ static bool is_m(const struct go_view *view, uint64_t m)
 /* runtime.mcommoninit links a new m in front of allm, and loads no other variable that is an m. */
 static uint64_t find_newest_m(const struct go_view *view)
 {
+    go_uses uses = go_code_uses_named(view->module, "runtime.mcommoninit");
     uint64_t m = 0;
-    x86_code code;
 
-    go_code_decode_named(view->module, "runtime.mcommoninit", &code);
-    vec_each (at, &code) {
-        if (at->operation != X86_MOVE || at->second.kind != X86_OPERAND_GLOBAL ||
-            at->second.size != sizeof m || !go_range_holds(view->module->bss, at->second.value))
+    vec_each (use, &uses) {
+        if (m || use->kind != GO_USE_LOAD)
             continue;
-
-        uint64_t value = go_view_word(view, at->second.value + view->bias, 0);
-
-        if (is_m(view, value)) {
-            m = value;
-            break;
-        }
+        m = go_view_word(view, use->target + view->bias, 0);
+        m = is_m(view, m) ? m : 0;
     }
-    free(code.items);
+    free(uses.items);
     return m;
 }
 

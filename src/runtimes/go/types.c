@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtimes/go/x86_code.h"
+#include "runtimes/go/code.h"
 
 #define KIND_MASK 0x1f
 #define KIND_MAP 21
@@ -76,13 +76,12 @@ static bool is_struct_named(const struct reader *reader, const struct type *type
 }
 
 /* A function that allocates a value loads the address of its type's descriptor. */
-static bool find_loaded_type(const struct reader *reader, const x86_code *code, const char *name,
+static bool find_loaded_type(const struct reader *reader, const go_uses *uses, const char *name,
                              struct type *type)
 {
-    vec_each (at, code) {
-        if (at->operation == X86_LOAD_ADDRESS && at->second.kind == X86_OPERAND_GLOBAL &&
-            read_type(reader, at->second.value, type) && !is_kind(type, KIND_POINTER) &&
-            name_is(reader, reader->types + type->name, name))
+    vec_each (use, uses) {
+        if (use->kind == GO_USE_ADDRESS && read_type(reader, use->target, type) &&
+            !is_kind(type, KIND_POINTER) && name_is(reader, reader->types + type->name, name))
             return true;
     }
     return false;
@@ -91,14 +90,11 @@ static bool find_loaded_type(const struct reader *reader, const x86_code *code, 
 static int find_struct(const struct reader *reader, const char *name, const char *allocator,
                        struct type *type)
 {
-    x86_code code;
-
-    go_code_decode_named(reader->module, allocator, &code);
-
+    go_uses uses = go_code_uses_named(reader->module, allocator);
     bool is_found =
-        find_loaded_type(reader, &code, name, type) && is_struct_named(reader, type, name);
+        find_loaded_type(reader, &uses, name, type) && is_struct_named(reader, type, name);
 
-    free(code.items);
+    free(uses.items);
     if (!is_found)
         return fail(reader->error, STATUS_NO_RUNTIME, "%s does not lead to the type %s", allocator,
                     name);
@@ -239,13 +235,13 @@ static enum go_labels_form labels_form_of(const struct reader *reader, struct ty
 static void check_labels_form(const struct reader *reader, __u8 *form)
 {
     struct type type;
-    x86_code code;
+    go_uses uses = go_code_uses_named(reader->module, "runtime/pprof.WithLabels");
 
-    if (go_code_decode_named(reader->module, "runtime/pprof.WithLabels", &code))
-        *form = find_loaded_type(reader, &code, "pprof.labelMap", &type)
+    if (uses.count)
+        *form = find_loaded_type(reader, &uses, "pprof.labelMap", &type)
                     ? labels_form_of(reader, type)
                     : GO_LABELS_UNKNOWN;
-    free(code.items);
+    free(uses.items);
 }
 
 int go_types_find_offsets(const struct go_moduledata *module, struct go_config *config,

@@ -3,8 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "runtimes/go/x86_references.h"
-#include "runtimes/go/x86_wrapper.h"
+#include "runtimes/go/code.h"
 
 struct search {
     const struct go_file *file;
@@ -38,7 +37,7 @@ static bool add_if_wrapper(struct search *search, uint64_t entry)
     struct go_wrapper wrapper;
 
     if (!go_pclntab_function_at(module, entry, &function) ||
-        !go_x86_is_wrapper(module, &function, &wrapper))
+        !go_code_is_wrapper(module, &function, &wrapper))
         return false;
     wrapper.entry += search->file->module->bias;
 
@@ -57,14 +56,14 @@ static go_addresses search_callers(struct search *search, const go_addresses *sp
     size_t next = search->callers.count;
     go_addresses found = {0};
 
-    go_x86_find_callers(module, spawners, &search->callers);
+    go_code_find_callers(module, spawners, &search->callers);
     for (; next < search->callers.count; next++) {
         size_t closure = search->closures.count;
         struct go_function caller;
         bool has_wrapper = false;
 
         if (go_pclntab_function_at(module, search->callers.items[next], &caller))
-            go_x86_find_closures(module, &caller, &search->closures);
+            go_code_find_closures(module, &caller, &search->closures);
         for (; closure < search->closures.count; closure++)
             has_wrapper |= add_if_wrapper(search, search->closures.items[closure]);
         if (has_wrapper)

@@ -1,4 +1,4 @@
-#include "runtimes/go/x86_references.h"
+#include "runtimes/go/code.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -45,8 +45,8 @@ static size_t filter_index(uint64_t address)
     return address / 16 % FILTER_SIZE;
 }
 
-void go_x86_find_callers(const struct go_moduledata *module, const go_addresses *callees,
-                         go_addresses *callers)
+void go_code_find_callers(const struct go_moduledata *module, const go_addresses *callees,
+                          go_addresses *callers)
 {
     uint64_t end = MIN(module->text.end, module->text.start + TEXT_BYTES_MAX);
     uint8_t *bytes = xcalloc(CHUNK_BYTES + sizeof(int32_t), 1);
@@ -73,8 +73,8 @@ void go_x86_find_callers(const struct go_moduledata *module, const go_addresses 
     free(bytes);
 }
 
-void go_x86_find_closures(const struct go_moduledata *module, const struct go_function *function,
-                          go_addresses *closures)
+void go_code_find_closures(const struct go_moduledata *module, const struct go_function *function,
+                           go_addresses *closures)
 {
     size_t size = MIN(function->end - function->entry, CHUNK_BYTES);
     uint8_t *bytes = xcalloc(size + 1, 1);

@@ -4,7 +4,7 @@
  * helpers. Before that call it may only allocate and defer. After it, it may run what it deferred,
  * signal through a channel or package sync, and do anything at all about a result that is not nil.
  */
-#include "runtimes/go/x86_wrapper.h"
+#include "runtimes/go/code.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -300,8 +300,8 @@ static bool follow_function(struct trace *trace, const struct go_function *funct
     return is_wrapper;
 }
 
-bool go_x86_is_wrapper(const struct go_moduledata *module, const struct go_function *function,
-                       struct go_wrapper *wrapper)
+bool go_code_is_wrapper(const struct go_moduledata *module, const struct go_function *function,
+                        struct go_wrapper *wrapper)
 {
     struct trace trace = {.module = module, .wrapper = wrapper};
     struct state state = {

@@ -6,28 +6,19 @@
 #include <sys/param.h>
 
 #include "bpf/abi/runtimes/tokio.h"
-#include "target/elf/symbol_tables.h"
 #include "target/proc/tls.h"
 
 #define RELOCATED_BYTES_MAX (256U << 20)
-#define DECODED_BYTES_MAX (128U << 20)
 #define SCANNED_BYTES_MAX (1U << 30)
 /* A multiple of the size of a relocation. */
 #define CHUNK_BYTES (3 << 16)
-#define CACHED_INSTRUCTIONS 509
 #define CACHED_BLOCKS 256
 #define CACHED_BLOCK_BYTES 2048
 
-struct tokio_cache {
-    struct cached_block {
-        uint64_t start;
-        bool is_filled;
-        uint8_t bytes[CACHED_BLOCK_BYTES + X86_INSTRUCTION_BYTES_MAX];
-    } blocks[CACHED_BLOCKS];
-    cs_insn *instructions[CACHED_INSTRUCTIONS]; /* one of no size is not there */
-    struct elf_section function;                /* the last that was decoded */
-    x86_code code;
-    size_t decoded_bytes; /* so far */
+struct cached_block {
+    uint64_t start;
+    bool is_filled;
+    uint8_t bytes[CACHED_BLOCK_BYTES + INSTRUCTION_BYTES_MAX];
 };
 
 void tokio_image_scan(const struct tokio_image *image, struct elf_section section,
@@ -130,11 +121,9 @@ bool tokio_image_open(const struct module *module, struct tokio_image *image)
     uint64_t constants_size = image->relocated.size;
 
     take_in_tables(image);
-    image->cache = xcalloc(1, sizeof *image->cache);
+    image->cache = xcalloc(CACHED_BLOCKS, sizeof *image->cache);
     image->relocated_bytes = xcalloc(image->relocated.size + 1, 1);
-    image->decoder = x86_decoder_open();
-    if (!image->decoder ||
-        !elf_file_read(file, image->relocated.address, image->relocated_bytes, constants_size)) {
+    if (!elf_file_read(file, image->relocated.address, image->relocated_bytes, constants_size)) {
         tokio_image_close(image);
         return false;
     }
@@ -145,22 +134,10 @@ bool tokio_image_open(const struct module *module, struct tokio_image *image)
     return true;
 }
 
-static void close_cache(struct tokio_cache *cache)
-{
-    for (size_t i = 0; i < CACHED_INSTRUCTIONS; i++) {
-        if (cache->instructions[i])
-            cs_free(cache->instructions[i], 1);
-    }
-    free(cache->code.items);
-    free(cache);
-}
-
 void tokio_image_close(struct tokio_image *image)
 {
-    if (image->cache)
-        close_cache(image->cache);
+    free(image->cache);
     free(image->relocated_bytes);
-    x86_decoder_close(image->decoder);
     *image = (struct tokio_image){0};
 }
 
@@ -173,7 +150,7 @@ bool tokio_image_is_code(const struct tokio_image *image, uint64_t address)
 static bool read_cached(const struct tokio_image *image, uint64_t address, void *out, size_t size)
 {
     uint64_t start = address - address % CACHED_BLOCK_BYTES;
-    struct cached_block *block = &image->cache->blocks[start / CACHED_BLOCK_BYTES % CACHED_BLOCKS];
+    struct cached_block *block = &image->cache[start / CACHED_BLOCK_BYTES % CACHED_BLOCKS];
 
     if (address - start + size > sizeof block->bytes)
         return false;
@@ -225,52 +202,6 @@ bool tokio_image_location(const struct tokio_image *image, uint64_t address,
     *location = (struct tokio_location){.line = raw.line, .column = raw.column};
     return tokio_image_read(image, raw.file + raw.length - kept, location->file, kept) &&
            strcmp(location->file + kept - suffix_length, suffix) == 0;
-}
-
-const cs_insn *tokio_image_instruction(const struct tokio_image *image, uint64_t address)
-{
-    cs_insn **slot = &image->cache->instructions[address % CACHED_INSTRUCTIONS];
-    uint8_t bytes[X86_INSTRUCTION_BYTES_MAX];
-    const uint8_t *next = bytes;
-    size_t size = MIN(sizeof bytes, image->text.address + image->text.size - address);
-
-    if (*slot && (*slot)->size && (*slot)->address == address)
-        return *slot;
-    if (!*slot && !(*slot = cs_malloc(image->decoder->handle)))
-        return NULL;
-    if (tokio_image_is_code(image, address) && tokio_image_read(image, address, bytes, size) &&
-        cs_disasm_iter(image->decoder->handle, &next, &size, &address, *slot))
-        return *slot;
-    (*slot)->size = 0;
-    return NULL;
-}
-
-bool tokio_image_is_spent(const struct tokio_image *image)
-{
-    return image->cache->decoded_bytes > DECODED_BYTES_MAX;
-}
-
-const struct x86_instruction *tokio_image_decode(const struct tokio_image *image, uint64_t address,
-                                                 x86_code *code)
-{
-    struct tokio_cache *cache = image->cache;
-    const struct x86_instruction *found = NULL;
-    struct elf_section function;
-
-    *code = (x86_code){0};
-    if (!holds(cache->function, address, 1)) {
-        if (tokio_image_is_spent(image) ||
-            !symbol_tables_function_at(image->file, address, &function))
-            return NULL;
-        cache->function = function;
-        cache->decoded_bytes += function.size;
-        free(cache->code.items);
-        x86_decode_range(image->file, function.address, function.size, &cache->code);
-    }
-    *code = cache->code;
-    for (uint64_t back = 0; !found && back < X86_INSTRUCTION_BYTES_MAX; back++)
-        found = x86_instruction_at(code, address - back);
-    return found;
 }
 
 static void scan_constants(const struct tokio_image *image, tokio_scanner *scan, void *context)

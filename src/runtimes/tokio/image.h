@@ -1,7 +1,6 @@
 /* A Rust file's code and constants, as they are once it is relocated at address 0. */
 #pragma once
 
-#include "arch/x86/decoder.h"
 #include "target/proc/modules.h"
 
 #define TOKIO_PATH_MAX 256
@@ -16,11 +15,9 @@ struct tokio_image {
     struct elf_section text;
     struct elf_section relocated; /* the constants that hold addresses */
     uint8_t *relocated_bytes;
-    struct tokio_cache *cache;
-    bool is_fixed; /* in its place, so that code may hold addresses as they are */
-    /* For all its emulations: making one takes as long as a hundred steps, and there are thousands.
-     */
-    struct x86_decoder *decoder;
+    struct cached_block *cache;
+    bool is_fixed;                 /* in its place, so that code may hold addresses as they are */
+    struct tokio_decoder *decoder; /* from tokio_decoder_open() */
 };
 
 /* A core::panic::Location. Stripping leaves them in place. */
@@ -51,19 +48,6 @@ typedef void tokio_scanner(const uint8_t *bytes, size_t size, uint64_t address, 
 
 void tokio_image_scan(const struct tokio_image *image, struct elf_section section,
                       tokio_scanner *scan, void *context);
-
-/* NULL if there is none. It lasts until the next call. Emulations take the same ones again and
- * again.
- */
-const cs_insn *tokio_image_instruction(const struct tokio_image *image, uint64_t address);
-
-/* Decodes the function around `address`, and returns the instruction that holds it, or NULL.
- * `code` is the image's own, and lasts until the next call. */
-const struct x86_instruction *tokio_image_decode(const struct tokio_image *image, uint64_t address,
-                                                 x86_code *code);
-
-/* So much has been decoded that no more will be. No real program comes near that. */
-bool tokio_image_is_spent(const struct tokio_image *image);
 
 /* Whether its constants hold `text`, which must be no longer than TOKIO_SCAN_OVERLAP. */
 bool tokio_image_has_text(const struct tokio_image *image, const char *text);

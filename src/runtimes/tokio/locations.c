@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 #include "runtimes/tokio/type_text.h"
-#include "runtimes/tokio/x86_uses.h"
+#include "runtimes/tokio/uses.h"
 #include "target/elf/symbol_tables.h"
 
 #define FUNCTIONS_MAX 96

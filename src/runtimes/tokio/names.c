@@ -54,24 +54,20 @@ static char *future_in_symbol(struct range_table *functions, uint64_t address)
 static void add_guesses(const struct tokio_image *image, struct range_table *functions,
                         uint64_t function, struct facts *facts)
 {
-    x86_code code;
+    tokio_callees callees = tokio_image_callees(image, function);
 
-    tokio_image_decode(image, function, &code);
-    vec_each (at, &code) {
-        struct guess guess = {.function = at->first.value};
+    vec_each (callee, &callees) {
+        struct guess guess = {.function = *callee};
 
-        if ((at->operation != X86_CALL && at->operation != X86_JUMP) ||
-            facts->guess_count == GUESSES_MAX ||
-            (at->first.kind != X86_OPERAND_CONSTANT &&
-             (at->first.kind != X86_OPERAND_GLOBAL ||
-              !tokio_image_read(image, guess.function, &guess.function, sizeof guess.function))))
-            continue;
+        if (facts->guess_count == GUESSES_MAX)
+            break;
         for (size_t i = 0; i < facts->guess_count; i++)
             guess.function = facts->guesses[i].function == guess.function ? 0 : guess.function;
         guess.future = future_in_symbol(functions, guess.function);
         if (guess.future)
             facts->guesses[facts->guess_count++] = guess;
     }
+    free(callees.items);
 }
 
 struct symbol_search {

@@ -12,7 +12,3 @@ int tokio_sites_find_exchanges(const struct tokio_program *program, const struct
 /* Adds to its sites. Returns for how many types there is none. */
 size_t tokio_sites_find_spawns(const struct tokio_program *program, const struct module *module,
                                struct runtime *runtime);
-
-/* False if `at` is NULL or cannot be probed. A site that is there already is shared. */
-bool tokio_sites_add(struct runtime *runtime, const struct module *module,
-                     const struct x86_instruction *at, uint32_t cookie, bool skips_bursts);

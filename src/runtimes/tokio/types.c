@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 #include "base/compare.h"
-#include "runtimes/tokio/x86_uses.h"
+#include "runtimes/tokio/uses.h"
 
 #define WORD 8
 #define TYPES_MAX 16384
@@ -93,7 +93,7 @@ bool tokio_program_open(const struct module *module, struct tokio_program *progr
 {
     *program = (struct tokio_program){.poll_steps = POLL_STEPS_MAX};
     if (may_have_types(module->elf) && tokio_image_open(module, &program->image) &&
-        find_types(program))
+        find_types(program) && (program->image.decoder = tokio_decoder_open()))
         return true;
     tokio_program_close(program);
     return false;
@@ -101,6 +101,7 @@ bool tokio_program_open(const struct module *module, struct tokio_program *progr
 
 void tokio_program_close(struct tokio_program *program)
 {
+    tokio_decoder_close(program->image.decoder);
     tokio_image_close(&program->image);
     free(program->types.items);
     *program = (struct tokio_program){0};
@@ -149,7 +150,7 @@ void tokio_try_task(struct emulator *emulator, const struct tokio_program *progr
 {
     emulator_begin(emulator, &program->image, function);
     emulator->follows_calls = true;
-    emulator->path.registers[X86_DI] = emulator_known(EMULATOR_OBJECT);
+    emulator->path.registers[EMULATOR_FIRST_ARGUMENT] = emulator_known(EMULATOR_OBJECT);
     emulator_write(emulator, EMULATOR_OBJECT, WORD, emulator_known(TOKIO_INITIAL_STATE));
     emulator_write(emulator, EMULATOR_OBJECT + offsetof(struct tokio_header, vtable), WORD,
                    emulator_known(type->address));

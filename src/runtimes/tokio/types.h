@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "bpf/abi/runtimes/tokio.h"
-#include "runtimes/tokio/x86_emulator.h"
+#include "runtimes/tokio/arch.h"
 
 /* Each byte of a made-up future. As the state of an async function it means "returned". */
 #define TOKIO_FILLER 0x0101010101010101ULL

@@ -5,9 +5,8 @@
  */
 #pragma once
 
-#include "arch/x86/code.h"
 #include "base/intern.h"
-#include "runtimes/tokio/image.h"
+#include "runtimes/tokio/x86_decoder.h"
 
 /* The made-up address space. The executable is at 0. */
 #define EMULATOR_STACK (1ULL << 40)
@@ -15,6 +14,7 @@
 #define EMULATOR_OBJECT (3ULL << 40)
 #define EMULATOR_NEAR (1ULL << 24)
 
+#define EMULATOR_FIRST_ARGUMENT X86_DI
 #define EMULATOR_VECTORS 16
 #define EMULATOR_VECTOR_WORDS 4
 

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtimes/tokio/sites.h"
+#include "runtimes/tokio/x86_sites.h"
 #include "runtimes/x86_site.h"
 
 #define WORD 8

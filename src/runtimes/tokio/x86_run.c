@@ -311,8 +311,8 @@ static void run_unfamiliar(struct emulator *emulator)
     cs_regs read, written;
     uint8_t read_count, written_count;
 
-    if (cs_regs_access(emulator->image->decoder->handle, emulator->instruction, read, &read_count,
-                       written, &written_count) != CS_ERR_OK)
+    if (cs_regs_access(emulator->image->decoder->capstone->handle, emulator->instruction, read,
+                       &read_count, written, &written_count) != CS_ERR_OK)
         return emulator_drop_path(emulator);
     for (uint64_t at = 0; operand_count(emulator) && first->type == X86_OP_MEM && at < first->size;
          at += WORD)

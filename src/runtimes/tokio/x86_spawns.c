@@ -8,8 +8,8 @@
 
 #include "arch/x86/sites.h"
 #include "base/compare.h"
-#include "runtimes/tokio/sites.h"
-#include "runtimes/tokio/x86_uses.h"
+#include "runtimes/tokio/uses.h"
+#include "runtimes/tokio/x86_sites.h"
 
 #define WORD 8
 #define FILL_STEPS_MAX 1000

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "runtimes/tokio/ticks.h"
-#include "runtimes/tokio/x86_uses.h"
+#include "runtimes/tokio/uses.h"
 
 #define WORD 8
 #define SCHEDULE_STEPS_MAX 600

@@ -1,4 +1,5 @@
-#include "runtimes/tokio/x86_uses.h"
+#include "arch/x86/code.h"
+#include "runtimes/tokio/uses.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,0 +1,95 @@
+#include "runtimes/tokio/x86_decoder.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "target/elf/symbol_tables.h"
+
+#define DECODED_BYTES_MAX (128U << 20)
+
+struct tokio_decoder *tokio_decoder_open(void)
+{
+    struct x86_decoder *capstone = x86_decoder_open();
+    struct tokio_decoder *decoder = capstone ? xcalloc(1, sizeof *decoder) : NULL;
+
+    if (decoder)
+        decoder->capstone = capstone;
+    return decoder;
+}
+
+void tokio_decoder_close(struct tokio_decoder *decoder)
+{
+    if (!decoder)
+        return;
+    for (size_t i = 0; i < TOKIO_CACHED_INSTRUCTIONS; i++) {
+        if (decoder->instructions[i])
+            cs_free(decoder->instructions[i], 1);
+    }
+    x86_decoder_close(decoder->capstone);
+    free(decoder->code.items);
+    free(decoder);
+}
+
+const cs_insn *tokio_image_instruction(const struct tokio_image *image, uint64_t address)
+{
+    cs_insn **slot = &image->decoder->instructions[address % TOKIO_CACHED_INSTRUCTIONS];
+    uint8_t bytes[INSTRUCTION_BYTES_MAX];
+    const uint8_t *next = bytes;
+    size_t size = MIN(sizeof bytes, image->text.address + image->text.size - address);
+
+    if (*slot && (*slot)->size && (*slot)->address == address)
+        return *slot;
+    if (!*slot && !(*slot = cs_malloc(image->decoder->capstone->handle)))
+        return NULL;
+    if (tokio_image_is_code(image, address) && tokio_image_read(image, address, bytes, size) &&
+        cs_disasm_iter(image->decoder->capstone->handle, &next, &size, &address, *slot))
+        return *slot;
+    (*slot)->size = 0;
+    return NULL;
+}
+
+bool tokio_image_is_spent(const struct tokio_image *image)
+{
+    return image->decoder->decoded_bytes > DECODED_BYTES_MAX;
+}
+
+const struct x86_instruction *tokio_image_decode(const struct tokio_image *image, uint64_t address,
+                                                 x86_code *code)
+{
+    struct tokio_decoder *decoder = image->decoder;
+    const struct x86_instruction *found = NULL;
+    struct elf_section function;
+
+    *code = (x86_code){0};
+    if (address - decoder->function.address >= decoder->function.size) {
+        if (tokio_image_is_spent(image) ||
+            !symbol_tables_function_at(image->file, address, &function))
+            return NULL;
+        decoder->function = function;
+        decoder->decoded_bytes += function.size;
+        free(decoder->code.items);
+        x86_decode_range(image->file, function.address, function.size, &decoder->code);
+    }
+    *code = decoder->code;
+    for (uint64_t back = 0; !found && back < INSTRUCTION_BYTES_MAX; back++)
+        found = x86_instruction_at(code, address - back);
+    return found;
+}
+
+tokio_callees tokio_image_callees(const struct tokio_image *image, uint64_t function)
+{
+    tokio_callees callees = {0};
+    x86_code code;
+
+    tokio_image_decode(image, function, &code);
+    vec_each (at, &code) {
+        uint64_t callee = at->first.value;
+
+        if ((at->operation == X86_CALL || at->operation == X86_JUMP) &&
+            (at->first.kind == X86_OPERAND_CONSTANT ||
+             (at->first.kind == X86_OPERAND_GLOBAL &&
+              tokio_image_read(image, callee, &callee, sizeof callee))))
+            *vec_push(&callees) = callee;
+    }
+    return callees;
+}

@@ -1,0 +1,35 @@
+/* Decoding an image's code, with caches. */
+#pragma once
+
+#include "arch/x86/decoder.h"
+#include "runtimes/tokio/image.h"
+
+#define TOKIO_CACHED_INSTRUCTIONS 509
+
+/* All emulations of an image share it: opening Capstone takes as long as a hundred steps. */
+struct tokio_decoder {
+    struct x86_decoder *capstone;
+    cs_insn *instructions[TOKIO_CACHED_INSTRUCTIONS]; /* size 0: the slot is empty */
+    struct elf_section function;                      /* the last that was decoded */
+    x86_code code;
+    size_t decoded_bytes; /* so far */
+};
+
+/* NULL if Capstone cannot be opened. */
+struct tokio_decoder *tokio_decoder_open(void);
+void tokio_decoder_close(struct tokio_decoder *decoder);
+
+/* NULL if there is none. It lasts until the next call. */
+const cs_insn *tokio_image_instruction(const struct tokio_image *image, uint64_t address);
+
+/* Decodes the function around `address`, and returns the instruction that holds it, or NULL.
+ * `code` is the image's own, and lasts until the next call. */
+const struct x86_instruction *tokio_image_decode(const struct tokio_image *image, uint64_t address,
+                                                 x86_code *code);
+
+/* So much has been decoded that no more will be. No real program comes near that. */
+bool tokio_image_is_spent(const struct tokio_image *image);
+
+/* Where each call and jump of `function` goes, directly or through the global offset table. */
+typedef VEC(uint64_t) tokio_callees;
+tokio_callees tokio_image_callees(const struct tokio_image *image, uint64_t function);
