@@ -147,8 +147,8 @@ int start_jvm(void **state)
     used = 8;
     reads = 0;
     vm = (struct hotspot){.memory = {read_memory, NULL}, .major = 25};
-    vm.heap = (struct hotspot_heap){
-        .reference_bytes = 8, .class_offset = 8, .class_bytes = 8, .array_length_offset = 16};
+    vm.heap = (struct jvm_heap){
+        .reference_bytes = 8, .class_offset = 8, .class_bytes = 8, .array_length = 16};
     for (size_t type = 0; type < ARRAY_SIZE(members); type++)
         for (size_t i = 0; members[type][i]; i++)
             list(&vm.tables.offsets, members[type][i], 8 + 8 * i);

@@ -10,7 +10,8 @@
 /* cmocka and base/error.h both define this. */
 #undef fail
 
-#include "runtimes/jvm/hotspot/state.h"
+#include "runtimes/jvm/hotspot/heap.h"
+#include "runtimes/jvm/hotspot/open.h"
 
 #define BASE UINT64_C(0x10000000)
 #define OBJECT_BYTES 512

@@ -123,7 +123,7 @@ static uint64_t make_array(unsigned element_log2, uint32_t length)
 {
     uint64_t array = make_object(make("Klass::_layout_helper", 0x80180000 | element_log2));
 
-    put(array + vm.heap.array_length_offset, length);
+    put(array + vm.heap.array_length, length);
     return array;
 }
 
@@ -142,7 +142,7 @@ static void long_text_is_cut_and_a_negative_length_is_refused(void **state)
 
     assert_true(hotspot_string(&vm, string, text, sizeof text));
     assert_string_equal(text, "éé");
-    put(bytes + vm.heap.array_length_offset, UINT32_MAX);
+    put(bytes + vm.heap.array_length, UINT32_MAX);
     assert_false(hotspot_string(&vm, string, text, sizeof text));
     assert_true(
         hotspot_symbol(&vm, set(make_symbol("abcdefgh"), "Symbol::_length", 65535), text, 6));

@@ -8,13 +8,16 @@
 /* A group key's address is the class of an unnamed thread's task, or this. */
 #define JVM_KEY_UNREADABLE 1
 
-/* As struct hotspot_heap and struct zgc. */
+/* How references and object headers are encoded, for the readers in BPF and in user space. */
 struct jvm_heap {
-    __u64 reference_base, class_base;
-    __u64 good_mask_at, offset_mask, forwarding[2];
-    __u32 forwarding_start, forwarding_shift, forwarding_length, forwarding_entries;
+    __u64 reference_base, class_base; /* address = base + (compressed value << shift) */
+    __u64 good_mask_at;               /* ZGC: where the colour of an up-to-date reference is */
+    __u64 offset_mask;                /* ZGC: the bits of an address that are its heap offset */
+    __u64 forwarding[2];              /* ZGC: for each generation, a ZForwarding * per granule */
+    __u32 forwarding_start, forwarding_shift, forwarding_length, forwarding_entries; /* offsets */
     __u8 collector, reference_bytes, reference_shift;
-    __u8 class_offset, class_bytes, class_drop_bits, class_shift;
+    __u8 class_offset, class_bytes, class_shift;
+    __u8 class_drop_bits;           /* compact headers: low bits that are not the class's */
     __u8 array_length, array_bytes; /* where a byte array has its length and its first byte */
 };
 

@@ -1,9 +1,11 @@
-/* Takes in the agent's list of workers and fibers (CatsListing.java). */
+/* Parses the agent's list of workers and fibers (CatsListing.java), in which a thread is given by
+ * the address of its JavaThread. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "runtimes/jvm/agent/socket.h"
 #include "runtimes/jvm/agent/state.h"
+#include "runtimes/jvm/hotspot/open.h"
 #include "runtimes/jvm/hotspot/threads.h"
 
 #define FRAMES_MAX (1 << 16)
@@ -28,17 +30,6 @@ static uint64_t next_number(char **line)
     return strtoull(next_word(line), NULL, 10);
 }
 
-/* The agent knows a thread by the address of its JavaThread. */
-static uint64_t next_tid(const struct intake *intake, char **line)
-{
-    uint64_t address = next_number(line);
-
-    vec_each (thread, &intake->threads)
-        if (thread->address == address)
-            return thread->inner_tid;
-    return 0;
-}
-
 static void take_count(struct intake *intake, char *line)
 {
     intake->unread_fibers = next_number(&line);
@@ -48,7 +39,8 @@ static void take_count(struct intake *intake, char *line)
 static void take_worker(struct intake *intake, char *line)
 {
     uint64_t queue[QUEUE_MAX];
-    struct listed_worker worker = {.tid = next_tid(intake, &line), .queue = queue};
+    struct listed_worker worker = {.tid = hotspot_threads_tid(&intake->threads, next_number(&line)),
+                                   .queue = queue};
 
     worker.fiber = next_number(&line);
     while (line && worker.queue_len < QUEUE_MAX)
@@ -69,7 +61,7 @@ static void take_fiber(struct intake *intake, char *line)
                   : strcmp(state, "queued") == 0 ? PHASE_QUEUED
                   : strcmp(state, "parked") == 0 ? PHASE_OTHER
                                                  : PHASE_NONE;
-    fiber.worker_tid = next_tid(intake, &line);
+    fiber.worker_tid = hotspot_threads_tid(&intake->threads, next_number(&line));
     while (line && fiber.frame_count < LISTED_FRAMES_MAX)
         frames[fiber.frame_count++] = next_number(&line);
     fiber.stack_status = line                ? STACK_TRUNCATED

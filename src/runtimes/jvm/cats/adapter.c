@@ -9,6 +9,7 @@
 #include "runtimes/jvm/cats/pools.h"
 #include "runtimes/jvm/hotspot/frames.h"
 #include "runtimes/jvm/hotspot/heap.h"
+#include "runtimes/jvm/hotspot/open.h"
 #include "runtimes/jvm/hotspot/redefinition.h"
 #include "runtimes/jvm/loom/layout.h"
 #include "target/proc/procfs.h"
@@ -178,10 +179,10 @@ static int prepare(struct cats_runtime *cats, uint64_t worker, struct error *err
 {
     struct runtime *runtime = &cats->runtime;
     struct cats_config *config = &runtime->config.cats;
-    struct error lacking;
+    const char *lacking = jvm_layout_find_threads(cats->vm, &config->jvm);
 
-    if (jvm_layout_find_threads(cats->vm, &config->jvm, &lacking) < 0)
-        return hotspot_refuse(cats->vm, runtime->process, lacking.message, error);
+    if (lacking)
+        return hotspot_refuse(cats->vm, runtime->process, lacking, error);
     if (!find_jar(runtime->process, runtime->version))
         runtime->version[0] = '\0';
 

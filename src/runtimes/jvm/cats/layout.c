@@ -1,40 +1,14 @@
 #include "runtimes/jvm/cats/layout.h"
 
-#include "runtimes/jvm/hotspot/classes.h"
+#include "runtimes/jvm/hotspot/search.h"
 #include "runtimes/jvm/hotspot/threads.h"
 
 #define UNSAFE "cats/effect/unsafe/"
 #define ATOMIC "java/util/concurrent/atomic/Atomic"
 
-/* Keeps the name of the first thing that it cannot find. */
-struct search {
-    const struct hotspot *vm;
-    uint64_t worker;
-    const char *lacking;
-};
-
 uint64_t cats_find_worker_class(const struct hotspot *vm)
 {
     return hotspot_find_thread_class(vm, UNSAFE "WorkerThread");
-}
-
-static uint64_t need_class(struct search *search, uint64_t neighbour, const char *name)
-{
-    uint64_t klass = hotspot_find_class_beside(search->vm, neighbour, name);
-
-    if (!klass && !search->lacking)
-        search->lacking = name;
-    return klass;
-}
-
-static uint32_t need_field(struct search *search, uint64_t klass, const char *name,
-                           const char *type)
-{
-    int64_t offset = hotspot_field_offset(search->vm, klass, name, type);
-
-    if (offset < 0 && !search->lacking)
-        search->lacking = name;
-    return offset;
 }
 
 static uint32_t optional_field(const struct hotspot *vm, uint64_t klass, const char *name,
@@ -45,9 +19,9 @@ static uint32_t optional_field(const struct hotspot *vm, uint64_t klass, const c
     return offset < 0 ? 0 : offset;
 }
 
-static void find_status(struct search *search, struct cats_config *config)
+static void find_status(struct search *search, uint64_t worker, struct cats_config *config)
 {
-    uint64_t thread = hotspot_superclass(search->vm, search->worker), owner = thread;
+    uint64_t thread = hotspot_superclass(search->vm, worker), owner = thread;
 
     config->thread_holder = optional_field(search->vm, thread, "holder", "L");
     if (config->thread_holder)
@@ -56,29 +30,28 @@ static void find_status(struct search *search, struct cats_config *config)
 }
 
 /* Within 3.6, `parked` changed from a boolean to one of several objects. */
-static void find_parking(struct search *search, struct cats_config *config)
+static void find_parking(struct search *search, uint64_t worker, struct cats_config *config)
 {
-    uint64_t thread = hotspot_superclass(search->vm, search->worker);
+    uint64_t thread = hotspot_superclass(search->vm, worker);
 
-    config->worker_parked =
-        optional_field(search->vm, search->worker, "parked", "L" ATOMIC "Boolean;");
+    config->worker_parked = optional_field(search->vm, worker, "parked", "L" ATOMIC "Boolean;");
     if (config->worker_parked) {
         config->parked_value =
             need_field(search, need_class(search, thread, ATOMIC "Boolean"), "value", "I");
         return;
     }
-    config->worker_parked = need_field(search, search->worker, "parked", "L" ATOMIC "Reference;");
+    config->worker_parked = need_field(search, worker, "parked", "L" ATOMIC "Reference;");
     config->parked_value =
         need_field(search, need_class(search, thread, ATOMIC "Reference"), "value", "L");
-    config->unparked_class = need_class(search, search->worker, UNSAFE "ParkedSignal$Unparked$");
+    config->unparked_class = need_class(search, worker, UNSAFE "ParkedSignal$Unparked$");
 }
 
-static void find_pool(struct search *search, struct cats_layout *layout)
+static void find_pool(struct search *search, uint64_t worker, struct cats_layout *layout)
 {
-    layout->pool_class = need_class(search, search->worker, UNSAFE "WorkStealingThreadPool");
-    layout->queue_class = need_class(search, search->worker, UNSAFE "LocalQueue");
-    layout->worker_pool = need_field(search, search->worker, "pool", "L");
-    layout->worker_index = need_field(search, search->worker, "_index", "I");
+    layout->pool_class = need_class(search, worker, UNSAFE "WorkStealingThreadPool");
+    layout->queue_class = need_class(search, worker, UNSAFE "LocalQueue");
+    layout->worker_pool = need_field(search, worker, "pool", "L");
+    layout->worker_index = need_field(search, worker, "_index", "I");
     layout->pool_queues = need_field(search, layout->pool_class, "localQueues", "[");
     layout->queue_tail = need_field(search, layout->queue_class, "tailPublisher", "I");
     layout->queue_stolen = need_field(search, layout->queue_class, "stolenFiberCount", "J");
@@ -87,7 +60,7 @@ static void find_pool(struct search *search, struct cats_layout *layout)
     if (layout->pool_metrics < 0)
         return;
     layout->pool_id = need_field(search, layout->pool_class, "id", "J");
-    layout->metrics_class = need_class(search, search->worker, UNSAFE "WorkerThread$Metrics");
+    layout->metrics_class = need_class(search, worker, UNSAFE "WorkerThread$Metrics");
     layout->metrics_parks = need_field(search, layout->metrics_class, "parkedCount", "J");
     layout->metrics_handoffs = need_field(search, layout->metrics_class, "blockingCount", "J");
 }
@@ -95,11 +68,11 @@ static void find_pool(struct search *search, struct cats_layout *layout)
 const char *cats_layout_find(const struct hotspot *vm, uint64_t worker_class,
                              struct cats_layout *layout, struct cats_config *config)
 {
-    struct search search = {vm, worker_class, NULL};
+    struct search search = {vm, NULL};
 
-    find_status(&search, config);
-    find_parking(&search, config);
-    find_pool(&search, layout);
+    find_status(&search, worker_class, config);
+    find_parking(&search, worker_class, config);
+    find_pool(&search, worker_class, layout);
     config->worker_blocking = need_field(&search, worker_class, "blocking", "Z");
     config->worker_active = need_field(&search, worker_class, "_active", "L");
     config->worker_queue = need_field(&search, worker_class, "queue", "L");
@@ -129,7 +102,5 @@ bool cats_is_tracing(const struct hotspot *vm, uint64_t *constants_class, uint64
     if (!*constants_class)
         *constants_class =
             hotspot_find_class_beside(vm, worker_class, "cats/effect/tracing/TracingConstants");
-
-    uint64_t address = hotspot_static_address(vm, *constants_class, "isStackTracing", "Z");
-    return address && hotspot_read(vm, address, &is_on, sizeof is_on) && is_on;
+    return hotspot_static_value(vm, *constants_class, "isStackTracing", "Z", &is_on, 1) && is_on;
 }

@@ -204,6 +204,12 @@ uint64_t hotspot_static_address(const struct hotspot *vm, uint64_t klass, const 
     return offset >= 0 && mirror ? mirror + offset : 0;
 }
 
+bool hotspot_static_value(const struct hotspot *vm, uint64_t klass, const char *name,
+                          const char *type, void *out, size_t size)
+{
+    return hotspot_value(vm, hotspot_static_address(vm, klass, name, type), 0, out, size);
+}
+
 bool hotspot_has_static(const struct hotspot *vm, uint64_t klass, const char *name,
                         const char *type)
 {

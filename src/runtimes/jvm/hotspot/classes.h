@@ -39,5 +39,9 @@ int64_t hotspot_field_offset(const struct hotspot *vm, uint64_t klass, const cha
 uint64_t hotspot_static_address(const struct hotspot *vm, uint64_t klass, const char *name,
                                 const char *type);
 
+/* Reads a primitive static field. */
+bool hotspot_static_value(const struct hotspot *vm, uint64_t klass, const char *name,
+                          const char *type, void *out, size_t size);
+
 bool hotspot_has_static(const struct hotspot *vm, uint64_t klass, const char *name,
                         const char *type);

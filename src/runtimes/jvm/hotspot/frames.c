@@ -17,13 +17,8 @@ struct hotspot_frames {
  * marking cycles from JDK 20. Vendors keep the symbols, for crash reports. */
 static uint64_t find_unloadings(const struct process *process)
 {
-    const struct module *module = hotspot_module(process);
-    uint64_t address;
-
-    if (module && (elf_file_symbol(module->elf, "_ZN9CodeCache9_gc_epochE", &address) ||
-                   elf_file_symbol(module->elf, "_ZN14NMethodSweeper11_traversalsE", &address)))
-        return module->bias + address;
-    return 0;
+    return hotspot_elf_symbol(process, "_ZN9CodeCache9_gc_epochE")
+               ?: hotspot_elf_symbol(process, "_ZN14NMethodSweeper11_traversalsE");
 }
 
 static bool read_interpreter(struct walker *walker)

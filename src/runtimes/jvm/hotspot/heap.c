@@ -1,92 +1,11 @@
 #include "runtimes/jvm/hotspot/heap.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "bpf/abi/utf8.h"
-#include "runtimes/jvm/hotspot/classes.h"
-#include "runtimes/jvm/hotspot/state.h"
-
-#define MARK_BYTES 8
-#define STRING_CLASS "vmClasses::_klasses[static_cast<int>(vmClassID::String_klass_knum)]"
-
-/* Up to JDK 21, base and shift were members of a struct. */
-static bool read_encoding(const struct hotspot *vm, const char *type, const char *old_struct,
-                          uint64_t *base, uint32_t *shift)
-{
-    const char *prefixes[] = {"", old_struct};
-
-    for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++) {
-        char base_name[96], shift_name[96];
-
-        snprintf(base_name, sizeof base_name, "%s::%s_base", type, prefixes[i]);
-        snprintf(shift_name, sizeof shift_name, "%s::%s_shift", type, prefixes[i]);
-        if (hotspot_member(vm, 0, base_name, base, sizeof *base) &&
-            hotspot_member(vm, 0, shift_name, shift, sizeof *shift))
-            return *shift < 32;
-    }
-    return false;
-}
-
-static bool learn_header(const struct hotspot *vm, struct hotspot_heap *heap)
-{
-    /* The flag is on its way out, and then always on. */
-    bool is_compressed = hotspot_flag(vm, "UseCompressedClassPointers") ||
-                         !hotspot_flag_address(vm, "UseCompressedClassPointers");
-    int64_t bit;
-
-    heap->class_offset = MARK_BYTES;
-    heap->class_bytes = is_compressed ? 4 : 8;
-    if (hotspot_flag(vm, "UseCompactObjectHeaders")) {
-        if (!hotspot_constant(vm, "markWord::klass_shift", &bit) || bit < 32 || bit >= 64)
-            return false;
-        heap->class_offset = 4;
-        heap->class_drop_bits = bit - 32;
-    }
-    heap->array_length_offset = heap->class_offset + heap->class_bytes;
-    return !is_compressed || read_encoding(vm, "CompressedKlassPointers", "_narrow_klass.",
-                                           &heap->class_base, &heap->class_shift);
-}
-
-const char *hotspot_learn_heap(struct hotspot *vm)
-{
-    /* Once there is this class, the flags and encodings are final. */
-    uint64_t string = hotspot_pointer(vm, hotspot_address(vm, STRING_CLASS));
-    struct hotspot_heap *heap = &vm->heap;
-
-    vm->string.value = hotspot_field_offset(vm, string, "value", "[B");
-    vm->string.coder = hotspot_field_offset(vm, string, "coder", "B");
-    if (vm->string.value < 0 || vm->string.coder < 0)
-        return "the fields of java.lang.String";
-    if (!learn_header(vm, heap))
-        return "the encoding of an object's class";
-
-    heap->reference_bytes = hotspot_flag(vm, "UseCompressedOops") ? 4 : 8;
-    if (heap->reference_bytes == 4 && !read_encoding(vm, "CompressedOops", "_narrow_oop.",
-                                                     &heap->reference_base, &heap->reference_shift))
-        return "the encoding of compressed references";
-
-    if (hotspot_flag(vm, "UseShenandoahGC"))
-        heap->collector = JVM_SHENANDOAH;
-    if (!hotspot_flag(vm, "UseZGC"))
-        return NULL;
-    if (!zgc_learn(vm, &vm->zgc))
-        return "ZGC's tables";
-    heap->collector = vm->zgc.is_generational ? JVM_ZGC_GENERATIONAL : JVM_ZGC_SINGLE;
-    return NULL;
-}
-
-const struct hotspot_heap *hotspot_heap(const struct hotspot *vm)
-{
-    return &vm->heap;
-}
-
-const struct zgc *hotspot_zgc(const struct hotspot *vm)
-{
-    return &vm->zgc;
-}
+#include "runtimes/jvm/hotspot/zgc.h"
 
 int64_t hotspot_heap_epoch(const struct hotspot *vm)
 {
@@ -102,13 +21,13 @@ int64_t hotspot_heap_epoch(const struct hotspot *vm)
     return is_active ? HOTSPOT_IN_PAUSE : (int64_t)count;
 }
 
-/* From a reference of full width to where its object is now. */
+/* The current address of the object that an uncompressed reference refers to. */
 static uint64_t resolve(const struct hotspot *vm, uint64_t reference)
 {
     if (!reference || vm->heap.collector == JVM_MOVES_IN_PAUSES)
         return reference;
     if (vm->heap.collector != JVM_SHENANDOAH)
-        return zgc_resolve(vm, &vm->zgc, reference);
+        return zgc_resolve(vm, reference);
 
     uint64_t mark = hotspot_pointer(vm, reference);
     bool is_moved = (mark & JVM_MARK_FORWARDED) == JVM_MARK_FORWARDED && mark != JVM_MARK_FORWARDED;
@@ -117,7 +36,7 @@ static uint64_t resolve(const struct hotspot *vm, uint64_t reference)
 
 uint64_t hotspot_reference_at(const struct hotspot *vm, uint64_t address)
 {
-    const struct hotspot_heap *heap = &vm->heap;
+    const struct jvm_heap *heap = &vm->heap;
     uint64_t value = 0;
 
     if (!address || !hotspot_read(vm, address, &value, heap->reference_bytes) || !value)
@@ -143,7 +62,7 @@ bool hotspot_value(const struct hotspot *vm, uint64_t object, int64_t offset, vo
 
 uint64_t hotspot_class_of(const struct hotspot *vm, uint64_t object)
 {
-    const struct hotspot_heap *heap = &vm->heap;
+    const struct jvm_heap *heap = &vm->heap;
     uint64_t value = 0;
 
     if (!hotspot_value(vm, object, heap->class_offset, &value, heap->class_bytes))
@@ -164,8 +83,7 @@ bool hotspot_array(const struct hotspot *vm, uint64_t object, struct hotspot_arr
 
     if (!klass || !hotspot_member(vm, klass, "Klass::_layout_helper", &layout, sizeof layout) ||
         layout.tag >= 0 || layout.element_log2 > 3 ||
-        !hotspot_value(vm, object, vm->heap.array_length_offset, &length, sizeof length) ||
-        length < 0)
+        !hotspot_value(vm, object, vm->heap.array_length, &length, sizeof length) || length < 0)
         return false;
     *array =
         (struct hotspot_array){object + layout.header_bytes, length, 1u << layout.element_log2};
@@ -221,7 +139,8 @@ bool hotspot_string(const struct hotspot *vm, uint64_t object, char *out, size_t
     uint8_t coder;
 
     if (!size ||
-        hotspot_class_of(vm, object) != hotspot_pointer(vm, hotspot_address(vm, STRING_CLASS)) ||
+        hotspot_class_of(vm, object) !=
+            hotspot_pointer(vm, hotspot_address(vm, HOTSPOT_STRING_CLASS)) ||
         !hotspot_value(vm, object, vm->string.coder, &coder, sizeof coder) || coder > 1 ||
         !hotspot_array(vm, hotspot_reference(vm, object, vm->string.value), &array) ||
         array.element_bytes != 1)

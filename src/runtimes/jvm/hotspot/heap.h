@@ -1,32 +1,17 @@
 /*
- * Java objects, under any collector. An object is its address now: use it at once and do not keep
- * it. Every function takes 0 for an object, and -1 for an offset, and then fails, so calls can be
- * chained. Check an object's class before trusting its fields, and bracket reads with
- * hotspot_heap_epoch(), and keep a reference path (ref_path.h), where a wrong number would matter.
+ * Java objects, under any collector. An object is given by its current address, so use it at once.
+ * Every function takes 0 for an object, and -1 for an offset, and then fails, so calls can be
+ * chained. Check an object's class before trusting its fields. Where a wrong number would matter,
+ * compare hotspot_heap_epoch() before and after, and validate with a reference path (ref_path.h).
  */
 #pragma once
 
-#include "bpf/abi/runtimes/jvm_collectors.h"
 #include "runtimes/jvm/hotspot/vm.h"
 
-/* How references and headers are encoded, for those who decode them elsewhere, as BPF does. */
-struct hotspot_heap {
-    enum jvm_collector collector;
-    uint32_t reference_bytes; /* 4 if compressed: base + (value << shift). Handles always hold 8 */
-    uint32_t reference_shift;
-    uint64_t reference_base;
-    uint32_t class_offset, class_bytes; /* in the header; 4 bytes are compressed likewise */
-    uint32_t class_drop_bits; /* compact headers: the low bits of those 4 bytes that are not it */
-    uint32_t class_shift;
-    uint64_t class_base;
-    uint32_t array_length_offset;
-};
-
-const struct hotspot_heap *hotspot_heap(const struct hotspot *vm);
-const struct zgc *hotspot_zgc(const struct hotspot *vm); /* zeroed under another collector */
+#define HOTSPOT_STRING_CLASS "vmClasses::_klasses[static_cast<int>(vmClassID::String_klass_knum)]"
 
 enum {
-    HOTSPOT_IN_PAUSE = -1, /* one that may move objects */
+    HOTSPOT_IN_PAUSE = -1, /* a pause that may move objects */
     HOTSPOT_NO_HEAP = -2,
 };
 

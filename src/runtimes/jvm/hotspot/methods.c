@@ -105,8 +105,8 @@ static void read_lines(const struct hotspot *vm, uint64_t constant, struct hotsp
 
     size_t size = MIN(constant + 8ULL * words - start, MAX_LINES_BYTES);
     uint8_t *bytes = xcalloc(size, 1);
-    method->lines = hotspot_stream_of(bytes, hotspot_read(vm, start, bytes, size) ? size : 0,
-                                      hotspot_major(vm));
+    method->lines =
+        hotspot_stream_of(bytes, hotspot_read(vm, start, bytes, size) ? size : 0, vm->major);
 }
 
 static bool read_pool_text(const struct hotspot *vm, uint64_t pool, uint64_t owner,

@@ -17,15 +17,12 @@ struct survey {
 
 bool hotspot_redefinition_is_total(const struct hotspot *vm, const struct process *process)
 {
-    const struct module *module = hotspot_module(process);
-    uint64_t address;
+    /* The tables list only whether dependencies are recorded now, as they are after a late agent.
+     */
+    uint64_t address = hotspot_elf_symbol(process, ARE_RECORDED)
+                           ?: hotspot_address(vm, "JvmtiExport::_can_hotswap_or_post_breakpoint");
     uint8_t are_recorded;
 
-    /* The tables list only whether they are recorded now, which a late agent brings about too. */
-    if (module && elf_file_symbol(module->elf, ARE_RECORDED, &address))
-        address += module->bias;
-    else
-        address = hotspot_address(vm, "JvmtiExport::_can_hotswap_or_post_breakpoint");
     return hotspot_read(vm, address, &are_recorded, sizeof are_recorded) && !are_recorded;
 }
 

@@ -1,7 +1,6 @@
 #include "runtimes/jvm/hotspot/ref_path.h"
 
 #include "runtimes/jvm/hotspot/classes.h"
-#include "runtimes/jvm/hotspot/state.h"
 #include "runtimes/jvm/hotspot/threads.h"
 
 static uint64_t follow(const struct hotspot *vm, uint64_t slot, bool is_handle)
@@ -54,7 +53,7 @@ bool hotspot_ref_path_string(struct hotspot_ref_path *ref_path, uint64_t string,
 
 bool hotspot_ref_path_holds(const struct hotspot_ref_path *ref_path)
 {
-    if (hotspot_heap(ref_path->vm)->collector == JVM_MOVES_IN_PAUSES)
+    if (ref_path->vm->heap.collector == JVM_MOVES_IN_PAUSES)
         return true;
     if (ref_path->length > HOTSPOT_REF_PATH_MAX)
         return false;

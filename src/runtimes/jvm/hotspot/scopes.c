@@ -87,7 +87,7 @@ static size_t follow_scopes(const struct hotspot *vm, const struct parts *parts,
 
     for (; offset && depth < MAX_DEPTH; depth++) {
         uint8_t bytes[SCOPE_HEAD_BYTES];
-        struct hotspot_stream stream = hotspot_stream_of(bytes, sizeof bytes, hotspot_major(vm));
+        struct hotspot_stream stream = hotspot_stream_of(bytes, sizeof bytes, vm->major);
 
         if (!hotspot_read(vm, parts->scopes + offset, bytes, sizeof bytes))
             return 0;

@@ -59,6 +59,14 @@ hotspot_threads hotspot_threads_read(const struct hotspot *vm)
     return threads;
 }
 
+uint64_t hotspot_threads_tid(const hotspot_threads *threads, uint64_t java_thread)
+{
+    vec_each (thread, threads)
+        if (thread->address == java_thread)
+            return thread->inner_tid;
+    return 0;
+}
+
 uint64_t hotspot_thread_handle(const struct hotspot *vm, uint64_t java_thread)
 {
     return hotspot_follow(vm, java_thread, "JavaThread::_threadObj");

@@ -14,6 +14,9 @@ typedef VEC(struct hotspot_thread) hotspot_threads;
 /* Empty if the list cannot be read, or kept changing. */
 hotspot_threads hotspot_threads_read(const struct hotspot *vm);
 
+/* The `inner_tid` of a JavaThread; 0 if it is not in the list. */
+uint64_t hotspot_threads_tid(const hotspot_threads *threads, uint64_t java_thread);
+
 /* Its java.lang.Thread, which is the carrier's even while a virtual thread is mounted; or 0. */
 uint64_t hotspot_thread_object(const struct hotspot *vm, uint64_t java_thread);
 

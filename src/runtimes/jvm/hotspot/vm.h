@@ -5,33 +5,27 @@
  */
 #pragma once
 
+#include "bpf/abi/runtimes/jvm.h"
+#include "runtimes/jvm/hotspot/tables.h"
 #include "target/proc/process.h"
 
-#define HOTSPOT_OLDEST 17
-
-struct hotspot;
+/* open.h makes one. */
+struct hotspot {
+    struct hotspot_memory memory;
+    struct hotspot_tables tables;
+    int major;        /* 21 */
+    char version[32]; /* "21.0.10" */
+    struct jvm_heap heap;
+    struct {
+        int64_t value, coder;
+    } string; /* the offsets of java.lang.String's fields */
+};
 
 /* libjvm.so, in whatever namespace the process lives; NULL if it has not loaded one. Quick. */
 const struct module *hotspot_module(const struct process *process);
 
-/*
- * 0 with *out NULL: no HotSpot JVM, or one that is still starting, which `error` then says.
- * -1: one that cannot be read. A JVM that opens has booted: its heap, flags and system classes are
- * in place, and so is its thread for signals, unless it runs with -Xrs (ReduceSignalUsage).
- * `process` must outlive the result.
- */
-int hotspot_open(const struct process *process, struct hotspot **out, struct error *error);
-void hotspot_close(struct hotspot *vm);
-
-int hotspot_major(const struct hotspot *vm);           /* 21 */
-const char *hotspot_version(const struct hotspot *vm); /* "21.0.10" */
-
-#define HOTSPOT_NEWEST_KNOWN "25"
-bool hotspot_is_untried(const struct hotspot *vm);
-
-/* Fails with the words for a JVM in which `lacking` was not found. */
-int hotspot_refuse(const struct hotspot *vm, const struct process *process, const char *lacking,
-                   struct error *error);
+/* The address in the process of an ELF symbol of libjvm.so, or 0. */
+uint64_t hotspot_elf_symbol(const struct process *process, const char *name);
 
 /* A boolean -XX flag. False also if this JVM has no such flag; hotspot_flag_address() tells. */
 bool hotspot_flag(const struct hotspot *vm, const char *name);

@@ -1,46 +1,25 @@
 #include "runtimes/jvm/hotspot/zgc.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-
-#include "bpf/abi/runtimes/jvm_collectors.h"
 
 #define MAX_HEAP_STRUCT_BYTES (1 << 17)
 #define MAX_PROBES 4096
 #define ATTEMPTS 3
 
-/* A member's name under this JVM's prefix. */
-struct name {
-    char text[64];
-};
-#define NAMED(zgc, rest) (named(zgc, rest).text)
+#define ZGC_YOUNG 0
+#define ZGC_OLD 1
 
-static struct name named(const struct zgc *zgc, const char *rest)
-{
-    struct name name;
-
-    snprintf(name.text, sizeof name.text, "%c%s", zgc->prefix, rest);
-    return name;
-}
-
-static uint64_t global_address(const struct hotspot *vm, const struct zgc *zgc, const char *name)
-{
-    uint64_t globals =
-        hotspot_pointer(vm, hotspot_address(vm, NAMED(zgc, "GlobalsForVMStructs::_instance_p")));
-    char member[96];
-
-    snprintf(member, sizeof member, "%cGlobalsForVMStructs::_%c%s", zgc->prefix, zgc->prefix, name);
-    return hotspot_follow(vm, globals, member);
-}
+/* JDK 21 has both kinds of ZGC, and starts the single-generation one's names with X, not Z. */
+#define NAMED(is_x, rest) ((is_x) ? "X" rest : "Z" rest)
 
 /* The tables do not list the generations, which lie within the ZHeap. Each has its id, pointers to
  * the heap's page allocator and page table, and then its forwarding table: a size and an array. */
-static bool find_generations(const struct hotspot *vm, struct zgc *zgc, uint64_t heap)
+static bool find_generations(struct hotspot *vm, uint64_t heap)
 {
     int64_t size = hotspot_size(vm, "ZHeap");
     uint64_t allocator = heap + hotspot_offset(vm, "ZHeap::_page_allocator");
     uint64_t page_table = heap + hotspot_offset(vm, "ZHeap::_page_table");
-    uint64_t granules = (zgc->offset_mask + 1) >> ZGC_GRANULE_SHIFT;
+    uint64_t granules = (vm->heap.offset_mask + 1) >> ZGC_GRANULE_SHIFT;
 
     if (size <= 0 || size > MAX_HEAP_STRUCT_BYTES)
         return false;
@@ -54,60 +33,77 @@ static bool find_generations(const struct hotspot *vm, struct zgc *zgc, uint64_t
 
         if (id <= ZGC_OLD && words[i + 1] == allocator && words[i + 2] == page_table &&
             words[i + 3] && words[i + 3] <= granules) {
-            zgc->forwarding[id] = words[i + 4];
+            vm->heap.forwarding[id] = words[i + 4];
             found++;
         }
     }
     free(words);
-    return found == 2 && zgc->forwarding[ZGC_YOUNG] && zgc->forwarding[ZGC_OLD];
+    return found == 2 && vm->heap.forwarding[ZGC_YOUNG] && vm->heap.forwarding[ZGC_OLD];
 }
 
-bool zgc_learn(const struct hotspot *vm, struct zgc *zgc)
+static bool learn_forwarding(struct hotspot *vm, bool is_x)
+{
+    struct jvm_heap *heap = &vm->heap;
+
+    heap->forwarding_start = hotspot_offset(vm, NAMED(is_x, "Forwarding::_virtual"));
+    heap->forwarding_shift = hotspot_offset(vm, NAMED(is_x, "Forwarding::_object_alignment_shift"));
+    heap->forwarding_length = hotspot_offset(vm, NAMED(is_x, "Forwarding::_entries"));
+    heap->forwarding_entries = hotspot_size(vm, NAMED(is_x, "Forwarding"));
+    return (heap->forwarding_start | heap->forwarding_shift | heap->forwarding_length |
+            heap->forwarding_entries) <= INT32_MAX;
+}
+
+bool zgc_learn(struct hotspot *vm)
 {
     bool has_both = hotspot_size(vm, "XHeap") >= 0;
-
-    zgc->is_generational = has_both ? hotspot_flag(vm, "ZGenerational")
+    bool is_generational = has_both ? hotspot_flag(vm, "ZGenerational")
                                     : hotspot_offset(vm, "ZHeap::_forwarding_table") < 0;
-    zgc->prefix = has_both && !zgc->is_generational ? 'X' : 'Z';
-    zgc->offset_mask = hotspot_pointer(vm, global_address(vm, zgc, "AddressOffsetMask"));
-    zgc->good_mask_at =
-        global_address(vm, zgc, zgc->is_generational ? "PointerLoadGoodMask" : "AddressGoodMask");
-
+    bool is_x = has_both && !is_generational;
+    uint64_t globals =
+        hotspot_pointer(vm, hotspot_address(vm, NAMED(is_x, "GlobalsForVMStructs::_instance_p")));
+    const char *offset_mask = is_x ? "XGlobalsForVMStructs::_XAddressOffsetMask"
+                                   : "ZGlobalsForVMStructs::_ZAddressOffsetMask";
+    const char *good_mask = is_x              ? "XGlobalsForVMStructs::_XAddressGoodMask"
+                            : is_generational ? "ZGlobalsForVMStructs::_ZPointerLoadGoodMask"
+                                              : "ZGlobalsForVMStructs::_ZAddressGoodMask";
     uint64_t heap = hotspot_pointer(vm, hotspot_address(vm, "Universe::_collectedHeap"));
-    int64_t inner = hotspot_offset(vm, NAMED(zgc, "CollectedHeap::_heap"));
-    if (!heap || inner < 0 || !zgc->offset_mask || !zgc->good_mask_at)
-        return false;
-    if (zgc->is_generational)
-        return find_generations(vm, zgc, heap + inner);
+    int64_t inner = hotspot_offset(vm, NAMED(is_x, "CollectedHeap::_heap"));
 
-    uint64_t table = heap + inner + hotspot_offset(vm, NAMED(zgc, "Heap::_forwarding_table"));
-    zgc->forwarding[0] = hotspot_follow(vm, table, NAMED(zgc, "GranuleMapForForwarding::_map"));
-    return zgc->forwarding[0];
+    vm->heap.collector = is_generational ? JVM_ZGC_GENERATIONAL : JVM_ZGC_SINGLE;
+    vm->heap.offset_mask = hotspot_pointer(vm, hotspot_follow(vm, globals, offset_mask));
+    vm->heap.good_mask_at = hotspot_follow(vm, globals, good_mask);
+    if (!heap || inner < 0 || !vm->heap.offset_mask || !vm->heap.good_mask_at ||
+        !learn_forwarding(vm, is_x))
+        return false;
+    if (is_generational)
+        return find_generations(vm, heap + inner);
+
+    uint64_t table = heap + inner + hotspot_offset(vm, NAMED(is_x, "Heap::_forwarding_table"));
+    vm->heap.forwarding[0] =
+        hotspot_follow(vm, table, NAMED(is_x, "GranuleMapForForwarding::_map"));
+    return vm->heap.forwarding[0];
 }
 
-static uint64_t forwarding_of(const struct hotspot *vm, const struct zgc *zgc, int generation,
-                              uint64_t offset)
+static uint64_t forwarding_of(const struct hotspot *vm, int generation, uint64_t offset)
 {
-    return hotspot_pointer(vm, zgc->forwarding[generation] + (offset >> ZGC_GRANULE_SHIFT) * 8);
+    return hotspot_pointer(vm, vm->heap.forwarding[generation] + (offset >> ZGC_GRANULE_SHIFT) * 8);
 }
 
 /* Changes `offset` if its object has moved. */
-static bool forward(const struct hotspot *vm, const struct zgc *zgc, int generation,
-                    uint64_t *offset)
+static bool forward(const struct hotspot *vm, int generation, uint64_t *offset)
 {
-    uint64_t forwarding = forwarding_of(vm, zgc, generation, *offset);
+    uint64_t forwarding = forwarding_of(vm, generation, *offset);
     uint64_t start, shift, length;
 
     if (!forwarding)
         return true;
-    if (!hotspot_member(vm, forwarding, NAMED(zgc, "Forwarding::_virtual"), &start, 8) ||
-        !hotspot_member(vm, forwarding, NAMED(zgc, "Forwarding::_object_alignment_shift"), &shift,
-                        8) ||
-        !hotspot_member(vm, forwarding, NAMED(zgc, "Forwarding::_entries"), &length, 8) ||
-        start > *offset || shift > ZGC_GRANULE_SHIFT || !length || (length & (length - 1)))
+    if (!hotspot_read(vm, forwarding + vm->heap.forwarding_start, &start, 8) ||
+        !hotspot_read(vm, forwarding + vm->heap.forwarding_shift, &shift, 8) ||
+        !hotspot_read(vm, forwarding + vm->heap.forwarding_length, &length, 8) || start > *offset ||
+        shift > ZGC_GRANULE_SHIFT || !length || (length & (length - 1)))
         return false;
 
-    uint64_t entries = forwarding + hotspot_size(vm, NAMED(zgc, "Forwarding"));
+    uint64_t entries = forwarding + vm->heap.forwarding_entries;
     uint64_t index = (*offset - start) >> shift;
     for (uint64_t i = 0; i < MAX_PROBES; i++) {
         uint64_t entry;
@@ -125,8 +121,8 @@ static bool forward(const struct hotspot *vm, const struct zgc *zgc, int generat
 }
 
 /* As ZBarrier::make_load_good and remap_generation. */
-static uint64_t resolve_generational(const struct hotspot *vm, const struct zgc *zgc,
-                                     uint64_t reference, uint64_t good_mask)
+static uint64_t resolve_generational(const struct hotspot *vm, uint64_t reference,
+                                     uint64_t good_mask)
 {
     unsigned remap = reference >> ZGC_REMAP_SHIFT & 0xf, good = good_mask >> ZGC_REMAP_SHIFT & 0xf;
 
@@ -136,38 +132,37 @@ static uint64_t resolve_generational(const struct hotspot *vm, const struct zgc 
     /* An address's lowest bits are zero, and overlap the remap bits above the one that is set. */
     int number = __builtin_ctz(remap), stale = number ^ __builtin_ctz(good);
     uint64_t address = reference >> (ZGC_REMAP_SHIFT + 1 + number);
-    uint64_t offset = address & zgc->offset_mask;
+    uint64_t offset = address & vm->heap.offset_mask;
     if (!stale)
         return address;
 
     bool is_young = stale == 1 || (stale == 3 && (reference & ZGC_REMEMBERED) != ZGC_REMEMBERED &&
-                                   forwarding_of(vm, zgc, ZGC_YOUNG, offset));
-    if (!forward(vm, zgc, is_young ? ZGC_YOUNG : ZGC_OLD, &offset))
+                                   forwarding_of(vm, ZGC_YOUNG, offset));
+    if (!forward(vm, is_young ? ZGC_YOUNG : ZGC_OLD, &offset))
         return 0;
-    return (address & ~zgc->offset_mask) | offset;
+    return (address & ~vm->heap.offset_mask) | offset;
 }
 
 /* As ZBarrier::weak_load_barrier_on_oop. The third colour means "remapped",
  * and such a reference is up to date while marking too. */
-static uint64_t resolve_single(const struct hotspot *vm, const struct zgc *zgc, uint64_t reference,
-                               uint64_t good_mask)
+static uint64_t resolve_single(const struct hotspot *vm, uint64_t reference, uint64_t good_mask)
 {
-    uint64_t remapped = (zgc->offset_mask + 1) << 2, offset = reference & zgc->offset_mask;
+    uint64_t remapped = (vm->heap.offset_mask + 1) << 2, offset = reference & vm->heap.offset_mask;
 
-    if (!(reference & (good_mask | remapped)) && !forward(vm, zgc, 0, &offset))
+    if (!(reference & (good_mask | remapped)) && !forward(vm, 0, &offset))
         return 0;
     return good_mask | offset;
 }
 
-uint64_t zgc_resolve(const struct hotspot *vm, const struct zgc *zgc, uint64_t reference)
+uint64_t zgc_resolve(const struct hotspot *vm, uint64_t reference)
 {
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-        uint64_t good_mask = hotspot_pointer(vm, zgc->good_mask_at);
-        uint64_t address = zgc->is_generational
-                               ? resolve_generational(vm, zgc, reference, good_mask)
-                               : resolve_single(vm, zgc, reference, good_mask);
+        uint64_t good_mask = hotspot_pointer(vm, vm->heap.good_mask_at);
+        uint64_t address = vm->heap.collector == JVM_ZGC_GENERATIONAL
+                               ? resolve_generational(vm, reference, good_mask)
+                               : resolve_single(vm, reference, good_mask);
 
-        if (good_mask && hotspot_pointer(vm, zgc->good_mask_at) == good_mask)
+        if (good_mask && hotspot_pointer(vm, vm->heap.good_mask_at) == good_mask)
             return address;
     }
     return 0;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "runtimes/jvm/hotspot/heap.h"
+#include "runtimes/jvm/hotspot/open.h"
 #include "runtimes/jvm/hotspot/ref_path.h"
 #include "runtimes/jvm/hotspot/threads.h"
 #include "runtimes/jvm/loom/layout.h"
@@ -10,6 +11,7 @@
 #include "runtimes/jvm/loom/names.h"
 
 #define OLDEST_MAJOR 21
+#define CONTINUATIONS_SYMBOL "JVM_RegisterContinuationMethods"
 
 static void jvm_close(struct runtime *runtime)
 {
@@ -20,14 +22,6 @@ static void jvm_close(struct runtime *runtime)
     free(jvm->class_names.items);
     hotspot_frames_close(jvm->frames);
     hotspot_close(jvm->vm);
-}
-
-static bool has_continuations(const struct process *process)
-{
-    const struct module *module = hotspot_module(process);
-    uint64_t address;
-
-    return module && elf_file_symbol(module->elf, "JVM_RegisterContinuationMethods", &address);
 }
 
 static bool jvm_refresh(struct runtime *runtime)
@@ -87,29 +81,30 @@ static enum open_result jvm_open(struct runtime *runtime, const struct runtime_o
     static const struct watchpoint_sites watchpoints = {jvm_locate_watchpoint, jvm_is_unused};
     struct jvm_runtime *jvm = jvm_of(runtime);
     const struct process *process = runtime->process;
-    struct error lacking;
 
     (void)options;
     if (hotspot_open(process, &jvm->vm, error) < 0)
         return OPEN_REFUSED;
     if (!jvm->vm)
-        return has_continuations(process) ? OPEN_STARTING : OPEN_ABSENT;
-    if (hotspot_major(jvm->vm) < OLDEST_MAJOR) {
+        return hotspot_elf_symbol(process, CONTINUATIONS_SYMBOL) ? OPEN_STARTING : OPEN_ABSENT;
+    if (jvm->vm->major < OLDEST_MAJOR) {
         error_set(error, STATUS_NO_RUNTIME,
                   "%s (pid %d) runs JDK %s, which has no virtual threads; they came with JDK %d",
-                  process->command, process->pid, hotspot_version(jvm->vm), OLDEST_MAJOR);
+                  process->command, process->pid, jvm->vm->version, OLDEST_MAJOR);
         return OPEN_ABSENT;
     }
     runtime->abilities = SHOWS_CURRENT_FIBER;
     runtime->watchpoints = &watchpoints;
-    snprintf(runtime->version, sizeof runtime->version, "%s", hotspot_version(jvm->vm));
+    snprintf(runtime->version, sizeof runtime->version, "%s", jvm->vm->version);
     if (hotspot_flag_address(jvm->vm, "VMContinuations") &&
         !hotspot_flag(jvm->vm, "VMContinuations"))
         return fail(error, STATUS_NO_RUNTIME,
                     "this JVM runs each virtual thread on a thread of its own, so there are no "
                     "fibers; start it without -XX:-VMContinuations");
-    if (jvm_layout_find(jvm, &lacking) < 0)
-        return hotspot_refuse(jvm->vm, process, lacking.message, error);
+
+    const char *lacking = jvm_layout_find(jvm);
+    if (lacking)
+        return hotspot_refuse(jvm->vm, process, lacking, error);
     if (hotspot_is_untried(jvm->vm))
         runtime->newest_known = HOTSPOT_NEWEST_KNOWN;
     jvm->frames = hotspot_frames_open(jvm->vm, runtime);

@@ -1,13 +1,10 @@
 #include "runtimes/jvm/loom/layout.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "runtimes/jvm/hotspot/classes.h"
-#include "runtimes/jvm/hotspot/heap.h"
+#include "runtimes/jvm/hotspot/search.h"
 #include "runtimes/jvm/hotspot/threads.h"
-#include "runtimes/jvm/hotspot/zgc.h"
 #include "runtimes/jvm/loom/entry.h"
 
 /* More than the thread descriptor of glibc, or that of musl and its thread-specific data. */
@@ -16,107 +13,50 @@
 /* Every JVM has started more threads than this by the time that it has booted. */
 #define THREADS_AGREEING_MIN 3
 
-/* Keeps the name of the first thing that it cannot find. */
-struct search {
-    const struct hotspot *vm;
-    const char *lacking;
-};
-
-static uint64_t need(struct search *search, int64_t value, const char *name)
-{
-    if (value < 0 && !search->lacking)
-        search->lacking = name;
-    return value;
-}
-
-static uint32_t member(struct search *search, const char *name)
+static uint32_t need_member(struct search *search, const char *name)
 {
     return need(search, hotspot_offset(search->vm, name), name);
 }
 
-static uint32_t field(struct search *search, uint64_t klass, const char *name, const char *type)
-{
-    return need(search, hotspot_field_offset(search->vm, klass, name, type), name);
-}
-
-static uint32_t constant(struct search *search, const char *name)
+static uint32_t need_constant(struct search *search, const char *name)
 {
     int64_t value;
 
     return need(search, hotspot_constant(search->vm, name, &value) ? value : -1, name);
 }
 
-static uint64_t system_class(struct search *search, const char *name)
-{
-    uint64_t klass = hotspot_find_class(search->vm, name);
-
-    need(search, klass ? 0 : -1, name);
-    return klass;
-}
-
-static void find_zgc(struct search *search, struct jvm_heap *heap)
-{
-    const struct zgc *zgc = hotspot_zgc(search->vm);
-    bool is_x = zgc->prefix == 'X';
-
-    heap->good_mask_at = zgc->good_mask_at;
-    heap->offset_mask = zgc->offset_mask;
-    heap->forwarding[0] = zgc->forwarding[ZGC_YOUNG];
-    heap->forwarding[1] = zgc->forwarding[ZGC_OLD];
-    heap->forwarding_start =
-        member(search, is_x ? "XForwarding::_virtual" : "ZForwarding::_virtual");
-    heap->forwarding_shift = member(search, is_x ? "XForwarding::_object_alignment_shift"
-                                                 : "ZForwarding::_object_alignment_shift");
-    heap->forwarding_length =
-        member(search, is_x ? "XForwarding::_entries" : "ZForwarding::_entries");
-    heap->forwarding_entries =
-        need(search, hotspot_size(search->vm, is_x ? "XForwarding" : "ZForwarding"), "ZForwarding");
-}
-
 static void find_heap(struct search *search, struct jvm_heap *heap)
 {
-    const struct hotspot_heap *known = hotspot_heap(search->vm);
     uint8_t layout[4]; /* its third byte is the size of an array's header */
-    bool has_layout = hotspot_member(search->vm, system_class(search, "[B"),
+    bool has_layout = hotspot_member(search->vm, need_class(search, 0, "[B"),
                                      "Klass::_layout_helper", layout, sizeof layout);
 
-    *heap = (struct jvm_heap){
-        .reference_base = known->reference_base,
-        .class_base = known->class_base,
-        .collector = known->collector,
-        .reference_bytes = known->reference_bytes,
-        .reference_shift = known->reference_shift,
-        .class_offset = known->class_offset,
-        .class_bytes = known->class_bytes,
-        .class_drop_bits = known->class_drop_bits,
-        .class_shift = known->class_shift,
-        .array_length = known->array_length_offset,
-        .array_bytes = need(search, has_layout ? layout[2] : -1, "Klass::_layout_helper"),
-    };
-    if (heap->collector >= JVM_ZGC_SINGLE)
-        find_zgc(search, heap);
+    *heap = search->vm->heap;
+    heap->array_bytes = need(search, has_layout ? layout[2] : -1, "Klass::_layout_helper");
 }
 
 static void find_fields(struct search *search, struct jvm_config *config)
 {
     uint64_t vthread = config->virtual_thread_class =
-        system_class(search, "java/lang/VirtualThread");
-    uint64_t string = config->string_class = system_class(search, "java/lang/String");
+        need_class(search, 0, "java/lang/VirtualThread");
+    uint64_t string = config->string_class = need_class(search, 0, "java/lang/String");
     uint64_t thread = hotspot_superclass(search->vm, vthread);
-    uint64_t cont = system_class(search, "jdk/internal/vm/Continuation");
+    uint64_t cont = need_class(search, 0, "jdk/internal/vm/Continuation");
 
-    config->java_thread_vthread = member(search, "JavaThread::_vthread");
-    config->java_thread_pending_monitor = member(search, "JavaThread::_current_pending_monitor");
-    config->java_thread_waiting_monitor = member(search, "JavaThread::_current_waiting_monitor");
-    config->thread_tid = field(search, thread, "tid", "J");
-    config->thread_name = field(search, thread, "name", "Ljava/lang/String;");
-    config->thread_cont = field(search, thread, "cont", "L");
-    config->vthread_cont = field(search, vthread, "cont", "L");
-    config->vthread_state = field(search, vthread, "state", "I");
-    config->cont_target = field(search, cont, "target", "L");
-    config->cont_done = field(search, cont, "done", "Z");
-    config->string_value = field(search, string, "value", "[B");
-    config->string_coder = field(search, string, "coder", "B");
+    config->java_thread_vthread = need_member(search, "JavaThread::_vthread");
+    config->java_thread_pending_monitor =
+        need_member(search, "JavaThread::_current_pending_monitor");
+    config->java_thread_waiting_monitor =
+        need_member(search, "JavaThread::_current_waiting_monitor");
+    config->thread_tid = need_field(search, thread, "tid", "J");
+    config->thread_name = need_field(search, thread, "name", "Ljava/lang/String;");
+    config->thread_cont = need_field(search, thread, "cont", "L");
+    config->vthread_cont = need_field(search, vthread, "cont", "L");
+    config->vthread_state = need_field(search, vthread, "state", "I");
+    config->cont_target = need_field(search, cont, "target", "L");
+    config->cont_done = need_field(search, cont, "done", "Z");
+    config->string_value = need_field(search, string, "value", "[B");
+    config->string_coder = need_field(search, string, "coder", "B");
 }
 
 /* The states have been renumbered even within JDK 21, so they are read from the class. */
@@ -148,12 +88,11 @@ static void find_states(struct search *search, struct jvm_runtime *jvm)
     struct jvm_config *config = &jvm->runtime.config.jvm;
 
     for (size_t i = 0; i < ARRAY_SIZE(states); i++) {
-        uint64_t address =
-            hotspot_static_address(jvm->vm, config->virtual_thread_class, states[i].name, "I");
         uint32_t value;
 
-        if (!address || !hotspot_read(jvm->vm, address, &value, sizeof value) || !value ||
-            value >= JVM_STATES)
+        if (!hotspot_static_value(jvm->vm, config->virtual_thread_class, states[i].name, "I",
+                                  &value, sizeof value) ||
+            !value || value >= JVM_STATES)
             continue;
         config->phases[value] = states[i].phase;
         config->pinned |= (uint32_t)(states[i].phase == PHASE_CPU) << value;
@@ -203,9 +142,9 @@ static uint32_t find_thread_pointer_slots(struct search *search, struct jvm_conf
 static uint32_t find_threads(struct search *search, struct jvm_config *config,
                              const hotspot_threads *threads)
 {
-    config->java_thread_object = member(search, "JavaThread::_threadObj");
-    config->java_thread_state = member(search, "JavaThread::_thread_state");
-    config->blocked_in_vm = constant(search, "_thread_blocked");
+    config->java_thread_object = need_member(search, "JavaThread::_threadObj");
+    config->java_thread_state = need_member(search, "JavaThread::_thread_state");
+    config->blocked_in_vm = need_constant(search, "_thread_blocked");
     need(search, (int64_t)threads->count - 1, "its list of threads");
     /* The first is the main thread or the Reference Handler, and both are plain JavaThreads. */
     if (threads->count)
@@ -240,11 +179,11 @@ static void find_thread_parts(struct search *search, struct jvm_runtime *jvm)
     jvm->tls_start_argument = find_threads(search, config, &threads);
     config->java_thread_entry =
         need(search, is_entry(jvm->vm, &threads, entry) ? entry : -1, "JavaThread::_cont_entry");
-    jvm->thread_new = constant(search, "_thread_new");
+    jvm->thread_new = need_constant(search, "_thread_new");
     free(threads.items);
 }
 
-int jvm_layout_find(struct jvm_runtime *jvm, struct error *error)
+const char *jvm_layout_find(struct jvm_runtime *jvm)
 {
     struct search search = {jvm->vm, NULL};
 
@@ -252,11 +191,10 @@ int jvm_layout_find(struct jvm_runtime *jvm, struct error *error)
     find_fields(&search, &jvm->runtime.config.jvm);
     find_states(&search, jvm);
     find_thread_parts(&search, jvm);
-    return search.lacking ? fail(error, STATUS_NO_RUNTIME, "%s", search.lacking) : 0;
+    return search.lacking;
 }
 
-int jvm_layout_find_threads(const struct hotspot *vm, struct jvm_config *config,
-                            struct error *error)
+const char *jvm_layout_find_threads(const struct hotspot *vm, struct jvm_config *config)
 {
     struct search search = {vm, NULL};
     hotspot_threads threads = hotspot_threads_read(vm);
@@ -264,5 +202,5 @@ int jvm_layout_find_threads(const struct hotspot *vm, struct jvm_config *config,
     find_heap(&search, &config->heap);
     find_threads(&search, config, &threads);
     free(threads.items);
-    return search.lacking ? fail(error, STATUS_NO_RUNTIME, "%s", search.lacking) : 0;
+    return search.lacking;
 }

@@ -1,11 +1,10 @@
-/* Where a JVM keeps what tells of its virtual threads. */
+/* The offsets and addresses with which BPF reads virtual threads. */
 #pragma once
 
 #include "runtimes/jvm/loom/jvm.h"
 
-/* Fills the config, but for the late classes. `error` is only the part that could not be found. */
-int jvm_layout_find(struct jvm_runtime *jvm, struct error *error);
+/* Fills the config, but for the late classes. Returns what could not be found, or NULL. */
+const char *jvm_layout_find(struct jvm_runtime *jvm);
 
 /* Likewise, but only the heap and the way from a thread to its object, which JDK 17 has too. */
-int jvm_layout_find_threads(const struct hotspot *vm, struct jvm_config *config,
-                            struct error *error);
+const char *jvm_layout_find_threads(const struct hotspot *vm, struct jvm_config *config);

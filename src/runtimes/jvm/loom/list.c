@@ -7,6 +7,7 @@
 
 #include "runtimes/jvm/hotspot/classes.h"
 #include "runtimes/jvm/hotspot/heap.h"
+#include "runtimes/jvm/hotspot/open.h"
 #include "runtimes/jvm/hotspot/ref_path.h"
 #include "runtimes/jvm/hotspot/threads.h"
 #include "runtimes/jvm/loom/containers.h"
@@ -217,15 +218,6 @@ static enum phase explain_park(const struct jvm_runtime *jvm, const struct jvm_s
     return PHASE_OTHER;
 }
 
-static uint64_t tid_of(const struct lister *lister, uint64_t java_thread)
-{
-    vec_each (thread, &lister->threads) {
-        if (thread->address == java_thread)
-            return thread->inner_tid;
-    }
-    return 0;
-}
-
 static const char *reason_of(const struct jvm_runtime *jvm, const struct glimpse *seen)
 {
     const struct jvm_config *config = &jvm->runtime.config.jvm;
@@ -251,7 +243,7 @@ static bool is_still_there(const struct jvm_runtime *jvm, uint64_t vthread, uint
 static char *steady_name(struct jvm_runtime *jvm, uint64_t vthread)
 {
     char *name = jvm_name_thread(jvm, vthread);
-    bool is_steady = hotspot_heap(jvm->vm)->collector == JVM_MOVES_IN_PAUSES;
+    bool is_steady = jvm->vm->heap.collector == JVM_MOVES_IN_PAUSES;
 
     for (int attempt = 0; attempt < ATTEMPTS && !is_steady; attempt++) {
         char *again = jvm_name_thread(jvm, vthread);
@@ -279,7 +271,7 @@ static bool list_thread(struct jvm_visitor *visitor, uint64_t vthread, uint64_t 
     char *name = steady_name(jvm, vthread);
     struct listed_fiber fiber = {
         .id = id,
-        .worker_tid = tid_of(lister, seen.carrier),
+        .worker_tid = hotspot_threads_tid(&lister->threads, seen.carrier),
         .phase = seen.phase == PHASE_OTHER ? explain_park(jvm, &seen.stack) : seen.phase,
         .reason = reason_of(jvm, &seen),
         .name = name,
