@@ -30,12 +30,12 @@ static void stay(struct group *group, enum phase phase, int64_t time_ns, int sig
         group->open_stays[phase] += sign * STAYS_STEP;
 }
 
-static struct reading take(struct group *group, struct bookmark *bookmark, int64_t time_ns,
+static struct reading take(struct group *group, struct read_cursor *cursor, int64_t time_ns,
                            int64_t waits_end_ns)
 {
     struct reading reading;
 
-    reading_take(&reading, &group->account, group->open_stays, bookmark,
+    reading_take(&reading, &group->account, group->open_stays, cursor,
                  (struct read_time){time_ns, waits_end_ns});
     return reading;
 }
@@ -43,7 +43,7 @@ static struct reading take(struct group *group, struct bookmark *bookmark, int64
 static void readings_equal_the_time_that_random_stays_lasted(void **state)
 {
     struct group group = {0};
-    struct bookmark bookmark = {0};
+    struct read_cursor cursor = {0};
     int64_t time_ns = UPTIME_NS, open = 0;
 
     (void)state;
@@ -62,7 +62,7 @@ static void readings_equal_the_time_that_random_stays_lasted(void **state)
         /* The hint is written apart from the phase clock, and may lag. */
         int lag = (int)below(100) - 50;
         group.open_stays[PHASE_IO] += lag;
-        struct reading reading = take(&group, &bookmark, time_ns, 0);
+        struct reading reading = take(&group, &cursor, time_ns, 0);
         group.open_stays[PHASE_IO] -= lag;
         assert_int_equal(reading.ns[PHASE_IO], expected_ns);
         assert_int_equal(reading.open_stays, open);
@@ -72,15 +72,15 @@ static void readings_equal_the_time_that_random_stays_lasted(void **state)
 static void waits_end_with_the_probes_and_gaps_go_on(void **state)
 {
     struct group group = {0};
-    struct bookmark bookmark = {0};
+    struct read_cursor cursor = {0};
 
     (void)state;
     for (int fiber = 0; fiber < 1000; fiber++)
         stay(&group, PHASE_QUEUED, UPTIME_NS, 1);
     stay(&group, PHASE_BLOCKED, UPTIME_NS, 1);
 
-    struct reading first = take(&group, &bookmark, UPTIME_NS + 50, UPTIME_NS + 20);
-    struct reading second = take(&group, &bookmark, UPTIME_NS + 80, 0);
+    struct reading first = take(&group, &cursor, UPTIME_NS + 50, UPTIME_NS + 20);
+    struct reading second = take(&group, &cursor, UPTIME_NS + 80, 0);
     assert_int_equal(first.ns[PHASE_QUEUED], 1000 * 20);
     assert_int_equal(second.ns[PHASE_QUEUED], 0);
     assert_int_equal(first.ns[PHASE_BLOCKED] + second.ns[PHASE_BLOCKED], 80);
@@ -89,16 +89,16 @@ static void waits_end_with_the_probes_and_gaps_go_on(void **state)
 static void what_happened_after_a_poll_began_is_kept_for_the_next(void **state)
 {
     struct group group = {0};
-    struct bookmark bookmark = {0};
+    struct read_cursor cursor = {0};
 
     (void)state;
     stay(&group, PHASE_CPU, UPTIME_NS, 1);
     stay(&group, PHASE_CPU, UPTIME_NS + 105, -1);
     stay(&group, PHASE_IO, UPTIME_NS + 105, 1);
 
-    struct reading first = take(&group, &bookmark, UPTIME_NS + 100, 0);
-    reading_limit(&first, &bookmark, ~0U, 100);
-    struct reading second = take(&group, &bookmark, UPTIME_NS + 200, 0);
+    struct reading first = take(&group, &cursor, UPTIME_NS + 100, 0);
+    reading_limit(&first, &cursor, ~0U, 100);
+    struct reading second = take(&group, &cursor, UPTIME_NS + 200, 0);
     assert_int_equal(first.ns[PHASE_CPU], 100);
     assert_int_equal(first.ns[PHASE_IO], 0);
     assert_int_equal(second.ns[PHASE_CPU], 5);

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "capture/collect/views.h"
+#include "capture/collect/poll.h"
 
 /* Between bursts fibers end unseen, so with fewer free rows than this, idle ones are taken back. */
 #define ROWS_LOW (ROWS_MAX / 4)
@@ -29,86 +29,86 @@ static enum fiber_state state_in(enum phase phase)
 
 /* With the probes off, the runtime's memory can still tell. That is a system call for each fiber,
  * so until the end it is only for those that ran enough to be near the top of a report. */
-static enum fiber_state read_state(const struct pass *pass, const struct fiber_row *row,
+static enum fiber_state read_state(const struct poll *poll, const struct fiber_row *row,
                                    const struct reading *reading)
 {
-    struct runtime *runtime = pass->reader->runtime;
-    bool is_prominent = reading->counts[COUNT_SAMPLED_NS] * 100 > pass->activity.sampled_ns;
+    struct runtime *runtime = poll->reader->runtime;
+    bool is_prominent = reading->counts[COUNT_SAMPLED_NS] * 100 > poll->activity.sampled_ns;
     enum phase phase;
 
-    if (!(is_prominent || pass->is_last) || !runtime_read_phase(runtime, row->id, row->ref, &phase))
+    if (!(is_prominent || poll->is_last) || !runtime_read_phase(runtime, row->id, row->ref, &phase))
         return FIBER_UNKNOWN;
     return phase == PHASE_NONE ? FIBER_DONE : state_in(phase);
 }
 
 /* A fiber's group gets its time once it is named. This one never will be. */
-static void enter_as_unnamed(struct pass *pass, const struct entry *fiber)
+static void aggregate_as_unnamed(struct poll *poll, const struct entry *fiber)
 {
-    struct entry *group = aggregator_group(pass->reader->aggregator, NULL);
+    struct entry *group = aggregator_group(poll->reader->aggregator, NULL);
     int64_t values[METRIC_COUNT];
 
     memcpy(values, fiber->sums[PERIOD_RUN].values, sizeof values);
     entry_add(group, values);
-    entry_add(aggregator_totals(pass->reader->aggregator), values);
+    entry_add(aggregator_totals(poll->reader->aggregator), values);
     aggregator_count_fibers(group, 1, 0, 1);
 }
 
-static void enter_fiber(struct pass *pass, struct view *view, const struct fiber_row *row,
-                        struct reading *reading)
+static void aggregate_fiber(struct poll *poll, struct view *view, const struct fiber_row *row,
+                            struct reading *reading)
 {
     int64_t values[METRIC_COUNT];
 
     if (!view->entry)
-        view->entry = aggregator_add_fiber(pass->reader->aggregator, row->id);
-    view->entry->name = reader_group_name(pass->reader, row->group);
-    reading_limit(reading, &view->bookmark, PHASES_UP_TO(PHASE_OTHER), pass->sources->duration_ns);
-    estimator_remember(&pass->estimator, &view->bursts, reading);
-    estimate(&pass->estimator, reading, &view->bursts, values);
-    estimate_cap(&pass->estimator, values);
-    if (pass->sources->mode != EFFECTIVE_EXACT &&
+        view->entry = aggregator_add_fiber(poll->reader->aggregator, row->id);
+    view->entry->name = reader_group_name(poll->reader, row->group);
+    reading_limit(reading, &view->cursor, PHASES_UP_TO(PHASE_OTHER), poll->sources->duration_ns);
+    estimator_remember(&poll->estimator, &view->bursts, reading);
+    estimate(&poll->estimator, reading, &view->bursts, values);
+    estimate_cap(&poll->estimator, values);
+    if (poll->sources->mode != EFFECTIVE_EXACT &&
         (view->bursts.counts[COUNT_SLICES] == 0 || estimate_is_swamped(values)))
         estimate_set_slices(&view->bursts, UNKNOWN, values);
 
     bool was_met = view->entry->sums[PERIOD_INTERVAL].is_active;
-    pass_enter(pass, ROW_FIBER, view->entry, values);
+    poll_add_row(poll, ROW_FIBER, view->entry, values);
     if (!was_met && view->entry->sums[PERIOD_INTERVAL].is_active && view->entry->name)
-        aggregator_count_met(aggregator_group(pass->reader->aggregator, view->entry->name));
+        aggregator_count_met(aggregator_group(poll->reader->aggregator, view->entry->name));
 }
 
 /* Asks ever more rarely, so that a crowd of fibers that only wait costs next to nothing. */
-static bool has_ended_unseen(const struct pass *pass, const struct fiber_view *fiber,
+static bool has_ended_unseen(const struct poll *poll, const struct tracked_fiber *fiber,
                              const struct fiber_row *row)
 {
-    struct runtime *runtime = pass->reader->runtime;
+    struct runtime *runtime = poll->reader->runtime;
     uint32_t polls = fiber->idle_polls;
     enum phase phase;
 
-    return pass->sources->mode != EFFECTIVE_EXACT && pass->reader->fibers.count > ROWS_UNCHECKED &&
+    return poll->sources->mode != EFFECTIVE_EXACT && poll->reader->fibers.count > ROWS_UNCHECKED &&
            polls >= 2 && (polls & (polls - 1)) == 0 &&
            runtime_read_phase(runtime, row->id, row->ref, &phase) && phase == PHASE_NONE;
 }
 
 /* Returns whether the row can go back. */
-static bool poll_fiber(struct pass *pass, struct fiber_view *fiber, bool needs_room)
+static bool poll_fiber(struct poll *poll, struct tracked_fiber *fiber, bool needs_room)
 {
-    struct reader *reader = pass->reader;
+    struct reader *reader = poll->reader;
     struct view *view = &fiber->view;
     struct fiber_row *row = reader_record(reader, TABLE_ROWS, view->index);
     int64_t done_ns = (int64_t)__atomic_load_n(&row->done_ns, __ATOMIC_ACQUIRE);
     struct reading reading;
 
-    reading_take(&reading, &row->account, NULL, &view->bookmark, pass->time);
-    if (!reading.is_empty && !(pass->sources->abilities & SHOWS_WORKERS_ONLY))
-        enter_fiber(pass, view, row, &reading);
+    reading_take(&reading, &row->account, NULL, &view->cursor, poll->time);
+    if (!reading.is_empty && !(poll->sources->abilities & SHOWS_WORKERS_ONLY))
+        aggregate_fiber(poll, view, row, &reading);
     if (view->entry) {
         view->entry->phase = reading.open_phase;
         view->entry->state = done_ns || fiber->has_ended || reader->target->news.ended_ns
                                  ? FIBER_DONE
                                  : state_in(reading.open_phase);
         if (view->entry->state == FIBER_UNKNOWN)
-            view->entry->state = read_state(pass, row, &reading);
-        if (pass->is_last && !row->group)
-            enter_as_unnamed(pass, view->entry);
+            view->entry->state = read_state(poll, row, &reading);
+        if (poll->is_last && !row->group)
+            aggregate_as_unnamed(poll, view->entry);
     }
 
     fiber->idle_polls = reading.is_empty ? fiber->idle_polls + 1 : 0;
@@ -116,8 +116,8 @@ static bool poll_fiber(struct pass *pass, struct fiber_view *fiber, bool needs_r
         return false;
     /* What happened after this poll period's end is left for the next one, and needs the row. */
     if (done_ns || fiber->is_forgotten)
-        return done_ns <= pass->time.now_ns;
-    fiber->has_ended = has_ended_unseen(pass, fiber, row);
+        return done_ns <= poll->time.now_ns;
+    fiber->has_ended = has_ended_unseen(poll, fiber, row);
     if (fiber->has_ended || (needs_room && reading.is_empty)) {
         fiber_table_forget(loader_fibers(reader->loader), reader->target, row->id);
         fiber->is_forgotten = true;
@@ -136,9 +136,9 @@ static void prefetch(const struct reader *reader, const struct view *view)
         __builtin_prefetch((const char *)view->entry + at);
 }
 
-void fibers_poll(struct pass *pass)
+void fibers_poll(struct poll *poll)
 {
-    struct reader *reader = pass->reader;
+    struct reader *reader = poll->reader;
     bool needs_room = table_free_count(loader_table(reader->loader, TABLE_ROWS)) < ROWS_LOW ||
                       (loader_is_shared(reader->loader) && reader->fibers.count > SHARED_ROWS_HIGH);
     size_t kept = 0;
@@ -147,7 +147,7 @@ void fibers_poll(struct pass *pass)
     vec_each (fiber, &reader->fibers) {
         if (fiber + 1 < reader->fibers.items + reader->fibers.count)
             prefetch(reader, &fiber[1].view);
-        if (!poll_fiber(pass, fiber, needs_room)) {
+        if (!poll_fiber(poll, fiber, needs_room)) {
             if (fiber != &reader->fibers.items[kept])
                 reader->fibers.items[kept] = *fiber;
             kept++;

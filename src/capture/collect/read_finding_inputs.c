@@ -2,48 +2,48 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "capture/collect/views.h"
+#include "capture/collect/poll.h"
 #include "model/report/input_sums.h"
 
-void inputs_enter_worker(struct pass *pass, struct entry *entry, struct worker *worker)
+void finding_inputs_read_worker(struct poll *poll, struct entry *entry, struct worker *worker)
 {
     for (enum finding_input input = GROUP_INPUTS; input < WORKER_INPUTS; input++) {
         int64_t value = reading_take_word(&worker->inputs[input]);
 
         if (input >= INPUT_WAKEUPS)
-            value = llround((double)value * pass->estimator.gap_scale);
+            value = llround((double)value * poll->estimator.gap_scale);
         if (entry)
             input_sums_add(entry, input, value);
-        pass->reader->fibers_gained += input == INPUT_SPAWNS  ? value
+        poll->reader->fibers_gained += input == INPUT_SPAWNS  ? value
                                        : input == INPUT_EXITS ? -value
                                                               : 0;
     }
 }
 
-static void read_groups(struct pass *pass)
+static void read_groups(struct poll *poll)
 {
-    struct reader *reader = pass->reader;
+    struct reader *reader = poll->reader;
 
     vec_each (view, &reader->groups) {
         struct group *group = reader_record(reader, TABLE_GROUPS, view->view.index);
 
         for (enum finding_input input = 0; input < GROUP_INPUTS; input++) {
-            bool is_slowed = input == INPUT_HELD_MAX_NS && pass->poll_period.slowed_ns;
+            bool is_slowed = input == INPUT_HELD_MAX_NS && poll->period.slowed_ns;
 
             input_sums_add(view->view.entry, is_slowed ? INPUT_SLOWED_HELD_MAX_NS : input,
                            reading_take_word(&group->inputs[input]));
         }
         /* Half of the hit at each end of a slice falls inside it. */
-        if (pass->sources->mode == EFFECTIVE_EXACT)
+        if (poll->sources->mode == EFFECTIVE_EXACT)
             input_sums_add(view->view.entry, INPUT_PROBE_NS,
                            view->reading.counts[COUNT_SLICES] *
                                (int64_t)reader->target->prices.hit_ns);
     }
 }
 
-static void read_competitors(struct pass *pass, struct input_sums *input_sums)
+static void read_competitors(struct poll *poll, struct input_sums *input_sums)
 {
-    struct reader *reader = pass->reader;
+    struct reader *reader = poll->reader;
 
     for (int i = 0; i < COMPETITOR_SLOTS; i++) {
         struct competitor_slot *slot = &reader->target->competitors[i];
@@ -54,7 +54,7 @@ static void read_competitors(struct pass *pass, struct input_sums *input_sums)
             continue;
         }
         /* Competitors are seen only while gaps are, and must compare with the estimate of those. */
-        competitor.taken_ns = llround((double)competitor.taken_ns * pass->estimator.gap_scale);
+        competitor.taken_ns = llround((double)competitor.taken_ns * poll->estimator.gap_scale);
         competitor.key = slot->id.kernel_tgid;
         competitor.pid = (pid_t)slot->id.pid;
         competitor.kind = competitor.key == reader->target->kernel_tgid ? COMPETITOR_TARGET
@@ -67,25 +67,25 @@ static void read_competitors(struct pass *pass, struct input_sums *input_sums)
 }
 
 /* With fiber scans, that is the mean number of fibers that were waiting. */
-static int64_t live_fibers(const struct pass *pass, const struct reading *reading)
+static int64_t live_fibers(const struct poll *poll, const struct reading *reading)
 {
     int64_t waited_ns = 0;
 
-    if (pass->sources->mode == EFFECTIVE_EXACT)
+    if (poll->sources->mode == EFFECTIVE_EXACT)
         return reading->open_stays;
     for (enum phase phase = PHASE_QUEUED; phase <= PHASE_OTHER; phase++)
         waited_ns += reading->ns[phase];
-    return waited_ns / pass->sources->fiber_scan_ns;
+    return waited_ns / poll->sources->fiber_scan_ns;
 }
 
 /*
  * A runtime with no list shows its old fibers only as they wake, which is not growth. So it goes by
  * spawns and exits, and only for as long as every one of them is seen.
  */
-static void count_heads(struct pass *pass, struct input_sums *input_sums)
+static void count_live_fibers(struct poll *poll, struct input_sums *input_sums)
 {
-    struct reader *reader = pass->reader;
-    const struct sources *sources = pass->sources;
+    struct reader *reader = poll->reader;
+    const struct sources *sources = poll->sources;
     bool has_list = sources->abilities & SHOWS_FIBER_LIST;
     bool is_exact = sources->mode == EFFECTIVE_EXACT;
     bool is_first = input_sums->fiber_counts[FIBER_COUNTS_RUN].count == 0;
@@ -99,7 +99,7 @@ static void count_heads(struct pass *pass, struct input_sums *input_sums)
         input_sums_of(view->view.entry)->live = 0;
     vec_each (view, &reader->groups) {
         struct entry_inputs *inputs = view->view.entry->inputs;
-        int64_t live = live_fibers(pass, &view->reading);
+        int64_t live = live_fibers(poll, &view->reading);
 
         total += live;
         inputs->live += live;
@@ -110,13 +110,13 @@ static void count_heads(struct pass *pass, struct input_sums *input_sums)
                                has_list ? total : reader->fibers_gained);
 }
 
-void finding_inputs_read(struct pass *pass)
+void finding_inputs_read(struct poll *poll)
 {
-    struct input_sums *input_sums = aggregator_input_sums(pass->reader->aggregator);
+    struct input_sums *input_sums = aggregator_input_sums(poll->reader->aggregator);
 
-    input_sums->advice = pass->reader->runtime->adapter->advice;
-    input_sums->abilities = pass->sources->abilities;
-    read_groups(pass);
-    read_competitors(pass, input_sums);
-    count_heads(pass, input_sums);
+    input_sums->advice = poll->reader->runtime->adapter->advice;
+    input_sums->abilities = poll->sources->abilities;
+    read_groups(poll);
+    read_competitors(poll, input_sums);
+    count_live_fibers(poll, input_sums);
 }

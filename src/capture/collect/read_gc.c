@@ -1,7 +1,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "capture/collect/views.h"
+#include "capture/collect/poll.h"
 
 void reader_follow_gc(struct reader *reader, bool on)
 {
@@ -17,14 +17,14 @@ void reader_follow_gc(struct reader *reader, bool on)
     }
 }
 
-static int64_t take_ns(const struct pass *pass, enum gc_phase phase)
+static int64_t take_ns(const struct poll *poll, enum gc_phase phase)
 {
-    uint64_t *read_ns = &pass->reader->gc_ns[phase];
+    uint64_t *read_ns = &poll->reader->gc_ns[phase];
     uint64_t word =
-        __atomic_load_n(&pass->reader->target->gc.phase_clocks[phase], __ATOMIC_ACQUIRE);
-    int64_t gained_ns = reading_phase_clock_gain(word, (int8_t)word, pass->time.now_ns, *read_ns);
+        __atomic_load_n(&poll->reader->target->gc.phase_clocks[phase], __ATOMIC_ACQUIRE);
+    int64_t gained_ns = reading_phase_clock_gain(word, (int8_t)word, poll->time.now_ns, *read_ns);
 
-    gained_ns = MIN(MAX(gained_ns, 0), pass->sources->duration_ns);
+    gained_ns = MIN(MAX(gained_ns, 0), poll->sources->duration_ns);
     *read_ns += gained_ns;
     return gained_ns;
 }
@@ -43,22 +43,22 @@ static int64_t take_longest_pause(struct collector *gc, int64_t time_ns)
     return since_ns ? MAX(longest_ns, time_ns - since_ns) : longest_ns;
 }
 
-static int64_t if_shown(const struct pass *pass, enum ability ability, int64_t value)
+static int64_t if_shown(const struct poll *poll, enum ability ability, int64_t value)
 {
-    return pass->sources->follows_gc && pass->sources->abilities & ability ? value : UNKNOWN;
+    return poll->sources->follows_gc && poll->sources->abilities & ability ? value : UNKNOWN;
 }
 
-void gc_read(struct pass *pass)
+void gc_read(struct poll *poll)
 {
-    struct reader *reader = pass->reader;
-    int64_t longest_ns = take_longest_pause(&reader->target->gc, pass->time.now_ns);
+    struct reader *reader = poll->reader;
+    int64_t longest_ns = take_longest_pause(&reader->target->gc, poll->time.now_ns);
 
-    pass->poll_period.gc = (struct gc_figures){
-        .cycles = if_shown(pass, SHOWS_GC_CYCLES, take_count(reader, GC_CYCLE)),
-        .pauses = if_shown(pass, SHOWS_GC_PAUSES, take_count(reader, GC_PAUSE)),
-        .pause_ns = if_shown(pass, SHOWS_GC_PAUSES, take_ns(pass, GC_PAUSE)),
-        .pause_max_ns = if_shown(pass, SHOWS_GC_PAUSES, longest_ns),
-        .mark_ns = if_shown(pass, SHOWS_GC_MARK, take_ns(pass, GC_MARK)),
-        .sweep_ns = if_shown(pass, SHOWS_GC_SWEEP, take_ns(pass, GC_SWEEP)),
+    poll->period.gc = (struct gc_figures){
+        .cycles = if_shown(poll, SHOWS_GC_CYCLES, take_count(reader, GC_CYCLE)),
+        .pauses = if_shown(poll, SHOWS_GC_PAUSES, take_count(reader, GC_PAUSE)),
+        .pause_ns = if_shown(poll, SHOWS_GC_PAUSES, take_ns(poll, GC_PAUSE)),
+        .pause_max_ns = if_shown(poll, SHOWS_GC_PAUSES, longest_ns),
+        .mark_ns = if_shown(poll, SHOWS_GC_MARK, take_ns(poll, GC_MARK)),
+        .sweep_ns = if_shown(poll, SHOWS_GC_SWEEP, take_ns(poll, GC_SWEEP)),
     };
 }

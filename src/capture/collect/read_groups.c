@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "capture/collect/views.h"
+#include "capture/collect/poll.h"
 #include "model/report/input_sums.h"
 
 /* With fewer slices than this met by samples, a poll period's rate is too much chance to pass on.
@@ -54,14 +54,14 @@ const char *reader_group_name(struct reader *reader, uint32_t index)
     return reader->group_entries[index] ? reader->group_entries[index]->name : NULL;
 }
 
-void groups_read(struct pass *pass)
+void groups_read(struct poll *poll)
 {
-    reader_name_groups(pass->reader);
-    vec_each (view, &pass->reader->groups) {
-        struct group *group = reader_record(pass->reader, TABLE_GROUPS, view->view.index);
+    reader_name_groups(poll->reader);
+    vec_each (view, &poll->reader->groups) {
+        struct group *group = reader_record(poll->reader, TABLE_GROUPS, view->view.index);
         struct reading *reading = &view->reading;
 
-        reading_take(reading, &group->account, group->open_stays, &view->view.bookmark, pass->time);
+        reading_take(reading, &group->account, group->open_stays, &view->view.cursor, poll->time);
         view->newly_seen = reading_take_count(&group->fibers_seen, &view->fibers_seen);
         view->newly_ended = reading_take_count(&group->fibers_ended, &view->fibers_ended);
         aggregator_count_fibers(view->view.entry, view->newly_seen, view->newly_ended,
@@ -71,37 +71,37 @@ void groups_read(struct pass *pass)
         aggregator_count_moves(view->view.entry, newly_moved, group->is_revisited);
 
         int64_t fibers = reading->open_stays + view->newly_ended + newly_moved;
-        if (pass->sources->mode == EFFECTIVE_EXACT && fibers > 0)
-            reading_limit(reading, &view->view.bookmark, PHASES_UP_TO(PHASE_THROTTLED),
-                          fibers * pass->sources->duration_ns);
+        if (poll->sources->mode == EFFECTIVE_EXACT && fibers > 0)
+            reading_limit(reading, &view->view.cursor, PHASES_UP_TO(PHASE_THROTTLED),
+                          fibers * poll->sources->duration_ns);
     }
 }
 
-static void fit_to_own_counts(struct pass *pass)
+static void fit_to_own_counts(struct poll *poll)
 {
-    struct reader *reader = pass->reader;
+    struct reader *reader = poll->reader;
     int64_t(*values)[METRIC_COUNT] = xcalloc(reader->groups.count, sizeof *values);
 
     for (size_t i = 0; i < reader->groups.count; i++) {
-        const struct group_view *view = &reader->groups.items[i];
-        estimate_group(&pass->estimator, &view->reading, &view->view.bursts, values[i]);
+        const struct tracked_group *view = &reader->groups.items[i];
+        estimate_group(&poll->estimator, &view->reading, &view->view.bursts, values[i]);
     }
-    estimator_fit(&pass->estimator, (const int64_t(*)[METRIC_COUNT])values, reader->groups.count,
-                  pass->activity.own_slices);
+    estimator_fit(&poll->estimator, (const int64_t(*)[METRIC_COUNT])values, reader->groups.count,
+                  poll->activity.own_slices);
     free(values);
 }
 
 /* Most short-lived fibers begin and end between bursts, and no sample meets them. */
-static void count_unmet_fibers(const struct pass *pass, struct group_view *view, int64_t slices)
+static void count_unmet_fibers(const struct poll *poll, struct tracked_group *view, int64_t slices)
 {
-    if (pass->sources->mode != EFFECTIVE_BURST)
+    if (poll->sources->mode != EFFECTIVE_BURST)
         return;
 
     /* Old fibers that end with no new ones in their place are no turnover, and stand for none. */
     int64_t replaced = MIN(view->newly_ended, view->newly_seen);
     int64_t ended =
         view->newly_ended - replaced +
-        estimate_ends(&pass->estimator, &view->turnover, &view->reading, replaced, slices);
+        estimate_ends(&poll->estimator, &view->turnover, &view->reading, replaced, slices);
 
     view->unseen_ends += ended - view->newly_ended;
 
@@ -115,7 +115,7 @@ static void count_unmet_fibers(const struct pass *pass, struct group_view *view,
 }
 
 /* The few samples of a group that they all but miss are chance, so its rates go by the clock. */
-static void count_late_by_clock(const struct sources *sources, const struct group_view *view,
+static void count_late_by_clock(const struct sources *sources, const struct tracked_group *view,
                                 const int64_t values[METRIC_COUNT])
 {
     int64_t rates[METRIC_COUNT];
@@ -128,19 +128,19 @@ static void count_late_by_clock(const struct sources *sources, const struct grou
 }
 
 /* Bursts can miss a group for seconds. The first that sees it also tells of that time. */
-static void count_late(const struct pass *pass, struct group_view *view,
+static void count_late(const struct poll *poll, struct tracked_group *view,
                        const int64_t values[METRIC_COUNT])
 {
-    if (pass->sources->mode != EFFECTIVE_BURST) {
+    if (poll->sources->mode != EFFECTIVE_BURST) {
         view->uncounted = (struct uncounted){0};
     } else if (values[METRIC_SLICES] == UNKNOWN) {
         view->uncounted.cpu_ns += MAX(values[METRIC_CPU], 0);
-        view->uncounted.duration_ns += pass->sources->duration_ns;
+        view->uncounted.duration_ns += poll->sources->duration_ns;
     } else if (view->reading.counts[COUNT_SAMPLED_SLICES] >= LENDING_SLICES_MIN) {
         entry_count_late(view->view.entry, view->uncounted.cpu_ns, values);
         view->uncounted = (struct uncounted){0};
     } else if (view->is_missed) {
-        count_late_by_clock(pass->sources, view, values);
+        count_late_by_clock(poll->sources, view, values);
         view->uncounted = (struct uncounted){0};
     }
 }
@@ -151,37 +151,37 @@ static bool uses_own_counts(const struct sources *sources)
 }
 
 /* A row for each group, the caller's to free. Together they fit into the workers' time. */
-static void *estimate_groups(struct pass *pass)
+static void *estimate_groups(struct poll *poll)
 {
-    struct reader *reader = pass->reader;
+    struct reader *reader = poll->reader;
     int64_t(*rows)[METRIC_COUNT] = xcalloc(reader->groups.count, sizeof *rows);
-    int64_t most_slices = pass->activity.own_slices + workers_count(reader); /* with open ones */
+    int64_t most_slices = poll->activity.own_slices + workers_count(reader); /* with open ones */
 
     for (size_t i = 0; i < reader->groups.count; i++) {
-        struct group_view *view = &reader->groups.items[i];
+        struct tracked_group *view = &reader->groups.items[i];
 
         view->is_missed =
-            estimate_group(&pass->estimator, &view->reading, &view->view.bursts, rows[i]);
+            estimate_group(&poll->estimator, &view->reading, &view->view.bursts, rows[i]);
         /* A chance sample or two must not give a group more slices than the runtime ran. */
-        if (uses_own_counts(pass->sources) && rows[i][METRIC_SLICES] > most_slices)
+        if (uses_own_counts(poll->sources) && rows[i][METRIC_SLICES] > most_slices)
             estimate_set_slices(&view->view.bursts, most_slices, rows[i]);
-        extrapolate_slices(&view->extrapolation, pass->sources, view->is_missed, rows[i]);
-        extrapolate(&view->extrapolation, pass->sources, rows[i]);
+        extrapolate_slices(&view->extrapolation, poll->sources, view->is_missed, rows[i]);
+        extrapolate(&view->extrapolation, poll->sources, rows[i]);
     }
-    if (pass->sources->mode != EFFECTIVE_EXACT)
+    if (poll->sources->mode != EFFECTIVE_EXACT)
         estimate_cap_sum(rows, reader->groups.count,
-                         workers_count(reader) * pass->sources->duration_ns);
+                         workers_count(reader) * poll->sources->duration_ns);
     return rows;
 }
 
 /* Probes stop when their allowance is spent, a little before the poll that ends exact mode. Only
  * the runtime has counted the slices in between, and they go to the next poll period. */
-static int64_t take_own_slices(struct pass *pass)
+static int64_t take_own_slices(struct poll *poll)
 {
-    int64_t *unprobed = &pass->reader->unprobed_slices, slices = pass->activity.own_slices;
+    int64_t *unprobed = &poll->reader->unprobed_slices, slices = poll->activity.own_slices;
 
-    if (pass->sources->mode == EFFECTIVE_EXACT) {
-        *unprobed += slices - pass->activity.burst_slices;
+    if (poll->sources->mode == EFFECTIVE_EXACT) {
+        *unprobed += slices - poll->activity.burst_slices;
     } else {
         slices += MAX(*unprobed, 0);
         *unprobed = 0;
@@ -189,40 +189,40 @@ static int64_t take_own_slices(struct pass *pass)
     return slices;
 }
 
-void groups_enter(struct pass *pass)
+void groups_aggregate(struct poll *poll)
 {
-    struct reader *reader = pass->reader;
+    struct reader *reader = poll->reader;
     struct entry *totals = aggregator_totals(reader->aggregator);
-    int64_t unclaimed[] = {take_own_slices(pass), pass->activity.own_steals};
+    int64_t unclaimed[] = {take_own_slices(poll), poll->activity.own_steals};
 
     vec_each (view, &reader->groups)
-        estimator_remember(&pass->estimator, &view->view.bursts, &view->reading);
-    if (uses_own_counts(pass->sources) && pass->sources->mode == EFFECTIVE_BURST)
-        fit_to_own_counts(pass);
+        estimator_remember(&poll->estimator, &view->view.bursts, &view->reading);
+    if (uses_own_counts(poll->sources) && poll->sources->mode == EFFECTIVE_BURST)
+        fit_to_own_counts(poll);
 
-    int64_t(*rows)[METRIC_COUNT] = estimate_groups(pass);
+    int64_t(*rows)[METRIC_COUNT] = estimate_groups(poll);
     vec_each (view, &reader->groups) {
         const struct group *group = reader_record(reader, TABLE_GROUPS, view->view.index);
         int64_t *values = rows[view - reader->groups.items];
 
-        count_unmet_fibers(pass, view, values[METRIC_SLICES]);
-        pass->poll_period.slices += MAX(values[METRIC_SLICES], 0);
-        if (estimate_is_rough(&pass->estimator, values))
-            pass->poll_period.rough = metrics_from(FROM_SLICE_BURSTS);
-        pass_enter(pass, ROW_GROUP, view->view.entry, values);
-        count_late(pass, view, values);
+        count_unmet_fibers(poll, view, values[METRIC_SLICES]);
+        poll->period.slices += MAX(values[METRIC_SLICES], 0);
+        if (estimate_is_rough(&poll->estimator, values))
+            poll->period.rough = metrics_from(FROM_SLICE_BURSTS);
+        poll_add_row(poll, ROW_GROUP, view->view.entry, values);
+        count_late(poll, view, values);
         if (!view->reading.is_empty)
-            pass_enter_lengths(pass, group->histograms, &view->reading, values[METRIC_SLICES],
-                               view->view.entry, totals);
+            poll_add_histograms(poll, group->histograms, &view->reading, values[METRIC_SLICES],
+                                view->view.entry, totals);
 
         /* The runtime's own totals are better than the sum of our estimates. They go in once. */
-        if (uses_own_counts(pass->sources)) {
+        if (uses_own_counts(poll->sources)) {
             values[METRIC_SLICES] = unclaimed[0];
-            if (!pass->sources->counts_all_steals)
+            if (!poll->sources->counts_all_steals)
                 values[METRIC_STEALS] = unclaimed[1];
             memset(unclaimed, 0, sizeof unclaimed);
         }
-        pass_enter(pass, ROW_TOTALS, totals, values);
+        poll_add_row(poll, ROW_TOTALS, totals, values);
     }
     free(rows);
 }

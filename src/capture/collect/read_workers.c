@@ -1,7 +1,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "capture/collect/views.h"
+#include "capture/collect/poll.h"
 #include "runtimes/jvm/agent/agent.h"
 
 #define WORKER_PHASES (PHASES_UP_TO(PHASE_SYSCALL) | 1U << PHASE_SCHEDULER | 1U << PHASE_IDLE)
@@ -46,13 +46,13 @@ void reader_skip_history(struct reader *reader)
     }
 }
 
-static void read_worker(struct pass *pass, struct worker_view *view)
+static void read_worker(struct poll *poll, struct tracked_worker *view)
 {
-    struct worker *worker = reader_record(pass->reader, TABLE_WORKERS, view->view.index);
+    struct worker *worker = reader_record(poll->reader, TABLE_WORKERS, view->view.index);
 
     view->has_exited = __atomic_load_n(&worker->news.has_exited, __ATOMIC_ACQUIRE);
-    reading_take(&view->reading, &worker->account, NULL, &view->view.bookmark, pass->time);
-    reading_limit(&view->reading, &view->view.bookmark, WORKER_PHASES, pass->sources->duration_ns);
+    reading_take(&view->reading, &worker->account, NULL, &view->view.cursor, poll->time);
+    reading_limit(&view->reading, &view->view.cursor, WORKER_PHASES, poll->sources->duration_ns);
     for (enum worker_counter counter = 0; counter < WORKER_COUNTERS; counter++) {
         int64_t gained = reading_take_count(&worker->counts[counter], &view->counts[counter]);
 
@@ -61,16 +61,16 @@ static void read_worker(struct pass *pass, struct worker_view *view)
     }
 }
 
-void workers_read(struct pass *pass)
+void workers_read(struct poll *poll)
 {
-    struct activity *activity = &pass->activity;
+    struct activity *activity = &poll->activity;
 
-    workers_claim(pass->reader);
-    vec_each (view, &pass->reader->workers) {
+    workers_claim(poll->reader);
+    vec_each (view, &poll->reader->workers) {
         const struct reading *reading = &view->reading;
         const int64_t *gains = view->gains;
 
-        read_worker(pass, view);
+        read_worker(poll, view);
         activity->sampled_ns +=
             reading->counts[COUNT_SAMPLED_NS] + gains[WORKER_SAMPLED_SCHEDULER_NS];
         activity->burst_cpu_ns += reading->ns[PHASE_CPU] + reading->ns[PHASE_SCHEDULER];
@@ -79,19 +79,19 @@ void workers_read(struct pass *pass)
         activity->burst_steals += reading->counts[COUNT_STEALS];
         activity->own_slices += gains[WORKER_OWN_SLICES];
         activity->own_steals += gains[WORKER_OWN_STEALS];
-        pass->poll_period.samples += gains[WORKER_SAMPLES];
-        pass->poll_period.probe_hits += gains[WORKER_HITS];
+        poll->period.samples += gains[WORKER_SAMPLES];
+        poll->period.probe_hits += gains[WORKER_HITS];
         for (enum token_bucket_id token_bucket = 0; token_bucket < TOKEN_BUCKETS; token_bucket++)
-            pass->poll_period.cost_ns += gains[WORKER_COST_NS + token_bucket];
+            poll->period.cost_ns += gains[WORKER_COST_NS + token_bucket];
     }
 }
 
 /* With probes alone, a slice that outlasts a burst is never seen, but samples show its CPU time. */
-static void enter_unattributed(struct pass *pass, const struct worker_view *view,
-                               int64_t values[METRIC_COUNT])
+static void aggregate_unattributed(struct poll *poll, const struct tracked_worker *view,
+                                   int64_t values[METRIC_COUNT])
 {
-    int64_t missing_ns = estimate_unattributed_ns(&pass->estimator, &view->reading, view->gains);
-    int64_t room_ns = pass->sources->duration_ns - values[METRIC_RUN];
+    int64_t missing_ns = estimate_unattributed_ns(&poll->estimator, &view->reading, view->gains);
+    int64_t room_ns = poll->sources->duration_ns - values[METRIC_RUN];
     int64_t missing[METRIC_COUNT];
 
     if (missing_ns <= 0)
@@ -101,9 +101,9 @@ static void enter_unattributed(struct pass *pass, const struct worker_view *view
     missing[METRIC_RUN] = missing[METRIC_CPU] = missing_ns < room_ns ? missing_ns : room_ns;
     values[METRIC_RUN] += missing[METRIC_RUN];
     values[METRIC_CPU] += missing[METRIC_CPU];
-    pass_enter(pass, ROW_GROUP, aggregator_group(pass->reader->aggregator, "(unattributed)"),
-               missing);
-    pass_enter(pass, ROW_TOTALS, aggregator_totals(pass->reader->aggregator), missing);
+    poll_add_row(poll, ROW_GROUP, aggregator_group(poll->reader->aggregator, "(unattributed)"),
+                 missing);
+    poll_add_row(poll, ROW_TOTALS, aggregator_totals(poll->reader->aggregator), missing);
 }
 
 /* The kernel keeps a name's start. From JDK 26, a JVM gives it both ends around "..". */
@@ -134,41 +134,42 @@ static void name_worker(struct runtime *runtime, struct entry *entry, const stru
     aggregator_name_worker(entry, is_longer ? whole : start);
 }
 
-static void enter_worker(struct pass *pass, struct worker_view *view, const struct worker *worker)
+static void aggregate_worker(struct poll *poll, struct tracked_worker *view,
+                             const struct worker *worker)
 {
     int64_t values[METRIC_COUNT];
 
     if (!view->view.entry)
-        view->view.entry = aggregator_add_worker(pass->reader->aggregator, worker->tid);
-    name_worker(pass->reader->runtime, view->view.entry, worker);
+        view->view.entry = aggregator_add_worker(poll->reader->aggregator, worker->tid);
+    name_worker(poll->reader->runtime, view->view.entry, worker);
     view->view.entry->fiber =
-        pass->sources->mode == EFFECTIVE_EXACT ? worker->locked.current.id : 0;
-    estimator_remember(&pass->estimator, &view->view.bursts, &view->reading);
-    estimate(&pass->estimator, &view->reading, &view->view.bursts, values);
-    extrapolate(&view->extrapolation, pass->sources, values);
-    estimate_cap(&pass->estimator, values);
-    enter_unattributed(pass, view, values);
-    estimate_worker(&pass->estimator, &view->reading, view->gains, values);
-    if (values[METRIC_SLICES] > 0 && pass->sources->abilities & HAS_AGENT)
-        pass->poll_period.cost_ns += values[METRIC_SLICES] * AGENT_SLICE_COST_NS;
+        poll->sources->mode == EFFECTIVE_EXACT ? worker->locked.current.id : 0;
+    estimator_remember(&poll->estimator, &view->view.bursts, &view->reading);
+    estimate(&poll->estimator, &view->reading, &view->view.bursts, values);
+    extrapolate(&view->extrapolation, poll->sources, values);
+    estimate_cap(&poll->estimator, values);
+    aggregate_unattributed(poll, view, values);
+    estimate_worker(&poll->estimator, &view->reading, view->gains, values);
+    if (values[METRIC_SLICES] > 0 && poll->sources->abilities & HAS_AGENT)
+        poll->period.cost_ns += values[METRIC_SLICES] * AGENT_SLICE_COST_NS;
     values[METRIC_QUEUE_LEN] = worker->news.queue_len < 0 ? UNKNOWN : worker->news.queue_len;
-    pool_describe_worker(pass, worker, values);
-    pass_enter(pass, ROW_WORKER, view->view.entry, values);
-    pass_enter_lengths(pass, worker->histograms, &view->reading, values[METRIC_SLICES],
-                       view->view.entry, NULL);
+    scheduler_counters_describe(poll, worker, values);
+    poll_add_row(poll, ROW_WORKER, view->view.entry, values);
+    poll_add_histograms(poll, worker->histograms, &view->reading, values[METRIC_SLICES],
+                        view->view.entry, NULL);
 }
 
-void workers_enter(struct pass *pass)
+void workers_aggregate(struct poll *poll)
 {
-    struct reader *reader = pass->reader;
+    struct reader *reader = poll->reader;
     size_t kept = 0;
 
     vec_each (view, &reader->workers) {
         struct worker *worker = reader_record(reader, TABLE_WORKERS, view->view.index);
 
-        if (worker->news.is_worker || view->view.entry || counters_of_worker(pass, worker))
-            enter_worker(pass, view, worker);
-        inputs_enter_worker(pass, view->view.entry, worker);
+        if (worker->news.is_worker || view->view.entry || scheduler_counters_of(poll, worker))
+            aggregate_worker(poll, view, worker);
+        finding_inputs_read_worker(poll, view->view.entry, worker);
         if (!view->has_exited) {
             reader->workers.items[kept++] = *view;
             continue;

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "capture/collect/views.h"
+#include "capture/collect/poll.h"
 
 struct reader *reader_new(struct loader *loader, struct target *target, struct runtime *runtime,
                           struct aggregator *aggregator)
@@ -74,26 +74,27 @@ void reader_free(struct reader *reader)
     free(reader);
 }
 
-void pass_enter(const struct pass *pass, enum row_kind kind, struct entry *entry,
-                int64_t values[METRIC_COUNT])
+void poll_add_row(const struct poll *poll, enum row_kind kind, struct entry *entry,
+                  int64_t values[METRIC_COUNT])
 {
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-        if (!(pass->poll_period.known[kind] & METRIC_BIT(metric)))
+        if (!(poll->period.known[kind] & METRIC_BIT(metric)))
             values[metric] = UNKNOWN;
     }
     entry_add(entry, values);
 }
 
-void pass_enter_lengths(const struct pass *pass, uint32_t histograms, const struct reading *reading,
-                        int64_t slices, struct entry *entry, struct entry *also)
+void poll_add_histograms(const struct poll *poll, uint32_t histograms,
+                         const struct reading *reading, int64_t slices, struct entry *entry,
+                         struct entry *also)
 {
-    struct histograms *record = reader_record(pass->reader, TABLE_HISTOGRAMS, histograms);
+    struct histograms *record = reader_record(poll->reader, TABLE_HISTOGRAMS, histograms);
     int64_t seen = reading->counts[COUNT_SLICES];
     double weight = slices > seen && seen > 0 ? (double)slices / (double)seen : 1;
 
     if (!histograms)
         return;
-    struct histograms **last = &pass->reader->last_histograms[histograms];
+    struct histograms **last = &poll->reader->last_histograms[histograms];
     if (!*last)
         *last = xcalloc(1, sizeof **last);
     for (enum histogram_kind kind = 0; kind < HISTOGRAM_KINDS; kind++) {
@@ -126,34 +127,33 @@ static void count_misses(struct reader *reader)
 void reader_poll(struct reader *reader, const struct sources *sources, bool is_last)
 {
     const struct target *target = reader->target;
-    struct pass pass = {
+    struct poll poll = {
         .reader = reader,
         .sources = sources,
         .time = {sources->end_ns, sources->exact_end_ns},
         .is_last = is_last,
     };
 
-    sources_describe(sources, &pass.poll_period);
-    workers_read(&pass);
-    groups_read(&pass);
-    pool_read(&pass); /* it may wait, and BPF goes on counting meanwhile */
-    pass.estimator = estimator_new(sources, &pass.activity);
-    groups_enter(&pass);
-    workers_enter(&pass);
-    fibers_poll(&pass);
-    recompilation_read(&pass);
-    finding_inputs_read(&pass);
-    gc_read(&pass);
-    free(pass.pool.workers.items);
+    sources_describe(sources, &poll.period);
+    workers_read(&poll);
+    groups_read(&poll);
+    scheduler_counters_read(&poll); /* it may wait, and BPF goes on counting meanwhile */
+    poll.estimator = estimator_new(sources, &poll.activity);
+    groups_aggregate(&poll);
+    workers_aggregate(&poll);
+    fibers_poll(&poll);
+    recompilation_read(&poll);
+    finding_inputs_read(&poll);
+    gc_read(&poll);
+    free(poll.counters.workers.items);
 
-    pass.poll_period.cost_ns +=
-        pass.poll_period.samples * sources->sample_cost_ns + sources->own_cost_ns;
+    poll.period.cost_ns += poll.period.samples * sources->sample_cost_ns + sources->own_cost_ns;
     count_misses(reader);
-    pass.poll_period.lost =
+    poll.period.lost =
         reading_take_count(&target->news.lost, &reader->lost) + sources->late_workers;
-    pass.poll_period.unlisted_fibers =
+    poll.period.unlisted_fibers =
         reading_take_count(&target->news.unlisted_fibers, &reader->unlisted_fibers);
-    pass.poll_period.ungrouped_fibers =
+    poll.period.ungrouped_fibers =
         reading_take_count(&target->news.ungrouped_fibers, &reader->ungrouped_fibers);
-    aggregator_end_poll(reader->aggregator, &pass.poll_period);
+    aggregator_end_poll(reader->aggregator, &poll.period);
 }

@@ -69,17 +69,17 @@ static void take_phase(struct reading *reading, enum phase phase, __u64 *phase_c
 }
 
 void reading_take(struct reading *reading, struct account *account, __s32 *open_stays,
-                  struct bookmark *bookmark, struct read_time time)
+                  struct read_cursor *cursor, struct read_time time)
 {
     *reading = (struct reading){.open_phase = PHASE_NONE, .is_empty = true};
     for (enum phase phase = 0; phase < PHASE_COUNT; phase++) {
         if (LOAD(account->phase_clocks[phase]))
             take_phase(reading, phase, &account->phase_clocks[phase],
-                       open_stays ? &open_stays[phase] : NULL, &bookmark->ns[phase], time);
+                       open_stays ? &open_stays[phase] : NULL, &cursor->ns[phase], time);
     }
     for (enum counter counter = 0; counter < COUNTERS; counter++) {
         reading->counts[counter] =
-            reading_take_count(&account->counts[counter], &bookmark->counts[counter]);
+            reading_take_count(&account->counts[counter], &cursor->counts[counter]);
         reading->is_empty &= !reading->counts[counter];
     }
     reading->slice_max_ns = reading_take_word(&account->slice_max_ns);
@@ -87,7 +87,7 @@ void reading_take(struct reading *reading, struct account *account, __s32 *open_
     reading->is_empty &= !reading->slice_max_ns && !reading->gap_max_ns;
 }
 
-void reading_limit(struct reading *reading, struct bookmark *bookmark, unsigned phases,
+void reading_limit(struct reading *reading, struct read_cursor *cursor, unsigned phases,
                    int64_t limit_ns)
 {
     for (;;) {
@@ -106,6 +106,6 @@ void reading_limit(struct reading *reading, struct bookmark *bookmark, unsigned 
         if (excess_ns > reading->ns[largest])
             excess_ns = reading->ns[largest];
         reading->ns[largest] -= excess_ns;
-        bookmark->ns[largest] -= excess_ns;
+        cursor->ns[largest] -= excess_ns;
     }
 }

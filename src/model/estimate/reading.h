@@ -16,7 +16,7 @@ struct reading {
 };
 
 /* How much of an account has been read. */
-struct bookmark {
+struct read_cursor {
     uint64_t ns[PHASE_COUNT];
     uint64_t counts[COUNTERS];
 };
@@ -30,11 +30,11 @@ struct read_time {
 
 /* `open_stays` is a group's, and NULL for an account that has one stay at a time. */
 void reading_take(struct reading *reading, struct account *account, __s32 *open_stays,
-                  struct bookmark *bookmark, struct read_time time);
+                  struct read_cursor *cursor, struct read_time time);
 
 /* BPF writes on while we read, so a reading can run a moment past its time. This puts back, for
  * the next one, what exceeds `limit_ns` in the phases that `phases` has a bit for. */
-void reading_limit(struct reading *reading, struct bookmark *bookmark, unsigned phases,
+void reading_limit(struct reading *reading, struct read_cursor *cursor, unsigned phases,
                    int64_t limit_ns);
 
 /* The rest are for single words that BPF writes. */
