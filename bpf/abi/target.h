@@ -91,6 +91,7 @@ struct target_news {
     __u32 quota;       /* up to QUOTA_ONE_CORE */
     __u64 code_pages;
     __u64 lost, unlisted_fibers, ungrouped_fibers;
+    __u64 clamps, clamped_ns; /* see not_before() */
 };
 
 /* One program image of one process. After an exec, the process becomes a new target. */

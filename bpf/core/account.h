@@ -3,6 +3,26 @@
 
 #include "bpf/core/maps.h"
 
+__noinline int count_clamp(__u32 target_index, __u64 cut_ns)
+{
+    struct target *target = target_at(target_index);
+
+    if (target) {
+        atomic_add(target->news.clamps, 1);
+        atomic_add(target->news.clamped_ns, cut_ns);
+    }
+    return 0;
+}
+
+/* The end of a stay. One before its start is impossible, so it is moved there, and counted. */
+static __always_inline __u64 not_before(__u32 target_index, __u64 end_ns, __u64 start_ns)
+{
+    if (end_ns >= start_ns)
+        return end_ns;
+    count_clamp(target_index, start_ns - end_ns);
+    return start_ns;
+}
+
 /* `change` opens or closes at most one stay. */
 static __always_inline void add_to_group(struct group *group, __u32 phase, __u64 change)
 {

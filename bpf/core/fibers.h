@@ -217,7 +217,7 @@ __noinline int fiber_move(struct target *target, struct fiber *fiber, __u64 old,
     if (PHASE_IS_WAIT(phase) && !(is_exact && has_account))
         phase = STATE_UNCOUNTED;
 
-    now_ns = later(now_ns, later(STATE_SINCE(old), target->window.start_ns));
+    now_ns = not_before(target->index, later(now_ns, target->window.start_ns), STATE_SINCE(old));
     if (!atomic_swap_if(fiber->state, old, STATE(now_ns, phase)))
         return false;
 

@@ -1,7 +1,7 @@
 /* The collector's phases, and the workers that a stopped world holds in a slice. */
 #pragma once
 
-#include "bpf/core/maps.h"
+#include "bpf/core/account.h"
 #include "bpf/core/trace.h"
 
 /* A thread that sleeps on for this long after a pause was not sleeping because of it. */
@@ -49,7 +49,7 @@ __noinline int gc_end(struct target *target, struct worker *worker, __u64 phase,
     if (!since_ns)
         return 0;
 
-    now_ns = later(now_ns, since_ns);
+    now_ns = not_before(worker->target, now_ns, since_ns);
     trace_gc(worker, &target->gc, phase, since_ns, now_ns);
     atomic_add(target->gc.phase_clocks[phase], -PHASE_CLOCK_ENTER(now_ns));
     if (phase == GC_PAUSE) {

@@ -22,7 +22,7 @@ __noinline int worker_set_phase(struct worker *worker, __u32 phase, __u64 now_ns
 
     struct current_fiber *current = &worker->locked.current;
     __u64 old = worker->locked.phase;
-    now_ns = later(now_ns, worker->locked.since_ns);
+    now_ns = not_before(worker->target, now_ns, worker->locked.since_ns);
 
     barrier_var(old);
     if (old < PHASE_COUNT)

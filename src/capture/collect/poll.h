@@ -1,25 +1,30 @@
-/* A reader's own state, which it shares with the files that read each table. */
+/*
+ * The inside of a reader. reader.c calls the read_*.c files in turn, one for each kind of record,
+ * and they call poll.c.
+ */
 #pragma once
 
 #include "capture/collect/reader.h"
 #include "model/estimate/estimate.h"
 #include "model/estimate/extrapolation.h"
 
-/* What is kept about one record from poll to poll. */
-struct view {
+/* What is kept from poll to poll about any record that has an account. */
+struct tracked {
     uint32_t index;
     struct entry *entry;
     struct read_cursor cursor;
     struct burst_memory bursts;
+    struct histograms *histograms_read; /* NULL until it has histograms */
 };
 
-/* The last poll periods of a group, while it waits for a burst. */
+/* A group's last poll periods, as long as no burst has counted its slices. */
 struct uncounted {
     int64_t cpu_ns, duration_ns;
 };
 
 struct tracked_group {
-    struct view view;
+    struct group *record;
+    struct tracked base;
     struct reading reading;
     struct extrapolation extrapolation;
     struct turnover turnover;
@@ -31,7 +36,8 @@ struct tracked_group {
 };
 
 struct tracked_worker {
-    struct view view;
+    struct worker *record;
+    struct tracked base;
     struct reading reading;
     struct extrapolation extrapolation;
     uint64_t counts[WORKER_COUNTERS];
@@ -40,7 +46,8 @@ struct tracked_worker {
 };
 
 struct tracked_fiber {
-    struct view view;
+    struct fiber_row *record;
+    struct tracked base;
     uint32_t idle_polls;
     bool has_ended;    /* as the runtime's memory tells; no probe saw it */
     bool is_forgotten; /* BPF can no longer find it, so its row goes back at the next poll */
@@ -55,11 +62,12 @@ struct reader {
     VEC(struct tracked_worker) workers;
     VEC(struct tracked_fiber) fibers;
     struct entry *group_entries[GROUPS_MAX];
-    struct histograms *last_histograms[HISTOGRAMS_MAX * SHARED_SCALE];
-    uint64_t lost, misses, unlisted_fibers, ungrouped_fibers;
-    int64_t fibers_gained;                           /* spawns less exits */
+    uint64_t lost, misses, clamps, clamped_ns, unlisted_fibers, ungrouped_fibers; /* read so far */
+    int64_t last_lag_ns;   /* from the end of the last poll period until it had been read */
+    int64_t fibers_gained; /* spawns less exits */
     uint64_t gc_ns[GC_PHASES], gc_counts[GC_PHASES]; /* read so far */
-    int64_t counters_missed_ns; /* since the pool's counters could last be read */
+    int64_t gc_withheld_ns[GC_PHASES];
+    int64_t counters_missed_ns; /* since the scheduler's counters could last be read */
     int64_t unprobed_slices; /* what the runtime has counted in exact mode, less what probes did */
     int64_t recompiled_ns, slowed_until_ns;
 };
@@ -78,25 +86,25 @@ struct poll {
 
 #define PHASES_UP_TO(last) ((2U << (last)) - 1)
 
-static inline void *reader_record(const struct reader *reader, enum table_id table, uint32_t index)
-{
-    return table_record(loader_table(reader->loader, table), index);
-}
-
 /* Adds the figures that this kind of row can have in this poll period. */
 void poll_add_row(const struct poll *poll, enum row_kind kind, struct entry *entry,
                   int64_t values[METRIC_COUNT]);
 
-/* Adds what a set of histograms has gained to an entry, and to `also` unless that is NULL. */
-void poll_add_histograms(const struct poll *poll, uint32_t histograms,
-                         const struct reading *reading, int64_t slices, struct entry *entry,
-                         struct entry *also);
+/* Adds what a record's histograms have gained to its entry, and to `also` unless that is NULL. */
+void poll_add_histograms(const struct poll *poll, struct tracked *tracked, uint32_t histograms,
+                         const struct reading *reading, int64_t slices, struct entry *also);
 
-/* Puts back a record, and the histograms that it owns, if any. */
-void reader_put_back(struct reader *reader, enum table_id table, uint32_t index,
-                     uint32_t histograms);
+/* Counts `cut_ns` of impossible time that was taken off a figure, if that is more than 0. */
+void poll_count_clamp(struct poll *poll, int64_t cut_ns);
 
-/* Groups and workers are first read, quickly, and then entered. */
+/* Counts a rise in reading.withheld_ns as a clamp, beyond what a race with BPF explains. */
+void poll_count_withheld(struct poll *poll, int64_t withheld_ns, int64_t *last_ns, int64_t stays);
+
+/* Gives a record back to BPF, with its histograms unless those are 0. */
+void tracked_put_back(struct reader *reader, enum table_id table, struct tracked *tracked,
+                      uint32_t histograms);
+
+/* Groups and workers are all read first, close together in time, and aggregated afterwards. */
 void groups_read(struct poll *poll);
 void groups_aggregate(struct poll *poll);
 void workers_claim(struct reader *reader);
@@ -106,7 +114,7 @@ void workers_aggregate(struct poll *poll);
 void fibers_claim(struct reader *reader);
 void fibers_poll(struct poll *poll);
 
-/* For a runtime that counts for itself. A thread that holds no queue has no news. */
+/* For a runtime that counts for itself. A thread that holds no queue has no counters. */
 void scheduler_counters_read(struct poll *poll);
 const struct worker_counters *scheduler_counters_of(const struct poll *poll,
                                                     const struct worker *worker);

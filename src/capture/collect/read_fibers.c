@@ -15,7 +15,8 @@ void fibers_claim(struct reader *reader)
     struct table *table = loader_table(reader->loader, TABLE_ROWS);
 
     for (uint32_t index; (index = table_claim(table, reader->target->index));)
-        vec_push(&reader->fibers)->view.index = index;
+        *vec_push(&reader->fibers) =
+            (struct tracked_fiber){table_record(table, index), .base.index = index};
 }
 
 static enum fiber_state state_in(enum phase phase)
@@ -53,32 +54,32 @@ static void aggregate_as_unnamed(struct poll *poll, const struct entry *fiber)
     aggregator_count_fibers(group, 1, 0, 1);
 }
 
-static void aggregate_fiber(struct poll *poll, struct view *view, const struct fiber_row *row,
+static void aggregate_fiber(struct poll *poll, struct tracked *tracked, const struct fiber_row *row,
                             struct reading *reading)
 {
     int64_t values[METRIC_COUNT];
 
-    if (!view->entry)
-        view->entry = aggregator_add_fiber(poll->reader->aggregator, row->id);
-    view->entry->name = reader_group_name(poll->reader, row->group);
-    reading_limit(reading, &view->cursor, PHASES_UP_TO(PHASE_OTHER), poll->sources->duration_ns);
-    estimator_remember(&poll->estimator, &view->bursts, reading);
-    estimate(&poll->estimator, reading, &view->bursts, values);
-    estimate_cap(&poll->estimator, values);
+    if (!tracked->entry)
+        tracked->entry = aggregator_add_fiber(poll->reader->aggregator, row->id);
+    tracked->entry->name = reader_group_name(poll->reader, row->group);
+    reading_limit(reading, &tracked->cursor, PHASES_UP_TO(PHASE_OTHER), poll->sources->duration_ns);
+    estimator_remember(&poll->estimator, &tracked->bursts, reading);
+    estimate(&poll->estimator, reading, &tracked->bursts, values);
+    poll_count_clamp(poll, estimate_cap(&poll->estimator, values));
     if (poll->sources->mode != EFFECTIVE_EXACT &&
-        (view->bursts.counts[COUNT_SLICES] == 0 || estimate_is_swamped(values)))
-        estimate_set_slices(&view->bursts, UNKNOWN, values);
+        (tracked->bursts.counts[COUNT_SLICES] == 0 || estimate_is_swamped(values)))
+        estimate_set_slices(&tracked->bursts, UNKNOWN, values);
 
-    bool was_met = view->entry->sums[PERIOD_INTERVAL].is_active;
-    poll_add_row(poll, ROW_FIBER, view->entry, values);
-    if (!was_met && view->entry->sums[PERIOD_INTERVAL].is_active && view->entry->name)
-        aggregator_count_met(aggregator_group(poll->reader->aggregator, view->entry->name));
+    bool was_met = tracked->entry->sums[PERIOD_INTERVAL].is_active;
+    poll_add_row(poll, ROW_FIBER, tracked->entry, values);
+    if (!was_met && tracked->entry->sums[PERIOD_INTERVAL].is_active && tracked->entry->name)
+        aggregator_count_met(aggregator_group(poll->reader->aggregator, tracked->entry->name));
 }
 
 /* Asks ever more rarely, so that a crowd of fibers that only wait costs next to nothing. */
-static bool has_ended_unseen(const struct poll *poll, const struct tracked_fiber *fiber,
-                             const struct fiber_row *row)
+static bool has_ended_unseen(const struct poll *poll, const struct tracked_fiber *fiber)
 {
+    const struct fiber_row *row = fiber->record;
     struct runtime *runtime = poll->reader->runtime;
     uint32_t polls = fiber->idle_polls;
     enum phase phase;
@@ -92,23 +93,24 @@ static bool has_ended_unseen(const struct poll *poll, const struct tracked_fiber
 static bool poll_fiber(struct poll *poll, struct tracked_fiber *fiber, bool needs_room)
 {
     struct reader *reader = poll->reader;
-    struct view *view = &fiber->view;
-    struct fiber_row *row = reader_record(reader, TABLE_ROWS, view->index);
+    struct tracked *tracked = &fiber->base;
+    struct fiber_row *row = fiber->record;
     int64_t done_ns = (int64_t)__atomic_load_n(&row->done_ns, __ATOMIC_ACQUIRE);
     struct reading reading;
 
-    reading_take(&reading, &row->account, NULL, &view->cursor, poll->time);
+    reading_take(&reading, &row->account, NULL, &tracked->cursor, poll->time);
     if (!reading.is_empty && !(poll->sources->abilities & SHOWS_WORKERS_ONLY))
-        aggregate_fiber(poll, view, row, &reading);
-    if (view->entry) {
-        view->entry->phase = reading.open_phase;
-        view->entry->state = done_ns || fiber->has_ended || reader->target->news.ended_ns
-                                 ? FIBER_DONE
-                                 : state_in(reading.open_phase);
-        if (view->entry->state == FIBER_UNKNOWN)
-            view->entry->state = read_state(poll, row, &reading);
+        aggregate_fiber(poll, tracked, row, &reading);
+    poll_count_withheld(poll, reading.withheld_ns, &tracked->cursor.withheld_ns, 1);
+    if (tracked->entry) {
+        tracked->entry->phase = reading.open_phase;
+        tracked->entry->state = done_ns || fiber->has_ended || reader->target->news.ended_ns
+                                    ? FIBER_DONE
+                                    : state_in(reading.open_phase);
+        if (tracked->entry->state == FIBER_UNKNOWN)
+            tracked->entry->state = read_state(poll, row, &reading);
         if (poll->is_last && !row->group)
-            aggregate_as_unnamed(poll, view->entry);
+            aggregate_as_unnamed(poll, tracked->entry);
     }
 
     fiber->idle_polls = reading.is_empty ? fiber->idle_polls + 1 : 0;
@@ -117,7 +119,7 @@ static bool poll_fiber(struct poll *poll, struct tracked_fiber *fiber, bool need
     /* What happened after this poll period's end is left for the next one, and needs the row. */
     if (done_ns || fiber->is_forgotten)
         return done_ns <= poll->time.now_ns;
-    fiber->has_ended = has_ended_unseen(poll, fiber, row);
+    fiber->has_ended = has_ended_unseen(poll, fiber);
     if (fiber->has_ended || (needs_room && reading.is_empty)) {
         fiber_table_forget(loader_fibers(reader->loader), reader->target, row->id);
         fiber->is_forgotten = true;
@@ -126,14 +128,14 @@ static bool poll_fiber(struct poll *poll, struct tracked_fiber *fiber, bool need
 }
 
 /* A second after the last poll, none of this is in the cache. */
-static void prefetch(const struct reader *reader, const struct view *view)
+static void prefetch(const struct tracked_fiber *fiber)
 {
-    const char *row = reader_record(reader, TABLE_ROWS, view->index);
+    const struct entry *entry = fiber->base.entry;
 
     for (size_t at = 0; at < sizeof(struct fiber_row); at += CACHE_LINE_BYTES)
-        __builtin_prefetch(row + at);
-    for (size_t at = 0; view->entry && at < sizeof *view->entry; at += CACHE_LINE_BYTES)
-        __builtin_prefetch((const char *)view->entry + at);
+        __builtin_prefetch((const char *)fiber->record + at);
+    for (size_t at = 0; entry && at < sizeof *entry; at += CACHE_LINE_BYTES)
+        __builtin_prefetch((const char *)entry + at);
 }
 
 void fibers_poll(struct poll *poll)
@@ -146,16 +148,11 @@ void fibers_poll(struct poll *poll)
     fibers_claim(reader);
     vec_each (fiber, &reader->fibers) {
         if (fiber + 1 < reader->fibers.items + reader->fibers.count)
-            prefetch(reader, &fiber[1].view);
-        if (!poll_fiber(poll, fiber, needs_room)) {
-            if (fiber != &reader->fibers.items[kept])
-                reader->fibers.items[kept] = *fiber;
-            kept++;
-            continue;
-        }
-        if (fiber->view.entry)
-            fiber->view.entry->is_closed = true;
-        reader_put_back(reader, TABLE_ROWS, fiber->view.index, 0);
+            prefetch(fiber + 1);
+        if (poll_fiber(poll, fiber, needs_room))
+            tracked_put_back(reader, TABLE_ROWS, &fiber->base, 0);
+        else if (fiber != &reader->fibers.items[kept++])
+            reader->fibers.items[kept - 1] = *fiber;
     }
     reader->fibers.count = kept;
 }

@@ -24,19 +24,17 @@ static void read_groups(struct poll *poll)
 {
     struct reader *reader = poll->reader;
 
-    vec_each (view, &reader->groups) {
-        struct group *group = reader_record(reader, TABLE_GROUPS, view->view.index);
-
+    vec_each (group, &reader->groups) {
         for (enum finding_input input = 0; input < GROUP_INPUTS; input++) {
             bool is_slowed = input == INPUT_HELD_MAX_NS && poll->period.slowed_ns;
 
-            input_sums_add(view->view.entry, is_slowed ? INPUT_SLOWED_HELD_MAX_NS : input,
-                           reading_take_word(&group->inputs[input]));
+            input_sums_add(group->base.entry, is_slowed ? INPUT_SLOWED_HELD_MAX_NS : input,
+                           reading_take_word(&group->record->inputs[input]));
         }
         /* Half of the hit at each end of a slice falls inside it. */
         if (poll->sources->mode == EFFECTIVE_EXACT)
-            input_sums_add(view->view.entry, INPUT_PROBE_NS,
-                           view->reading.counts[COUNT_SLICES] *
+            input_sums_add(group->base.entry, INPUT_PROBE_NS,
+                           group->reading.counts[COUNT_SLICES] *
                                (int64_t)reader->target->prices.hit_ns);
     }
 }
@@ -95,11 +93,11 @@ static void count_live_fibers(struct poll *poll, struct input_sums *input_sums)
         input_sums_forget_fiber_counts(input_sums);
     if (is_exact ? sources->is_seeding : sources->fiber_scan_ns <= 0)
         return;
-    vec_each (view, &reader->groups)
-        input_sums_of(view->view.entry)->live = 0;
-    vec_each (view, &reader->groups) {
-        struct entry_inputs *inputs = view->view.entry->inputs;
-        int64_t live = live_fibers(poll, &view->reading);
+    vec_each (group, &reader->groups)
+        input_sums_of(group->base.entry)->live = 0;
+    vec_each (group, &reader->groups) {
+        struct entry_inputs *inputs = group->base.entry->inputs;
+        int64_t live = live_fibers(poll, &group->reading);
 
         total += live;
         inputs->live += live;

@@ -1,3 +1,4 @@
+#include <stdlib.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
@@ -17,16 +18,17 @@ void reader_follow_gc(struct reader *reader, bool on)
     }
 }
 
-static int64_t take_ns(const struct poll *poll, enum gc_phase phase)
+static int64_t take_ns(struct poll *poll, enum gc_phase phase)
 {
     uint64_t *read_ns = &poll->reader->gc_ns[phase];
     uint64_t word =
         __atomic_load_n(&poll->reader->target->gc.phase_clocks[phase], __ATOMIC_ACQUIRE);
     int64_t gained_ns = reading_phase_clock_gain(word, (int8_t)word, poll->time.now_ns, *read_ns);
+    int64_t taken_ns = MIN(MAX(gained_ns, 0), poll->sources->duration_ns);
 
-    gained_ns = MIN(MAX(gained_ns, 0), poll->sources->duration_ns);
-    *read_ns += gained_ns;
-    return gained_ns;
+    poll_count_withheld(poll, llabs(gained_ns - taken_ns), &poll->reader->gc_withheld_ns[phase], 1);
+    *read_ns += taken_ns;
+    return taken_ns;
 }
 
 static int64_t take_count(struct reader *reader, enum gc_phase phase)

@@ -6,24 +6,23 @@
 #include "capture/collect/poll.h"
 #include "model/report/input_sums.h"
 
-/* With fewer slices than this met by samples, a poll period's rate is too much chance to pass on.
- */
-#define LENDING_SLICES_MIN 20
+/* Samples must meet this many slices for a poll period's rates to stand for earlier periods. */
+#define BACKFILL_SLICES_MIN 20
 
 void reader_name_groups(struct reader *reader)
 {
     struct table *table = loader_table(reader->loader, TABLE_GROUPS);
 
     for (uint32_t index; (index = table_claim(table, reader->target->index));) {
-        const struct group *group = table_record(table, index);
-        char *location = NULL, *name = runtime_name_group(reader->runtime, &group->key, &location);
-        struct view *view = &vec_push(&reader->groups)->view;
+        struct group *record = table_record(table, index);
+        char *location = NULL, *name = runtime_name_group(reader->runtime, &record->key, &location);
+        struct entry *entry = aggregator_group(reader->aggregator, name && *name ? name : NULL);
 
-        view->index = index;
-        view->entry = aggregator_group(reader->aggregator, name && *name ? name : NULL);
-        reader->group_entries[index] = view->entry;
-        if (location && !input_sums_of(view->entry)->location)
-            view->entry->inputs->location = location;
+        *vec_push(&reader->groups) =
+            (struct tracked_group){record, .base = {index, .entry = entry}};
+        reader->group_entries[index] = entry;
+        if (location && !input_sums_of(entry)->location)
+            entry->inputs->location = location;
         else
             free(location);
         free(name);
@@ -32,17 +31,15 @@ void reader_name_groups(struct reader *reader)
 
 void reader_forget_groups_in(struct reader *reader, const struct module *module)
 {
-    vec_each (view, &reader->groups) {
-        const struct group *group = reader_record(reader, TABLE_GROUPS, view->view.index);
-
-        if (group->key.address && module_has_address(module, group->key.address))
-            loader_forget_group(reader->loader, reader->target, &group->key);
+    vec_each (group, &reader->groups) {
+        if (group->record->key.address && module_has_address(module, group->record->key.address))
+            loader_forget_group(reader->loader, reader->target, &group->record->key);
     }
 }
 
 uint32_t reader_group(const struct reader *reader, size_t number)
 {
-    return number < reader->groups.count ? reader->groups.items[number].view.index : 0;
+    return number < reader->groups.count ? reader->groups.items[number].base.index : 0;
 }
 
 const char *reader_group_name(struct reader *reader, uint32_t index)
@@ -57,23 +54,25 @@ const char *reader_group_name(struct reader *reader, uint32_t index)
 void groups_read(struct poll *poll)
 {
     reader_name_groups(poll->reader);
-    vec_each (view, &poll->reader->groups) {
-        struct group *group = reader_record(poll->reader, TABLE_GROUPS, view->view.index);
-        struct reading *reading = &view->reading;
+    vec_each (group, &poll->reader->groups) {
+        struct reading *reading = &group->reading;
 
-        reading_take(reading, &group->account, group->open_stays, &view->view.cursor, poll->time);
-        view->newly_seen = reading_take_count(&group->fibers_seen, &view->fibers_seen);
-        view->newly_ended = reading_take_count(&group->fibers_ended, &view->fibers_ended);
-        aggregator_count_fibers(view->view.entry, view->newly_seen, view->newly_ended,
+        reading_take(reading, &group->record->account, group->record->open_stays,
+                     &group->base.cursor, poll->time);
+        group->newly_seen = reading_take_count(&group->record->fibers_seen, &group->fibers_seen);
+        group->newly_ended = reading_take_count(&group->record->fibers_ended, &group->fibers_ended);
+        aggregator_count_fibers(group->base.entry, group->newly_seen, group->newly_ended,
                                 reading->open_stays);
 
-        int64_t newly_moved = reading_take_count(&group->fibers_moved, &view->fibers_moved);
-        aggregator_count_moves(view->view.entry, newly_moved, group->is_revisited);
+        int64_t newly_moved =
+            reading_take_count(&group->record->fibers_moved, &group->fibers_moved);
+        aggregator_count_moves(group->base.entry, newly_moved, group->record->is_revisited);
 
-        int64_t fibers = reading->open_stays + view->newly_ended + newly_moved;
+        int64_t fibers = reading->open_stays + group->newly_ended + newly_moved;
         if (poll->sources->mode == EFFECTIVE_EXACT && fibers > 0)
-            reading_limit(reading, &view->view.cursor, PHASES_UP_TO(PHASE_THROTTLED),
+            reading_limit(reading, &group->base.cursor, PHASES_UP_TO(PHASE_THROTTLED),
                           fibers * poll->sources->duration_ns);
+        poll_count_withheld(poll, reading->withheld_ns, &group->base.cursor.withheld_ns, fibers);
     }
 }
 
@@ -83,8 +82,8 @@ static void fit_to_own_counts(struct poll *poll)
     int64_t(*values)[METRIC_COUNT] = xcalloc(reader->groups.count, sizeof *values);
 
     for (size_t i = 0; i < reader->groups.count; i++) {
-        const struct tracked_group *view = &reader->groups.items[i];
-        estimate_group(&poll->estimator, &view->reading, &view->view.bursts, values[i]);
+        const struct tracked_group *group = &reader->groups.items[i];
+        estimate_group(&poll->estimator, &group->reading, &group->base.bursts, values[i]);
     }
     estimator_fit(&poll->estimator, (const int64_t(*)[METRIC_COUNT])values, reader->groups.count,
                   poll->activity.own_slices);
@@ -92,56 +91,56 @@ static void fit_to_own_counts(struct poll *poll)
 }
 
 /* Most short-lived fibers begin and end between bursts, and no sample meets them. */
-static void count_unmet_fibers(const struct poll *poll, struct tracked_group *view, int64_t slices)
+static void count_unmet_fibers(const struct poll *poll, struct tracked_group *group, int64_t slices)
 {
     if (poll->sources->mode != EFFECTIVE_BURST)
         return;
 
     /* Old fibers that end with no new ones in their place are no turnover, and stand for none. */
-    int64_t replaced = MIN(view->newly_ended, view->newly_seen);
+    int64_t replaced = MIN(group->newly_ended, group->newly_seen);
     int64_t ended =
-        view->newly_ended - replaced +
-        estimate_ends(&poll->estimator, &view->turnover, &view->reading, replaced, slices);
+        group->newly_ended - replaced +
+        estimate_ends(&poll->estimator, &group->turnover, &group->reading, replaced, slices);
 
-    view->unseen_ends += ended - view->newly_ended;
+    group->unseen_ends += ended - group->newly_ended;
 
     /* Those that were met, in this poll period or any before it, are counted already. */
-    int64_t unmet =
-        (int64_t)(view->fibers_ended + view->fibers_moved - view->fibers_seen) + view->unseen_ends;
-    int64_t newly_unmet = MAX(unmet - view->unmet_fibers, 0);
+    int64_t unmet = (int64_t)(group->fibers_ended + group->fibers_moved - group->fibers_seen) +
+                    group->unseen_ends;
+    int64_t newly_unmet = MAX(unmet - group->unmet_fibers, 0);
 
-    view->unmet_fibers += newly_unmet;
-    aggregator_count_fibers(view->view.entry, newly_unmet, ended - view->newly_ended, 0);
+    group->unmet_fibers += newly_unmet;
+    aggregator_count_fibers(group->base.entry, newly_unmet, ended - group->newly_ended, 0);
 }
 
-/* The few samples of a group that they all but miss are chance, so its rates go by the clock. */
-static void count_late_by_clock(const struct sources *sources, const struct tracked_group *view,
+/* Where samples nearly miss a group, its CPU time is noise, so its rates are by elapsed time. */
+static void count_late_by_clock(const struct sources *sources, const struct tracked_group *group,
                                 const int64_t values[METRIC_COUNT])
 {
     int64_t rates[METRIC_COUNT];
 
     memcpy(rates, values, sizeof rates);
-    rates[METRIC_CPU] = llround((double)view->uncounted.cpu_ns * (double)sources->duration_ns /
-                                (double)MAX(view->uncounted.duration_ns, 1));
-    if (rates[METRIC_CPU] < LENDING_SLICES_MIN / 2 * sources->sample_period_ns)
-        entry_count_late(view->view.entry, view->uncounted.cpu_ns, rates);
+    rates[METRIC_CPU] = llround((double)group->uncounted.cpu_ns * (double)sources->duration_ns /
+                                (double)MAX(group->uncounted.duration_ns, 1));
+    if (rates[METRIC_CPU] < BACKFILL_SLICES_MIN / 2 * sources->sample_period_ns)
+        entry_count_late(group->base.entry, group->uncounted.cpu_ns, rates);
 }
 
-/* Bursts can miss a group for seconds. The first that sees it also tells of that time. */
-static void count_late(const struct poll *poll, struct tracked_group *view,
+/* Bursts can miss a group for seconds. The rates of the first that sees it fill in that time. */
+static void count_late(const struct poll *poll, struct tracked_group *group,
                        const int64_t values[METRIC_COUNT])
 {
     if (poll->sources->mode != EFFECTIVE_BURST) {
-        view->uncounted = (struct uncounted){0};
+        group->uncounted = (struct uncounted){0};
     } else if (values[METRIC_SLICES] == UNKNOWN) {
-        view->uncounted.cpu_ns += MAX(values[METRIC_CPU], 0);
-        view->uncounted.duration_ns += poll->sources->duration_ns;
-    } else if (view->reading.counts[COUNT_SAMPLED_SLICES] >= LENDING_SLICES_MIN) {
-        entry_count_late(view->view.entry, view->uncounted.cpu_ns, values);
-        view->uncounted = (struct uncounted){0};
-    } else if (view->is_missed) {
-        count_late_by_clock(poll->sources, view, values);
-        view->uncounted = (struct uncounted){0};
+        group->uncounted.cpu_ns += MAX(values[METRIC_CPU], 0);
+        group->uncounted.duration_ns += poll->sources->duration_ns;
+    } else if (group->reading.counts[COUNT_SAMPLED_SLICES] >= BACKFILL_SLICES_MIN) {
+        entry_count_late(group->base.entry, group->uncounted.cpu_ns, values);
+        group->uncounted = (struct uncounted){0};
+    } else if (group->is_missed) {
+        count_late_by_clock(poll->sources, group, values);
+        group->uncounted = (struct uncounted){0};
     }
 }
 
@@ -158,19 +157,20 @@ static void *estimate_groups(struct poll *poll)
     int64_t most_slices = poll->activity.own_slices + workers_count(reader); /* with open ones */
 
     for (size_t i = 0; i < reader->groups.count; i++) {
-        struct tracked_group *view = &reader->groups.items[i];
+        struct tracked_group *group = &reader->groups.items[i];
 
-        view->is_missed =
-            estimate_group(&poll->estimator, &view->reading, &view->view.bursts, rows[i]);
+        group->is_missed =
+            estimate_group(&poll->estimator, &group->reading, &group->base.bursts, rows[i]);
         /* A chance sample or two must not give a group more slices than the runtime ran. */
         if (uses_own_counts(poll->sources) && rows[i][METRIC_SLICES] > most_slices)
-            estimate_set_slices(&view->view.bursts, most_slices, rows[i]);
-        extrapolate_slices(&view->extrapolation, poll->sources, view->is_missed, rows[i]);
-        extrapolate(&view->extrapolation, poll->sources, rows[i]);
+            estimate_set_slices(&group->base.bursts, most_slices, rows[i]);
+        extrapolate_slices(&group->extrapolation, poll->sources, group->is_missed, rows[i]);
+        extrapolate(&group->extrapolation, poll->sources, rows[i]);
     }
     if (poll->sources->mode != EFFECTIVE_EXACT)
-        estimate_cap_sum(rows, reader->groups.count,
-                         workers_count(reader) * poll->sources->duration_ns);
+        poll_count_clamp(poll,
+                         estimate_cap_sum(rows, reader->groups.count,
+                                          workers_count(reader) * poll->sources->duration_ns));
     return rows;
 }
 
@@ -195,25 +195,24 @@ void groups_aggregate(struct poll *poll)
     struct entry *totals = aggregator_totals(reader->aggregator);
     int64_t unclaimed[] = {take_own_slices(poll), poll->activity.own_steals};
 
-    vec_each (view, &reader->groups)
-        estimator_remember(&poll->estimator, &view->view.bursts, &view->reading);
+    vec_each (group, &reader->groups)
+        estimator_remember(&poll->estimator, &group->base.bursts, &group->reading);
     if (uses_own_counts(poll->sources) && poll->sources->mode == EFFECTIVE_BURST)
         fit_to_own_counts(poll);
 
     int64_t(*rows)[METRIC_COUNT] = estimate_groups(poll);
-    vec_each (view, &reader->groups) {
-        const struct group *group = reader_record(reader, TABLE_GROUPS, view->view.index);
-        int64_t *values = rows[view - reader->groups.items];
+    vec_each (group, &reader->groups) {
+        int64_t *values = rows[group - reader->groups.items];
 
-        count_unmet_fibers(poll, view, values[METRIC_SLICES]);
+        count_unmet_fibers(poll, group, values[METRIC_SLICES]);
         poll->period.slices += MAX(values[METRIC_SLICES], 0);
         if (estimate_is_rough(&poll->estimator, values))
             poll->period.rough = metrics_from(FROM_SLICE_BURSTS);
-        poll_add_row(poll, ROW_GROUP, view->view.entry, values);
-        count_late(poll, view, values);
-        if (!view->reading.is_empty)
-            poll_add_histograms(poll, group->histograms, &view->reading, values[METRIC_SLICES],
-                                view->view.entry, totals);
+        poll_add_row(poll, ROW_GROUP, group->base.entry, values);
+        count_late(poll, group, values);
+        if (!group->reading.is_empty)
+            poll_add_histograms(poll, &group->base, group->record->histograms, &group->reading,
+                                values[METRIC_SLICES], totals);
 
         /* The runtime's own totals are better than the sum of our estimates. They go in once. */
         if (uses_own_counts(poll->sources)) {

@@ -24,9 +24,6 @@ void scheduler_counters_read(struct poll *poll)
     int64_t values[METRIC_COUNT];
 
     runtime_read_counters(runtime, poll->is_last, counters);
-    /* They may be of threads that have started since the workers were read. */
-    if (counters->workers.count)
-        workers_claim(poll->reader);
     poll_period->known[ROW_WORKER] |= counters->has_worker_counts ? WORKER_COUNTS : 0;
     poll_period->known[ROW_TOTALS] |= counters->has_steals ? METRIC_BIT(METRIC_STEALS) : 0;
     catch_up(poll->reader, counters->is_missed, poll_period);

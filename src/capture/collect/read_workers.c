@@ -11,18 +11,16 @@ void workers_claim(struct reader *reader)
     struct table *table = loader_table(reader->loader, TABLE_WORKERS);
 
     for (uint32_t index; (index = table_claim(table, reader->target->index));)
-        vec_push(&reader->workers)->view.index = index;
+        *vec_push(&reader->workers) =
+            (struct tracked_worker){table_record(table, index), .base.index = index};
 }
 
 int64_t workers_count(const struct reader *reader)
 {
     int64_t count = 0;
 
-    vec_each (view, &reader->workers) {
-        const struct worker *worker = reader_record(reader, TABLE_WORKERS, view->view.index);
-
-        count += worker->news.is_worker != 0;
-    }
+    vec_each (worker, &reader->workers)
+        count += worker->record->news.is_worker != 0;
     return count;
 }
 
@@ -30,34 +28,32 @@ struct worker *reader_thread(struct reader *reader, size_t number)
 {
     if (number >= reader->workers.count)
         workers_claim(reader);
-    if (number >= reader->workers.count)
-        return NULL;
-    return reader_record(reader, TABLE_WORKERS, reader->workers.items[number].view.index);
+    return number < reader->workers.count ? reader->workers.items[number].record : NULL;
 }
 
 void reader_skip_history(struct reader *reader)
 {
     workers_claim(reader);
-    vec_each (view, &reader->workers) {
-        const struct worker *worker = reader_record(reader, TABLE_WORKERS, view->view.index);
-
-        view->counts[WORKER_OWN_SLICES] = worker->counts[WORKER_OWN_SLICES];
-        view->counts[WORKER_OWN_STEALS] = worker->counts[WORKER_OWN_STEALS];
+    vec_each (worker, &reader->workers) {
+        worker->counts[WORKER_OWN_SLICES] = worker->record->counts[WORKER_OWN_SLICES];
+        worker->counts[WORKER_OWN_STEALS] = worker->record->counts[WORKER_OWN_STEALS];
     }
 }
 
-static void read_worker(struct poll *poll, struct tracked_worker *view)
+static void read_worker(struct poll *poll, struct tracked_worker *worker)
 {
-    struct worker *worker = reader_record(poll->reader, TABLE_WORKERS, view->view.index);
-
-    view->has_exited = __atomic_load_n(&worker->news.has_exited, __ATOMIC_ACQUIRE);
-    reading_take(&view->reading, &worker->account, NULL, &view->view.cursor, poll->time);
-    reading_limit(&view->reading, &view->view.cursor, WORKER_PHASES, poll->sources->duration_ns);
+    worker->has_exited = __atomic_load_n(&worker->record->news.has_exited, __ATOMIC_ACQUIRE);
+    reading_take(&worker->reading, &worker->record->account, NULL, &worker->base.cursor,
+                 poll->time);
+    reading_limit(&worker->reading, &worker->base.cursor, WORKER_PHASES,
+                  poll->sources->duration_ns);
+    poll_count_withheld(poll, worker->reading.withheld_ns, &worker->base.cursor.withheld_ns, 1);
     for (enum worker_counter counter = 0; counter < WORKER_COUNTERS; counter++) {
-        int64_t gained = reading_take_count(&worker->counts[counter], &view->counts[counter]);
+        int64_t gained =
+            reading_take_count(&worker->record->counts[counter], &worker->counts[counter]);
 
         /* The runtime's own counts are the target's to write, and may be anything. */
-        view->gains[counter] = (uint64_t)gained >> 44 ? 0 : gained;
+        worker->gains[counter] = (uint64_t)gained >> 44 ? 0 : gained;
     }
 }
 
@@ -66,11 +62,11 @@ void workers_read(struct poll *poll)
     struct activity *activity = &poll->activity;
 
     workers_claim(poll->reader);
-    vec_each (view, &poll->reader->workers) {
-        const struct reading *reading = &view->reading;
-        const int64_t *gains = view->gains;
+    vec_each (worker, &poll->reader->workers) {
+        const struct reading *reading = &worker->reading;
+        const int64_t *gains = worker->gains;
 
-        read_worker(poll, view);
+        read_worker(poll, worker);
         activity->sampled_ns +=
             reading->counts[COUNT_SAMPLED_NS] + gains[WORKER_SAMPLED_SCHEDULER_NS];
         activity->burst_cpu_ns += reading->ns[PHASE_CPU] + reading->ns[PHASE_SCHEDULER];
@@ -87,15 +83,17 @@ void workers_read(struct poll *poll)
 }
 
 /* With probes alone, a slice that outlasts a burst is never seen, but samples show its CPU time. */
-static void aggregate_unattributed(struct poll *poll, const struct tracked_worker *view,
+static void aggregate_unattributed(struct poll *poll, const struct tracked_worker *worker,
                                    int64_t values[METRIC_COUNT])
 {
-    int64_t missing_ns = estimate_unattributed_ns(&poll->estimator, &view->reading, view->gains);
+    int64_t missing_ns =
+        estimate_unattributed_ns(&poll->estimator, &worker->reading, worker->gains);
     int64_t room_ns = poll->sources->duration_ns - values[METRIC_RUN];
     int64_t missing[METRIC_COUNT];
 
     if (missing_ns <= 0)
         return;
+    poll_count_clamp(poll, missing_ns - room_ns);
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
         missing[metric] = UNKNOWN;
     missing[METRIC_RUN] = missing[METRIC_CPU] = missing_ns < room_ns ? missing_ns : room_ns;
@@ -134,29 +132,30 @@ static void name_worker(struct runtime *runtime, struct entry *entry, const stru
     aggregator_name_worker(entry, is_longer ? whole : start);
 }
 
-static void aggregate_worker(struct poll *poll, struct tracked_worker *view,
-                             const struct worker *worker)
+static void aggregate_worker(struct poll *poll, struct tracked_worker *worker)
 {
+    const struct worker *record = worker->record;
     int64_t values[METRIC_COUNT];
 
-    if (!view->view.entry)
-        view->view.entry = aggregator_add_worker(poll->reader->aggregator, worker->tid);
-    name_worker(poll->reader->runtime, view->view.entry, worker);
-    view->view.entry->fiber =
-        poll->sources->mode == EFFECTIVE_EXACT ? worker->locked.current.id : 0;
-    estimator_remember(&poll->estimator, &view->view.bursts, &view->reading);
-    estimate(&poll->estimator, &view->reading, &view->view.bursts, values);
-    extrapolate(&view->extrapolation, poll->sources, values);
-    estimate_cap(&poll->estimator, values);
-    aggregate_unattributed(poll, view, values);
-    estimate_worker(&poll->estimator, &view->reading, view->gains, values);
+    if (!worker->base.entry)
+        worker->base.entry = aggregator_add_worker(poll->reader->aggregator, record->tid);
+    name_worker(poll->reader->runtime, worker->base.entry, record);
+    worker->base.entry->fiber =
+        poll->sources->mode == EFFECTIVE_EXACT ? record->locked.current.id : 0;
+    estimator_remember(&poll->estimator, &worker->base.bursts, &worker->reading);
+    estimate(&poll->estimator, &worker->reading, &worker->base.bursts, values);
+    extrapolate(&worker->extrapolation, poll->sources, values);
+    poll_count_clamp(poll, estimate_cap(&poll->estimator, values));
+    aggregate_unattributed(poll, worker, values);
+    poll_count_clamp(poll,
+                     estimate_worker(&poll->estimator, &worker->reading, worker->gains, values));
     if (values[METRIC_SLICES] > 0 && poll->sources->abilities & HAS_AGENT)
         poll->period.cost_ns += values[METRIC_SLICES] * AGENT_SLICE_COST_NS;
-    values[METRIC_QUEUE_LEN] = worker->news.queue_len < 0 ? UNKNOWN : worker->news.queue_len;
-    scheduler_counters_describe(poll, worker, values);
-    poll_add_row(poll, ROW_WORKER, view->view.entry, values);
-    poll_add_histograms(poll, worker->histograms, &view->reading, values[METRIC_SLICES],
-                        view->view.entry, NULL);
+    values[METRIC_QUEUE_LEN] = record->news.queue_len < 0 ? UNKNOWN : record->news.queue_len;
+    scheduler_counters_describe(poll, record, values);
+    poll_add_row(poll, ROW_WORKER, worker->base.entry, values);
+    poll_add_histograms(poll, &worker->base, record->histograms, &worker->reading,
+                        values[METRIC_SLICES], NULL);
 }
 
 void workers_aggregate(struct poll *poll)
@@ -164,19 +163,15 @@ void workers_aggregate(struct poll *poll)
     struct reader *reader = poll->reader;
     size_t kept = 0;
 
-    vec_each (view, &reader->workers) {
-        struct worker *worker = reader_record(reader, TABLE_WORKERS, view->view.index);
-
-        if (worker->news.is_worker || view->view.entry || scheduler_counters_of(poll, worker))
-            aggregate_worker(poll, view, worker);
-        finding_inputs_read_worker(poll, view->view.entry, worker);
-        if (!view->has_exited) {
-            reader->workers.items[kept++] = *view;
-            continue;
-        }
-        if (view->view.entry)
-            view->view.entry->is_closed = true;
-        reader_put_back(reader, TABLE_WORKERS, view->view.index, worker->histograms);
+    vec_each (worker, &reader->workers) {
+        if (worker->record->news.is_worker || worker->base.entry ||
+            scheduler_counters_of(poll, worker->record))
+            aggregate_worker(poll, worker);
+        finding_inputs_read_worker(poll, worker->base.entry, worker->record);
+        if (worker->has_exited)
+            tracked_put_back(reader, TABLE_WORKERS, &worker->base, worker->record->histograms);
+        else
+            reader->workers.items[kept++] = *worker;
     }
     reader->workers.count = kept;
 }

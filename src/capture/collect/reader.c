@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "capture/collect/poll.h"
 
 struct reader *reader_new(struct loader *loader, struct target *target, struct runtime *runtime,
@@ -17,32 +18,12 @@ struct reader *reader_new(struct loader *loader, struct target *target, struct r
     reader->misses = loader_misses(loader);
 
     /* BPF leaves a free group for each target. */
-    target->settings.other_group = table_take(loader_table(loader, TABLE_GROUPS));
-    struct group *other = reader_record(reader, TABLE_GROUPS, target->settings.other_group);
+    struct table *groups = loader_table(loader, TABLE_GROUPS);
+    target->settings.other_group = table_take(groups);
+    struct group *other = table_record(groups, target->settings.other_group);
     snprintf(other->key.text, sizeof other->key.text, "(other)");
     __atomic_store_n(&other->target, target->index, __ATOMIC_RELEASE);
     return reader;
-}
-
-void reader_put_back(struct reader *reader, enum table_id table, uint32_t index,
-                     uint32_t histograms)
-{
-    struct table *histogram_table = loader_table(reader->loader, TABLE_HISTOGRAMS);
-
-    /* Histograms are found through their owners, but must be off the list of unclaimed records. */
-    while (histograms && table_claim(histogram_table, reader->target->index))
-        ;
-    if (histograms)
-        table_put_back(histogram_table, reader->target->index, histograms);
-    free(reader->last_histograms[histograms]);
-    reader->last_histograms[histograms] = NULL;
-    table_put_back(loader_table(reader->loader, table), reader->target->index, index);
-}
-
-static void close_entry(struct entry *entry)
-{
-    if (entry)
-        entry->is_closed = true;
 }
 
 void reader_free(struct reader *reader)
@@ -52,21 +33,14 @@ void reader_free(struct reader *reader)
     reader_name_groups(reader);
     workers_claim(reader);
     fibers_claim(reader);
-    vec_each (view, &reader->groups) {
-        const struct group *group = reader_record(reader, TABLE_GROUPS, view->view.index);
-        reader_put_back(reader, TABLE_GROUPS, view->view.index, group->histograms);
-    }
-    vec_each (view, &reader->workers) {
-        const struct worker *worker = reader_record(reader, TABLE_WORKERS, view->view.index);
-        reader_put_back(reader, TABLE_WORKERS, view->view.index, worker->histograms);
-        close_entry(view->view.entry);
-    }
-    vec_each (view, &reader->fibers) {
-        const struct fiber_row *row = reader_record(reader, TABLE_ROWS, view->view.index);
-        if (!row->done_ns)
-            fiber_table_forget(loader_fibers(reader->loader), reader->target, row->id);
-        reader_put_back(reader, TABLE_ROWS, view->view.index, 0);
-        close_entry(view->view.entry);
+    vec_each (group, &reader->groups)
+        tracked_put_back(reader, TABLE_GROUPS, &group->base, group->record->histograms);
+    vec_each (worker, &reader->workers)
+        tracked_put_back(reader, TABLE_WORKERS, &worker->base, worker->record->histograms);
+    vec_each (fiber, &reader->fibers) {
+        if (!fiber->record->done_ns)
+            fiber_table_forget(loader_fibers(reader->loader), reader->target, fiber->record->id);
+        tracked_put_back(reader, TABLE_ROWS, &fiber->base, 0);
     }
     free(reader->groups.items);
     free(reader->workers.items);
@@ -74,46 +48,7 @@ void reader_free(struct reader *reader)
     free(reader);
 }
 
-void poll_add_row(const struct poll *poll, enum row_kind kind, struct entry *entry,
-                  int64_t values[METRIC_COUNT])
-{
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-        if (!(poll->period.known[kind] & METRIC_BIT(metric)))
-            values[metric] = UNKNOWN;
-    }
-    entry_add(entry, values);
-}
-
-void poll_add_histograms(const struct poll *poll, uint32_t histograms,
-                         const struct reading *reading, int64_t slices, struct entry *entry,
-                         struct entry *also)
-{
-    struct histograms *record = reader_record(poll->reader, TABLE_HISTOGRAMS, histograms);
-    int64_t seen = reading->counts[COUNT_SLICES];
-    double weight = slices > seen && seen > 0 ? (double)slices / (double)seen : 1;
-
-    if (!histograms)
-        return;
-    struct histograms **last = &poll->reader->last_histograms[histograms];
-    if (!*last)
-        *last = xcalloc(1, sizeof **last);
-    for (enum histogram_kind kind = 0; kind < HISTOGRAM_KINDS; kind++) {
-        uint32_t counts[HISTOGRAM_BUCKETS], any = 0;
-
-        for (int i = 0; i < HISTOGRAM_BUCKETS; i++) {
-            counts[i] = __atomic_load_n(&record->buckets[kind][i], __ATOMIC_RELAXED) -
-                        (*last)->buckets[kind][i];
-            (*last)->buckets[kind][i] += counts[i];
-            any |= counts[i];
-        }
-        if (any)
-            entry_add_lengths(entry, kind, counts, weight);
-        if (any && also)
-            entry_add_lengths(also, kind, counts, weight);
-    }
-}
-
-/* Whose event a program missed is unknown, so it counts for each of the BPF loader's targets. */
+/* Whose event a program missed is unknown, so it counts for every target. */
 static void count_misses(struct reader *reader)
 {
     uint64_t misses = loader_misses(reader->loader);
@@ -137,7 +72,9 @@ void reader_poll(struct reader *reader, const struct sources *sources, bool is_l
     sources_describe(sources, &poll.period);
     workers_read(&poll);
     groups_read(&poll);
-    scheduler_counters_read(&poll); /* it may wait, and BPF goes on counting meanwhile */
+    scheduler_counters_read(&poll);  /* it may wait, and BPF goes on counting meanwhile */
+    if (poll.counters.workers.count) /* they may be of threads that have started since */
+        workers_claim(reader);
     poll.estimator = estimator_new(sources, &poll.activity);
     groups_aggregate(&poll);
     workers_aggregate(&poll);
@@ -146,6 +83,7 @@ void reader_poll(struct reader *reader, const struct sources *sources, bool is_l
     finding_inputs_read(&poll);
     gc_read(&poll);
     free(poll.counters.workers.items);
+    reader->last_lag_ns = now_ns() - sources->end_ns;
 
     poll.period.cost_ns += poll.period.samples * sources->sample_cost_ns + sources->own_cost_ns;
     count_misses(reader);
@@ -155,5 +93,7 @@ void reader_poll(struct reader *reader, const struct sources *sources, bool is_l
         reading_take_count(&target->news.unlisted_fibers, &reader->unlisted_fibers);
     poll.period.ungrouped_fibers =
         reading_take_count(&target->news.ungrouped_fibers, &reader->ungrouped_fibers);
+    poll.period.clamps += reading_take_count(&target->news.clamps, &reader->clamps);
+    poll.period.clamped_ns += reading_take_count(&target->news.clamped_ns, &reader->clamped_ns);
     aggregator_end_poll(reader->aggregator, &poll.period);
 }

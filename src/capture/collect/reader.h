@@ -1,4 +1,4 @@
-/* Carries one target's figures from the BPF loader's tables into the aggregator. */
+/* Carries one target's figures from BPF's tables into the aggregator. */
 #pragma once
 
 #include "capture/kernel/loader.h"

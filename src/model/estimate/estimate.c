@@ -212,10 +212,11 @@ int64_t estimate_ends(const struct estimator *estimator, struct turnover *turnov
     return MAX(share_of(slices, turnover->ends, turnover->slices), ended);
 }
 
-void estimate_cap_sum(int64_t (*rows)[METRIC_COUNT], size_t count, int64_t room_ns)
+int64_t estimate_cap_sum(int64_t (*rows)[METRIC_COUNT], size_t count, int64_t room_ns)
 {
     static const enum metric parts[] = {METRIC_BLOCKED, METRIC_THROTTLED, METRIC_PREEMPTED,
                                         METRIC_CPU};
+    int64_t cut_ns = 0;
 
     for (size_t part = 0; part < ARRAY_SIZE(parts); part++) {
         int64_t wanted_ns = 0, allowed_ns = room_ns;
@@ -229,18 +230,20 @@ void estimate_cap_sum(int64_t (*rows)[METRIC_COUNT], size_t count, int64_t room_
                 *ns = (int64_t)((__int128)*ns * allowed_ns / wanted_ns);
             room_ns -= *ns;
         }
+        cut_ns += wanted_ns - (allowed_ns - room_ns);
     }
     for (size_t i = 0; i < count; i++)
         estimate_add_up(rows[i]);
+    return cut_ns;
 }
 
-void estimate_cap(const struct estimator *estimator, int64_t values[METRIC_COUNT])
+int64_t estimate_cap(const struct estimator *estimator, int64_t values[METRIC_COUNT])
 {
-    estimate_cap_sum((int64_t(*)[METRIC_COUNT])values, 1, estimator->sources->duration_ns);
+    return estimate_cap_sum((int64_t(*)[METRIC_COUNT])values, 1, estimator->sources->duration_ns);
 }
 
-void estimate_worker(const struct estimator *estimator, const struct reading *reading,
-                     const int64_t counts[WORKER_COUNTERS], int64_t values[METRIC_COUNT])
+int64_t estimate_worker(const struct estimator *estimator, const struct reading *reading,
+                        const int64_t counts[WORKER_COUNTERS], int64_t values[METRIC_COUNT])
 {
     int64_t room_ns = estimator->sources->duration_ns - values[METRIC_RUN];
     int64_t scheduler_ns =
@@ -256,11 +259,12 @@ void estimate_worker(const struct estimator *estimator, const struct reading *re
             values[metric] = scaled(counts[metric_table[metric].index], estimator->burst_scale);
     }
 
-    if (is_exact(estimator) || !(estimator->sources->abilities & SHOWS_WORKER_COUNTS))
-        return;
-    values[METRIC_SLICES] = counts[WORKER_OWN_SLICES];
-    if (!estimator->sources->counts_all_steals)
-        values[METRIC_STEALS] = counts[WORKER_OWN_STEALS];
+    if (!is_exact(estimator) && estimator->sources->abilities & SHOWS_WORKER_COUNTS) {
+        values[METRIC_SLICES] = counts[WORKER_OWN_SLICES];
+        if (!estimator->sources->counts_all_steals)
+            values[METRIC_STEALS] = counts[WORKER_OWN_STEALS];
+    }
+    return scheduler_ns - values[METRIC_SCHEDULER] + MAX(idle_ns - room_ns, 0);
 }
 
 int64_t estimate_unattributed_ns(const struct estimator *estimator, const struct reading *reading,

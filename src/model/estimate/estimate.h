@@ -60,16 +60,15 @@ void estimate_add_up(int64_t values[METRIC_COUNT]);
 int64_t estimate_ends(const struct estimator *estimator, struct turnover *turnover,
                       const struct reading *reading, int64_t ended, int64_t slices);
 
-/* One fiber or worker cannot have run for longer than the poll period, whatever chance made of it.
- */
-void estimate_cap(const struct estimator *estimator, int64_t values[METRIC_COUNT]);
+/* The next three return the time that they cut. This one fits a run time into the poll period. */
+int64_t estimate_cap(const struct estimator *estimator, int64_t values[METRIC_COUNT]);
 
 /* Shrinks the rows' run times, in proportion, until their sum fits. Samples give way first. */
-void estimate_cap_sum(int64_t (*rows)[METRIC_COUNT], size_t count, int64_t room_ns);
+int64_t estimate_cap_sum(int64_t (*rows)[METRIC_COUNT], size_t count, int64_t room_ns);
 
 /* `counts` are the gains of the worker's counters. */
-void estimate_worker(const struct estimator *estimator, const struct reading *reading,
-                     const int64_t counts[WORKER_COUNTERS], int64_t values[METRIC_COUNT]);
+int64_t estimate_worker(const struct estimator *estimator, const struct reading *reading,
+                        const int64_t counts[WORKER_COUNTERS], int64_t values[METRIC_COUNT]);
 
 /* A worker's CPU time that bursts do not account for, where they are all that there is. */
 int64_t estimate_unattributed_ns(const struct estimator *estimator, const struct reading *reading,

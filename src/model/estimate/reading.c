@@ -65,6 +65,8 @@ static void take_phase(struct reading *reading, enum phase phase, __u64 *phase_c
         reading->ns[phase] = gained_ns;
         reading->is_empty = false;
         *read_ns += gained_ns;
+    } else {
+        reading->withheld_ns -= gained_ns;
     }
 }
 
@@ -107,5 +109,6 @@ void reading_limit(struct reading *reading, struct read_cursor *cursor, unsigned
             excess_ns = reading->ns[largest];
         reading->ns[largest] -= excess_ns;
         cursor->ns[largest] -= excess_ns;
+        reading->withheld_ns += excess_ns;
     }
 }

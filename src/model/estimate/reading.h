@@ -10,6 +10,7 @@ struct reading {
     int64_t ns[PHASE_COUNT];
     int64_t counts[COUNTERS];
     int64_t slice_max_ns, gap_max_ns;
+    int64_t withheld_ns; /* by which a phase clock was behind its cursor, or above a limit */
     int64_t open_stays;
     enum phase open_phase; /* of one such stay, or PHASE_NONE */
     bool is_empty;
@@ -19,6 +20,7 @@ struct reading {
 struct read_cursor {
     uint64_t ns[PHASE_COUNT];
     uint64_t counts[COUNTERS];
+    int64_t withheld_ns; /* by the last reading */
 };
 
 struct read_time {

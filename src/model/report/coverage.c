@@ -31,6 +31,8 @@ void coverage_add(struct coverage *coverage, const struct poll_period *poll_peri
     sum->samples += poll_period->samples;
     sum->probe_hits += poll_period->probe_hits;
     sum->lost += poll_period->lost;
+    sum->clamps += poll_period->clamps;
+    sum->clamped_ns += poll_period->clamped_ns;
     sum->unlisted_fibers += poll_period->unlisted_fibers;
     sum->unlisted_workers += poll_period->unlisted_workers;
     sum->ungrouped_fibers += poll_period->ungrouped_fibers;
@@ -124,6 +126,8 @@ struct quality coverage_quality(const struct coverage *coverage, enum mode mode)
         .probe_hits = sum->probe_hits,
         .overhead_pct = 100 * ratio(MIN(sum->cost_ns, sum->basis_ns), sum->basis_ns, -1),
         .lost = sum->lost,
+        .clamps = sum->clamps,
+        .clamped_ns = sum->clamped_ns,
         .unlisted_fibers = sum->unlisted_fibers > 0 ? sum->unlisted_fibers : 0,
         .unlisted_workers = sum->unlisted_workers,
         .ungrouped_fibers = sum->ungrouped_fibers,

@@ -19,6 +19,7 @@ struct poll_period {
     int64_t slowed_ns; /* in which a JVM recompiled code that the agent invalidated */
     int64_t sample_hz; /* 0 if nothing was sampled */
     int64_t samples, probe_hits, lost, unlisted_fibers, unlisted_workers, ungrouped_fibers;
+    int64_t clamps, clamped_ns;
     int64_t slices;   /* of the groups that have a count */
     int64_t cost_ns;  /* to the target */
     int64_t basis_ns; /* the CPU time that the cost is a share of */

@@ -41,11 +41,12 @@ struct quality {
     int64_t sample_hz;      /* UNKNOWN if nothing was sampled */
     int64_t samples;
     int64_t probe_hits;
-    double overhead_pct;      /* negative if unknown */
-    int64_t lost;             /* events that could not be counted */
-    int64_t unlisted_fibers;  /* counted in their group, but left with no row of their own */
-    int64_t unlisted_workers; /* finished, and their rows dropped */
-    int64_t ungrouped_fibers; /* counted under "(other)", because the group table was full */
+    double overhead_pct;        /* negative if unknown */
+    int64_t lost;               /* events that could not be counted */
+    int64_t unlisted_fibers;    /* counted in their group, but left with no row of their own */
+    int64_t unlisted_workers;   /* finished, and their rows dropped */
+    int64_t ungrouped_fibers;   /* counted under "(other)", because the group table was full */
+    int64_t clamps, clamped_ns; /* impossible durations that were cut, and by how much in all */
     metric_set estimated;
     metric_set rough; /* those estimates that may be far off, because slices are so short */
     enum unjudged unjudged[FINDING_KINDS];

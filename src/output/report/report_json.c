@@ -55,6 +55,8 @@ static void write_quality(FILE *out, const struct quality *quality)
     json_text_integer(out, ',', "probe_hits", quality->probe_hits);
     write_real(out, ',', "overhead_pct", quality->overhead_pct);
     json_text_integer(out, ',', "lost", quality->lost);
+    json_text_integer(out, ',', "clamps", quality->clamps);
+    json_text_integer(out, ',', "clamped_ns", quality->clamped_ns);
     json_text_integer(out, ',', "unlisted_fibers", quality->unlisted_fibers);
     json_text_integer(out, ',', "unlisted_workers", quality->unlisted_workers);
     json_text_integer(out, ',', "ungrouped_fibers", quality->ungrouped_fibers);
