@@ -18,8 +18,8 @@ struct visit {
     struct runtime *runtime;
 };
 
-__attribute__((section(AGENT_SECTION), used)) static volatile struct agent_door door;
-static int behind_door;
+__attribute__((section(AGENT_SECTION), used)) static volatile struct agent_endpoint endpoint;
+static int agent_end;
 static struct process *jvm;
 static struct iovec answers;
 static sem_t has_answered;
@@ -43,7 +43,7 @@ static int await_client(void)
                              .msg_controllen = sizeof control};
     int fd;
 
-    require(TEMP_FAILURE_RETRY(recvmsg(behind_door, &message, 0)) == 1);
+    require(TEMP_FAILURE_RETRY(recvmsg(agent_end, &message, 0)) == 1);
     memcpy(&fd, CMSG_DATA(&control.header), sizeof fd);
     return fd;
 }
@@ -74,8 +74,8 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     FIBERPROF_RUN(1, "");
     FIBERPROF_STOP(1, 0);
     require(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0);
-    door = (struct agent_door){AGENT_PROTOCOL, ends[0]};
-    behind_door = ends[1];
+    endpoint = (struct agent_endpoint){AGENT_PROTOCOL, ends[0]};
+    agent_end = ends[1];
     jvm = process_open(getpid(), &(struct error){0});
     require(jvm && sem_init(&has_answered, 0, 0) == 0);
     require(pthread_create(&thread, NULL, play_agent, NULL) == 0);

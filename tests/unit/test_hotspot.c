@@ -202,19 +202,19 @@ static void a_ref_path_ends_where_an_object_has_moved_or_it_is_too_long(void **s
     put(parent + 16, child);
     assert_int_equal(
         hotspot_ref_path_field(&ref_path, hotspot_ref_path_thread(&ref_path, thread), 16), child);
-    assert_true(hotspot_ref_path_holds(&ref_path));
+    assert_true(hotspot_ref_path_is_valid(&ref_path));
 
     put(child, allocate(OBJECT_BYTES) | JVM_MARK_FORWARDED);
-    assert_false(hotspot_ref_path_retrace(&ref_path, 1));
-    assert_true(hotspot_ref_path_holds(&ref_path));
+    assert_false(hotspot_ref_path_rewind(&ref_path, 1));
+    assert_true(hotspot_ref_path_is_valid(&ref_path));
 
     for (int i = 0; i < HOTSPOT_REF_PATH_MAX; i++)
         hotspot_ref_path_field(&ref_path, parent, 16);
-    assert_false(hotspot_ref_path_retrace(&ref_path, 2));
-    assert_true(hotspot_ref_path_holds(&ref_path));
+    assert_false(hotspot_ref_path_rewind(&ref_path, 2));
+    assert_true(hotspot_ref_path_is_valid(&ref_path));
 
     put(parent, allocate(OBJECT_BYTES) | JVM_MARK_FORWARDED);
-    assert_false(hotspot_ref_path_holds(&ref_path));
+    assert_false(hotspot_ref_path_is_valid(&ref_path));
 }
 
 int main(void)

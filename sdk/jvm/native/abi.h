@@ -6,10 +6,10 @@
 /* Raise it with any change to this file, or to the messages, that an older side would misread. */
 #define AGENT_PROTOCOL 1
 
-/* The section that holds an agent_door, and marks the library as the agent. */
+/* The section that holds an agent_endpoint, and marks the library as the agent. */
 #define AGENT_SECTION ".fiberprof.agent"
 
-struct agent_door {
+struct agent_endpoint {
     uint32_t protocol;
     /* A socket of the JVM's, or -1. Who can copy it with pidfd_getfd sends a socket through it. */
     int32_t fd;

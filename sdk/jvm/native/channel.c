@@ -9,19 +9,19 @@
 
 #define CHUNK_BYTES 4096
 
-static volatile struct agent_door door
+static volatile struct agent_endpoint endpoint
     __attribute__((section(AGENT_SECTION), used)) = {AGENT_PROTOCOL, -1};
 
-static jint open_door(JNIEnv *env, jclass class)
+static jint open_endpoint(JNIEnv *env, jclass class)
 {
     int ends[2] = {-1, -1};
 
     system_call(SYS_socketpair, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, (long)ends);
-    door.fd = ends[1];
+    endpoint.fd = ends[1];
     return ends[0];
 }
 
-/* The socket that came through the door; -1 if none did in time, -2 if the door is broken. */
+/* The socket that was sent to the endpoint; -1 if none came in time, -2 if that is broken. */
 static jint receive(JNIEnv *env, jclass class, jint fd, jint timeout_ms)
 {
     struct pollfd source = {fd, POLLIN, 0};
@@ -76,8 +76,8 @@ static void close_socket(JNIEnv *env, jclass class, jint fd)
 }
 
 static const JNINativeMethod methods[] = {
-    {"openDoor", "()I", open_door},        {"receive", "(II)I", receive},
-    {"readSome", "(I[BII)I", read_some},   {"writeSome", "(I[BII)I", write_some},
+    {"openEndpoint", "()I", open_endpoint}, {"receive", "(II)I", receive},
+    {"readSome", "(I[BII)I", read_some},    {"writeSome", "(I[BII)I", write_some},
     {"closeSocket", "(I)V", close_socket},
 };
 

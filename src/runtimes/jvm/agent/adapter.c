@@ -77,7 +77,7 @@ static void agent_close(struct runtime *runtime)
 {
     struct agent_runtime *agent = agent_of(runtime);
 
-    if (agent->is_watching)
+    if (agent->has_hooks_on)
         leave(agent->link);
     agent_link_close(agent->link);
     agent_forget_listed(agent);
@@ -150,8 +150,8 @@ static const char *switch_on(struct agent_runtime *agent, const struct redefinit
     return shows;
 }
 
-static int start_watching(struct agent_runtime *agent, const struct redefinition_loss *loss,
-                          struct error *error)
+static int start_measuring(struct agent_runtime *agent, const struct redefinition_loss *loss,
+                           struct error *error)
 {
     struct runtime *runtime = &agent->runtime;
     char *warning = recompilation_warning(loss);
@@ -163,7 +163,7 @@ static int start_watching(struct agent_runtime *agent, const struct redefinition
     const char *shows = switch_on(agent, loss, error);
     if (!shows)
         return -1;
-    agent->is_watching = true;
+    agent->has_hooks_on = true;
     runtime->abilities = HAS_AGENT | (runtime->abilities & abilities_hooked(shows));
     runtime->config.usdt.has_lasting_names = true;
     notice("the agent's hooks are on. They run at every switch, which --budget cannot limit. A "
@@ -171,7 +171,7 @@ static int start_watching(struct agent_runtime *agent, const struct redefinition
     return 0;
 }
 
-static int put_to_use(struct agent_runtime *agent, enum runtime_use use, struct error *error)
+static int open_for(struct agent_runtime *agent, enum runtime_use use, struct error *error)
 {
     struct redefinition_loss loss;
 
@@ -180,7 +180,7 @@ static int put_to_use(struct agent_runtime *agent, enum runtime_use use, struct 
     if (agent_check_scheduler(agent->runtime.process, agent->adapter.name, &loss, error) < 0)
         return -1;
     if (use == RUNTIME_MEASURES)
-        return start_watching(agent, &loss, error);
+        return start_measuring(agent, &loss, error);
     if (find_scheduler(agent, NULL, error) < 0)
         return -1;
     agent->adapter.list = agent_list;
@@ -200,7 +200,7 @@ struct runtime *agent_take_over(struct runtime *plain, const struct runtime_opti
         return plain;
 
     struct agent_runtime *agent = wrap(plain);
-    if (put_to_use(agent, options->use, &error) == 0)
+    if (open_for(agent, options->use, &error) == 0)
         return &agent->runtime;
     if (!process_has_ended(plain->process))
         notice("going on without the agent: %s", error.message);

@@ -12,8 +12,8 @@
 /* A library that failed to start stays in the JVM, so there is a limit to trying again. */
 #define FAILED_LOADS_MAX 3
 
-struct found_door {
-    struct agent_door door;
+struct found_endpoint {
+    struct agent_endpoint endpoint;
     const struct module *module;
 };
 
@@ -27,29 +27,29 @@ struct agent_link {
 };
 
 /* Returns how many agents the process has. `found` is that of the one that started, if any did. */
-static size_t find_door(const struct process *process, struct found_door *found)
+static size_t find_endpoint(const struct process *process, struct found_endpoint *found)
 {
     size_t count = 0;
 
     found->module = NULL;
     vec_each (module, &process->modules) {
         struct elf_section section;
-        struct agent_door door;
+        struct agent_endpoint endpoint;
 
         if (!elf_file_section((*module)->elf, AGENT_SECTION, &section))
             continue;
         count++;
-        if (process_read(process, (*module)->bias + section.address, &door, sizeof door) &&
-            door.fd >= 0)
-            *found = (struct found_door){door, *module};
+        if (process_read(process, (*module)->bias + section.address, &endpoint, sizeof endpoint) &&
+            endpoint.fd >= 0)
+            *found = (struct found_endpoint){endpoint, *module};
     }
     return count;
 }
 
-static int find_or_load(struct process *process, const char *warning, struct found_door *found,
+static int find_or_load(struct process *process, const char *warning, struct found_endpoint *found,
                         struct error *error)
 {
-    size_t failed_loads = find_door(process, found);
+    size_t failed_loads = find_endpoint(process, found);
 
     if (found->module && warning)
         notice("%s", warning);
@@ -62,13 +62,13 @@ static int find_or_load(struct process *process, const char *warning, struct fou
     /* Ours fails if that of another fiberprof has just got in, which serves as well. */
     int result = agent_load(process, warning, error);
     process_scan_modules(process);
-    find_door(process, found);
+    find_endpoint(process, found);
     if (found->module)
         return 0;
     return result < 0 ? -1 : fail(error, STATUS_FAILED, "it was loaded, but cannot be found");
 }
 
-static bool send_descriptor(int door, int fd)
+static bool send_descriptor(int endpoint, int fd)
 {
     union {
         struct cmsghdr header;
@@ -84,11 +84,11 @@ static bool send_descriptor(int door, int fd)
                              .msg_controllen = CMSG_LEN(sizeof fd)};
 
     memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
-    return sendmsg(door, &message, MSG_NOSIGNAL | MSG_DONTWAIT) == 1;
+    return sendmsg(endpoint, &message, MSG_NOSIGNAL | MSG_DONTWAIT) == 1;
 }
 
 /* The number came from the JVM's memory, so it may be that of any socket. */
-static bool is_door(const struct process *process, int fd)
+static bool is_endpoint(const struct process *process, int fd)
 {
     int type = 0;
     socklen_t size = sizeof type;
@@ -98,44 +98,44 @@ static bool is_door(const struct process *process, int fd)
 }
 
 /* Returns our end of a new pair of sockets, whose other end has gone through the door. */
-static int knock(const struct process *process, int number, struct error *error)
+static int connect_through(const struct process *process, int number, struct error *error)
 {
-    int door = (int)syscall(SYS_pidfd_getfd, process->pidfd, number, 0);
+    int endpoint = (int)syscall(SYS_pidfd_getfd, process->pidfd, number, 0);
     int ends[2] = {-1, -1};
 
-    if (door < 0)
+    if (endpoint < 0)
         return fail(error, STATUS_FAILED, "pidfd_getfd cannot reach its socket: %s",
                     strerror(errno));
-    if (!is_door(process, door)) {
+    if (!is_endpoint(process, endpoint)) {
         error_set(error, STATUS_FAILED, "the application has closed its socket");
     } else if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
         error_set(error, STATUS_FAILED, "cannot make a socket: %s", strerror(errno));
     } else {
-        if (!send_descriptor(door, ends[1])) {
+        if (!send_descriptor(endpoint, ends[1])) {
             error_set(error, STATUS_FAILED, "it lets nobody in: %s", strerror(errno));
             close(ends[0]);
             ends[0] = -1;
         }
         close(ends[1]);
     }
-    close(door);
+    close(endpoint);
     return ends[0];
 }
 
 struct agent_link *agent_link_open(struct process *process, const char *warning,
                                    struct error *error)
 {
-    struct found_door found;
+    struct found_endpoint found;
 
     if (find_or_load(process, warning, &found, error) < 0)
         return NULL;
-    if (found.door.protocol != AGENT_PROTOCOL) {
+    if (found.endpoint.protocol != AGENT_PROTOCOL) {
         error_set(error, STATUS_FAILED,
                   "the JVM holds that of another version of fiberprof until it is restarted");
         return NULL;
     }
 
-    int fd = knock(process, found.door.fd, error);
+    int fd = connect_through(process, found.endpoint.fd, error);
     if (fd < 0)
         return NULL;
 

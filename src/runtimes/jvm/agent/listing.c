@@ -12,7 +12,7 @@
 #define QUEUE_MAX 512
 #define LINES_PER_CHECK 256
 
-struct intake {
+struct parser {
     struct agent_runtime *agent;
     struct listing *listing;
     hotspot_threads threads;
@@ -30,26 +30,26 @@ static uint64_t next_number(char **line)
     return strtoull(next_word(line), NULL, 10);
 }
 
-static void take_count(struct intake *intake, char *line)
+static void parse_count(struct parser *parser, char *line)
 {
-    intake->unread_fibers = next_number(&line);
-    intake->are_all_found = next_number(&line);
+    parser->unread_fibers = next_number(&line);
+    parser->are_all_found = next_number(&line);
 }
 
-static void take_worker(struct intake *intake, char *line)
+static void parse_worker(struct parser *parser, char *line)
 {
     uint64_t queue[QUEUE_MAX];
-    struct listed_worker worker = {.tid = hotspot_threads_tid(&intake->threads, next_number(&line)),
+    struct listed_worker worker = {.tid = hotspot_threads_tid(&parser->threads, next_number(&line)),
                                    .queue = queue};
 
     worker.fiber = next_number(&line);
     while (line && worker.queue_len < QUEUE_MAX)
         queue[worker.queue_len++] = next_number(&line);
     worker.has_queue = !line;
-    intake->listing->add_worker(intake->listing, &worker);
+    parser->listing->add_worker(parser->listing, &worker);
 }
 
-static void take_fiber(struct intake *intake, char *line)
+static void parse_fiber(struct parser *parser, char *line)
 {
     uint64_t frames[LISTED_FRAMES_MAX];
     struct listed_fiber fiber = {.id = next_number(&line), .frames = frames};
@@ -61,17 +61,17 @@ static void take_fiber(struct intake *intake, char *line)
                   : strcmp(state, "queued") == 0 ? PHASE_QUEUED
                   : strcmp(state, "parked") == 0 ? PHASE_OTHER
                                                  : PHASE_NONE;
-    fiber.worker_tid = hotspot_threads_tid(&intake->threads, next_number(&line));
+    fiber.worker_tid = hotspot_threads_tid(&parser->threads, next_number(&line));
     while (line && fiber.frame_count < LISTED_FRAMES_MAX)
         frames[fiber.frame_count++] = next_number(&line);
     fiber.stack_status = line                ? STACK_TRUNCATED
                          : fiber.frame_count ? STACK_COMPLETE
                                              : STACK_UNAVAILABLE;
-    intake->listing->add_fiber(intake->listing, &fiber);
-    intake->unread_fibers -= intake->unread_fibers > 0;
+    parser->listing->add_fiber(parser->listing, &fiber);
+    parser->unread_fibers -= parser->unread_fibers > 0;
 }
 
-static void take_frame(struct agent_runtime *agent, char *line)
+static void parse_frame(struct agent_runtime *agent, char *line)
 {
     if (agent->listed_frames.count == FRAMES_MAX)
         return;
@@ -84,11 +84,11 @@ static void take_frame(struct agent_runtime *agent, char *line)
     frame->line = (int)(next_number(&line) & INT32_MAX);
 }
 
-static int take_lines(struct intake *intake, struct error *error)
+static int parse_lines(struct parser *parser, struct error *error)
 {
-    for (size_t count = 1; count % LINES_PER_CHECK || !intake->listing->must_stop(intake->listing);
+    for (size_t count = 1; count % LINES_PER_CHECK || !parser->listing->must_stop(parser->listing);
          count++) {
-        char *line = agent_link_read(intake->agent->link, AGENT_WAIT_NS, error);
+        char *line = agent_link_read(parser->agent->link, AGENT_WAIT_NS, error);
         if (!line)
             return -1;
 
@@ -96,32 +96,32 @@ static int take_lines(struct intake *intake, struct error *error)
         if (strcmp(kind, "ok") == 0)
             break;
         if (strcmp(kind, "fibers") == 0)
-            take_count(intake, line);
+            parse_count(parser, line);
         else if (strcmp(kind, "worker") == 0)
-            take_worker(intake, line);
+            parse_worker(parser, line);
         else if (strcmp(kind, "fiber") == 0)
-            take_fiber(intake, line);
+            parse_fiber(parser, line);
         else if (strcmp(kind, "frame") == 0)
-            take_frame(intake->agent, line);
+            parse_frame(parser->agent, line);
     }
     return 0;
 }
 
 int agent_list(struct runtime *runtime, struct listing *listing, struct error *error)
 {
-    struct intake intake = {.agent = agent_of(runtime), .listing = listing};
+    struct parser parser = {.agent = agent_of(runtime), .listing = listing};
     struct hotspot *vm;
     struct error cause;
 
     if (hotspot_open(runtime->process, &vm, &cause) == 0 && vm)
-        intake.threads = hotspot_threads_read(vm);
+        parser.threads = hotspot_threads_read(vm);
     hotspot_close(vm);
 
-    bool has_failed = agent_link_send(intake.agent->link, "list\n", &cause) < 0 ||
-                      take_lines(&intake, &cause) < 0;
-    listing->unread_fibers = intake.are_all_found ? intake.unread_fibers : LISTED_UNKNOWN;
-    listing->lacks_workers = intake.threads.count == 0;
-    free(intake.threads.items);
+    bool has_failed = agent_link_send(parser.agent->link, "list\n", &cause) < 0 ||
+                      parse_lines(&parser, &cause) < 0;
+    listing->unread_fibers = parser.are_all_found ? parser.unread_fibers : LISTED_UNKNOWN;
+    listing->lacks_workers = parser.threads.count == 0;
+    free(parser.threads.items);
     if (has_failed)
         return fail(error, STATUS_FAILED, "the agent cannot list the fibers: %.400s",
                     cause.message);

@@ -22,7 +22,7 @@
 #define RESULT_PREFIX "return code: "
 #define EARLY_RETRY_US 10000
 
-struct queued_job {
+struct load_attempt {
     struct agent_listener listener;
     const char *warning; /* NULL once it is given */
     struct error *error;
@@ -57,20 +57,20 @@ static bool write_copy(const struct copy *copy, struct agent_library library)
     return done == library.size;
 }
 
-static int place_copy(struct queued_job *queued, struct agent_library library, struct copy *copy)
+static int place_copy(struct load_attempt *attempt, struct agent_library library, struct copy *copy)
 {
-    static const char *const places[] = {"/tmp", "/var/tmp", "/dev/shm"};
+    static const char *const directories[] = {"/tmp", "/var/tmp", "/dev/shm"};
     const char *why_not_first = NULL;
     uint64_t unique = now_ns();
 
     (void)!getrandom(&unique, sizeof unique, GRND_NONBLOCK);
-    for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
+    for (size_t i = 0; i < ARRAY_SIZE(directories); i++) {
         struct statvfs mount;
 
-        snprintf(copy->path, sizeof copy->path, "%s/fiberprof-agent-%016" PRIx64 ".so", places[i],
-                 unique);
-        copy->name = copy->path + strlen(places[i]) + 1;
-        copy->dir = agent_listener_open_directory(&queued->listener, places[i]);
+        snprintf(copy->path, sizeof copy->path, "%s/fiberprof-agent-%016" PRIx64 ".so",
+                 directories[i], unique);
+        copy->name = copy->path + strlen(directories[i]) + 1;
+        copy->dir = agent_listener_open_directory(&attempt->listener, directories[i]);
 
         bool is_open = copy->dir >= 0 && fstatvfs(copy->dir, &mount) == 0;
         bool is_noexec = is_open && mount.f_flag & ST_NOEXEC;
@@ -81,7 +81,7 @@ static int place_copy(struct queued_job *queued, struct agent_library library, s
         if (copy->dir >= 0)
             close(copy->dir);
     }
-    return fail(queued->error, STATUS_FAILED,
+    return fail(attempt->error, STATUS_FAILED,
                 "the JVM has no place to load it from (/tmp: %s; nor /var/tmp or /dev/shm)",
                 why_not_first);
 }
@@ -94,27 +94,27 @@ static long result_in(const char *reply)
     return number ? strtol(number + strlen(RESULT_PREFIX), NULL, 10) : -1;
 }
 
-static int load_library(struct queued_job *queued, struct agent_library library)
+static int load_library(struct load_attempt *attempt, struct agent_library library)
 {
     int64_t deadline_ns = now_ns() + AGENT_WAIT_NS;
     struct copy copy;
     int result;
 
-    if (place_copy(queued, library, &copy) < 0)
+    if (place_copy(attempt, library, &copy) < 0)
         return -1;
-    if (queued->warning)
-        notice("%s", queued->warning);
-    queued->warning = NULL;
-    while ((result = agent_listener_load(&queued->listener, copy.path, queued->reply,
-                                         sizeof queued->reply, queued->error)) == 0 &&
-           result_in(queued->reply) == AGENT_TOO_EARLY && now_ns() < deadline_ns)
+    if (attempt->warning)
+        notice("%s", attempt->warning);
+    attempt->warning = NULL;
+    while ((result = agent_listener_load(&attempt->listener, copy.path, attempt->reply,
+                                         sizeof attempt->reply, attempt->error)) == 0 &&
+           result_in(attempt->reply) == AGENT_TOO_EARLY && now_ns() < deadline_ns)
         usleep(EARLY_RETRY_US);
     unlinkat(copy.dir, copy.name, 0);
     close(copy.dir);
     return result;
 }
 
-static int judge_reply(char *reply, struct error *error)
+static int check_reply(char *reply, struct error *error)
 {
     static const char *const causes[] = {
         [AGENT_TOO_EARLY] = "the JVM is still starting",
@@ -160,50 +160,50 @@ static bool drop_capabilities(void)
     return syscall(SYS_capset, &header, sets) == 0;
 }
 
-static int load_as_owner(struct queued_job *queued)
+static int load_as_owner(struct load_attempt *attempt)
 {
-    if (!become_owner(&queued->listener))
-        return fail(queued->error, STATUS_FAILED,
+    if (!become_owner(&attempt->listener))
+        return fail(attempt->error, STATUS_FAILED,
                     "the JVM belongs to user %u, and CAP_SETUID or CAP_SETGID is missing",
-                    queued->listener.uid);
-    if (queued->listener.uid != 0 && !drop_capabilities())
-        return fail(queued->error, STATUS_FAILED, "cannot give up our capabilities: %s",
+                    attempt->listener.uid);
+    if (attempt->listener.uid != 0 && !drop_capabilities())
+        return fail(attempt->error, STATUS_FAILED, "cannot give up our capabilities: %s",
                     strerror(errno));
-    if (load_library(queued, agent_library(true)) < 0)
+    if (load_library(attempt, agent_library(true)) < 0)
         return -1;
     /* musl has no static TLS for a library that comes late, and glibc's can run out. */
-    if (result_in(queued->reply) < 0 && strstr(queued->reply, " TLS ") &&
-        load_library(queued, agent_library(false)) < 0)
+    if (result_in(attempt->reply) < 0 && strstr(attempt->reply, " TLS ") &&
+        load_library(attempt, agent_library(false)) < 0)
         return -1;
-    return judge_reply(queued->reply, queued->error);
+    return check_reply(attempt->reply, attempt->error);
 }
 
-static void *run_job(void *argument)
+static void *run_attempt(void *argument)
 {
-    struct queued_job *queued = argument;
+    struct load_attempt *attempt = argument;
 
-    queued->result = load_as_owner(queued);
+    attempt->result = load_as_owner(attempt);
     return NULL;
 }
 
 /* The JVM answers only its own user. And as that user, we can do no harm among files that it
  * controls. A thread of its own takes those ids, and they end with it. */
-static int queue_job(struct queued_job *queued)
+static int load_in_thread(struct load_attempt *attempt)
 {
     int was_dumpable = prctl(PR_GET_DUMPABLE);
     pthread_t thread;
-    int code = pthread_create(&thread, NULL, run_job, queued);
+    int code = pthread_create(&thread, NULL, run_attempt, attempt);
 
     if (code)
-        return fail(queued->error, STATUS_FAILED, "cannot start a thread: %s", strerror(code));
+        return fail(attempt->error, STATUS_FAILED, "cannot start a thread: %s", strerror(code));
     pthread_join(thread, NULL);
     prctl(PR_SET_DUMPABLE, was_dumpable);
-    return queued->result;
+    return attempt->result;
 }
 
 int agent_load(const struct process *process, const char *warning, struct error *error)
 {
-    struct queued_job queued = {.warning = warning, .error = error};
+    struct load_attempt attempt = {.warning = warning, .error = error};
     struct hotspot *vm;
 
     if (agent_library(true).size == 0)
@@ -214,11 +214,11 @@ int agent_load(const struct process *process, const char *warning, struct error 
     if (hotspot_open(process, &vm, error) < 0 || !vm)
         return -1;
 
-    int result = agent_listener_find(process, vm, &queued.listener, error);
+    int result = agent_listener_find(process, vm, &attempt.listener, error);
     hotspot_close(vm);
     if (result < 0)
         return -1;
-    result = queue_job(&queued);
-    agent_listener_release(&queued.listener);
+    result = load_in_thread(&attempt);
+    agent_listener_release(&attempt.listener);
     return result;
 }

@@ -87,8 +87,8 @@ enum agent_support agent_support_for(const char *name)
 }
 
 /* The name of a member that `klass` lacks, or NULL. */
-static const char *find_lack(const struct hotspot *vm, uint64_t klass,
-                             const struct hooked_class *wanted)
+static const char *find_missing_member(const struct hotspot *vm, uint64_t klass,
+                                       const struct hooked_class *wanted)
 {
     for (size_t i = 0; i < MEMBERS_MAX; i++) {
         const struct hooked_method *method = &wanted->methods[i];
@@ -121,12 +121,12 @@ static int check(const struct hotspot *vm, const struct process *process,
 
         classes[i] = hotspot_find_class_beside(vm, neighbour, wanted->name);
 
-        const char *lack = classes[i] ? find_lack(vm, classes[i], wanted) : NULL;
-        if (lack)
+        const char *missing = classes[i] ? find_missing_member(vm, classes[i], wanted) : NULL;
+        if (missing)
             return fail(error, STATUS_FAILED,
                         "the methods of this version do not match: %s.%s was not found, so "
                         "nothing was loaded; upgrade fiberprof",
-                        strrchr(wanted->name, '/') + 1, lack);
+                        strrchr(wanted->name, '/') + 1, missing);
     }
     *loss = hotspot_redefinition_loss(vm, process, classes, CLASSES_MAX);
     return 0;

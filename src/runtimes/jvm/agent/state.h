@@ -10,7 +10,7 @@ struct agent_runtime {
     struct adapter adapter;
     struct runtime *plain;
     struct agent_link *link; /* NULL if it only names */
-    bool is_watching;
+    bool has_hooks_on;
     struct recompilation recompilation;
     VEC(struct code_location) listed_frames; /* the agent numbers them from 1 */
 };

@@ -16,11 +16,11 @@
 
 #define COMMAND_LINE_BYTES (1 << 18)
 #define JAR_PREFIX "cats-effect_"
-#define LOOK_EVERY_NS (50 * NS_PER_MS)
+#define SEARCH_EVERY_NS (50 * NS_PER_MS)
 /* Looking reads every thread, or every class, so it gets no more than this share of a CPU. */
-#define LOOK_SHARE 200
+#define SEARCH_REST_FACTOR 200
 /* No other read can make up for the first or the last, so those wait for a collection to end. */
-#define PATIENCE_NS (2 * NS_PER_S)
+#define GC_WAIT_NS (2 * NS_PER_S)
 
 #define NEWEST_KNOWN "3.7"
 #define FIRST_UNTRIED "3.8"
@@ -32,7 +32,7 @@ struct cats_runtime {
     struct cats_layout layout;
     struct cats_counts counts; /* at the last read */
     uint64_t constants_class;
-    int64_t look_at_ns;
+    int64_t next_search_ns;
     bool is_mismatched, has_baseline;
 };
 
@@ -45,7 +45,7 @@ static void cats_close(struct runtime *runtime)
 {
     struct cats_runtime *cats = cats_of(runtime);
 
-    free(cats->counts.places.items);
+    free(cats->counts.slots.items);
     hotspot_frames_close(cats->frames);
     hotspot_close(cats->vm);
 }
@@ -110,7 +110,7 @@ static bool cats_refresh(struct runtime *runtime)
     int64_t start_ns = now_ns(), cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     bool has_changed = false;
 
-    if (start_ns < cats->look_at_ns || cats->is_mismatched)
+    if (start_ns < cats->next_search_ns || cats->is_mismatched)
         return false;
 
     uint64_t worker = config->worker_class ? 0 : cats_find_worker_class(cats->vm);
@@ -125,14 +125,14 @@ static bool cats_refresh(struct runtime *runtime)
     }
     if (config->worker_class && lacks_fibers(cats))
         has_changed |= cats_layout_find_fibers(cats->vm, config);
-    cats->look_at_ns =
-        start_ns + LOOK_EVERY_NS + LOOK_SHARE * (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);
+    cats->next_search_ns = start_ns + SEARCH_EVERY_NS +
+                           SEARCH_REST_FACTOR * (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);
     return has_changed;
 }
 
-static bool read_counts(struct cats_runtime *cats, int64_t patience_ns, struct cats_counts *counts)
+static bool read_counts(struct cats_runtime *cats, int64_t wait_ns, struct cats_counts *counts)
 {
-    int64_t until_ns = now_ns() + patience_ns, epoch;
+    int64_t until_ns = now_ns() + wait_ns, epoch;
 
     do {
         epoch = hotspot_heap_epoch(cats->vm);
@@ -155,7 +155,7 @@ static void cats_read_counters(struct runtime *runtime, bool is_last,
         counters->has_steals = counters->has_worker_counts = !cats->is_mismatched;
         return;
     }
-    if (!read_counts(cats, is_last ? PATIENCE_NS : 0, &now)) {
+    if (!read_counts(cats, is_last ? GC_WAIT_NS : 0, &now)) {
         counters->is_missed = true;
         return;
     }
@@ -171,7 +171,7 @@ static void cats_read_counters(struct runtime *runtime, bool is_last,
     if (!cats->has_baseline)
         counters->has_steals = counters->has_worker_counts = false;
     cats->has_baseline = true;
-    free(cats->counts.places.items);
+    free(cats->counts.slots.items);
     cats->counts = now;
 }
 
@@ -190,7 +190,7 @@ static int prepare(struct cats_runtime *cats, uint64_t worker, struct error *err
     if (missing)
         return refuse(runtime, missing, error);
     cats_refresh(runtime);
-    cats->has_baseline = !worker || read_counts(cats, PATIENCE_NS, &cats->counts);
+    cats->has_baseline = !worker || read_counts(cats, GC_WAIT_NS, &cats->counts);
     cats->frames = hotspot_frames_open(cats->vm, runtime);
     if (worker && strverscmp(runtime->version, FIRST_UNTRIED) >= 0)
         runtime->newest_known = NEWEST_KNOWN;

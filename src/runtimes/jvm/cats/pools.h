@@ -5,7 +5,7 @@
 #include "runtimes/scheduler_counters.h"
 
 /* A worker's place in a pool. It has the counters, and goes from thread to thread. */
-struct cats_place {
+struct cats_slot {
     uint64_t pool_id;
     uint32_t index;
     uint64_t thread_pointer; /* 0 while it is being handed over */
@@ -16,7 +16,7 @@ struct cats_place {
 struct cats_counts {
     size_t pools;
     int64_t steals;
-    VEC(struct cats_place) places;
+    VEC(struct cats_slot) slots;
 };
 
 /* False, and empty, if the collector was in the way or the objects are not what they should be. */
@@ -25,4 +25,4 @@ bool cats_counts_read(const struct hotspot *vm, const struct cats_layout *layout
 
 /* Fills `news` with the gains, and makes `now` fit to be the next call's `before`. */
 void cats_counts_compare(const struct cats_counts *before, struct cats_counts *now,
-                         struct scheduler_counters *news);
+                         struct scheduler_counters *counters);

@@ -27,18 +27,18 @@ void hotspot_tidy_name(char *name)
 }
 
 /* Brent's way to tell that a list runs in a circle, within three times its length. */
-struct lap {
+struct cycle_check {
     uint64_t marked;
     size_t steps;
 };
 
-static bool is_new(struct lap *lap, uint64_t item, size_t *steps)
+static bool is_new(struct cycle_check *cycle_check, uint64_t item, size_t *steps)
 {
-    if (!item || item == lap->marked || ++*steps > MAX_STEPS)
+    if (!item || item == cycle_check->marked || ++*steps > MAX_STEPS)
         return false;
-    lap->steps++;
-    if (!(lap->steps & (lap->steps - 1)))
-        lap->marked = item;
+    cycle_check->steps++;
+    if (!(cycle_check->steps & (cycle_check->steps - 1)))
+        cycle_check->marked = item;
     return true;
 }
 
@@ -58,10 +58,10 @@ static uint64_t find_in_loader(const struct hotspot *vm, uint64_t loader, const 
                                size_t *steps)
 {
     char name[HOTSPOT_NAME_BYTES];
-    struct lap lap = {0};
+    struct cycle_check cycle_check = {0};
 
     for (uint64_t klass = hotspot_follow(vm, loader, "ClassLoaderData::_klasses");
-         is_new(&lap, klass, steps); klass = hotspot_follow(vm, klass, "Klass::_next_link"))
+         is_new(&cycle_check, klass, steps); klass = hotspot_follow(vm, klass, "Klass::_next_link"))
         if (hotspot_class_name(vm, klass, name, sizeof name) && strcmp(name, wanted) == 0 &&
             (name[0] == '[' || is_loaded(vm, klass)))
             return klass;
@@ -72,10 +72,11 @@ uint64_t hotspot_find_class(const struct hotspot *vm, const char *name)
 {
     uint64_t loader = hotspot_pointer(vm, hotspot_address(vm, "ClassLoaderDataGraph::_head"));
     uint64_t found = 0;
-    struct lap lap = {0};
+    struct cycle_check cycle_check = {0};
     size_t steps = 0;
 
-    while (is_new(&lap, loader, &steps) && !(found = find_in_loader(vm, loader, name, &steps)))
+    while (is_new(&cycle_check, loader, &steps) &&
+           !(found = find_in_loader(vm, loader, name, &steps)))
         loader = hotspot_follow(vm, loader, "ClassLoaderData::_next");
     return found;
 }

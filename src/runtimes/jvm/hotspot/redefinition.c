@@ -9,7 +9,7 @@
 #define ARE_RECORDED "_ZN11JvmtiExport30_all_dependencies_are_recordedE"
 #define MAX_METADATA 1024
 
-struct survey {
+struct scan {
     const struct hotspot *vm;
     hotspot_method_list redefined; /* sorted */
     struct redefinition_loss loss;
@@ -32,13 +32,13 @@ static int by_address(const void *left, const void *right)
 }
 
 /* As nmethod::has_evol_metadata, less the few Methods that only a call's stub refers to. */
-static bool uses_redefined(const struct survey *survey, const struct blob *blob)
+static bool uses_redefined(const struct scan *scan, const struct blob *blob)
 {
     uint64_t used[1 + MAX_METADATA] = {blob->method};
-    size_t count = 1 + hotspot_metadata_read(survey->vm, blob, used + 1, MAX_METADATA);
+    size_t count = 1 + hotspot_metadata_read(scan->vm, blob, used + 1, MAX_METADATA);
 
-    for (size_t i = 0; i < count && survey->redefined.count; i++)
-        if (bsearch(&used[i], survey->redefined.items, survey->redefined.count, sizeof *used,
+    for (size_t i = 0; i < count && scan->redefined.count; i++)
+        if (bsearch(&used[i], scan->redefined.items, scan->redefined.count, sizeof *used,
                     by_address))
             return true;
     return false;
@@ -46,13 +46,13 @@ static bool uses_redefined(const struct survey *survey, const struct blob *blob)
 
 static void count_method(const struct blob *blob, void *context)
 {
-    struct survey *survey = context;
-    struct redefinition_loss *loss = &survey->loss;
+    struct scan *scan = context;
+    struct redefinition_loss *loss = &scan->loss;
 
     if (blob->is_discarded)
         return;
     loss->of_methods++;
-    if (!loss->is_total && !uses_redefined(survey, blob))
+    if (!loss->is_total && !uses_redefined(scan, blob))
         return;
     loss->methods++;
     *(blob->is_optimized ? &loss->optimized_bytes : &loss->quick_bytes) += blob->code_bytes;
@@ -62,16 +62,16 @@ struct redefinition_loss hotspot_redefinition_loss(const struct hotspot *vm,
                                                    const struct process *process,
                                                    const uint64_t *classes, size_t count)
 {
-    struct survey survey = {.vm = vm, .loss.is_total = hotspot_redefinition_is_total(vm, process)};
+    struct scan scan = {.vm = vm, .loss.is_total = hotspot_redefinition_is_total(vm, process)};
     struct code_cache *cache = code_cache_open(vm, 0);
 
     for (size_t i = 0; i < count; i++)
-        hotspot_class_methods(vm, classes[i], &survey.redefined);
-    if (survey.redefined.count)
-        qsort(survey.redefined.items, survey.redefined.count, sizeof(uint64_t), by_address);
+        hotspot_class_methods(vm, classes[i], &scan.redefined);
+    if (scan.redefined.count)
+        qsort(scan.redefined.items, scan.redefined.count, sizeof(uint64_t), by_address);
     if (cache)
-        code_cache_each_method(cache, count_method, &survey);
+        code_cache_each_method(cache, count_method, &scan);
     code_cache_close(cache);
-    free(survey.redefined.items);
-    return survey.loss;
+    free(scan.redefined.items);
+    return scan.loss;
 }

@@ -51,7 +51,7 @@ bool hotspot_ref_path_string(struct hotspot_ref_path *ref_path, uint64_t string,
     return hotspot_string(ref_path->vm, string, out, size);
 }
 
-bool hotspot_ref_path_holds(const struct hotspot_ref_path *ref_path)
+bool hotspot_ref_path_is_valid(const struct hotspot_ref_path *ref_path)
 {
     if (ref_path->vm->heap.collector == JVM_MOVES_IN_PAUSES)
         return true;
@@ -67,9 +67,9 @@ bool hotspot_ref_path_holds(const struct hotspot_ref_path *ref_path)
     return true;
 }
 
-bool hotspot_ref_path_retrace(struct hotspot_ref_path *ref_path, size_t length)
+bool hotspot_ref_path_rewind(struct hotspot_ref_path *ref_path, size_t length)
 {
-    bool holds = hotspot_ref_path_holds(ref_path);
+    bool holds = hotspot_ref_path_is_valid(ref_path);
 
     ref_path->length = length;
     return holds;

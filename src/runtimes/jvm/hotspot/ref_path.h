@@ -32,7 +32,7 @@ bool hotspot_ref_path_string(struct hotspot_ref_path *ref_path, uint64_t string,
 
 /* False if an object on it has moved, a reference has changed, or it is too long to tell. Always
  * true under a collector that moves objects only in pauses, for which the epoch tells. */
-bool hotspot_ref_path_holds(const struct hotspot_ref_path *ref_path);
+bool hotspot_ref_path_is_valid(const struct hotspot_ref_path *ref_path);
 
 /* Likewise, and forgets the steps since it had that length. */
-bool hotspot_ref_path_retrace(struct hotspot_ref_path *ref_path, size_t length);
+bool hotspot_ref_path_rewind(struct hotspot_ref_path *ref_path, size_t length);

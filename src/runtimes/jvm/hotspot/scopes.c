@@ -9,7 +9,7 @@
 
 /* Where the parts of an nmethod's debug information are. */
 struct parts {
-    uint64_t places, places_end; /* PcDescs, in order of address */
+    uint64_t pc_descs, pc_descs_end; /* PcDescs, in order of address */
     uint64_t scopes;
     uint64_t metadata, metadata_end;
 };
@@ -26,21 +26,21 @@ static struct parts find_parts(const struct hotspot *vm, const struct blob *blob
 {
     uint64_t nmethod = blob->start;
     uint64_t outside = hotspot_follow(vm, nmethod, "nmethod::_immutable_data");
-    uint64_t places = offset_in(vm, nmethod, "nmethod::_scopes_pcs_offset");
+    uint64_t pc_descs = offset_in(vm, nmethod, "nmethod::_scopes_pcs_offset");
     struct parts parts;
     uint16_t offset;
 
     if (!outside) {
-        parts.places = nmethod + places;
-        parts.places_end = nmethod + offset_in(vm, nmethod, "nmethod::_dependencies_offset");
+        parts.pc_descs = nmethod + pc_descs;
+        parts.pc_descs_end = nmethod + offset_in(vm, nmethod, "nmethod::_dependencies_offset");
         parts.scopes = hotspot_follow(vm, nmethod, "CompiledMethod::_scopes_data_begin");
         parts.metadata = nmethod + offset_in(vm, nmethod, "nmethod::_metadata_offset");
         parts.metadata_end = parts.scopes;
         return parts;
     }
-    parts.places = outside + places;
+    parts.pc_descs = outside + pc_descs;
     parts.scopes = outside + offset_in(vm, nmethod, "nmethod::_scopes_data_offset");
-    parts.places_end = parts.scopes;
+    parts.pc_descs_end = parts.scopes;
     if (hotspot_member(vm, nmethod, "nmethod::_metadata_offset", &offset, sizeof offset)) {
         parts.metadata = nmethod + offset_in(vm, nmethod, "CodeBlob::_data_offset") + offset;
         parts.metadata_end = blob->end;
@@ -54,25 +54,25 @@ static struct parts find_parts(const struct hotspot *vm, const struct blob *blob
 }
 
 /* The first PcDesc at or after an offset in the code; 0 if there is none. */
-static uint64_t find_place(const struct hotspot *vm, const struct parts *parts, int64_t wanted,
-                           int32_t *offset)
+static uint64_t find_pc_desc(const struct hotspot *vm, const struct parts *parts, int64_t wanted,
+                             int32_t *offset)
 {
     int64_t size = hotspot_size(vm, "PcDesc");
     uint64_t found = 0;
 
-    if (size <= 0 || parts->places_end < parts->places)
+    if (size <= 0 || parts->pc_descs_end < parts->pc_descs)
         return 0;
-    for (uint64_t low = 0, high = (parts->places_end - parts->places) / size; low < high;) {
-        uint64_t middle = low + (high - low) / 2, place = parts->places + middle * size;
+    for (uint64_t low = 0, high = (parts->pc_descs_end - parts->pc_descs) / size; low < high;) {
+        uint64_t middle = low + (high - low) / 2, pc_desc = parts->pc_descs + middle * size;
         int32_t here;
 
-        if (!hotspot_member(vm, place, "PcDesc::_pc_offset", &here, sizeof here))
+        if (!hotspot_member(vm, pc_desc, "PcDesc::_pc_offset", &here, sizeof here))
             return 0;
         if (here < wanted) {
             low = middle + 1;
         } else {
             high = middle;
-            found = place;
+            found = pc_desc;
             *offset = here;
         }
     }
@@ -112,13 +112,13 @@ size_t hotspot_scopes_read(const struct hotspot *vm, const struct blob *blob, ui
     int64_t wanted = (int64_t)(address - blob->code) + (match == SCOPE_OF_INSTRUCTION);
     struct parts parts = find_parts(vm, blob);
     int32_t found = 0;
-    uint64_t place = find_place(vm, &parts, wanted, &found);
+    uint64_t pc_desc = find_pc_desc(vm, &parts, wanted, &found);
 
-    if (!place || (match == SCOPE_OF_CALL && found != wanted))
+    if (!pc_desc || (match == SCOPE_OF_CALL && found != wanted))
         return 0;
 
     size_t count =
-        follow_scopes(vm, &parts, offset_in(vm, place, "PcDesc::_scope_decode_offset"), scopes);
+        follow_scopes(vm, &parts, offset_in(vm, pc_desc, "PcDesc::_scope_decode_offset"), scopes);
     if (count && scopes[count - 1].method == blob->method)
         return count;
 

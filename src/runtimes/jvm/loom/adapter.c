@@ -28,7 +28,7 @@ static bool jvm_refresh(struct runtime *runtime)
 {
     struct jvm_runtime *jvm = jvm_of(runtime);
 
-    return jvm_late_classes_look(jvm->vm, &jvm->late, &runtime->config.jvm);
+    return jvm_late_classes_update(jvm->vm, &jvm->late, &runtime->config.jvm);
 }
 
 static bool jvm_is_unused(struct runtime *runtime)
@@ -127,7 +127,8 @@ static bool jvm_name_worker(struct runtime *runtime, uint64_t thread_pointer, ch
                                            config->thread_name);
 
     return hotspot_ref_path_string(&ref_path, name, out, size) &&
-           hotspot_ref_path_holds(&ref_path) && epoch >= 0 && epoch == hotspot_heap_epoch(jvm->vm);
+           hotspot_ref_path_is_valid(&ref_path) && epoch >= 0 &&
+           epoch == hotspot_heap_epoch(jvm->vm);
 }
 
 static size_t jvm_locate(struct runtime *runtime, uint64_t address, struct code_location *frames,

@@ -23,8 +23,8 @@
 #define HASH_MOVED (-1)
 #define HASH_TREE (-2)
 
-#define LEG_BUCKETS 512
-#define IDLE_LEGS_MAX 2000
+#define BATCH_BUCKETS 512
+#define IDLE_BATCHES_MAX 2000
 #define PAUSE_WAIT_US 1000
 #define CHAIN_MAX (1 << 16)
 #define DEPTH_MAX 64
@@ -60,7 +60,7 @@ struct walk {
     VEC(uint32_t) next_buckets; /* by a set's number */
     struct hotspot_ref_path ref_path;
     int64_t epoch;
-    unsigned leg_buckets, nodes, depth;
+    unsigned batch_buckets, nodes, depth;
 };
 
 /* These are all false if the leg is over. */
@@ -78,9 +78,9 @@ static int64_t field_of(const struct walk *walk, const char *class_name, const c
 }
 
 /* Goes back to an earlier length of the reference path. False if anything has moved meanwhile. */
-static bool retrace(struct walk *walk, size_t length)
+static bool validate(struct walk *walk, size_t length)
 {
-    return hotspot_ref_path_retrace(&walk->ref_path, length) &&
+    return hotspot_ref_path_rewind(&walk->ref_path, length) &&
            hotspot_heap_epoch(walk->vm) == walk->epoch;
 }
 
@@ -162,7 +162,7 @@ static bool walk_chain(struct walk *walk, uint64_t node, uint32_t bucket, member
         int32_t hash;
 
         if (i == CHAIN_MAX ||
-            (++walk->nodes % LEG_BUCKETS == 0 && walk->visitor->must_stop(walk->visitor)))
+            (++walk->nodes % BATCH_BUCKETS == 0 && walk->visitor->must_stop(walk->visitor)))
             return false;
         if (!hotspot_class_extends(walk->vm, klass, walk->node_class) ||
             !hotspot_value(walk->vm, node, walk->node_hash, &hash, sizeof hash))
@@ -200,10 +200,10 @@ static bool walk_set(struct walk *walk, uint64_t set, struct set_key key, member
         size_t length = walk->ref_path.length;
         uint64_t node = hotspot_ref_path_element(&walk->ref_path, &buckets, bucket);
 
-        if (!walk_chain(walk, node, bucket, visit) || !retrace(walk, length))
+        if (!walk_chain(walk, node, bucket, visit) || !validate(walk, length))
             return false;
         walk->next_buckets.items[number] = bucket + 1;
-        if (++walk->leg_buckets >= LEG_BUCKETS)
+        if (++walk->batch_buckets >= BATCH_BUCKETS)
             return false;
     }
     return true;
@@ -218,7 +218,7 @@ static bool walk_platform_threads(struct walk *walk)
         goes_on =
             visit_thread(walk, hotspot_ref_path_thread(&walk->ref_path, threads.items[i].address),
                          (struct set_key){0}) &&
-            retrace(walk, 0);
+            validate(walk, 0);
     free(threads.items);
     return goes_on;
 }
@@ -228,12 +228,12 @@ static bool walk_static_set(struct walk *walk, uint64_t klass, const char *name,
 {
     uint64_t set = hotspot_ref_path_static(&walk->ref_path, klass, name);
 
-    return walk_set(walk, set, (struct set_key){.kind = kind}, visit) && retrace(walk, 0);
+    return walk_set(walk, set, (struct set_key){.kind = kind}, visit) && validate(walk, 0);
 }
 
-static bool walk_leg(struct walk *walk)
+static bool walk_batch(struct walk *walk)
 {
-    walk->leg_buckets = 0;
+    walk->batch_buckets = 0;
     walk->ref_path.length = 0;
     walk->epoch = hotspot_heap_epoch(walk->vm);
     return walk->epoch >= 0 &&
@@ -288,13 +288,13 @@ static bool find_layout(struct walk *walk)
             walk->referent | walk->thread_scopes | walk->scope_previous) >= 0;
 }
 
-static int64_t walk_legs(struct walk *walk)
+static int64_t walk_batches(struct walk *walk)
 {
-    for (int idle_legs = 0; !walk_leg(walk);) {
-        idle_legs = walk->leg_buckets ? 0 : idle_legs + 1;
-        if (idle_legs > IDLE_LEGS_MAX || walk->visitor->must_stop(walk->visitor))
+    for (int idle_batches = 0; !walk_batch(walk);) {
+        idle_batches = walk->batch_buckets ? 0 : idle_batches + 1;
+        if (idle_batches > IDLE_BATCHES_MAX || walk->visitor->must_stop(walk->visitor))
             return -1;
-        if (idle_legs)
+        if (idle_batches)
             usleep(PAUSE_WAIT_US);
     }
     return walk->tracking_class ? 0 : count_untracked(walk);
@@ -316,7 +316,7 @@ int64_t jvm_each_thread(const struct jvm_runtime *jvm, struct jvm_visitor *visit
     if (!walk.containers_class || !jvm->late.classes[JVM_BODY])
         return 0;
 
-    int64_t left_out = find_layout(&walk) ? walk_legs(&walk) : -1;
+    int64_t left_out = find_layout(&walk) ? walk_batches(&walk) : -1;
 
     intern_clear(&walk.sets);
     intern_clear(&walk.visited);

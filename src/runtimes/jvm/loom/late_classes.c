@@ -98,8 +98,8 @@ bool jvm_late_classes_find(const struct hotspot *vm, struct jvm_late_classes *la
     return newest;
 }
 
-bool jvm_late_classes_look(const struct hotspot *vm, struct jvm_late_classes *late,
-                           struct jvm_config *config)
+bool jvm_late_classes_update(const struct hotspot *vm, struct jvm_late_classes *late,
+                             struct jvm_config *config)
 {
     bool has_learnt = false;
 

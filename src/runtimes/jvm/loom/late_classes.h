@@ -23,5 +23,5 @@ bool jvm_late_classes_find(const struct hotspot *vm, struct jvm_late_classes *la
 
 /* The same, and then their fields. True if it has added to `config`. With nothing new, it
  * reads two words. */
-bool jvm_late_classes_look(const struct hotspot *vm, struct jvm_late_classes *late,
-                           struct jvm_config *config);
+bool jvm_late_classes_update(const struct hotspot *vm, struct jvm_late_classes *late,
+                             struct jvm_config *config);

@@ -20,7 +20,7 @@
 #define QUEUE_MAX (1 << 20)
 #define REFRESH_EVERY 256
 /* How far out from where it yields a thread's stack tells what it waits for. */
-#define TELLING_FRAMES 12
+#define PARK_CALLERS_MAX 12
 #define STATE_SUSPENDED (1 << 8) /* by a debugger */
 
 struct lister {
@@ -33,7 +33,7 @@ struct lister {
     uint32_t visits;
 };
 
-struct glimpse {
+struct reading {
     uint32_t state;
     enum phase phase;
     uint64_t carrier; /* a JavaThread, or 0 */
@@ -108,12 +108,12 @@ static bool list_worker(const struct lister *lister, const struct hotspot_thread
 
     worker.has_queue = is_carrier && read_queue(jvm, object, &worker);
 
-    bool is_sure =
-        hotspot_ref_path_holds(&ref_path) && epoch >= 0 && epoch == hotspot_heap_epoch(vm);
-    if (is_sure && (is_carrier || worker.fiber))
+    bool is_valid =
+        hotspot_ref_path_is_valid(&ref_path) && epoch >= 0 && epoch == hotspot_heap_epoch(vm);
+    if (is_valid && (is_carrier || worker.fiber))
         lister->listing->add_worker(lister->listing, &worker);
     free((void *)worker.queue);
-    return is_sure;
+    return is_valid;
 }
 
 static void list_workers(const struct lister *lister)
@@ -132,33 +132,33 @@ static void list_workers(const struct lister *lister)
 }
 
 /* PHASE_NONE for a thread that has not been started or has ended. */
-static void take_glimpse(const struct lister *lister, uint64_t vthread, struct glimpse *glimpse)
+static void read_thread(const struct lister *lister, uint64_t vthread, struct reading *reading)
 {
     const struct hotspot *vm = lister->jvm->vm;
     const struct jvm_config *config = &lister->jvm->runtime.config.jvm;
     uint32_t state = 0;
 
     hotspot_value(vm, vthread, config->vthread_state, &state, sizeof state);
-    glimpse->state = state &= ~(uint32_t)STATE_SUSPENDED;
-    glimpse->phase = state && state < JVM_STATES ? config->phases[state] : PHASE_NONE;
-    glimpse->carrier = 0;
-    glimpse->stack.status = STACK_RUNNING;
-    glimpse->stack.count = 0;
-    if (glimpse->phase == PHASE_NONE)
+    reading->state = state &= ~(uint32_t)STATE_SUSPENDED;
+    reading->phase = state && state < JVM_STATES ? config->phases[state] : PHASE_NONE;
+    reading->carrier = 0;
+    reading->stack.status = STACK_RUNNING;
+    reading->stack.count = 0;
+    if (reading->phase == PHASE_NONE)
         return;
 
     uint64_t cont = hotspot_reference(vm, vthread, config->vthread_cont);
     /* It sets the state that it is going to while it is still mounted. */
     if (hotspot_value(vm, hotspot_reference(vm, vthread, lister->vthread_carrier),
-                      lister->thread_eetop, &glimpse->carrier, sizeof glimpse->carrier))
-        glimpse->phase = PHASE_CPU;
-    if (glimpse->phase != PHASE_CPU)
-        jvm_frozen_read(&lister->frozen, cont, &glimpse->stack);
-    else if (glimpse->carrier && hotspot_pointer(vm, glimpse->carrier + config->java_thread_entry))
-        jvm_frozen_read_mounted(&lister->frozen, cont, glimpse->carrier, &glimpse->stack);
+                      lister->thread_eetop, &reading->carrier, sizeof reading->carrier))
+        reading->phase = PHASE_CPU;
+    if (reading->phase != PHASE_CPU)
+        jvm_frozen_read(&lister->frozen, cont, &reading->stack);
+    else if (reading->carrier && hotspot_pointer(vm, reading->carrier + config->java_thread_entry))
+        jvm_frozen_read_mounted(&lister->frozen, cont, reading->carrier, &reading->stack);
 }
 
-static bool are_alike(const struct glimpse *first, const struct glimpse *second)
+static bool are_equal(const struct reading *first, const struct reading *second)
 {
     return first->state == second->state && first->carrier == second->carrier &&
            first->stack.status == second->stack.status &&
@@ -167,12 +167,13 @@ static bool are_alike(const struct glimpse *first, const struct glimpse *second)
                   first->stack.count * sizeof *first->stack.frames) == 0;
 }
 
-static void take_steady_glimpse(const struct lister *lister, uint64_t vthread, struct glimpse *seen)
+static void read_thread_consistently(const struct lister *lister, uint64_t vthread,
+                                     struct reading *seen)
 {
-    struct glimpse again;
+    struct reading again;
 
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-        take_glimpse(lister, vthread, seen);
+        read_thread(lister, vthread, seen);
         if (seen->stack.status == STACK_RUNNING)
             return;
         /* Code may have been unloaded since the last refresh, and then none is trusted. */
@@ -180,8 +181,8 @@ static void take_steady_glimpse(const struct lister *lister, uint64_t vthread, s
             jvm_frozen_refresh(&lister->frozen);
             continue;
         }
-        take_glimpse(lister, vthread, &again);
-        if (are_alike(seen, &again))
+        read_thread(lister, vthread, &again);
+        if (are_equal(seen, &again))
             return;
     }
     seen->stack.status = STACK_CHANGING;
@@ -203,12 +204,12 @@ static enum phase explain_park(const struct jvm_runtime *jvm, const struct jvm_s
         {"java.util.concurrent.LinkedTransferQueue", PHASE_CHANNEL},
         {"java.util.concurrent.SynchronousQueue", PHASE_CHANNEL},
     };
-    struct code_location frames[TELLING_FRAMES];
+    struct code_location frames[PARK_CALLERS_MAX];
     size_t count = 0;
 
-    for (size_t i = 0; i < stack->count && count < TELLING_FRAMES; i++)
+    for (size_t i = 0; i < stack->count && count < PARK_CALLERS_MAX; i++)
         count += hotspot_frames_locate(jvm->frames, stack->frames[i], frames + count,
-                                       TELLING_FRAMES - count);
+                                       PARK_CALLERS_MAX - count);
     for (size_t i = 0; i < count; i++) {
         for (size_t j = 0; j < ARRAY_SIZE(callers); j++) {
             if (strncmp(frames[i].function, callers[j].prefix, strlen(callers[j].prefix)) == 0)
@@ -218,7 +219,7 @@ static enum phase explain_park(const struct jvm_runtime *jvm, const struct jvm_s
     return PHASE_OTHER;
 }
 
-static const char *reason_of(const struct jvm_runtime *jvm, const struct glimpse *seen)
+static const char *reason_of(const struct jvm_runtime *jvm, const struct reading *seen)
 {
     const struct jvm_config *config = &jvm->runtime.config.jvm;
 
@@ -240,15 +241,15 @@ static bool is_still_there(const struct jvm_runtime *jvm, uint64_t vthread, uint
 }
 
 /* Where objects move while the JVM runs, a name is believed once it is read twice. */
-static char *steady_name(struct jvm_runtime *jvm, uint64_t vthread)
+static char *read_name_consistently(struct jvm_runtime *jvm, uint64_t vthread)
 {
     char *name = jvm_name_thread(jvm, vthread);
-    bool is_steady = jvm->vm->heap.collector == JVM_MOVES_IN_PAUSES;
+    bool is_consistent = jvm->vm->heap.collector == JVM_MOVES_IN_PAUSES;
 
-    for (int attempt = 0; attempt < ATTEMPTS && !is_steady; attempt++) {
+    for (int attempt = 0; attempt < ATTEMPTS && !is_consistent; attempt++) {
         char *again = jvm_name_thread(jvm, vthread);
 
-        is_steady = name && again ? strcmp(name, again) == 0 : name == again;
+        is_consistent = name && again ? strcmp(name, again) == 0 : name == again;
         free(name);
         name = again;
     }
@@ -259,16 +260,16 @@ static bool list_thread(struct jvm_visitor *visitor, uint64_t vthread, uint64_t 
 {
     struct lister *lister = (struct lister *)visitor;
     struct jvm_runtime *jvm = lister->jvm;
-    struct glimpse seen;
+    struct reading seen;
 
     if (lister->visits++ % REFRESH_EVERY == 0 || epoch != lister->epoch)
         jvm_frozen_refresh(&lister->frozen);
     lister->epoch = epoch;
-    take_steady_glimpse(lister, vthread, &seen);
+    read_thread_consistently(lister, vthread, &seen);
     if (seen.phase == PHASE_NONE)
         return is_still_there(jvm, vthread, id, epoch);
 
-    char *name = steady_name(jvm, vthread);
+    char *name = read_name_consistently(jvm, vthread);
     struct listed_fiber fiber = {
         .id = id,
         .worker_tid = hotspot_threads_tid(&lister->threads, seen.carrier),
@@ -279,12 +280,12 @@ static bool list_thread(struct jvm_visitor *visitor, uint64_t vthread, uint64_t 
         .frames = seen.stack.frames,
         .frame_count = seen.stack.count,
     };
-    bool is_sure = is_still_there(jvm, vthread, id, epoch);
+    bool is_valid = is_still_there(jvm, vthread, id, epoch);
 
-    if (is_sure)
+    if (is_valid)
         lister->listing->add_fiber(lister->listing, &fiber);
     free(name);
-    return is_sure;
+    return is_valid;
 }
 
 static bool must_stop(struct jvm_visitor *visitor)

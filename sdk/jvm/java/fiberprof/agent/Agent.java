@@ -15,11 +15,11 @@ final class Agent {
 
   /** Called by the library, once. */
   static boolean start() {
-    int door = Channel.openDoor();
-    if (door >= 0) {
-      startThread("fiberprof-agent", () -> serve(door));
+    int endpoint = Channel.openEndpoint();
+    if (endpoint >= 0) {
+      startThread("fiberprof-agent", () -> serve(endpoint));
     }
-    return door >= 0;
+    return endpoint >= 0;
   }
 
   private static void startThread(String name, Runnable task) {
@@ -31,8 +31,8 @@ final class Agent {
     thread.start();
   }
 
-  private static void serve(int door) {
-    for (int fd; (fd = Channel.receive(door, TIDY_EVERY_MILLIS)) != Channel.BROKEN; ) {
+  private static void serve(int endpoint) {
+    for (int fd; (fd = Channel.receive(endpoint, TIDY_EVERY_MILLIS)) != Channel.BROKEN; ) {
       try {
         if (fd >= 0) {
           startThread("fiberprof-client", new Client(new Channel(fd)));

@@ -75,10 +75,10 @@ final class Channel implements AutoCloseable {
   }
 
   /** The socket through which each fiberprof sends one of its own, or -1. */
-  static native int openDoor();
+  static native int openEndpoint();
 
   /** The next such socket; -1 if none came in time, or BROKEN. */
-  static native int receive(int door, int timeoutMillis);
+  static native int receive(int endpoint, int timeoutMillis);
 
   static native void closeSocket(int fd);
 
