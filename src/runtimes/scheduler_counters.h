@@ -16,7 +16,7 @@ struct worker_counters {
 struct scheduler_counters {
     bool has_steals;
     bool has_worker_counts; /* parks and handoffs */
-    bool is_missed;         /* the read failed, so the next will include its gains */
+    bool is_missed;         /* the read failed, so the next will count this period too */
     int64_t steals;
     VEC(struct worker_counters) workers;
 };

@@ -1,4 +1,4 @@
-/* What fiberprof knows of the agent's library. docs/agent.md has the protocol. */
+/* What fiberprof knows of the agent's library. Client.java handles the requests. */
 #pragma once
 
 #include <stdint.h>
@@ -11,7 +11,7 @@
 
 struct agent_endpoint {
     uint32_t protocol;
-    /* A socket of the JVM's, or -1. Who can copy it with pidfd_getfd sends a socket through it. */
+    /* A socket of the JVM's, or -1. A client copies it with pidfd_getfd, and sends it a socket. */
     int32_t fd;
 };
 

@@ -9,5 +9,5 @@ struct agent_library {
     size_t size; /* 0 in a build that had no JDK */
 };
 
-/* The one without static TLS loads anywhere, but shows the current fiber only through probes. */
+/* The build without static TLS loads anywhere, but shows the current fiber only through probes. */
 struct agent_library agent_library(bool has_tls);

@@ -22,11 +22,11 @@ struct agent_link {
     int fd;
     char *offered; /* NULL once all of it is sent */
     size_t offered_sent;
-    size_t start, end; /* of what is unread */
+    size_t start, end; /* of the bytes in `unread` */
     char unread[AGENT_LINE_BYTES];
 };
 
-/* Returns how many agents the process has. `found` is that of the one that started, if any did. */
+/* Returns how many copies of the agent are loaded. `found` is the copy that started, if any. */
 static size_t find_endpoint(const struct process *process, struct found_endpoint *found)
 {
     size_t count = 0;
@@ -59,7 +59,7 @@ static int find_or_load(struct process *process, const char *warning, struct fou
         return fail(error, STATUS_FAILED, "it has failed to start in this JVM %zu times",
                     failed_loads);
 
-    /* Ours fails if that of another fiberprof has just got in, which serves as well. */
+    /* Our load fails if another fiberprof's has just succeeded, and that agent serves as well. */
     int result = agent_load(process, warning, error);
     process_scan_modules(process);
     find_endpoint(process, found);
@@ -87,7 +87,7 @@ static bool send_descriptor(int endpoint, int fd)
     return sendmsg(endpoint, &message, MSG_NOSIGNAL | MSG_DONTWAIT) == 1;
 }
 
-/* The number came from the JVM's memory, so it may be that of any socket. */
+/* The descriptor's number came from the JVM's memory, so it may be that of any socket. */
 static bool is_endpoint(const struct process *process, int fd)
 {
     int type = 0;
@@ -97,7 +97,7 @@ static bool is_endpoint(const struct process *process, int fd)
     return type == SOCK_SEQPACKET && agent_peer_of(fd) == process->pid;
 }
 
-/* Returns our end of a new pair of sockets, whose other end has gone through the door. */
+/* Makes a socket pair, sends one end to the agent's endpoint, and returns the other. */
 static int connect_through(const struct process *process, int number, struct error *error)
 {
     int endpoint = (int)syscall(SYS_pidfd_getfd, process->pidfd, number, 0);
@@ -159,7 +159,7 @@ void agent_link_close(struct agent_link *link)
     free(link);
 }
 
-/* True if nothing is left of it. */
+/* True once all of `offered` has been sent. */
 static bool send_offered(struct agent_link *link)
 {
     if (!link->offered)

@@ -1,4 +1,4 @@
-/* A connection to the agent in a JVM. The agent undoes what was asked for once it is closed. */
+/* A connection to the agent in a JVM. Once it is closed, the agent undoes what it asked for. */
 #pragma once
 
 #include "target/proc/process.h"
@@ -7,8 +7,8 @@
 
 struct agent_link;
 
-/* Loads the agent unless it is there already. It first gives `warning` as a notice, unless that is
- * NULL or the JVM is seen to refuse agents. Messages here name only the cause. */
+/* Loads the agent unless it is there already. First prints `warning` as a notice, unless that is
+ * NULL or the JVM is known to refuse agents. Errors in this file name only the cause. */
 struct agent_link *agent_link_open(struct process *process, const char *warning,
                                    struct error *error);
 void agent_link_close(struct agent_link *link);
@@ -18,12 +18,14 @@ const struct module *agent_link_module(const struct agent_link *link);
 /* Sends a request: words with tabs between them, and a newline. */
 int agent_link_send(struct agent_link *link, const char *request, struct error *error);
 
-/* The next line, for strsep, until the next call. NULL also if that is a refusal. */
+/* The next line, which the caller may change, and which lasts until the next call. NULL on an
+ * error, or if the line is a refusal. */
 char *agent_link_read(struct agent_link *link, int64_t wait_ns, struct error *error);
 
-/* Both of those, for a request whose answer is one line. Returns what follows its "ok". */
+/* Sends a request and reads its one-line answer. Returns what follows the "ok". */
 char *agent_link_ask(struct agent_link *link, const char *request, int64_t wait_ns,
                      struct error *error);
 
-/* Takes over lines that get no answer, and never waits: they are dropped if the agent is behind. */
+/* Sends and frees lines that get no answer. It never waits: they are dropped if the agent is
+ * behind. */
 void agent_link_offer(struct agent_link *link, char *lines);

@@ -86,7 +86,7 @@ static bool has_signal_thread(pid_t pid)
     return has;
 }
 
-/* The JVM ignores a trigger of another user's, and takes the signal as asking for a thread dump. */
+/* The JVM ignores a trigger file of another user, and would answer SIGQUIT with a thread dump. */
 static bool is_foreign(const struct agent_listener *listener, int dir, const char *name)
 {
     struct stat status;
@@ -165,7 +165,8 @@ static int try_connect(const struct agent_listener *listener, int tmp)
 
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", handle);
-    /* With a full backlog, somebody does listen. The socket then has no peer. */
+    /* EAGAIN means a listener with a full backlog. connect_to() then finds that there is no
+     * peer. */
     if (fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof address) < 0 &&
         errno != EAGAIN) {
         close(fd);
@@ -211,7 +212,7 @@ static int start_listener(const struct agent_listener *listener, int tmp, struct
         error_set(error, STATUS_FAILED, "the JVM cannot be signalled: %s", strerror(errno));
     } else if (fd < 0 && (fd = await_listener(listener, tmp, AGENT_WAIT_NS)) < 0) {
         error_set(error, STATUS_FAILED, "the JVM's attach listener did not start");
-        /* It may yet take the signal, and must then find the file. */
+        /* The JVM may yet handle the signal, and must then find the trigger file. */
         if (!process_has_ended(listener->process))
             return -1;
     }

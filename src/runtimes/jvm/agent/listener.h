@@ -17,7 +17,7 @@ int agent_listener_find(const struct process *process, const struct hotspot *vm,
                         struct agent_listener *listener, struct error *error);
 void agent_listener_release(struct agent_listener *listener);
 
-/* A directory as the JVM sees it, which no link leads out of its root; or -1. */
+/* Opens a directory as the JVM sees it, or returns -1. No link leads out of the JVM's root. */
 int agent_listener_open_directory(const struct agent_listener *listener, const char *path);
 
 /* Starts the listener if need be, and has it load the library that the JVM sees at `path`. Only a

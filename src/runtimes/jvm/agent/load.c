@@ -129,15 +129,15 @@ static int check_reply(char *reply, struct error *error)
     if (result > 0 && result < (long)ARRAY_SIZE(causes))
         return fail(error, STATUS_FAILED, "%s", causes[result]);
 
-    /* The first line is a number. */
+    /* The first line is a status code, and the rest is the JVM's message. */
     const char *words = reply + strcspn(reply, "\n");
     for (char *end = reply; (end = strchr(end, '\n'));)
         *end = end[1] ? ' ' : '\0';
     return fail(error, STATUS_FAILED, "the JVM answered:%.300s", words);
 }
 
-/* The C library's own calls would change every thread. The real and saved ids stay, so that the
- * JVM's user can neither signal nor trace us. */
+/* Raw system calls, since the C library's would change the ids of every thread. The real and saved
+ * ids stay, so that the JVM's user can neither signal nor trace us. */
 static bool become_owner(const struct agent_listener *listener)
 {
     if (geteuid() == listener->uid && getegid() == listener->gid)
@@ -147,7 +147,7 @@ static bool become_owner(const struct agent_listener *listener)
            syscall(SYS_setresuid, -1, listener->uid, -1) == 0;
 }
 
-/* The kernel does this by itself only for a thread that was root. */
+/* The kernel clears the effective capabilities by itself only when a thread gives up uid 0. */
 static bool drop_capabilities(void)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
@@ -186,8 +186,8 @@ static void *run_attempt(void *argument)
     return NULL;
 }
 
-/* The JVM answers only its own user. And as that user, we can do no harm among files that it
- * controls. A thread of its own takes those ids, and they end with it. */
+/* The JVM answers only its own user, and as that user we can do no harm among the files that it
+ * controls. A separate thread takes that user's ids, so that they end with it. */
 static int load_in_thread(struct load_attempt *attempt)
 {
     int was_dumpable = prctl(PR_GET_DUMPABLE);

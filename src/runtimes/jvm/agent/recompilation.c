@@ -10,14 +10,13 @@
 #include "target/proc/procfs.h"
 #include "target/proc/thread_ids.h"
 
-/*
- * A compiler does not say why it compiles, so all of its time counts, up to a limit for each byte
- * of code that was lost. These are about twice what a server was measured to need.
- */
+/* A compiler does not say why it compiles, so all of its time counts as our cost, up to a limit of
+ * quick_bytes * QUICK_BYTE_NS + optimized_bytes * OPTIMIZED_BYTE_NS. That is about twice what a
+ * server was measured to need. */
 #define QUICK_BYTE_NS 300
 #define OPTIMIZED_BYTE_NS 15000
 
-/* It is over once the JVM has used this much CPU time, with under 1% of it in the compilers. */
+/* Recompilation is over once the JVM has used this much CPU time with under 1% in the compilers. */
 #define SETTLED_CPU_NS (10 * NS_PER_S)
 
 #define LIST_EVERY_NS (500 * NS_PER_MS)
@@ -69,7 +68,7 @@ static void find_compilers(struct recompilation *recompilation)
     recompilation->listed_ns = now_ns();
 }
 
-/* A spare compiler thread ends only after 5 s of rest, so its last work has been read by then. */
+/* A compiler thread exits only after 5 s idle, so its last CPU time has been read by then. */
 static void read_compilers(struct recompilation *recompilation)
 {
     size_t kept = 0;
@@ -107,7 +106,7 @@ int64_t recompilation_take_ns(struct recompilation *recompilation, int64_t cpu_n
     if (before_ns >= recompilation->limit_ns || recompilation->quiet_cpu_ns >= SETTLED_CPU_NS)
         return 0;
     read_compilers(recompilation);
-    /* Only a compiler that is at work starts another. */
+    /* The JVM starts further compiler threads only while it is compiling. */
     if (recompilation->compiled_ns - before_ns > cpu_ns / 100) {
         recompilation->quiet_cpu_ns = 0;
         if (now_ns() - recompilation->listed_ns >= LIST_EVERY_NS) {

@@ -9,7 +9,7 @@ struct agent_runtime {
     struct runtime runtime;
     struct adapter adapter;
     struct runtime *plain;
-    struct agent_link *link; /* NULL if it only names */
+    struct agent_link *link; /* NULL with RUNTIME_NAMES */
     bool has_hooks_on;
     struct recompilation recompilation;
     VEC(struct code_location) listed_frames; /* the agent numbers them from 1 */

@@ -17,9 +17,10 @@
 #define COMMAND_LINE_BYTES (1 << 18)
 #define JAR_PREFIX "cats-effect_"
 #define SEARCH_EVERY_NS (50 * NS_PER_MS)
-/* Looking reads every thread, or every class, so it gets no more than this share of a CPU. */
+/* A search for classes reads every thread or class, so the next waits this many times as long. */
 #define SEARCH_REST_FACTOR 200
-/* No other read can make up for the first or the last, so those wait for a collection to end. */
+/* The first and last reads cannot be made up for, so they wait this long for a collection to
+ * end. */
 #define GC_WAIT_NS (2 * NS_PER_S)
 
 #define NEWEST_KNOWN "3.7"
@@ -59,7 +60,7 @@ static bool find_jar(const struct process *process, char version[32])
     const char *end = line + MAX(size, 0);
     bool is_found = false;
 
-    /* A repository's folders have such names too, and come first. */
+    /* The folders of a Maven repository match too, before the jar does. */
     for (const char *at = line; (at = memmem(at, end - at, JAR_PREFIX, strlen(JAR_PREFIX))); at++) {
         if (sscanf(at, JAR_PREFIX "%*[0-9.]-%31[0-9A-Za-z.-]", version) != 1)
             continue;
@@ -151,7 +152,7 @@ static void cats_read_counters(struct runtime *runtime, bool is_last,
     struct cats_counts now;
 
     if (!config->worker_class) {
-        /* Nothing has been counted, or nothing that the first read will not include. */
+        /* No pool has started, and its first read will count from zero. */
         counters->has_steals = counters->has_worker_counts = !cats->is_mismatched;
         return;
     }

@@ -23,5 +23,5 @@ const char *cats_layout_find(const struct hotspot *vm, uint64_t worker_class,
 /* For the classes that the first fiber loads. True if it has added to `config`. */
 bool cats_layout_find_fibers(const struct hotspot *vm, struct cats_config *config);
 
-/* Whether it was started with tracing on, without which it counts no steals. */
+/* Whether cats-effect runs with tracing on, without which it counts no steals. */
 bool cats_is_tracing(const struct hotspot *vm, uint64_t *constants_class, uint64_t worker_class);

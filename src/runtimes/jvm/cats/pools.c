@@ -16,7 +16,7 @@
 
 struct pool {
     uint64_t object;
-    size_t first, count; /* among the places */
+    size_t first, count; /* among the slots */
 };
 
 struct scan {
@@ -135,8 +135,7 @@ static bool read_once(struct scan *scan)
         size_t pools = scan->pools.count, length = scan->ref_path.length;
 
         is_read = read_thread(scan, threads.items[i].address);
-        /* The way to a new pool stays on the reference path, or it would count twice once it has
-         * moved. */
+        /* Keep the path to a new pool, since a pool that moved unnoticed would be counted twice. */
         if (scan->pools.count > pools)
             length = scan->ref_path.length;
         is_read = is_read && hotspot_ref_path_rewind(&scan->ref_path, length);
@@ -198,7 +197,7 @@ void cats_counts_compare(const struct cats_counts *before, struct cats_counts *n
                 (struct worker_counters){slot->thread_pointer, slot->parks - old.parks,
                                          slot->handoffs - old.handoffs, slot->queue_len};
         } else {
-            /* Its gains wait for the thread that takes it. */
+            /* Keep the deltas for the thread that takes the slot. */
             slot->parks = old.parks;
             slot->handoffs = old.handoffs;
         }

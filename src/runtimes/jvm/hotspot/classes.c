@@ -26,7 +26,7 @@ void hotspot_tidy_name(char *name)
         *slash = '.';
 }
 
-/* Brent's way to tell that a list runs in a circle, within three times its length. */
+/* Brent's cycle detection, which finds a cycle within three times the list's length. */
 struct cycle_check {
     uint64_t marked;
     size_t steps;
@@ -112,7 +112,7 @@ uint64_t hotspot_pool_symbol(const struct hotspot *vm, uint64_t pool, uint32_t i
     return hotspot_pointer(vm, pool + header + index * sizeof(uint64_t));
 }
 
-/* JDK 28 renumbers them, and adds the last two. */
+/* The field flags that each add a number to the stream. JDK 28 renumbers them, and adds two. */
 static uint32_t extra_flags(const struct hotspot *vm)
 {
     static const struct {

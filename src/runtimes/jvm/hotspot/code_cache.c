@@ -31,11 +31,11 @@ struct code_cache {
 
     uint64_t unloadings_at;
     int64_t unloadings;
-    int64_t quiet_since_ns; /* code that ran after this is still there */
+    int64_t quiet_since_ns; /* no code has been freed since */
     int64_t time_ns;
     int hops;
 
-    uint64_t starts[1 << CACHE_BITS]; /* a guess at an address's blob */
+    uint64_t starts[1 << CACHE_BITS]; /* by address: the blob that last held it */
     struct blob blobs[1 << CACHE_BITS];
 };
 
@@ -178,7 +178,7 @@ static void describe(const struct header *header, struct blob *blob)
     blob->frame_bytes = frame_words < MAX_FRAME_WORDS ? 8 * frame_words : 0;
     blob->frame_ready = ready < INT16_MAX ? blob->code + ready : 0;
 
-    /* A name is seldom so near the end of a mapping, and then it is a short one. */
+    /* Read less if the name lies near the end of a mapping. */
     for (size_t size = sizeof blob->name - 1; size > 4; size /= 2)
         if (hotspot_read(header->vm, blob->name_address, blob->name, size))
             break;

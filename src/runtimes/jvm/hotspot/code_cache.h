@@ -9,7 +9,7 @@
 enum blob_kind {
     BLOB_STUB,
     BLOB_METHOD,
-    BLOB_NATIVE_METHOD, /* what calls one, or is one of the JVM's intrinsics */
+    BLOB_NATIVE_METHOD, /* the wrapper of a native method, or an intrinsic */
 };
 
 struct blob {

@@ -89,7 +89,7 @@ int hotspot_method_line(const struct hotspot_method *method, int64_t bytecode_in
     return line_in(&lines, bytecode_index);
 }
 
-/* They follow the bytecodes, which follow the ConstMethod. */
+/* The line table follows the bytecodes, which follow the ConstMethod. */
 static void read_lines(const struct hotspot *vm, uint64_t constant, struct hotspot_method *method)
 {
     uint64_t start = method->bytecodes + method->bytecode_count;

@@ -4,7 +4,7 @@
 #include "runtimes/jvm/hotspot/vm.h"
 
 struct redefinition_loss {
-    bool is_total;               /* it discards all, whatever the classes */
+    bool is_total;               /* all compiled code goes, whatever the classes */
     int64_t methods, of_methods; /* compiled methods: those lost, and all; 0 if unreadable */
     int64_t quick_bytes, optimized_bytes; /* of those lost: from C1, and from C2 or Graal */
 };

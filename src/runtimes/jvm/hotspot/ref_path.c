@@ -57,7 +57,8 @@ bool hotspot_ref_path_is_valid(const struct hotspot_ref_path *ref_path)
         return true;
     if (ref_path->length > HOTSPOT_REF_PATH_MAX)
         return false;
-    /* Towards the root: a slot is to be believed only if its object is found unmoved later. */
+    /* From the leaf to the root: a slot is valid only if the object that holds it is found unmoved
+     * afterwards. */
     for (size_t i = ref_path->length; i-- > 0;) {
         const struct hotspot_step *step = &ref_path->steps[i];
 

@@ -34,5 +34,5 @@ bool hotspot_ref_path_string(struct hotspot_ref_path *ref_path, uint64_t string,
  * true under a collector that moves objects only in pauses, for which the epoch tells. */
 bool hotspot_ref_path_is_valid(const struct hotspot_ref_path *ref_path);
 
-/* Likewise, and forgets the steps since it had that length. */
+/* As hotspot_ref_path_is_valid(), and then cuts the path back to `length`. */
 bool hotspot_ref_path_rewind(struct hotspot_ref_path *ref_path, size_t length);

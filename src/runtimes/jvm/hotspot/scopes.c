@@ -21,7 +21,7 @@ static uint64_t offset_in(const struct hotspot *vm, uint64_t nmethod, const char
     return hotspot_member(vm, nmethod, member, &offset, sizeof offset) ? offset : 0;
 }
 
-/* JDK 23 moved places and scopes out of the blob, and JDK 25 the metadata. */
+/* JDK 23 moved PcDescs and scopes out of the blob, and JDK 25 the metadata. */
 static struct parts find_parts(const struct hotspot *vm, const struct blob *blob)
 {
     uint64_t nmethod = blob->start;
@@ -94,7 +94,7 @@ static size_t follow_scopes(const struct hotspot *vm, const struct parts *parts,
         offset = hotspot_stream_number(&stream);
 
         uint64_t method = hotspot_stream_number(&stream);
-        /* Too deep a list loses its middle. */
+        /* Beyond SCOPES_MAX, the last entry is overwritten, so that the outermost scope is kept. */
         scopes[MIN(depth, SCOPES_MAX - 1)] = (struct scope){
             .method = hotspot_pointer(vm, parts->metadata + 8 * (method - 1)),
             .bytecode_index = (int32_t)(hotspot_stream_number(&stream) - 1),
@@ -108,7 +108,7 @@ static size_t follow_scopes(const struct hotspot *vm, const struct parts *parts,
 size_t hotspot_scopes_read(const struct hotspot *vm, const struct blob *blob, uint64_t address,
                            enum scope_match match, struct scope scopes[SCOPES_MAX])
 {
-    /* A PcDesc speaks of the instructions that end where it is. */
+    /* A PcDesc describes the instructions that end at its offset. */
     int64_t wanted = (int64_t)(address - blob->code) + (match == SCOPE_OF_INSTRUCTION);
     struct parts parts = find_parts(vm, blob);
     int32_t found = 0;
@@ -122,7 +122,7 @@ size_t hotspot_scopes_read(const struct hotspot *vm, const struct blob *blob, ui
     if (count && scopes[count - 1].method == blob->method)
         return count;
 
-    /* A layout that we do not know. That a call returns here is still certain. */
+    /* The scopes have an unknown layout, but the address is certainly in the blob's own method. */
     scopes[0] = (struct scope){blob->method, -1};
     return 1;
 }

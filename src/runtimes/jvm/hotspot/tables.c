@@ -24,7 +24,7 @@ static bool read_entry(struct hotspot_memory memory, uint64_t table, uint64_t st
            memory.read(memory.context, table + index * stride, entry->bytes, stride);
 }
 
-/* 0 if it lies outside the entry. */
+/* 0 if the number lies outside the entry. */
 static uint64_t number_in(const struct entry *entry, uint64_t offset, size_t size)
 {
     uint64_t value = 0;

@@ -9,7 +9,7 @@
 #define MAX_THREADS 65536
 #define ATTEMPTS 4
 
-/* Of the pointer to a JavaThread's OSThread, whose owner moved in JDK 25; or -1. */
+/* The offset of `_osthread`, which JDK 25 moved to the base class; or -1. */
 static int64_t find_os_thread(const struct hotspot *vm)
 {
     int64_t offset = hotspot_offset(vm, "JavaThread::_osthread");
@@ -48,7 +48,7 @@ hotspot_threads hotspot_threads_read(const struct hotspot *vm)
     uint64_t current = hotspot_address(vm, "ThreadsSMRSupport::_java_thread_list");
     hotspot_threads threads = {0};
 
-    /* A list never changes: it is replaced, and then freed. */
+    /* A ThreadsList is immutable: the JVM replaces it, and then frees the old one. */
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         uint64_t list = hotspot_pointer(vm, current);
 

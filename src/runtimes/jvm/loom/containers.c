@@ -1,10 +1,10 @@
 /*
- * As jdk.internal.vm.ThreadContainers: a thread is in the root's set, in that of a registered
- * container such as an executor, or in that of a scope which another thread has open.
+ * As in jdk.internal.vm.ThreadContainers, a thread is in the root's set, in the set of a registered
+ * container such as an executor, or in the set of a scope that another thread has open.
  *
- * The collector moves all of these as we read. So the walk goes in short legs, each of which starts
- * again from the roots and passes over what is done. A bucket is done only if nothing on the way to
- * it, or in it, moved while it was read.
+ * The collector moves these objects while we read. So the walk goes in batches of buckets, and each
+ * batch starts again from the roots and skips the buckets that are done. A bucket is done only if
+ * no object in it, or on the path to it, moved while it was read.
  */
 #include "runtimes/jvm/loom/containers.h"
 
@@ -30,12 +30,12 @@
 #define DEPTH_MAX 64
 #define CELLS_MAX 4096
 
-/* Together, what tells a set from all others. */
+/* A set_key identifies a set, whose address may change. */
 enum set_kind {
     SET_ROOT,
     SET_REGISTRY,
-    SET_REGISTERED, /* with its hash in the registry, and its bucket */
-    SET_SCOPE,      /* with its owner's id, and how many of that one's scopes are outside it */
+    SET_REGISTERED, /* `first` is its hash in the registry, `second` its bucket */
+    SET_SCOPE,      /* `first` is the owner's thread id, `second` the nesting depth */
 };
 
 struct set_key {
@@ -63,7 +63,7 @@ struct walk {
     unsigned batch_buckets, nodes, depth;
 };
 
-/* These are all false if the leg is over. */
+/* This and each walk_ or visit_ function returns false to end the batch. */
 typedef bool member_visitor(struct walk *walk, uint64_t member, struct set_key place);
 
 static bool walk_set(struct walk *walk, uint64_t set, struct set_key key, member_visitor *visit);
@@ -77,7 +77,7 @@ static int64_t field_of(const struct walk *walk, const char *class_name, const c
     return hotspot_field_offset(walk->vm, klass, name, "");
 }
 
-/* Goes back to an earlier length of the reference path. False if anything has moved meanwhile. */
+/* Cuts the reference path back to `length`. False if any object on it has moved. */
 static bool validate(struct walk *walk, size_t length)
 {
     return hotspot_ref_path_rewind(&walk->ref_path, length) &&
@@ -312,7 +312,7 @@ int64_t jvm_each_thread(const struct jvm_runtime *jvm, struct jvm_visitor *visit
             hotspot_find_class_beside(jvm->vm, config->virtual_thread_class, CONTAINERS),
     };
 
-    /* Starting a virtual thread loads it. */
+    /* Starting the first virtual thread loads both classes. */
     if (!walk.containers_class || !jvm->late.classes[JVM_BODY])
         return 0;
 

@@ -15,9 +15,9 @@ struct jvm_runtime {
     struct hotspot *vm;
     struct hotspot_frames *frames;
     struct jvm_late_classes late;
-    uint32_t tls_start_argument; /* holds a thread's JavaThread even before it has first run */
+    uint32_t tls_start_argument; /* TLS offset that has the JavaThread before the thread has run */
     uint32_t thread_new;         /* a JavaThreadState */
-    VEC(struct jvm_class_name) class_names; /* kept, since they outlast the process */
+    VEC(struct jvm_class_name) class_names; /* cached, since names are needed after the exit */
 };
 
 static inline struct jvm_runtime *jvm_of(const struct runtime *runtime)

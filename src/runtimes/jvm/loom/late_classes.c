@@ -7,7 +7,7 @@
 #define BOOT_CLASSES_MAX 100000
 #define CONCURRENT "java/util/concurrent/"
 
-/* A name that ends in $ stands for any class within. A field may have either of two names. */
+/* A name that ends in $ matches any nested class. `other_field` is the name in other JDKs. */
 static const struct {
     const char *name, *field, *other_field;
 } wanted[JVM_LATE_CLASSES] = {
@@ -31,7 +31,8 @@ static bool is_named(const char *name, const char *pattern)
     return strncmp(name, pattern, length) == 0 && (!name[length] || pattern[length - 1] == '$');
 }
 
-/* The loader lists its newest class first. Of two of a name, the newer is a redefinition's copy. */
+/* The loader lists its newest class first. Where two classes share a name, the newer is a scratch
+ * copy made for a redefinition, so the last match wins. */
 static void find_classes(const struct hotspot *vm, struct jvm_late_classes *late, uint64_t klass)
 {
     uint64_t found[JVM_LATE_CLASSES] = {0}, newest = klass;
@@ -40,7 +41,7 @@ static void find_classes(const struct hotspot *vm, struct jvm_late_classes *late
     for (int step = 0; klass && klass != late->newest && step < BOOT_CLASSES_MAX; step++) {
         uint64_t next = hotspot_follow(vm, klass, "Klass::_next_link");
 
-        /* One that is still being made is met again at the next look. */
+        /* A class that has no name yet is read again at the next update. */
         if (!hotspot_class_name(vm, klass, name, sizeof name)) {
             newest = next;
             name[0] = '\0';
@@ -54,7 +55,7 @@ static void find_classes(const struct hotspot *vm, struct jvm_late_classes *late
         late->classes[i] = late->classes[i] ? late->classes[i] : found[i];
 }
 
-/* 0 if it has no such field, or none yet. */
+/* 0 if the class has no such field, or is not loaded yet. */
 static uint32_t offset_of(const struct hotspot *vm, uint64_t klass, const char *name,
                           const char *other_name, const char *type)
 {

@@ -4,7 +4,7 @@
 #include "bpf/abi/runtimes/jvm.h"
 #include "runtimes/jvm/hotspot/vm.h"
 
-/* The first JVM_WRAPPERS are those that only wrap a virtual thread's task. */
+/* The first JVM_WRAPPERS classes only wrap a virtual thread's task. */
 enum jvm_late_class {
     JVM_BODY, /* a continuation's target, which the first virtual thread loads */
     JVM_CARRIER = JVM_WRAPPERS,
@@ -14,14 +14,14 @@ enum jvm_late_class {
 
 struct jvm_late_classes {
     uint64_t classes[JVM_LATE_CLASSES]; /* 0 until loaded */
-    uint64_t newest;                    /* of all that the boot loader had at the last look */
+    uint64_t newest;                    /* the boot loader's newest class at the last update */
 };
 
 /* Brings `late` up to date. False if the JVM cannot be read. */
 bool jvm_late_classes_find(const struct hotspot *vm, struct jvm_late_classes *late,
                            const struct jvm_config *config);
 
-/* The same, and then their fields. True if it has added to `config`. With nothing new, it
- * reads two words. */
+/* Also finds the classes' fields. True if it has added to `config`. If no class is new, it reads
+ * only two words. */
 bool jvm_late_classes_update(const struct hotspot *vm, struct jvm_late_classes *late,
                              struct jvm_config *config);

@@ -107,7 +107,7 @@ static void count_self_references(const struct hotspot *vm, uint64_t thread, int
     uint64_t descriptor = hotspot_thread_pointer(vm, thread);
     uint64_t words[16];
 
-    /* In pieces, since its mapping ends just after it. */
+    /* In pieces, since the descriptor's mapping ends just after it. */
     for (size_t at = 0; at < DESCRIPTOR_WORDS &&
                         hotspot_read(vm, descriptor + at * sizeof *words, words, sizeof words);
          at += ARRAY_SIZE(words)) {
@@ -116,8 +116,9 @@ static void count_self_references(const struct hotspot *vm, uint64_t thread, int
     }
 }
 
-/* A pthread_t is the thread pointer. Its descriptor has the JavaThread as thread-specific data, and
- * in glibc also, further on, as the argument of pthread_create, whose place it returns. */
+/* A pthread_t is the thread pointer, and points to the thread's descriptor. That holds the
+ * JavaThread as thread-specific data, whose offset goes into `tls_java_thread`. glibc's also holds
+ * it further on, as the argument of pthread_create, whose offset is returned. */
 static uint32_t find_thread_pointer_slots(struct search *search, struct jvm_config *config,
                                           const hotspot_threads *threads)
 {
@@ -152,7 +153,7 @@ static uint32_t find_threads(struct search *search, struct jvm_config *config,
     return find_thread_pointer_slots(search, config, threads);
 }
 
-/* An entry is a frame, so each thread's must be null or on its stack. */
+/* A ContinuationEntry is a stack frame, so each thread's must be null or on its stack. */
 static bool is_entry(const struct hotspot *vm, const hotspot_threads *threads, int64_t offset)
 {
     if (offset < 0 || offset % 8 || offset >= hotspot_size(vm, "JavaThread"))

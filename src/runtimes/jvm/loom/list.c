@@ -19,7 +19,7 @@
 #define PAUSE_WAITS_MAX 2000
 #define QUEUE_MAX (1 << 20)
 #define REFRESH_EVERY 256
-/* How far out from where it yields a thread's stack tells what it waits for. */
+/* How many of a parked thread's innermost frames explain_park() looks at. */
 #define PARK_CALLERS_MAX 12
 #define STATE_SUSPENDED (1 << 8) /* by a debugger */
 
@@ -79,14 +79,14 @@ static bool read_queue(const struct jvm_runtime *jvm, uint64_t carrier,
         uint64_t task = hotspot_element(vm, &tasks, i & (tasks.length - 1));
         uint64_t id = id_of(jvm, field_of(vm, field_of(vm, task, "runnable"), "arg$1"));
 
-        /* Otherwise it was taken meanwhile, or is a timeout of the scheduler's own. */
+        /* With no id, the task has been taken meanwhile, or is a timeout of the scheduler's own. */
         if (id)
             ids[worker->queue_len++] = id;
     }
     return true;
 }
 
-/* False if a collection came between. */
+/* False if the collector moved objects during the read, which must then be repeated. */
 static bool list_worker(const struct lister *lister, const struct hotspot_thread *thread)
 {
     const struct jvm_runtime *jvm = lister->jvm;
@@ -148,7 +148,7 @@ static void read_thread(const struct lister *lister, uint64_t vthread, struct re
         return;
 
     uint64_t cont = hotspot_reference(vm, vthread, config->vthread_cont);
-    /* It sets the state that it is going to while it is still mounted. */
+    /* A thread sets its next state while it is still mounted, so having a carrier decides. */
     if (hotspot_value(vm, hotspot_reference(vm, vthread, lister->vthread_carrier),
                       lister->thread_eetop, &reading->carrier, sizeof reading->carrier))
         reading->phase = PHASE_CPU;
@@ -176,7 +176,7 @@ static void read_thread_consistently(const struct lister *lister, uint64_t vthre
         read_thread(lister, vthread, seen);
         if (seen->stack.status == STACK_RUNNING)
             return;
-        /* Code may have been unloaded since the last refresh, and then none is trusted. */
+        /* If code was unloaded since the last refresh, no compiled frame is trusted. */
         if (!attempt && seen->stack.status != STACK_COMPLETE) {
             jvm_frozen_refresh(&lister->frozen);
             continue;
@@ -240,7 +240,7 @@ static bool is_still_there(const struct jvm_runtime *jvm, uint64_t vthread, uint
     return id_of(jvm, vthread) == id && hotspot_heap_epoch(jvm->vm) == epoch;
 }
 
-/* Where objects move while the JVM runs, a name is believed once it is read twice. */
+/* A concurrent collector may move the string during a read, so read until two reads agree. */
 static char *read_name_consistently(struct jvm_runtime *jvm, uint64_t vthread)
 {
     char *name = jvm_name_thread(jvm, vthread);

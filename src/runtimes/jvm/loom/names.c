@@ -17,7 +17,7 @@
 #define TAG_METHOD 10
 #define TAG_INTERFACE_METHOD 11
 
-/* Most constants that refer to others hold two indices. */
+/* Most constant pool entries that refer to others hold two 16-bit indices. */
 static bool read_pair(const struct hotspot *vm, uint64_t pool, uint32_t index, uint16_t pair[2])
 {
     return hotspot_read(vm, pool + hotspot_size(vm, "ConstantPool") + index * sizeof(uint64_t),
@@ -76,7 +76,7 @@ static char *name_class(struct jvm_runtime *jvm, uint64_t klass)
 {
     if (klass == JVM_KEY_UNREADABLE)
         return xstrdup(UNREADABLE);
-    /* The thread ran before we knew where that class has its task. */
+    /* BPF met the thread before we knew which field of JVM_BODY holds the task. */
     if (klass == jvm->late.classes[JVM_BODY])
         return NULL;
     vec_each (known, &jvm->class_names) {
