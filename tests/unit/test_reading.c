@@ -7,6 +7,7 @@
 #include <cmocka.h>
 
 #include "base/clock.h"
+#include "bpf/abi/fiber.h"
 #include "model/estimate/reading.h"
 #include "model/report/distribution.h"
 #include "model/report/metric.h"

@@ -9,6 +9,7 @@
 #include <cmocka.h>
 #undef fail
 
+#include "bpf/abi/tables.h"
 #include "capture/kernel/guard.h"
 #include "capture/kernel/probes.h"
 #include "runtimes/tokio/type_text.h"
