@@ -1,7 +1,7 @@
 /* Allocation that ends the program when memory runs out, and growable arrays. */
 #pragma once
 
-#include <stddef.h>
+#include <stdlib.h>
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 
@@ -17,6 +17,14 @@ char *xasprintf(const char *format, ...) __attribute__((format(printf, 1, 2), re
         size_t count;        \
         size_t capacity;     \
     }
+
+/* For a local VEC, or a pointer from malloc: frees the memory as the variable goes out of scope. */
+#define AUTO_FREE __attribute__((cleanup(free_pointer_at)))
+
+static inline void free_pointer_at(void *variable)
+{
+    free(*(void *__attribute__((may_alias)) *)variable);
+}
 
 /* Appends a zeroed item and yields its address, which holds until the next push. */
 #define vec_push(vec)                                                                             \

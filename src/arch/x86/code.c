@@ -43,7 +43,12 @@ static struct x86_operand operand_of(const cs_insn *decoded, unsigned index)
     return operand;
 }
 
-static enum x86_operation operation_of(csh decoder, const cs_insn *decoded)
+static bool is_in_group(const cs_insn *decoded, uint8_t group)
+{
+    return memchr(decoded->detail->groups, group, decoded->detail->groups_count);
+}
+
+static enum x86_operation operation_of(const cs_insn *decoded)
 {
     switch (decoded->id) {
     case X86_INS_NOP:
@@ -70,11 +75,11 @@ static enum x86_operation operation_of(csh decoder, const cs_insn *decoded)
     case X86_INS_RET:
         return X86_RETURN;
     default:
-        return cs_insn_group(decoder, decoded, CS_GRP_JUMP) ? X86_JUMP_IF_OTHER : X86_OTHER;
+        return is_in_group(decoded, CS_GRP_JUMP) ? X86_JUMP_IF_OTHER : X86_OTHER;
     }
 }
 
-static enum x86_effect effect_of(csh decoder, const cs_insn *decoded)
+static enum x86_effect effect_of(const cs_insn *decoded)
 {
     switch (decoded->id) {
     case X86_INS_ADD:
@@ -86,16 +91,16 @@ static enum x86_effect effect_of(csh decoder, const cs_insn *decoded)
     case X86_INS_POP:
         return X86_POP;
     default:
-        return cs_insn_group(decoder, decoded, X86_GRP_CMOV) ? X86_MOVE_IF : X86_EFFECT_OTHER;
+        return is_in_group(decoded, X86_GRP_CMOV) ? X86_MOVE_IF : X86_EFFECT_OTHER;
     }
 }
 
-/* Follows branch_setup_xol_ops() and push_setup_xol_ops() in arch/x86/kernel/uprobes.c. */
+/* nop, call, jmp, jcc and push. Follows branch_setup_xol_ops() and push_setup_xol_ops()
+ * in arch/x86/kernel/uprobes.c. */
 static bool is_emulated(const uint8_t *bytes)
 {
-    return bytes[0] == 0x90 || bytes[0] == X86_OPCODE_CALL || bytes[0] == X86_OPCODE_JUMP ||
-           bytes[0] == 0xeb || (bytes[0] & 0xf0) == 0x70 ||
-           (bytes[0] == 0x0f && (bytes[1] & 0xf0) == 0x80) ||
+    return bytes[0] == 0x90 || bytes[0] == 0xe8 || bytes[0] == 0xe9 || bytes[0] == 0xeb ||
+           (bytes[0] & 0xf0) == 0x70 || (bytes[0] == 0x0f && (bytes[1] & 0xf0) == 0x80) ||
            (bytes[bytes[0] == 0x41] & 0xf8) == 0x50;
 }
 
@@ -104,7 +109,7 @@ static bool is_emulated(const uint8_t *bytes)
  * long nops: since Linux 6.18 a probe on some of them becomes a call into an [uprobes-trampoline]
  * mapping (arch_uprobe_optimize), which stays in the process.
  */
-static bool is_refused(csh decoder, const cs_insn *decoded, enum x86_operation operation)
+static bool is_refused(const cs_insn *decoded, enum x86_operation operation)
 {
     static const uint8_t bad_bytes[] = {0xf0, 0x26, 0x2e, 0x36, 0x3e, 0xc4, 0xc5, 0x62, 0x8e};
     static const uint8_t harmless_prefixes[] = {0x64, 0x65, 0x66, 0x67, 0xf2, 0xf3};
@@ -117,57 +122,48 @@ static bool is_refused(csh decoder, const cs_insn *decoded, enum x86_operation o
     return memchr(bad_bytes, decoded->bytes[at], sizeof bad_bytes) || operation == X86_NOP ||
            (has_size_prefix && (operation >= X86_CALL || decoded->bytes[at] == 0x90)) ||
            decoded->id == X86_INS_UD2 || decoded->id == X86_INS_HLT ||
-           cs_insn_group(decoder, decoded, CS_GRP_INT) ||
-           cs_insn_group(decoder, decoded, CS_GRP_PRIVILEGE);
+           is_in_group(decoded, CS_GRP_INT) || is_in_group(decoded, CS_GRP_PRIVILEGE);
 }
 
-static uint16_t registers_written(csh decoder, const cs_insn *decoded)
+/* Capstone 4 gets the length of these wrong, and would go on from the middle of an instruction. */
+static bool has_doubtful_length(const cs_insn *decoded)
 {
-    cs_regs read, written;
-    uint8_t read_count, written_count;
-    unsigned mask = 0;
-
-    if (cs_regs_access(decoder, decoded, read, &read_count, written, &written_count) != CS_ERR_OK)
-        return UINT16_MAX;
-    for (unsigned i = 0; i < written_count; i++)
-        mask |= 1U << x86_register_named(written[i]);
-    /* Capstone 4 leaves out the accumulator of cmpxchg. */
-    if (decoded->id == X86_INS_CMPXCHG)
-        mask |= 1U << X86_AX;
-    return (uint16_t)mask;
+    return decoded->detail->x86.avx_rm != X86_AVX_RM_INVALID || decoded->id == X86_INS_UD0 ||
+           decoded->id == X86_INS_UD2B;
 }
 
-static struct x86_instruction instruction_of(csh decoder, const cs_insn *decoded)
+bool x86_decode_one(const uint8_t *bytes, size_t size, uint64_t address,
+                    struct x86_instruction *instruction)
 {
-    const cs_x86_op *raw = decoded->detail->x86.operands;
-    struct x86_instruction instruction = {
-        .address = decoded->address,
-        .operation = operation_of(decoder, decoded),
-        .effect = effect_of(decoder, decoded),
+    struct x86_disassembly disassembly;
+    const cs_insn *decoded = &disassembly.instruction;
+    const cs_x86_op *raw = disassembly.detail.x86.operands;
+
+    if (!x86_disassemble(bytes, size, address, &disassembly) || has_doubtful_length(decoded))
+        return false;
+    *instruction = (struct x86_instruction){
+        .address = address,
+        .size = decoded->size,
+        .operation = operation_of(decoded),
+        .effect = effect_of(decoded),
         .first = operand_of(decoded, 0),
         .second = operand_of(decoded, 1),
-        .written = registers_written(decoder, decoded),
+        /* Capstone 4 leaves out the accumulator of cmpxchg. */
+        .written = decoded->id == X86_INS_CMPXCHG ? 1U << X86_AX : 0,
         .condition = decoded->bytes[decoded->bytes[0] == 0x0f] & 0xf,
     };
-
+    for (unsigned i = 0; i < disassembly.written_count; i++)
+        instruction->written |= 1U << x86_register_named(disassembly.written[i]);
     if (decoded->id == X86_INS_XOR && raw[0].type == X86_OP_REG && raw[1].type == X86_OP_REG &&
         raw[0].reg == raw[1].reg) {
-        instruction.operation = X86_MOVE;
-        instruction.second.kind = X86_OPERAND_CONSTANT;
+        instruction->operation = X86_MOVE;
+        instruction->second.kind = X86_OPERAND_CONSTANT;
     }
     if (is_emulated(decoded->bytes))
-        instruction.probe = X86_PROBE_EMULATED;
-    else if (!is_refused(decoder, decoded, instruction.operation))
-        instruction.probe = X86_PROBE_STEPPED;
-    return instruction;
-}
-
-static int compare_address(const void *key, const void *item)
-{
-    uint64_t wanted = *(const uint64_t *)key;
-    uint64_t address = ((const struct x86_instruction *)item)->address;
-
-    return COMPARE(wanted, address);
+        instruction->probe = X86_PROBE_EMULATED;
+    else if (!is_refused(decoded, instruction->operation))
+        instruction->probe = X86_PROBE_STEPPED;
+    return true;
 }
 
 const struct x86_instruction *x86_instruction_at(const x86_code *code, uint64_t address)
@@ -177,97 +173,74 @@ const struct x86_instruction *x86_instruction_at(const x86_code *code, uint64_t 
     return bsearch(&address, code->items, code->count, sizeof *code->items, compare_address);
 }
 
-static void count_jumps(x86_code *code)
+void x86_code_free(x86_code *code)
 {
-    vec_each (jump, code) {
-        if (!x86_is_direct_jump(jump))
-            continue;
+    if (code->items)
+        free(code->items->origins);
+    free(code->items);
+    *code = (x86_code){0};
+}
 
-        const struct x86_instruction *target = x86_instruction_at(code, jump->first.value);
+x86_code x86_decode(const uint8_t *bytes, size_t size, uint64_t address)
+{
+    x86_code code = {0};
+
+    for (size_t at = 0; at < size; at += code.items[code.count - 1].size) {
+        if (!x86_decode_one(bytes + at, size - at, address + at, vec_push(&code))) {
+            x86_code_free(&code);
+            break;
+        }
+    }
+    vec_each (jump, &code) {
+        const struct x86_instruction *target = x86_jump_target(&code, jump);
 
         if (target && target->jumps_here < UINT16_MAX)
-            code->items[target - code->items].jumps_here++;
+            code.items[target - code.items].jumps_here++;
     }
+    return code;
 }
 
-/* Capstone 4 gets the length of these wrong, and would go on from the middle of an instruction. */
-static bool has_doubtful_length(const cs_insn *decoded)
+x86_code x86_decode_range(const struct elf_file *file, uint64_t address, size_t size)
 {
-    const cs_x86 *detail = &decoded->detail->x86;
+    uint8_t *bytes = size <= FUNCTION_BYTES_MAX ? xcalloc(size, 1) : NULL;
+    x86_code code = {0};
 
-    return detail->avx_rm != X86_AVX_RM_INVALID || decoded->id == X86_INS_UD0 ||
-           decoded->id == X86_INS_UD2B;
-}
-
-bool x86_decode(const uint8_t *bytes, size_t size, uint64_t address, x86_code *code)
-{
-    struct x86_decoder *decoder = x86_decoder_open();
-    bool is_sound = decoder != NULL;
-
-    *code = (x86_code){0};
-    while (is_sound && size > 0) {
-        is_sound = x86_decoder_next(decoder, &bytes, &size, &address) &&
-                   !has_doubtful_length(decoder->instruction);
-        if (is_sound)
-            *vec_push(code) = instruction_of(decoder->handle, decoder->instruction);
-    }
-    x86_decoder_close(decoder);
-    if (!is_sound) {
-        free(code->items);
-        *code = (x86_code){0};
-        return false;
-    }
-    count_jumps(code);
-    return true;
-}
-
-bool x86_decode_range(const struct elf_file *file, uint64_t address, size_t size, x86_code *code)
-{
-    *code = (x86_code){0};
-    if (size > FUNCTION_BYTES_MAX)
-        return false;
-
-    uint8_t *bytes = xcalloc(size, 1);
-    bool is_decoded =
-        elf_file_read(file, address, bytes, size) && x86_decode(bytes, size, address, code);
-
+    if (bytes && elf_file_read(file, address, bytes, size))
+        code = x86_decode(bytes, size, address);
     free(bytes);
-    return is_decoded;
+    return code;
 }
 
-bool x86_decode_function(const struct elf_file *file, uint64_t address, x86_code *code)
+x86_code x86_decode_function(const struct elf_file *file, uint64_t address)
 {
     struct elf_section function;
 
-    *code = (x86_code){0};
-    return symbol_tables_function_at(file, address, &function) && function.address == address &&
-           x86_decode_range(file, address, function.size, code);
+    if (!symbol_tables_function_at(file, address, &function) || function.address != address)
+        return (x86_code){0};
+    return x86_decode_range(file, address, function.size);
 }
 
 bool arch_has_no_frame_at(const struct elf_file *file, uint64_t address)
 {
-    uint8_t copy[LEAF_BYTES_MAX];
-    const uint8_t *bytes = copy;
-    size_t size = sizeof copy;
-    struct x86_decoder *decoder = x86_decoder_open();
-    bool has_left = false;
+    uint8_t bytes[LEAF_BYTES_MAX];
+    size_t size = sizeof bytes;
+    struct x86_instruction at;
 
     /* The linkage table is often the last thing in its segment. */
-    while (size > 0 && !elf_file_read(file, address, copy, size))
+    while (size > 0 && !elf_file_read(file, address, bytes, size))
         size--;
     /* Every path has the same stack depth, so a conditional jump is not followed. */
-    while (decoder && x86_decoder_next(decoder, &bytes, &size, &address)) {
-        struct x86_instruction at = instruction_of(decoder->handle, decoder->instruction);
+    for (size_t i = 0; x86_decode_one(bytes + i, size - i, address + i, &at); i += at.size) {
         bool may_trap = at.probe == X86_PROBE_REFUSED && at.operation != X86_NOP;
 
-        has_left = at.operation == X86_RETURN ||
-                   (at.operation == X86_JUMP && at.first.kind == X86_OPERAND_GLOBAL);
-        if (has_left || may_trap || at.operation == X86_CALL || at.operation == X86_JUMP ||
+        if (at.operation == X86_RETURN ||
+            (at.operation == X86_JUMP && at.first.kind == X86_OPERAND_GLOBAL))
+            return true;
+        if (may_trap || at.operation == X86_CALL || at.operation == X86_JUMP ||
             at.written & (1U << X86_SP | 1U << X86_BP))
             break;
     }
-    x86_decoder_close(decoder);
-    return has_left;
+    return false;
 }
 
 unsigned x86_saved_word(enum x86_register reg)

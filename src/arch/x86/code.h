@@ -21,12 +21,10 @@ enum x86_register {
     X86_NO_REGISTER = 16,
 };
 
-/* The registers that a call leaves as they were, in the System V ABI: a bit for each. */
+/* A set of registers has a bit for each. These are the callee-saved ones of the System V ABI. */
 #define X86_CALLEE_SAVED (1U << X86_BX | 1U << X86_SP | 1U << X86_BP | 0xf000U)
 
-#define X86_OPCODE_CALL 0xe8
-#define X86_OPCODE_JUMP 0xe9
-#define X86_BRANCH_SIZE 5 /* of those two */
+#define X86_WORD 8
 
 enum x86_operation {
     X86_OTHER,
@@ -86,31 +84,70 @@ struct x86_instruction {
     enum x86_effect effect;
     struct x86_operand first, second; /* in Intel's order: the destination is first */
     enum x86_probe_kind probe;
-    uint16_t written; /* a bit for each enum x86_register */
-    uint16_t jumps_here;
+    uint16_t written;    /* a bit for each enum x86_register */
+    uint16_t jumps_here; /* how many direct jumps in its function lead to it */
+    uint8_t size;
     uint8_t condition;  /* of an emulated conditional jump, as encoded; the lowest bit negates it */
     bool never_returns; /* for the caller to set on a call, if it knows the callee */
+    const struct x86_instruction **origins; /* NULL until x86_trace_origins() */
 };
 
-/* One function. Release it with free(code.items). */
+/* One function. A variable that is declared as an X86_CODE is freed as it goes out of scope. */
 typedef NAMED_VEC(machine_code, struct x86_instruction) x86_code;
+#define X86_CODE __attribute__((cleanup(x86_code_free))) x86_code
 
-/* Decodes a function from its start. False, with `code` empty, if any of it is no instruction. */
-bool x86_decode(const uint8_t *bytes, size_t size, uint64_t address, x86_code *code);
+void x86_code_free(x86_code *code);
 
-/* Likewise for a file's function, even a stripped one. False too if none starts at `address`. */
-bool x86_decode_function(const struct elf_file *file, uint64_t address, x86_code *code);
+/* Decodes the instruction at the start of `bytes`. False if there is none. */
+bool x86_decode_one(const uint8_t *bytes, size_t size, uint64_t address,
+                    struct x86_instruction *instruction);
 
-/* Likewise for a function whose size is known from elsewhere. */
-bool x86_decode_range(const struct elf_file *file, uint64_t address, size_t size, x86_code *code);
+/* Decodes a function from its start. The result is empty if any part of it is no instruction. */
+x86_code x86_decode(const uint8_t *bytes, size_t size, uint64_t address);
+x86_code x86_decode_range(const struct elf_file *file, uint64_t address, size_t size);
+
+/* Takes the size from .eh_frame, which stripping leaves. Empty if no function starts there. */
+x86_code x86_decode_function(const struct elf_file *file, uint64_t address);
 
 /* The instruction that starts at `address`, or NULL. */
 const struct x86_instruction *x86_instruction_at(const x86_code *code, uint64_t address);
+
+/* The instruction that follows `at` in memory, or NULL if there is none or a jump leads to it. */
+static inline const struct x86_instruction *x86_next(const x86_code *code,
+                                                     const struct x86_instruction *at)
+{
+    return at + 1 < code->items + code->count && !at[1].jumps_here ? at + 1 : NULL;
+}
 
 static inline bool x86_is_direct_jump(const struct x86_instruction *at)
 {
     return at->operation > X86_CALL && at->operation != X86_RETURN &&
            at->first.kind == X86_OPERAND_CONSTANT;
+}
+
+/* NULL unless `at` is a direct jump within the function. */
+static inline const struct x86_instruction *x86_jump_target(const x86_code *code,
+                                                            const struct x86_instruction *at)
+{
+    return x86_is_direct_jump(at) ? x86_instruction_at(code, at->first.value) : NULL;
+}
+
+static inline bool x86_is_tail_jump(const x86_code *code, const struct x86_instruction *at)
+{
+    return x86_is_direct_jump(at) && !x86_jump_target(code, at);
+}
+
+/* Where a direct call or a tail jump leads; 0 for any other instruction. */
+static inline uint64_t x86_callee(const x86_code *code, const struct x86_instruction *at)
+{
+    bool is_direct_call = at->operation == X86_CALL && at->first.kind == X86_OPERAND_CONSTANT;
+
+    return is_direct_call || x86_is_tail_jump(code, at) ? at->first.value : 0;
+}
+
+static inline bool x86_falls_through(const struct x86_instruction *at)
+{
+    return at->operation != X86_JUMP && at->operation != X86_RETURN && !at->never_returns;
 }
 
 /* The register's place, in words, among those that the kernel saves for a probe. */

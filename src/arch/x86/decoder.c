@@ -1,52 +1,50 @@
 #include "arch/x86/decoder.h"
 
 #include <pthread.h>
-#include <stdlib.h>
 
-static struct x86_decoder *open_capstone(void)
+/* A handle is for one thread at a time, and opening one costs as much as a hundred instructions. */
+static pthread_key_t thread_handle;
+
+static void close_handle(void *kept)
 {
-    struct x86_decoder *decoder = xcalloc(1, sizeof *decoder);
-
-    if (cs_open(CS_ARCH_X86, CS_MODE_64, &decoder->handle) == CS_ERR_OK) {
-        cs_option(decoder->handle, CS_OPT_DETAIL, CS_OPT_ON);
-        decoder->instruction = cs_malloc(decoder->handle);
-    }
-    if (decoder->instruction)
-        return decoder;
-    x86_decoder_close(decoder);
-    return NULL;
+    cs_close(&(csh){(csh)kept});
 }
 
-/* Capstone sorts a table at its first use, with no lock. Two threads at once spoil it for good. */
-static void make_first_use(void)
+static bool disassemble(const uint8_t *bytes, size_t size, uint64_t address,
+                        struct x86_disassembly *out)
+{
+    csh handle = (csh)pthread_getspecific(thread_handle);
+    cs_regs read;
+    uint8_t read_count;
+
+    if (!handle) {
+        if (cs_open(CS_ARCH_X86, CS_MODE_64, &handle) != CS_ERR_OK)
+            return false;
+        cs_option(handle, CS_OPT_DETAIL, CS_OPT_ON);
+        pthread_setspecific(thread_handle, (void *)handle);
+    }
+    out->instruction.detail = &out->detail;
+    return cs_disasm_iter(handle, &bytes, &size, &address, &out->instruction) &&
+           cs_regs_access(handle, &out->instruction, read, &read_count, out->written,
+                          &out->written_count) == CS_ERR_OK;
+}
+
+/* Capstone 4 sorts a table at its first use, with no lock. Two threads at once would corrupt it. */
+static void initialise(void)
 {
     static const uint8_t add[] = {0x83, 0xc0, 0x01};
-    struct x86_decoder *decoder = open_capstone();
-    const uint8_t *bytes = add;
-    size_t size = sizeof add;
-    uint64_t address = 0;
 
-    if (decoder)
-        x86_decoder_next(decoder, &bytes, &size, &address);
-    x86_decoder_close(decoder);
+    pthread_key_create(&thread_handle, close_handle);
+    disassemble(add, sizeof add, 0, &(struct x86_disassembly){0});
 }
 
-struct x86_decoder *x86_decoder_open(void)
+bool x86_disassemble(const uint8_t *bytes, size_t size, uint64_t address,
+                     struct x86_disassembly *out)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-    pthread_once(&once, make_first_use);
-    return open_capstone();
-}
-
-void x86_decoder_close(struct x86_decoder *decoder)
-{
-    if (!decoder)
-        return;
-    if (decoder->instruction)
-        cs_free(decoder->instruction, 1);
-    cs_close(&decoder->handle);
-    free(decoder);
+    pthread_once(&once, initialise);
+    return disassemble(bytes, size, address, out);
 }
 
 #define WIDE(reg, name) \

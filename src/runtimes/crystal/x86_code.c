@@ -14,7 +14,6 @@
 #define STUB_BYTES 16
 #define STRAIGHT_BYTES_MAX 48
 #define SHORT_JUMP 0xeb
-#define RETURN 0xc3
 
 struct link_tables {
     Elf64_Rela *slots;
@@ -23,18 +22,11 @@ struct link_tables {
     size_t slots_size, symbols_size, names_size;
 };
 
-/* Linkers write the relocations in the order of their slots. */
-static int compare_slot(const void *key, const void *item)
-{
-    uint64_t wanted = *(const uint64_t *)key, slot = ((const Elf64_Rela *)item)->r_offset;
-
-    return COMPARE(wanted, slot);
-}
-
 static char *name_slot(const struct link_tables *tables, uint64_t address)
 {
+    /* Linkers write the relocations in the order of their slots. */
     const Elf64_Rela *slot = bsearch(&address, tables->slots, tables->slots_size / sizeof *slot,
-                                     sizeof *slot, compare_slot);
+                                     sizeof *slot, compare_address);
     size_t index = slot ? ELF64_R_SYM(slot->r_info) : 0;
 
     if (!index || index >= tables->symbols_size / sizeof *tables->symbols)
@@ -50,12 +42,12 @@ static void read_stubs(struct crystal_code *code, const struct link_tables *tabl
 {
     const struct elf_file *elf = code->module->elf;
     struct elf_section section;
-    x86_code stubs = {0};
-    size_t size;
-    uint8_t *bytes = elf_file_copy_section(elf, section_name, STUBS_BYTES_MAX, &size);
 
-    if (bytes && elf_file_section(elf, section_name, &section))
-        x86_decode(bytes, size, section.address, &stubs);
+    if (!elf_file_section(elf, section_name, &section) || section.size > STUBS_BYTES_MAX)
+        return;
+
+    X86_CODE stubs = x86_decode_range(elf, section.address, section.size);
+
     vec_each (at, &stubs) {
         bool is_stub = at->operation == X86_JUMP && at->first.kind == X86_OPERAND_GLOBAL;
         char *name = is_stub ? name_slot(tables, at->first.value) : NULL;
@@ -64,8 +56,6 @@ static void read_stubs(struct crystal_code *code, const struct link_tables *tabl
             *vec_push(&code->imports) =
                 (struct crystal_import){at->address - at->address % STUB_BYTES, name};
     }
-    free(stubs.items);
-    free(bytes);
 }
 
 static void read_imports(struct crystal_code *code)
@@ -103,7 +93,7 @@ void crystal_code_close(struct crystal_code *code)
     vec_each (import, &code->imports)
         free(import->name);
     vec_each (function, &code->functions) {
-        free((*function)->items);
+        x86_code_free(*function);
         free(*function);
     }
     intern_clear(&code->starts);
@@ -115,43 +105,32 @@ void crystal_code_close(struct crystal_code *code)
     free(code);
 }
 
-static uint64_t start_of_function(struct crystal_code *code, uint64_t address)
-{
-    const struct range *symbol = range_table_find(&code->symbols, address);
-
-    return symbol ? symbol->start : symbol_tables_function_start(code->module->elf, address);
-}
-
 /* With --no-debug, the accessor of a thread-local variable has no entry in .eh_frame. */
-static void decode_straight(const struct elf_file *elf, uint64_t address, x86_code *function)
+static x86_code decode_straight(const struct elf_file *elf, uint64_t address)
 {
     uint8_t bytes[STRAIGHT_BYTES_MAX];
+    struct x86_instruction at = {0};
+    size_t size = 0;
 
     if (!elf_file_read(elf, address, bytes, sizeof bytes))
-        return;
-    for (size_t size = 1; size <= sizeof bytes; size++) {
-        if (bytes[size - 1] != RETURN || !x86_decode(bytes, size, address, function))
-            continue;
-
-        size_t straight = 0;
-        while (straight < function->count && function->items[straight].operation < X86_CALL)
-            straight++;
-        if (straight + 1 == function->count && function->items[straight].operation == X86_RETURN)
-            return;
-        free(function->items);
-        *function = (x86_code){0};
-    }
+        return (x86_code){0};
+    while (at.operation < X86_CALL &&
+           x86_decode_one(bytes + size, sizeof bytes - size, address + size, &at))
+        size += at.size;
+    return x86_decode(bytes, at.operation == X86_RETURN ? size : 0, address);
 }
 
-static void decode(struct crystal_code *code, uint64_t address, x86_code *function)
+static x86_code decode(struct crystal_code *code, uint64_t address)
 {
     const struct range *symbol = range_table_find(&code->symbols, address);
 
     /* A symbol with no rank has no size of its own. */
     if (symbol && symbol->rank && symbol->start == address)
-        x86_decode_range(code->module->elf, address, symbol->end - address, function);
-    else if (!x86_decode_function(code->module->elf, address, function))
-        decode_straight(code->module->elf, address, function);
+        return x86_decode_range(code->module->elf, address, symbol->end - address);
+
+    x86_code function = x86_decode_function(code->module->elf, address);
+
+    return function.count ? function : decode_straight(code->module->elf, address);
 }
 
 const x86_code *crystal_code_function(struct crystal_code *code, uint64_t address)
@@ -164,7 +143,7 @@ const x86_code *crystal_code_function(struct crystal_code *code, uint64_t addres
 
         x86_code *function = xcalloc(1, sizeof *function);
 
-        decode(code, address, function);
+        *function = decode(code, address);
         id = intern_add(&code->starts, &address, sizeof address);
         *vec_push(&code->functions) = function;
     }
@@ -173,7 +152,10 @@ const x86_code *crystal_code_function(struct crystal_code *code, uint64_t addres
 
 const x86_code *crystal_code_around(struct crystal_code *code, uint64_t address)
 {
-    return crystal_code_function(code, start_of_function(code, address));
+    const struct range *symbol = range_table_find(&code->symbols, address);
+
+    return crystal_code_function(
+        code, symbol ? symbol->start : symbol_tables_function_start(code->module->elf, address));
 }
 
 const x86_code *crystal_code_named(struct crystal_code *code, const char *name)
@@ -287,11 +269,9 @@ crystal_references crystal_code_callers(struct crystal_code *code, const x86_cod
 
 const x86_code *crystal_code_target(struct crystal_code *code, struct crystal_reference call)
 {
-    bool is_direct = call.at->operation == X86_CALL && call.at->first.kind == X86_OPERAND_CONSTANT;
+    uint64_t callee = x86_callee(call.function, call.at);
 
-    return is_direct || crystal_is_tail_jump(call.function, call.at)
-               ? crystal_code_function(code, call.at->first.value)
-               : NULL;
+    return callee ? crystal_code_function(code, callee) : NULL;
 }
 
 bool crystal_code_calls(const x86_code *caller, const x86_code *callee)
@@ -301,9 +281,4 @@ bool crystal_code_calls(const x86_code *caller, const x86_code *callee)
             return true;
     }
     return false;
-}
-
-bool crystal_is_tail_jump(const x86_code *function, const struct x86_instruction *at)
-{
-    return x86_is_direct_jump(at) && !x86_instruction_at(function, at->first.value);
 }

@@ -9,9 +9,9 @@ struct crystal_reference {
     const struct x86_instruction *at;
 };
 
-/* Release it with free(references.items). */
+/* The caller frees these two, as with AUTO_FREE. */
 typedef VEC(struct crystal_reference) crystal_references;
-typedef VEC(uint64_t) crystal_addresses; /* likewise */
+typedef VEC(uint64_t) crystal_addresses;
 
 /* NULL unless a function starts there, and all of it can be decoded. Lasts as long as `code`. */
 const x86_code *crystal_code_function(struct crystal_code *code, uint64_t address);
@@ -21,7 +21,7 @@ const x86_code *crystal_code_around(struct crystal_code *code, uint64_t address)
 /* Where the functions start whose symbols match a shell pattern. */
 crystal_addresses crystal_code_matching(struct crystal_code *code, const char *pattern);
 
-/* Fills the members that start with `text`. */
+/* Copies .text into the members `text`, `text_size` and `text_address`, if it is not there. */
 bool crystal_code_load_text(struct crystal_code *code);
 
 /* The name that a stub stands for, or NULL if the address is no stub. */
@@ -36,6 +36,3 @@ const x86_code *crystal_code_target(struct crystal_code *code, struct crystal_re
 
 /* Directly, or by a tail jump. */
 bool crystal_code_calls(const x86_code *caller, const x86_code *callee);
-
-/* Whether the instruction is a jump out of its function, with the return address on top. */
-bool crystal_is_tail_jump(const x86_code *function, const struct x86_instruction *at);

@@ -4,8 +4,6 @@
  */
 #include "runtimes/crystal/collector.h"
 
-#include <stdlib.h>
-
 #include "runtimes/crystal/x86_flow.h"
 #include "runtimes/crystal/x86_sites.h"
 
@@ -31,40 +29,35 @@ struct hook_test {
 
 typedef VEC(struct hook_test) hook_tests;
 
-static struct flow flow_of(struct crystal_code *libgc, const char *name)
+static struct x86_flow flow_of(struct crystal_code *libgc, const char *name)
 {
-    return flow_follow(
-        &(struct flow_request){.code = libgc, .function = crystal_code_named(libgc, name)});
+    return crystal_flow_of(libgc, crystal_code_named(libgc, name), 0, NULL);
 }
 
 /* The variable that the function stores its argument in, or its slot in the offset table. */
 static uint64_t hook_set_by(struct crystal_code *libgc, const char *setter)
 {
-    struct flow flow = flow_of(libgc, setter);
-    uint64_t hook = 0;
+    X86_FLOW flow = flow_of(libgc, setter);
 
     vec_each (fact, &flow.facts) {
-        struct flow_value place = fact->place;
+        struct x86_value place = fact->place;
 
-        if (fact->action != FLOW_WRITE || fact->value.base != FLOW_FIRST_ARGUMENT)
+        if (fact->action != X86_FACT_WRITE || fact->value.base != X86_BASE_ARGUMENT)
             continue;
-        flow_source(&flow, place.base, &place);
-        hook = place.base == FLOW_ZERO ? place.offset : 0;
-        break;
+        x86_flow_source(&flow, place.base, &place);
+        return place.base == X86_BASE_ZERO ? place.offset : 0;
     }
-    flow_free(&flow);
-    return hook;
+    return 0;
 }
 
 /* After the load come a test, a branch that skips the call, and the call. */
 static bool read_test(struct crystal_reference load, struct hook_test *test)
 {
-    const struct x86_instruction *end = load.function->items + load.function->count;
     enum x86_register hook = load.at->first.reg;
 
     *test = (struct hook_test){.event = -1};
-    for (const struct x86_instruction *at = load.at + 1;
-         at < end && at <= load.at + HOOK_CALL_INSTRUCTIONS_MAX && !at->jumps_here; at++) {
+    for (const struct x86_instruction *at = x86_next(load.function, load.at);
+         at && at - load.at <= HOOK_CALL_INSTRUCTIONS_MAX; at = x86_next(load.function, at)) {
         if (at->operation == X86_MOVE && at->second.kind == X86_OPERAND_FIELD &&
             at->second.reg == hook && !test->branch)
             hook = at->first.reg;
@@ -82,23 +75,20 @@ static bool read_test(struct crystal_reference load, struct hook_test *test)
 static hook_tests tests_of_hook(struct crystal_code *libgc, const char *setter)
 {
     uint64_t hook = hook_set_by(libgc, setter);
-    crystal_references loads = {0};
+    AUTO_FREE crystal_references loads = crystal_code_references(libgc, hook, hook);
     hook_tests tests = {0};
     struct hook_test test;
 
-    if (hook)
-        loads = crystal_code_references(libgc, hook, hook);
     vec_each (load, &loads) {
         if (read_test(*load, &test))
             *vec_push(&tests) = test;
     }
-    free(loads.items);
     return tests;
 }
 
 static void find_phases(struct crystal_code *libgc, struct runtime *runtime)
 {
-    hook_tests tests = tests_of_hook(libgc, "GC_set_on_collection_event");
+    AUTO_FREE hook_tests tests = tests_of_hook(libgc, "GC_set_on_collection_event");
 
     for (size_t i = 0; i < ARRAY_SIZE(phases); i++) {
         size_t before = runtime->sites.count;
@@ -117,39 +107,37 @@ static void find_phases(struct crystal_code *libgc, struct runtime *runtime)
         else
             runtime->sites.count = before;
     }
-    free(tests.items);
 }
 
 /* GC_get_heap_size is `GC_heapsize - GC_unmapped_bytes`, both of them members of GC_arrays. */
 static bool find_heap(struct crystal_code *libgc, struct crystal_heap *heap)
 {
-    struct flow flow = flow_of(libgc, "GC_get_heap_size");
-    const struct flow_fact *facts = flow.facts.items;
-    bool is_indirect = flow.facts.count == 3, is_found = false;
+    X86_FLOW flow = flow_of(libgc, "GC_get_heap_size");
+    const struct x86_fact *facts = flow.facts.items;
+    bool is_indirect = flow.facts.count == 3;
 
-    if (flow.facts.count == 2 || is_indirect) {
-        struct flow_value size = facts[is_indirect].place, unmapped = facts[is_indirect + 1].place;
-        uint64_t base = facts[0].place.offset, start = is_indirect ? 0 : base;
+    if (flow.facts.count != 2 && !is_indirect)
+        return false;
 
-        is_found = facts[0].place.base == FLOW_ZERO && size.base == unmapped.base &&
-                   size.base == (is_indirect ? FLOW_LOADED : FLOW_ZERO) &&
-                   size.offset - start < unmapped.offset - start &&
-                   unmapped.offset - start < VARIABLES_BYTES_MAX;
-        if (is_found)
-            *heap = (struct crystal_heap){base + libgc->module->bias, is_indirect,
-                                          size.offset - start, unmapped.offset - start};
-    }
-    flow_free(&flow);
-    return is_found;
+    struct x86_value size = facts[is_indirect].place, unmapped = facts[is_indirect + 1].place;
+    uint64_t base = facts[0].place.offset, start = is_indirect ? 0 : base;
+
+    if (facts[0].place.base != X86_BASE_ZERO || size.base != unmapped.base ||
+        size.base != (is_indirect ? X86_BASE_LOADED : X86_BASE_ZERO) ||
+        size.offset - start >= unmapped.offset - start ||
+        unmapped.offset - start >= VARIABLES_BYTES_MAX)
+        return false;
+    *heap = (struct crystal_heap){base + libgc->module->bias, is_indirect, size.offset - start,
+                                  unmapped.offset - start};
+    return true;
 }
 
 static void find_resizes(struct crystal_code *libgc, struct runtime *runtime)
 {
-    hook_tests tests = tests_of_hook(libgc, "GC_set_on_heap_resize");
+    AUTO_FREE hook_tests tests = tests_of_hook(libgc, "GC_set_on_heap_resize");
 
     vec_each (test, &tests)
         crystal_probe_at(runtime, libgc, test->branch, CRYSTAL_SITE_HEAP_RESIZE);
-    free(tests.items);
 }
 
 static void find_allocations(struct crystal_code *libgc, struct runtime *runtime)

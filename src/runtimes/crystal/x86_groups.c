@@ -1,7 +1,6 @@
 #include "runtimes/crystal/groups.h"
 
 #include <fnmatch.h>
-#include <stdlib.h>
 
 #include "runtimes/crystal/x86_flow.h"
 
@@ -24,11 +23,8 @@ static bool calls_method(struct crystal_code *program, struct crystal_names *nam
     uint64_t bias = program->module->bias;
 
     vec_each (at, block) {
-        bool is_call = at->operation == X86_CALL || crystal_is_tail_jump(block, at);
-
-        if (is_call && at->first.kind == X86_OPERAND_CONSTANT &&
-            (crystal_names_is_in(names, at->address + bias, method) ||
-             crystal_names_is_in(names, at->first.value + bias, method)))
+        if (x86_callee(block, at) && (crystal_names_is_in(names, at->address + bias, method) ||
+                                      crystal_names_is_in(names, at->first.value + bias, method)))
             return true;
     }
     return false;
@@ -37,20 +33,18 @@ static bool calls_method(struct crystal_code *program, struct crystal_names *nam
 /* A block's argument is its closure. */
 static bool calls_closure(struct crystal_code *program, const x86_code *block, uint32_t *offset)
 {
-    struct flow flow = flow_follow(&(struct flow_request){.code = program, .function = block});
-    struct flow_value place;
-    bool is_found = false;
+    X86_FLOW flow = crystal_flow_of(program, block, 0, NULL);
+    struct x86_value place;
 
     vec_each (fact, &flow.facts) {
-        if (fact->action != FLOW_CALL)
+        if (fact->action != X86_FACT_CALL)
             continue;
-        is_found = flow_source(&flow, fact->place.base, &place) &&
-                   place.base == FLOW_FIRST_ARGUMENT && (uint64_t)place.offset < CLOSURE_BYTES_MAX;
-        *offset = is_found ? place.offset : 0;
-        break;
+        if (!x86_flow_source(&flow, fact->place.base, &place) || place.base != X86_BASE_ARGUMENT)
+            return false;
+        *offset = place.offset;
+        return (uint64_t)place.offset < CLOSURE_BYTES_MAX;
     }
-    flow_free(&flow);
-    return is_found;
+    return false;
 }
 
 /* NULL unless the block's symbol matches. */
@@ -67,7 +61,7 @@ static const x86_code *block_like(struct crystal_code *program, struct crystal_n
 crystal_known_blocks crystal_groups_find(struct crystal_code *program, struct crystal_names *names,
                                          struct crystal_config *config)
 {
-    crystal_addresses starts = crystal_code_matching(program, "~proc*Proc(Nil)*");
+    AUTO_FREE crystal_addresses starts = crystal_code_matching(program, "~proc*Proc(Nil)*");
     crystal_known_blocks found = {0};
     size_t wrappers = 0;
 
@@ -84,6 +78,5 @@ crystal_known_blocks crystal_groups_find(struct crystal_code *program, struct cr
                 *vec_push(&found) = (struct crystal_known_block){wrapper.block, known[i].name};
         }
     }
-    free(starts.items);
     return found;
 }

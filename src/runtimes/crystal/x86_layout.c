@@ -5,35 +5,35 @@
 #include "runtimes/crystal/layout.h"
 
 #include <gelf.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "runtimes/crystal/x86_layout_search.h"
 #include "runtimes/crystal/x86_sites.h"
+#include "target/elf/chunks.h"
 
 #define SWITCH "*Fiber::swapcontext<Pointer(Fiber::Context), Pointer(Fiber::Context)>:Nil"
 #define EPOLL_WAIT \
     "*Crystal::System::Epoll#wait<Slice(LibC::EpollEvent), Int32>:Slice(LibC::EpollEvent)"
 #define RESCUE_TEXT "Unhandled exception in spawn(name: "
-#define CONSTANTS_BYTES_MAX (256 << 20)
+#define RESCUE_TEXT_MAX 256
 #define STRING_HEADER_MAX 16
 /* The deeper the calls are followed, the more steps go to the paths that report errors. */
 #define CALL_DEPTH_MIN 3
 #define CALL_DEPTH_MAX 12
 
-static bool is_own_field(const struct search *search, struct flow_value value, uint32_t *field)
+static bool is_own_field(const struct search *search, struct x86_value value, uint32_t *field)
 {
-    struct flow_value place;
+    struct x86_value place;
 
-    return crystal_is_field(search, value, &place) && place.base == FLOW_FIRST_ARGUMENT &&
+    return crystal_is_field(search, value, &place) && place.base == X86_BASE_ARGUMENT &&
            crystal_take(field, place.offset);
 }
 
 static bool is_global(const struct search *search, int64_t base, uint64_t address)
 {
-    struct flow_value place;
+    struct x86_value place;
 
-    return flow_source(&search->flow, base, &place) && place.base == FLOW_ZERO &&
+    return x86_flow_source(&search->flow, base, &place) && place.base == X86_BASE_ZERO &&
            (uint64_t)place.offset + search->config->bias == address;
 }
 
@@ -115,7 +115,7 @@ static bool find_string(struct search *search, uint64_t text, size_t text_length
 static bool find_proc(struct search *search)
 {
     vec_each (fact, &search->flow.facts) {
-        if (fact->action == FLOW_CALL &&
+        if (fact->action == X86_FACT_CALL &&
             is_own_field(search, fact->place, &search->config->fiber_proc))
             return true;
     }
@@ -133,8 +133,8 @@ static bool follow(struct search *search, const x86_code *run)
         0,
     };
 
-    flow_free(&search->flow);
-    search->flow = flow_follow(&(struct flow_request){search->program, run, search->depth, leaves});
+    x86_flow_free(&search->flow);
+    search->flow = crystal_flow_of(search->program, run, search->depth, leaves);
     return find_proc(search);
 }
 
@@ -144,82 +144,71 @@ static bool follow_user(struct search *search, const x86_code *user)
     if (follow(search, user))
         return true;
 
-    crystal_references callers = crystal_code_callers(search->program, user);
-    bool is_found = callers.count > 0 && follow(search, callers.items->function);
+    AUTO_FREE crystal_references callers = crystal_code_callers(search->program, user);
 
-    free(callers.items);
-    return is_found;
+    return callers.count > 0 && follow(search, callers.items->function);
 }
 
-/* By a text that it prints, since a stripped release build has no name for it. */
+/* Finds Fiber#run by a text that it prints: a stripped release build has no name for it. */
 static bool follow_run(struct search *search)
 {
     const struct elf_file *elf = search->program->module->elf;
-    struct elf_section section;
-    size_t size = 0;
-    char *constants = elf_file_copy_section(elf, ".rodata", CONSTANTS_BYTES_MAX, &size);
-    const char *found =
-        constants ? memmem(constants, size, RESCUE_TEXT, strlen(RESCUE_TEXT)) : NULL;
-    uint64_t text = found && elf_file_section(elf, ".rodata", &section)
-                        ? section.address + (found - constants)
-                        : 0;
+    uint64_t text = elf_find_text(elf, RESCUE_TEXT);
+    char whole[RESCUE_TEXT_MAX];
 
-    size_t length = found ? strnlen(found, size - (found - constants)) : 0;
-
-    free(constants);
-    if (text < STRING_HEADER_MAX)
+    if (text < STRING_HEADER_MAX || !elf_file_read(elf, text, whole, sizeof whole))
         return false;
 
-    crystal_references uses =
+    AUTO_FREE crystal_references uses =
         crystal_code_references(search->program, text - STRING_HEADER_MAX, text);
-    bool is_found = uses.count > 0 && find_string(search, text, length) &&
-                    follow_user(search, uses.items->function);
 
-    free(uses.items);
-    return is_found;
+    return uses.count > 0 && find_string(search, text, strnlen(whole, sizeof whole)) &&
+           follow_user(search, uses.items->function);
 }
 
-static bool is_name(const struct search *search, struct flow_value value)
+static bool is_name(const struct search *search, struct x86_value value)
 {
     uint32_t field;
 
     return is_own_field(search, value, &field) && field == search->config->fiber_name;
 }
 
-/* The rescue clause prints the name, as a String or as its bytes, and reads no other field first.
- */
+/* The rescue clause reads @name before any other field, and prints it as a String or as bytes. */
 static bool find_name(struct search *search)
 {
     struct crystal_config *config = search->config;
     bool is_in_rescue = false;
 
     vec_each (fact, &search->flow.facts) {
-        struct flow_value string = fact->action == FLOW_CALL ? fact->second_argument : fact->place;
+        struct x86_value string =
+            fact->action == X86_FACT_CALL ? fact->second_argument : fact->place;
 
-        if (fact->action == FLOW_RESCUE) {
+        if (fact->action == X86_FACT_LANDING_PAD) {
             is_in_rescue = true;
             config->fiber_name = 0;
         }
-        if (is_in_rescue && !config->fiber_name && fact->action == FLOW_READ && fact->size == 8 &&
-            fact->place.base == FLOW_FIRST_ARGUMENT)
+        if (is_in_rescue && !config->fiber_name && fact->action == X86_FACT_READ &&
+            fact->size == 8 && fact->place.base == X86_BASE_ARGUMENT)
             crystal_take(&config->fiber_name, fact->place.offset);
-        if (fact->action == FLOW_READ && string.offset == config->string_size && fact->size == 4)
+        if (fact->action == X86_FACT_READ && string.offset == config->string_size &&
+            fact->size == 4)
             string.offset = 0;
-        else if (fact->action != FLOW_CALL)
+        else if (fact->action != X86_FACT_CALL)
             continue;
-        if (is_name(search, string) || (fact->action == FLOW_CALL && is_name(search, fact->value)))
+        if (is_name(search, string) ||
+            (fact->action == X86_FACT_CALL && is_name(search, fact->value)))
             return true;
     }
     return false;
 }
 
-/* The only flag that it clears. */
+/* @alive is the only flag that Fiber#run clears. */
 static bool find_alive(struct search *search)
 {
     uint32_t *alive = &search->config->fiber_alive;
 
     vec_each (fact, &search->flow.facts) {
-        if (flow_sets_own_field(fact, 0) && fact->size == 1 &&
+        if (crystal_sets_own_field(fact, 0) && fact->size == 1 &&
             ((*alive && *alive != fact->place.offset) || !crystal_take(alive, fact->place.offset)))
             return false;
     }
@@ -234,7 +223,8 @@ static bool find_list(struct search *search)
     vec_each (fact, &search->flow.facts) {
         uint32_t end, link;
 
-        if (fact->action != FLOW_WRITE || !is_global(search, fact->place.base, config->fibers) ||
+        if (fact->action != X86_FACT_WRITE ||
+            !is_global(search, fact->place.base, config->fibers) ||
             !crystal_take(&end, fact->place.offset) || !is_own_field(search, fact->value, &link))
             continue;
         if (!config->list_head || end < config->list_head) {
@@ -247,19 +237,18 @@ static bool find_list(struct search *search)
     return config->list_head < search->list_tail;
 }
 
-/* A scheduler replaces the current fiber, and switches away from the context of the one before.
- * That of an execution context has a way back to its thread, so there the longest path tells most.
- */
+/* A scheduler replaces the current fiber, and switches away from the previous fiber's context. With
+ * execution contexts, only the path thread.scheduler.thread.current_fiber shows every field. */
 static bool find_current(struct search *search)
 {
     struct crystal_config *config = search->config;
 
     vec_each (fact, &search->flow.facts) {
-        struct flow_value current;
+        struct x86_value current;
 
-        if (flow_is_call(fact, search->landmarks->switch_function) &&
-            flow_source(&search->flow, fact->value.base, &current) &&
-            flow_writes(&search->flow, current) &&
+        if (crystal_is_call(fact, search->landmarks->switch_function) &&
+            x86_flow_source(&search->flow, fact->value.base, &current) &&
+            x86_flow_writes(&search->flow, current) &&
             crystal_find_path(search, current, &config->to_current) &&
             (!search->landmarks->has_contexts || config->to_current.fields[2]) &&
             crystal_take(&config->fiber_context, fact->value.offset)) {
@@ -275,7 +264,7 @@ static bool find_current(struct search *search)
 static const x86_code *caller_of(const struct search *search, uint64_t function)
 {
     vec_each (fact, &search->flow.facts) {
-        if (flow_is_call(fact, function))
+        if (crystal_is_call(fact, function))
             return fact->function;
     }
     return NULL;
@@ -326,7 +315,7 @@ static const char *find_all(struct crystal_code *program, struct crystal_landmar
     *config = (struct crystal_config){.bias = program->module->bias};
 
     const char *missing = take_steps(&search, fiber_steps) ?: take_steps(&search, scheduler_steps);
-    flow_free(&search.flow);
+    x86_flow_free(&search.flow);
     return missing;
 }
 

@@ -5,7 +5,7 @@
 #define MONITOR "*Fiber::ExecutionContext::Monitor#run_loop:NoReturn"
 
 /* Is `place` in the thread's scheduler? */
-static bool is_in_scheduler(const struct search *search, struct flow_value place)
+static bool is_in_scheduler(const struct search *search, struct x86_value place)
 {
     struct crystal_path path;
 
@@ -14,11 +14,11 @@ static bool is_in_scheduler(const struct search *search, struct flow_value place
 }
 
 /* Is `place` in an object that a field of the scheduler holds? Gives that field. */
-static bool is_in_part(const struct search *search, struct flow_value place, uint32_t *field)
+static bool is_in_part(const struct search *search, struct x86_value place, uint32_t *field)
 {
-    struct flow_value holder;
+    struct x86_value holder;
 
-    return flow_source(&search->flow, place.base, &holder) && is_in_scheduler(search, holder) &&
+    return x86_flow_source(&search->flow, place.base, &holder) && is_in_scheduler(search, holder) &&
            crystal_take(field, holder.offset);
 }
 
@@ -32,11 +32,11 @@ static bool find_scheduler(struct search *search)
     return true;
 }
 
-/* With no fiber to run, it switches to one of its own, which looks for work. */
+/* With no fiber to run, a scheduler switches to a fiber of its own, which looks for work. */
 static bool find_loop_fiber(struct search *search)
 {
     vec_each (fact, &search->flow.facts) {
-        if (flow_is_call(fact, search->landmarks->switch_function) &&
+        if (crystal_is_call(fact, search->landmarks->switch_function) &&
             fact->second_argument.offset == search->config->fiber_context &&
             is_in_part(search, fact->second_argument,
                        &search->config->contexts.scheduler_loop_fiber))
@@ -45,12 +45,12 @@ static bool find_loop_fiber(struct search *search)
     return false;
 }
 
-/* The first thing that quick_dequeue? changes. */
+/* @tick is the first field that quick_dequeue? changes. */
 static bool find_tick(struct search *search)
 {
     vec_each (fact, &search->flow.facts) {
-        if (fact->action == FLOW_WRITE && fact->size == 4 && fact->value.base != FLOW_ZERO &&
-            is_in_scheduler(search, fact->place)) {
+        if (fact->action == X86_FACT_WRITE && fact->size == 4 &&
+            fact->value.base != X86_BASE_ZERO && is_in_scheduler(search, fact->place)) {
             search->landmarks->dequeue = fact->function;
             return crystal_take(&search->config->contexts.scheduler_tick, fact->place.offset);
         }
@@ -65,15 +65,15 @@ static bool find_ring(struct search *search, int64_t queue)
 
     vec_each (fact, &search->flow.facts) {
         /* A debug build passes the array to a method of its own. */
-        struct flow_value place = fact->action == FLOW_CALL ? fact->value : fact->place;
+        struct x86_value place = fact->action == X86_FACT_CALL ? fact->value : fact->place;
 
         if (place.base != queue || place.offset == contexts->queue_head)
             continue;
         if (!contexts->queue_tail) {
-            if (fact->action == FLOW_READ && fact->size == 4)
+            if (fact->action == X86_FACT_READ && fact->size == 4)
                 crystal_take(&contexts->queue_tail, place.offset);
         } else if (place.offset > contexts->queue_tail &&
-                   (fact->action == FLOW_INDEX || fact->action == FLOW_CALL)) {
+                   (fact->action == X86_FACT_INDEX || fact->action == X86_FACT_CALL)) {
             return crystal_take(&contexts->queue_buffer, place.offset);
         }
     }
@@ -85,7 +85,7 @@ static bool find_queue(struct search *search)
     struct crystal_contexts *contexts = &search->config->contexts;
 
     vec_each (fact, &search->flow.facts) {
-        if (fact->action == FLOW_EXCHANGE && fact->size == 4 &&
+        if (fact->action == X86_FACT_EXCHANGE && fact->size == 4 &&
             is_in_part(search, fact->place, &contexts->scheduler_queue))
             return crystal_take(&contexts->queue_head, fact->place.offset) &&
                    find_ring(search, fact->place.base);
@@ -99,10 +99,10 @@ static bool find_global_queue(struct search *search)
     struct crystal_contexts *contexts = &search->config->contexts;
 
     vec_each (fact, &search->flow.facts) {
-        struct flow_value link, head;
+        struct x86_value link, head;
 
-        if (fact->action == FLOW_WRITE && crystal_is_field(search, fact->value, &link) &&
-            flow_source(&search->flow, link.base, &head) && flow_equal(head, fact->place) &&
+        if (fact->action == X86_FACT_WRITE && crystal_is_field(search, fact->value, &link) &&
+            x86_flow_source(&search->flow, link.base, &head) && x86_equal(head, fact->place) &&
             is_in_part(search, head, &contexts->scheduler_global_queue))
             return crystal_take(&contexts->global_head, head.offset) &&
                    crystal_take(&contexts->fiber_list_next, link.offset);
@@ -116,7 +116,7 @@ static bool find_isolated_fiber(struct search *search)
     struct crystal_contexts *contexts = &search->config->contexts;
 
     vec_each (fact, &search->flow.facts) {
-        if (fact->action == FLOW_READ && fact->size == 1 &&
+        if (fact->action == X86_FACT_READ && fact->size == 1 &&
             fact->place.offset == search->config->fiber_alive &&
             is_in_part(search, fact->place, &contexts->isolated_fiber) &&
             contexts->isolated_fiber != contexts->scheduler_loop_fiber)
@@ -125,15 +125,15 @@ static bool find_isolated_fiber(struct search *search)
     return false;
 }
 
-/* The only flag that is set there, by each of its two ways to wait. Both may be in one function. */
+/* Isolated sets one flag only, in each of its two ways to wait. They may be in one function. */
 static bool find_isolated_waits(struct search *search)
 {
     uint32_t *waiting = &search->config->contexts.isolated_waiting;
     const x86_code **waits = search->landmarks->isolated_waits;
 
     vec_each (fact, &search->flow.facts) {
-        if (fact->action != FLOW_WRITE || fact->size != 1 ||
-            !flow_equal(fact->value, (struct flow_value){FLOW_ZERO, 1}) ||
+        if (fact->action != X86_FACT_WRITE || fact->size != 1 ||
+            !x86_equal(fact->value, (struct x86_value){X86_BASE_ZERO, 1}) ||
             !is_in_scheduler(search, fact->place))
             continue;
         if (!*waiting && crystal_take(waiting, fact->place.offset))
@@ -148,15 +148,15 @@ static bool find_isolated_waits(struct search *search)
  * program does without. */
 static bool find_syscall_flag(struct search *search)
 {
-    struct flow flow = flow_follow(&(struct flow_request){
-        search->program, crystal_code_named(search->program, MONITOR), .depth = search->depth});
+    X86_FLOW flow = crystal_flow_of(search->program, crystal_code_named(search->program, MONITOR),
+                                    search->depth, NULL);
 
     vec_each (fact, &flow.facts) {
-        if (fact->action == FLOW_EXCHANGE && fact->size == 4 && fact->place.base != FLOW_ZERO &&
+        if (fact->action == X86_FACT_EXCHANGE && fact->size == 4 &&
+            fact->place.base != X86_BASE_ZERO &&
             crystal_take(&search->config->contexts.scheduler_syscall, fact->place.offset))
             break;
     }
-    flow_free(&flow);
     return true;
 }
 

@@ -9,9 +9,9 @@ static bool find_event_loop(struct search *search)
     if (!search->landmarks->has_libevent)
         return search->landmarks->polling_run;
     vec_each (fact, &search->flow.facts) {
-        struct flow_value base;
+        struct x86_value base;
 
-        if (flow_is_call(fact, search->landmarks->loop_function) &&
+        if (crystal_is_call(fact, search->landmarks->loop_function) &&
             crystal_is_field(search, fact->value, &base) &&
             crystal_find_path(search, base, &search->config->to_event_base))
             return true;
@@ -29,7 +29,7 @@ static bool find_deque(struct search *search, int64_t deque)
     vec_each (fact, &search->flow.facts) {
         int64_t offset = fact->place.offset;
 
-        if (fact->action != FLOW_READ || fact->place.base != deque ||
+        if (fact->action != X86_FACT_READ || fact->place.base != deque ||
             offset == config->deque_size || offset == config->deque_start ||
             offset == config->deque_capacity || offset == config->deque_buffer)
             continue;
@@ -39,7 +39,7 @@ static bool find_deque(struct search *search, int64_t deque)
             return false;
     }
     for (size_t i = 0; i < count; i++) {
-        if (flow_writes(&search->flow, (struct flow_value){deque, *numbers[i]}) != (i < 2))
+        if (x86_flow_writes(&search->flow, (struct x86_value){deque, *numbers[i]}) != (i < 2))
             return false;
     }
     return count == ARRAY_SIZE(numbers) && config->deque_buffer;
@@ -52,9 +52,10 @@ static bool find_runnables(struct search *search)
     const uint32_t *fields = config->to_queue.fields;
 
     vec_each (fact, &search->flow.facts) {
-        struct flow_value queue;
+        struct x86_value queue;
 
-        if (fact->action != FLOW_READ || !flow_source(&search->flow, fact->place.base, &queue) ||
+        if (fact->action != X86_FACT_READ ||
+            !x86_flow_source(&search->flow, fact->place.base, &queue) ||
             !crystal_find_path(search, queue, &config->to_queue) || !fields[1] || fields[2])
             continue;
         config->deque_size = config->deque_start = config->deque_capacity = 0;
@@ -76,22 +77,21 @@ const struct layout_step crystal_scheduler_steps[] = {
  * It empties its cache of the time by clearing tv_sec alone, before it clears any other word. */
 static bool find_running_loop(struct crystal_code *libevent, struct crystal_config *config)
 {
-    struct flow flow = flow_follow(&(struct flow_request){
-        .code = libevent, .function = crystal_code_named(libevent, CRYSTAL_LIBEVENT_LOOP)});
+    X86_FLOW flow =
+        crystal_flow_of(libevent, crystal_code_named(libevent, CRYSTAL_LIBEVENT_LOOP), 0, NULL);
     bool is_set = false, is_cleared = false;
     int64_t flag = 0, seconds = 0;
 
     vec_each (fact, &flow.facts) {
-        if (!seconds && fact->size == sizeof(time_t) && flow_sets_own_field(fact, 0))
+        if (!seconds && fact->size == sizeof(time_t) && crystal_sets_own_field(fact, 0))
             seconds = fact->place.offset;
-        if (fact->size != sizeof(int) || fact->place.base != FLOW_FIRST_ARGUMENT)
+        if (fact->size != sizeof(int) || fact->place.base != X86_BASE_ARGUMENT)
             continue;
-        if (!flag && fact->action == FLOW_READ)
+        if (!flag && fact->action == X86_FACT_READ)
             flag = fact->place.offset;
-        is_set |= fact->place.offset == flag && flow_sets_own_field(fact, 1);
-        is_cleared |= fact->place.offset == flag && flow_sets_own_field(fact, 0);
+        is_set |= fact->place.offset == flag && crystal_sets_own_field(fact, 1);
+        is_cleared |= fact->place.offset == flag && crystal_sets_own_field(fact, 0);
     }
-    flow_free(&flow);
     return is_set && is_cleared && crystal_take(&config->base_running_loop, flag) &&
            crystal_take(&config->base_microseconds, seconds) &&
            crystal_take(&config->base_microseconds, seconds + (int64_t)sizeof(time_t));

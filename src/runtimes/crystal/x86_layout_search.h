@@ -11,7 +11,7 @@ struct search {
     struct crystal_landmarks *landmarks;
     struct crystal_config *config;
     unsigned depth;
-    struct flow flow; /* of Fiber#run */
+    struct x86_flow flow; /* of Fiber#run */
     uint32_t context_stack_top, context_resumable, list_tail;
 };
 
@@ -37,22 +37,22 @@ static inline bool crystal_take(uint32_t *field, int64_t offset)
 }
 
 /* Was `value` read from a field? Gives the field's place. */
-static inline bool crystal_is_field(const struct search *search, struct flow_value value,
-                                    struct flow_value *place)
+static inline bool crystal_is_field(const struct search *search, struct x86_value value,
+                                    struct x86_value *place)
 {
-    return value.offset == 0 && flow_source(&search->flow, value.base, place);
+    return value.offset == 0 && x86_flow_source(&search->flow, value.base, place);
 }
 
 /* Whether the word at `place` can be reached from Thread.current, and how. */
-static inline bool crystal_find_path(const struct search *search, struct flow_value place,
+static inline bool crystal_find_path(const struct search *search, struct x86_value place,
                                      struct crystal_path *path)
 {
     uint32_t backwards[CRYSTAL_PATH_MAX];
     size_t count = 0;
 
-    while (place.base != FLOW_THREAD_LOCAL) {
+    while (place.base != X86_BASE_THREAD_LOCAL) {
         if (count == CRYSTAL_PATH_MAX || !crystal_take(&backwards[count++], place.offset) ||
-            !flow_source(&search->flow, place.base, &place))
+            !x86_flow_source(&search->flow, place.base, &place))
             return false;
     }
     for (size_t i = 0; i < CRYSTAL_PATH_MAX; i++)

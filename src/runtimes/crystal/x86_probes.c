@@ -1,13 +1,9 @@
 /* Where slices begin and end. */
 #include "runtimes/crystal/probes.h"
 
-#include <stdlib.h>
-
 #include "runtimes/crystal/waits.h"
 #include "runtimes/crystal/x86_sites.h"
 #include "runtimes/crystal/x86_wakes.h"
-
-#define WORD 8
 
 static bool probe_libevent(const struct crystal_probing *probing, struct crystal_code *libevent)
 {
@@ -21,16 +17,15 @@ static bool probe_libevent(const struct crystal_probing *probing, struct crystal
 static const struct crystal_return *return_of(const struct crystal_probing *probing,
                                               struct crystal_reference call)
 {
-    return call.at + 1 < call.function->items + call.function->count
-               ? crystal_waits_return(&probing->runtime->config.crystal, call.at[1].address)
-               : NULL;
+    return crystal_waits_return(&probing->runtime->config.crystal,
+                                call.at->address + call.at->size);
 }
 
 /* At a call, the next return address is a frame away. At a tail jump it is on top. */
 static bool probe_loop_call(const struct crystal_probing *probing, struct crystal_reference call)
 {
     const struct crystal_return *known = return_of(probing, call);
-    unsigned words = known && known->frame_bytes ? known->frame_bytes / WORD - 1 : 0;
+    unsigned words = known && known->frame_bytes ? known->frame_bytes / X86_WORD - 1 : 0;
 
     return crystal_probe_at(probing->runtime, probing->program, call.at,
                             CRYSTAL_COOKIE(CRYSTAL_SITE_LOOP, 0, words)) &&
@@ -42,7 +37,7 @@ static bool probe_loop_call(const struct crystal_probing *probing, struct crysta
 static bool probe_loop_calls(const struct crystal_probing *probing)
 {
     uint64_t loop = probing->landmarks->loop_function;
-    crystal_references calls = crystal_code_references(probing->program, loop, loop);
+    AUTO_FREE crystal_references calls = crystal_code_references(probing->program, loop, loop);
     bool has_known = false, is_probed = true;
 
     vec_each (call, &calls)
@@ -52,7 +47,6 @@ static bool probe_loop_calls(const struct crystal_probing *probing)
             (call->at->operation == X86_CALL && (!has_known || return_of(probing, *call))))
             is_probed &= probe_loop_call(probing, *call);
     }
-    free(calls.items);
     return is_probed;
 }
 
@@ -81,7 +75,7 @@ static bool probe_loop(const struct crystal_probing *probing)
     return is_probed;
 }
 
-/* If it is inlined in `reschedule`, which goes on to switch, that method's exits stand in. */
+/* If quick_dequeue? is inlined in `reschedule`, that method's exits are probed instead. */
 static bool probe_dequeues(const struct crystal_probing *probing)
 {
     const struct crystal_landmarks *landmarks = probing->landmarks;
@@ -91,18 +85,17 @@ static bool probe_dequeues(const struct crystal_probing *probing)
         return crystal_probe_epilogues(probing->runtime, probing->program, dequeue,
                                        CRYSTAL_SITE_RESUME);
 
-    crystal_references callers = crystal_code_callers(probing->program, dequeue);
+    AUTO_FREE crystal_references callers = crystal_code_callers(probing->program, dequeue);
     bool is_probed = callers.count > 0;
 
     /* The call's return address is still there, just below the stack pointer. */
     vec_each (call, &callers)
         is_probed = is_probed && crystal_probe_result(probing->runtime, probing->program, *call,
                                                       CRYSTAL_COOKIE(CRYSTAL_SITE_DEQUEUED, 0, -1));
-    free(callers.items);
     return is_probed;
 }
 
-/* One may be inlined in what calls the other, which then needs no probes. */
+/* Of the two functions in which an isolated context waits, one that the other calls is skipped. */
 static bool probe_isolated(const struct crystal_probing *probing)
 {
     const x86_code *const *waits = probing->landmarks->isolated_waits;

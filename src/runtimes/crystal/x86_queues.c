@@ -2,9 +2,9 @@
 
 #include <string.h>
 
+#include "arch/x86/sites.h"
 #include "runtimes/crystal/x86_sites.h"
 
-#define WORD 8
 #define PUSH_INSTRUCTIONS_MAX 48
 #define CANDIDATES_MAX 4096
 
@@ -15,22 +15,8 @@ static const struct x86_instruction *end_of(const x86_code *function)
 
 static bool stores_word(const struct x86_instruction *at, enum x86_operand_kind place)
 {
-    return at->operation == X86_MOVE && at->first.kind == place && at->first.size == WORD &&
+    return at->operation == X86_MOVE && at->first.kind == place && at->first.size == X86_WORD &&
            at->second.kind == X86_OPERAND_REGISTER;
-}
-
-/* The next that the kernel emulates, if only `start` leads to it and `kept` stay; else `start`. */
-static const struct x86_instruction *
-cheapest_from(const x86_code *function, const struct x86_instruction *start, unsigned kept)
-{
-    for (const struct x86_instruction *at = start;
-         at < end_of(function) && (at == start || !at->jumps_here); at++) {
-        if (at->probe == X86_PROBE_EMULATED)
-            return at;
-        if (at->operation >= X86_CALL || at->written & kept)
-            break;
-    }
-    return start;
 }
 
 /* After `fiber.list_next = @head` comes `@head = fiber`. */
@@ -66,7 +52,7 @@ bool crystal_probe_list_pushes(struct runtime *runtime, struct crystal_code *pro
     size_t candidates = 0;
     bool is_found = false;
 
-    for (size_t i = 0; crystal_code_load_text(program) && i + WORD <= program->text_size; i++) {
+    for (size_t i = 0; crystal_code_load_text(program) && i + X86_WORD <= program->text_size; i++) {
         if (!may_store_at(program->text + i, offset))
             continue;
         if (++candidates > CANDIDATES_MAX)
@@ -79,7 +65,7 @@ bool crystal_probe_list_pushes(struct runtime *runtime, struct crystal_code *pro
         if (!at || !stores_word(at, X86_OPERAND_FIELD) || !is_list_push(function, at))
             continue;
         if (!crystal_probe_at(
-                runtime, program, cheapest_from(function, at, 1U << at->first.reg),
+                runtime, program, x86_site_from(function, at, 1U << at->first.reg),
                 CRYSTAL_COOKIE(CRYSTAL_SITE_LIST_PUSH, x86_saved_word(at->first.reg), 0)))
             return false;
         is_found |= !required || function == required;
@@ -95,7 +81,7 @@ static bool probe_deque_store(struct runtime *runtime, struct crystal_code *prog
 
     return buffer != X86_NO_REGISTER && store->first.value == 0 &&
            crystal_probe_at(runtime, program,
-                            cheapest_from(function, store, 1U << fiber | 1U << buffer),
+                            x86_site_from(function, store, 1U << fiber | 1U << buffer),
                             CRYSTAL_COOKIE(CRYSTAL_SITE_DEQUE_STORE, x86_saved_word(fiber),
                                            x86_saved_word(buffer)));
 }
@@ -126,9 +112,7 @@ bool crystal_probe_deque_copy(struct runtime *runtime, struct crystal_code *prog
             return probe_deque_store(runtime, program, grow.function, at);
         if (at->operation == X86_CALL || at->operation == X86_RETURN)
             break;
-        at = at->operation != X86_JUMP ? at + 1
-             : x86_is_direct_jump(at)  ? x86_instruction_at(grow.function, at->first.value)
-                                       : NULL;
+        at = at->operation == X86_JUMP ? x86_jump_target(grow.function, at) : at + 1;
     }
     return false;
 }
@@ -144,11 +128,11 @@ bool crystal_probe_grabs(struct runtime *runtime, struct crystal_code *program,
             continue;
 
         /* The flags and the old head are still there at the next instruction, padding aside. */
-        const struct x86_instruction *next = at + 1;
+        const struct x86_instruction *next = x86_next(function, at);
 
-        while (next < end_of(function) && !next->jumps_here && next->operation == X86_NOP)
-            next++;
-        if (next == end_of(function) || next->jumps_here || at->second.reg == X86_AX ||
+        while (next && next->operation == X86_NOP)
+            next = x86_next(function, next);
+        if (at->second.reg == X86_AX ||
             !crystal_probe_at(
                 runtime, program, next,
                 CRYSTAL_COOKIE(CRYSTAL_SITE_EXCHANGED, x86_saved_word(at->second.reg), 0)))

@@ -1,6 +1,5 @@
 #include "runtimes/crystal/x86_sites.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "arch/x86/sites.h"
@@ -34,19 +33,13 @@ bool crystal_probe_at(struct runtime *runtime, const struct crystal_code *code,
 /* NULL if there is none. */
 static const struct x86_instruction *entry_site(const x86_code *function, uint32_t cookie)
 {
-    const struct x86_instruction *site = function ? x86_entry_site(function, X86_DI) : NULL;
     /* GC_malloc and GC_malloc_atomic have one argument, and set a second before they jump. */
     bool has_second = cookie != CRYSTAL_SITE_MALLOC && cookie != CRYSTAL_SITE_MALLOC_ATOMIC;
-    unsigned kept = 1U << X86_SP | (has_second ? 1U << X86_SI : 0) |
+    unsigned kept = 1U << X86_SP | 1U << X86_DI | (has_second ? 1U << X86_SI : 0) |
                     (cookie == CRYSTAL_SITE_SLEEP ? 1U << X86_DX : 0);
 
-    if (!site || function->items->jumps_here)
-        return NULL;
-    for (const struct x86_instruction *at = function->items; at < site; at++) {
-        if (at->written & kept)
-            site = function->items;
-    }
-    return site;
+    return function && !function->items->jumps_here ? x86_site_from(function, function->items, kept)
+                                                    : NULL;
 }
 
 bool crystal_probe_entry(struct runtime *runtime, struct crystal_code *code,
@@ -59,7 +52,7 @@ bool crystal_probe_entry(struct runtime *runtime, struct crystal_code *code,
 static bool probe_calls(struct runtime *runtime, struct crystal_code *code,
                         const x86_code *function, uint32_t cookie)
 {
-    crystal_references callers = crystal_code_callers(code, function);
+    AUTO_FREE crystal_references callers = crystal_code_callers(code, function);
     size_t before = runtime->sites.count;
     bool is_probed = callers.count > 0 && callers.count <= CALLERS_MAX;
 
@@ -68,7 +61,6 @@ static bool probe_calls(struct runtime *runtime, struct crystal_code *code,
                     crystal_probe_at(runtime, code, call->at, cookie);
     if (!is_probed)
         runtime->sites.count = before;
-    free(callers.items);
     return is_probed;
 }
 
@@ -99,7 +91,7 @@ bool crystal_probe_exits(struct runtime *runtime, struct crystal_code *code,
 
     for (size_t i = 0; i < count; i++) {
         vec_each (at, functions[i]) {
-            bool is_jump = crystal_is_tail_jump(functions[i], at);
+            bool is_jump = x86_is_tail_jump(functions[i], at);
             const x86_code *next = is_jump ? jump_target(code, at) : NULL;
             size_t known = 0;
 
@@ -125,8 +117,7 @@ static bool probe_branch(struct runtime *runtime, struct crystal_code *code,
     return branch->probe == X86_PROBE_EMULATED && crystal_probe_at(runtime, code, branch, cookie);
 }
 
-/* Position-independent code takes a table's address with a lea, and its entries count from there.
- */
+/* In position-independent code, a lea takes a jump table's address, and entries count from it. */
 static bool table_has(const struct crystal_code *code, const x86_code *function, uint64_t table,
                       uint64_t address)
 {
@@ -176,7 +167,7 @@ static bool probe_branches_to(struct runtime *runtime, struct crystal_code *code
             may_be_in_jump_table(code, function, at->address))
             return false;
         vec_each (jump, function) {
-            if (x86_is_direct_jump(jump) && (uint64_t)jump->first.value == at->address &&
+            if (x86_jump_target(function, jump) == at &&
                 !probe_branch(runtime, code, jump, true, cookie))
                 return false;
         }
@@ -213,14 +204,10 @@ bool crystal_probe_epilogues(struct runtime *runtime, struct crystal_code *code,
 bool crystal_probe_result(struct runtime *runtime, struct crystal_code *code,
                           struct crystal_reference call, uint32_t cookie)
 {
-    const struct x86_instruction *site =
-        call.at->operation == X86_CALL ? x86_result_site(call.function, call.at) : NULL;
-
-    for (const struct x86_instruction *at = call.at + 1; site && at < site; at++) {
-        if (at->written & 1U << X86_SP)
-            site = at;
-    }
-    return crystal_probe_at(runtime, code, site, cookie);
+    return call.at->operation == X86_CALL &&
+           crystal_probe_at(runtime, code,
+                            x86_site_after(call.function, call.at, 1U << X86_AX | 1U << X86_SP),
+                            cookie);
 }
 
 uint64_t crystal_find_switch(struct crystal_code *program)

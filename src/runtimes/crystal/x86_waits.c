@@ -141,7 +141,7 @@ static void add_caller(struct search *search, struct crystal_reference caller, s
 {
     const struct x86_instruction *at = caller.at;
     bool is_last = at + 1 == caller.function->items + caller.function->count;
-    bool is_jump = crystal_is_tail_jump(caller.function, at);
+    bool is_jump = x86_is_tail_jump(caller.function, at);
 
     if (!is_jump && (at->operation != X86_CALL || is_last || at[1].address >= UINT32_MAX))
         return;
@@ -188,12 +188,11 @@ bool crystal_waits_find(struct crystal_code *program, const struct crystal_landm
     }
     for (size_t i = 0; i < search.callees.count && i < CALLEES_MAX; i++) {
         struct callee callee = search.callees.items[i];
-        crystal_references callers =
+        AUTO_FREE crystal_references callers =
             crystal_code_references(program, callee.address, callee.address);
 
         vec_each (caller, &callers)
             add_caller(&search, *caller, callee);
-        free(callers.items);
     }
     for (size_t i = 0; i < CRYSTAL_RETURNS_MAX; i++)
         config->returns[i] = i < search.returns.count

@@ -1,6 +1,5 @@
 #include "runtimes/crystal/x86_wakes.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "runtimes/crystal/x86_queues.h"
@@ -46,25 +45,22 @@ static bool probe_argument(const struct crystal_probing *probing, const x86_code
                : crystal_probe_arguments(probing->runtime, probing->program, function, cookie);
 }
 
-/* Is it what wakes a fiber when a timer ends? */
+/* Whether `function` wakes the fiber of a timer that has ended. */
 static bool is_timer_code(const struct crystal_probing *probing, const x86_code *function)
 {
-    char *block = crystal_names_block(probing->names,
-                                      function->items->address + probing->program->module->bias);
-    bool is_callback = block && strstr(block, "libevent.cr:");
+    AUTO_FREE char *block = crystal_names_block(probing->names, function->items->address +
+                                                                    probing->program->module->bias);
 
-    free(block);
-    return is_callback || function == probing->landmarks->polling_run;
+    return (block && strstr(block, "libevent.cr:")) || function == probing->landmarks->polling_run;
 }
 
 static bool has_timer_caller(const struct crystal_probing *probing, const x86_code *function)
 {
-    crystal_references callers = crystal_code_callers(probing->program, function);
+    AUTO_FREE crystal_references callers = crystal_code_callers(probing->program, function);
     bool is_called = false;
 
     vec_each (caller, &callers)
         is_called = is_called || is_timer_code(probing, caller->function);
-    free(callers.items);
     return is_called;
 }
 
@@ -107,12 +103,13 @@ static bool is_among(const crystal_addresses *functions, const x86_code *wanted)
     return false;
 }
 
-/* Deque#push and #<< may be inlined too, each here and not there. What makes room is not. */
+/* Deque#push and #<< may be inlined in some callers. The resize_* that they call never are. */
 static bool probe_deque_stores(const struct crystal_probing *probing)
 {
     struct crystal_code *program = probing->program;
-    crystal_addresses pushes = crystal_code_matching(program, DEQUE_METHOD "[p<][u<]*<Fiber>:*");
-    crystal_addresses growers = crystal_code_matching(program, DEQUE_METHOD "resize_*");
+    AUTO_FREE crystal_addresses pushes =
+        crystal_code_matching(program, DEQUE_METHOD "[p<][u<]*<Fiber>:*");
+    AUTO_FREE crystal_addresses growers = crystal_code_matching(program, DEQUE_METHOD "resize_*");
     bool is_probed = pushes.count + growers.count <= DEQUE_METHODS_MAX, has_timers = false;
 
     for (size_t i = 0; is_probed && i < pushes.count; i++) {
@@ -122,7 +119,7 @@ static bool probe_deque_stores(const struct crystal_probing *probing)
         has_timers = has_timers || (push && is_called_for_timers(probing, push));
     }
     for (size_t i = 0; is_probed && i < growers.count; i++) {
-        crystal_references calls =
+        AUTO_FREE crystal_references calls =
             crystal_code_references(program, growers.items[i], growers.items[i]);
 
         for (size_t j = 0; is_probed && j < calls.count; j++) {
@@ -131,10 +128,7 @@ static bool probe_deque_stores(const struct crystal_probing *probing)
             is_probed = crystal_probe_deque_copy(probing->runtime, program, calls.items[j]);
             has_timers = has_timers || is_called_for_timers(probing, calls.items[j].function);
         }
-        free(calls.items);
     }
-    free(pushes.items);
-    free(growers.items);
     return is_probed && has_timers;
 }
 

@@ -1,44 +1,46 @@
-/* A function of the Dart VM, decoded, with where each register's value came from. */
+/* The functions of the Dart VM, decoded, with the origin of each register's value. */
 #pragma once
 
-#include "arch/x86/code.h"
+#include "arch/x86/origins.h"
 
-/* The instruction that made a value, or one of these. Copies between registers are seen through. */
-typedef const struct x86_instruction *dart_source;
-#define DART_UNKNOWN ((dart_source)NULL)
-extern const struct x86_instruction dart_arguments[2];
-#define DART_ARGUMENT (&dart_arguments[0])
-#define DART_SECOND_ARGUMENT (&dart_arguments[1])
+/* Both give empty code if there is no such function. */
+static inline x86_code dart_function_at(const struct elf_file *file, uint64_t address)
+{
+    x86_code code = address ? x86_decode_function(file, address) : (x86_code){0};
 
-/* The registers, and then the words just below rbp. Loads from those follow only arguments. */
-#define DART_SPILLS 16
-#define DART_PLACES (X86_NO_REGISTER + DART_SPILLS)
+    x86_trace_origins(&code, X86_CALLEE_SAVED);
+    return code;
+}
 
-struct dart_function {
-    x86_code code;
-    dart_source (*sources)[DART_PLACES]; /* before each instruction */
-};
+static inline x86_code dart_function_named(const struct elf_file *file, const char *name)
+{
+    uint64_t address;
 
-/* Both give a function with no code if there is none. Release it with dart_function_free. */
-struct dart_function dart_function_at(const struct elf_file *file, uint64_t address);
-struct dart_function dart_function_named(const struct elf_file *file, const char *name);
-void dart_function_free(struct dart_function *function);
+    return dart_function_at(file, elf_file_symbol(file, name, &address) ? address : 0);
+}
 
-#define DART_FUNCTION __attribute__((cleanup(dart_function_free))) struct dart_function
+static inline const struct x86_instruction *dart_object_of(const struct x86_instruction *at,
+                                                           const struct x86_operand *field)
+{
+    return at->operation == X86_MOVE && field->kind == X86_OPERAND_FIELD && field->size == X86_WORD
+               ? x86_origin(at, field->reg)
+               : NULL;
+}
 
-dart_source dart_source_of(const struct dart_function *function, const struct x86_instruction *at,
-                           enum x86_register reg);
+/* If `at` loads a word from a field, or stores one in it: the origin of the object's address. */
+static inline const struct x86_instruction *dart_load_base(const struct x86_instruction *at)
+{
+    return at ? dart_object_of(at, &at->second) : NULL;
+}
 
-/* Of the word in the function's frame that the register points to. */
-dart_source dart_source_behind(const struct dart_function *function,
-                               const struct x86_instruction *at, enum x86_register reg);
+static inline const struct x86_instruction *dart_store_base(const struct x86_instruction *at)
+{
+    return dart_object_of(at, &at->first);
+}
 
-/* If `at` loads a word from a field, or stores one in it: the source of the field's owner. */
-dart_source dart_load_base(const struct dart_function *function, dart_source at);
-dart_source dart_store_base(const struct dart_function *function, dart_source at);
-
-/* Whether the value was read from the thread pointer + `offset`. */
-bool dart_is_thread_local(dart_source source, int64_t offset);
-
-/* Where a direct call, or a jump out of the function, leads; 0 for any other instruction. */
-uint64_t dart_callee(const struct dart_function *function, const struct x86_instruction *at);
+/* Whether `at` loads the word at the thread pointer + `offset`. */
+static inline bool dart_is_thread_local(const struct x86_instruction *at, int64_t offset)
+{
+    return at && at->operation == X86_MOVE && at->second.kind == X86_OPERAND_THREAD_LOCAL &&
+           at->second.reg == X86_NO_REGISTER && at->second.value == offset;
+}

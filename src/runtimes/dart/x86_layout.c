@@ -9,28 +9,25 @@
 /* A header keeps the class id from this bit up; the mask in Dart_IsStringLatin1 must agree. */
 #define CLASS_SHIFT 12
 
-static bool loads_from_thread(const struct dart_function *function, dart_source at,
-                              const struct dart_config *config)
+static bool loads_from_thread(const struct x86_instruction *at, const struct dart_config *config)
 {
-    return dart_is_thread_local(dart_load_base(function, at), config->tls_offset);
+    return dart_is_thread_local(dart_load_base(at), config->tls_offset);
 }
 
-static bool loads_from_isolate(const struct dart_function *function, dart_source at,
-                               const struct dart_config *config)
+static bool loads_from_isolate(const struct x86_instruction *at, const struct dart_config *config)
 {
-    dart_source base = dart_load_base(function, at);
+    const struct x86_instruction *base = dart_load_base(at);
 
-    return loads_from_thread(function, base, config) &&
-           base->second.value == config->thread_isolate;
+    return loads_from_thread(base, config) && base->second.value == config->thread_isolate;
 }
 
 /* Dart_CurrentIsolate returns Thread::Current()->isolate(). */
 static bool find_current(const struct elf_file *file, struct dart_config *config)
 {
-    DART_FUNCTION function = dart_function_named(file, "Dart_CurrentIsolate");
+    X86_CODE function = dart_function_named(file, "Dart_CurrentIsolate");
 
-    vec_each (at, &function.code) {
-        dart_source base = dart_load_base(&function, at);
+    vec_each (at, &function) {
+        const struct x86_instruction *base = dart_load_base(at);
 
         if (base && dart_is_thread_local(base, base->second.value)) {
             config->tls_offset = (int32_t)base->second.value;
@@ -45,12 +42,12 @@ static bool find_current(const struct elf_file *file, struct dart_config *config
 static uint32_t isolate_field(const struct elf_file *file, const char *name, uint32_t except,
                               const struct dart_config *config)
 {
-    DART_FUNCTION function = dart_function_named(file, name);
+    X86_CODE function = dart_function_named(file, name);
     bool has_exception = !except;
     uint32_t found = 0;
 
-    vec_each (at, &function.code) {
-        if (!loads_from_isolate(&function, at, config))
+    vec_each (at, &function) {
+        if (!loads_from_isolate(at, config))
             continue;
         if (at->second.value == except)
             has_exception = true;
@@ -65,10 +62,10 @@ static uint32_t isolate_field(const struct elf_file *file, const char *name, uin
 /* Dart_EnterIsolate first makes sure that no other thread has the isolate, and names it if so. */
 static bool find_scheduled_thread(const struct elf_file *file, struct dart_config *config)
 {
-    DART_FUNCTION function = dart_function_named(file, "Dart_EnterIsolate");
+    X86_CODE function = dart_function_named(file, "Dart_EnterIsolate");
 
-    vec_each (at, &function.code) {
-        if (dart_load_base(&function, at) != DART_ARGUMENT)
+    vec_each (at, &function) {
+        if (dart_load_base(at) != X86_FIRST_ARGUMENT)
             continue;
         if (!config->isolate_thread)
             config->isolate_thread = at->second.value;
@@ -80,31 +77,31 @@ static bool find_scheduled_thread(const struct elf_file *file, struct dart_confi
 
 uint64_t dart_layout_enter_isolate(const struct elf_file *file, const struct dart_config *config)
 {
-    DART_FUNCTION export = dart_function_named(file, "Dart_EnterIsolate");
+    X86_CODE export = dart_function_named(file, "Dart_EnterIsolate");
 
-    vec_each (call, &export.code) {
-        if (dart_source_of(&export, call, X86_DI) != DART_ARGUMENT)
+    vec_each (call, &export) {
+        if (x86_origin(call, X86_DI) != X86_FIRST_ARGUMENT)
             continue;
 
-        DART_FUNCTION callee = dart_function_at(file, dart_callee(&export, call));
-        vec_each (at, &callee.code) {
-            if (dart_store_base(&callee, at) == DART_ARGUMENT &&
+        X86_CODE callee = dart_function_at(file, x86_callee(&export, call));
+        vec_each (at, &callee) {
+            if (dart_store_base(at) == X86_FIRST_ARGUMENT &&
                 at->first.value == config->isolate_thread)
-                return callee.code.items->address;
+                return callee.items->address;
         }
     }
     return 0;
 }
 
 /* Thread::AddActiveThread(group, isolate, ...) stores the isolate in two fields of a new Thread. */
-static uint32_t owner_field(const struct dart_function *function, const struct dart_config *config)
+static uint32_t owner_field(const x86_code *function, const struct dart_config *config)
 {
-    dart_source thread = DART_UNKNOWN;
+    const struct x86_instruction *thread = NULL;
 
-    vec_each (at, &function->code) {
-        dart_source base = dart_store_base(function, at);
+    vec_each (at, function) {
+        const struct x86_instruction *base = dart_store_base(at);
 
-        if (!base || dart_source_of(function, at, at->second.reg) != DART_SECOND_ARGUMENT)
+        if (!base || x86_origin(at, at->second.reg) != X86_SECOND_ARGUMENT)
             continue;
         if (at->first.value == config->thread_isolate)
             thread = base;
@@ -116,13 +113,13 @@ static uint32_t owner_field(const struct dart_function *function, const struct d
 
 static bool find_owner(const struct elf_file *file, struct dart_config *config)
 {
-    DART_FUNCTION enter = dart_function_at(file, dart_layout_enter_isolate(file, config));
+    X86_CODE enter = dart_function_at(file, dart_layout_enter_isolate(file, config));
 
-    vec_each (call, &enter.code) {
-        if (config->thread_owner || dart_source_of(&enter, call, X86_SI) != DART_ARGUMENT)
+    vec_each (call, &enter) {
+        if (config->thread_owner || x86_origin(call, X86_SI) != X86_FIRST_ARGUMENT)
             continue;
 
-        DART_FUNCTION callee = dart_function_at(file, dart_callee(&enter, call));
+        X86_CODE callee = dart_function_at(file, x86_callee(&enter, call));
         config->thread_owner = owner_field(&callee, config);
     }
     return config->thread_owner != 0;
@@ -146,11 +143,11 @@ int dart_layout_find(const struct elf_file *file, struct dart_config *config, st
     return unknown ? fail(error, STATUS_NO_RUNTIME, "its %s is missing or unfamiliar", unknown) : 0;
 }
 
-static bool has_thread_load(const struct dart_function *function, uint32_t offset,
+static bool has_thread_load(const x86_code *function, uint32_t offset,
                             const struct dart_config *config)
 {
-    vec_each (at, &function->code) {
-        if (loads_from_thread(function, at, config) && at->second.value == offset)
+    vec_each (at, function) {
+        if (loads_from_thread(at, config) && at->second.value == offset)
             return true;
     }
     return false;
@@ -160,18 +157,18 @@ static bool has_thread_load(const struct dart_function *function, uint32_t offse
  * reads. */
 static uint64_t find_make_active(const struct elf_file *file, struct dart_config *config)
 {
-    DART_FUNCTION setter = dart_function_named(file, "Dart_SetCurrentUserTag");
-    DART_FUNCTION getter = dart_function_named(file, "Dart_GetCurrentUserTag");
+    X86_CODE setter = dart_function_named(file, "Dart_SetCurrentUserTag");
+    X86_CODE getter = dart_function_named(file, "Dart_GetCurrentUserTag");
     uint64_t found = 0;
 
-    vec_each (call, &setter.code) {
-        uint64_t address = dart_callee(&setter, call);
-        DART_FUNCTION callee = dart_function_at(file, address == found ? 0 : address);
+    vec_each (call, &setter) {
+        uint64_t address = x86_callee(&setter, call);
+        X86_CODE callee = dart_function_at(file, address == found ? 0 : address);
 
-        vec_each (at, &callee.code) {
+        vec_each (at, &callee) {
             if (at->operation >= X86_CALL)
                 break;
-            if (!loads_from_thread(&callee, at, config) ||
+            if (!loads_from_thread(at, config) ||
                 !has_thread_load(&getter, at->second.value, config))
                 continue;
             if (found)
@@ -184,35 +181,34 @@ static uint64_t find_make_active(const struct elf_file *file, struct dart_config
     return found;
 }
 
-static bool loads_from_object(const struct dart_function *function, dart_source at)
+static bool loads_from_object(const struct x86_instruction *at)
 {
-    return dart_load_base(function, at) && at->second.value > 0 && at->second.value & DART_HEAP_TAG;
+    return dart_load_base(at) && at->second.value > 0 && at->second.value & DART_HEAP_TAG;
 }
 
 /* An instruction such as `cmp` or `and` with a constant, on a register that `source` filled. */
-static bool applies_constant(const struct dart_function *function, const struct x86_instruction *at,
-                             dart_source source)
+static bool applies_constant(const struct x86_instruction *at, const struct x86_instruction *source)
 {
     return at->operation == X86_OTHER && at->first.kind == X86_OPERAND_REGISTER &&
            at->second.kind == X86_OPERAND_CONSTANT && source &&
-           dart_source_of(function, at, at->first.reg) == source;
+           x86_origin(at, at->first.reg) == source;
 }
 
 /* Dart_GetUserTagLabel asks a handle for its class, and then reads handle->ptr_->label_. */
 static bool find_label(const struct elf_file *file, struct dart_config *config)
 {
-    DART_FUNCTION function = dart_function_named(file, "Dart_GetUserTagLabel");
-    dart_source virtual_call = DART_UNKNOWN;
+    X86_CODE function = dart_function_named(file, "Dart_GetUserTagLabel");
+    const struct x86_instruction *virtual_call = NULL;
 
-    vec_each (at, &function.code) {
+    vec_each (at, &function) {
         if (at->operation == X86_CALL && at->first.kind == X86_OPERAND_FIELD)
             virtual_call = at;
-        if (!config->tag_class && !at->written && applies_constant(&function, at, virtual_call))
+        if (!config->tag_class && !at->written && applies_constant(at, virtual_call))
             config->tag_class = at->second.value << CLASS_SHIFT;
-        if (!loads_from_object(&function, at))
+        if (!loads_from_object(at))
             continue;
 
-        dart_source object = dart_load_base(&function, at);
+        const struct x86_instruction *object = dart_load_base(at);
         config->tag_label = at->second.value;
         config->handle_object = object->second.value;
         return config->tag_class && object->second.kind == X86_OPERAND_FIELD;
@@ -223,16 +219,16 @@ static bool find_label(const struct elf_file *file, struct dart_config *config)
 /* Dart_IsStringLatin1 masks the header and compares it. The class of wide strings is the next. */
 static bool find_string_classes(const struct elf_file *file, struct dart_config *config)
 {
-    DART_FUNCTION function = dart_function_named(file, "Dart_IsStringLatin1");
-    dart_source header = DART_UNKNOWN, masked = DART_UNKNOWN;
+    X86_CODE function = dart_function_named(file, "Dart_IsStringLatin1");
+    const struct x86_instruction *header = NULL, *masked = NULL;
 
-    vec_each (at, &function.code) {
+    vec_each (at, &function) {
         if (at->operation == X86_MOVE && at->second.kind == X86_OPERAND_FIELD &&
             at->second.value == -DART_HEAP_TAG) {
             header = at;
-        } else if (at->written && applies_constant(&function, at, header)) {
+        } else if (at->written && applies_constant(at, header)) {
             masked = at;
-        } else if (applies_constant(&function, at, masked)) {
+        } else if (applies_constant(at, masked)) {
             config->class_mask = masked->second.value;
             config->latin1_class = at->second.value;
             config->utf16_class = config->latin1_class + (1 << CLASS_SHIFT);
@@ -245,11 +241,11 @@ static bool find_string_classes(const struct elf_file *file, struct dart_config 
 /* Dart_StringToUTF16 reads the length, and then each character of either kind of string. */
 static bool find_string_fields(const struct elf_file *file, struct dart_config *config)
 {
-    DART_FUNCTION function = dart_function_named(file, "Dart_StringToUTF16");
+    X86_CODE function = dart_function_named(file, "Dart_StringToUTF16");
     int64_t data[3] = {0}; /* by the size of a character */
 
-    vec_each (at, &function.code) {
-        if (!config->string_length && loads_from_object(&function, at))
+    vec_each (at, &function) {
+        if (!config->string_length && loads_from_object(at))
             config->string_length = at->second.value;
         if (at->second.kind == X86_OPERAND_ELEMENT && at->second.size < ARRAY_SIZE(data))
             data[at->second.size] = at->second.value;
@@ -285,9 +281,9 @@ static uint64_t pointer_at(const struct elf_file *file, uint64_t address)
     return pointer;
 }
 
-static uint64_t returned_string(const struct elf_file *file, const struct dart_function *function)
+static uint64_t returned_string(const struct elf_file *file, const x86_code *function)
 {
-    vec_each (at, &function->code) {
+    vec_each (at, function) {
         if (at->second.kind == X86_OPERAND_GLOBAL)
             return at->operation == X86_MOVE ? pointer_at(file, at->second.value)
                                              : (uint64_t)at->second.value;
@@ -297,12 +293,12 @@ static uint64_t returned_string(const struct elf_file *file, const struct dart_f
 
 void dart_layout_version(const struct elf_file *file, char *out, size_t size)
 {
-    DART_FUNCTION export = dart_function_named(file, "Dart_VersionString");
+    X86_CODE export = dart_function_named(file, "Dart_VersionString");
     uint64_t text = returned_string(file, &export);
 
-    if (!text && export.code.count) {
-        DART_FUNCTION callee =
-            dart_function_at(file, dart_callee(&export, &export.code.items[export.code.count - 1]));
+    if (!text && export.count) {
+        X86_CODE callee =
+            dart_function_at(file, x86_callee(&export, &export.items[export.count - 1]));
         text = returned_string(file, &callee);
     }
     memset(out, 0, size);
@@ -312,9 +308,9 @@ void dart_layout_version(const struct elf_file *file, char *out, size_t size)
 
 bool dart_layout_is_precompiled(const struct elf_file *file)
 {
-    DART_FUNCTION function = dart_function_named(file, "Dart_IsPrecompiledRuntime");
+    X86_CODE function = dart_function_named(file, "Dart_IsPrecompiledRuntime");
 
-    vec_each (at, &function.code) {
+    vec_each (at, &function) {
         if (at->operation == X86_MOVE && at->second.kind == X86_OPERAND_CONSTANT)
             return at->second.value != 0;
     }
@@ -324,10 +320,10 @@ bool dart_layout_is_precompiled(const struct elf_file *file)
 /* Takes each global that the function follows as it would a pointer to an anchor. */
 static void add_candidates(struct dart_lists *lists, uint64_t address, size_t *count)
 {
-    DART_FUNCTION function = dart_function_at(lists->vm->elf, address);
+    X86_CODE function = dart_function_at(lists->vm->elf, address);
 
-    vec_each (at, &function.code) {
-        dart_source base = dart_load_base(&function, at);
+    vec_each (at, &function) {
+        const struct x86_instruction *base = dart_load_base(at);
 
         if (base && base->operation == X86_MOVE && base->second.kind == X86_OPERAND_GLOBAL &&
             at->second.value == 0 && *count < ARRAY_SIZE(lists->candidates))
@@ -338,22 +334,22 @@ static void add_candidates(struct dart_lists *lists, uint64_t address, size_t *c
 /* Dart_KillIsolate passes its isolate to KillIfExists, which calls IsolateGroup::ForEach. */
 void dart_lists_read_code(struct dart_lists *lists)
 {
-    DART_FUNCTION data = dart_function_named(lists->vm->elf, "Dart_IsolateGroupData");
-    DART_FUNCTION kill = dart_function_named(lists->vm->elf, "Dart_KillIsolate");
+    X86_CODE data = dart_function_named(lists->vm->elf, "Dart_IsolateGroupData");
+    X86_CODE kill = dart_function_named(lists->vm->elf, "Dart_KillIsolate");
     size_t count = 0;
 
     lists->has_read_code = true;
-    vec_each (at, &data.code) {
-        if (dart_load_base(&data, at) == DART_ARGUMENT)
+    vec_each (at, &data) {
+        if (dart_load_base(at) == X86_FIRST_ARGUMENT)
             lists->isolate_group = at->second.value;
     }
-    vec_each (at, &kill.code) {
-        if (!dart_callee(&kill, at) || dart_source_of(&kill, at, X86_DI) != DART_ARGUMENT)
+    vec_each (at, &kill) {
+        if (!x86_callee(&kill, at) || x86_origin(at, X86_DI) != X86_FIRST_ARGUMENT)
             continue;
 
-        DART_FUNCTION callee = dart_function_at(lists->vm->elf, dart_callee(&kill, at));
-        vec_each (call, &callee.code)
-            add_candidates(lists, dart_callee(&callee, call), &count);
+        X86_CODE callee = dart_function_at(lists->vm->elf, x86_callee(&kill, at));
+        vec_each (call, &callee)
+            add_candidates(lists, x86_callee(&callee, call), &count);
         return;
     }
 }

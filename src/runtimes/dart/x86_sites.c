@@ -28,52 +28,50 @@ static bool add_site(const struct search *search, const struct x86_instruction *
     return true;
 }
 
-static const struct x86_instruction *next_call(const struct dart_function *function,
+/* The call that always follows `at`, or NULL. */
+static const struct x86_instruction *next_call(const x86_code *function,
                                                const struct x86_instruction *at)
 {
-    const struct x86_instruction *end = function->code.items + function->code.count;
-
-    while (++at < end && at->jumps_here == 0) {
-        if (at->operation >= X86_CALL)
-            return at->operation == X86_CALL ? at : NULL;
-    }
-    return NULL;
+    while ((at = x86_next(function, at)) && at->operation < X86_CALL)
+        ;
+    return at && at->operation == X86_CALL ? at : NULL;
 }
 
 /*
- * Thread::EnterIsolate may first wait for leave to run, which is queueing. On each of its paths it
- * then stores the Thread in the isolate, and passes it to the function that makes it current. A
- * probe on that call comes before memory shows the slice, as the state machine expects.
+ * Thread::EnterIsolate may first wait for permission to run, which is queueing. On each of its
+ * paths it then stores the Thread in the isolate, and passes it to the function that makes it
+ * current. A probe on that call fires before a sample can see the slice, as the state machine
+ * expects.
  */
 static bool add_enter_sites(const struct search *search)
 {
-    DART_FUNCTION enter =
+    X86_CODE enter =
         dart_function_at(search->file, dart_layout_enter_isolate(search->file, search->config));
     uint64_t resume = 0;
 
-    vec_each (at, &enter.code) {
-        if (dart_store_base(&enter, at) != DART_ARGUMENT ||
+    vec_each (at, &enter) {
+        if (dart_store_base(at) != X86_FIRST_ARGUMENT ||
             at->first.value != search->config->isolate_thread)
             continue;
 
         const struct x86_instruction *call = next_call(&enter, at);
-        dart_source thread = dart_source_of(&enter, at, at->second.reg);
+        const struct x86_instruction *thread = x86_origin(at, at->second.reg);
 
-        if (!call || !thread || dart_source_of(&enter, call, X86_DI) != thread ||
-            (resume && dart_callee(&enter, call) != resume) ||
+        if (!call || !thread || x86_origin(call, X86_DI) != thread ||
+            (resume && x86_callee(&enter, call) != resume) ||
             !add_site(search, call, DART_SITE_ENTER))
             return false;
-        resume = dart_callee(&enter, call);
+        resume = x86_callee(&enter, call);
     }
     return resume != 0;
 }
 
-static bool clears_thread(const struct dart_function *function, const struct dart_config *config)
+static bool clears_thread(const x86_code *function, const struct dart_config *config)
 {
-    vec_each (at, &function->code) {
-        dart_source isolate = dart_store_base(function, at);
+    vec_each (at, function) {
+        const struct x86_instruction *isolate = dart_store_base(at);
 
-        if (dart_is_thread_local(dart_load_base(function, isolate), config->tls_offset) &&
+        if (dart_is_thread_local(dart_load_base(isolate), config->tls_offset) &&
             isolate->second.value == config->thread_isolate &&
             at->first.value == config->isolate_thread && at->second.kind == X86_OPERAND_CONSTANT &&
             at->second.value == 0)
@@ -85,18 +83,18 @@ static bool clears_thread(const struct dart_function *function, const struct dar
 /* Dart_ExitIsolate calls Thread::ExitIsolate(false), which takes the Thread from the isolate. */
 static bool add_exit_site(const struct search *search)
 {
-    DART_FUNCTION export = dart_function_named(search->file, "Dart_ExitIsolate");
+    X86_CODE export = dart_function_named(search->file, "Dart_ExitIsolate");
 
-    vec_each (at, &export.code) {
+    vec_each (at, &export) {
         int64_t is_shutdown;
 
-        if (!dart_callee(&export, at) || !x86_constant_at(&export.code, at, X86_DI, &is_shutdown) ||
-            is_shutdown)
+        if (!x86_callee(&export, at) || !x86_constant_at(at, X86_DI, &is_shutdown) || is_shutdown)
             continue;
 
-        DART_FUNCTION callee = dart_function_at(search->file, dart_callee(&export, at));
+        X86_CODE callee = dart_function_at(search->file, x86_callee(&export, at));
         if (clears_thread(&callee, search->config))
-            return add_site(search, x86_entry_site(&callee.code, X86_DI), DART_SITE_EXIT);
+            return add_site(search, x86_site_from(&callee, callee.items, 1U << X86_DI),
+                            DART_SITE_EXIT);
     }
     return false;
 }
@@ -109,25 +107,25 @@ struct submission {
     bool is_indirect;
 };
 
-static bool find_submission(const struct dart_function *function, struct submission *found)
+static bool find_submission(const x86_code *function, struct submission *found)
 {
-    vec_each (at, &function->code) {
-        dart_source task = dart_store_base(function, at);
-        dart_source stored = task ? dart_source_of(function, at, at->second.reg) : DART_UNKNOWN;
+    vec_each (at, function) {
+        const struct x86_instruction *task = dart_store_base(at);
+        const struct x86_instruction *stored = task ? x86_origin(at, at->second.reg) : NULL;
 
         if (!stored || task->operation != X86_CALL)
             continue;
         if (at->first.value == 0 && stored->second.kind == X86_OPERAND_GLOBAL)
             found->vtable = stored->second.value;
-        if (stored != DART_ARGUMENT || !found->vtable)
+        if (stored != X86_FIRST_ARGUMENT || !found->vtable)
             continue;
         found->task_handler = at->first.value;
         found->call = next_call(function, at);
-        found->callee = found->call ? dart_callee(function, found->call) : 0;
+        found->callee = found->call ? x86_callee(function, found->call) : 0;
         if (!found->callee)
             return false;
-        found->is_indirect = dart_source_behind(function, found->call, X86_SI) == task;
-        return found->is_indirect || dart_source_of(function, found->call, X86_SI) == task;
+        found->is_indirect = x86_origin_behind(found->call, X86_SI) == task;
+        return found->is_indirect || x86_origin(found->call, X86_SI) == task;
     }
     return false;
 }
@@ -135,23 +133,22 @@ static bool find_submission(const struct dart_function *function, struct submiss
 /* Isolate::Run passes its handler on to MessageHandler::Run, whose address this returns. */
 static uint64_t passes_handler_to(const struct search *search, uint64_t address)
 {
-    DART_FUNCTION run = dart_function_at(search->file, address);
+    X86_CODE run = dart_function_at(search->file, address);
 
-    vec_each (at, &run.code) {
-        dart_source handler = dart_source_of(&run, at, X86_DI);
+    vec_each (at, &run) {
+        const struct x86_instruction *handler = x86_origin(at, X86_DI);
 
         if (at->operation < X86_CALL)
             continue;
-        if (dart_load_base(&run, handler) != DART_ARGUMENT)
+        if (dart_load_base(handler) != X86_FIRST_ARGUMENT)
             return 0;
         search->config->isolate_handler = handler->second.value;
-        return dart_callee(&run, at);
+        return x86_callee(&run, at);
     }
     return 0;
 }
 
-/* PostMessage is virtual, so no call leads to it. It is the neighbour that submits the same task.
- */
+/* PostMessage is virtual, so no call leads to it. It is the next function to submit that task. */
 static bool add_post_site(const struct search *search, uint64_t address,
                           const struct submission *first)
 {
@@ -162,7 +159,7 @@ static bool add_post_site(const struct search *search, uint64_t address,
         address = (extent.address + extent.size + FUNCTION_ALIGNMENT - 1) / FUNCTION_ALIGNMENT *
                   FUNCTION_ALIGNMENT;
 
-        DART_FUNCTION function = dart_function_at(search->file, address);
+        X86_CODE function = dart_function_at(search->file, address);
         struct submission same = {0};
 
         if (find_submission(&function, &same) && same.callee == first->callee &&
@@ -174,14 +171,14 @@ static bool add_post_site(const struct search *search, uint64_t address,
 }
 
 /* MessageHandler::Run sets one flag of the handler, `task_running_`. Returns its offset, or 0. */
-static uint32_t find_task_flag(const struct dart_function *run)
+static uint32_t find_task_flag(const x86_code *run)
 {
     uint32_t offset = 0;
 
-    vec_each (at, &run->code) {
+    vec_each (at, run) {
         if (at->operation != X86_MOVE || at->first.kind != X86_OPERAND_FIELD ||
             at->first.size != 1 || at->second.kind != X86_OPERAND_CONSTANT ||
-            at->second.value != 1 || dart_source_of(run, at, at->first.reg) != DART_ARGUMENT)
+            at->second.value != 1 || x86_origin(at, at->first.reg) != X86_FIRST_ARGUMENT)
             continue;
         if (offset)
             return 0;
@@ -193,11 +190,11 @@ static uint32_t find_task_flag(const struct dart_function *run)
 /* A handler submits a task when it starts, and when a message finds it with none. */
 static bool add_ready_sites(const struct search *search)
 {
-    DART_FUNCTION export = dart_function_named(search->file, "Dart_RunLoopAsync");
+    X86_CODE export = dart_function_named(search->file, "Dart_RunLoopAsync");
 
-    vec_each (at, &export.code) {
-        uint64_t address = passes_handler_to(search, dart_callee(&export, at));
-        DART_FUNCTION run = dart_function_at(search->file, address);
+    vec_each (at, &export) {
+        uint64_t address = passes_handler_to(search, x86_callee(&export, at));
+        X86_CODE run = dart_function_at(search->file, address);
         struct submission submission = {0};
 
         if (!find_submission(&run, &submission))
@@ -215,14 +212,15 @@ int dart_sites_find(const struct module *vm, uint64_t make_active, struct runtim
                     struct error *error)
 {
     struct search search = {vm, vm->elf, runtime, &runtime->config.dart};
-    DART_FUNCTION tagger = dart_function_at(vm->elf, make_active);
+    X86_CODE tagger = dart_function_at(vm->elf, make_active);
     const char *unknown = NULL;
 
     if (!add_enter_sites(&search))
         unknown = "Thread::EnterIsolate";
     else if (!add_exit_site(&search))
         unknown = "Thread::ExitIsolate";
-    else if (make_active && !add_site(&search, x86_entry_site(&tagger.code, X86_DI), DART_SITE_TAG))
+    else if (make_active &&
+             !add_site(&search, x86_site_from(&tagger, tagger.items, 1U << X86_DI), DART_SITE_TAG))
         unknown = "UserTag::MakeActive";
     if (unknown)
         return fail(error, STATUS_NO_RUNTIME, "its %s is unfamiliar", unknown);

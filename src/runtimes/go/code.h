@@ -5,8 +5,6 @@
 #include "bpf/abi/runtimes/go.h"
 #include "runtimes/go/pclntab.h"
 
-typedef VEC(uint64_t) go_addresses;
-
 /* An instruction, and what it does with `target`. */
 struct go_use {
     uint64_t address, target;
@@ -18,7 +16,7 @@ struct go_use {
     } kind;
 };
 
-/* Release it with free(uses.items). */
+/* The caller frees it, as with AUTO_FREE. */
 typedef VEC(struct go_use) go_uses;
 
 /* An item for each instruction. Empty if the function is missing, or cannot be decoded. */
@@ -35,10 +33,3 @@ bool go_code_clears_bit(const struct go_moduledata *module, const char *name, ui
 /* Whether a closure only calls a function that it was given. If so, this fills `wrapper`. */
 bool go_code_is_wrapper(const struct go_moduledata *module, const struct go_function *function,
                         struct go_wrapper *wrapper);
-
-/* These two decode nothing, and so may find too much. They append the entry of each function that
- * may call one of `callees`, or whose address `function` may take. */
-void go_code_find_callers(const struct go_moduledata *module, const go_addresses *callees,
-                          go_addresses *callers);
-void go_code_find_closures(const struct go_moduledata *module, const struct go_function *function,
-                           go_addresses *closures);

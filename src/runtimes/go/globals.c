@@ -1,6 +1,5 @@
 #include "runtimes/go/globals.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "runtimes/go/code.h"
@@ -10,12 +9,11 @@ static bool find_allgs(const struct go_moduledata *module, uint64_t *allgs)
 {
     uint64_t loads[2];
     size_t count = 0;
-    go_uses uses = go_code_uses_named(module, "runtime.forEachG");
+    AUTO_FREE go_uses uses = go_code_uses_named(module, "runtime.forEachG");
 
     vec_each (use, &uses)
         if (use->kind == GO_USE_LOAD && count++ < ARRAY_SIZE(loads))
             loads[count - 1] = use->target;
-    free(uses.items);
     if (count != ARRAY_SIZE(loads))
         return false;
 
@@ -78,13 +76,12 @@ static bool table_has(const struct go_moduledata *module, uint64_t table, size_t
 static bool find_table(const struct go_moduledata *module, const char *user, const char *second,
                        uint64_t *table)
 {
-    go_uses uses = go_code_uses_named(module, user);
+    AUTO_FREE go_uses uses = go_code_uses_named(module, user);
 
     *table = 0;
     vec_each (use, &uses)
         if (!*table && use->kind == GO_USE_ADDRESS && table_has(module, use->target, 1, second))
             *table = use->target;
-    free(uses.items);
     return *table;
 }
 

@@ -117,22 +117,14 @@ bool go_image_read_counted(struct go_image *image, uint64_t address, char *out, 
     return go_image_read(image, address, out, length);
 }
 
-static int compare_relocations(const void *left, const void *right)
-{
-    const struct relocation *a = left, *b = right;
-
-    return COMPARE(a->address, b->address);
-}
-
 bool go_image_read_words(struct go_image *image, uint64_t address, uint64_t *words, size_t count)
 {
     if (!go_image_read(image, address, words, count * sizeof *words))
         return false;
     for (size_t i = 0; image->relocations.items && i < count; i++) {
         struct relocation key = {.address = address + i * sizeof *words};
-        const struct relocation *found =
-            bsearch(&key, image->relocations.items, image->relocations.count, sizeof key,
-                    compare_relocations);
+        const struct relocation *found = bsearch(
+            &key, image->relocations.items, image->relocations.count, sizeof key, compare_address);
 
         if (found)
             words[i] = found->value;
@@ -158,7 +150,7 @@ bool go_image_load_relocations(struct go_image *image)
     if (!image->relocations.items)
         return false;
     qsort(image->relocations.items, image->relocations.count, sizeof(struct relocation),
-          compare_relocations);
+          compare_address);
     return true;
 }
 

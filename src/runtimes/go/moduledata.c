@@ -143,6 +143,7 @@ int go_moduledata_find(const struct elf_file *elf, struct go_image *image,
         !(go_image_load_relocations(image) && search(elf, image, module)))
         return fail(error, STATUS_NO_RUNTIME,
                     "its function table (pclntab) is missing or in an unknown format");
+    module->elf = elf;
     if (!find_funcdata(module))
         return fail(error, STATUS_NO_RUNTIME,
                     "no field of runtime.moduledata leads to the tables of inlined calls");

@@ -11,6 +11,7 @@ struct go_range {
 };
 
 struct go_moduledata {
+    const struct elf_file *elf;
     struct go_image *image;
     bool has_start_lines; /* the pclntab's format since 1.20 */
     uint32_t function_count;

@@ -55,40 +55,34 @@ static bool frame_at(const struct go_file *file, const struct go_function *funct
 
 static bool is_named(const struct go_file *file, const struct go_frame *frame, const char *wanted)
 {
-    char *name = read_function_name(file, frame->function);
-    bool is_same = name && strcmp(name, wanted) == 0;
+    AUTO_FREE char *name = read_function_name(file, frame->function);
 
-    free(name);
-    return is_same;
+    return name && strcmp(name, wanted) == 0;
 }
 
 /* The compiler makes "T.M-fm" for the value of a method. It calls T.M, or has it inlined. */
 static bool find_method(const struct go_file *file, const struct go_function *function,
                         struct go_frame *method)
 {
-    char *name = read_function_name(file, function->name);
+    AUTO_FREE char *name = read_function_name(file, function->name);
     char *suffix = name ? strrchr(name, '-') : NULL;
-    bool is_found = false;
-    go_uses uses = {0};
 
-    if (suffix && strcmp(suffix, METHOD_VALUE_SUFFIX) == 0) {
-        *suffix = '\0';
-        uses = go_code_uses(&file->data, function);
-    }
+    if (!suffix || strcmp(suffix, METHOD_VALUE_SUFFIX) != 0)
+        return false;
+    *suffix = '\0';
+
+    AUTO_FREE go_uses uses = go_code_uses(&file->data, function);
+    struct go_function callee;
+
     vec_each (use, &uses) {
-        struct go_function callee;
-
-        is_found = (frame_at(file, function, use->address, 1, method) ||
-                    (use->kind == GO_USE_CALL &&
-                     go_pclntab_function_at(&file->data, use->target, &callee) &&
-                     frame_at(file, &callee, callee.entry, 0, method))) &&
-                   is_named(file, method, name);
-        if (is_found)
-            break;
+        if ((frame_at(file, function, use->address, 1, method) ||
+             (use->kind == GO_USE_CALL &&
+              go_pclntab_function_at(&file->data, use->target, &callee) &&
+              frame_at(file, &callee, callee.entry, 0, method))) &&
+            is_named(file, method, name))
+            return true;
     }
-    free(uses.items);
-    free(name);
-    return is_found;
+    return false;
 }
 
 /* Past anything that the compiler made for the `go` statement or for a method's value. */

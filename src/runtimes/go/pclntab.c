@@ -96,14 +96,27 @@ bool go_pclntab_function_at(const struct go_moduledata *module, uint64_t pc,
            pc < function->end;
 }
 
+struct go_name go_pclntab_name(const struct go_moduledata *module, uint64_t address)
+{
+    struct go_name name;
+
+    if (!go_image_read_string(module->image, address, name.text, sizeof name.text))
+        name.text[0] = '\0';
+    return name;
+}
+
+bool go_name_starts(struct go_name name, const char *const *prefixes)
+{
+    while (*prefixes && strncmp(name.text, *prefixes, strlen(*prefixes)) != 0)
+        prefixes++;
+    return *prefixes;
+}
+
 bool go_pclntab_function_named(const struct go_moduledata *module, const char *name,
                                struct go_function *function)
 {
-    char found[GO_SHORT_NAME_MAX];
-
     for (uint32_t i = 0; go_pclntab_function(module, i, function); i++)
-        if (go_image_read_string(module->image, function->name, found, sizeof found) &&
-            strcmp(found, name) == 0)
+        if (strcmp(go_pclntab_name(module, function->name).text, name) == 0)
             return true;
     return false;
 }

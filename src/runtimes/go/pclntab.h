@@ -6,6 +6,10 @@
 /* Enough to tell the runtime's own functions from any other. */
 #define GO_SHORT_NAME_MAX 64
 
+struct go_name {
+    char text[GO_SHORT_NAME_MAX];
+};
+
 /* internal/abi.FuncFlag */
 enum {
     GO_FUNCTION_IS_OUTERMOST = 1 << 0,
@@ -39,6 +43,12 @@ bool go_pclntab_function(const struct go_moduledata *module, uint32_t index,
                          struct go_function *function);
 bool go_pclntab_function_at(const struct go_moduledata *module, uint64_t pc,
                             struct go_function *function);
+
+/* The name at `address`, cut to fit; "" if it cannot be read. */
+struct go_name go_pclntab_name(const struct go_moduledata *module, uint64_t address);
+
+/* Whether the name starts with one of `prefixes`, a list that ends with NULL. */
+bool go_name_starts(struct go_name name, const char *const *prefixes);
 
 /* Searches from the start, where the runtime's functions are. */
 bool go_pclntab_function_named(const struct go_moduledata *module, const char *name,

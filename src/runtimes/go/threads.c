@@ -1,6 +1,5 @@
 #include "runtimes/go/threads.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/intern.h"
@@ -19,28 +18,29 @@ static bool is_m(const struct go_view *view, uint64_t m)
 /* runtime.mcommoninit links a new m in front of allm, and loads no other variable that is an m. */
 static uint64_t find_newest_m(const struct go_view *view)
 {
-    go_uses uses = go_code_uses_named(view->module, "runtime.mcommoninit");
-    uint64_t m = 0;
+    AUTO_FREE go_uses uses = go_code_uses_named(view->module, "runtime.mcommoninit");
 
     vec_each (use, &uses) {
-        if (m || use->kind != GO_USE_LOAD)
+        if (use->kind != GO_USE_LOAD)
             continue;
-        m = go_view_word(view, use->target + view->bias, 0);
-        m = is_m(view, m) ? m : 0;
+
+        uint64_t m = go_view_word(view, use->target + view->bias, 0);
+
+        if (is_m(view, m))
+            return m;
     }
-    free(uses.items);
-    return m;
+    return 0;
 }
 
 static bool never_runs_goroutines(const struct go_view *view, uint64_t m)
 {
     uint64_t pc = go_view_word(view, go_view_word(view, m, view->layout.m_mstartfn), 0);
     struct go_function function;
-    char name[GO_SHORT_NAME_MAX];
     const struct go_file *file = go_files_function_at(view->files, pc, &function);
+    struct go_name name = file ? go_pclntab_name(&file->data, function.name) : (struct go_name){""};
 
-    return file && go_image_read_string(file->data.image, function.name, name, sizeof name) &&
-           (strcmp(name, "runtime.sysmon") == 0 || strcmp(name, "runtime.templateThread") == 0);
+    return strcmp(name.text, "runtime.sysmon") == 0 ||
+           strcmp(name.text, "runtime.templateThread") == 0;
 }
 
 /* The ring's slots from head to tail are not written while the head stands still (runqgrab). */

@@ -1,6 +1,5 @@
 #include "runtimes/go/types.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "runtimes/go/code.h"
@@ -87,18 +86,10 @@ static bool find_loaded_type(const struct reader *reader, const go_uses *uses, c
     return false;
 }
 
-static int find_struct(const struct reader *reader, const char *name, const char *allocator,
-                       struct type *type)
+static bool find_struct(const struct reader *reader, const go_uses *allocator, const char *name,
+                        struct type *type)
 {
-    go_uses uses = go_code_uses_named(reader->module, allocator);
-    bool is_found =
-        find_loaded_type(reader, &uses, name, type) && is_struct_named(reader, type, name);
-
-    free(uses.items);
-    if (!is_found)
-        return fail(reader->error, STATUS_NO_RUNTIME, "%s does not lead to the type %s", allocator,
-                    name);
-    return 0;
+    return find_loaded_type(reader, allocator, name, type) && is_struct_named(reader, type, name);
 }
 
 static bool read_field(const struct reader *reader, const struct type *parent, uint64_t index,
@@ -118,17 +109,18 @@ static bool read_field(const struct reader *reader, const struct type *parent, u
 static int open_reader(const struct go_moduledata *module, struct reader *reader, struct type *g,
                        struct error *error)
 {
+    AUTO_FREE go_uses malg = go_code_uses_named(module, "runtime.malg");
     struct field last;
-    int result = -1;
 
-    *reader = (struct reader){.module = module, .error = error};
-    for (size_t i = 0; i < GO_MOVING_WORDS && result < 0; i++) {
-        reader->types = module->moving_words[i];
-        result = find_struct(reader, "runtime.g", "runtime.malg", g);
+    for (size_t i = 0; i < GO_MOVING_WORDS; i++) {
+        *reader = (struct reader){module, module->moving_words[i], .error = error};
+        if (find_struct(reader, &malg, "runtime.g", g)) {
+            reader->offset_shift =
+                read_field(reader, g, g->field_count - 1, &last) && last.offset > g->size;
+            return 0;
+        }
     }
-    if (result == 0 && read_field(reader, g, g->field_count - 1, &last))
-        reader->offset_shift = last.offset > g->size;
-    return result;
+    return fail(error, STATUS_NO_RUNTIME, "runtime.malg does not lead to the type runtime.g");
 }
 
 static bool find_field(const struct reader *reader, const struct type *parent, const char *name,
@@ -235,13 +227,12 @@ static enum go_labels_form labels_form_of(const struct reader *reader, struct ty
 static void check_labels_form(const struct reader *reader, __u8 *form)
 {
     struct type type;
-    go_uses uses = go_code_uses_named(reader->module, "runtime/pprof.WithLabels");
+    AUTO_FREE go_uses uses = go_code_uses_named(reader->module, "runtime/pprof.WithLabels");
 
     if (uses.count)
         *form = find_loaded_type(reader, &uses, "pprof.labelMap", &type)
                     ? labels_form_of(reader, type)
                     : GO_LABELS_UNKNOWN;
-    free(uses.items);
 }
 
 int go_types_find_offsets(const struct go_moduledata *module, struct go_config *config,
@@ -279,13 +270,16 @@ int go_types_find_offsets(const struct go_moduledata *module, struct go_config *
     };
     struct reader reader;
     struct type g, p;
+    AUTO_FREE go_uses procresize = go_code_uses_named(module, "runtime.procresize");
 
     if (open_reader(module, &reader, &g, error) < 0 ||
         find_fields(&reader, &g, "g", g_fields) < 0 ||
         find_saved_registers(&reader, &g, config) < 0 ||
-        find_m(&reader, &g, &config->g_m, m_fields) < 0 ||
-        find_struct(&reader, "runtime.p", "runtime.procresize", &p) < 0)
+        find_m(&reader, &g, &config->g_m, m_fields) < 0)
         return -1;
+    if (!find_struct(&reader, &procresize, "runtime.p", &p))
+        return fail(error, STATUS_NO_RUNTIME,
+                    "runtime.procresize does not lead to the type runtime.p");
     check_labels_form(&reader, &config->labels_form);
     return find_fields(&reader, &p, "p", p_fields);
 }

@@ -1,14 +1,29 @@
 #include "runtimes/go/wrappers.h"
 
-#include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
+#include "arch/references.h"
+#include "base/intern.h"
 #include "runtimes/go/code.h"
+
+#define CALLS_MAX (16U << 20)
+#define SPAWNER_CALLS_MAX (1U << 17)
+#define FUNCTIONS_MAX 4096 /* of callers, and of closures */
+#define CALLER_BYTES_MAX (64U << 10)
+#define CLOSURES_IN_FUNCTION_MAX 256
+#define FILTER_SIZE 16384
+
+/* The text is read only once, for what may be its calls. Addresses count from its start. */
+struct call {
+    uint32_t place, callee;
+};
 
 struct search {
     const struct go_file *file;
     struct go_config *config;
-    go_addresses callers, closures; /* all that have been examined */
+    VEC(struct call) calls;
+    struct intern callers, closures; /* the entries of all that have been examined */
 };
 
 /* The slot that holds the entry, or the free one for it. -1 if there is neither. */
@@ -30,46 +45,59 @@ const struct go_wrapper *go_wrappers_find(const struct go_config *config, uint64
     return slot >= 0 && config->wrappers[slot].entry ? &config->wrappers[slot] : NULL;
 }
 
-static bool add_if_wrapper(struct search *search, uint64_t entry)
+static bool is_new(struct intern *seen, uint64_t entry)
 {
-    const struct go_moduledata *module = &search->file->data;
-    struct go_function function;
-    struct go_wrapper wrapper;
+    size_t count = intern_count(seen);
 
-    if (!go_pclntab_function_at(module, entry, &function) ||
-        !go_code_is_wrapper(module, &function, &wrapper))
-        return false;
-    wrapper.entry += search->file->module->bias;
-
-    int slot = slot_for(search->config, wrapper.entry);
-
-    if (slot >= 0)
-        search->config->wrappers[slot] = wrapper;
-    return slot >= 0;
+    return count < FUNCTIONS_MAX && intern_add(seen, &entry, sizeof entry) == count;
 }
 
-/* Examines the closures of those that call `spawners`, and returns the callers that had wrappers.
- */
-static go_addresses search_callers(struct search *search, const go_addresses *spawners)
+/* Examines the functions whose address `caller` takes. Returns whether any is a new wrapper. */
+static bool add_wrappers_in(struct search *search, const struct go_function *caller)
 {
     const struct go_moduledata *module = &search->file->data;
-    size_t next = search->callers.count;
-    go_addresses found = {0};
+    struct elf_section code = {caller->entry, MIN(caller->end - caller->entry, CALLER_BYTES_MAX)};
+    struct go_function closure;
+    struct go_wrapper wrapper;
+    size_t count = 0;
+    bool has_wrapper = false;
 
-    go_code_find_callers(module, spawners, &search->callers);
-    for (; next < search->callers.count; next++) {
-        size_t closure = search->closures.count;
-        struct go_function caller;
-        bool has_wrapper = false;
+    code_each_reference (use, module->elf, code, CODE_TAKES_ADDRESS) {
+        if (!go_pclntab_function_at(module, use.target, &closure) || closure.entry != use.target ||
+            count++ >= CLOSURES_IN_FUNCTION_MAX || !is_new(&search->closures, closure.entry) ||
+            !go_code_is_wrapper(module, &closure, &wrapper))
+            continue;
+        wrapper.entry += search->file->module->bias;
 
-        if (go_pclntab_function_at(module, search->callers.items[next], &caller))
-            go_code_find_closures(module, &caller, &search->closures);
-        for (; closure < search->closures.count; closure++)
-            has_wrapper |= add_if_wrapper(search, search->closures.items[closure]);
-        if (has_wrapper)
-            *vec_push(&found) = caller.entry;
+        int slot = slot_for(search->config, wrapper.entry);
+
+        if (slot >= 0)
+            search->config->wrappers[slot] = wrapper;
+        has_wrapper |= slot >= 0;
     }
-    return found;
+    return has_wrapper;
+}
+
+/* Examines the callers of `spawners`, and replaces those with the callers that have wrappers. */
+static void search_callers(struct search *search, struct intern *spawners)
+{
+    const struct go_moduledata *module = &search->file->data;
+    bool may_be_spawner[FILTER_SIZE] = {0};
+    struct intern next = {0};
+    struct go_function caller;
+    size_t count = 0;
+
+    for (uint32_t i = 0; i < intern_count(spawners); i++)
+        may_be_spawner[*(const uint32_t *)intern_bytes(spawners, i) / 16 % FILTER_SIZE] = true;
+    vec_each (call, &search->calls) {
+        if (may_be_spawner[call->callee / 16 % FILTER_SIZE] && count++ < SPAWNER_CALLS_MAX &&
+            intern_find(spawners, &call->callee, sizeof call->callee, &(uint32_t){0}) &&
+            go_pclntab_function_at(module, module->text.start + call->place, &caller) &&
+            is_new(&search->callers, caller.entry) && add_wrappers_in(search, &caller))
+            intern_add(&next, &(uint32_t){caller.entry - module->text.start}, sizeof(uint32_t));
+    }
+    intern_clear(spawners);
+    *spawners = next;
 }
 
 static void add_function_table(const struct go_file *file, struct go_config *config)
@@ -89,25 +117,29 @@ static void add_function_table(const struct go_file *file, struct go_config *con
     }
 }
 
-/* A go statement calls newproc. What is passed to a function with a wrapper may be one too. */
+/* A go statement calls newproc. A function with a wrapper spawns too, so its callers are next. */
 void go_wrappers_add(const struct go_file *file, struct go_config *config)
 {
+    struct elf_section text = {file->data.text.start, file->data.text.end - file->data.text.start};
     struct search search = {.file = file, .config = config};
     struct go_function newproc;
-    go_addresses spawners = {0};
+    struct intern spawners = {0};
 
     add_function_table(file, config);
-    if (go_pclntab_function_named(&file->data, "runtime.newproc", &newproc))
-        *vec_push(&spawners) = newproc.entry;
-    for (int level = 0; level < GO_WRAPPERS_NESTED && spawners.count; level++) {
-        go_addresses next = search_callers(&search, &spawners);
-
-        free(spawners.items);
-        spawners = next;
+    if (!go_pclntab_function_named(&file->data, "runtime.newproc", &newproc))
+        return;
+    code_each_reference (call, file->data.elf, text, CODE_CALLS) {
+        if (call.target - text.address < text.size && search.calls.count < CALLS_MAX)
+            *vec_push(&search.calls) =
+                (struct call){call.place - text.address, call.target - text.address};
     }
-    free(spawners.items);
-    free(search.callers.items);
-    free(search.closures.items);
+    intern_add(&spawners, &(uint32_t){newproc.entry - text.address}, sizeof(uint32_t));
+    for (int level = 0; level < GO_WRAPPERS_NESTED; level++)
+        search_callers(&search, &spawners);
+    intern_clear(&spawners);
+    intern_clear(&search.callers);
+    intern_clear(&search.closures);
+    free(search.calls.items);
 }
 
 bool go_wrappers_page_in(const struct process *process, const struct go_config *config)

@@ -6,9 +6,10 @@
  */
 #include "runtimes/go/sites.h"
 
-#include <stdlib.h>
 #include <string.h>
 
+#include "arch/references.h"
+#include "arch/x86/origins.h"
 #include "arch/x86/sites.h"
 #include "runtimes/go/site_rules.h"
 #include "runtimes/go/x86_code.h"
@@ -34,37 +35,24 @@ struct search {
     } outcomes[ARRAY_SIZE(rules)];
 };
 
-struct name {
-    char text[GO_SHORT_NAME_MAX];
-};
-
-static struct name read_name(const struct search *search, uint64_t address)
-{
-    struct name name;
-
-    if (!go_image_read_string(search->module->image, address, name.text, sizeof name.text))
-        name.text[0] = '\0';
-    return name;
-}
-
 /* The function in whose source the instruction at `pc` was written. */
-static struct name source_function(const struct search *search, const struct go_function *function,
-                                   uint64_t pc)
+static struct go_name source_function(const struct search *search,
+                                      const struct go_function *function, uint64_t pc)
 {
     struct go_frame frame;
 
     if (go_pclntab_frames(search->module, function, pc, &frame, 1) == 0)
-        return (struct name){""};
-    return read_name(search, frame.function);
+        return (struct go_name){""};
+    return go_pclntab_name(search->module, frame.function);
 }
 
-static bool is_named(const char *wanted, const struct name *name)
+static bool is_named(const char *wanted, const struct go_name *name)
 {
     return wanted && strcmp(wanted, name->text) == 0;
 }
 
-static void add_site_with(struct search *search, size_t rule, const struct x86_instruction *at,
-                          uint32_t cookie_flags)
+static void add_site(struct search *search, size_t rule, const struct x86_instruction *at,
+                     uint32_t cookie_flags)
 {
     struct probe_site site = {
         .cookie = rules[rule].site | cookie_flags,
@@ -80,7 +68,7 @@ static void add_site_with(struct search *search, size_t rule, const struct x86_i
     *vec_push(&search->sites) = site;
 }
 
-/* After the call, nothing holds the victim. It fires for failed attempts too, which are many. */
+/* On the call of runqgrab, as no register has the victim after it. Failed attempts hit it too. */
 static void add_victim_site(struct search *search, const struct x86_instruction *call)
 {
     struct probe_site site = {.cookie = GO_SITE_STEAL_FROM};
@@ -88,11 +76,6 @@ static void add_victim_site(struct search *search, const struct x86_instruction 
     if (call->probe == X86_PROBE_EMULATED && search->sites.count < SITES_MAX &&
         probe_site_place(&site, search->file, call))
         *vec_push(&search->sites) = site;
-}
-
-static void add_site(struct search *search, size_t rule, const struct x86_instruction *at)
-{
-    add_site_with(search, rule, at, 0);
 }
 
 static uint32_t goroutine_in(enum x86_register reg)
@@ -109,19 +92,20 @@ static bool arguments_match(const struct rule *rule, const x86_code *code,
 
     if (!rule->from)
         return true;
+    x86_trace_origins(code, GO_CALLEE_SAVED);
 
-    bool has_from = x86_constant_at(code, at, is_call ? X86_BX : X86_AX, &from);
-    bool has_to = x86_constant_at(code, at, is_call ? X86_CX : at->second.reg, &to);
+    bool has_from = x86_constant_at(at, is_call ? X86_BX : X86_AX, &from);
+    bool has_to = x86_constant_at(at, is_call ? X86_CX : at->second.reg, &to);
 
     if ((has_from && from != rule->from) || (has_to && to != rule->to))
         return false;
-    /* A constant can come from too far to trace. Either one tells a known caller's calls apart. */
+    /* A status can be a variable. Either one is enough to tell a known caller's calls apart. */
     return rule->caller ? has_from || has_to : has_from && has_to;
 }
 
 static void apply_rules(struct search *search, const x86_code *code,
-                        const struct x86_instruction *at, const struct name *caller,
-                        const struct name *callee)
+                        const struct x86_instruction *at, const struct go_name *caller,
+                        const struct go_name *callee)
 {
     bool *mismatch = NULL;
 
@@ -140,11 +124,11 @@ static void apply_rules(struct search *search, const x86_code *code,
             continue;
         }
         if (at->operation == X86_CALL)
-            add_site(search, i,
-                     rule->placement == ON_CALL ? at : x86_nonzero_result_site(code, at));
+            add_site(search, i, rule->placement == ON_CALL ? at : x86_nonzero_result_site(code, at),
+                     0);
         else
-            add_site_with(search, i, x86_exchange_site(code, at),
-                          goroutine_in(at->first.reg) | GO_COOKIE_MAY_FAIL);
+            add_site(search, i, x86_exchange_site(code, at),
+                     goroutine_in(at->first.reg) | GO_COOKIE_MAY_FAIL);
         if (rule->site == GO_SITE_STEAL && search->wants_victims)
             add_victim_site(search, at);
         return;
@@ -156,17 +140,15 @@ static void apply_rules(struct search *search, const x86_code *code,
 static void examine_call(struct search *search, const struct go_function *function,
                          const x86_code *code, const struct x86_instruction *call)
 {
-    struct name callee;
+    struct go_name callee = go_code_callee(search->module, call);
     bool is_of_interest = false;
 
-    if (!go_code_callee(search->module, call, callee.text))
-        return;
     for (size_t i = 0; i < ARRAY_SIZE(rules); i++)
         is_of_interest |= is_named(rules[i].callee, &callee);
     if (!is_of_interest)
         return;
 
-    struct name caller = source_function(search, function, call->address);
+    struct go_name caller = source_function(search, function, call->address);
 
     apply_rules(search, code, call, &caller, &callee);
 }
@@ -174,7 +156,7 @@ static void examine_call(struct search *search, const struct go_function *functi
 /* Finds the compare-and-swap of one inlined casgstatus, and returns whether there is any. */
 static bool examine_inlined_transition(struct search *search, const struct go_function *function,
                                        const x86_code *code, uint32_t index,
-                                       const struct name *caller, const struct name *callee)
+                                       const struct go_name *caller, const struct go_name *callee)
 {
     bool is_found = false;
 
@@ -193,18 +175,16 @@ static bool examine_inlined_transition(struct search *search, const struct go_fu
 static bool examine_inlined_creation(struct search *search, const x86_code *code, size_t rule)
 {
     const struct x86_instruction *call = NULL;
-    struct name callee;
 
     vec_each (at, code) {
-        if (!go_code_callee(search->module, at, callee.text) ||
-            !is_named("runtime.newproc1", &callee))
+        if (strcmp(go_code_callee(search->module, at).text, "runtime.newproc1") != 0)
             continue;
         if (call)
             return false;
         call = at;
     }
     if (call)
-        add_site_with(search, rule, x86_result_site(code, call), goroutine_in(X86_AX));
+        add_site(search, rule, x86_site_after(code, call, 1U << X86_AX), goroutine_in(X86_AX));
     return call;
 }
 
@@ -217,21 +197,25 @@ static const struct x86_instruction *find_sweep_end(const struct search *search,
     const struct x86_instruction *last = NULL;
 
     vec_each (at, code) {
+        if (at->operation != X86_OTHER)
+            continue;
+
         struct go_frame frames[4];
         size_t count =
             go_pclntab_frames(search->module, function, at->address, frames, ARRAY_SIZE(frames));
-        struct name callee =
-            count > 1 ? read_name(search, frames[count - 2].function) : (struct name){""};
+        struct go_name callee = count > 1
+                                    ? go_pclntab_name(search->module, frames[count - 2].function)
+                                    : (struct go_name){""};
 
         for (size_t i = 0; i < ARRAY_SIZE(sweep_end_callees); i++)
-            if (is_named(sweep_end_callees[i], &callee) && at->operation == X86_OTHER)
+            if (is_named(sweep_end_callees[i], &callee))
                 last = at;
     }
     return last ? x86_site_up_to(code, last) : NULL;
 }
 
 /* Returns whether a rule names it as a caller. */
-static bool note_linked(struct search *search, const struct name *name)
+static bool note_linked(struct search *search, const struct go_name *name)
 {
     bool is_caller = false;
 
@@ -249,8 +233,8 @@ static void examine_inlined(struct search *search, const struct go_function *fun
     if (!go_pclntab_inlined_call(search->module, function, index, &call))
         return;
 
-    struct name callee = read_name(search, call.callee);
-    struct name caller = source_function(search, function, call.caller_pc);
+    struct go_name callee = go_pclntab_name(search->module, call.callee);
+    struct go_name caller = source_function(search, function, call.caller_pc);
 
     if (is_named(CASGSTATUS, &callee) &&
         examine_inlined_transition(search, function, code, index, &caller, &callee))
@@ -264,13 +248,24 @@ static void examine_inlined(struct search *search, const struct go_function *fun
     }
 }
 
+static bool may_call_casgstatus(const struct search *search, const struct go_function *function)
+{
+    struct elf_section code = {function->entry, function->end - function->entry};
+    uint8_t last;
+
+    code_each_reference (call, search->module->elf, code, CODE_CALLS) {
+        if (call.target == search->casgstatus.entry)
+            return true;
+    }
+    return !go_image_read(search->module->image, function->end - 1, &last, 1);
+}
+
 /* False if the function cannot be read. */
 static bool examine_function(struct search *search, const struct go_function *function)
 {
     uint32_t inlined_count = go_pclntab_inlined_count(search->module, function);
-    struct name name = read_name(search, function->name);
+    struct go_name name = go_pclntab_name(search->module, function->name);
     bool is_of_interest = note_linked(search, &name);
-    x86_code code;
 
     for (uint32_t i = 0; i < inlined_count; i++) {
         struct go_inlined_call call;
@@ -278,26 +273,28 @@ static bool examine_function(struct search *search, const struct go_function *fu
         if (i == INLINED_CALLS_MAX || !go_pclntab_inlined_call(search->module, function, i, &call))
             return false;
 
-        struct name callee = read_name(search, call.callee);
+        struct go_name callee = go_pclntab_name(search->module, call.callee);
 
         is_of_interest |= note_linked(search, &callee) || is_named(CASGSTATUS, &callee);
     }
-    if (!is_of_interest && !go_code_may_call(search->module, function, search->casgstatus.entry))
+    if (!is_of_interest && !may_call_casgstatus(search, function))
         return true;
-    if (!go_code_decode(search->module, function, &code))
+
+    X86_CODE code = go_code_decode(search->module, function);
+
+    if (!code.count)
         return false;
     for (size_t i = 0; i < ARRAY_SIZE(rules); i++) {
         if (rules[i].placement == ON_ENTRY && is_named(rules[i].caller, &name))
-            add_site(search, i, x86_entry_site(&code, X86_AX));
+            add_site(search, i, x86_site_from(&code, code.items, 1U << X86_AX), 0);
         else if (rules[i].placement == ON_INLINED && is_named(rules[i].caller, &name))
-            add_site(search, i, find_sweep_end(search, function, &code));
+            add_site(search, i, find_sweep_end(search, function, &code), 0);
     }
     for (uint32_t i = 0; i < inlined_count; i++)
         examine_inlined(search, function, &code, i);
     vec_each (at, &code)
         if (at->operation == X86_CALL && !at->never_returns)
             examine_call(search, function, &code, at);
-    free(code.items);
     return true;
 }
 
@@ -320,7 +317,7 @@ static int examine_runtime(struct search *search, struct error *error)
             return fail(error, STATUS_NO_RUNTIME, "its runtime is larger than any of Go's");
         if (!examine_function(search, &function))
             return fail(error, STATUS_NO_RUNTIME, "%s cannot be decoded",
-                        read_name(search, function.name).text);
+                        go_pclntab_name(search->module, function.name).text);
     }
     return 0;
 }

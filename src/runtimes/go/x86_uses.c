@@ -1,7 +1,5 @@
 /* Which variables and functions the instructions of a Go function use. */
-#include <stdlib.h>
-
-#include "arch/x86/sites.h"
+#include "arch/x86/origins.h"
 #include "runtimes/go/code.h"
 #include "runtimes/go/x86_code.h"
 
@@ -14,9 +12,8 @@ static bool loads_global_word(const struct x86_instruction *at)
 go_uses go_code_uses(const struct go_moduledata *module, const struct go_function *function)
 {
     go_uses uses = {0};
-    x86_code code;
+    X86_CODE code = go_code_decode(module, function);
 
-    go_code_decode(module, function, &code);
     vec_each (at, &code) {
         struct go_use use = {at->address, at->second.value, GO_USE_OTHER};
 
@@ -28,7 +25,6 @@ go_uses go_code_uses(const struct go_moduledata *module, const struct go_functio
             use = (struct go_use){at->address, at->first.value, GO_USE_CALL};
         *vec_push(&uses) = use;
     }
-    free(code.items);
     return uses;
 }
 
@@ -46,22 +42,21 @@ bool go_code_find_current_g(const struct go_moduledata *module, uint64_t bias,
                             struct go_config *config)
 {
     int64_t offset = 0;
-    x86_code code;
+    X86_CODE code = go_code_decode_named(module, "gogo");
 
-    go_code_decode_named(module, "gogo", &code);
+    x86_trace_origins(&code, GO_CALLEE_SAVED);
     vec_each (at, &code) {
         int64_t base = 0;
 
         if (at->operation != X86_MOVE || at->first.kind != X86_OPERAND_THREAD_LOCAL)
             continue;
-        if (at->first.reg == X86_NO_REGISTER || x86_constant_at(&code, at, at->first.reg, &base))
+        if (at->first.reg == X86_NO_REGISTER || x86_constant_at(at, at->first.reg, &base))
             offset = (int64_t)((uint64_t)base + (uint64_t)at->first.value);
         else if (at > code.items && loads_global_word(at - 1) &&
                  at[-1].first.reg == at->first.reg && at->first.value == 0)
             config->tls_offset_address = at[-1].second.value + bias;
         break;
     }
-    free(code.items);
     config->tls_offset = (__s32)offset;
     /* Static thread-locals lie below the thread pointer. */
     return config->tls_offset_address || (offset < 0 && offset >= INT32_MIN && offset % 8 == 0);
@@ -71,9 +66,8 @@ bool go_code_find_current_g(const struct go_moduledata *module, uint64_t bias,
 bool go_code_clears_bit(const struct go_moduledata *module, const char *name, uint32_t mask)
 {
     bool is_used = false;
-    x86_code code;
+    X86_CODE code = go_code_decode_named(module, name);
 
-    go_code_decode_named(module, name, &code);
     vec_each (at, &code) {
         uint32_t constant = (uint32_t)at->second.value;
 
@@ -81,6 +75,5 @@ bool go_code_clears_bit(const struct go_moduledata *module, const char *name, ui
                    at->first.size == sizeof constant &&
                    (constant == ~mask || constant == (uint32_t)__builtin_ctz(mask));
     }
-    free(code.items);
     return is_used;
 }

@@ -1,47 +1,32 @@
 /*
- * Follows every path through a closure, and what it loads from its context (DX) on the way. It is
+ * Executes every path through a closure symbolically, with its context (DX) as the argument. It is
  * a wrapper if it has no loop and makes one call of a func value from there, itself or through
  * helpers. Before that call it may only allocate and defer. After it, it may run what it deferred,
  * signal through a channel or package sync, and do anything at all about a result that is not nil.
  */
 #include "runtimes/go/code.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-#include "runtimes/go/x86_code.h"
+#include "arch/x86/flow.h"
 
-#define WORD 8
 #define FUNCTION_BYTES_MAX 1024
 #define HELPERS_MAX 3
 #define JUMPS_MAX 128
-#define SLOTS_MAX 32
 
-enum value_kind {
-    VALUE_UNKNOWN,
-    VALUE_CAPTURED, /* the context, or what loads at the word offsets of `path` make of it */
-    VALUE_STACK,    /* an address, `number` bytes above the closure's own return address */
-    VALUE_CONSTANT,
-    VALUE_RESULT, /* of the wrapped function */
-};
-
-struct value {
-    enum value_kind kind;
-    uint8_t length, path[GO_WRAPPER_PATH_MAX + 1];
-    int64_t number;
-};
-
-struct slot {
-    int64_t offset;
-    struct value value;
-};
-
-struct state {
-    struct value registers[X86_NO_REGISTER + 1];
-    struct slot slots[SLOTS_MAX];
-    size_t slot_count;
+struct path {
+    struct x86_state state;
     bool has_called;
-    bool is_deferred; /* the next call is one that a defer statement asked for */
+    struct x86_value result; /* of the wrapped function, once that has been called */
+    bool is_deferred;        /* the next call is one that a defer statement asked for */
+};
+
+struct search {
+    const struct go_moduledata *module;
+    struct x86_flow flow;
+    int depth, jumps;        /* of helpers, and of jumps within them, on the path being followed */
+    uint64_t return_address; /* of the wrapped function; 0 until its call is found */
+    struct go_wrapper *wrapper;
 };
 
 enum mark {
@@ -50,150 +35,12 @@ enum mark {
     FINISHED
 };
 
-struct trace {
-    const struct go_moduledata *module;
-    int depth, jumps;        /* of helpers, and of jumps within them, on the path being followed */
-    uint64_t return_address; /* of the wrapped function; 0 until its call is found */
-    struct go_wrapper *wrapper;
-};
-
+/* Most closures fail at their first call, so an instruction is only decoded when it is reached. */
 struct body {
-    x86_code code;
-    uint8_t marks[FUNCTION_BYTES_MAX]; /* an enum mark for each instruction */
+    uint64_t entry, size;
+    uint8_t bytes[FUNCTION_BYTES_MAX];
+    uint8_t marks[FUNCTION_BYTES_MAX]; /* an enum mark for the instruction at each offset */
 };
-
-static bool follow_function(struct trace *trace, const struct go_function *function,
-                            struct state state);
-
-static bool starts_with_any(const char *name, const char *const *prefixes)
-{
-    for (; *prefixes; prefixes++)
-        if (strncmp(name, *prefixes, strlen(*prefixes)) == 0)
-            return true;
-    return false;
-}
-
-static struct value plus(struct value value, int64_t offset)
-{
-    if (value.kind != VALUE_STACK)
-        return (struct value){0};
-    value.number += offset;
-    return value;
-}
-
-static struct value load(const struct state *state, struct value base, int64_t offset)
-{
-    if (base.kind == VALUE_CAPTURED && base.length < ARRAY_SIZE(base.path) && offset >= 0 &&
-        offset % WORD == 0 && offset / WORD <= UINT8_MAX) {
-        base.path[base.length++] = offset / WORD;
-        return base;
-    }
-    for (size_t i = 0; base.kind == VALUE_STACK && i < state->slot_count; i++)
-        if (state->slots[i].offset == base.number + offset)
-            return state->slots[i].value;
-    return (struct value){0};
-}
-
-static struct value value_of(const struct state *state, const struct x86_operand *operand)
-{
-    if (operand->kind == X86_OPERAND_CONSTANT)
-        return (struct value){.kind = VALUE_CONSTANT, .number = operand->value};
-    if (operand->kind == X86_OPERAND_REGISTER && operand->size == WORD)
-        return state->registers[operand->reg];
-    if (operand->kind == X86_OPERAND_FIELD && operand->size == WORD)
-        return load(state, state->registers[operand->reg], operand->value);
-    return (struct value){0};
-}
-
-static void store(struct state *state, const struct x86_operand *to, struct value value)
-{
-    struct value address = plus(state->registers[to->reg], to->value);
-    struct value old = load(state, address, 0);
-    size_t kept = 0;
-
-    if (address.kind != VALUE_STACK)
-        return;
-    /* Before each open-coded defer runs, its bit is cleared in a byte of the frame. */
-    if (to->size == 1 && old.kind == VALUE_CONSTANT && value.kind == VALUE_CONSTANT)
-        state->is_deferred = (uint8_t)value.number < (uint8_t)old.number;
-    for (size_t i = 0; i < state->slot_count; i++) {
-        int64_t distance = state->slots[i].offset - address.number;
-
-        if (distance < 0 || distance >= to->size)
-            state->slots[kept++] = state->slots[i];
-    }
-    if (value.kind != VALUE_UNKNOWN && kept < SLOTS_MAX)
-        state->slots[kept++] = (struct slot){address.number, value};
-    state->slot_count = kept;
-}
-
-/* What the instruction leaves in its first operand. */
-static struct value outcome(const struct state *state, const struct x86_instruction *at)
-{
-    const struct x86_operand *source = &at->second;
-
-    if (at->operation == X86_MOVE)
-        return value_of(state, source);
-    if (at->operation == X86_LOAD_ADDRESS && source->kind == X86_OPERAND_GLOBAL)
-        return (struct value){.kind = VALUE_CONSTANT, .number = source->value};
-    if (at->operation == X86_LOAD_ADDRESS && source->kind == X86_OPERAND_FIELD)
-        return plus(state->registers[source->reg], source->value);
-    if ((at->effect == X86_ADD || at->effect == X86_SUBTRACT) &&
-        source->kind == X86_OPERAND_CONSTANT)
-        return plus(value_of(state, &at->first), (at->effect == X86_ADD ? 1 : -1) * source->value);
-    return (struct value){0};
-}
-
-static void forget(struct state *state, unsigned registers)
-{
-    for (unsigned reg = 0; reg < X86_NO_REGISTER; reg++)
-        if (registers >> reg & 1)
-            state->registers[reg] = (struct value){0};
-}
-
-static void execute(struct state *state, const struct x86_instruction *at)
-{
-    struct value result = outcome(state, at), sp = state->registers[X86_SP];
-
-    if (at->first.kind == X86_OPERAND_FIELD && (at->operation == X86_MOVE || at->first.size > WORD))
-        store(state, &at->first, result);
-    forget(state, at->written);
-    if (at->effect == X86_PUSH || at->effect == X86_POP)
-        state->registers[X86_SP] = plus(sp, at->effect == X86_PUSH ? -WORD : WORD);
-    else if (at->first.kind == X86_OPERAND_REGISTER && at->written >> at->first.reg & 1)
-        state->registers[at->first.reg] = result;
-}
-
-/* A func value points to its code's address, and is passed to that code in DX. */
-static bool take_wrapped_call(struct trace *trace, const struct state *state, struct value code,
-                              uint64_t return_address)
-{
-    struct value func = state->registers[X86_DX], sp = state->registers[X86_SP];
-
-    if (func.kind != VALUE_CAPTURED || !func.length || code.length != func.length + 1 ||
-        memcmp(code.path, func.path, func.length) != 0 || code.path[func.length] != 0 ||
-        sp.kind != VALUE_STACK || sp.number > 0 || WORD - sp.number > UINT16_MAX ||
-        trace->return_address)
-        return false;
-    trace->return_address = return_address;
-    trace->wrapper->frame_bytes = WORD - sp.number;
-    trace->wrapper->path_length = func.length;
-    memcpy(trace->wrapper->path, func.path, func.length);
-    return true;
-}
-
-static bool follow_helper(struct trace *trace, const struct go_function *helper, struct state state)
-{
-    if (trace->depth == HELPERS_MAX || trace->return_address)
-        return false;
-    state.registers[X86_SP] = plus(state.registers[X86_SP], -WORD);
-    trace->depth++;
-
-    bool is_wrapper = follow_function(trace, helper, state);
-
-    trace->depth--;
-    return is_wrapper && trace->return_address;
-}
 
 enum verdict {
     GOES_ON,
@@ -201,7 +48,55 @@ enum verdict {
     IS_WORK
 };
 
-static enum verdict follow_call(struct trace *trace, struct state *state,
+static bool follow_function(struct search *search, const struct go_function *function,
+                            struct path path);
+
+/* Notes the offsets, in words, of the loads that lead from the context to `func`. */
+static bool take_path(const struct x86_flow *flow, struct x86_value func,
+                      struct go_wrapper *wrapper)
+{
+    if (func.offset != 0)
+        return false;
+    while (func.base != X86_BASE_ARGUMENT) {
+        if (wrapper->path_length == GO_WRAPPER_PATH_MAX ||
+            !x86_flow_source(flow, func.base, &func) || func.offset % X86_WORD != 0 ||
+            (uint64_t)func.offset / X86_WORD > UINT8_MAX)
+            return false;
+        memmove(wrapper->path + 1, wrapper->path, wrapper->path_length++);
+        wrapper->path[0] = func.offset / X86_WORD;
+    }
+    return wrapper->path_length > 0;
+}
+
+/* A func value points to its code's address, and is passed to that code in DX. */
+static bool take_wrapped_call(struct search *search, const struct x86_state *state,
+                              struct x86_value code, uint64_t return_address)
+{
+    struct x86_value func = state->registers[X86_DX], sp = state->registers[X86_SP], source;
+
+    if (search->return_address || code.offset != 0 ||
+        !x86_flow_source(&search->flow, code.base, &source) || !x86_equal(source, func) ||
+        sp.base != X86_BASE_STACK || sp.offset > 0 || sp.offset < X86_WORD - UINT16_MAX)
+        return false;
+    search->return_address = return_address;
+    search->wrapper->frame_bytes = X86_WORD - sp.offset;
+    return take_path(&search->flow, func, search->wrapper);
+}
+
+static bool follow_helper(struct search *search, const struct go_function *helper, struct path path)
+{
+    if (search->depth == HELPERS_MAX || search->return_address)
+        return false;
+    path.state.registers[X86_SP] = x86_plus(path.state.registers[X86_SP], -X86_WORD);
+    search->depth++;
+
+    bool is_wrapper = follow_function(search, helper, path);
+
+    search->depth--;
+    return is_wrapper && search->return_address;
+}
+
+static enum verdict follow_call(struct search *search, struct path *path,
                                 const struct x86_instruction *call)
 {
     static const char *const dead_ends[] = {"runtime.morestack", "runtime.panic", "runtime.gopanic",
@@ -210,106 +105,115 @@ static enum verdict follow_call(struct trace *trace, struct state *state,
     static const char *const prepare[] = {"runtime.defer", "runtime.newobject",    "runtime.malloc",
                                           "runtime.race",  "runtime.LockOSThread", NULL};
     static const char *const finish[] = {"runtime.", "sync.", "internal/sync.", NULL};
-    struct value target = value_of(state, &call->first);
+    struct x86_value target = x86_flow_operand(&search->flow, &path->state, &call->first);
     struct go_function callee;
-    char name[GO_SHORT_NAME_MAX] = "";
-    bool is_known = target.kind == VALUE_CONSTANT &&
-                    go_pclntab_function_at(trace->module, target.number, &callee) &&
-                    go_image_read_string(trace->module->image, callee.name, name, sizeof name);
+    bool is_known = target.base == X86_BASE_ZERO &&
+                    go_pclntab_function_at(search->module, target.offset, &callee);
+    struct go_name name =
+        is_known ? go_pclntab_name(search->module, callee.name) : (struct go_name){""};
 
-    if (starts_with_any(name, dead_ends))
+    if (go_name_starts(name, dead_ends))
         return ENDS;
-    if (starts_with_any(name, keep_registers))
+    if (go_name_starts(name, keep_registers))
         return GOES_ON;
 
-    bool is_aside =
-        state->is_deferred || starts_with_any(name, state->has_called ? finish : prepare);
+    bool is_allowed =
+        path->is_deferred || go_name_starts(name, path->has_called ? finish : prepare);
 
-    if (!is_aside && !(is_known ? follow_helper(trace, &callee, *state)
-                                : target.kind == VALUE_CAPTURED &&
-                                      take_wrapped_call(trace, state, target, call[1].address)))
+    if (!is_allowed &&
+        !(is_known ? follow_helper(search, &callee, *path)
+                   : take_wrapped_call(search, &path->state, target, call->address + call->size)))
         return IS_WORK;
-    forget(state, ~(1U << X86_SP | 1U << X86_BP));
-    state->is_deferred = false;
-    if (!is_aside) {
-        state->has_called = true;
-        state->registers[X86_AX].kind = VALUE_RESULT;
+    x86_flow_clobber(&search->flow, &path->state, ~(1U << X86_SP | 1U << X86_BP));
+    path->is_deferred = false;
+    if (!is_allowed) {
+        path->has_called = true;
+        path->result = path->state.registers[X86_AX];
     }
     return GOES_ON;
 }
 
-static bool tests_result(const struct state *state, const struct x86_instruction *test)
+static bool tests_result(const struct path *path, const struct x86_instruction *test)
 {
-    return test->operation == X86_TEST && test->first.reg == test->second.reg &&
-           value_of(state, &test->first).kind == VALUE_RESULT;
+    return path->has_called && test->operation == X86_TEST && test->first.size == X86_WORD &&
+           test->first.reg == test->second.reg &&
+           x86_equal(path->state.registers[test->first.reg], path->result);
 }
 
-/* False if any path from `start` does work of its own. It recurses at each jump. */
-static bool follow_path(struct trace *trace, struct body *body, const struct x86_instruction *start,
-                        struct state state)
+static void step(struct search *search, struct path *path, const struct x86_instruction *at)
 {
-    size_t first = start - body->code.items, next = first;
-    bool is_nil = false, is_wrapper = ++trace->jumps <= JUMPS_MAX;
+    /* Before each open-coded defer runs, its bit is cleared in a byte of the frame. */
+    if (at->operation == X86_MOVE && at->first.kind == X86_OPERAND_FIELD && at->first.size == 1 &&
+        at->second.kind == X86_OPERAND_CONSTANT) {
+        struct x86_value old = x86_flow_operand(&search->flow, &path->state, &at->first);
 
-    while (is_wrapper && next + 1 < body->code.count && body->marks[next] != FINISHED) {
-        const struct x86_instruction *at = &body->code.items[next];
+        if (old.base == X86_BASE_ZERO)
+            path->is_deferred = (uint8_t)at->second.value < (uint8_t)old.offset;
+    }
+    x86_flow_step(&search->flow, &path->state, at);
+}
 
-        if (body->marks[next] == ON_PATH) {
-            trace->jumps--;
+/* False if any path from the offset `start` loops or does work of its own. Recurses at each jump.
+ */
+static bool follow_path(struct search *search, struct body *body, uint64_t start, struct path path)
+{
+    enum verdict verdict = ++search->jumps <= JUMPS_MAX && start < body->size ? GOES_ON : IS_WORK;
+    struct x86_instruction at;
+    uint64_t next = start;
+    bool has_tested = false; /* the flags say whether the result is nil */
+
+    while (verdict == GOES_ON && next < body->size && body->marks[next] != FINISHED) {
+        if (body->marks[next] == ON_PATH ||
+            !x86_decode_one(body->bytes + next, body->size - next, body->entry + next, &at))
             return false;
-        }
-        body->marks[next++] = ON_PATH;
-        if (at->operation == X86_RETURN)
-            break;
-        if (at->operation == X86_CALL) {
-            enum verdict verdict = follow_call(trace, &state, at);
-
-            is_wrapper = verdict != IS_WORK;
-            is_nil = false;
-            if (verdict == ENDS)
-                break;
-        } else if (at->operation > X86_CALL) {
-            const struct x86_instruction *target =
-                x86_is_direct_jump(at) ? x86_instruction_at(&body->code, at->first.value) : NULL;
-
-            if (!is_nil || at->operation != X86_JUMP_IF_NOT_ZERO)
-                is_wrapper = target && follow_path(trace, body, target, state);
-            if (at->operation == X86_JUMP || (is_nil && at->operation == X86_JUMP_IF_ZERO))
-                break;
+        body->marks[next] = ON_PATH;
+        next += at.size;
+        if (at.operation == X86_RETURN || next == body->size) {
+            verdict = ENDS;
+        } else if (at.operation == X86_CALL) {
+            verdict = follow_call(search, &path, &at);
+            has_tested = false;
+        } else if (at.operation > X86_CALL) {
+            if (!(has_tested && at.operation == X86_JUMP_IF_NOT_ZERO) &&
+                !(x86_is_direct_jump(&at) &&
+                  follow_path(search, body, at.first.value - body->entry, path)))
+                return false;
+            if (at.operation == X86_JUMP || (has_tested && at.operation == X86_JUMP_IF_ZERO))
+                verdict = ENDS;
         } else {
             /* Moves and padding leave the flags as they were. */
-            if (at->operation != X86_MOVE && at->operation != X86_NOP)
-                is_nil = tests_result(&state, at);
-            execute(&state, at);
+            if (at.operation != X86_MOVE && at.operation != X86_NOP)
+                has_tested = tests_result(&path, &at);
+            step(search, &path, &at);
         }
     }
-    trace->jumps--;
-    memset(body->marks + first, FINISHED, next - first);
-    return is_wrapper;
+    search->jumps--;
+    if (next > start)
+        memset(body->marks + start, FINISHED, next - start);
+    return verdict != IS_WORK;
 }
 
-static bool follow_function(struct trace *trace, const struct go_function *function,
-                            struct state state)
+static bool follow_function(struct search *search, const struct go_function *function,
+                            struct path path)
 {
-    struct body body = {0};
-    bool is_wrapper = function->end - function->entry <= FUNCTION_BYTES_MAX &&
-                      go_code_decode(trace->module, function, &body.code) && body.code.items &&
-                      follow_path(trace, &body, body.code.items, state);
+    struct body body = {.entry = function->entry, .size = function->end - function->entry};
 
-    free(body.code.items);
-    return is_wrapper;
+    return body.size <= FUNCTION_BYTES_MAX &&
+           go_image_read(search->module->image, body.entry, body.bytes, body.size) &&
+           follow_path(search, &body, 0, path);
 }
 
 bool go_code_is_wrapper(const struct go_moduledata *module, const struct go_function *function,
                         struct go_wrapper *wrapper)
 {
-    struct trace trace = {.module = module, .wrapper = wrapper};
-    struct state state = {
-        .registers = {[X86_DX].kind = VALUE_CAPTURED, [X86_SP].kind = VALUE_STACK}};
+    struct search search = {.module = module, .flow.keeps_bytes = true, .wrapper = wrapper};
+    struct path path = {.state = x86_flow_enter(&search.flow, X86_DX)};
 
     *wrapper = (struct go_wrapper){.entry = function->entry};
-    if (!follow_function(&trace, function, state) || !trace.return_address)
-        return false;
-    wrapper->return_offset = (int32_t)(trace.return_address - function->entry);
-    return true;
+
+    bool is_wrapper = follow_function(&search, function, path) && search.return_address;
+
+    wrapper->return_offset = (int32_t)(search.return_address - function->entry);
+    x86_flow_free(&search.flow);
+    return is_wrapper;
 }

@@ -34,7 +34,7 @@ static bool has_tasks_of_any_layout(const struct elf_file *file)
 
     free(comment);
     return is_rust && tokio_image_peek(file, &image) &&
-           tokio_image_has_text(&image, "JoinHandle polled after completion");
+           elf_find_text(file, "JoinHandle polled after completion");
 }
 
 static bool tokio_is_in(const struct module *module, struct error *why)

@@ -9,9 +9,6 @@
 #include "target/proc/tls.h"
 
 #define RELOCATED_BYTES_MAX (256U << 20)
-#define SCANNED_BYTES_MAX (1U << 30)
-/* A multiple of the size of a relocation. */
-#define CHUNK_BYTES (3 << 16)
 #define CACHED_BLOCKS 256
 #define CACHED_BLOCK_BYTES 2048
 
@@ -20,23 +17,6 @@ struct cached_block {
     bool is_filled;
     uint8_t bytes[CACHED_BLOCK_BYTES + INSTRUCTION_BYTES_MAX];
 };
-
-void tokio_image_scan(const struct tokio_image *image, struct elf_section section,
-                      tokio_scanner *scan, void *context)
-{
-    size_t room = MIN(section.size, CHUNK_BYTES) + TOKIO_SCAN_OVERLAP;
-    uint8_t *bytes = xcalloc(room, 1);
-
-    for (uint64_t done = 0; done < MIN(section.size, SCANNED_BYTES_MAX); done += CHUNK_BYTES) {
-        size_t size = MIN(section.size - done, room);
-
-        memset(bytes + size, 0, room - size);
-        if (!tokio_image_read(image, section.address + done, bytes, size))
-            break;
-        scan(bytes, MIN(size, CHUNK_BYTES), section.address + done, context);
-    }
-    free(bytes);
-}
 
 static bool holds(struct elf_section section, uint64_t address, size_t size)
 {
@@ -49,12 +29,10 @@ static void put_word(struct tokio_image *image, uint64_t address, uint64_t word)
         memcpy(image->relocated_bytes + (address - image->relocated.address), &word, sizeof word);
 }
 
-static void relocate(const uint8_t *bytes, size_t size, uint64_t address, void *context)
+static void relocate(struct tokio_image *image, const uint8_t *bytes, size_t size)
 {
-    struct tokio_image *image = context;
     Elf64_Rela entry;
 
-    (void)address;
     for (size_t at = 0; at + sizeof entry <= size; at += sizeof entry) {
         memcpy(&entry, bytes + at, sizeof entry);
 
@@ -113,7 +91,7 @@ static void take_in_tables(struct tokio_image *image)
 bool tokio_image_open(const struct module *module, struct tokio_image *image)
 {
     const struct elf_file *file = module->elf;
-    struct elf_section relocations;
+    struct elf_section relocations = {0};
 
     if (!tokio_image_peek(file, image))
         return false;
@@ -122,13 +100,14 @@ bool tokio_image_open(const struct module *module, struct tokio_image *image)
 
     take_in_tables(image);
     image->cache = xcalloc(CACHED_BLOCKS, sizeof *image->cache);
-    image->relocated_bytes = xcalloc(image->relocated.size + 1, 1);
+    image->relocated_bytes = xcalloc(image->relocated.size + ELF_CHUNK_OVERLAP, 1);
     if (!elf_file_read(file, image->relocated.address, image->relocated_bytes, constants_size)) {
         tokio_image_close(image);
         return false;
     }
-    if (elf_file_section(file, ".rela.dyn", &relocations))
-        tokio_image_scan(image, relocations, relocate, image);
+    elf_file_section(file, ".rela.dyn", &relocations);
+    elf_each_chunk (chunk, file, relocations)
+        relocate(image, chunk.bytes, chunk.size);
     if (!module->is_executable)
         tls_each_slot(file, fill_tls_slot, image);
     return true;
@@ -146,7 +125,7 @@ bool tokio_image_is_code(const struct tokio_image *image, uint64_t address)
     return holds(image->text, address, 1);
 }
 
-/* An emulation reads each instruction by itself, which would be a system call each. */
+/* The emulator reads one instruction at a time, which would otherwise be a system call each. */
 static bool read_cached(const struct tokio_image *image, uint64_t address, void *out, size_t size)
 {
     uint64_t start = address - address % CACHED_BLOCK_BYTES;
@@ -204,60 +183,38 @@ bool tokio_image_location(const struct tokio_image *image, uint64_t address,
            strcmp(location->file + kept - suffix_length, suffix) == 0;
 }
 
-static void scan_constants(const struct tokio_image *image, tokio_scanner *scan, void *context)
+uint64_t tokio_image_callee(const struct tokio_image *image, const struct code_reference *branch)
 {
-    struct elf_section constants;
+    uint64_t callee = branch->target;
 
-    if (elf_file_section(image->file, ".rodata", &constants))
-        tokio_image_scan(image, constants, scan, context);
-}
-
-/* Sets the text to NULL once it is found. */
-static void find_text(const uint8_t *bytes, size_t size, uint64_t address, void *context)
-{
-    const char **text = context;
-
-    (void)address;
-    if (*text && memmem(bytes, size + TOKIO_SCAN_OVERLAP, *text, strlen(*text)))
-        *text = NULL;
-}
-
-bool tokio_image_has_text(const struct tokio_image *image, const char *text)
-{
-    scan_constants(image, find_text, &text);
-    return !text;
-}
-
-struct version_search {
-    char *out;
-    size_t size;
-};
-
-static void find_version(const uint8_t *bytes, size_t size, uint64_t address, void *context)
-{
-    static const char before[] = "/tokio-", after[] = "/src/";
-    const size_t digits_max = 16;
-    struct version_search *search = context;
-    const uint8_t *end = bytes + size + strlen(before);
-
-    (void)address;
-    while (!search->out[0] && (bytes = memmem(bytes, end - bytes, before, strlen(before)))) {
-        size_t length = 0;
-
-        bytes += strlen(before);
-        while (length < digits_max && bytes[length] && strchr("0123456789.", bytes[length]))
-            length++;
-        if (memcmp(bytes + length, after, strlen(after)) == 0)
-            snprintf(search->out, search->size, "%.*s", (int)length, (const char *)bytes);
-    }
+    if (branch->kind == CODE_BRANCHES_VIA)
+        return tokio_image_read(image, callee, &callee, sizeof callee) ? callee : 0;
+    return tokio_image_is_code(image, callee) ? callee : 0;
 }
 
 void tokio_image_version(const struct elf_file *file, char *out, size_t size)
 {
-    struct version_search search = {out, size};
+    static const char before[] = "/tokio-", after[] = "/src/";
+    const size_t digits_max = 16;
+    struct elf_section constants = {0};
     struct tokio_image image;
 
     out[0] = '\0';
     if (tokio_image_peek(file, &image))
-        scan_constants(&image, find_version, &search);
+        elf_file_section(file, ".rodata", &constants);
+    elf_each_chunk (chunk, file, constants) {
+        const char *at = (const char *)chunk.bytes, *end = at + chunk.size + strlen(before);
+
+        while ((at = memmem(at, end - at, before, strlen(before)))) {
+            size_t length = 0;
+
+            at += strlen(before);
+            while (length < digits_max && at[length] && strchr("0123456789.", at[length]))
+                length++;
+            if (length && memcmp(at + length, after, strlen(after)) == 0) {
+                snprintf(out, size, "%.*s", (int)length, at);
+                return;
+            }
+        }
+    }
 }

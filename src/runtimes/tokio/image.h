@@ -1,6 +1,7 @@
 /* A Rust file's code and constants, as they are once it is relocated at address 0. */
 #pragma once
 
+#include "arch/references.h"
 #include "target/proc/modules.h"
 
 #define TOKIO_PATH_MAX 256
@@ -16,8 +17,8 @@ struct tokio_image {
     struct elf_section relocated; /* the constants that hold addresses */
     uint8_t *relocated_bytes;
     struct cached_block *cache;
-    bool is_fixed;                 /* in its place, so that code may hold addresses as they are */
-    struct tokio_decoder *decoder; /* from tokio_decoder_open() */
+    bool is_fixed;                 /* not a PIE, so code may hold absolute addresses */
+    struct tokio_decoder *decoder; /* set by tokio_program_open() */
 };
 
 /* A core::panic::Location. Stripping leaves them in place. */
@@ -35,22 +36,16 @@ bool tokio_image_peek(const struct elf_file *file, struct tokio_image *image);
 
 bool tokio_image_is_code(const struct tokio_image *image, uint64_t address);
 
-/* False for variables too. */
+/* Reads code or constants. False for writable data, whose contents are unknown. */
 bool tokio_image_read(const struct tokio_image *image, uint64_t address, void *out, size_t size);
 
 /* False if no location is at `address`. */
 bool tokio_image_location(const struct tokio_image *image, uint64_t address,
                           struct tokio_location *location);
 
-/* Bytes of which the first `size` are new. TOKIO_SCAN_OVERLAP more can be read. */
-#define TOKIO_SCAN_OVERLAP 96
-typedef void tokio_scanner(const uint8_t *bytes, size_t size, uint64_t address, void *context);
-
-void tokio_image_scan(const struct tokio_image *image, struct elf_section section,
-                      tokio_scanner *scan, void *context);
-
-/* Whether its constants hold `text`, which must be no longer than TOKIO_SCAN_OVERLAP. */
-bool tokio_image_has_text(const struct tokio_image *image, const char *text);
+/* Where a reference of the kinds TOKIO_BRANCHES leads, in the end. 0 if that is not known. */
+#define TOKIO_BRANCHES (CODE_CALLS | CODE_JUMPS | CODE_BRANCHES_VIA)
+uint64_t tokio_image_callee(const struct tokio_image *image, const struct code_reference *branch);
 
 /* From the paths of Tokio's sources. "" if they have none, as when it was vendored. */
 void tokio_image_version(const struct elf_file *file, char *out, size_t size);

@@ -1,11 +1,10 @@
-/* It runs while probes are on, so it decodes nothing. Bytes that only look like an instruction will
+/* Runs while probes are on, so it decodes nothing. Bytes that only look like an instruction will
  * hardly lead to a location, or to the very start of a function. */
 #include "runtimes/tokio/locations.h"
 
 #include <sys/param.h>
 
 #include "runtimes/tokio/type_text.h"
-#include "runtimes/tokio/uses.h"
 #include "target/elf/symbol_tables.h"
 
 #define FUNCTIONS_MAX 96
@@ -18,7 +17,7 @@ struct search {
         struct elf_section code;
         unsigned depth;
     } functions[FUNCTIONS_MAX];
-    size_t count, next;
+    size_t count;
     enum tokio_origin origin; /* of `location` */
     struct tokio_location *location;
 };
@@ -50,25 +49,21 @@ static void add_location(struct search *search, uint64_t address)
     *search->location = location;
 }
 
-static void add_reference(enum tokio_reference kind, uint64_t place, uint64_t target, void *context)
-{
-    struct search *search = context;
-
-    (void)place;
-    if (kind == TOKIO_CALLS)
-        add_function(search, target, search->functions[search->next].depth + 1);
-    else
-        add_location(search, target);
-}
-
 bool tokio_nearest_location(const struct tokio_image *image, uint64_t function,
                             struct tokio_location *location)
 {
     struct search search = {image, .location = location};
 
     add_function(&search, function, 0);
-    for (; search.next < search.count && search.origin != TOKIO_OF_PROGRAM; search.next++)
-        tokio_each_reference(image, search.functions[search.next].code,
-                             TOKIO_CALLS | TOKIO_TAKES_ADDRESS, add_reference, &search);
+    for (size_t i = 0; i < search.count && search.origin != TOKIO_OF_PROGRAM; i++) {
+        struct callee caller = search.functions[i];
+
+        code_each_reference (use, image->file, caller.code, CODE_TAKES_ADDRESS | TOKIO_BRANCHES) {
+            if (use.kind == CODE_TAKES_ADDRESS)
+                add_location(&search, use.target);
+            else
+                add_function(&search, tokio_image_callee(image, &use), caller.depth + 1);
+        }
+    }
     return search.origin != TOKIO_OF_RUNTIME;
 }

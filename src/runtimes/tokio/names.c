@@ -54,7 +54,7 @@ static char *future_in_symbol(struct range_table *functions, uint64_t address)
 static void add_guesses(const struct tokio_image *image, struct range_table *functions,
                         uint64_t function, struct facts *facts)
 {
-    tokio_callees callees = tokio_image_callees(image, function);
+    AUTO_FREE tokio_callees callees = tokio_image_callees(image, function);
 
     vec_each (callee, &callees) {
         struct guess guess = {.function = *callee};
@@ -67,48 +67,40 @@ static void add_guesses(const struct tokio_image *image, struct range_table *fun
         if (guess.future)
             facts->guesses[facts->guess_count++] = guess;
     }
-    free(callees.items);
-}
-
-struct symbol_search {
-    struct tokio_names *names;
-    struct range_table functions;
-};
-
-/* Cell::new drops the task if it cannot be allocated. The program's own code may drop any. */
-static void guess_from_maker(uint64_t place, const struct tokio_type *type, void *context)
-{
-    struct symbol_search *search = context;
-    const struct tokio_program *program = search->names->program;
-    struct facts *facts = &search->names->facts[type - program->types.items];
-    const char *maker = range_table_find_name(&search->functions, place);
-
-    if (!facts->certain && maker && strstr(maker, "5tokio7runtime"))
-        add_guesses(&program->image, &search->functions,
-                    range_table_find(&search->functions, place)->start, facts);
 }
 
 struct tokio_names *tokio_names_open(const struct tokio_program *program,
                                      const struct process *process, const struct module *module)
 {
     struct tokio_names *names = xcalloc(1, sizeof *names);
-    struct symbol_search search = {.names = names};
+    struct range_table functions = {0};
 
     *names = (struct tokio_names){program, module, symbols_open(process),
                                   .facts = xcalloc(program->types.count, sizeof *names->facts)};
     symbols_find(names->symbols, module->bias + program->image.text.address);
-    symbol_tables_add_elf(&search.functions, elf_file_libelf(module->elf));
-    if (range_table_find(&search.functions, program->types.items->vtable.poll)) {
+    symbol_tables_add_elf(&functions, elf_file_libelf(module->elf));
+    if (range_table_find(&functions, program->types.items->vtable.poll)) {
         for (size_t i = 0; i < program->types.count; i++) {
             const struct tokio_vtable *vtable = &program->types.items[i].vtable;
 
-            names->facts[i].certain = future_in_symbol(&search.functions, vtable->poll);
+            names->facts[i].certain = future_in_symbol(&functions, vtable->poll);
             if (!names->facts[i].certain)
-                add_guesses(&program->image, &search.functions, vtable->dealloc, &names->facts[i]);
+                add_guesses(&program->image, &functions, vtable->dealloc, &names->facts[i]);
         }
-        tokio_each_vtable_use(program, guess_from_maker, &search);
+
+        AUTO_FREE tokio_uses uses = tokio_vtable_uses(program);
+
+        /* Cell::new drops the task if it cannot be allocated. The program's code may drop any. */
+        vec_each (use, &uses) {
+            const char *user = range_table_find_name(&functions, use->place);
+
+            if (!names->facts[use->index].certain && user && strstr(user, "5tokio7runtime"))
+                add_guesses(&program->image, &functions,
+                            range_table_find(&functions, use->place)->start,
+                            &names->facts[use->index]);
+        }
     }
-    range_table_clear(&search.functions);
+    range_table_clear(&functions);
     return names;
 }
 

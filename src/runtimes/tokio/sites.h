@@ -1,5 +1,4 @@
-/* Where to probe: each change of a task's state, each steal, and the making of each type of task.
- */
+/* Where to probe: each change of a task's state, each steal, and each type of task's spawn. */
 #pragma once
 
 #include "runtimes/runtime.h"

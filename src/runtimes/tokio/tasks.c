@@ -257,7 +257,7 @@ bool tokio_tasks_list(const struct tokio_memory *memory, struct listing *listing
     else if (!intern_count(&crawl.tasks) && !has_workers)
         listing->omission =
             "No thread is in a runtime now, so any tasks that it has cannot be found.";
-    else if (tokio_image_has_text(&memory->program->image, "/src/task/local.rs"))
+    else if (elf_find_text(memory->program->image.file, "/src/task/local.rs"))
         listing->omission =
             "The tasks of a LocalSet cannot be listed, and this program can make one.";
 

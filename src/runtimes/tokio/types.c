@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 #include "base/compare.h"
-#include "runtimes/tokio/uses.h"
+#include "target/elf/chunks.h"
 
 #define WORD 8
 #define TYPES_MAX 16384
@@ -42,9 +42,9 @@ static bool is_vtable(const struct tokio_image *image, const struct tokio_vtable
     return true;
 }
 
-static void find_vtables(const uint8_t *bytes, size_t size, uint64_t address, void *context)
+static void find_vtables(struct tokio_program *program, const uint8_t *bytes, size_t size,
+                         uint64_t address)
 {
-    struct tokio_program *program = context;
     struct {
         struct tokio_vtable vtable;
         uint64_t spawn_location; /* only with tokio_unstable, from 1.46 */
@@ -63,6 +63,12 @@ static void find_vtables(const uint8_t *bytes, size_t size, uint64_t address, vo
     }
 }
 
+static void find_vtables_in_file(struct tokio_program *program, struct elf_section section)
+{
+    elf_each_chunk (chunk, program->image.file, section)
+        find_vtables(program, chunk.bytes, chunk.size, chunk.address);
+}
+
 static bool find_types(struct tokio_program *program)
 {
     const struct tokio_image *image = &program->image;
@@ -71,8 +77,12 @@ static bool find_types(struct tokio_program *program)
     /* Code for a fixed address needs no relocations, but may be linked with crates that do. */
     if (image->is_fixed && elf_file_section(image->file, ".rodata", &constants) &&
         constants.address < image->relocated.address)
-        tokio_image_scan(image, constants, find_vtables, program);
-    tokio_image_scan(image, image->relocated, find_vtables, program);
+        find_vtables_in_file(program, constants);
+    if (image->relocated_bytes)
+        find_vtables(program, image->relocated_bytes, image->relocated.size,
+                     image->relocated.address);
+    else
+        find_vtables_in_file(program, image->relocated);
     return program->types.count > 0;
 }
 
@@ -93,8 +103,10 @@ bool tokio_program_open(const struct module *module, struct tokio_program *progr
 {
     *program = (struct tokio_program){.poll_steps = POLL_STEPS_MAX};
     if (may_have_types(module->elf) && tokio_image_open(module, &program->image) &&
-        find_types(program) && (program->image.decoder = tokio_decoder_open()))
+        find_types(program)) {
+        program->image.decoder = xcalloc(1, sizeof *program->image.decoder);
         return true;
+    }
     tokio_program_close(program);
     return false;
 }
@@ -107,42 +119,10 @@ void tokio_program_close(struct tokio_program *program)
     *program = (struct tokio_program){0};
 }
 
-static int compare_type(const void *key, const void *item)
-{
-    uint64_t wanted = *(const uint64_t *)key, address = ((const struct tokio_type *)item)->address;
-
-    return COMPARE(wanted, address);
-}
-
 const struct tokio_type *tokio_type_at(const struct tokio_program *program, uint64_t address)
 {
     return bsearch(&address, program->types.items, program->types.count,
-                   sizeof *program->types.items, compare_type);
-}
-
-struct vtable_search {
-    const struct tokio_program *program;
-    tokio_vtable_visit *visit;
-    void *context;
-};
-
-static void visit_use(uint64_t place, uint64_t address, void *context)
-{
-    const struct vtable_search *search = context;
-
-    search->visit(place, tokio_type_at(search->program, address), search->context);
-}
-
-void tokio_each_vtable_use(const struct tokio_program *program, tokio_vtable_visit *visit,
-                           void *context)
-{
-    struct vtable_search search = {program, visit, context};
-    uint64_t *vtables = xcalloc(program->types.count, sizeof *vtables);
-
-    for (size_t i = 0; i < program->types.count; i++)
-        vtables[i] = program->types.items[i].address;
-    tokio_each_use(&program->image, vtables, program->types.count, visit_use, &search);
-    free(vtables);
+                   sizeof *program->types.items, compare_address);
 }
 
 void tokio_try_task(struct emulator *emulator, const struct tokio_program *program,
@@ -198,7 +178,7 @@ static bool writes_tag(struct emulator *emulator, int32_t place)
     return false;
 }
 
-/* Each Rust has its own mark for a thread-local that is in use. The right one is the quickest. */
+/* The state word of an initialised thread-local differs by release. The right one is quickest. */
 static void find_id(struct tokio_program *program, const struct tokio_type *type,
                     struct tokio_config *config)
 {
@@ -256,7 +236,6 @@ static bool runs_worker(struct emulator *emulator, size_t steps_max, struct toki
 static bool is_worker(const struct tokio_program *program, const struct tokio_type *type,
                       struct tokio_config *config)
 {
-
     struct emulator emulator;
 
     if (!TOKIO_IS_BLOCKING(type->vtable.offsets) ||

@@ -1,22 +1,16 @@
-/* Finding the code that refers to a constant or a function, without decoding it. */
+/* Finding the code that takes the address of a constant, without decoding it. */
 #pragma once
 
 #include "runtimes/tokio/image.h"
 
-enum tokio_reference {
-    TOKIO_TAKES_ADDRESS = 1 << 0,
-    TOKIO_CALLS = 1 << 1, /* or jumps, directly or through the global offset table */
+struct tokio_use {
+    uint64_t place; /* within the instruction, unless the bytes only look like one */
+    size_t index;   /* of the constant */
 };
 
-/* `place` is that of the distance within the instruction, unless the bytes only look like one. */
-typedef void tokio_reference_visit(enum tokio_reference kind, uint64_t place, uint64_t target,
-                                   void *context);
+typedef VEC(struct tokio_use) tokio_uses;
 
-/* Those of the `kinds` in `code`. */
-void tokio_each_reference(const struct tokio_image *image, struct elf_section code, unsigned kinds,
-                          tokio_reference_visit *visit, void *context);
-
-/* Where code may take one of the sorted `targets`, relative to the code or as a constant. */
-typedef void tokio_use_visit(uint64_t place, uint64_t target, void *context);
-void tokio_each_use(const struct tokio_image *image, const uint64_t *targets, size_t count,
-                    tokio_use_visit *visit, void *context);
+/* `constants` is an array of items of `size` bytes, which start with an address and are sorted by
+ * it. The caller frees the result, which is empty if there are more uses than any program has. */
+tokio_uses tokio_find_uses(const struct tokio_image *image, const void *constants, size_t count,
+                           size_t size);

@@ -7,44 +7,26 @@
 
 #define DECODED_BYTES_MAX (128U << 20)
 
-struct tokio_decoder *tokio_decoder_open(void)
-{
-    struct x86_decoder *capstone = x86_decoder_open();
-    struct tokio_decoder *decoder = capstone ? xcalloc(1, sizeof *decoder) : NULL;
-
-    if (decoder)
-        decoder->capstone = capstone;
-    return decoder;
-}
-
 void tokio_decoder_close(struct tokio_decoder *decoder)
 {
-    if (!decoder)
-        return;
-    for (size_t i = 0; i < TOKIO_CACHED_INSTRUCTIONS; i++) {
-        if (decoder->instructions[i])
-            cs_free(decoder->instructions[i], 1);
-    }
-    x86_decoder_close(decoder->capstone);
-    free(decoder->code.items);
+    if (decoder)
+        x86_code_free(&decoder->code);
     free(decoder);
 }
 
-const cs_insn *tokio_image_instruction(const struct tokio_image *image, uint64_t address)
+const struct x86_disassembly *tokio_image_instruction(const struct tokio_image *image,
+                                                      uint64_t address)
 {
-    cs_insn **slot = &image->decoder->instructions[address % TOKIO_CACHED_INSTRUCTIONS];
+    struct x86_disassembly *slot =
+        &image->decoder->instructions[address % TOKIO_CACHED_INSTRUCTIONS];
     uint8_t bytes[INSTRUCTION_BYTES_MAX];
-    const uint8_t *next = bytes;
     size_t size = MIN(sizeof bytes, image->text.address + image->text.size - address);
 
-    if (*slot && (*slot)->size && (*slot)->address == address)
-        return *slot;
-    if (!*slot && !(*slot = cs_malloc(image->decoder->capstone->handle)))
-        return NULL;
-    if (tokio_image_is_code(image, address) && tokio_image_read(image, address, bytes, size) &&
-        cs_disasm_iter(image->decoder->capstone->handle, &next, &size, &address, *slot))
-        return *slot;
-    (*slot)->size = 0;
+    if ((slot->instruction.size && slot->instruction.address == address) ||
+        (tokio_image_is_code(image, address) && tokio_image_read(image, address, bytes, size) &&
+         x86_disassemble(bytes, size, address, slot)))
+        return slot;
+    slot->instruction.size = 0;
     return NULL;
 }
 
@@ -67,8 +49,8 @@ const struct x86_instruction *tokio_image_decode(const struct tokio_image *image
             return NULL;
         decoder->function = function;
         decoder->decoded_bytes += function.size;
-        free(decoder->code.items);
-        x86_decode_range(image->file, function.address, function.size, &decoder->code);
+        x86_code_free(&decoder->code);
+        decoder->code = x86_decode_range(image->file, function.address, function.size);
     }
     *code = decoder->code;
     for (uint64_t back = 0; !found && back < INSTRUCTION_BYTES_MAX; back++)

@@ -6,21 +6,19 @@
 
 #define TOKIO_CACHED_INSTRUCTIONS 509
 
-/* All emulations of an image share it: opening Capstone takes as long as a hundred steps. */
+/* All emulations of an image share it. It starts zeroed. */
 struct tokio_decoder {
-    struct x86_decoder *capstone;
-    cs_insn *instructions[TOKIO_CACHED_INSTRUCTIONS]; /* size 0: the slot is empty */
-    struct elf_section function;                      /* the last that was decoded */
+    struct x86_disassembly instructions[TOKIO_CACHED_INSTRUCTIONS]; /* size 0: the slot is empty */
+    struct elf_section function;                                    /* the last that was decoded */
     x86_code code;
     size_t decoded_bytes; /* so far */
 };
 
-/* NULL if Capstone cannot be opened. */
-struct tokio_decoder *tokio_decoder_open(void);
 void tokio_decoder_close(struct tokio_decoder *decoder);
 
 /* NULL if there is none. It lasts until the next call. */
-const cs_insn *tokio_image_instruction(const struct tokio_image *image, uint64_t address);
+const struct x86_disassembly *tokio_image_instruction(const struct tokio_image *image,
+                                                      uint64_t address);
 
 /* Decodes the function around `address`, and returns the instruction that holds it, or NULL.
  * `code` is the image's own, and lasts until the next call. */

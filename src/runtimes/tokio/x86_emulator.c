@@ -1,13 +1,10 @@
+/* The emulator's memory and registers. x86_run.c has what each instruction does to them. */
 #include "runtimes/tokio/x86_emulator.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "runtimes/tokio/x86_run.h"
-
-#define WORD 8
-#define TURN_STEPS 16
 #define UNKNOWN_BASE (16ULL << 40)
 /* Up to here, an address that is not a constant of the executable is one of its variables. */
 #define IMAGE_END (1ULL << 32)
@@ -53,7 +50,7 @@ static struct emulated_value read_untouched(struct emulator *emulator, uint64_t 
 
     if (!word.is_known && !word.bits)
         return unknown_from(emulator, address);
-    word.bits >>= 8 * (address % WORD);
+    word.bits >>= 8 * (address % X86_WORD);
     return word;
 }
 
@@ -67,10 +64,10 @@ struct emulated_value emulator_read(struct emulator *emulator, uint64_t address,
         const struct emulator_write *write = &emulator->writes.items[i - 1];
         uint64_t bits = write->value.bits, covered = emulator_mask(write->size);
 
-        if (address - write->address < WORD) {
+        if (address - write->address < X86_WORD) {
             bits >>= 8 * (address - write->address);
             covered >>= 8 * (address - write->address);
-        } else if (write->address - address < WORD) {
+        } else if (write->address - address < X86_WORD) {
             bits <<= 8 * (write->address - address);
             covered <<= 8 * (write->address - address);
         } else {
@@ -81,7 +78,7 @@ struct emulated_value emulator_read(struct emulator *emulator, uint64_t address,
         missing &= ~covered;
     }
     if (missing) {
-        struct emulated_value rest = read_untouched(emulator, address, MIN(size, WORD));
+        struct emulated_value rest = read_untouched(emulator, address, MIN(size, X86_WORD));
 
         result.bits |= rest.bits & missing;
         result.is_known &= rest.is_known;
@@ -107,39 +104,11 @@ void emulator_forget_registers(struct emulator *emulator, unsigned kept)
     emulator->path.flags.is_known = false;
 }
 
-bool emulator_step(struct emulator *emulator, size_t steps_max)
-{
-    while (emulator->steps++ < steps_max) {
-        bool has_waiting =
-            !emulator->takes_one_path && emulator->next_waiting < emulator->waiting.count;
-
-        if (emulator->has_path && has_waiting && emulator->steps % TURN_STEPS == 0) {
-            *vec_push(&emulator->waiting) = emulator->path;
-            emulator->has_path = false;
-        }
-        if (!emulator->has_path && !has_waiting)
-            return false;
-        if (!emulator->has_path)
-            emulator->path = emulator->waiting.items[emulator->next_waiting++];
-        emulator->step = (struct emulator_step){.address = emulator->path.ip};
-        emulator->has_path = true;
-        if (emulator_run_instruction(emulator))
-            return true;
-        emulator_drop_path(emulator);
-    }
-    return false;
-}
-
-void emulator_drop_path(struct emulator *emulator)
-{
-    emulator->has_path = false;
-}
-
 void emulator_begin(struct emulator *emulator, const struct tokio_image *image, uint64_t ip)
 {
     *emulator = (struct emulator){.image = image, .path.ip = ip, .has_path = true};
     emulator_forget_registers(emulator, 0);
-    emulator->path.registers[X86_SP] = emulator_known(EMULATOR_STACK - WORD);
+    emulator->path.registers[X86_SP] = emulator_known(EMULATOR_STACK - X86_WORD);
 }
 
 void emulator_presume(struct emulator *emulator, const x86_code *code,

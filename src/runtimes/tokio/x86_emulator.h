@@ -1,7 +1,10 @@
 /*
- * A dry run of an executable's code on made-up data, to see what it would do. Tokio is generic and
- * much inlined, so its code has no fixed shape, but its behaviour is the same in every build.
- * Instructions are only interpreted. A branch on what is unknown is taken both ways, in turns.
+ * Interprets an executable's code on made-up data, to see what it would do. Tokio is generic and
+ * much inlined, so its code has no fixed shape, but its behaviour is the same in every build. A
+ * branch on an unknown value forks the path, and the paths then take turns.
+ *
+ * It is apart from arch/x86/flow.h, which computes nothing: a change of a task's state is known
+ * only by its arithmetic, so this needs concrete values, flags, vector registers and a heap.
  */
 #pragma once
 
@@ -66,8 +69,8 @@ struct emulator_step {
 struct emulator {
     /* For the caller to set. */
     bool follows_calls;
-    bool takes_one_path;                          /* it goes by the bits of what is unknown */
-    struct emulated_value heap_word, thread_word; /* what fills each, unless it is unknown and 0 */
+    bool takes_one_path; /* no forks: branch on the bits of unknown values */
+    struct emulated_value heap_word, thread_word; /* what unwritten memory holds, if not {0} */
 
     struct emulator_path path; /* the one that took the last step */
     struct emulator_step step;
@@ -75,7 +78,7 @@ struct emulator {
     size_t steps;
 
     const struct tokio_image *image;
-    const cs_insn *instruction; /* that is being run */
+    const struct x86_disassembly *decoded; /* the instruction that is being run */
     VEC(struct emulator_path) waiting;
     size_t next_waiting;
     bool has_path;
@@ -94,7 +97,10 @@ void emulator_presume(struct emulator *emulator, const x86_code *code,
 bool emulator_step(struct emulator *emulator, size_t steps_max);
 
 /* The path that took the last step goes no further. */
-void emulator_drop_path(struct emulator *emulator);
+static inline void emulator_drop_path(struct emulator *emulator)
+{
+    emulator->has_path = false;
+}
 
 /* Up to 8 bytes, on that path. */
 struct emulated_value emulator_read(struct emulator *emulator, uint64_t address, unsigned size);
@@ -104,6 +110,17 @@ void emulator_write(struct emulator *emulator, uint64_t address, unsigned size,
 /* If `bits` is a little above an unknown word of memory: where that was read, and how far above. */
 bool emulator_origin(const struct emulator *emulator, uint64_t bits, uint64_t *address,
                      uint64_t *offset);
+
+/* A value that differs from every other so far. */
+struct emulated_value emulator_unknown(struct emulator *emulator);
+
+/* Makes the flags, the vectors and each register that is not in the set `kept` unknown. */
+void emulator_forget_registers(struct emulator *emulator, unsigned kept);
+
+static inline uint64_t emulator_mask(unsigned size)
+{
+    return size >= X86_WORD ? UINT64_MAX : (1ULL << 8 * size) - 1;
+}
 
 static inline struct emulated_value emulator_known(uint64_t bits)
 {

@@ -3,13 +3,12 @@
  * may be inlined anywhere, so every such instruction is made to fail in an emulation, with a chosen
  * old value, and is known by the new value that its loop then comes back with.
  */
-#include <stdlib.h>
 #include <string.h>
 
+#include "arch/x86/sites.h"
 #include "runtimes/tokio/x86_sites.h"
 #include "runtimes/x86_site.h"
 
-#define WORD 8
 #define RETRY_STEPS_MAX 80
 #define RETRY_CALLS_MAX 2
 #define CANDIDATES_MAX 65536
@@ -59,8 +58,7 @@ struct search {
     const struct tokio_program *program;
     const struct module *module;
     struct runtime *runtime;
-    VEC(uint64_t) candidates;
-    struct intern runs; /* the addresses of those exchanges */
+    struct intern runs; /* the addresses of the exchanges that are TOKIO_SITE_RUN */
     unsigned found;     /* a bit for each enum tokio_site */
     bool lacks_steals;
 };
@@ -71,18 +69,6 @@ struct exchange {
     x86_code code;
     const struct x86_instruction *at;
 };
-
-/* lock, a REX prefix for 64 bits, and the opcode. */
-static void find_candidates(const uint8_t *bytes, size_t size, uint64_t address, void *context)
-{
-    struct search *search = context;
-
-    for (const uint8_t *at = bytes; (at = memchr(at, 0xf0, bytes + size - at)); at++) {
-        if ((at[1] & 0xf8) == 0x48 && at[2] == 0x0f && at[3] == 0xb1 &&
-            search->candidates.count < CANDIDATES_MAX)
-            *vec_push(&search->candidates) = address + (at - bytes);
-    }
-}
 
 static enum likeness retry(const struct search *search, const struct exchange *exchange,
                            uint64_t old, uint64_t new)
@@ -101,8 +87,8 @@ static enum likeness retry(const struct search *search, const struct exchange *e
 
     emulator.path.flags.zero = false;
     emulator.path.registers[X86_AX] = emulator_known(old);
-    emulator_write(&emulator, place + WORD, 4, emulator_known(MADE_UP_TAIL));
-    emulator_write(&emulator, place + 2ULL * WORD, 4, emulator_known(MADE_UP_TAIL));
+    emulator_write(&emulator, place + X86_WORD, 4, emulator_known(MADE_UP_TAIL));
+    emulator_write(&emulator, place + 2ULL * X86_WORD, 4, emulator_known(MADE_UP_TAIL));
     for (unsigned calls = 0; emulator_step(&emulator, RETRY_STEPS_MAX);) {
         /* Code that is optimised for size calls even the smallest function. */
         if (emulator.step.action == EMULATOR_CALL && ++calls > RETRY_CALLS_MAX)
@@ -123,7 +109,7 @@ static enum likeness retry(const struct search *search, const struct exchange *e
     return likeness;
 }
 
-/* The first transition that it is at least so much like, or NULL. */
+/* The first transition whose examples both have at least that likeness, or NULL. */
 static const struct transition *recognise(const struct search *search,
                                           const struct exchange *exchange, enum likeness least)
 {
@@ -134,27 +120,6 @@ static const struct transition *recognise(const struct search *search,
             return it;
     }
     return NULL;
-}
-
-/* The cheapest place after it where the zero flag and the `kept` registers are as it left them. */
-static const struct x86_instruction *site_after(const struct exchange *exchange, unsigned kept)
-{
-    const struct x86_instruction *end = exchange->code.items + exchange->code.count;
-    const struct x86_instruction *stepped = NULL;
-
-    for (const struct x86_instruction *at = exchange->at + 1; at < end && !at->jumps_here; at++) {
-        /* A move of a constant may be a xor, which sets the flags. */
-        bool is_copy = at->operation == X86_MOVE && at->second.kind != X86_OPERAND_CONSTANT;
-
-        if (at->probe == X86_PROBE_EMULATED)
-            return at;
-        if (at->probe == X86_PROBE_STEPPED && !stepped)
-            stepped = at;
-        if (at->written & kept ||
-            !(is_copy || at->operation == X86_LOAD_ADDRESS || at->operation == X86_NOP))
-            break;
-    }
-    return stepped;
 }
 
 bool tokio_sites_add(struct runtime *runtime, const struct module *module,
@@ -183,18 +148,18 @@ static bool add_site(struct search *search, const struct exchange *exchange, enu
     if (!at || at->first.kind != X86_OPERAND_FIELD || at->second.kind != X86_OPERAND_REGISTER)
         return false;
 
-    unsigned kept = 1U << X86_AX | 1U << at->first.reg;
+    unsigned kept = X86_FLAGS | 1U << X86_AX | 1U << at->first.reg;
 
     if (site == TOKIO_SITE_STEAL) {
-        if (at->first.value != QUEUE_FIRST_WORD && at->first.value != QUEUE_FIRST_WORD + WORD)
+        if (at->first.value != QUEUE_FIRST_WORD && at->first.value != QUEUE_FIRST_WORD + X86_WORD)
             return false;
-        search->runtime->config.tokio.queue_buffer = (int32_t)at->first.value ^ WORD;
+        search->runtime->config.tokio.queue_buffer = (int32_t)at->first.value ^ X86_WORD;
         kept |= 1U << at->second.reg;
     } else if (at->first.value != 0) {
         return false;
     }
     return tokio_sites_add(
-        search->runtime, search->module, site_after(exchange, kept),
+        search->runtime, search->module, x86_site_after(&exchange->code, at, kept),
         TOKIO_COOKIE(site, x86_saved_word(at->first.reg), x86_saved_word(at->second.reg)), false);
 }
 
@@ -230,7 +195,7 @@ static bool has_run_site(const struct search *search, const struct tokio_type *t
            emulator.step.action != EMULATOR_COMPARE_EXCHANGE)
         ;
 
-    bool is_found = intern_find(&search->runs, &emulator.step.address, WORD, &ignored);
+    bool is_found = intern_find(&search->runs, &emulator.step.address, X86_WORD, &ignored);
 
     emulator_end(&emulator);
     return is_found;
@@ -240,14 +205,22 @@ static int find(struct search *search, struct error *error)
 {
     const struct tokio_program *program = search->program;
     unsigned needed = 1U << TOKIO_SITE_RUN | 1U << TOKIO_SITE_EXIT;
+    size_t candidates = 0;
 
-    tokio_image_scan(&program->image, program->image.text, find_candidates, search);
-    vec_each (address, &search->candidates) {
-        if (!examine(search, *address))
-            return fail(error, STATUS_NO_RUNTIME, "a change of a task's state at 0x%lx has no site",
-                        *address);
+    elf_each_chunk (chunk, program->image.file, program->image.text) {
+        const uint8_t *end = chunk.bytes + chunk.size;
+
+        /* lock, a REX prefix for 64 bits, and the opcode of cmpxchg. */
+        for (const uint8_t *at = chunk.bytes; (at = memchr(at, 0xf0, end - at)); at++) {
+            uint64_t address = chunk.address + (at - chunk.bytes);
+
+            if ((at[1] & 0xf8) == 0x48 && at[2] == 0x0f && at[3] == 0xb1 &&
+                ++candidates < CANDIDATES_MAX && !examine(search, address))
+                return fail(error, STATUS_NO_RUNTIME,
+                            "a change of a task's state at 0x%lx has no site", address);
+        }
     }
-    if (search->candidates.count == CANDIDATES_MAX || tokio_image_is_spent(&program->image))
+    if (candidates >= CANDIDATES_MAX || tokio_image_is_spent(&program->image))
         return fail(error, STATUS_NO_RUNTIME, "it has too much code to search");
     vec_each (type, &program->types) {
         if (!has_run_site(search, type))
@@ -269,7 +242,6 @@ int tokio_sites_find_exchanges(const struct tokio_program *program, const struct
     struct search search = {.program = program, .module = module, .runtime = runtime};
     int result = find(&search, error);
 
-    free(search.candidates.items);
     intern_clear(&search.runs);
     return result;
 }

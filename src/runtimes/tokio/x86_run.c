@@ -1,29 +1,28 @@
-#include "runtimes/tokio/x86_run.h"
-
+/* What each instruction does in the emulator, and which path takes the next step. */
 #include <string.h>
 #include <sys/param.h>
 
-#include "arch/x86/decoder.h"
+#include "runtimes/tokio/x86_emulator.h"
 
-#define WORD 8
+#define TURN_STEPS 16
 #define FORKS_MAX 512
 #define COPY_BYTES_MAX 128
 
 static int64_t extended(uint64_t bits, unsigned size)
 {
-    unsigned shift = size && size < WORD ? 64 - 8 * size : 0;
+    unsigned shift = size && size < X86_WORD ? 64 - 8 * size : 0;
 
     return (int64_t)(bits << shift) >> shift;
 }
 
 static const cs_x86_op *operand(const struct emulator *emulator, unsigned index)
 {
-    return &emulator->instruction->detail->x86.operands[index];
+    return &emulator->decoded->detail.x86.operands[index];
 }
 
 static unsigned operand_count(const struct emulator *emulator)
 {
-    return emulator->instruction->detail->x86.op_count;
+    return emulator->decoded->detail.x86.op_count;
 }
 
 static struct emulated_value *vector_named(struct emulator *emulator, unsigned name)
@@ -108,17 +107,17 @@ static void move_vector(struct emulator *emulator)
         from->type == X86_OP_REG ? vector_named(emulator, from->reg) : NULL;
     struct emulated_value *target = to->type == X86_OP_REG ? vector_named(emulator, to->reg) : NULL;
 
-    for (uint64_t i = 0; i < MIN(to->size / WORD, EMULATOR_VECTOR_WORDS); i++) {
+    for (uint64_t i = 0; i < MIN(to->size / X86_WORD, EMULATOR_VECTOR_WORDS); i++) {
         struct emulated_value word =
             source ? source[i]
             : from->type == X86_OP_MEM
-                ? emulator_read(emulator, address_of(emulator, from).bits + i * WORD, WORD)
+                ? emulator_read(emulator, address_of(emulator, from).bits + i * X86_WORD, X86_WORD)
                 : emulator_unknown(emulator);
 
         if (target)
             target[i] = word;
         else if (to->type == X86_OP_MEM)
-            emulator_write(emulator, address_of(emulator, to).bits + i * WORD, WORD, word);
+            emulator_write(emulator, address_of(emulator, to).bits + i * X86_WORD, X86_WORD, word);
     }
 }
 
@@ -171,8 +170,7 @@ static struct emulated_value condition(const struct emulator_flags *flags, unsig
                                    flags->is_known && code / 2 % 8 != parity};
 }
 
-/* A place is forked once for each chain of calls: the paths that come to it later bring little
- * news. */
+/* A branch forks only once for each chain of calls: later paths to it rarely show anything new. */
 static void branch(struct emulator *emulator, struct emulated_value is_taken)
 {
     const uint64_t key[] = {emulator->path.ip, emulator->path.callers};
@@ -193,7 +191,7 @@ static void branch(struct emulator *emulator, struct emulated_value is_taken)
 
 static bool run_conditional(struct emulator *emulator)
 {
-    const uint8_t *opcode = emulator->instruction->detail->x86.opcode;
+    const uint8_t *opcode = emulator->decoded->detail.x86.opcode;
     bool is_short_jump = opcode[0] >> 4 == 0x7;
     unsigned family = is_short_jump ? 0x8 : opcode[0] == 0x0f ? opcode[1] >> 4 : 0;
     struct emulated_value holds = condition(&emulator->path.flags, opcode[!is_short_jump]);
@@ -211,12 +209,13 @@ static bool run_conditional(struct emulator *emulator)
 
 static void push(struct emulator *emulator, struct emulated_value value)
 {
-    emulator_write(emulator, emulator->path.registers[X86_SP].bits -= WORD, WORD, value);
+    emulator_write(emulator, emulator->path.registers[X86_SP].bits -= X86_WORD, X86_WORD, value);
 }
 
 static struct emulated_value pop(struct emulator *emulator)
 {
-    return emulator_read(emulator, (emulator->path.registers[X86_SP].bits += WORD) - WORD, WORD);
+    return emulator_read(emulator, (emulator->path.registers[X86_SP].bits += X86_WORD) - X86_WORD,
+                         X86_WORD);
 }
 
 /* A callee that is given a place on the stack leaves its result there, and may well be memcpy. */
@@ -226,12 +225,12 @@ static void skip_callee(struct emulator *emulator)
     uint64_t to = registers[X86_DI].bits, from = registers[X86_SI].bits;
     uint64_t size = registers[X86_DX].bits;
     bool copies = emulator_is_near(from, EMULATOR_STACK) && registers[X86_DX].is_known &&
-                  size <= COPY_BYTES_MAX && size % WORD == 0;
+                  size <= COPY_BYTES_MAX && size % X86_WORD == 0;
 
-    for (uint64_t at = 0; emulator_is_near(to, EMULATOR_STACK) && at < (copies ? size : WORD);
-         at += WORD)
-        emulator_write(emulator, to + at, WORD,
-                       copies ? emulator_read(emulator, from + at, WORD)
+    for (uint64_t at = 0; emulator_is_near(to, EMULATOR_STACK) && at < (copies ? size : X86_WORD);
+         at += X86_WORD)
+        emulator_write(emulator, to + at, X86_WORD,
+                       copies ? emulator_read(emulator, from + at, X86_WORD)
                               : emulator_unknown(emulator));
     emulator_forget_registers(emulator, X86_CALLEE_SAVED);
 }
@@ -308,17 +307,13 @@ static void compare_exchange(struct emulator *emulator)
 static void run_unfamiliar(struct emulator *emulator)
 {
     const cs_x86_op *first = operand(emulator, 0);
-    cs_regs read, written;
-    uint8_t read_count, written_count;
+    const uint16_t *written = emulator->decoded->written;
 
-    if (cs_regs_access(emulator->image->decoder->capstone->handle, emulator->instruction, read,
-                       &read_count, written, &written_count) != CS_ERR_OK)
-        return emulator_drop_path(emulator);
     for (uint64_t at = 0; operand_count(emulator) && first->type == X86_OP_MEM && at < first->size;
-         at += WORD)
-        emulator_write(emulator, address_of(emulator, first).bits + at, MIN(first->size, WORD),
+         at += X86_WORD)
+        emulator_write(emulator, address_of(emulator, first).bits + at, MIN(first->size, X86_WORD),
                        emulator_unknown(emulator));
-    for (unsigned i = 0; i < written_count; i++) {
+    for (unsigned i = 0; i < emulator->decoded->written_count; i++) {
         if (vector_named(emulator, written[i]))
             memset(vector_named(emulator, written[i]), 0, sizeof *emulator->path.vectors);
         else if (x86_register_named(written[i]) != X86_NO_REGISTER)
@@ -441,12 +436,28 @@ static void run(struct emulator *emulator, unsigned id)
     }
 }
 
-bool emulator_run_instruction(struct emulator *emulator)
+bool emulator_step(struct emulator *emulator, size_t steps_max)
 {
-    emulator->instruction = tokio_image_instruction(emulator->image, emulator->path.ip);
-    if (!emulator->instruction)
-        return false;
-    emulator->path.ip += emulator->instruction->size;
-    run(emulator, emulator->instruction->id);
-    return true;
+    while (emulator->steps++ < steps_max) {
+        bool has_waiting =
+            !emulator->takes_one_path && emulator->next_waiting < emulator->waiting.count;
+
+        if (emulator->has_path && has_waiting && emulator->steps % TURN_STEPS == 0) {
+            *vec_push(&emulator->waiting) = emulator->path;
+            emulator->has_path = false;
+        }
+        if (!emulator->has_path && !has_waiting)
+            return false;
+        if (!emulator->has_path)
+            emulator->path = emulator->waiting.items[emulator->next_waiting++];
+        emulator->step = (struct emulator_step){.address = emulator->path.ip};
+        emulator->decoded = tokio_image_instruction(emulator->image, emulator->path.ip);
+        emulator->has_path = emulator->decoded;
+        if (emulator->decoded) {
+            emulator->path.ip += emulator->decoded->instruction.size;
+            run(emulator, emulator->decoded->instruction.id);
+            return true;
+        }
+    }
+    return false;
 }

@@ -1,17 +1,15 @@
 /*
  * A new task is runnable from birth, so no change of its state tells when its first wait began.
- * Cell::new, which alone uses a type's vtable, is tried up to where the task is whole on the heap.
- * The site is the next instruction that the kernel emulates. That may be in the callers of
+ * Cell::new, which alone uses a type's vtable, is emulated up to where the task is whole on the
+ * heap. The site is the next instruction that the kernel emulates. That may be in the callers of
  * Cell::new, or in a function that the task is passed to.
  */
 #include <stdlib.h>
 
 #include "arch/x86/sites.h"
 #include "base/compare.h"
-#include "runtimes/tokio/uses.h"
 #include "runtimes/tokio/x86_sites.h"
 
-#define WORD 8
 #define FILL_STEPS_MAX 1000
 #define TYPES_IN_BURSTS_MAX 24
 #define VTABLE_OFFSET offsetof(struct tokio_header, vtable)
@@ -23,12 +21,12 @@ enum coverage {
     MISSED,
 };
 
-/* Where a new task is whole. */
+/* The place at which a new task has been filled in. Sorted by their first member. */
 struct fill {
+    uint64_t returned_by; /* the function, if it returns the task before any emulated instruction */
     const struct tokio_type *type;
     uint64_t address;
-    unsigned holders;     /* a bit for each register that points to the task there */
-    uint64_t returned_by; /* the function, if it returns the task before any emulated instruction */
+    unsigned holders;             /* a bit for each register that points to the task there */
     size_t paths, emulated_paths; /* that go on from it, and those of them that have a site */
 };
 
@@ -57,7 +55,7 @@ static uint64_t copied_task(struct emulator *emulator, const struct tokio_type *
 
     if (emulator->step.action != EMULATOR_CALL || !arguments[2].is_known ||
         arguments[2].bits < type->stage || emulator_is_near(arguments[0].bits, EMULATOR_STACK) ||
-        emulator_read(emulator, arguments[1].bits + VTABLE_OFFSET, WORD).bits != type->address)
+        emulator_read(emulator, arguments[1].bits + VTABLE_OFFSET, X86_WORD).bits != type->address)
         return 0;
     emulator->path.registers[X86_AX] = arguments[0];
     return arguments[0].bits;
@@ -119,14 +117,6 @@ static bool is_table_call(const struct x86_instruction *at)
     return at && at->operation == X86_CALL && at->first.kind == X86_OPERAND_GLOBAL;
 }
 
-/* NULL if other paths lead there too. */
-static const struct x86_instruction *after_call(const struct search *search,
-                                                const struct x86_instruction *call)
-{
-    return call + 1 < search->code.items + search->code.count && !call[1].jumps_here ? call + 1
-                                                                                     : NULL;
-}
-
 /* As x86_follow_value, but through calls that the kernel would step. It passes over one of memcpy,
  * and enters any of the file's own functions, which may hand the task to another thread. */
 static const struct x86_instruction *
@@ -137,7 +127,7 @@ follow_task(struct search *search, const struct x86_instruction *at, unsigned *h
 
         *holders &= callee ? ARGUMENTS : X86_CALLEE_SAVED;
         if (!callee) {
-            at = after_call(search, at);
+            at = x86_next(&search->code, at);
             continue;
         }
         at = decode_at(search, callee);
@@ -193,10 +183,10 @@ static bool follow_fill(struct search *search, const struct x86_instruction *use
     return task;
 }
 
-static void examine_use(uint64_t place, const struct tokio_type *type, void *context)
+static void examine_use(struct search *search, uint64_t place, size_t index)
 {
-    struct search *search = context;
-    enum coverage *coverage = &search->types[type - search->program->types.items];
+    const struct tokio_type *type = &search->program->types.items[index];
+    enum coverage *coverage = &search->types[index];
     const struct x86_instruction *use =
         tokio_image_decode(&search->program->image, place, &search->code);
 
@@ -206,21 +196,12 @@ static void examine_use(uint64_t place, const struct tokio_type *type, void *con
     *coverage = follow_fill(search, use, type) && *coverage != MISSED ? PROBED : MISSED;
 }
 
-static int by_returner(const void *left, const void *right)
+static void examine_call(struct search *search, uint64_t place, uint64_t target)
 {
-    const struct fill *a = left, *b = right;
-
-    return COMPARE(a->returned_by, b->returned_by);
-}
-
-static void examine_call(enum tokio_reference kind, uint64_t place, uint64_t target, void *context)
-{
-    struct search *search = context;
-    struct fill *fill = bsearch(&(struct fill){.returned_by = target}, search->fills.items,
-                                search->fills.count, sizeof *fill, by_returner);
+    struct fill *fill =
+        bsearch(&target, search->fills.items, search->fills.count, sizeof *fill, compare_address);
     unsigned holders = 1U << X86_AX;
 
-    (void)kind;
     if (!fill || !target)
         return;
 
@@ -231,7 +212,7 @@ static void examine_call(enum tokio_reference kind, uint64_t place, uint64_t tar
 
     const struct x86_instruction *end =
         call && call->operation == X86_CALL
-            ? follow_task(search, after_call(search, call), &holders)
+            ? follow_task(search, x86_next(&search->code, call), &holders)
             : NULL;
 
     add_path(search, fill, end, holders);
@@ -246,9 +227,9 @@ static bool complete_sites(struct search *search, const struct fill *fill)
 
     const struct x86_instruction *at = fill->holders ? decode_at(search, fill->address) : NULL;
 
-    return at &&
-           add_site(search, fill->type,
-                    x86_site_from(&search->code, at, __builtin_ctz(fill->holders)), fill->holders);
+    return at && add_site(search, fill->type,
+                          x86_site_from(&search->code, at, 1U << __builtin_ctz(fill->holders)),
+                          fill->holders);
 }
 
 size_t tokio_sites_find_spawns(const struct tokio_program *program, const struct module *module,
@@ -257,13 +238,16 @@ size_t tokio_sites_find_spawns(const struct tokio_program *program, const struct
     size_t count = program->types.count, missed = 0;
     struct search search = {program, module, runtime,
                             .types = xcalloc(count, sizeof *search.types)};
+    AUTO_FREE tokio_uses uses = tokio_vtable_uses(program);
 
-    tokio_each_vtable_use(program, examine_use, &search);
+    vec_each (use, &uses)
+        examine_use(&search, use->place, use->index);
     if (search.fills.count)
-        qsort(search.fills.items, search.fills.count, sizeof *search.fills.items, by_returner);
-    if (search.fills.count && search.fills.items[search.fills.count - 1].returned_by)
-        tokio_each_reference(&program->image, program->image.text, TOKIO_CALLS, examine_call,
-                             &search);
+        qsort(search.fills.items, search.fills.count, sizeof *search.fills.items, compare_address);
+    if (search.fills.count && search.fills.items[search.fills.count - 1].returned_by) {
+        code_each_reference (call, program->image.file, program->image.text, TOKIO_BRANCHES)
+            examine_call(&search, call.place, tokio_image_callee(&program->image, &call));
+    }
     vec_each (fill, &search.fills) {
         if (!complete_sites(&search, fill))
             search.types[fill->type - program->types.items] = MISSED;

@@ -1,11 +1,8 @@
 /* Both schedulers keep a Context on the thread, in it a RefCell with a Core, and in that a tick. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "runtimes/tokio/ticks.h"
-#include "runtimes/tokio/uses.h"
 
-#define WORD 8
 #define SCHEDULE_STEPS_MAX 600
 #define FIELD_OFFSET_MAX 1024
 #define NEARBY 12
@@ -20,8 +17,7 @@ enum flavour {
 
 struct search {
     const struct tokio_image *image;
-    VEC(uint64_t) locations; /* in the schedulers' sources */
-    struct intern used;      /* those of them whose use has been examined */
+    struct intern used; /* the locations whose use has been examined */
     int64_t ticks[FLAVOURS];
     x86_code code;
 };
@@ -64,9 +60,8 @@ static int64_t dividend_field(const x86_code *code, const struct x86_instruction
 }
 
 /* `tick % interval` has a panic for an interval of 0, which uses a location. */
-static void examine_use(uint64_t place, uint64_t location, void *context)
+static void examine_use(struct search *search, uint64_t place, uint64_t location)
 {
-    struct search *search = context;
     enum flavour flavour = flavour_at(search->image, location);
     size_t count = intern_count(&search->used);
 
@@ -103,18 +98,22 @@ static void examine_use(uint64_t place, uint64_t location, void *context)
 static void find_ticks(struct search *search)
 {
     const struct elf_section *constants = &search->image->relocated;
+    AUTO_FREE VEC(uint64_t) locations = {0}; /* in the schedulers' sources */
 
-    for (uint64_t at = 0; at < constants->size; at += WORD) {
+    for (uint64_t at = 0; at < constants->size; at += X86_WORD) {
         if (flavour_at(search->image, constants->address + at) != FLAVOURS)
-            *vec_push(&search->locations) = constants->address + at;
+            *vec_push(&locations) = constants->address + at;
     }
-    tokio_each_use(search->image, search->locations.items, search->locations.count, examine_use,
-                   search);
-    free(search->locations.items);
+
+    AUTO_FREE tokio_uses uses =
+        tokio_find_uses(search->image, locations.items, locations.count, sizeof *locations.items);
+
+    vec_each (use, &uses)
+        examine_use(search, use->place, locations.items[use->index]);
     intern_clear(&search->used);
 }
 
-/* To schedule a task, either borrows the Core, and has a panic for when that is borrowed. */
+/* To schedule a task, both flavours borrow the Core, with a panic if it is already borrowed. */
 static bool find_core(const struct tokio_program *program, const struct tokio_type *type,
                       const int64_t ticks[FLAVOURS], struct tokio_scheduler *scheduler)
 {
@@ -133,7 +132,7 @@ static bool find_core(const struct tokio_program *program, const struct tokio_ty
             emulator_origin(&emulator, emulator.step.place, &origin, &offset) &&
             emulator_is_near(origin, EMULATOR_THREAD) && offset < FIELD_OFFSET_MAX) {
             scheduler->context_tls = (int32_t)(origin - EMULATOR_THREAD);
-            scheduler->context_core = offset + WORD;
+            scheduler->context_core = offset + X86_WORD;
         }
     }
     emulator_end(&emulator);
@@ -156,7 +155,7 @@ void tokio_ticks_find(const struct tokio_program *program, uint64_t bias,
         size_t count = intern_count(&tried);
 
         if (TOKIO_IS_BLOCKING(type->vtable.offsets) ||
-            intern_add(&tried, &type->vtable.schedule, WORD) < count ||
+            intern_add(&tried, &type->vtable.schedule, X86_WORD) < count ||
             found == TOKIO_SCHEDULERS_MAX || !find_core(program, type, search.ticks, &scheduler))
             continue;
         scheduler.schedule = type->vtable.schedule + bias;

@@ -1,0 +1,29 @@
+/* Reading a large part of an ELF file in pieces, to search it. */
+#pragma once
+
+#include "target/elf/elf_file.h"
+
+/* A multiple of the size of a relocation. */
+#define ELF_CHUNK_BYTES (3 << 16)
+/* A match may run on into the next chunk, so this much more can be read after `size` bytes. */
+#define ELF_CHUNK_OVERLAP 96
+
+struct elf_chunk {
+    const struct elf_file *file;
+    struct elf_section range;
+    uint64_t address;
+    uint8_t *bytes;
+    size_t size;
+};
+
+/* A loop over the chunks of the first gigabyte of `range`, as far as they can be read. */
+#define elf_each_chunk(chunk, file, range)                                                         \
+    for (__attribute__((cleanup(elf_chunk_free))) struct elf_chunk chunk = {file, range, 0, 0, 0}; \
+         elf_chunk_next(&chunk);)
+
+bool elf_chunk_next(struct elf_chunk *chunk);
+void elf_chunk_free(struct elf_chunk *chunk);
+
+/* The address of the first `text` in the file's constants (.rodata), or 0. The text must be no
+ * longer than ELF_CHUNK_OVERLAP. */
+uint64_t elf_find_text(const struct elf_file *file, const char *text);
