@@ -18,9 +18,9 @@ static void wait_for_end(struct cpu_window *window, FILE *out, int64_t duration_
 
     while (!invocation_is_interrupted() && !ends[0].revents && !ends[1].revents &&
            now_ns() < deadline_ns) {
-        cpu_window_tend(window);
+        cpu_window_update(window);
         invocation_poll(ends, ARRAY_SIZE(ends),
-                        MIN(deadline_ns, now_ns() + CPU_WINDOW_TEND_MS * NS_PER_MS));
+                        MIN(deadline_ns, now_ns() + CPU_WINDOW_UPDATE_MS * NS_PER_MS));
     }
 }
 

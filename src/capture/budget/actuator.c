@@ -238,7 +238,7 @@ void actuator_end_poll(struct governor *governor, int64_t end_ns, bool is_last)
     governor->poll_period_cpu_ns = cpu_ns;
 }
 
-int actuator_stand_steals(struct governor *governor, struct error *error)
+int actuator_keep_steals(struct governor *governor, struct error *error)
 {
     if (governor->steals.is_constant)
         return 0;
@@ -247,7 +247,7 @@ int actuator_stand_steals(struct governor *governor, struct error *error)
     return actuator_attach(governor, &governor->standing, 0, SITES_STEAL, error);
 }
 
-int actuator_stand_gc(struct governor *governor, struct error *error)
+int actuator_keep_gc(struct governor *governor, struct error *error)
 {
     if (governor->gc.is_constant)
         return 0;

@@ -1,4 +1,4 @@
-/* The governor's own state, and its switches. These do what it decides, and note for how long. */
+/* The governor's state, and the actions that carry out its decisions and record their times. */
 #pragma once
 
 #include "capture/budget/duty_cycle.h"
@@ -6,7 +6,7 @@
 #include "capture/budget/periodic_scans.h"
 #include "capture/budget/watchpoints.h"
 
-/* From a spent allowance to our answer. Any longer, and that time counts as unmeasured. */
+/* If probes that ran out of tokens are not replaced within this time, it counts as unmeasured. */
 #define HANDOVER_MAX_NS (20 * NS_PER_MS)
 
 struct governor {
@@ -54,9 +54,9 @@ void actuator_clean_children(struct governor *governor);
 /* Counts what switching watchpoints has cost, and the workers that they came too late for. */
 void actuator_count_watchpoints(struct governor *governor);
 
-/* Leave rare probes on, unless they already are. */
-int actuator_stand_steals(struct governor *governor, struct error *error);
-int actuator_stand_gc(struct governor *governor, struct error *error);
+/* These attach the rare probes that stay on between bursts, unless they are on already. */
+int actuator_keep_steals(struct governor *governor, struct error *error);
+int actuator_keep_gc(struct governor *governor, struct error *error);
 void actuator_detach_gc(struct governor *governor);
 
 int actuator_prepare_gaps(struct governor *governor, struct error *error);
@@ -69,5 +69,5 @@ int64_t actuator_end_probing(struct governor *governor);
 /* Adds the part of the burst that lies in this poll period, up to `end_ns`. */
 void actuator_count_burst_time(struct governor *governor, int64_t end_ns);
 
-/* Has the poll period read. The duty cycle cycles must still be as they were during it. */
+/* Polls the reader. Call it before changing any duty cycle, since it reports their state. */
 void actuator_end_poll(struct governor *governor, int64_t end_ns, bool is_last);

@@ -1,4 +1,5 @@
-/* One of the ways in which we cost the target time: on throughout, or only in short windows. */
+/* The duty cycle of one source of cost, such as probes: always on ("constant"), or on in short
+ * windows. Its token bucket earns `budget * share` ns of cost for each ns that passes. */
 #pragma once
 
 #include <stdbool.h>
@@ -26,11 +27,11 @@ void duty_cycle_refresh(struct duty_cycle *duty_cycle, double budget);
 /* Whether, while constant, it may spend a whole second's earnings in one go. */
 void duty_cycle_let_save(struct duty_cycle *duty_cycle, bool saves);
 
-/* From constant to windows, with exponential back-off before it may be constant again. What it has
- * spent beyond its allowance is left for duty_cycle_pay. */
+/* Switches from always-on to windows, with exponential back-off before trying again. Any overdraft
+ * is left for duty_cycle_pay. */
 void duty_cycle_fall_back(struct duty_cycle *duty_cycle, int64_t now_ns);
 
-/* Before its probes go on, which the guard would otherwise take off again. */
+/* Call before attaching its probes, or the guard would take them off again. */
 void duty_cycle_reset(struct duty_cycle *duty_cycle);
 
 /* The token bucket runs out once the window has cost what `cycle_ns` earns. */

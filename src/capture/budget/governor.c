@@ -33,19 +33,19 @@
 #define START_CREDIT_NS (500 * NS_PER_MS)
 
 #define CALM_CORES 0.05
-#define DOZING_AFTER_NS NS_PER_S
+#define IDLE_AFTER_NS NS_PER_S
 
 /* A daemon has many nearly idle targets, and its own cost is mostly that of visiting them. */
-static bool is_dozing(const struct governor *governor)
+static bool is_nearly_idle(const struct governor *governor)
 {
-    return loader_is_shared(governor->loader) && governor->calm_ns >= DOZING_AFTER_NS;
+    return loader_is_shared(governor->loader) && governor->calm_ns >= IDLE_AFTER_NS;
 }
 
 /* A timer may wake all of its fibers at once. Bursts would miss most of that, and seem so quiet
  * that it would go in and out of exact mode. */
 static void allow_for_pulses(struct governor *governor)
 {
-    duty_cycle_let_save(&governor->probes, is_dozing(governor));
+    duty_cycle_let_save(&governor->probes, is_nearly_idle(governor));
 }
 
 static bool can_burst(const struct governor *governor)
@@ -84,7 +84,7 @@ static int begin_exact(struct governor *governor, bool is_start, struct error *e
     duty_cycle_reset(&governor->probes);
     duty_cycle_go_constant(&governor->probes, governor->budget, now_ns());
     allow_for_pulses(governor);
-    if (actuator_stand_steals(governor, error) < 0 || actuator_stand_gc(governor, error) < 0 ||
+    if (actuator_keep_steals(governor, error) < 0 || actuator_keep_gc(governor, error) < 0 ||
         actuator_attach(governor, &governor->hot, 0, SITES_HOT, error) < 0 ||
         hooks_sample(loader_hooks(governor->loader), governor->target, 0, error) < 0)
         return -1;
@@ -267,7 +267,7 @@ static int shed_load(struct governor *governor, struct error *error)
 
 /* A burst is too short for a collection, so those probes are either on, or off for a while. They
  * return with a window, which comes only once all patching so far is paid for. */
-static int tend_gc(struct governor *governor, struct error *error)
+static int update_gc_probes(struct governor *governor, struct error *error)
 {
     if (governor->gc.is_constant && duty_cycle_is_spent(&governor->gc)) {
         actuator_detach_gc(governor);
@@ -279,7 +279,7 @@ static int tend_gc(struct governor *governor, struct error *error)
         now_ns() < MAX(governor->gc_retry_ns, governor->window_at_ns))
         return 0;
     governor_poll(governor, false);
-    return actuator_stand_gc(governor, error);
+    return actuator_keep_gc(governor, error);
 }
 
 static bool can_be_exact(const struct governor *governor)
@@ -312,7 +312,7 @@ static int next_window(struct governor *governor, struct error *error)
     if (can_burst(governor) && !governor->steals.is_constant &&
         duty_cycle_is_quiet(&governor->steals)) {
         governor_poll(governor, false);
-        if (actuator_stand_steals(governor, error) < 0)
+        if (actuator_keep_steals(governor, error) < 0)
             return -1;
     }
     if (can_burst(governor) || !governor->switches.is_constant)
@@ -347,14 +347,14 @@ static void review(struct governor *governor, int64_t time_ns)
     governor->reviewed_ns = time_ns;
     governor->reviewed_cpu_ns = cpu_ns;
     allow_for_pulses(governor);
-    governor->scans.is_dozing = is_dozing(governor);
+    governor->scans.is_nearly_idle = is_nearly_idle(governor);
     /* A target that is probed exactly rings the doorbell when it turns busy. */
     bool is_relaxed = loader_is_shared(governor->loader) && governor->probes.is_constant;
-    int64_t every_ns = REVIEW_EVERY_NS * (is_relaxed ? 2 : 1) * (is_dozing(governor) ? 2 : 1);
+    int64_t every_ns = REVIEW_EVERY_NS * (is_relaxed ? 2 : 1) * (is_nearly_idle(governor) ? 2 : 1);
     governor->review_at_ns = time_ns + random_near(every_ns, 0.2);
     calibrate_in_target(&governor->costs, governor->target);
     /* Each poll has a thread scan too. */
-    if (!is_dozing(governor))
+    if (!is_nearly_idle(governor))
         loader_scan_threads(governor->loader, governor->target);
     actuator_clean_children(governor);
     guard_keep_alive(loader_guard(governor->loader));
@@ -398,7 +398,7 @@ int governor_serve(struct governor *governor, int64_t *next_ns, struct error *er
     int64_t watchpoints_due_ns = watchpoints_update(governor->watchpoints);
 
     if (give_up_watchpoints_if_failed(governor, error) < 0 || shed_load(governor, error) < 0 ||
-        tend_gc(governor, error) < 0)
+        update_gc_probes(governor, error) < 0)
         return -1;
     if (!governor->probes.is_constant) {
         if (!governor->window_deadline_ns && now_ns() >= governor->window_at_ns &&
@@ -422,7 +422,7 @@ int governor_serve(struct governor *governor, int64_t *next_ns, struct error *er
     if (!governor->probes.is_constant)
         *next_ns = MIN(*next_ns, governor->window_at_ns);
     int64_t jitter_at_ns = hooks_jitter_samples(loader_hooks(governor->loader));
-    if (governor->target->settings.is_sampled && !is_dozing(governor))
+    if (governor->target->settings.is_sampled && !is_nearly_idle(governor))
         *next_ns = MIN(*next_ns, jitter_at_ns);
     return 0;
 }

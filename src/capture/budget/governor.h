@@ -23,7 +23,7 @@ static inline double governor_least_cores(const struct target *target)
     return (double)(target->news.quota ?: QUOTA_ONE_CORE) / QUOTA_ONE_CORE;
 }
 
-/* Starts measuring. The governor polls `reader` whenever its method changes. */
+/* Starts measuring. The governor polls `reader` whenever the set of sources changes. */
 struct governor *governor_start(const struct governor_options *options, const struct costs *costs,
                                 struct loader *loader, struct target *target,
                                 struct runtime *runtime, struct reader *reader,

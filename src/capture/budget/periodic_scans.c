@@ -8,7 +8,7 @@
 #define SEED_BATCH 1024
 #define FIBER_SCAN_FIBERS 96
 #define FIBER_SCAN_EVERY_NS (100 * NS_PER_MS)
-#define DOZING_FIBER_SCAN_EVERY_NS (500 * NS_PER_MS)
+#define IDLE_FIBER_SCAN_EVERY_NS (500 * NS_PER_MS)
 /* A linked list has to be walked whole, so a long one gets fewer fiber scans. */
 #define FIBER_SCAN_REST_FACTOR 50
 #define TURN_PAUSE_NS (5 * NS_PER_MS)
@@ -65,7 +65,7 @@ static void take_fiber_scan(struct periodic_scans *scans, int64_t now_ns)
     if (fiber_scan.is_done)
         scans->fiber_scan_ns += now_ns - scans->last_fiber_scan_ns;
     scans->last_fiber_scan_ns = now_ns;
-    int64_t every_ns = scans->is_dozing ? DOZING_FIBER_SCAN_EVERY_NS : FIBER_SCAN_EVERY_NS;
+    int64_t every_ns = scans->is_nearly_idle ? IDLE_FIBER_SCAN_EVERY_NS : FIBER_SCAN_EVERY_NS;
     scans->fiber_scan_at_ns = now_ns + random_near(MAX(every_ns, rest_ns), 0.5);
 }
 

@@ -1,4 +1,4 @@
-/* Upkeep that reads the target's list of fibers, or clears ours, a little at a time. */
+/* Schedules fiber scans and the clearing of stale fibers from BPF's table, in small steps. */
 #pragma once
 
 #include "capture/kernel/loader.h"
@@ -9,7 +9,7 @@ struct periodic_scans {
     bool has_list;
     bool is_unhurried; /* spread the work out, to keep within a budget */
     bool lists_in_turn;
-    bool is_dozing; /* little changes, so fewer fiber scans will do */
+    bool is_nearly_idle; /* little changes, so fewer fiber scans will do */
 
     int64_t seed_at_ns; /* 0: nothing to seed */
     uint64_t seed_next;

@@ -16,7 +16,7 @@
 #define FOREIGN_RETRY_NS (250 * NS_PER_MS)
 
 /* Of what has been spent on new threads, this much may be unearned: some hundreds of threads. */
-#define TENDING_DEPTH_NS (10 * NS_PER_S)
+#define NEW_THREADS_DEPTH_NS (10 * NS_PER_S)
 #define OVERDRAFT_NS (100 * NS_PER_MS)
 
 struct watchpoint {
@@ -38,7 +38,7 @@ struct watchpoints {
     struct reader *reader;
     enum watchpoint_scope scope;
     bool has_begun, has_failed;
-    int64_t tending_paid_ns; /* see charge_tending */
+    int64_t new_threads_paid_ns; /* see charge_new_threads */
     VEC(struct watchpoint) threads;
     struct watchpoint_counts news;
     struct error failure;
@@ -252,14 +252,14 @@ void watchpoints_set_scope(struct watchpoints *watchpoints, enum watchpoint_scop
  * rate of the probes' token bucket. When it is empty the token bucket is overdrawn, so its next
  * charge ends exact mode, and bursts watch no new thread.
  */
-static void charge_tending(struct watchpoints *watchpoints, int64_t cpu_ns)
+static void charge_new_threads(struct watchpoints *watchpoints, int64_t cpu_ns)
 {
     struct token_bucket *token_bucket = &watchpoints->target->token_buckets[TOKEN_BUCKET_PROBES];
     int64_t time_ns = now_ns();
 
-    watchpoints->tending_paid_ns =
-        MAX(watchpoints->tending_paid_ns, time_ns) + cpu_ns * token_bucket->ns_per_token;
-    if (watchpoints->tending_paid_ns > time_ns + TENDING_DEPTH_NS)
+    watchpoints->new_threads_paid_ns =
+        MAX(watchpoints->new_threads_paid_ns, time_ns) + cpu_ns * token_bucket->ns_per_token;
+    if (watchpoints->new_threads_paid_ns > time_ns + NEW_THREADS_DEPTH_NS)
         __atomic_store_n(&token_bucket->due_ns, time_ns + token_bucket->depth_ns + OVERDRAFT_NS,
                          __ATOMIC_RELAXED);
 }
@@ -284,7 +284,7 @@ int64_t watchpoints_update(struct watchpoints *watchpoints)
         if (!watchpoint->is_located)
             next_ns = MIN(next_ns, watchpoint->retry_ns);
     }
-    charge_tending(watchpoints, thread_cpu_ns() - cpu_before_ns);
+    charge_new_threads(watchpoints, thread_cpu_ns() - cpu_before_ns);
     return next_ns;
 }
 

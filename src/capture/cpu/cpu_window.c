@@ -16,8 +16,8 @@
 #define LONGEST_TICK_US 10000
 #define LAST_SWITCH_WAIT_MS 200
 
-/* perf gives the sum of a thread and its descendants, or one thread's count from when we met it.
- * The first makes the total, as in `perf stat`, and the second the thread's row. */
+/* perf counts a thread with its descendants, or alone. The first makes the total, as in `perf
+ * stat`, and the second the thread's row. */
 struct family {
     pid_t tid;
     int event;
@@ -191,7 +191,7 @@ static void take_last_reading(struct cpu_window *window, uint32_t slot)
 }
 
 /* Returns how many threads live. */
-static size_t tend(struct cpu_window *window)
+static size_t update_threads(struct cpu_window *window)
 {
     size_t count = count_slots(window), alive = 0;
 
@@ -210,9 +210,9 @@ static size_t tend(struct cpu_window *window)
     return alive;
 }
 
-void cpu_window_tend(struct cpu_window *window)
+void cpu_window_update(struct cpu_window *window)
 {
-    tend(window);
+    update_threads(window);
 }
 
 int cpu_window_end_fd(const struct cpu_window *window)
@@ -315,7 +315,7 @@ void cpu_window_close(struct cpu_window *window)
     int64_t *totals = audit->totals.of;
 
     /* A process is reported dead a little before its threads leave the CPU for good. */
-    for (int ms = 0; tend(window) && has_ended(window) && ms < LAST_SWITCH_WAIT_MS; ms++)
+    for (int ms = 0; update_threads(window) && has_ended(window) && ms < LAST_SWITCH_WAIT_MS; ms++)
         usleep(1000);
 
     /* In the order of the first readings, so that each counter's window is as long. */

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "model/cpu_audit.h"
 
-#define CPU_WINDOW_TEND_MS 50
+#define CPU_WINDOW_UPDATE_MS 50
 
 /* Opens the window. `audit` starts zeroed, and is complete after cpu_window_close(). */
 struct cpu_window *cpu_window_open(pid_t pid, struct cpu_audit *audit, struct error *error);
@@ -12,8 +12,8 @@ struct cpu_window *cpu_window_open(pid_t pid, struct cpu_audit *audit, struct er
 /* Readable once the process has ended. */
 int cpu_window_end_fd(const struct cpu_window *window);
 
-/* Takes note of threads that began or exited. Call it every CPU_WINDOW_TEND_MS. */
-void cpu_window_tend(struct cpu_window *window);
+/* Takes note of threads that began or exited. Call it every CPU_WINDOW_UPDATE_MS. */
+void cpu_window_update(struct cpu_window *window);
 
 /* Takes the last readings, and frees the window. */
 void cpu_window_close(struct cpu_window *window);

@@ -32,7 +32,7 @@ struct scope_poller {
     } timed[2];
 };
 
-/* Returns at `until_ns` or when the process ends. Keep a stretch short enough to answer signals. */
+/* Returns at `until_ns` or when the process ends. Keep each call short enough to answer signals. */
 int scope_poller_run(struct scope_poller *poller, int64_t until_ns, struct error *error);
 
 /* An estimate of what one of `changes` costs: what such a read costs us. -1 if it is not known. */

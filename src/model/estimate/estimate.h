@@ -1,11 +1,11 @@
-/* From readings to metrics. Pure arithmetic; docs/overhead.md gives the reasoning. */
+/* Scales one poll period's readings up to metrics. docs/overhead.md gives the reasoning. */
 #pragma once
 
 #include "bpf/abi/worker.h"
 #include "model/estimate/reading.h"
 #include "model/estimate/sources.h"
 
-/* What recent bursts have shown of one account, fading with time. */
+/* One account's counters in recent bursts, as exponentially decaying sums. */
 struct burst_memory {
     float counts[COUNTERS];
 };

@@ -1,9 +1,9 @@
-/* Figures that only windows measure, for a poll period in which no window fell. */
+/* Fills in a poll period that had no window of probes, from the rates of recent ones that had. */
 #pragma once
 
 #include "model/estimate/sources.h"
 
-/* Sums over the poll periods that had a window, fading with time. */
+/* Exponentially decaying sums over the poll periods that had a window. */
 struct recent_rates {
     float values[METRIC_COUNT];
     float duration_ns, cpu_ns;

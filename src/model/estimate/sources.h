@@ -1,4 +1,4 @@
-/* How a poll period of time was measured, and so which metrics it can give. */
+/* Which sources were on during a poll period, and so which metrics are known or estimated. */
 #pragma once
 
 #include "model/report/coverage.h"
@@ -9,7 +9,7 @@ struct sources {
     int64_t end_ns, duration_ns;
     int64_t exact_end_ns; /* when exact probing last ended; 0 while it goes on */
 
-    /* For how much of the poll period each source was looking. */
+    /* For how much of the poll period each source was on. */
     int64_t probed_ns, gaps_ns, fiber_scan_ns;
     bool counts_all_steals, follows_gc;
     bool misses_steals; /* their probes came off well before its end */
@@ -29,6 +29,5 @@ static inline bool sources_saw_steals(const struct sources *sources)
     return sources->counts_all_steals || sources->probed_ns > 0;
 }
 
-/* Sets the poll period's known and estimated metrics, and the fields that only copy the sources'.
- */
+/* Sets the poll period's known and estimated metrics, its duration and its mode. */
 void sources_describe(const struct sources *sources, struct poll_period *poll_period);
