@@ -10,11 +10,11 @@ TEST_PACKAGES=(
     g++ binutils libcmocka-dev clang-format clang-tidy shellcheck python3-pytest python3-venv
     ca-certificates jq strace wrk caddy bpftrace systemtap-sdt-dev golang-go util-linux mount lld
     qemu-system-x86 busybox-static cpio procps python3-pytest-xdist python3-websockets libclang-rt-dev
+    openjdk-17-jdk-headless maven
 )
 RUFF_VERSION=0.17.8
 
 export FIBERPROF_TOOLCHAINS=${FIBERPROF_TOOLCHAINS:-/opt/fiberprof-toolchains}
-RUFF_HOME=$FIBERPROF_TOOLCHAINS/ruff-$RUFF_VERSION
 # The distribution's own, which has its pytest; another python3 may come first in PATH.
 SYSTEM_PYTHON=/usr/bin/python3
 
@@ -110,11 +110,22 @@ install_test_packages() {
     install_without_service caddy "${TEST_PACKAGES[@]}"
 }
 
-install_ruff() {
-    [[ ! -x $RUFF_HOME/bin/ruff ]] || return 0
-    say "installing ruff $RUFF_VERSION in $RUFF_HOME"
-    "$SYSTEM_PYTHON" -m venv "$RUFF_HOME"
-    "$RUFF_HOME/bin/pip" install --quiet "ruff==$RUFF_VERSION"
+# install_from_pypi PROGRAM-VERSION ARGUMENT...: what pip installs, in that folder of
+# $FIBERPROF_TOOLCHAINS.
+install_from_pypi() {
+    local home=$FIBERPROF_TOOLCHAINS/$1
+
+    [[ ! -x $home/bin/${1%-*} ]] || return 0
+    say "installing $1 in $home"
+    "$SYSTEM_PYTHON" -m venv "$home"
+    "$home/bin/pip" install --quiet "${@:2}"
+}
+
+# install_from_maven GROUP:ARTIFACT:VERSION: in $FIBERPROF_TOOLCHAINS/ARTIFACT-VERSION.
+install_from_maven() {
+    local name=${1#*:}
+
+    scripts/maven-fetch "$FIBERPROF_TOOLCHAINS/${name/:/-}" "$1"
 }
 
 # install_from_conda DIR PACKAGE=VERSION [OPTION...]: in $FIBERPROF_TOOLCHAINS/DIR.
@@ -159,7 +170,31 @@ unpack_from_suite() {
     return "$status"
 }
 
-# Each file there installs one more thing that tests need, and leaves alone what is in place.
+declare -A queued_downloads
+
+# queue_download REGISTRY COMMAND...: COMMAND runs once every Debian package is installed. Commands
+# of one registry share its client's cache and locks, so they run in order; registries run at once.
+queue_download() {
+    queued_downloads[$1]+="$(printf '%q ' "${@:2}")"$'\n'
+}
+
+run_queued_downloads() {
+    local registry failures=()
+    local -A pids
+
+    for registry in "${!queued_downloads[@]}"; do
+        # Unlike a job started with &, a process substitution ends on Ctrl-C.
+        : < <(eval "${queued_downloads[$registry]}" >&2)
+        pids[$registry]=$!
+    done
+    for registry in "${!pids[@]}"; do
+        wait "${pids[$registry]}" || failures+=("$registry")
+    done
+    ((${#failures[@]} == 0)) || die "could not install from: ${failures[*]}"
+}
+
+# Each file there installs or queues one more thing that tests need, and leaves alone what is in
+# place.
 install_toolchains() {
     local script
 
@@ -167,12 +202,13 @@ install_toolchains() {
         # shellcheck source=/dev/null
         source "$script"
     done
+    run_queued_downloads
 }
 
 install_for_tests() {
     install_for_build
     install_test_packages
     install_perf
-    install_ruff
+    queue_download pypi install_from_pypi "ruff-$RUFF_VERSION" "ruff==$RUFF_VERSION"
     install_toolchains
 }

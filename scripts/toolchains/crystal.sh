@@ -38,5 +38,5 @@ unpack_crystal() {
     fi
 }
 
-unpack_crystal 1.14 trixie
-unpack_crystal 1.21 sid
+queue_download debian unpack_crystal 1.14 trixie
+queue_download debian unpack_crystal 1.21 sid

@@ -1,7 +1,11 @@
 # shellcheck shell=bash
 
-install_from_conda dart-3.12.1 dart-sdk=3.12.1
-# The package leaves out this file of the SDK, which `dart analyze` reads.
-if [[ -d $FIBERPROF_TOOLCHAINS/dart-3.12.1 ]]; then
-    echo 3.12.1 >"$FIBERPROF_TOOLCHAINS/dart-3.12.1/version"
-fi
+install_dart() {
+    install_from_conda "dart-$1" "dart-sdk=$1"
+    # The package leaves out this file of the SDK, which `dart analyze` reads.
+    if [[ -d $FIBERPROF_TOOLCHAINS/dart-$1 ]]; then
+        echo "$1" >"$FIBERPROF_TOOLCHAINS/dart-$1/version"
+    fi
+}
+
+queue_download conda install_dart 3.12.1

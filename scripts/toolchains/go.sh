@@ -2,7 +2,7 @@
 # The oldest Go that is supported, two between, and the newest. Debian's is a fifth.
 
 for version in 1.18.5 1.22.12 1.26.3; do
-    install_from_conda "go-$version" "go=$version" --no-deps
+    queue_download conda install_from_conda "go-$version" "go=$version" --no-deps
 done
 
 # The go command checks what it downloads against go.sum, or else Go's checksum database.
@@ -26,5 +26,9 @@ install_go_from_proxy() {
     rm -r "$modules/cache/download/golang.org/toolchain"
 }
 
-install_go_from_proxy 1.27.1
-(cd tests/targets/go && download_go_modules)
+download_modules_of_targets() {
+    (cd tests/targets/go && download_go_modules)
+}
+
+queue_download go install_go_from_proxy 1.27.1
+queue_download go download_modules_of_targets

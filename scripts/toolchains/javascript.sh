@@ -2,13 +2,18 @@
 # JavaScript's linters, at the versions of their lock file, and the browser that tests the pages.
 
 command -v npm >/dev/null || install_packages nodejs npm
-js_tools=$FIBERPROF_TOOLCHAINS/js-lint
-if ! cmp -s scripts/lint/js/package-lock.json "$js_tools/installed.json"; then
-    say "installing JavaScript's linters in $js_tools"
-    install -D -m 644 -t "$js_tools" scripts/lint/js/package*.json
-    npm ci --silent --ignore-scripts --no-audit --no-fund --prefix "$js_tools"
-    cp "$js_tools/package-lock.json" "$js_tools/installed.json"
-fi
+
+install_js_linters() {
+    local home=$FIBERPROF_TOOLCHAINS/js-lint
+
+    ! cmp -s scripts/lint/js/package-lock.json "$home/installed.json" || return 0
+    say "installing JavaScript's linters in $home"
+    install -D -m 644 -t "$home" scripts/lint/js/package*.json
+    npm ci --silent --ignore-scripts --no-audit --no-fund --prefix "$home"
+    cp "$home/package-lock.json" "$home/installed.json"
+}
+
+queue_download npm install_js_linters
 
 install_packages python3-selenium fonts-dejavu-core
 if is_installed chromium-driver || [[ $(LC_ALL=C apt-cache policy chromium) == *"Candidate: "[0-9]* ]]

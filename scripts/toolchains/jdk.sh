@@ -1,12 +1,11 @@
 # shellcheck shell=bash
-# One JDK from before virtual threads, and the two long-term releases that have them.
+# The two long-term releases that have virtual threads. Debian's JDK is from before them.
 
-install_packages openjdk-17-jdk-headless maven
 for version in 21.0.10 25.0.2; do
-    install_from_conda "jdk-${version%%.*}" "openjdk=$version"
+    queue_download conda install_from_conda "jdk-${version%%.*}" "openjdk=$version"
 done
 # Its virtual threads have other states and methods than those of later updates.
-install_from_conda early-jdk-21 openjdk=21.0.2 --no-deps
+queue_download conda install_from_conda early-jdk-21 openjdk=21.0.2 --no-deps
 
 # A JVM that is newer than fiberprof knows, from Debian sid, with the libraries that it runs on. Its
 # loader goes beside it, since the launcher finds its home from its own path.
@@ -29,4 +28,4 @@ unpack_later_jvm() {
     fi
 }
 
-unpack_later_jvm 27
+queue_download debian unpack_later_jvm 27

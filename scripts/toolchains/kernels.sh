@@ -20,5 +20,5 @@ unpack_kernel() {
     rm -r "$download"
 }
 
-unpack_kernel 6.1 linux-image-cloud-amd64
-unpack_kernel 6.12 linux-image-6.12-cloud-amd64
+queue_download debian unpack_kernel 6.1 linux-image-cloud-amd64
+queue_download debian unpack_kernel 6.12 linux-image-6.12-cloud-amd64
