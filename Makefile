@@ -1,4 +1,4 @@
-# Targets: all (the default), test, e2e-sanitized, lint, fuzz, bench, install, uninstall, deb, static, clean.
+# Targets: all (the default), quick, test, e2e-sanitized, lint, fuzz, bench, install, uninstall, deb, static, clean.
 
 VERSION := 0.1.0
 BUILD ?= build

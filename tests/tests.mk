@@ -1,10 +1,11 @@
-# make test, unit, e2e and e2e-sanitized.
+# make test, quick, unit, e2e and e2e-sanitized.
 
-PYTEST ?= pytest
+# The distribution's own, where scripts/check installs it; another may come first in PATH.
+PYTEST ?= $(or $(wildcard /usr/bin/pytest),pytest)
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 
-.PHONY: test unit e2e e2e-sanitized
+.PHONY: test quick unit unit-programs e2e e2e-shared e2e-quiet e2e-sanitized
 
 $(BUILD)/sanitized/%.o: %.c | $(GENERATED)
 	@mkdir -p $(@D)
@@ -23,18 +24,42 @@ $(filter $(BUILD)/tests/unit/test_hotspot%,$(UNIT_TESTS)): $(BUILD)/sanitized/te
 
 include tests/unit/chain/chain.mk tests/unit/tls/tls.mk
 
-unit: $(UNIT_TESTS)
-	@set -e; for test in $^; do echo "$$test"; "$$test"; done
+unit-programs: $(UNIT_TESTS)
+
+# Shows the totals of a program that passes, and the whole output of one that fails.
+unit: unit-programs
+	@status=0; for test in $(UNIT_TESTS); do \
+		if said=$$($$test 2>&1); then echo "$$said" | sed -nE "/PASSED|SKIPPED.*,/s|$$| $$test|p"; \
+		else printf '%s\n' "$$said" "$$test failed"; status=1; fi; \
+	done; exit $$status
 
 $(BUILD)/sanitized/fiberprof: $(BUILD)/sanitized/src/cli/main.o $(BUILD)/sanitized/libfiberprof.a
 	$(CC) $(SANITIZERS) -static-libasan -static-libubsan $^ $(LIBS) -o $@
 
+E2E = FIBERPROF_BUILD=$(abspath $(BUILD)) $(PYTEST) -q tests/e2e
 # Two files at a time, and then the tests that need the machine to themselves.
-e2e e2e-sanitized: export FIBERPROF_BUILD = $(abspath $(BUILD))
+E2E_SHARED = $(E2E) -m 'not quiet' -n 2 --dist loadfile
+E2E_QUIET = $(E2E) -m quiet
+
 e2e-sanitized: export FIBERPROF_SANITIZED = 1
 e2e-sanitized: $(BUILD)/sanitized/fiberprof
 e2e e2e-sanitized: all static
-	$(PYTEST) -q tests/e2e -m 'not quiet' -n 2 --dist loadfile; shared=$$?; \
-		$(PYTEST) -q tests/e2e -m quiet && exit $$shared
+	$(E2E_SHARED); shared=$$?; $(E2E_QUIET) && exit $$shared
+
+e2e-shared: all static
+	$(E2E_SHARED)
+
+e2e-quiet: all
+	$(E2E_QUIET)
 
 test: unit e2e
+
+# The end-to-end tests come last, so that no compiler or linter runs beside them.
+quick: LINT_BASE ?= HEAD
+quick:
+	@$(MAKE) $(ON_EVERY_CORE) all
+	@status=0; \
+	$(MAKE) $(ON_EVERY_CORE) linters unit LINT_BASE='$(LINT_BASE)' || status=1; \
+	if [ "$$(id -u)" = 0 ]; then $(E2E) -m quick || status=1; \
+	else echo "quick: the end-to-end tests were left out, since they need root"; fi; \
+	[ $$status = 0 ] && echo "quick: passed" || { echo "quick: failed"; false; }

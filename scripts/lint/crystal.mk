@@ -1,4 +1,4 @@
-LINT_TARGETS += lint-crystal
+LINT_TARGETS += $(call lint_for,%.cr,lint-crystal)
 
 # The compiler checks the types when the tests build these.
 lint-crystal:

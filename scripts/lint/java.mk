@@ -9,7 +9,7 @@ JAVA_FORMAT = $(JAVA_TOOL) $(foreach package,api code file main parser tree util
 	-cp '$(JAVA_TOOLS)/google-java-format-1.24.0/*' com.google.googlejavaformat.java.Main
 JNI_HEADERS = $(dir $(realpath $(shell command -v javac)))../include
 
-LINT_TARGETS += lint-java
+LINT_TARGETS += $(call lint_for,%.java,lint-java)
 LINT_SOURCES += $(wildcard sdk/jvm/native/*.c)
 LINT_HEADERS += $(wildcard sdk/jvm/native/*.h)
 LINT_SCRIPTS += $(wildcard sdk/jvm/*.sh)

@@ -3,7 +3,7 @@ JS_MODULES ?= $(or $(FIBERPROF_TOOLCHAINS),/opt/fiberprof-toolchains)/js-lint/no
 JS_SOURCES := $(sort $(shell find $(wildcard sdk src tests) -type f -name '*.js'))
 JS_CONFIG := scripts/lint/js/eslint.config.cjs
 
-LINT_TARGETS += lint-js
+LINT_TARGETS += $(call lint_for,%.js %.cjs,lint-js)
 
 lint-js:
 	$(JS_MODULES)/.bin/prettier --log-level warn --print-width 100 --check $(JS_SOURCES) $(JS_CONFIG)

@@ -5,7 +5,7 @@ CARGO = PATH="$(RUST_TOOLS:%=%:)$$PATH" cargo
 # It has every program, and the other package has only one of the same.
 RUST_PACKAGE := --manifest-path tests/targets/rust/newest/Cargo.toml
 
-LINT_TARGETS += lint-rust
+LINT_TARGETS += $(call lint_for,%.rs,lint-rust)
 
 lint-rust:
 	$(CARGO) fmt --check $(RUST_PACKAGE)

@@ -105,6 +105,7 @@ def test_goroutines_that_parked_before_we_came_match_runtime_stack(
     assert Path(f"/proc/{target.pid}/task/{sleeper['worker']}/syscall").read_text()[:2] == "0 "
 
 
+@pytest.mark.quick
 def test_text_groups_equal_stacks_and_options_narrow_it(load, tmp_path):
     target = load(build(), "stuck", tmp_path / "stacks")
     timer = named(dump_once_stuck(target.pid)["fibers"], "main.stuckOnTimer")

@@ -30,6 +30,7 @@ def assert_counted(subject, profiler, own):
     assert_reports_hold(reports)
 
 
+@pytest.mark.quick
 def test_two_profilers_count_a_target_in_nested_namespaces_and_leave_its_twin_alone(
     subject, start, attach
 ):

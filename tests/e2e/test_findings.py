@@ -219,6 +219,7 @@ def test_a_few_runnable_fibers_are_no_queue_delay(demo_summary):
     assert not found(demo_summary("--workers=1", "--group=few:20:20:yield"), "queue_delay")
 
 
+@pytest.mark.quick
 def test_a_busy_go_program_has_a_queue_delay_only_with_a_crowd(go_summary):
     crowd = go_summary("busy", 2, procs=1)
     few = go_summary("planned-sleeps", 1, "busy")

@@ -47,6 +47,7 @@ def probes_only_demo(tmp_path_factory):
     return build(program, "-DFIBERPROF_NO_PUBLISH", "-pthread", *sources)
 
 
+@pytest.mark.quick
 def test_auto_is_the_default_and_exact_on_a_quiet_program(start, children):
     demo = start_demo(start, "--workers=1", "--rounds=100", "--group=naps:2:100:sleep=10000")
     children.append(Profiler("-p", demo.pid, "--format", "json"))
@@ -121,6 +122,7 @@ def test_fibers_whose_ends_fall_in_bursts_are_counted_once(measure_demo):
     assert {group["fibers"] for group in summary["groups"] if group["name"] != "noise"} == {1}
 
 
+@pytest.mark.quick
 def test_very_short_slices_are_flagged_as_rough(measure_demo):
     reports, own = measure_demo("auto", "--workers=1", "--duration=2", HOT)
 

@@ -96,6 +96,7 @@ def test_pprof_of_caddy_totals_its_cpu_time(caddy, children, tmp_path, frequency
 
 
 @pytest.mark.parametrize("variant", C_VARIANTS)
+@pytest.mark.quick
 def test_functions_get_the_cpu_time_that_they_used(c_load, record, variant):
     own, profile = record(c_load("compute", variant), *DENSE)
 

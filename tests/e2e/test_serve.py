@@ -34,6 +34,7 @@ def caught_up(daemon, pid):
     return daemon.scrape()
 
 
+@pytest.mark.quick
 def test_each_target_has_its_own_exact_counts_under_one_hook(start, serve, load):
     rounds = (100, 200, 300)
     demos = [start_demo(start, "--rounds", n, "--group", "w:3:20:yield") for n in rounds]

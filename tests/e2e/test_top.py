@@ -56,6 +56,7 @@ def known(top, puppet):
     return screen
 
 
+@pytest.mark.quick
 def test_sorts_and_filters(known):
     known.press("r")
     known.until(shows("brisk", "weary", "sleeper"))

@@ -60,6 +60,7 @@ def go_load(children):
     return start_load
 
 
+@pytest.mark.quick
 def test_stats_of_a_trace_has_the_demos_own_slices_and_steals(start, trace, tmp_path):
     demo = start_demo(start, "--rounds=1000", *STEALING)
     tracer = trace(demo, "-o", path := tmp_path / "demo.gz")

@@ -92,6 +92,7 @@ def test_ten_thousand_finished_fibers_are_all_in_the_summary(start, attach):
     assert {fiber["state"] for fiber in summary["fibers"]} == {"done"}
 
 
+@pytest.mark.quick
 def test_a_command_is_counted_from_its_first_fiber(tmp_path):
     options = ["--mode=exact", "--format=json", "--top=0", "-o", tmp_path / "report"]
     done = run(*options, "--", DEMO, "--json", "--rounds=20", "--group=a:5:0:yield")
