@@ -15,6 +15,16 @@ from harness import DEMO, FIBERPROF, IS_SANITIZED, Child, Profiler
 from jvm_builds import JavaLoad
 from servers import Caddy
 
+# The files that take longest, above all on a machine that has yet to build their targets.
+LONGEST_FILES = ("test_tokio.py", "test_crystal.py", "test_kernels.py", "test_cats_agent.py")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Starts the longest files first, so that no pytest worker is left with one at the end."""
+    rank = {name: number for number, name in enumerate(LONGEST_FILES)}
+    items.sort(key=lambda item: rank.get(item.path.name, len(rank)))
+
 
 @pytest.fixture(scope="session")
 def sanitizer_logs():

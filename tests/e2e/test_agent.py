@@ -1,7 +1,6 @@
 """--agent: getting into a JVM and out again, and what it adds for virtual threads."""
 
 import os
-import shutil
 import signal
 import subprocess
 import time
@@ -10,10 +9,11 @@ from pathlib import Path
 import jvm_builds
 import pytest
 from c_targets import MS, play, start_demo
-from harness import BUILD, FIBERPROF, ROOT, TIMEOUT_S, Profiler, Reports, named, need, run
+from harness import FIBERPROF, ROOT, TIMEOUT_S, Profiler, Reports, named, need, run
 from inspection import only_child
 from invariants import assert_reports_hold
 from jvm_builds import EARLY, NEWEST, OLDEST, JavaLoad
+from packages import copy_objects
 
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 each_jdk = pytest.mark.parametrize("release", [EARLY, OLDEST, NEWEST])
@@ -294,9 +294,7 @@ def test_a_command_gets_the_agent_once_it_has_booted(children, tmp_path):
 
 def test_a_build_without_a_jdk_says_so_and_lacks_only_the_agent(java, tmp_path):
     build = tmp_path / "build"
-    shutil.copytree(
-        BUILD, build, ignore=shutil.ignore_patterns("sanitized", "tidy", "tests", "*-static")
-    )
+    copy_objects(build)
     (build / "agent" / "agent.so").unlink()
     made = subprocess.run(
         ["make", "-s", f"BUILD={build}", build / "fiberprof"],

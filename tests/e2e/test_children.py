@@ -97,13 +97,18 @@ def warm_go_cache():
     go_builds.go(go_builds.NEWEST, "test", "-C", FAMILY)
 
 
+@pytest.fixture(scope="module", params=["idle", "collects"])
+def unwrapped(request, family):
+    """A role, and the program's run in that role with no wrapper."""
+    return request.param, gate(request.param, family)
+
+
 @pytest.mark.usefixtures("warm_go_cache")
 @pytest.mark.parametrize(
     "wrapper", ["go run .", "go test -count=1", "timeout 50 go run .", "sh -c 'true; {}; true'"]
 )
-@pytest.mark.parametrize("role", ["idle", "collects"])
-def test_a_gate_gives_the_status_of_the_program_itself(family, wrapper, role):
-    alone = gate(role, family)
+def test_a_gate_gives_the_status_of_the_program_itself(family, unwrapped, wrapper):
+    role, alone = unwrapped
     wrapped = gate(role, *shlex.split(wrapper.format(family)))
     assert wrapped.returncode == alone.returncode == (6 if role == "collects" else 0), (
         wrapped.stderr

@@ -9,12 +9,16 @@ from harness import BUILD, ROOT, need
 BUILD_TIMEOUT_S = 900
 
 
+def copy_objects(folder):
+    """What fiberprof is linked from. Lint and test builds may be writing to the rest of BUILD."""
+    for part in ("agent", "bpf", "generated", "obj", "uplot"):
+        shutil.copytree(BUILD / part, folder / part, symlinks=True)
+
+
 def copy_checkout(folder):
     """The sources, with the object files of this build, so that make has only to link them."""
     shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns("build", ".git", ".*_cache"))
-    for part in BUILD.iterdir():
-        if part.is_dir() and part.name not in ("manual", "sanitized", "targets", "tests", "tidy"):
-            shutil.copytree(part, folder / "build" / part.name, symlinks=True)
+    copy_objects(folder / "build")
     return folder
 
 
