@@ -1,4 +1,4 @@
-# Targets: all (the default), quick, test, e2e-sanitized, lint, fuzz, bench, install, uninstall, deb, static, clean.
+# Targets: all (the default), quick, test, e2e-sanitized, lint, bpf-sizes, fuzz, bench, install, uninstall, deb, static, clean.
 
 VERSION := 0.1.0
 BUILD ?= build
@@ -20,30 +20,18 @@ SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DFIBERPROF_VERSION='"$(VERSION)"' $(WA
 	-Isrc -I. -Iinclude -isystem $(BUILD)/generated \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
 LIBS := $(shell pkg-config --libs $(PACKAGES)) -liberty -pthread -lm
-BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -D__TARGET_ARCH_$(ARCH) -Wall -Wextra -Werror \
-	-Wno-unused-parameter -I. -idirafter /usr/include/$(shell $(CC) -print-multiarch)
 
 SOURCES := $(call sources,src)
 LIBRARY_SOURCES := $(filter-out src/cli/main.c,$(SOURCES))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o) $(BUILD)/generated/pprof.pb-c.o
-SKELETONS := $(BUILD)/generated/fiberprof.skel.h $(BUILD)/generated/cpu_audit.skel.h
 EMBEDDED := $(patsubst src/output/profile/%,$(BUILD)/generated/%.inc,$(wildcard src/output/profile/flame_graph/*))
-GENERATED := $(SKELETONS) $(EMBEDDED) $(BUILD)/generated/pprof.pb-c.h
+GENERATED := $(BUILD)/generated/cpu_audit.skel.h $(EMBEDDED) $(BUILD)/generated/pprof.pb-c.h
 
 .PHONY: all lint bench clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
 all: $(BUILD)/fiberprof $(BUILD)/fiberprof-demo
-
-$(BUILD)/bpf/%.bpf.o: bpf/progs/%.bpf.c
-	@mkdir -p $(@D)
-	$(CLANG) $(BPF_FLAGS) -MMD -MP -MT $@ -MF $(@:.o=.d) -c $< -o $@.full
-	$(BPFTOOL) gen object $@ $@.full
-
-$(BUILD)/generated/%.skel.h: $(BUILD)/bpf/%.bpf.o
-	@mkdir -p $(@D)
-	$(BPFTOOL) gen skeleton $< name $*_bpf > $@
 
 # A file's bytes and a closing zero, for the initialiser of a char array.
 $(BUILD)/generated/%.inc: src/output/profile/%
@@ -69,6 +57,7 @@ $(BUILD)/fiberprof-demo: $(call sources,demo) $(wildcard demo/*.h include/fiberp
 	$(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(CFLAGS) -fno-omit-frame-pointer $(LDFLAGS) \
 		$(filter %.c,$^) -pthread -o $@
 
+include bpf/bpf.mk
 include tests/tests.mk
 include sdk/jvm/agent.mk
 include scripts/lint.mk

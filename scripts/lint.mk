@@ -7,7 +7,7 @@ CLANG_TIDY ?= clang-tidy
 RUFF ?= $(or $(lastword $(wildcard \
 	$(or $(FIBERPROF_TOOLCHAINS),/opt/fiberprof-toolchains)/ruff-*/bin/ruff)),ruff)
 
-lint_files = $(sort $(shell find $(wildcard bpf demo include packaging src tests vmlinux) -name '$(1)'))
+lint_files = $(sort $(shell find $(wildcard bpf demo include packaging scripts src tests vmlinux) -name '$(1)'))
 LINT_SOURCES := $(call lint_files,*.c)
 LINT_HEADERS := $(call lint_files,*.h)
 LINT_SCRIPTS := $(shell grep -rlE '^.(!/.*sh$$| shellcheck shell=)' .ci packaging scripts tests)
@@ -52,7 +52,8 @@ lint-tidy: $(patsubst %,$(BUILD)/tidy/%.ok, \
 TIDY_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=75000
 # The analyser assumes that no system function frees memory, but libbpf frees skeletons.
 TIDY_FLAGS = $(SOURCE_FLAGS) -Iinclude --no-system-header-prefix=bpf/libbpf.h
-$(BUILD)/tidy/bpf/%: TIDY_FLAGS = $(BPF_FLAGS)
+$(BUILD)/tidy/bpf/progs/%: TIDY_FLAGS = $(BPF_FLAGS) -DRECORDING
+$(BUILD)/tidy/bpf/runtimes/%: TIDY_FLAGS = $(BPF_FLAGS) -DRECORDING -DRUNTIME=$(notdir $(<D))
 
 $(BUILD)/tidy/%.ok: % .clang-tidy | $(GENERATED)
 	@mkdir -p $(@D)

@@ -11,16 +11,12 @@
 
 #define RUNTIMES(X) X(usdt) X(go) X(dart) X(cats) X(jvm) X(crystal) X(tokio)
 
-/* Those whose BPF half has each optional part of bpf/core/adapter.h. */
-#define RUNTIMES_WITH_LIST(X) X(go) X(crystal)
-#define RUNTIMES_WITH_RESTING(X) X(go) X(jvm) X(crystal)
-#define RUNTIMES_WITH_LABELS(X) X(go) X(dart)
-
 enum runtime_id {
     RUNTIME_NONE,
 #define X(name) RUNTIME_##name,
     RUNTIMES(X)
 #undef X
+    RUNTIME_COUNT,
 };
 
 union runtime_config {

@@ -1,8 +1,10 @@
 /*
- * What the BPF half of an adapter provides. For a runtime NAME in runtimes/table.h that is a
- * program NAME_probe, which hands events to the state machine (hit.h), and the functions declared
- * below with NAME in place of "runtime" and its own config in place of the target. NAME_probe is a
- * uprobe program, or a perf_event program if the runtime has watchpoints.
+ * What the BPF half of an adapter provides, in bpf/runtimes/NAME/adapter.bpf.c: `runtime_ops`, and
+ * a program NAME_probe, which hands events to the state machine (hit.h). NAME_probe is a uprobe
+ * program, or a perf_event program if the runtime has watchpoints.
+ *
+ * The Makefile compiles that file together with bpf/progs/, with -DRUNTIME=NAME, into the runtime's
+ * object. One more object has no adapter, and serves processes that have shown no runtime yet.
  */
 #pragma once
 
@@ -55,31 +57,48 @@ struct worker_snapshot {
     __u64 slices, steals;
 };
 
-/* Which fiber is on the thread with this thread pointer? */
-static void runtime_current(struct target *target, reader_t reader, __u64 tls,
-                            struct fiber_snapshot *snapshot);
+#ifndef RUNTIME
+#define RUNTIME NONE
+#endif
+#define PASTE_(a, b) a##b
+#define PASTE(a, b) PASTE_(a, b)
+#define THIS_RUNTIME PASTE(RUNTIME_, RUNTIME)
 
-static void runtime_inspect(struct target *target, reader_t reader, __u64 tls,
-                            struct worker_snapshot *view);
+typedef struct PASTE(RUNTIME, _config) config_t;
 
-/* `key` comes zeroed. But with `reuses_ids`, it may have the address of the id's earlier key: a
- * name that was keyed by address, because it was not resident, must keep that key. */
-static void runtime_group_key(struct target *target, reader_t reader, __u64 ref,
-                              struct group_key *key);
+/* Any may be left out. The compiler inlines the calls. `tls` is a thread pointer. */
+struct runtime_ops {
+    /* Which fiber is on the thread? */
+    void (*current)(config_t *config, reader_t reader, __u64 tls, struct fiber_snapshot *snapshot);
+    void (*inspect)(config_t *config, reader_t reader, __u64 tls, struct worker_snapshot *view);
 
-/* The rest are optional: runtimes/table.h lists the adapters that have each. */
+    /* `key` comes zeroed. But with `reuses_ids`, it may have the address of the id's earlier key: a
+     * name that was keyed by address, because it was not resident, must keep that key. */
+    void (*group_key)(config_t *config, reader_t reader, __u64 ref, struct group_key *key);
 
-/* The runtime's list of fibers: its length, or 0 if it cannot be read, and where it is. */
-static __u64 runtime_list(struct target *target, reader_t reader, __u64 *list);
-static void runtime_listed(struct target *target, reader_t reader, __u64 list, __u64 index,
-                           struct fiber_snapshot *snapshot);
+    /* The runtime's list of fibers: its length, or 0 if it cannot be read, and where it is. */
+    __u64 (*list)(config_t *config, reader_t reader, __u64 *list);
+    void (*listed)(config_t *config, reader_t reader, __u64 list, __u64 index,
+                   struct fiber_snapshot *snapshot);
 
-/* Where a fiber's own stack stands, if it has no thread (`tls` is 0) or its thread is on another
- * stack. Otherwise, or if that cannot be told, `registers` stay zero. If it has just left this
- * thread, and its frames are still there below sp, they are the thread's own with that sp. */
-static void runtime_resting(struct target *target, reader_t reader, __u64 tls, __u64 ref,
-                            struct stack_registers *registers);
+    /* The registers of a fiber's own stack, if it has no thread (`tls` is 0) or its thread is on
+     * another stack. Otherwise, or if unknown, they stay zero. If the fiber has just left this
+     * thread, and its frames are still there below sp, they are the thread's own with that sp. */
+    void (*resting)(config_t *config, reader_t reader, __u64 tls, __u64 ref,
+                    struct stack_registers *registers);
 
-/* Fills up to STACK_LABELS_MAX of the fiber's profiler labels, and returns how many. */
-static __u32 runtime_labels(struct target *target, reader_t reader, __u64 ref,
-                            struct stack_label *labels);
+    /* Fills up to STACK_LABELS_MAX of the fiber's profiler labels, and returns how many. */
+    __u32 (*labels)(config_t *config, reader_t reader, __u64 ref, struct stack_label *labels);
+};
+
+static const struct runtime_ops runtime_ops;
+
+#define RUNTIME_CALL(op, otherwise, target, ...) \
+    (runtime_ops.op ? runtime_ops.op((config_t *)&(target)->config, __VA_ARGS__) : (otherwise))
+#define runtime_current(...) RUNTIME_CALL(current, (void)0, __VA_ARGS__)
+#define runtime_inspect(...) RUNTIME_CALL(inspect, (void)0, __VA_ARGS__)
+#define runtime_group_key(...) RUNTIME_CALL(group_key, (void)0, __VA_ARGS__)
+#define runtime_list(...) RUNTIME_CALL(list, 0, __VA_ARGS__)
+#define runtime_listed(...) RUNTIME_CALL(listed, (void)0, __VA_ARGS__)
+#define runtime_resting(...) RUNTIME_CALL(resting, (void)0, __VA_ARGS__)
+#define runtime_labels(...) RUNTIME_CALL(labels, 0, __VA_ARGS__)

@@ -83,6 +83,8 @@ static __always_inline __u32 read_group(struct target *target, reader_t reader, 
 /* Verified once, however many callers it has. */
 __noinline __u32 read_group_here(struct target *target, __u64 ref, __u32 old_group)
 {
+    /* If an adapter ignores `ref`, clang leaves it unset in calls, which the verifier refuses. */
+    barrier_var(ref);
     return target ? read_group(target, NULL, ref, old_group) : 0;
 }
 

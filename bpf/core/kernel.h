@@ -4,13 +4,6 @@
 #include "bpf/arch/arch.h"
 #include "bpf/core/maps.h"
 
-/* The depth of fiberprof's own PID namespace. */
-__u32 pid_level;
-__u64 pid_namespace;
-
-/* Of the first target, as it was when we came. */
-__u64 first_process_group;
-
 static __always_inline struct upid *upid_at(struct task_struct *task, __u32 level)
 {
     return (void *)BPF_CORE_READ(task, thread_pid) + bpf_core_field_offset(struct pid, numbers) +
@@ -19,7 +12,7 @@ static __always_inline struct upid *upid_at(struct task_struct *task, __u32 leve
 
 static __always_inline __u32 visible_tid(struct task_struct *task)
 {
-    struct upid *upid = upid_at(task, pid_level);
+    struct upid *upid = upid_at(task, globals.pid_level);
 
     return BPF_CORE_READ(upid, nr);
 }
@@ -39,7 +32,7 @@ static __always_inline __u32 own_tid(struct task_struct *task)
 
 static __always_inline __u64 namespace_of(struct task_struct *task)
 {
-    struct upid *upid = upid_at(task, pid_level);
+    struct upid *upid = upid_at(task, globals.pid_level);
 
     return (__u64)BPF_CORE_READ(upid, ns);
 }
@@ -47,8 +40,8 @@ static __always_inline __u64 namespace_of(struct task_struct *task)
 /* Has it an id in our namespace? A target's threads always do. */
 static __always_inline bool is_visible(struct task_struct *task)
 {
-    return BPF_CORE_READ(task, thread_pid, level) >= pid_level &&
-           namespace_of(task) == pid_namespace;
+    return BPF_CORE_READ(task, thread_pid, level) >= globals.pid_level &&
+           namespace_of(task) == globals.pid_namespace;
 }
 
 /* From Linux 6.12 (cc01bd044e6a), a hit does not wait while its site is placed in other processes.

@@ -1,4 +1,4 @@
-/* The maps, and taking records from their pools. */
+/* The maps, and taking records from their globals.pools. */
 #pragma once
 
 #include "vmlinux/vmlinux.h"
@@ -7,7 +7,7 @@
 #include <bpf/bpf_helpers.h>
 
 #include "bpf/abi/fiber.h"
-#include "bpf/abi/tables.h"
+#include "bpf/abi/globals.h"
 #include "bpf/abi/target.h"
 #include "bpf/abi/worker.h"
 #include "bpf/arch/atomics.h"
@@ -88,29 +88,31 @@ struct {
     __uint(max_entries, DOORBELL_BYTES);
 } alarm SEC(".maps");
 
-const volatile bool has_unrelated_targets;
-struct pool pools[TABLES];
-__u8 process_filter[PROCESS_FILTER_SIZE];
+const volatile struct load_options load_options SEC(".rodata.options");
+struct globals globals SEC(".data.globals");
 
-/* The target to be introduced, or whose stacks are visited. Sweeps and fiber scans go by the task,
- * so that those of several targets can run at once. */
-__u32 visited_target;
+/* Each object is built twice. Only the one for traces and profiles has their code. */
+#ifndef RECORDING
+#define RECORDING 0
+#endif
+#define trace_sections (RECORDING ? load_options.trace_sections : 0)
+#define stack_sources (RECORDING ? load_options.stack_sources : 0)
 
 static __always_inline void ring_doorbell(struct target *target)
 {
     bpf_ringbuf_output(&doorbell, &target->index, sizeof target->index, BPF_RB_FORCE_WAKEUP);
 }
 
-/* Returns 0 unless more than `reserve` indices are free. In a shared state machine they must also
+/* Returns 0 unless more than `reserve` indices are free. With unrelated targets they must also
  * be more than the target holds, so that however greedy some are, there is room for the next. */
 static __always_inline __u32 pool_take_inline(__u32 table, __u32 reserve, __u32 target)
 {
     if (table >= TABLES)
         return 0;
 
-    struct pool *pool = &pools[table];
+    struct pool *pool = &globals.pools[table];
     __u32 *held = &pool->held[target % TARGETS_MAX];
-    if (has_unrelated_targets && *held > reserve)
+    if (load_options.has_unrelated_targets && *held > reserve)
         reserve = *held;
     UNROLLED
     for (int attempt = 0; attempt < 4; attempt++) {
@@ -133,7 +135,7 @@ __noinline __u32 pool_take(__u32 table, __u32 reserve, __u32 target)
 
 static __always_inline bool passes_process_filter(struct task_struct *task)
 {
-    return process_filter[(__u32)task->tgid % PROCESS_FILTER_SIZE];
+    return globals.process_filter[(__u32)task->tgid % PROCESS_FILTER_SIZE];
 }
 
 /* The live target that a thread belongs to, or NULL. */

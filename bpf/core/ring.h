@@ -10,8 +10,6 @@ struct {
     __uint(max_entries, 4096);
 } ring SEC(".maps");
 
-struct ring_drops ring_drops;
-
 static __always_inline bool ring_is_fuller_than(__u64 eighths)
 {
     return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) >
@@ -29,8 +27,8 @@ static __always_inline bool ring_put(void *record, __u64 size)
     if (!ring_is_fuller_than(7) && bpf_ringbuf_output(&ring, record, size, ring_flags()) == 0)
         return true;
     if (((struct record_header *)record)->kind == RECORD_SAMPLE)
-        atomic_add(ring_drops.samples, 1);
-    atomic_add(ring_drops.records, 1);
+        atomic_add(globals.ring_drops.samples, 1);
+    atomic_add(globals.ring_drops.records, 1);
     return false;
 }
 
@@ -40,7 +38,7 @@ static __always_inline void *ring_reserve(__u64 size)
     void *record = bpf_ringbuf_reserve(&ring, size, 0);
 
     if (!record)
-        atomic_add(ring_drops.records, 1);
+        atomic_add(globals.ring_drops.records, 1);
     return record;
 }
 
@@ -53,5 +51,5 @@ static __always_inline void ring_submit(void *record)
 static __always_inline void ring_put_closing(void *record, __u64 size)
 {
     if (bpf_ringbuf_output(&ring, record, size, BPF_RB_NO_WAKEUP) != 0)
-        atomic_add(ring_drops.closing_records, 1);
+        atomic_add(globals.ring_drops.closing_records, 1);
 }

@@ -5,10 +5,6 @@
 #include "bpf/core/adapter.h"
 #include "bpf/core/ring.h"
 
-const volatile __u32 stack_sources;
-const volatile bool stacks_have_kernel;
-struct stack_settings stack_settings;
-
 /* The slack lets the verifier see that a page fits wherever the words end. */
 struct stack_draft {
     __u64 is_taken;
@@ -16,17 +12,18 @@ struct stack_draft {
     __u64 words[STACK_WORDS_MAX + PAGE_BYTES / 8];
 };
 
-/* Too large for a per-CPU array. */
+/* Too large for a per-CPU array. User space sizes it, at STACK_DRAFTS for each CPU. */
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, STACK_DRAFTS);
+    __uint(max_entries, 1);
     __type(key, __u32);
     __type(value, struct stack_draft);
 } stack_drafts SEC(".maps");
 
 static __always_inline bool stack_is_wanted(__u64 fiber)
 {
-    return stack_settings.image && (!stack_settings.fiber || stack_settings.fiber == fiber);
+    return globals.stack_settings.image &&
+           (!globals.stack_settings.fiber || globals.stack_settings.fiber == fiber);
 }
 
 /* The bytes from sp to the end of the thread's stack, if they are all to be copied; otherwise 0.
@@ -36,7 +33,7 @@ static __always_inline __u64 stack_whole_bytes(struct task_struct *task)
     struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
     __u64 sp = 0;
 
-    if (stack_settings.copy_bytes <= STACK_COPY_PART)
+    if (globals.stack_settings.copy_bytes <= STACK_COPY_PART)
         return 0;
     bpf_probe_read_kernel(&sp, sizeof sp, &STACK_POINTER(regs));
 
@@ -64,14 +61,14 @@ static __always_inline struct stack_draft *stack_begin(enum record_kind kind, __
         if (!draft || !atomic_swap_if(draft->is_taken, 0, 1))
             continue;
         __builtin_memset(&draft->record, 0, sizeof draft->record);
-        draft->record.header = (struct record_header){kind, stack_settings.image, now_ns};
+        draft->record.header = (struct record_header){kind, globals.stack_settings.image, now_ns};
         draft->record.weight = weight;
         draft->record.tid = tid;
         draft->record.cpu = bpf_get_smp_processor_id();
         draft->record.phase = PHASE_NONE;
         return draft;
     }
-    atomic_add(ring_drops.records, 1);
+    atomic_add(globals.ring_drops.records, 1);
     return NULL;
 }
 
@@ -107,7 +104,7 @@ static __always_inline void stack_took_kernel(struct stack_draft *draft, long by
 
 static __always_inline void stack_add_kernel(struct stack_draft *draft, void *ctx)
 {
-    if (stacks_have_kernel)
+    if (load_options.stacks_have_kernel)
         stack_took_kernel(draft, bpf_get_stack(ctx, draft->words, 8 * STACK_KERNEL_MAX, 0));
 }
 
@@ -195,7 +192,7 @@ static long copy_step_there(__u32 step, struct stack_copy *copy)
 static __always_inline void stack_add_copy(struct stack_draft *draft, reader_t reader,
                                            struct task_struct *task)
 {
-    __u32 wanted = stack_settings.copy_bytes, whole = stack_whole_bytes(task);
+    __u32 wanted = globals.stack_settings.copy_bytes, whole = stack_whole_bytes(task);
     __u32 part = wanted < STACK_COPY_PART ? wanted : STACK_COPY_PART;
     struct stack_copy copy = {draft, reader, whole ?: part, .is_whole = whole != 0};
 
@@ -228,7 +225,7 @@ static __always_inline void stack_add_tags(struct stack_draft *draft, struct tar
     record->used_words += record->label_words;
 }
 
-/* These two are apart, so that the verifier can forget which adapter each has gone through. */
+/* These two are not inlined, so that the verifier can merge its paths as each returns. */
 static __noinline void stack_add_resting_there(struct stack_draft *draft, struct target *target,
                                                reader_t reader, __u64 tls, __u64 ref)
 {
@@ -269,7 +266,7 @@ static __always_inline void stack_add_thread(struct stack_draft *draft, struct t
 __noinline int stack_send_here(struct stack_draft *draft, struct target *target,
                                struct fiber_snapshot *snapshot)
 {
-    if (!draft || !target || !snapshot)
+    if (!RECORDING || !draft || !target || !snapshot)
         return false;
     stack_add_thread(draft, target, NULL, bpf_get_current_task_btf(), snapshot);
     return stack_send(draft);
@@ -277,7 +274,7 @@ __noinline int stack_send_here(struct stack_draft *draft, struct target *target,
 
 static __always_inline void stay_end(__u64 stay, __u64 now_ns)
 {
-    struct stay_end_record record = {{RECORD_STAY_END, stack_settings.image, now_ns}, stay};
+    struct stay_end_record record = {{RECORD_STAY_END, globals.stack_settings.image, now_ns}, stay};
 
     ring_put_closing(&record, sizeof record);
 }

@@ -1,13 +1,10 @@
-/* Where a trace taps the state machine. With no sections chosen, the verifier drops all of it. */
+/* Where a trace taps the state machine. Without RECORDING, it all compiles to nothing. */
 #pragma once
 
 #include "bpf/abi/trace.h"
 #include "bpf/core/event.h"
 #include "bpf/core/kernel.h"
 #include "bpf/core/ring.h"
-
-const volatile __u32 trace_sections;
-const volatile struct trace_filter trace_filter;
 
 static __always_inline bool is_current(struct worker *worker)
 {
@@ -28,8 +25,8 @@ static __always_inline struct event_record *trace_reserve(struct worker *worker,
     record->what = what;
     record->tid = worker->tid;
     record->cpu = is_current(worker) ? bpf_get_smp_processor_id() + 1 : worker->sched.cpu;
-    record->drops = ring_drops.records;
-    record->sample_drops = ring_drops.samples;
+    record->drops = globals.ring_drops.records;
+    record->sample_drops = globals.ring_drops.samples;
     return record;
 }
 
@@ -38,8 +35,9 @@ static __always_inline struct event_record *trace_fiber(struct worker *worker, _
                                                         enum traced what, __u64 id, __u32 group,
                                                         __u64 duration_ns, __u64 now_ns)
 {
-    if (!(trace_sections & section) || (trace_filter.fiber && id != trace_filter.fiber) ||
-        duration_ns < trace_filter.min_duration_ns)
+    if (!(trace_sections & section) ||
+        (load_options.trace_filter.fiber && id != load_options.trace_filter.fiber) ||
+        duration_ns < load_options.trace_filter.min_duration_ns)
         return NULL;
 
     struct event_record *record = trace_reserve(worker, what, now_ns);
@@ -239,7 +237,8 @@ __noinline int trace_event(struct worker *worker, struct event *event, __u64 now
 static __always_inline void trace_gc(struct worker *worker, struct collector *gc, __u32 phase,
                                      __u64 since_ns, __u64 now_ns)
 {
-    if (!(trace_sections & SECTION_GC) || now_ns - since_ns < trace_filter.min_duration_ns)
+    if (!(trace_sections & SECTION_GC) ||
+        now_ns - since_ns < load_options.trace_filter.min_duration_ns)
         return;
 
     struct event_record *record = trace_reserve(worker, TRACED_GC, now_ns);

@@ -7,7 +7,7 @@
 #define SETTLE_NS 100000000
 #define SETTLE_WITH_RUNTIME_NS 10000000
 
-const volatile bool follows_descendants;
+#define FOLLOWS_DESCENDANTS (CAN_HOLD && load_options.follows_descendants)
 
 /* User space enters the first process, and those below it that were there before. */
 HASH(descendants, __u32, __u32, DESCENDANTS_MAX);
@@ -16,16 +16,9 @@ HASH(arrivals, __u32, struct arrival, DESCENDANTS_MAX);
 /* Those that have run before and had nothing to measure. They are held only at a thread. */
 HASH(plain_programs, struct program_id, __u32, PLAIN_PROGRAMS_MAX);
 
-/* When user space will look at the arrivals at the latest. It raises this before it looks. */
-__u64 arrivals_due_ns;
-
-__u64 lost_descendants;
-__u64 missed_descendants;  /* they may have had a runtime, and ended before that was known */
-bool has_left_descendants; /* the run is over, and nobody would resume one */
-
 static __always_inline __u32 *descendant_of(struct task_struct *task, __u32 *pid)
 {
-    if (!follows_descendants || has_left_descendants || !is_visible(task))
+    if (!FOLLOWS_DESCENDANTS || globals.has_left_descendants || !is_visible(task))
         return NULL;
     *pid = visible_pid(task);
     return bpf_map_lookup_elem(&descendants, pid);
@@ -37,12 +30,12 @@ static __always_inline void announce(__u32 pid, struct arrival *arrival, __u64 d
 
     arrival->due_ns = bpf_ktime_get_ns() + delay_ns;
     if (bpf_map_update_elem(&arrivals, &pid, arrival, BPF_ANY) != 0)
-        atomic_add(lost_descendants, 1);
+        atomic_add(globals.lost_descendants, 1);
     /* Most forks are gone before they are due, and there can be thousands a second. */
-    if (delay_ns && arrival->due_ns >= ONCE(arrivals_due_ns))
+    if (delay_ns && arrival->due_ns >= ONCE(globals.arrivals_due_ns))
         return;
     if (delay_ns)
-        ONCE(arrivals_due_ns) = arrival->due_ns;
+        ONCE(globals.arrivals_due_ns) = arrival->due_ns;
     bpf_ringbuf_output(&doorbell, &bell, sizeof bell, BPF_RB_FORCE_WAKEUP);
 }
 
@@ -68,7 +61,7 @@ static __always_inline void descendant_starts_thread(struct task_struct *task)
 
 static __always_inline void descendant_forks(struct task_struct *parent, struct task_struct *child)
 {
-    if (!follows_descendants || !is_visible(child))
+    if (!FOLLOWS_DESCENDANTS || !is_visible(child))
         return;
 
     __u32 parent_pid, pid = visible_pid(child), flags = 0;
@@ -79,7 +72,7 @@ static __always_inline void descendant_forks(struct task_struct *parent, struct 
     if (!descendant_of(parent, &parent_pid))
         bpf_map_delete_elem(&descendants, &pid);
     else if (bpf_map_update_elem(&descendants, &pid, &flags, BPF_ANY) != 0)
-        atomic_add(lost_descendants, 1);
+        atomic_add(globals.lost_descendants, 1);
     /* After a vfork, probes would go into the memory of the parent. */
     else if (child->mm != parent->mm)
         announce(pid, &(struct arrival){0}, has_runtime ? SETTLE_WITH_RUNTIME_NS : SETTLE_NS);
@@ -125,7 +118,7 @@ static __always_inline void descendant_exits(struct task_struct *task)
 
     /* Several threads can get here. For all but the first, the target may have ended already. */
     if (bpf_map_delete_elem(&descendants, &pid) == 0 && is_missed)
-        atomic_add(missed_descendants, 1);
+        atomic_add(globals.missed_descendants, 1);
     bpf_map_delete_elem(&arrivals, &pid);
     bpf_map_delete_elem(&holds, &pid);
 }

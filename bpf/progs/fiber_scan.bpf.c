@@ -1,5 +1,4 @@
 /* Reading a runtime's own list of fibers, for the waits that no probe saw begin. */
-#pragma once
 
 #include "bpf/core/list_pass.h"
 #include "bpf/core/worker.h"

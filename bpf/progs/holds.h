@@ -1,7 +1,11 @@
 /* Stopping a process that has loaded code, until user space has placed its probes. */
 #pragma once
 
+#include "bpf/core/adapter.h"
 #include "bpf/core/kernel.h"
+
+/* A run that holds processes begins before it knows a runtime, so no other object needs this. */
+#define CAN_HOLD (THIS_RUNTIME == RUNTIME_NONE)
 
 #define SIGNAL_INTERRUPT 2
 #define SIGNAL_CHILD 17
@@ -35,12 +39,6 @@ static const struct program_name stop_ignorers[] = {
 
 /* This makes a job of itself and its command, and stays as long as that does. */
 static const struct program_name timeouts[] = {{{"timeout"}, 8}};
-
-/* The guard sets this while fiberprof is stopped, and once it is dead. */
-bool are_holds_suspended;
-
-/* For user space to tell. */
-bool has_spared_descendant;
 
 #define IS_AMONG(task, names) is_among(task, names, sizeof(names) / sizeof *(names))
 
@@ -89,7 +87,7 @@ static __always_inline bool is_in_job(struct task_struct *task)
 {
     struct pid *group = BPF_CORE_READ(task, signal, pids[PIDTYPE_PGID]);
 
-    if ((__u64)group == first_process_group ||
+    if ((__u64)group == globals.first_process_group ||
         group == BPF_CORE_READ(task, signal, pids[PIDTYPE_SID]))
         return false;
 
@@ -109,7 +107,7 @@ static __always_inline bool could_stop_do_harm(struct task_struct *task)
                  handles_stops(parent);
 
     if (could)
-        has_spared_descendant = true;
+        globals.has_spared_descendant = true;
     return could;
 }
 
@@ -119,7 +117,8 @@ static __always_inline bool could_stop_do_harm(struct task_struct *task)
  */
 static __always_inline bool hold(struct task_struct *task, enum hold_policy policy, int threads)
 {
-    if (policy == HOLD_NEVER || are_holds_suspended || task->signal->nr_threads != threads ||
+    if (!CAN_HOLD || policy == HOLD_NEVER || globals.are_holds_suspended ||
+        task->signal->nr_threads != threads ||
         (policy == HOLD_DESCENDANT && could_stop_do_harm(task)))
         return false;
 

@@ -1,11 +1,13 @@
 /* Threads that start and end, and processes that exec or exit. */
-#pragma once
 
 #include <bpf/bpf_tracing.h>
 
 #include "bpf/core/state_machine.h"
 #include "bpf/core/token_bucket.h"
 #include "bpf/progs/descendants.h"
+#include "bpf/progs/handover.h"
+
+HANDOVER_MAP(exit_hooks);
 
 static __always_inline void end_target(struct target *target, __u64 now_ns)
 {
@@ -38,7 +40,7 @@ int BPF_PROG(fork_hook, struct task_struct *parent, struct task_struct *child)
 
         target->news.has_forked = true;
         /* The daemon visits a quiet target too seldom to find this out in time. */
-        if (is_news && has_unrelated_targets)
+        if (is_news && load_options.has_unrelated_targets)
             ring_doorbell(target);
     }
     return 0;
@@ -50,7 +52,8 @@ static __always_inline void take_last_counts(struct target *target, struct worke
 {
     struct worker_snapshot view = {0};
 
-    runtime_inspect(target, NULL, thread_pointer(task), &view);
+    if (target->settings.runtime)
+        runtime_inspect(target, NULL, thread_pointer(task), &view);
     if (!worker_take_own_counts(worker, &view) && worker->counts[WORKER_OWN_SLICES] &&
         target->settings.is_sampled)
         atomic_add(target->news.lost, 1);
@@ -65,6 +68,7 @@ int BPF_PROG(exit_hook, struct task_struct *task)
         descendant_exits(task);
 
     struct target *target = target_of(task);
+    hand_over(ctx, &exit_hooks, target);
     if (!target)
         return 0;
 
@@ -74,7 +78,7 @@ int BPF_PROG(exit_hook, struct task_struct *task)
         bpf_task_storage_delete(&worker_by_task, task);
         bpf_probe_read_kernel(worker->news.name, sizeof worker->news.name, task->comm);
         take_last_counts(target, worker, task);
-        if (worker_lock(target, worker)) {
+        if (THIS_RUNTIME != RUNTIME_NONE && worker_lock(target, worker)) {
             __u64 end_ns = followed_until(target, now_ns);
 
             if (worker->locked.current.id)

@@ -1,10 +1,12 @@
 /* Timer samples on each CPU: which fiber is running, and is it still in the same slice? */
-#pragma once
 
 #include <linux/bpf_perf_event.h>
 
 #include "bpf/core/stacks.h"
 #include "bpf/core/worker.h"
+#include "bpf/progs/handover.h"
+
+HANDOVER_MAP(samples);
 
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -12,9 +14,6 @@ struct {
     __type(key, __u32);
     __type(value, __u64);
 } last_sample_ns SEC(".maps");
-
-/* The event itself only tells the period that it was opened with. */
-__u64 timer_period_ns;
 
 /* The time that a sample stands for. User space keeps changing the period, which restarts it. */
 static __always_inline __u64 sample_weight_ns(__u64 period_ns)
@@ -50,11 +49,13 @@ static __always_inline void follow_slice(struct worker *worker, struct fiber *fi
 SEC("perf_event")
 int sample(struct bpf_perf_event_data *ctx)
 {
-    __u64 weight_ns = sample_weight_ns(timer_period_ns);
     struct task_struct *task = bpf_get_current_task_btf();
     struct worker *worker = passes_process_filter(task) ? worker_of(task) : NULL;
     struct target *target = worker_target(worker);
 
+    hand_over(ctx, &samples, target);
+
+    __u64 weight_ns = sample_weight_ns(globals.timer_period_ns);
     if (!target || !load_acquire(target->settings.is_sampled))
         return 0;
     worker->counts[WORKER_SAMPLES]++;

@@ -1,11 +1,13 @@
 /* The hooks on the kernel's scheduler, which serve all targets: gaps and their causes. */
-#pragma once
 
 #include <bpf/bpf_tracing.h>
 
 #include "bpf/core/token_bucket.h"
 #include "bpf/core/unseen.h"
 #include "bpf/progs/finding_inputs_os.h"
+#include "bpf/progs/handover.h"
+
+HANDOVER_MAP(switch_hooks);
 
 static __always_inline void set_os(struct target *target, struct worker *worker, __u32 os,
                                    __u64 now_ns)
@@ -97,35 +99,33 @@ SEC("tp_btf/sched_switch")
 int BPF_PROG(switch_hook, bool preempt, struct task_struct *prev, struct task_struct *next,
              unsigned int prev_state)
 {
+    struct worker *worker = passes_process_filter(prev) ? worker_of(prev) : NULL;
+    struct target *target = worker_target(worker);
+
+    /* Only a thread that leaves has its memory read, so `next` may have any runtime. */
+    hand_over(ctx, &switch_hooks, target);
+
     __u32 charged_tid = input_end_turn();
     __u64 now_ns = 0;
 
-    if (passes_process_filter(prev)) {
-        struct worker *worker = worker_of(prev);
-        struct target *target = worker_target(worker);
+    if (target && load_acquire(target->gaps.are_followed)) {
+        bool can_run = !goes_to_sleep(prev, preempt, prev_state);
 
-        if (target && load_acquire(target->gaps.are_followed)) {
-            bool can_run = !goes_to_sleep(prev, preempt, prev_state);
-
-            worker_check_return(target, worker, prev);
-            worker->sched.left_runtime_ns = task_runtime_ns(prev);
-            now_ns = bpf_ktime_get_ns();
-            throttle_mark(worker, prev);
-            on_switch_out(target, worker, can_run ? runnable_state(prev) : OS_SLEEPING, now_ns);
-            input_switch_out(worker, now_ns);
-            notice_new_code(target, prev);
-        }
+        worker_check_return(target, worker, prev);
+        worker->sched.left_runtime_ns = task_runtime_ns(prev);
+        now_ns = bpf_ktime_get_ns();
+        throttle_mark(worker, prev);
+        on_switch_out(target, worker, can_run ? runnable_state(prev) : OS_SLEEPING, now_ns);
+        input_switch_out(worker, now_ns);
+        notice_new_code(target, prev);
     }
-    if (passes_process_filter(next)) {
-        struct worker *worker = worker_of(next);
-        struct target *target = worker_target(worker);
-
-        if (target && load_acquire(target->gaps.are_followed)) {
-            worker_check_return(target, worker, next);
-            now_ns = now_ns ?: bpf_ktime_get_ns();
-            input_switch_in(target, worker, prev, charged_tid == worker->kernel_tid, now_ns);
-            on_switch_in(target, worker, next, now_ns);
-        }
+    worker = passes_process_filter(next) ? worker_of(next) : NULL;
+    target = worker_target(worker);
+    if (target && load_acquire(target->gaps.are_followed)) {
+        worker_check_return(target, worker, next);
+        now_ns = now_ns ?: bpf_ktime_get_ns();
+        input_switch_in(target, worker, prev, charged_tid == worker->kernel_tid, now_ns);
+        on_switch_in(target, worker, next, now_ns);
     }
     return 0;
 }

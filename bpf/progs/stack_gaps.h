@@ -1,7 +1,5 @@
-/* The stacks of gaps, taken as a thread leaves its CPU. */
+/* What stack_switch.bpf.c and stack_visit.bpf.c both keep of a gap whose stack they take. */
 #pragma once
-
-#include <bpf/bpf_tracing.h>
 
 #include "bpf/core/stack_capture.h"
 #include "bpf/core/threads.h"
@@ -25,39 +23,6 @@ enum gap_state {
 /* The hook takes two steps and a visit one, so that in a race they name different stays. */
 #define GAP_NEXT(gap_state, steps) ((gap_state)-GAP_STATE(gap_state) + (steps)*GAP_SERIAL_STEP)
 
-struct {
-    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-    __uint(max_entries, 1);
-    __type(key, __u32);
-    __type(value, struct switch_rate);
-} switch_rates SEC(".maps");
-
-/* Returns the N of "one gap in N", or 0 if this is not the one. */
-static __always_inline __u32 gap_thinning(__u64 now_ns)
-{
-    __u32 zero = 0, units = stack_cost_units();
-    __u64 tick = now_ns / GAP_TICK_NS;
-    struct switch_rate *rate = bpf_map_lookup_elem(&switch_rates, &zero);
-
-    if (!rate)
-        return 1;
-    if (rate->tick != tick) {
-        rate->last_count = rate->tick + 1 == tick ? rate->count : 0;
-        rate->count = 0;
-        rate->tick = tick;
-    }
-    rate->switches++;
-
-    rate->count += units;
-
-    __u32 weight =
-        1 + later(rate->count, rate->last_count) / later(stack_settings.gaps_per_tick, 1);
-    if (weight > 1 && bpf_get_prandom_u32() % weight)
-        return 0;
-    rate->stacks += units;
-    return weight;
-}
-
 static __always_inline bool gap_has_stay(__u32 gap_state)
 {
     return GAP_STATE(gap_state) == GAP_THINNED || GAP_STATE(gap_state) == GAP_FOLLOWED;
@@ -69,62 +34,9 @@ static __always_inline __u64 gap_end_ns(struct worker *worker, struct task_struc
     return running_since_ns(task_runtime_ns(task), worker->gap_stack.runtime_ns);
 }
 
-/* Returns the next serial number. */
-static __always_inline __u32 gap_close(struct worker *worker, struct task_struct *task)
-{
-    __u32 old = __sync_lock_test_and_set(&worker->gap_stack.state,
-                                         GAP_NEXT(ONCE(worker->gap_stack.state), 2) + GAP_NONE);
-
-    if (gap_has_stay(old))
-        stay_end(GAP_STAY(worker, old), gap_end_ns(worker, task));
-    return GAP_NEXT(old, 4);
-}
-
 static __always_inline bool is_wanted_gap(struct fiber_snapshot *snapshot, bool sleeps)
 {
     return snapshot->id &&
            !(sleeps && (snapshot->phase == PHASE_SYSCALL || snapshot->phase == SNAPSHOT_PAUSED)) &&
            stack_is_wanted(snapshot->id);
-}
-
-static __always_inline void gap_open(void *ctx, struct target *target, struct worker *worker,
-                                     struct task_struct *task, bool sleeps)
-{
-    __u64 now_ns = bpf_ktime_get_ns();
-    __u32 gap_state = gap_close(worker, task), weight = gap_thinning(now_ns);
-    struct fiber_snapshot snapshot = {0};
-
-    worker->gap_stack.runtime_ns = task_runtime_ns(task);
-    if (!weight) {
-        ONCE(worker->gap_stack.state) = gap_state + GAP_UNSEEN;
-        return;
-    }
-    runtime_current(target, NULL, thread_pointer(task), &snapshot);
-    if (!is_wanted_gap(&snapshot, sleeps))
-        return;
-
-    struct stack_draft *draft =
-        stack_begin(RECORD_GAP, (__u64)weight * stack_settings.gap_cycle, worker->tid, now_ns);
-    if (!draft)
-        return;
-    draft->record.stay = GAP_STAY(worker, gap_state);
-    stack_add_kernel(draft, ctx);
-    if (stack_send_here(draft, target, &snapshot))
-        ONCE(worker->gap_stack.state) = gap_state + (weight > 1 ? GAP_THINNED : GAP_FOLLOWED);
-}
-
-SEC("tp_btf/sched_switch")
-int BPF_PROG(gap_stack_hook, bool preempt, struct task_struct *prev, struct task_struct *next,
-             unsigned int prev_state)
-{
-    struct worker *worker = passes_process_filter(next) ? worker_of(next) : NULL;
-
-    if (worker)
-        gap_close(worker, next);
-    worker = passes_process_filter(prev) ? worker_of(prev) : NULL;
-
-    struct target *target = worker_target(worker);
-    if (target && stack_settings.image)
-        gap_open(ctx, target, worker, prev, goes_to_sleep(prev, preempt, prev_state));
-    return 0;
 }

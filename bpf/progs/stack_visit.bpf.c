@@ -1,5 +1,4 @@
 /* The stacks that no hook sees begin: of gaps that are open, and of fibers that are parked. */
-#pragma once
 
 #include "bpf/core/list_pass.h"
 #include "bpf/progs/stack_gaps.h"
@@ -10,7 +9,7 @@
 static __always_inline bool send_thread(struct stack_draft *draft, struct target *target,
                                         struct task_struct *task, struct fiber_snapshot *snapshot)
 {
-    if (stacks_have_kernel)
+    if (load_options.stacks_have_kernel)
         stack_took_kernel(draft, bpf_get_task_stack(task, draft->words, 8 * STACK_KERNEL_MAX, 0));
     stack_add_thread(draft, target, task, task, snapshot);
     return stack_send(draft);
@@ -23,7 +22,7 @@ static __always_inline void visit_gap(struct target *target, struct worker *work
     enum os_state os = os_state_now(task);
     struct fiber_snapshot snapshot = {0};
 
-    if (!stack_settings.gap_cycle) {
+    if (!globals.stack_settings.gap_cycle) {
         ONCE(worker->gap_stack.state) = gap_state + GAP_UNSEEN;
         return;
     }
@@ -45,7 +44,7 @@ static __always_inline void visit_gap(struct target *target, struct worker *work
     }
 
     struct stack_draft *draft =
-        stack_begin(RECORD_GAP, stack_settings.gap_cycle, worker->tid, now_ns);
+        stack_begin(RECORD_GAP, globals.stack_settings.gap_cycle, worker->tid, now_ns);
     if (!draft)
         return;
     draft->record.stay = GAP_STAY(worker, gap_state);
@@ -78,8 +77,8 @@ static __always_inline void visit_sleeper(struct target *target, struct worker *
     if (!snapshot.id || snapshot.phase != PHASE_SYSCALL || !stack_is_wanted(snapshot.id))
         return;
 
-    struct stack_draft *draft =
-        stack_begin(RECORD_SAMPLE, stack_settings.elapsed_ns, worker->tid, bpf_ktime_get_ns());
+    struct stack_draft *draft = stack_begin(RECORD_SAMPLE, globals.stack_settings.elapsed_ns,
+                                            worker->tid, bpf_ktime_get_ns());
     if (draft) {
         draft->record.phase = PHASE_SYSCALL;
         send_thread(draft, target, task, &snapshot);
@@ -117,8 +116,8 @@ static long visit_listed(__u32 step, struct list_pass *visit)
     if (!snapshot.id || snapshot.phase == PHASE_QUEUED || !stack_is_wanted(snapshot.id))
         return 0;
 
-    struct stack_draft *draft =
-        stack_begin(RECORD_SAMPLE, pick.fibers * stack_settings.elapsed_ns, 0, bpf_ktime_get_ns());
+    struct stack_draft *draft = stack_begin(
+        RECORD_SAMPLE, pick.fibers * globals.stack_settings.elapsed_ns, 0, bpf_ktime_get_ns());
     if (!draft)
         return 0;
     draft->record.phase = snapshot.phase;
@@ -134,7 +133,7 @@ static long visit_listed(__u32 step, struct list_pass *visit)
 SEC("iter.s/task")
 int stack_visit(struct bpf_iter__task *ctx)
 {
-    struct list_pass visit = {.target = target_at(visited_target), .task = ctx->task};
+    struct list_pass visit = {.target = target_at(globals.visited_target), .task = ctx->task};
     struct target *target = visit.target;
     struct task_struct *task = visit.task;
 
@@ -148,12 +147,12 @@ int stack_visit(struct bpf_iter__task *ctx)
         return 0;
     if (worker)
         visit_sleeper(target, worker, task);
-    if (stack_settings.has_seen_list)
+    if (globals.stack_settings.has_seen_list)
         return 0;
 
     visit.length = runtime_list(target, task, &visit.list);
     visit.count = visit.length < VISIT_FIBERS ? visit.length : VISIT_FIBERS;
-    stack_settings.has_seen_list = visit.length > 0;
+    globals.stack_settings.has_seen_list = visit.length > 0;
     bpf_loop(visit.count, visit_listed, &visit, 0);
     return 0;
 }

@@ -1,5 +1,4 @@
 /* A visit to each thread of one target, for those that no hook or probe has met of late. */
-#pragma once
 
 #include "bpf/core/quota.h"
 #include "bpf/core/unseen.h"
@@ -88,7 +87,8 @@ static __always_inline void inspect(struct target *target, struct worker *worker
     worker->news.inspected_at = seen + 1;
 
     struct worker_snapshot view = {.queue_len = -1};
-    runtime_inspect(target, task, thread_pointer(task), &view);
+    if (target->settings.runtime)
+        runtime_inspect(target, task, thread_pointer(task), &view);
     if (view.queue_len >= 0)
         worker->news.queue_len = view.queue_len;
     if (worker_take_own_counts(worker, &view))
@@ -101,15 +101,15 @@ SEC("iter/task")
 int introduce(struct bpf_iter__task *ctx)
 {
     struct task_struct *task = ctx->task;
-    struct target *target = target_at(visited_target);
+    struct target *target = target_at(globals.visited_target);
 
     if (task && target) {
         target->kernel_tgid = task->tgid;
         target->news.has_lockless_hits = has_lockless_hits();
-        if (!first_process_group)
-            first_process_group = (__u64)BPF_CORE_READ(task, signal, pids[PIDTYPE_PGID]);
-        pid_level = bpf_get_current_task_btf()->thread_pid->level;
-        pid_namespace = namespace_of(bpf_get_current_task_btf());
+        if (!globals.first_process_group)
+            globals.first_process_group = (__u64)BPF_CORE_READ(task, signal, pids[PIDTYPE_PGID]);
+        globals.pid_level = bpf_get_current_task_btf()->thread_pid->level;
+        globals.pid_namespace = namespace_of(bpf_get_current_task_btf());
     }
     return 0;
 }
@@ -132,6 +132,8 @@ int thread_scan(struct bpf_iter__task *ctx)
         read_quota(target, task);
     if (trace_sections)
         trace_thread(worker, task);
+    if (THIS_RUNTIME == RUNTIME_NONE)
+        return 0;
     worker_check_return(target, worker, task);
     settle(target, worker, task);
     if (worker->locked.phase == PHASE_GC && worker->sched.os == OS_WORD(target, OS_SLEEPING))

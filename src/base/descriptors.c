@@ -6,6 +6,7 @@
 
 #define WANTED (1 << 20)
 #define SPARE 32
+#define TABLE_AT_START 511
 
 static struct rlimit given;
 
@@ -13,6 +14,8 @@ void descriptors_raise_limit(void)
 {
     struct rlimit wanted = {WANTED, WANTED};
 
+    /* Once threads share the table of descriptors, each growth waits for RCU (expand_fdtable). */
+    close(fcntl(STDERR_FILENO, F_DUPFD, TABLE_AT_START));
     if (getrlimit(RLIMIT_NOFILE, &given) < 0)
         return;
     if (given.rlim_max >= WANTED || setrlimit(RLIMIT_NOFILE, &wanted) < 0)

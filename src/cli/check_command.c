@@ -7,8 +7,8 @@
 #include "base/text.h"
 #include "capture/budget/calibrate.h"
 #include "capture/kernel/host.h"
-#include "capture/kernel/loader.h"
 #include "capture/kernel/sampler.h"
+#include "capture/kernel/targets.h"
 #include "cli/children.h"
 #include "cli/commands.h"
 #include "runtimes/detect.h"
@@ -61,17 +61,21 @@ static void check_iterators(struct loader *loader, enum status *status)
 
 static void check_programs(bool has_uprobes, enum status *status)
 {
-    struct loader_options wanted = {
-        .targets = 1, .runtimes = ~0U, .probes = has_uprobes, .samples = true};
+    struct objects_options wanted = {1, .probes = has_uprobes, .samples = true, .gaps = true};
     struct error error;
-    struct loader *loader = loader_open(&wanted, &error);
+    struct loader *loader = loader_open(&wanted, RUNTIME_NONE, &error);
+    int result = loader ? 0 : -1;
 
-    if (!judge(loader, "BPF programs", "the kernel accepts all of them", &error, status))
+    for (enum runtime_id runtime = 0; result == 0 && runtime < RUNTIME_COUNT; runtime++)
+        result = objects_load(&loader->objects, runtime, &error);
+    if (!judge(result == 0, "BPF programs", "the kernel accepts all of them", &error, status)) {
+        loader_close(loader);
         return;
+    }
     check_iterators(loader, status);
-    judge(hooks_try(loader_hooks(loader), &error) == 0, "scheduler",
+    judge(hooks_try(loader->hooks, &error) == 0, "scheduler",
           "it can be hooked, and each CPU can be sampled", &error, status);
-    if (loader_has_multi_links(loader))
+    if (loader->objects.has_multi_links)
         say("ok", "bursts", "probes can be attached and taken off together");
     else
         say("warn", "bursts",

@@ -421,6 +421,9 @@ const struct option_spec grammar_options[] = {
     FLAG("agent", REPORT | SERVE | TOP | PROFILE | TRACE | DUMP, runtime.wants_agent,
          "allow loading an agent into a JVM, where it stays; see Agent"),
     VALUE(0, "runtime", "NAME", LIST | SERVE, set_runtime, " (default: all)"),
+    {"verbose", 'v', REPORT | SERVE | TOP | PROFILE | TRACE | CHECK, NULL, NULL,
+     offsetof(struct options, is_verbose),
+     "say what was found, loaded and attached, with times, on standard error"},
     {0},
 };
 

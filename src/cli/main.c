@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "base/descriptors.h"
+#include "base/verbose.h"
 #include "cli/commands.h"
 #include "cli/dump_request.h"
 #include "cli/help.h"
@@ -16,6 +17,8 @@ int main(int argc, char **argv)
         notice("%s", error.message);
         return error.status;
     }
+    if (options.is_verbose)
+        verbose_begin();
     switch (options.command) {
     case COMMAND_REPORT:
         return report_command(&options);

@@ -41,6 +41,7 @@ struct options {
     struct runtime_options runtime;
     bool wants_children, wants_no_children; /* as given */
     bool follows_children;
+    bool is_verbose;
 
     int64_t interval_ns; /* 0: the summary alone */
     int64_t duration_ns; /* 0: no limit */

@@ -105,19 +105,13 @@ static void report_child_end(struct run *run, struct child *child)
     report_end((struct reporter *)run, child->session, &child->status);
 }
 
-static void report_intervals(struct reporter *reporter)
+/* After a stall, the reports that are overdue are skipped: the next one covers their time. */
+static int64_t next_report_ns(const struct run *run)
 {
-    struct run *run = &reporter->run;
-    int64_t interval_ns = run->options->interval_ns;
+    int64_t interval_ns = run->options->interval_ns, time_ns = now_ns();
 
-    /* After a stall, skip the reports that are overdue: the next one covers their time. */
-    while (run_wait(run, interval_ns
-                             ? now_ns() + interval_ns - (now_ns() - run->start_ns) % interval_ns
-                             : INT64_MAX)) {
-        vec_each (child, &run->children)
-            report_period(reporter, (*child)->session, &(*child)->status, PERIOD_INTERVAL);
-        report_period(reporter, run->session, &run->status, PERIOD_INTERVAL);
-    }
+    return interval_ns ? time_ns + interval_ns - (time_ns - run->start_ns) % interval_ns
+                       : INT64_MAX;
 }
 
 /* The children that were named at the start may have been replaced since. */
@@ -131,28 +125,39 @@ static void renew_hint(struct run *run)
     }
 }
 
+/* A whole run: open, load, attach, poll, report. */
 int report_command(const struct options *options)
 {
     struct reporter reporter = {0};
     struct run *run = &reporter.run;
 
-    if (run_begin(run, options, (struct session_options){0})) {
-        struct report_options style = {options->format, options->by, options->ranking.key,
-                                       run->output.color};
-
-        reporter.report = report_new(run->output.file, &style);
-        run->on_child_end = report_child_end;
-        dump_request_serve(run);
-        report_intervals(&reporter);
-        run_stop(run);
-        children_finish_ended(run);
-        renew_hint(run);
-        report_end(&reporter, run->session, &run->status);
-        give_verdict(&reporter);
-        report_free(reporter.report);
-    } else if (options->fail_on && run->error.status == STATUS_OK) {
-        error_set(&run->error, STATUS_UNJUDGED,
-                  "--fail-on could not judge: the run was stopped before any runtime was found");
+    if (!run_open(run, options, (struct session_options){0}) || !run_load(run) ||
+        !run_attach(run)) {
+        if (options->fail_on && run->error.status == STATUS_OK)
+            error_set(
+                &run->error, STATUS_UNJUDGED,
+                "--fail-on could not judge: the run was stopped before any runtime was found");
+        return run_end(run);
     }
+
+    struct report_options style = {options->format, options->by, options->ranking.key,
+                                   run->output.color};
+    reporter.report = report_new(run->output.file, &style);
+    run->on_child_end = report_child_end;
+    dump_request_serve(run);
+
+    /* Each session measures on its own thread. report_period polls its maps, and prints. */
+    while (run_wait(run, next_report_ns(run))) {
+        vec_each (child, &run->children)
+            report_period(&reporter, (*child)->session, &(*child)->status, PERIOD_INTERVAL);
+        report_period(&reporter, run->session, &run->status, PERIOD_INTERVAL);
+    }
+
+    run_stop(run);
+    children_finish_ended(run);
+    renew_hint(run);
+    report_end(&reporter, run->session, &run->status);
+    give_verdict(&reporter);
+    report_free(reporter.report);
     return run_end(run);
 }

@@ -138,29 +138,6 @@ static void point_to_children(struct run *run)
                "first and give it as the command");
 }
 
-static int start_sessions(struct run *run, struct session_options *session)
-{
-    struct error *error = &run->error;
-
-    if (run->options->follows_children) {
-        struct process *process = session->launch ? NULL : session_open_process(run->pid, error);
-
-        if (!process && !session->launch)
-            return -1;
-        process_close(process);
-        session->awaits_runtime = true;
-        run->tree = process_tree_open(session, error);
-        if (!run->tree)
-            return -1;
-    }
-    run->session = session_start(session, error);
-    if (!run->session) {
-        children_explain(run->options, error);
-        return -1;
-    }
-    return run->tree ? process_tree_start(run->tree, run->session, error) : 0;
-}
-
 void run_fill_session(const struct options *options, struct session_options *session)
 {
     session->pid = options->pid;
@@ -175,29 +152,55 @@ void run_fill_session(const struct options *options, struct session_options *ses
     };
 }
 
-bool run_begin(struct run *run, const struct options *options, struct session_options session)
+bool run_open(struct run *run, const struct options *options, struct session_options session)
 {
     *run = (struct run){.options = options};
 
     pid_t pid = invocation_begin(options, &run->output, &run->launch, &run->error);
-    return pid >= 0 && run_attach(run, pid, session);
+    return pid >= 0 && run_open_process(run, pid, session);
 }
 
-bool run_attach(struct run *run, pid_t pid, struct session_options session)
+bool run_open_process(struct run *run, pid_t pid, struct session_options session)
 {
     const struct options *options = run->options;
 
     run_fill_session(options, &session);
     run->pid = session.pid = pid;
-    if (options->argv) {
-        session.launch = &run->launch;
-        run->launch.signals_descendants = options->follows_children;
+    session.launch = options->argv ? &run->launch : NULL;
+    session.follows_children = run->launch.signals_descendants = options->follows_children;
+    run->session_options = session;
+    run->session = session_open(&session, &run->error);
+    if (!run->session)
+        children_explain(options, &run->error);
+    return run->session;
+}
+
+bool run_load(struct run *run)
+{
+    struct shared_bpf *shared_bpf = session_load(run->session, &run->error);
+
+    if (shared_bpf && run->options->follows_children)
+        return (run->tree = process_tree_open(&run->session_options, shared_bpf, &run->error));
+    return shared_bpf;
+}
+
+bool run_attach(struct run *run)
+{
+    if (session_attach(run->session, &run->error) < 0) {
+        children_explain(run->options, &run->error);
+        return false;
     }
-    if (start_sessions(run, &session) < 0 || !await_runtime(run))
+    if ((run->tree && process_tree_start(run->tree, run->session, &run->error) < 0) ||
+        !await_runtime(run))
         return false;
     if (!run->tree)
         point_to_children(run);
     return true;
+}
+
+bool run_begin(struct run *run, const struct options *options, struct session_options session)
+{
+    return run_open(run, options, session) && run_load(run) && run_attach(run);
 }
 
 void run_flush(struct run *run)
@@ -217,9 +220,9 @@ int run_end(struct run *run)
         session_status(run->session, &run->status);
         if (run->status.state == TRACKER_FAILED && run->error.status == STATUS_OK)
             run->error = run->status.error;
+        process_tree_close(run->tree);
         session_free(run->session);
     }
-    process_tree_close(run->tree);
     free(run->children.items);
     free(run->children_hint);
     return invocation_end(&run->output, &run->launch, &run->error);

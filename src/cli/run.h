@@ -13,6 +13,7 @@ struct run {
     const struct options *options;
     struct launch launch;
     pid_t pid; /* of the first process */
+    struct session_options session_options;
     struct session *session;
     struct session_status status;
     bool is_announced; /* the first process is */
@@ -37,12 +38,19 @@ struct run {
 /* Sets what the options of every command decide. */
 void run_fill_session(const struct options *options, struct session_options *session);
 
-/* Returns once measuring has begun, and says so; false if it never will. `session` needs only the
- * options that are the command's own. */
-bool run_begin(struct run *run, const struct options *options, struct session_options session);
+/* Opens the output and the target: see session_open. `session` needs only the options that are the
+ * command's own. Call run_open_process instead after your own invocation_begin. */
+bool run_open(struct run *run, const struct options *options, struct session_options session);
+bool run_open_process(struct run *run, pid_t pid, struct session_options session);
 
-/* The same, for a command that has called invocation_begin itself, with the run's output. */
-bool run_attach(struct run *run, pid_t pid, struct session_options session);
+/* Returns once the BPF programs are loaded. */
+bool run_load(struct run *run);
+
+/* Returns once measuring has begun, and says so; false if it never will. */
+bool run_attach(struct run *run);
+
+/* Those three steps at once. */
+bool run_begin(struct run *run, const struct options *options, struct session_options session);
 
 /* Prints the line that scripts wait for. The first such call starts the clock. */
 void run_announce(struct run *run, const struct session_status *status, pid_t pid);
@@ -56,5 +64,5 @@ void run_stop(struct run *run);
 /* If the output takes no more, it is time to stop. */
 void run_flush(struct run *run);
 
-/* Follows run_begin in any case. Prints the failure, if any, and returns the exit code. */
+/* Follows run_open in any case. Prints the failure, if any, and returns the exit code. */
 int run_end(struct run *run);

@@ -22,13 +22,6 @@ const struct adapter *adapter_named(const char *name)
     return NULL;
 }
 
-unsigned runtime_ids_needed(const struct runtime_options *options)
-{
-    if (!options->name)
-        return ~0U;
-    return 1U << adapter_named(options->name)->id | (unsigned)options->wants_agent << RUNTIME_usdt;
-}
-
 /* Where to look for a runtime. `module` is NULL for an adapter that looks at the whole process. */
 struct place {
     const struct adapter *adapter;

@@ -6,9 +6,6 @@
 /* NULL if no adapter has that name. */
 const struct adapter *adapter_named(const char *name);
 
-/* The BPF halves that runtime_open() can come to need, as bits by enum runtime_id. */
-unsigned runtime_ids_needed(const struct runtime_options *options);
-
 /* Unless the result is OPEN_DONE, *out is NULL and `error` says why. */
 enum open_result runtime_open(struct process *process, const struct runtime_options *options,
                               struct runtime **out, struct error *error);

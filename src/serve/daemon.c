@@ -91,9 +91,11 @@ int daemon_run(const struct serve_settings *settings, const struct session_optio
     if (open_server(&daemon, settings, &address, error) < 0)
         return -1;
     daemon.session.ends_at_exec = true;
-    daemon.session.shared_bpf =
-        shared_bpf_open(options->governor.mode, &options->runtime, false, error);
-    if (daemon.session.shared_bpf) {
+
+    struct objects_options wanted = shared_bpf_options(options->governor.mode, TARGETS_MAX - 1);
+    wanted.bpf.has_unrelated_targets = true;
+    daemon.session.shared_bpf = shared_bpf_open(&wanted, RUNTIME_NONE);
+    if (shared_bpf_wait(daemon.session.shared_bpf, error) == 0) {
         address_write(&address, text);
         notice("listening on http://%s", text);
         daemon.discovery = discovery_open(&settings->selection, &daemon.session, error);

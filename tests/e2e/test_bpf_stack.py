@@ -3,9 +3,12 @@
 import functools
 import re
 
+import pytest
 from c_targets import output_of
-from harness import BUILD
+from harness import BUILD, ROOT
 
+RUNTIMES = sorted(path.parent.name for path in ROOT.glob("bpf/runtimes/*/adapter.bpf.c"))
+OBJECTS = ["none", *RUNTIMES, *(f"{name}-recording" for name in RUNTIMES)]
 STACK_MAX = 512
 FRAME_UNIT = 32
 INSTRUCTION_BYTES = 8
@@ -43,8 +46,9 @@ def functions_of(path):
     return frames, calls
 
 
-def test_no_chain_of_calls_outgrows_the_stack_of_linux_6_1():
-    frames, calls = functions_of(BUILD / "bpf" / "fiberprof.bpf.o.full")
+@pytest.mark.parametrize("name", OBJECTS)
+def test_no_chain_of_calls_outgrows_the_stack_of_linux_6_1(name):
+    frames, calls = functions_of(BUILD / "bpf" / f"{name}.bpf.o.full")
 
     @functools.cache
     def deepest(name):
@@ -54,6 +58,7 @@ def test_no_chain_of_calls_outgrows_the_stack_of_linux_6_1():
     def size(chain):
         return sum(frame for _, frame in chain)
 
-    assert len(deepest("go_probe")) > 3
+    probe = f"{name.removesuffix('-recording')}_probe"
+    assert name == "none" or len(deepest(probe if probe != "cats_probe" else "switch_hook")) > 3
     worst = max(map(deepest, frames), key=size)
     assert size(worst) <= STACK_MAX, str(worst)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from c_targets import MS, build, start_hog, wait_until
 from harness import Profiler, named, run
-from inspection import bpf_variable, target_member
+from inspection import audit_variable, global_member, target_member
 from profiles import Folded
 
 BLIND_FOR_NS = 1000 * MS
@@ -28,10 +28,10 @@ def halt(child):
     wait_until(lambda: all("\tT (" in (thread / "status").read_text() for thread in threads))
 
 
-def return_unseen(hog, profiler, program="fiberprof", variable="process_filter", nobody=b"\0"):
+def return_unseen(hog, profiler, find=global_member, variable="process_filter", nobody=b"\0"):
     """Lets the hog leave its CPU in sight of the hooks, and come back while they take it for a
     stranger. Returns the CPU time that it used from then on."""
-    with bpf_variable(profiler.pid, program, variable) as known:
+    with find(profiler.pid, variable) as known:
         halt(hog)
         halt(profiler)
         time.sleep(PAUSE_NS / 1e9)
@@ -73,7 +73,7 @@ def test_an_off_cpu_profile_does_so_too(start, children):
 def test_the_cpu_audit_counts_that_time_as_on_cpu(start, children):
     hog = start_hog(start)
     children.append(Profiler("cpu", "-p", hog.pid, "-d", 0, "--format", "json"))
-    ran_ns = return_unseen(hog, children[-1], "cpu_audit", "kernel_tgid", nobody=b"\xff")
+    ran_ns = return_unseen(hog, children[-1], audit_variable, "kernel_tgid", nobody=b"\xff")
     report = json.loads(children[-1].stop()[0])
 
     assert 0.9 * ran_ns < report["totals"]["on_cpu_ns"] < report["duration_ns"] - 0.9 * PAUSE_NS

@@ -2,7 +2,6 @@
  * The BPF half of the adapter for cats-effect with no agent. Its fibers have no ids, and the
  * collector moves them, so each worker's thread stands for whichever fiber it runs.
  */
-#pragma once
 
 #include "bpf/runtimes/jvm/threads.h"
 
@@ -116,9 +115,5 @@ static __always_inline void cats_group_key(struct cats_config *config, reader_t 
     key->address = 1;
 }
 
-/* Compiled Java code can hold no probe, so this has no sites. */
-SEC("uprobe")
-int cats_probe(struct pt_regs *regs)
-{
-    return 0;
-}
+static const struct runtime_ops runtime_ops = {
+    .current = cats_current, .inspect = cats_inspect, .group_key = cats_group_key};

@@ -1,5 +1,4 @@
 /* The BPF half of the Crystal adapter. */
-#pragma once
 
 #include "bpf/runtimes/crystal/calls.h"
 #include "bpf/runtimes/crystal/list.h"
@@ -247,3 +246,10 @@ int crystal_probe(struct pt_regs *regs)
         crystal_trace_hit(&hit, regs);
     return hit_end(&hit);
 }
+
+static const struct runtime_ops runtime_ops = {.current = crystal_current,
+                                               .inspect = crystal_inspect,
+                                               .group_key = crystal_group_key,
+                                               .list = crystal_list,
+                                               .listed = crystal_listed,
+                                               .resting = crystal_resting};

@@ -1,5 +1,4 @@
 /* The BPF half of the Dart adapter. A ref is the address of an Isolate, and an id its main port. */
-#pragma once
 
 #include "bpf/core/hit.h"
 #include "bpf/core/name_read.h"
@@ -142,3 +141,8 @@ int dart_probe(struct pt_regs *regs)
     }
     return hit_end(&hit);
 }
+
+static const struct runtime_ops runtime_ops = {.current = dart_current,
+                                               .inspect = dart_inspect,
+                                               .group_key = dart_group_key,
+                                               .labels = dart_labels};

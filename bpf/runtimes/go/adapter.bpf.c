@@ -1,5 +1,4 @@
 /* The BPF half of the Go adapter. A ref is the address of a g. */
-#pragma once
 
 #include "bpf/core/hit.h"
 #include "bpf/runtimes/go/labels.h"
@@ -306,3 +305,11 @@ int go_probe(struct pt_regs *regs)
     go_record(&hit, g);
     return hit_end(&hit);
 }
+
+static const struct runtime_ops runtime_ops = {.current = go_current,
+                                               .inspect = go_inspect,
+                                               .group_key = go_group_key,
+                                               .list = go_list,
+                                               .listed = go_listed,
+                                               .resting = go_resting,
+                                               .labels = go_labels};

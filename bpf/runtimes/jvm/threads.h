@@ -1,16 +1,6 @@
-/*
- * The BPF half of the adapter for virtual threads. A ref is the address of a VirtualThread, which
- * holds only until the next collection.
- *
- * The watched word is JavaThread::_cont_entry, which Continuation.enterSpecial sets and clears. The
- * word that names the current thread would not do: JDK 21 also flips that within a slice, and once
- * it has been written, the thread that left can no longer be found.
- */
+/* Reading a JVM's threads, and the virtual thread that each carries. */
 #pragma once
 
-#include <linux/bpf_perf_event.h>
-
-#include "bpf/core/hit.h"
 #include "bpf/runtimes/jvm/names.h"
 
 /* Past a ContinuationEntry, which changes within a slice, and far enough to reach the scheduler. */
@@ -158,59 +148,4 @@ static __always_inline void jvm_resting(struct jvm_config *config, reader_t read
         registers->sp = registers->fp;
     else
         *registers = (struct stack_registers){0};
-}
-
-static __always_inline void jvm_describe_stop(struct jvm_config *config, __u64 vthread,
-                                              struct event *event)
-{
-    __u64 state = PEEK(NULL, __u32, vthread + config->vthread_state);
-
-    barrier_var(state);
-    event->kind = EVENT_STOP;
-    event->phase = PHASE_OTHER;
-    if (state < JVM_STATES && config->phases[state]) {
-        event->phase = config->phases[state];
-        event->wait_reason = state;
-        return;
-    }
-
-    __u64 cont = jvm_field(&config->heap, NULL, vthread, config->vthread_cont);
-    if (PEEK(NULL, __u8, cont + config->cont_done))
-        event->kind = EVENT_EXIT;
-}
-
-/* False if the write was no virtual thread's coming or going. */
-__noinline bool jvm_read_event(struct jvm_config *config, __u64 current_id, struct event *event)
-{
-    if (!config || !event)
-        return false;
-
-    __u64 thread = jvm_thread(config, NULL, thread_pointer(bpf_get_current_task_btf()));
-    __u64 vthread = thread ? jvm_mounted(config, NULL, thread) : 0;
-    bool is_inside = PEEK(NULL, __u64, thread + config->java_thread_entry);
-
-    event->ref = vthread;
-    event->id = vthread ? PEEK(NULL, __u64, vthread + config->thread_tid) : 0;
-    if (!is_inside) {
-        event->id = event->id ?: current_id;
-        jvm_describe_stop(config, vthread, event);
-        return event->id;
-    }
-    /* It is made current already if this is a continuation within its own, or a thread scan came
-     * first. */
-    event->kind = EVENT_RUN;
-    return event->id && event->id != current_id;
-}
-
-SEC("perf_event")
-int jvm_probe(struct bpf_perf_event_data *context)
-{
-    struct hit hit;
-    if (!watch_begin(&hit))
-        return 0;
-
-    struct event event = {0};
-    if (jvm_read_event(&hit.target->config.jvm, hit.worker->locked.current.id, &event))
-        hit_record(&hit, &event);
-    return hit_end(&hit);
 }

@@ -1,5 +1,4 @@
 /* The BPF half of the Tokio adapter. A ref is the address of a task's header. */
-#pragma once
 
 #include "bpf/core/hit.h"
 #include "bpf/runtimes/tokio/current.h"
@@ -158,3 +157,6 @@ int tokio_probe(struct pt_regs *regs)
         hit_record(hit, event);
     return hit_end(hit);
 }
+
+static const struct runtime_ops runtime_ops = {
+    .current = tokio_current, .inspect = tokio_inspect, .group_key = tokio_group_key};

@@ -1,5 +1,4 @@
 /* The BPF half of the adapter for runtimes that fire our USDT probes. A ref is a name's address. */
-#pragma once
 
 #include "bpf/core/hit.h"
 
@@ -204,3 +203,6 @@ int usdt_probe(struct pt_regs *regs)
     hit_record(&hit, &event);
     return hit_end(&hit);
 }
+
+static const struct runtime_ops runtime_ops = {
+    .current = usdt_current, .inspect = usdt_inspect, .group_key = usdt_group_key};

@@ -82,7 +82,7 @@ int64_t actuator_predict_patching_ns(struct governor *governor)
     int64_t cpu_before_ns = thread_cpu_ns();
     struct error ignored;
 
-    *probes = loader_empty_probes(governor->loader, guard_pid(loader_guard(governor->loader)));
+    *probes = loader_empty_probes(governor->loader, guard_pid(governor->loader->guard));
     probes_attach(probes, runtime->sites.items, runtime->sites.count, SITES_ALL, &ignored);
     int64_t cost_ns =
         patch_cost_ns(&probes->price, probes->last_added, thread_cpu_ns() - cpu_before_ns);
@@ -128,7 +128,7 @@ int actuator_prepare_gaps(struct governor *governor, struct error *error)
 
     if (governor->options.skips_gaps)
         return 0;
-    if (hooks_prepare_gaps(loader_hooks(governor->loader), governor->target, error) < 0)
+    if (hooks_prepare_gaps(governor->loader->hooks, governor->target, error) < 0)
         return -1;
     charge_patching(governor, &governor->gaps_price, 1, cpu_before_ns);
     return 0;
@@ -140,7 +140,7 @@ int actuator_follow_gaps(struct governor *governor, bool on, struct error *error
 
     if (on == governor->has_gaps || governor->options.skips_gaps)
         return 0;
-    if (hooks_follow_gaps(loader_hooks(governor->loader), governor->target, on, error) < 0)
+    if (hooks_follow_gaps(governor->loader->hooks, governor->target, on, error) < 0)
         return -1;
     if (on)
         charge_patching(governor, &governor->gaps_price, 1, cpu_before_ns);

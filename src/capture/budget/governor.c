@@ -86,7 +86,7 @@ static int begin_exact(struct governor *governor, bool is_start, struct error *e
     allow_for_pulses(governor);
     if (actuator_keep_steals(governor, error) < 0 || actuator_keep_gc(governor, error) < 0 ||
         actuator_attach(governor, &governor->hot, 0, SITES_HOT, error) < 0 ||
-        hooks_sample(loader_hooks(governor->loader), governor->target, 0, error) < 0)
+        hooks_sample(governor->loader->hooks, governor->target, 0, error) < 0)
         return -1;
     watchpoints_set_scope(governor->watchpoints, WATCHPOINTS_ALL);
     if (is_start && start_clock(governor, error) < 0)
@@ -115,7 +115,7 @@ static int begin_sampling(struct governor *governor, struct error *error)
     periodic_scans_begin_sampling(&governor->scans, start_ns);
     if (governor->options.skips_samples)
         return 0;
-    return hooks_sample(loader_hooks(governor->loader), governor->target,
+    return hooks_sample(governor->loader->hooks, governor->target,
                         governor->sources.sample_period_ns, error);
 }
 
@@ -357,7 +357,7 @@ static void review(struct governor *governor, int64_t time_ns)
     if (!is_nearly_idle(governor))
         loader_scan_threads(governor->loader, governor->target);
     actuator_clean_children(governor);
-    guard_keep_alive(loader_guard(governor->loader));
+    guard_keep_alive(governor->loader->guard);
 }
 
 int governor_give_up_probes(struct governor *governor, const struct error *failure,
@@ -421,7 +421,7 @@ int governor_serve(struct governor *governor, int64_t *next_ns, struct error *er
     *next_ns = MIN(*next_ns, MIN(governor->review_at_ns, watchpoints_due_ns));
     if (!governor->probes.is_constant)
         *next_ns = MIN(*next_ns, governor->window_at_ns);
-    int64_t jitter_at_ns = hooks_jitter_samples(loader_hooks(governor->loader));
+    int64_t jitter_at_ns = hooks_jitter_samples(governor->loader->hooks);
     if (governor->target->settings.is_sampled && !is_nearly_idle(governor))
         *next_ns = MIN(*next_ns, jitter_at_ns);
     return 0;
@@ -561,7 +561,7 @@ void governor_stop(struct governor *governor)
     actuator_end_probing(governor);
     probes_detach(&governor->standing);
     probes_detach(&governor->collector);
-    hooks_drop_target(loader_hooks(governor->loader), governor->target);
+    hooks_drop_target(governor->loader->hooks, governor->target);
 }
 
 bool governor_is_closing(struct governor *governor)

@@ -78,13 +78,13 @@ int64_t periodic_scans_run(struct periodic_scans *scans, int64_t now_ns)
 {
     if (scans->target->window.probing == PROBING_EXACT &&
         (int64_t)scans->target->news.unlisted_fibers >= MORE_FIBERS_AFTER)
-        fiber_table_grow(loader_fibers(scans->loader));
+        fiber_table_grow(&scans->loader->fibers);
     if (is_due(scans->seed_at_ns, now_ns))
         seed(scans, now_ns);
     if (is_due(scans->fiber_scan_at_ns, now_ns))
         take_fiber_scan(scans, now_ns);
     if (is_due(scans->forget_at_ns, now_ns)) {
-        bool has_more = fiber_table_forget_unlisted(loader_fibers(scans->loader), scans->target,
+        bool has_more = fiber_table_forget_unlisted(&scans->loader->fibers, scans->target,
                                                     &scans->forget_cursor);
         scans->forget_at_ns = has_more ? now_ns + 4 * UNHURRIED_PAUSE_NS : 0;
     }

@@ -1,7 +1,7 @@
 /* Schedules fiber scans and the clearing of stale fibers from BPF's table, in small steps. */
 #pragma once
 
-#include "capture/kernel/loader.h"
+#include "capture/kernel/targets.h"
 
 struct periodic_scans {
     struct loader *loader;

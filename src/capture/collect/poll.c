@@ -19,7 +19,7 @@ void poll_add_histograms(const struct poll *poll, struct tracked *tracked, uint3
                          const struct reading *reading, int64_t slices, struct entry *also)
 {
     struct histograms *record =
-        table_record(loader_table(poll->reader->loader, TABLE_HISTOGRAMS), histograms);
+        table_record(&poll->reader->loader->tables[TABLE_HISTOGRAMS], histograms);
     int64_t seen = reading->counts[COUNT_SLICES];
     double weight = slices > seen && seen > 0 ? (double)slices / (double)seen : 1;
 
@@ -66,7 +66,7 @@ void poll_count_withheld(struct poll *poll, int64_t withheld_ns, int64_t *last_n
 void tracked_put_back(struct reader *reader, enum table_id table, struct tracked *tracked,
                       uint32_t histograms)
 {
-    struct table *histogram_table = loader_table(reader->loader, TABLE_HISTOGRAMS);
+    struct table *histogram_table = &reader->loader->tables[TABLE_HISTOGRAMS];
 
     /* Histograms are found through their owners, but must be off the list of unclaimed records. */
     while (histograms && table_claim(histogram_table, reader->target->index))
@@ -74,7 +74,7 @@ void tracked_put_back(struct reader *reader, enum table_id table, struct tracked
     if (histograms)
         table_put_back(histogram_table, reader->target->index, histograms);
     free(tracked->histograms_read);
-    table_put_back(loader_table(reader->loader, table), reader->target->index, tracked->index);
+    table_put_back(&reader->loader->tables[table], reader->target->index, tracked->index);
     /* A group's entry goes by its name, and outlasts an exec. */
     if (tracked->entry && table != TABLE_GROUPS)
         tracked->entry->is_closed = true;

@@ -12,7 +12,7 @@
 
 void fibers_claim(struct reader *reader)
 {
-    struct table *table = loader_table(reader->loader, TABLE_ROWS);
+    struct table *table = &reader->loader->tables[TABLE_ROWS];
 
     for (uint32_t index; (index = table_claim(table, reader->target->index));)
         *vec_push(&reader->fibers) =
@@ -121,7 +121,7 @@ static bool poll_fiber(struct poll *poll, struct tracked_fiber *fiber, bool need
         return done_ns <= poll->time.now_ns;
     fiber->has_ended = has_ended_unseen(poll, fiber);
     if (fiber->has_ended || (needs_room && reading.is_empty)) {
-        fiber_table_forget(loader_fibers(reader->loader), reader->target, row->id);
+        fiber_table_forget(&reader->loader->fibers, reader->target, row->id);
         fiber->is_forgotten = true;
     }
     return false;
@@ -141,7 +141,7 @@ static void prefetch(const struct tracked_fiber *fiber)
 void fibers_poll(struct poll *poll)
 {
     struct reader *reader = poll->reader;
-    bool needs_room = table_free_count(loader_table(reader->loader, TABLE_ROWS)) < ROWS_LOW ||
+    bool needs_room = table_free_count(&reader->loader->tables[TABLE_ROWS]) < ROWS_LOW ||
                       (loader_is_shared(reader->loader) && reader->fibers.count > SHARED_ROWS_HIGH);
     size_t kept = 0;
 

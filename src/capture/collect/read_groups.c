@@ -11,7 +11,7 @@
 
 void reader_name_groups(struct reader *reader)
 {
-    struct table *table = loader_table(reader->loader, TABLE_GROUPS);
+    struct table *table = &reader->loader->tables[TABLE_GROUPS];
 
     for (uint32_t index; (index = table_claim(table, reader->target->index));) {
         struct group *record = table_record(table, index);

@@ -8,7 +8,7 @@
 
 void workers_claim(struct reader *reader)
 {
-    struct table *table = loader_table(reader->loader, TABLE_WORKERS);
+    struct table *table = &reader->loader->tables[TABLE_WORKERS];
 
     for (uint32_t index; (index = table_claim(table, reader->target->index));)
         *vec_push(&reader->workers) =

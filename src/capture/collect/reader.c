@@ -15,10 +15,10 @@ struct reader *reader_new(struct loader *loader, struct target *target, struct r
     reader->target = target;
     reader->runtime = runtime;
     reader->aggregator = aggregator;
-    reader->misses = loader_misses(loader);
+    reader->misses = objects_misses(&loader->objects);
 
     /* BPF leaves a free group for each target. */
-    struct table *groups = loader_table(loader, TABLE_GROUPS);
+    struct table *groups = &loader->tables[TABLE_GROUPS];
     target->settings.other_group = table_take(groups);
     struct group *other = table_record(groups, target->settings.other_group);
     snprintf(other->key.text, sizeof other->key.text, "(other)");
@@ -39,7 +39,7 @@ void reader_free(struct reader *reader)
         tracked_put_back(reader, TABLE_WORKERS, &worker->base, worker->record->histograms);
     vec_each (fiber, &reader->fibers) {
         if (!fiber->record->done_ns)
-            fiber_table_forget(loader_fibers(reader->loader), reader->target, fiber->record->id);
+            fiber_table_forget(&reader->loader->fibers, reader->target, fiber->record->id);
         tracked_put_back(reader, TABLE_ROWS, &fiber->base, 0);
     }
     free(reader->groups.items);
@@ -51,7 +51,7 @@ void reader_free(struct reader *reader)
 /* Whose event a program missed is unknown, so it counts for every target. */
 static void count_misses(struct reader *reader)
 {
-    uint64_t misses = loader_misses(reader->loader);
+    uint64_t misses = objects_misses(&reader->loader->objects);
 
     if (misses <= reader->misses)
         return;

@@ -1,7 +1,7 @@
 /* Carries one target's figures from BPF's tables into the aggregator. */
 #pragma once
 
-#include "capture/kernel/loader.h"
+#include "capture/kernel/targets.h"
 #include "model/estimate/sources.h"
 #include "model/report/aggregator.h"
 

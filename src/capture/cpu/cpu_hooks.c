@@ -69,9 +69,10 @@ static int start(struct cpu_hooks *hooks, pid_t pid)
     if (records == MAP_FAILED)
         return -errno;
     hooks->records = records;
-    if ((result = iterator_run(bpf->links.find_threads)) < 0)
+    if ((result = iterator_run(bpf_link__fd(bpf->links.find_threads))) < 0)
         return result;
-    return bpf->data->kernel_tgid < 0 ? -ESRCH : iterator_run(bpf->links.find_threads);
+    return bpf->data->kernel_tgid < 0 ? -ESRCH
+                                      : iterator_run(bpf_link__fd(bpf->links.find_threads));
 }
 
 struct cpu_hooks *cpu_hooks_attach(pid_t pid, size_t thread_count, struct error *error)

@@ -10,7 +10,7 @@
 #include "bpf/abi/target.h"
 
 struct fiber_table {
-    int small, slot;  /* maps of the skeleton */
+    int small, slot;  /* BPF maps */
     atomic_int large; /* 0 until it is there */
     atomic_bool is_growing;
     pthread_t grower;

@@ -1,57 +1,36 @@
 #include "capture/kernel/hooks.h"
 
-#include <bpf/libbpf.h>
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "bpf/abi/stack.h"
-#include "bpf/abi/trace.h"
 #include "capture/kernel/host.h"
 #include "capture/kernel/sampler.h"
-#include "fiberprof.skel.h"
 
-enum {
-    WAKEUP_HOOK,
-    SWITCH_HOOK,
-    SCHEDULER_HOOKS
-};
+#define SCHEDULER_HOOKS 2
 
 struct hooks {
-    struct fiberprof_bpf *bpf;
+    const struct objects *objects;
+    struct globals *globals;
     struct guard *guard;
     struct target *targets;
-    uint32_t target_capacity;
 
     pthread_mutex_t lock; /* over the scheduler's links and the sampler */
     struct lease *links[SCHEDULER_HOOKS][TARGETS_MAX]; /* each target holds a copy of each */
     struct sampler *sampler;
 };
 
-static int attach_hook(struct bpf_program *program, struct bpf_link **link, struct error *error)
+struct hooks *hooks_new(const struct objects *objects, struct globals *globals, struct guard *guard,
+                        struct target *targets)
 {
-    *link = bpf_program__attach(program);
-    return *link ? 0 : host_fail(error, "hook the kernel's scheduler", errno);
-}
-
-struct hooks *hooks_open(struct fiberprof_bpf *bpf, struct guard *guard, struct target *targets,
-                         uint32_t target_capacity, struct error *error)
-{
-    if (attach_hook(bpf->progs.fork_hook, &bpf->links.fork_hook, error) < 0 ||
-        attach_hook(bpf->progs.tick_hook, &bpf->links.tick_hook, error) < 0 ||
-        attach_hook(bpf->progs.exit_hook, &bpf->links.exit_hook, error) < 0 ||
-        attach_hook(bpf->progs.exec_hook, &bpf->links.exec_hook, error) < 0)
-        return NULL;
-
     struct hooks *hooks = xcalloc(1, sizeof *hooks);
-    *hooks = (struct hooks){
-        .bpf = bpf, .guard = guard, .targets = targets, .target_capacity = target_capacity};
-    pthread_mutex_init(&hooks->lock, NULL);
+
+    *hooks = (struct hooks){objects, globals, guard, targets, .lock = PTHREAD_MUTEX_INITIALIZER};
     return hooks;
 }
 
-void hooks_close(struct hooks *hooks)
+void hooks_free(struct hooks *hooks)
 {
     if (!hooks)
         return;
@@ -62,17 +41,16 @@ void hooks_close(struct hooks *hooks)
 
 static int hook_scheduler(struct hooks *hooks, struct target *target, struct error *error)
 {
-    const struct bpf_program *programs[] = {[WAKEUP_HOOK] = hooks->bpf->progs.wakeup_hook,
-                                            [SWITCH_HOOK] = hooks->bpf->progs.switch_hook};
+    static const char *const names[SCHEDULER_HOOKS] = {"wakeup_hook", "switch_hook"};
 
     for (int hook = 0; hook < SCHEDULER_HOOKS; hook++) {
         struct lease **links = hooks->links[hook];
-        struct lease_terms terms = {target, 1U << TOKEN_BUCKET_SWITCHES,
-                                    .program = bpf_program__fd(programs[hook])};
+        struct lease_terms terms = {
+            target, 1U << TOKEN_BUCKET_SWITCHES,
+            .program = object_program(hooks->objects->first_with_runtime, names[hook])};
 
         if (!links[target->index])
-            links[target->index] =
-                lease_tracepoint(hooks->guard, terms, links, hooks->target_capacity);
+            links[target->index] = lease_tracepoint(hooks->guard, terms, links, TARGETS_MAX);
         if (!links[target->index])
             return host_fail(error, "hook the kernel's scheduler", errno);
     }
@@ -115,7 +93,8 @@ static int sample(struct hooks *hooks, struct target *target, int64_t period_ns,
 {
     if (period_ns) {
         if (!hooks->sampler)
-            hooks->sampler = sampler_open(bpf_program__fd(hooks->bpf->progs.sample), error);
+            hooks->sampler =
+                sampler_open(object_program(hooks->objects->first_with_runtime, "sample"), error);
         if (!hooks->sampler)
             return -1;
         target->settings.sample_period_ns = period_ns;
@@ -123,14 +102,14 @@ static int sample(struct hooks *hooks, struct target *target, int64_t period_ns,
     __atomic_store_n(&target->settings.is_sampled, period_ns > 0, __ATOMIC_RELEASE);
 
     int64_t shortest_ns = 0;
-    for (uint32_t index = 1; index < hooks->target_capacity; index++) {
+    for (uint32_t index = 1; index <= hooks->objects->options.targets; index++) {
         const struct target *other = &hooks->targets[index];
         if (other->settings.is_sampled &&
             (!shortest_ns || (int64_t)other->settings.sample_period_ns < shortest_ns))
             shortest_ns = (int64_t)other->settings.sample_period_ns;
     }
     if (shortest_ns)
-        hooks->bpf->bss->timer_period_ns = shortest_ns;
+        hooks->globals->timer_period_ns = shortest_ns;
     if (hooks->sampler)
         sampler_run(hooks->sampler, shortest_ns);
     return 0;

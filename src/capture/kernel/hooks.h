@@ -1,5 +1,4 @@
-/* What all of a BPF loader's targets share in the kernel: its tracepoints, and a timer on each CPU.
- */
+/* What all targets share in the kernel: the scheduler's tracepoints, and a timer on each CPU. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,14 +7,14 @@
 #include "base/error.h"
 #include "bpf/abi/tables.h"
 #include "capture/kernel/lease.h"
+#include "capture/kernel/objects.h"
 
-struct fiberprof_bpf;
 struct hooks;
 
-/* Hooks fork, exec, exit and the tick, until `bpf` is destroyed. `targets` is its whole table. */
-struct hooks *hooks_open(struct fiberprof_bpf *bpf, struct guard *guard, struct target *targets,
-                         uint32_t target_capacity, struct error *error);
-void hooks_close(struct hooks *hooks);
+/* `targets` is the whole table. Nothing can be turned on until a runtime's object is loaded. */
+struct hooks *hooks_new(const struct objects *objects, struct globals *globals, struct guard *guard,
+                        struct target *targets);
+void hooks_free(struct hooks *hooks);
 
 /* The scheduler is hooked, and each CPU is sampled, for as long as any target wants it. A period of
  * 0 wants no samples. Any thread may call these. */

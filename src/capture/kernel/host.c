@@ -11,14 +11,13 @@
 
 #include "base/capability.h"
 #include "base/memory.h"
-#include "capture/kernel/uprobe_link.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 #define UPROBE_TYPE "/sys/bus/event_source/devices/uprobe/type"
 #define OLDEST_KERNEL "6.1"
 
-static const struct bpf_insn return_zero[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
-                                              {.code = BPF_JMP | BPF_EXIT}};
+struct bpf_insn host_return_zero[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
+                                      {.code = BPF_JMP | BPF_EXIT}};
 
 int host_check_privilege(struct error *error)
 {
@@ -59,7 +58,7 @@ static bool is_locked_down(void)
         {.code = BPF_JMP | BPF_EXIT},
     };
 
-    return can_load(return_zero, ARRAY_SIZE(return_zero)) &&
+    return can_load(host_return_zero, ARRAY_SIZE(host_return_zero)) &&
            !can_load(read_a_byte, ARRAY_SIZE(read_a_byte));
 }
 
@@ -131,26 +130,4 @@ int host_check_uprobes(struct error *error)
     return fail(error, STATUS_HOST,
                 "the kernel has no uprobes (" UPROBE_TYPE "); boot one built with "
                 "CONFIG_UPROBE_EVENTS=y, or use --mode sample");
-}
-
-bool host_has_multi_uprobes(void)
-{
-    LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = ATTACH_UPROBE_MULTI);
-
-    /* Lets tests walk the path of older kernels. */
-    if (getenv("FIBERPROF_SINGLE_UPROBES"))
-        return false;
-    int program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", return_zero,
-                                ARRAY_SIZE(return_zero), &options);
-    if (program < 0)
-        return false;
-
-    /* Neither try can attach: "/" is no regular file. Such links came with Linux 6.6, and missed
-     * all threads but one until 46ba0e49b642 ("bpf: fix multi-uprobe PID filtering logic"), which
-     * is in 6.10 and 6.6.35. That commit also made a negative pid invalid. */
-    struct uprobe_spot spot = {0};
-    bool exists = uprobe_link_many(program, 0, "/", &spot, 1) == -EBADF;
-    bool filters_by_process = uprobe_link_many(program, -1, "/", &spot, 1) == -EINVAL;
-    close(program);
-    return exists && filters_by_process;
 }

@@ -1,7 +1,7 @@
 /* What this machine must allow, found by trying it. */
 #pragma once
 
-#include <stdbool.h>
+#include <linux/bpf.h>
 
 #include "base/error.h"
 
@@ -14,8 +14,8 @@ int host_check_uprobes(struct error *error);
  * set. */
 int host_prepare_to_load(struct error *error);
 
-/* Can many probes be attached to all threads of a process, and taken off, at once? */
-bool host_has_multi_uprobes(void);
+/* The least program that the verifier accepts. */
+extern struct bpf_insn host_return_zero[2];
 
 /* The perf event type of uprobes, or -1. */
 int host_uprobe_type(void);

@@ -1,28 +1,27 @@
 #include "capture/kernel/iterator.h"
 
 #include <bpf/bpf.h>
-#include <bpf/libbpf.h>
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
-struct bpf_link *iterator_attach(struct bpf_program *program, pid_t pid)
+int iterator_attach(int program, pid_t pid)
 {
     union bpf_iter_link_info info = {0};
-    struct bpf_iter_attach_opts options;
+    struct bpf_link_create_opts options;
 
     /* libbpf demands zero padding, which its 1.1 LIBBPF_OPTS does not ensure without -O. */
     memset(&options, 0, sizeof options);
     options.sz = sizeof options;
-    options.link_info = &info;
-    options.link_info_len = sizeof info;
+    options.iter_info = &info;
+    options.iter_info_len = sizeof info;
     info.task.pid = pid;
-    return bpf_program__attach_iter(program, &options);
+    return bpf_link_create(program, 0, BPF_TRACE_ITER, &options);
 }
 
-int iterator_run(const struct bpf_link *link)
+int iterator_run(int link)
 {
-    int tasks = bpf_iter_create(bpf_link__fd(link));
+    int tasks = bpf_iter_create(link);
     ssize_t result;
     char none;
 

@@ -62,3 +62,25 @@ int uprobe_link_one(int program, pid_t pid, const char *path, const struct uprob
     close(fd);
     return link;
 }
+
+bool uprobe_link_many_works(void)
+{
+    LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = ATTACH_UPROBE_MULTI);
+
+    /* Lets tests walk the path of older kernels. */
+    if (getenv("FIBERPROF_SINGLE_UPROBES"))
+        return false;
+    int program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", host_return_zero,
+                                ARRAY_SIZE(host_return_zero), &options);
+    if (program < 0)
+        return false;
+
+    /* Neither try can attach: "/" is no regular file. Such links came with Linux 6.6, and missed
+     * all threads but one until 46ba0e49b642 ("bpf: fix multi-uprobe PID filtering logic"), which
+     * is in 6.10 and 6.6.35. That commit also made a negative pid invalid. */
+    struct uprobe_spot spot = {0};
+    bool exists = uprobe_link_many(program, 0, "/", &spot, 1) == -EBADF;
+    bool filters_by_process = uprobe_link_many(program, -1, "/", &spot, 1) == -EINVAL;
+    close(program);
+    return exists && filters_by_process;
+}

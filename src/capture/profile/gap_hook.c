@@ -1,5 +1,6 @@
 #include "capture/profile/gap_hook.h"
 
+#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -7,11 +8,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/random.h"
-#include "bpf/abi/stack.h"
-#include "bpf/abi/target.h"
-#include "bpf/abi/trace.h"
 #include "capture/budget/governor.h"
-#include "fiberprof.skel.h"
 #include "target/proc/process.h"
 
 /* What a switch costs the target when no stack is taken. */
@@ -30,8 +27,7 @@ static struct switch_rate count_switches(const struct gap_hook *hook)
     struct switch_rate *rates = xcalloc(cpus, sizeof *rates), sum = {0};
     uint32_t zero = 0;
 
-    bpf_map__lookup_elem(hook->bpf->maps.switch_rates, &zero, sizeof zero, rates,
-                         cpus * sizeof *rates, 0);
+    bpf_map_lookup_elem(object_map(hook->object, "switch_rates"), &zero, rates);
     for (size_t cpu = 0; cpu < cpus; cpu++) {
         sum.switches += rates[cpu].switches;
         sum.stacks += rates[cpu].stacks;
@@ -44,13 +40,13 @@ bool gap_hook_attach(struct gap_hook *hook)
 {
     struct switch_rate counts = count_switches(hook);
     struct lease_terms terms = {hook->target,
-                                .program = bpf_program__fd(hook->bpf->progs.gap_stack_hook)};
+                                .program = object_program(hook->object, "gap_stack_hook")};
     int64_t cpu_ns = thread_cpu_ns();
 
     hook->switches = counts.switches;
     hook->stacks = counts.stacks;
-    hook->bpf->bss->stack_settings.gap_cycle = hook->cycle;
-    hook->link = lease_tracepoint(hook->guard, terms, NULL, 0);
+    hook->loader->globals->stack_settings.gap_cycle = hook->cycle;
+    hook->link = lease_tracepoint(hook->loader->guard, terms, NULL, 0);
     if (!hook->link)
         return false;
     hook->since_ns = now_ns();

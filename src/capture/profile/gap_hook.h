@@ -7,15 +7,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "capture/kernel/lease.h"
-#include "capture/kernel/patch_price.h"
-
-struct fiberprof_bpf;
-struct process;
+#include "capture/kernel/targets.h"
 
 struct gap_hook {
-    struct fiberprof_bpf *bpf;
-    struct guard *guard;
+    struct loader *loader;
+    const struct bpf_object *object;
     struct target *target;
     struct process *process;
     double budget;

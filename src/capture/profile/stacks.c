@@ -1,20 +1,18 @@
 #include "capture/profile/stacks.h"
 
-#include <bpf/libbpf.h>
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/random.h"
-#include "bpf/abi/trace.h"
 #include "capture/kernel/iterator.h"
 #include "capture/kernel/ring.h"
 #include "capture/profile/gap_hook.h"
 #include "capture/profile/stack_caveats.h"
-#include "fiberprof.skel.h"
 
 #define QUEUE_BYTES (128U << 20)
 #define VISIT_EVERY_NS (20 * NS_PER_MS) /* at most */
@@ -26,7 +24,7 @@
 
 struct stacks {
     struct stacks_options options;
-    struct fiberprof_bpf *bpf;
+    struct globals *globals;
     struct ring *ring;
     struct ring_drops drops;
     struct stack_sums sums; /* the ring's consumer's, until the ring is closed */
@@ -38,7 +36,7 @@ struct stacks {
     /* Of the image that is being recorded. */
     struct target *target; /* NULL if there is none */
     struct stack_names *names;
-    struct bpf_link *visitor;
+    int visitor; /* a link, or 0 */
     struct gap_hook gap_hook;
     double budget;
     int64_t image_start_ns, visited_ns, visit_at_ns;
@@ -58,7 +56,7 @@ struct stacks *stacks_new(const struct stacks_options *options)
     return stacks;
 }
 
-void stacks_configure(struct stacks *stacks, struct fiberprof_bpf *bpf)
+void stacks_configure(const struct stacks *stacks, struct objects_options *options)
 {
     static const enum stack_source sources[] = {[PROFILE_CPU] = STACKS_CPU,
                                                 [PROFILE_OFF_CPU] = STACKS_GAPS,
@@ -66,15 +64,10 @@ void stacks_configure(struct stacks *stacks, struct fiberprof_bpf *bpf)
 
     if (!stacks)
         return;
-
-    unsigned source = sources[stacks->options.kind];
-    bpf->rodata->stack_sources = source;
-    bpf_program__set_autoload(bpf->progs.gap_stack_hook, source & STACKS_GAPS);
-    bpf_program__set_autoload(bpf->progs.stack_visit, source & (STACKS_GAPS | STACKS_PARKS));
-    stacks->bpf = bpf;
-    bpf->rodata->stacks_have_kernel = stacks->options.has_kernel;
-    bpf_map__set_max_entries(bpf->maps.stack_drafts, ring_stack_drafts());
-    bpf_map__set_max_entries(bpf->maps.ring, ring_map_bytes());
+    options->gaps = false;
+    options->samples = stacks->options.kind == PROFILE_CPU;
+    options->bpf.stack_sources = sources[stacks->options.kind];
+    options->bpf.stacks_have_kernel = stacks->options.has_kernel;
 }
 
 /* Records come in the order of their images, so those before this one are done with. */
@@ -116,7 +109,7 @@ static void consume(void *context, const struct record_header *record, size_t si
 static void cut_stays(struct stacks *stacks, int64_t time_ns)
 {
     struct cut_record record = {{.kind = RECORD_STAYS_CUT, .time_ns = time_ns},
-                                stacks->bpf->bss->ring_drops.closing_records +
+                                stacks->globals->ring_drops.closing_records +
                                     ring_unqueued(stacks->ring).closing_records};
 
     ring_insert(stacks->ring, &record.header, sizeof record);
@@ -146,14 +139,15 @@ static int check_runtime(const struct stacks_options *options, const struct runt
     return 0;
 }
 
-static int attach_programs(struct stacks *stacks, pid_t pid, struct error *error)
+static int attach_programs(struct stacks *stacks, const struct bpf_object *object, pid_t pid,
+                           struct error *error)
 {
     bool follows_gaps = stacks->options.kind == PROFILE_OFF_CPU;
 
     if (stacks->options.kind == PROFILE_CPU || stacks->history.probes_parks)
         return 0;
-    stacks->visitor = iterator_attach(stacks->bpf->progs.stack_visit, pid);
-    if (stacks->visitor && (!follows_gaps || gap_hook_attach(&stacks->gap_hook)))
+    stacks->visitor = iterator_attach(object_program(object, "stack_visit"), pid);
+    if (stacks->visitor > 0 && (!follows_gaps || gap_hook_attach(&stacks->gap_hook)))
         return 0;
     return fail(error, STATUS_HOST,
                 "cannot hook the kernel's scheduler: %s; 'fiberprof check' shows what is missing",
@@ -165,9 +159,9 @@ static int64_t visit(struct stacks *stacks)
 {
     int64_t time_ns = now_ns(), cpu_ns = thread_cpu_ns();
 
-    stacks->bpf->bss->visited_target = stacks->target->index;
-    stacks->bpf->bss->stack_settings.has_seen_list = false;
-    stacks->bpf->bss->stack_settings.elapsed_ns = time_ns - stacks->visited_ns;
+    stacks->globals->visited_target = stacks->target->index;
+    stacks->globals->stack_settings.has_seen_list = false;
+    stacks->globals->stack_settings.elapsed_ns = time_ns - stacks->visited_ns;
     if (iterator_run(stacks->visitor) == 0)
         stacks->visited_ns = time_ns;
     return thread_cpu_ns() - cpu_ns;
@@ -181,17 +175,18 @@ static void direct_governor(const struct stacks *stacks, struct governor_options
     governor->skips_gaps = true;
 }
 
-int stacks_begin_image(struct stacks *stacks, struct guard *guard, struct target *target,
+int stacks_begin_image(struct stacks *stacks, struct loader *loader, struct target *target,
                        const struct runtime *runtime, struct governor_options *governor,
                        struct error *error)
 {
     const struct stacks_options *options = &stacks->options;
+    const struct bpf_object *object = loader->objects.by_runtime[runtime->adapter->id];
 
+    stacks->globals = loader->globals;
     if (check_runtime(options, runtime, error) < 0)
         return -1;
     if (!stacks->ring)
-        stacks->ring =
-            ring_open(bpf_map__fd(stacks->bpf->maps.ring), QUEUE_BYTES, consume, stacks, error);
+        stacks->ring = ring_open(object_map(object, "ring"), QUEUE_BYTES, consume, stacks, error);
     if (!stacks->ring)
         return -1;
     stacks->names = stack_names_open(runtime, options->runtime, error);
@@ -214,7 +209,7 @@ int stacks_begin_image(struct stacks *stacks, struct guard *guard, struct target
         stacks->start_ns = stacks->image_start_ns;
         stacks->sums.profile->start_unix_ns = clock_read_ns(CLOCK_REALTIME);
     }
-    stacks->bpf->bss->stack_settings = (struct stack_settings){
+    stacks->globals->stack_settings = (struct stack_settings){
         .image = stacks->images.count,
         .copy_bytes = stack_names_copy_bytes(stacks->names),
         .fiber = options->fiber,
@@ -222,8 +217,8 @@ int stacks_begin_image(struct stacks *stacks, struct guard *guard, struct target
             (uint32_t)(stacks->budget * GAP_STACKS_SHARE * GAP_TICK_NS / STACK_COST_NS),
     };
     stacks->gap_hook =
-        (struct gap_hook){stacks->bpf, guard, target, runtime->process, stacks->budget, .cycle = 1};
-    return attach_programs(stacks, runtime->process->pid, error);
+        (struct gap_hook){loader, object, target, runtime->process, stacks->budget, .cycle = 1};
+    return attach_programs(stacks, object, runtime->process->pid, error);
 }
 
 bool stacks_need_probes(const struct stacks *stacks)
@@ -262,7 +257,7 @@ static int64_t visit_within(struct stacks *stacks, int64_t least_ns, double shar
 
 static void end_gaps(struct stacks *stacks, int64_t time_ns)
 {
-    stacks->bpf->bss->stack_settings.gap_cycle = 0;
+    stacks->globals->stack_settings.gap_cycle = 0;
     visit(stacks);
     cut_stays(stacks, time_ns);
 }
@@ -303,7 +298,7 @@ int64_t stacks_serve(struct stacks *stacks)
 {
     if (!stacks || !stacks->target)
         return INT64_MAX;
-    stacks->bpf->bss->stack_settings.copy_bytes = stack_names_copy_bytes(stacks->names);
+    stacks->globals->stack_settings.copy_bytes = stack_names_copy_bytes(stacks->names);
     if (stacks->history.probes_parks) {
         follow_probing(stacks);
         stacks->history.has_left_exact |= !stacks->is_exact && !stacks->target->news.ended_ns;
@@ -323,22 +318,22 @@ void stacks_end_image(struct stacks *stacks, const struct target *target)
 {
     if (!stacks || stacks->target != target)
         return;
-    if (stacks->visitor && stacks->options.kind == PROFILE_PARKED)
+    if (stacks->visitor > 0 && stacks->options.kind == PROFILE_PARKED)
         visit(stacks);
     if (stacks->history.probes_parks)
         follow_probing(stacks);
     end_gaps_if_hook_was_taken(stacks);
-    stacks->bpf->bss->stack_settings.image = 0;
+    stacks->globals->stack_settings.image = 0;
     stacks->end_ns = target->news.ended_ns ? (int64_t)target->news.ended_ns : now_ns();
     stacks->history.recorded_ns += stacks->end_ns - stacks->image_start_ns;
     cut_stays(stacks, stacks->end_ns);
 
     gap_hook_detach(&stacks->gap_hook);
-    bpf_link__destroy(stacks->visitor);
-    stacks->visitor = NULL;
+    close(stacks->visitor ?: -1);
+    stacks->visitor = 0;
     stack_names_retire(stacks->names);
     stacks->period_ns = (int64_t)target->settings.sample_period_ns;
-    stacks->drops = stacks->bpf->bss->ring_drops;
+    stacks->drops = stacks->globals->ring_drops;
     stacks->target = NULL;
 }
 

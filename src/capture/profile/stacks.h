@@ -14,7 +14,6 @@ struct stacks_options {
 };
 
 struct stacks;
-struct fiberprof_bpf;
 
 /* Give it to a session, and free it after that. */
 struct stacks *stacks_new(const struct stacks_options *options);
@@ -27,10 +26,10 @@ struct profile *stacks_finish(struct stacks *stacks, struct error *error);
 /* The rest is for the session, whose `stacks` may be NULL. */
 
 /* Before the programs are loaded. */
-void stacks_configure(struct stacks *stacks, struct fiberprof_bpf *bpf);
+void stacks_configure(const struct stacks *stacks, struct objects_options *options);
 
 /* Before the image's governor starts. Tells it to do no more than this profile needs. */
-int stacks_begin_image(struct stacks *stacks, struct guard *guard, struct target *target,
+int stacks_begin_image(struct stacks *stacks, struct loader *loader, struct target *target,
                        const struct runtime *runtime, struct governor_options *governor,
                        struct error *error);
 bool stacks_need_probes(const struct stacks *stacks);

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/verbose.h"
 #include "runtimes/detect.h"
 #include "runtimes/ldso_sites.h"
 
@@ -79,7 +80,7 @@ static int choose_mode(const struct image *image, struct governor_options *optio
     static atomic_bool has_told_of_kernel;
     const struct runtime *runtime = image->runtime;
     bool is_slow = options->mode == MODE_AUTO && !runtime->watchpoints &&
-                   !loader_has_multi_links(image->setup->loader);
+                   !image->setup->loader->objects.has_multi_links;
     const struct error *why = runtime_has_sites(runtime) ? &slow_probes : &runtime->why_no_sites;
 
     if (runtime_has_sites(runtime) && (!is_slow || options->budget >= 1)) {
@@ -103,9 +104,12 @@ static int start_measuring(struct image *image, struct error *error)
     const struct image_setup *setup = image->setup;
     struct governor_options options = setup->governor;
 
+    if (loader_set_runtime(setup->loader, image->target, setup->pid, image->runtime->adapter->id,
+                           error) < 0)
+        return -1;
     try_watchpoints(image);
-    if (setup->stacks && stacks_begin_image(setup->stacks, loader_guard(setup->loader),
-                                            image->target, image->runtime, &options, error) < 0)
+    if (setup->stacks && stacks_begin_image(setup->stacks, setup->loader, image->target,
+                                            image->runtime, &options, error) < 0)
         return -1;
     if (setup->tracer && tracer_prepare_image(setup->tracer, image->runtime, &options, error) < 0)
         return -1;
@@ -133,8 +137,9 @@ static int start_measuring(struct image *image, struct error *error)
     if (!image->governor)
         return -1;
     image->target->settings.is_measured = true;
-    return tracer_begin_image(setup->tracer, loader_hooks(setup->loader), image->target,
-                              image->runtime, image->reader, error);
+    verbose("measuring pid %d", setup->pid);
+    return tracer_begin_image(setup->tracer, setup->loader, image->target, image->runtime,
+                              image->reader, error);
 }
 
 static int add_modules(struct image *image, size_t first, struct error *error)
@@ -183,6 +188,17 @@ static void rescan(struct image *image)
     image->target->settings.rescan_at_ns = MAX(image->rescans_paid_ns - RESCAN_DEPTH_NS, 0);
 }
 
+enum open_result image_open_runtime(struct process *process, const struct runtime_options *options,
+                                    struct runtime **out, struct error *error)
+{
+    enum open_result result = runtime_open(process, options, out, error);
+
+    if (*out)
+        verbose("read %s: %zu probe sites",
+                (*out)->module ? (*out)->module->path : process->command, (*out)->sites.count);
+    return result;
+}
+
 static int look(struct image *image, bool rescans, struct error *error)
 {
     const struct image_setup *setup = image->setup;
@@ -195,10 +211,11 @@ static int look(struct image *image, bool rescans, struct error *error)
         image->process = process_open(setup->pid, error);
         if (!image->process)
             return -1;
-        image->is_build_tool = runtime_is_build_tool(image->process);
         if (setup->holds)
             probe_ldso(image);
     }
+    if (!first)
+        image->is_build_tool = runtime_is_build_tool(image->process);
     if (image->is_build_tool && setup->is_descendant)
         return 0;
     image->modules_seen = image->process->modules.count;
@@ -207,9 +224,10 @@ static int look(struct image *image, bool rescans, struct error *error)
     stacks_see_new_code(setup->stacks);
     tracer_see_new_code(setup->tracer);
     if (image->runtime)
-        return add_modules(image, first, error);
+        return image->governor ? add_modules(image, first, error) : start_measuring(image, error);
 
-    enum open_result opened = runtime_open(image->process, &setup->runtime, &image->runtime, error);
+    enum open_result opened =
+        image_open_runtime(image->process, &setup->runtime, &image->runtime, error);
     if (opened == OPEN_REFUSED)
         return -1;
     image->is_starting = opened == OPEN_STARTING;
@@ -252,7 +270,7 @@ void image_free(struct image *image)
          (image->target->news.has_execed || image->setup->is_descendant ||
           loader_is_shared(loader)) &&
          image->target->news.unlisted_fibers &&
-         fiber_table_forget_unlisted(loader_fibers(loader), image->target, &cursor);)
+         fiber_table_forget_unlisted(&loader->fibers, image->target, &cursor);)
         ;
     loader_remove_target(loader, image->target);
     runtime_close(image->runtime);

@@ -40,6 +40,10 @@ struct image {
 /* Registers it, so that its end will be noticed. */
 struct image *image_new(const struct image_setup *setup, struct error *error);
 
+/* runtime_open, and a line for -v. */
+enum open_result image_open_runtime(struct process *process, const struct runtime_options *options,
+                                    struct runtime **out, struct error *error);
+
 /* Starts measuring once it has a runtime. With `rescans`, it first looks for code that is new since
  * the last call, and sets the target's rescan_at_ns. */
 int image_look(struct image *image, bool rescans, struct error *error);

@@ -125,6 +125,15 @@ static int wait_until_started(struct process_tracker *tracker, struct error *err
     return 0;
 }
 
+static void drop_opened(struct process_tracker *tracker)
+{
+    struct process *process = tracker->opened ? tracker->opened->process : NULL;
+
+    runtime_close(tracker->opened);
+    process_close(process);
+    tracker->opened = NULL;
+}
+
 int tracker_start(struct process_tracker *tracker, struct error *error)
 {
     tracker->pidfd = pidfd_for(tracker->setup.pid);
@@ -136,7 +145,15 @@ int tracker_start(struct process_tracker *tracker, struct error *error)
         return launch_release(tracker->launch, error);
     if (tracker->awaits_runtime)
         return 0;
-    if (look(tracker, true, error) < 0 || wait_until_started(tracker, error) < 0)
+    /* Only now would an exec be noticed, so what was read before may be out of date. */
+    if (tracker->opened && !process_has_execed(tracker->opened->process) &&
+        !process_scan_modules(tracker->opened->process)) {
+        tracker->image->process = tracker->opened->process;
+        tracker->image->runtime = tracker->opened;
+        tracker->opened = NULL;
+    }
+    drop_opened(tracker);
+    if (look(tracker, false, error) < 0 || wait_until_started(tracker, error) < 0)
         return -1;
     if (tracker->state != TRACKER_MEASURING)
         return -1;
@@ -163,7 +180,7 @@ static int serve_image(struct process_tracker *tracker, int64_t *next_ns, struct
 {
     struct target *target = tracker->image->target;
     const struct image_setup *setup = &tracker->setup;
-    int holds = loader_holds(setup->loader);
+    int holds = setup->loader->holds;
     /* BPF tells why it holds a process first. So the news that is taken next includes the cause. */
     bool is_held = setup->holds && holds_is_held(holds, setup->pid);
     bool rescans = is_held || may_rescan(tracker->image);
@@ -209,7 +226,7 @@ static int serve_image(struct process_tracker *tracker, int64_t *next_ns, struct
 
 static void end_as(struct process_tracker *tracker, enum tracker_state state)
 {
-    int holds = loader_holds(tracker->setup.loader);
+    int holds = tracker->setup.loader->holds;
 
     retire_image(tracker);
     tracker->state = state;
@@ -276,6 +293,7 @@ void tracker_end(struct process_tracker *tracker)
 
 void tracker_release(struct process_tracker *tracker)
 {
+    drop_opened(tracker);
     if (tracker->image)
         image_free(tracker->image);
     free_past_images(tracker, 0);

@@ -20,6 +20,7 @@ struct process_tracker {
     struct launch *launch; /* NULL for a process that was already running */
     bool awaits_runtime;   /* it may show one later, or never */
     bool ends_at_exec;
+    struct runtime *opened; /* ahead of tracker_start, which takes it and its process; or NULL */
     enum tracker_state state;
     struct error error; /* why it failed, or why it has no runtime */
 
@@ -37,7 +38,7 @@ struct process_tracker {
     int64_t start_ns, start_unix_ns;
 };
 
-/* `tracker` comes zeroed but for its first four members. Release it even if this fails. */
+/* `tracker` comes zeroed but for its first five members. Release it even if this fails. */
 int tracker_start(struct process_tracker *tracker, struct error *error);
 
 /* Call at each doorbell, when `pidfd` is readable, and by the time returned. */

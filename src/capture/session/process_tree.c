@@ -11,13 +11,10 @@
 #include "base/clock.h"
 #include "base/threads.h"
 #include "capture/kernel/holds.h"
-#include "fiberprof.skel.h"
 #include "target/proc/descendants.h"
 #include "target/proc/pidfd.h"
 
-/* With those that show no runtime. The shared BPF object's other targets are for images that an
- * exec has ended.
- */
+/* With those that show no runtime. The other targets are for images that an exec has ended. */
 #define SESSIONS_MAX (TREE_MEASURED_MAX + 12)
 
 /* When sessions run short, those that have shown no runtime for this long give way. */
@@ -29,8 +26,8 @@
 
 struct process_tree {
     struct session_options options; /* for each child */
-    struct fiberprof_bpf *bpf;
-    int descendants, arrivals, holds; /* BPF maps */
+    struct globals *globals;
+    int descendants, arrivals, holds, plain_programs; /* BPF maps */
     int bell_fd, epoll_fd;
     pid_t root;
     pthread_t thread;
@@ -190,7 +187,7 @@ static int64_t admit_arrivals(struct process_tree *tree)
 static void *track(void *argument)
 {
     struct process_tree *tree = argument;
-    __u64 *due_ns = &tree->bpf->bss->arrivals_due_ns;
+    __u64 *due_ns = &tree->globals->arrivals_due_ns;
 
     while (tree->end_by_ns) {
         if (now_ns() >= (int64_t)__atomic_load_n(due_ns, __ATOMIC_SEQ_CST))
@@ -207,30 +204,29 @@ static void *track(void *argument)
     return NULL;
 }
 
-struct process_tree *process_tree_open(struct session_options *first, struct error *error)
+struct process_tree *process_tree_open(const struct session_options *first,
+                                       struct shared_bpf *shared_bpf, struct error *error)
 {
-    first->shared_bpf = shared_bpf_open(first->governor.mode, &first->runtime, true, error);
-    if (!first->shared_bpf)
-        return NULL;
-
     struct process_tree *tree = xcalloc(1, sizeof *tree);
-    struct fiberprof_bpf *bpf = loader_bpf(first->shared_bpf->loader);
+    struct loader *loader = shared_bpf->loader;
 
     *tree = (struct process_tree){
         .options = *first,
-        .bpf = bpf,
-        .descendants = bpf_map__fd(bpf->maps.descendants),
-        .arrivals = bpf_map__fd(bpf->maps.arrivals),
-        .holds = bpf_map__fd(bpf->maps.holds),
+        .globals = loader->globals,
+        .descendants = object_map(loader->objects.first, "descendants"),
+        .arrivals = object_map(loader->objects.first, "arrivals"),
+        .holds = loader->holds,
+        .plain_programs = object_map(loader->objects.first, "plain_programs"),
         .bell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .epoll_fd = epoll_create1(EPOLL_CLOEXEC),
         .root = first->pid,
         .end_by_ns = INT64_MAX,
     };
     tree->options.launch = NULL;
-    tree->options.is_descendant = true;
+    tree->options.shared_bpf = shared_bpf;
+    tree->options.is_descendant = tree->options.awaits_runtime = true;
     pthread_mutex_init(&tree->lock, NULL);
-    doorbell_route(loader_doorbell(first->shared_bpf->loader), DOORBELL_ARRIVALS, tree->bell_fd);
+    doorbell_route(loader->doorbell, DOORBELL_ARRIVALS, tree->bell_fd);
     if (!enter_descendant(tree, tree->root, !first->launch)) {
         error_set(error, STATUS_FAILED, "cannot follow child processes: %s; try --no-children",
                   strerror(errno));
@@ -262,8 +258,7 @@ static void drop_plain_child(struct process_tree *tree, struct child *child)
     uint32_t flags = flags_of(tree, child->pid) & ~DESCENDANT_NEW_PROGRAM, present = 1;
 
     if (child->program.inode && child->status.command[0])
-        bpf_map_update_elem(bpf_map__fd(tree->bpf->maps.plain_programs), &child->program, &present,
-                            BPF_ANY);
+        bpf_map_update_elem(tree->plain_programs, &child->program, &present, BPF_ANY);
     if (!child->status.is_build_tool)
         flags &= ~DESCENDANT_SEEN;
     bpf_map_update_elem(tree->descendants, &child->pid, &flags, BPF_EXIST);
@@ -328,7 +323,7 @@ void process_tree_end_by(struct process_tree *tree, int64_t time_ns)
 
 void process_tree_end(struct process_tree *tree)
 {
-    tree->bpf->bss->has_left_descendants = true;
+    tree->globals->has_left_descendants = true;
     process_tree_end_by(tree, 0);
     eventfd_write(tree->bell_fd, 1);
     if (tree->has_thread)
@@ -337,9 +332,9 @@ void process_tree_end(struct process_tree *tree)
     vec_each (child, &tree->children)
         session_end((*child)->session);
     tree->omitted.lost +=
-        __atomic_exchange_n(&tree->bpf->bss->lost_descendants, 0, __ATOMIC_SEQ_CST);
-    tree->omitted.missed = tree->bpf->bss->missed_descendants;
-    tree->omitted.has_late_starts = tree->bpf->bss->has_spared_descendant;
+        __atomic_exchange_n(&tree->globals->lost_descendants, 0, __ATOMIC_SEQ_CST);
+    tree->omitted.missed = tree->globals->missed_descendants;
+    tree->omitted.has_late_starts = tree->globals->has_spared_descendant;
     holds_resume_older(tree->holds, 0);
 }
 
@@ -355,7 +350,7 @@ void process_tree_close(struct process_tree *tree)
     process_tree_end(tree);
     while (tree->children.count)
         process_tree_drop(tree, tree->children.items[0]);
-    shared_bpf_close(tree->options.shared_bpf);
+    doorbell_route(tree->options.shared_bpf->loader->doorbell, DOORBELL_ARRIVALS, 0);
     close(tree->bell_fd);
     close(tree->epoll_fd);
     pthread_mutex_destroy(&tree->lock);

@@ -30,8 +30,9 @@ struct tree_omissions {
 
 struct process_tree;
 
-/* Sets `first->shared_bpf`. Start that session next, and then the tree with it. */
-struct process_tree *process_tree_open(struct session_options *first, struct error *error);
+/* Once the first session has loaded `shared_bpf`. Attach that session next, then start the tree. */
+struct process_tree *process_tree_open(const struct session_options *first,
+                                       struct shared_bpf *shared_bpf, struct error *error);
 int process_tree_start(struct process_tree *tree, struct session *first, struct error *error);
 
 /* Readable while process_tree_next_news has some. */

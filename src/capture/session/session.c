@@ -13,6 +13,7 @@
 
 #include "base/clock.h"
 #include "base/priority.h"
+#include "base/verbose.h"
 #include "capture/kernel/host.h"
 #include "model/dump/dump_seen.h"
 #include "model/findings/findings.h"
@@ -24,9 +25,9 @@ struct session {
     bool has_thread;
     int news_fd, nudge_fd;
     struct process_tracker tracker;
-    struct probes calibration;
     int64_t reported_ns; /* the length of the intervals so far */
     struct shared_bpf *shared_bpf;
+    bool owns_bpf;
     _Atomic int64_t end_by_ns;
     atomic_bool ends_unless_measuring, is_ending;
 
@@ -105,17 +106,12 @@ static int64_t deliver_if_due(struct session *session)
 
 static void wait_for_work(struct session *session, int64_t next_ns)
 {
-    struct pollfd sources[] = {
-        {session->shared_bpf ? -1 : doorbell_fd(loader_doorbell(session->tracker.setup.loader)),
-         POLLIN, 0},
-        {session->tracker.pidfd, POLLIN, 0},
-        {session->nudge_fd, POLLIN, 0},
-    };
+    struct pollfd sources[] = {{session->tracker.pidfd, POLLIN, 0}, {session->nudge_fd, POLLIN, 0}};
     struct timespec timeout = clock_span(MIN(next_ns - now_ns(), NS_PER_S));
     eventfd_t ignored;
 
     ppoll(sources, ARRAY_SIZE(sources), &timeout, NULL);
-    if (sources[2].revents)
+    if (sources[1].revents)
         eventfd_read(session->nudge_fd, &ignored);
 }
 
@@ -130,8 +126,6 @@ static void *measure(void *argument)
     session->deliver_at_ns = now_ns() + session->delivers_every_ns;
     while (told < TRACKER_ENDED) {
         pthread_mutex_lock(&session->lock);
-        if (!session->shared_bpf)
-            doorbell_answer(loader_doorbell(session->tracker.setup.loader));
         if (now_ns() >= session->end_by_ns)
             tracker_end(&session->tracker);
         int64_t next_ns = tracker_serve(&session->tracker);
@@ -152,52 +146,72 @@ static void *measure(void *argument)
     return NULL;
 }
 
-struct process *session_open_process(pid_t pid, struct error *error)
+/* Tells a wrong pid from a lack of privilege, before the time goes into loading BPF. */
+static struct process *open_process(pid_t pid, struct error *error)
 {
     if ((kill(pid, 0) == 0 || errno != ESRCH) && host_check_privilege(error) < 0)
         return NULL;
     return process_open(pid, error);
 }
 
-/* Narrows `wanted` to the runtime found, since each adapter takes 50 ms to verify. */
-static int check_process(const struct session_options *options, struct runtime_options *wanted,
-                         struct error *error)
+static void begin_loading(struct session *session, const struct session_options *options,
+                          enum runtime_id runtime)
 {
-    if (options->launch || options->awaits_runtime)
-        return 0;
+    struct objects_options wanted = shared_bpf_options(
+        options->governor.mode, options->follows_children ? TARGETS_MAX - 1 : TRACKER_IMAGES);
 
-    struct process *process = session_open_process(options->pid, error);
-    if (!process)
-        return -1;
-    wanted->name = runtime_detect(process, wanted, error);
-    process_close(process);
-    return wanted->name ? 0 : -1;
+    wanted.holds = options->launch || options->follows_children;
+    wanted.bpf.follows_descendants = options->follows_children;
+    stacks_configure(options->stacks, &wanted);
+    tracer_configure(options->tracer, &wanted);
+    session->shared_bpf = shared_bpf_open(&wanted, runtime);
+    session->owns_bpf = true;
 }
 
-static void configure_recorders(struct fiberprof_bpf *bpf, void *context)
+/* A runtime is detected quickly, so that its BPF object can load while its files are read. */
+static int open_target(struct session *session, const struct session_options *options,
+                       struct error *error)
 {
-    struct image_setup *setup = context;
+    struct runtime_options *wanted = &session->tracker.setup.runtime;
+    struct process *process = NULL;
+    struct error ignored;
 
-    stacks_configure(setup->stacks, bpf);
-    tracer_configure(setup->tracer, bpf);
+    if (!options->launch && !options->awaits_runtime) {
+        process = open_process(options->pid, error);
+        if (!process)
+            return -1;
+        if (!options->follows_children &&
+            !(wanted->name = runtime_detect(process, wanted, error))) {
+            process_close(process);
+            return -1;
+        }
+    }
+    /* Opening with --agent changes the process, so that waits until BPF is known to load. */
+    bool is_known = process && !options->follows_children && !wanted->wants_agent;
+    if (is_known)
+        verbose("found %s in %s (pid %d)", wanted->name, process->command, process->pid);
+    if (!session->shared_bpf)
+        begin_loading(session, options, is_known ? adapter_named(wanted->name)->id : RUNTIME_NONE);
+    /* A failure comes up again at the tracker's first look. */
+    if (is_known)
+        image_open_runtime(process, wanted, &session->tracker.opened, &ignored);
+    if (!session->tracker.opened)
+        process_close(process);
+    return 0;
 }
 
-static int prepare(struct session *session, const struct session_options *options,
-                   struct error *error)
+struct session *session_open(const struct session_options *options, struct error *error)
 {
-    struct image_setup *setup = &session->tracker.setup;
-    enum mode mode = options->governor.mode;
-    struct loader_options wanted = {
-        .targets = TRACKER_IMAGES,
-        .probes = mode != MODE_SAMPLE,
-        .samples = mode != MODE_EXACT || tracer_takes_samples(options->tracer),
-        .holds = options->launch != NULL,
-        .configure = configure_recorders,
-        .context = setup,
-    };
+    struct session *session = xcalloc(1, sizeof *session);
 
-    *setup = (struct image_setup){
-        .aggregator = aggregator_new(mode, options->ranking),
+    pthread_mutex_init(&session->lock, NULL);
+    session->shared_bpf = options->shared_bpf;
+    session->end_by_ns = INT64_MAX;
+    session->delivers_every_ns = options->delivers_every_ns;
+    session->news_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    session->nudge_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    session->tracker.setup = (struct image_setup){
+        .aggregator = aggregator_new(options->governor.mode, options->ranking),
         .governor = options->governor,
         .runtime = options->runtime,
         .thresholds = options->thresholds,
@@ -206,57 +220,52 @@ static int prepare(struct session *session, const struct session_options *option
         .is_descendant = options->is_descendant,
         .tracer = options->tracer,
         .stacks = options->stacks,
+        .bell_fd = session->nudge_fd,
     };
     session->tracker.launch = options->launch;
-    session->tracker.awaits_runtime = options->awaits_runtime;
+    session->tracker.awaits_runtime = options->awaits_runtime || options->follows_children;
     session->tracker.ends_at_exec = options->ends_at_exec;
-    if (check_process(options, &setup->runtime, error) < 0)
-        return -1;
-    if (options->shared_bpf) {
-        setup->loader = options->shared_bpf->loader;
-        setup->costs = options->shared_bpf->costs;
-        setup->bell_fd = session->nudge_fd;
-        return 0;
-    }
-    wanted.runtimes = runtime_ids_needed(&setup->runtime);
-    setup->loader = loader_open(&wanted, error);
-    if (!setup->loader)
-        return -1;
-    session->calibration = loader_empty_probes(setup->loader, getpid());
-    setup->costs = calibrate(wanted.probes ? &session->calibration : NULL, wanted.samples);
-    return 0;
+
+    bool was_raised = !options->shared_bpf && priority_raise();
+    int result = open_target(session, options, error);
+    priority_restore(was_raised);
+    if (result == 0)
+        return session;
+    session_free(session);
+    return NULL;
 }
 
-static int start_thread(struct session *session, struct error *error)
+struct shared_bpf *session_load(struct session *session, struct error *error)
 {
-    int code = pthread_create(&session->thread, NULL, measure, session);
+    if (shared_bpf_wait(session->shared_bpf, error) < 0)
+        return NULL;
+    session->tracker.setup.loader = session->shared_bpf->loader;
+    session->tracker.setup.costs = session->shared_bpf->costs;
+    return session->shared_bpf;
+}
 
+int session_attach(struct session *session, struct error *error)
+{
+    sigset_t all, before;
+
+    /* Signals are for the caller's thread, and the threads that start here inherit this mask. */
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    bool was_raised = session->owns_bpf && priority_raise();
+    int result = tracker_start(&session->tracker, error);
+    int code = result ?: pthread_create(&session->thread, NULL, measure, session);
+    priority_restore(was_raised);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
     session->has_thread = code == 0;
-    return code ? fail(error, STATUS_FAILED, "cannot start a thread: %s", strerror(code)) : 0;
+    return code > 0 ? fail(error, STATUS_FAILED, "cannot start a thread: %s", strerror(code))
+                    : code;
 }
 
 struct session *session_start(const struct session_options *options, struct error *error)
 {
-    struct session *session = xcalloc(1, sizeof *session);
-    sigset_t all, before;
+    struct session *session = session_open(options, error);
 
-    pthread_mutex_init(&session->lock, NULL);
-    session->shared_bpf = options->shared_bpf;
-    session->end_by_ns = INT64_MAX;
-    session->delivers_every_ns = options->delivers_every_ns;
-    session->news_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    session->nudge_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-
-    /* Signals are for the caller's thread, and one would make the verifier give up. */
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before);
-    bool was_raised = !options->shared_bpf && priority_raise();
-    bool has_failed = prepare(session, options, error) < 0 ||
-                      tracker_start(&session->tracker, error) < 0 ||
-                      start_thread(session, error) < 0;
-    priority_restore(was_raised);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (!has_failed)
+    if (!session || (session_load(session, error) && session_attach(session, error) == 0))
         return session;
     session_free(session);
     return NULL;
@@ -296,10 +305,9 @@ void session_free(struct session *session)
 {
     session_end(session);
     tracker_release(&session->tracker);
-    probes_release(&session->calibration);
     session_free_delivery(session->delivery);
-    if (!session->shared_bpf)
-        loader_close(session->tracker.setup.loader);
+    if (session->owns_bpf)
+        shared_bpf_close(session->shared_bpf);
     aggregator_free(session->tracker.setup.aggregator);
     close(session->news_fd);
     close(session->nudge_fd);

@@ -19,9 +19,10 @@ struct session_options {
     struct thresholds thresholds;
     struct stacks *stacks;         /* NULL unless a profile is to be recorded */
     struct tracer *tracer;         /* NULL unless a trace is */
-    struct shared_bpf *shared_bpf; /* NULL for a BPF loader of its own */
+    struct shared_bpf *shared_bpf; /* NULL for BPF of its own */
     enum hold_policy holds;        /* if there is no `launch` */
     bool awaits_runtime;           /* likewise: a process without one is no failure */
+    bool follows_children;         /* its own BPF is to serve a process tree */
     bool is_descendant;
     bool ends_at_exec;
     int64_t delivers_every_ns; /* 0: never; see session_collect */
@@ -44,9 +45,16 @@ struct delivery {
 
 struct session;
 
-/* Tells a wrong pid from a lack of privilege, before the time goes into loading BPF. */
-struct process *session_open_process(pid_t pid, struct error *error);
+/* Finds the process's runtime and reads its files, while BPF loads on other threads. */
+struct session *session_open(const struct session_options *options, struct error *error);
 
+/* Waits until BPF is loaded. Further sessions may share the result, if they are freed first. */
+struct shared_bpf *session_load(struct session *session, struct error *error);
+
+/* Begins to measure the process, or to wait for it to show a runtime. */
+int session_attach(struct session *session, struct error *error);
+
+/* Those three steps at once. */
 struct session *session_start(const struct session_options *options, struct error *error);
 void session_free(struct session *session);
 

@@ -1,83 +1,80 @@
 #include "capture/session/shared_bpf.h"
 
 #include <poll.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/priority.h"
-#include "runtimes/detect.h"
+#include "base/threads.h"
+#include "base/verbose.h"
 
-static void *dispatch(void *argument)
+static void *load_and_dispatch(void *argument)
 {
-    struct shared_bpf *shared_bpf = argument;
-    struct pollfd sources[] = {{shared_bpf->stop_fd, POLLIN, 0},
-                               {doorbell_fd(loader_doorbell(shared_bpf->loader)), POLLIN, 0}};
+    struct shared_bpf *shared = argument;
 
     priority_raise();
+    shared->loader = loader_open(&shared->options, shared->runtime, &shared->error);
+    if (shared->loader) {
+        shared->calibration = loader_empty_probes(shared->loader, getpid());
+        shared->costs = calibrate(shared->options.probes ? &shared->calibration : NULL,
+                                  shared->options.samples);
+        verbose("calibrated: a probe's hit costs %.1f us, and a sample %.1f us",
+                (double)shared->costs.hit_ns / 1e3, (double)shared->costs.sample_ns / 1e3);
+    }
+    sem_post(&shared->is_loaded);
+    if (!shared->loader)
+        return NULL;
+
+    struct pollfd sources[] = {{shared->stop_fd, POLLIN, 0},
+                               {doorbell_fd(shared->loader->doorbell), POLLIN, 0}};
     while (!sources[0].revents) {
         poll(sources, ARRAY_SIZE(sources), -1);
-        doorbell_answer(loader_doorbell(shared_bpf->loader));
+        doorbell_answer(shared->loader->doorbell);
     }
     return NULL;
 }
 
-static int prepare(struct shared_bpf *shared_bpf, const struct loader_options *wanted,
-                   struct error *error)
+struct objects_options shared_bpf_options(enum mode mode, uint32_t targets)
 {
-    bool was_raised = priority_raise();
-
-    shared_bpf->loader = loader_open(wanted, error);
-    priority_restore(was_raised);
-    if (!shared_bpf->loader)
-        return -1;
-    shared_bpf->calibration = loader_empty_probes(shared_bpf->loader, getpid());
-    shared_bpf->costs =
-        calibrate(wanted->probes ? &shared_bpf->calibration : NULL, wanted->samples);
-
-    int code = pthread_create(&shared_bpf->dispatcher, NULL, dispatch, shared_bpf);
-    shared_bpf->has_dispatcher = code == 0;
-    return code ? fail(error, STATUS_FAILED, "cannot start a thread: %s", strerror(code)) : 0;
+    return (struct objects_options){targets, .probes = mode != MODE_SAMPLE,
+                                    .samples = mode != MODE_EXACT, .gaps = true};
 }
 
-struct shared_bpf *shared_bpf_open(enum mode mode, const struct runtime_options *runtime,
-                                   bool is_for_tree, struct error *error)
+struct shared_bpf *shared_bpf_open(const struct objects_options *options, enum runtime_id runtime)
 {
-    struct shared_bpf *shared_bpf = xcalloc(1, sizeof *shared_bpf);
-    struct loader_options wanted = {
-        .targets = TARGETS_MAX,
-        .is_shared = !is_for_tree,
-        .holds = is_for_tree,
-        .descendants = is_for_tree,
-        .runtimes = runtime_ids_needed(runtime),
-        .probes = mode != MODE_SAMPLE,
-        .samples = mode != MODE_EXACT,
-    };
-    sigset_t all, before;
+    struct shared_bpf *shared = xcalloc(1, sizeof *shared);
 
-    shared_bpf->stop_fd = eventfd(0, EFD_CLOEXEC);
-    /* A signal would make the verifier give up. */
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before);
-    int result = prepare(shared_bpf, &wanted, error);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (result == 0)
-        return shared_bpf;
-    shared_bpf_close(shared_bpf);
-    return NULL;
+    *shared = (struct shared_bpf){*options, runtime, .stop_fd = eventfd(0, EFD_CLOEXEC)};
+    sem_init(&shared->is_loaded, 0, 0);
+
+    int code = threads_start(&shared->thread, load_and_dispatch, shared);
+    shared->has_thread = code == 0;
+    if (code)
+        error_set(&shared->error, STATUS_FAILED, "cannot start a thread: %s", strerror(code));
+    return shared;
 }
 
-void shared_bpf_close(struct shared_bpf *shared_bpf)
+int shared_bpf_wait(struct shared_bpf *shared, struct error *error)
 {
-    if (!shared_bpf)
+    while (shared->has_thread && sem_wait(&shared->is_loaded) < 0)
+        ;
+    sem_post(&shared->is_loaded); /* for the next session */
+    if (!shared->loader)
+        *error = shared->error;
+    return shared->loader ? 0 : -1;
+}
+
+void shared_bpf_close(struct shared_bpf *shared)
+{
+    if (!shared)
         return;
-    eventfd_write(shared_bpf->stop_fd, 1);
-    if (shared_bpf->has_dispatcher)
-        pthread_join(shared_bpf->dispatcher, NULL);
-    probes_release(&shared_bpf->calibration);
-    loader_close(shared_bpf->loader);
-    close(shared_bpf->stop_fd);
-    free(shared_bpf);
+    eventfd_write(shared->stop_fd, 1);
+    if (shared->has_thread)
+        pthread_join(shared->thread, NULL);
+    probes_release(&shared->calibration);
+    loader_close(shared->loader);
+    close(shared->stop_fd);
+    free(shared);
 }

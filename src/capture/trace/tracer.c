@@ -1,13 +1,11 @@
 #include "capture/trace/tracer.h"
 
-#include <bpf/libbpf.h>
 #include <semaphore.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
 #include "capture/kernel/ring.h"
-#include "fiberprof.skel.h"
 
 #define TICK_EVERY_NS (50 * NS_PER_MS)
 /* A reader that is stuck must not have them pile up. */
@@ -17,7 +15,7 @@
 
 struct tracer {
     struct tracer_options options;
-    struct fiberprof_bpf *bpf;
+    struct loader *loader;
     struct ring *ring;
     int64_t start_ns, tick_at_ns;
 
@@ -30,7 +28,6 @@ struct tracer {
 
     /* Of the image that is being traced. */
     struct target *target; /* NULL if there is none */
-    struct hooks *hooks;
     struct reader *reader;
     struct stack_names *names;
     size_t told_groups;
@@ -94,23 +91,19 @@ void tracer_free(struct tracer *tracer)
     free(tracer);
 }
 
-bool tracer_takes_samples(const struct tracer *tracer)
+static bool takes_samples(const struct tracer *tracer)
 {
-    return tracer && tracer->options.sections & SECTION_CPU;
+    return tracer->options.sections & SECTION_CPU;
 }
 
-void tracer_configure(struct tracer *tracer, struct fiberprof_bpf *bpf)
+void tracer_configure(const struct tracer *tracer, struct objects_options *options)
 {
     if (!tracer)
         return;
-    tracer->bpf = bpf;
-    bpf->rodata->trace_sections = tracer->options.sections;
-    bpf->rodata->trace_filter = tracer->options.filter;
-    bpf_map__set_max_entries(bpf->maps.ring, ring_map_bytes());
-    if (tracer_takes_samples(tracer)) {
-        bpf->rodata->stack_sources = STACKS_CPU;
-        bpf_map__set_max_entries(bpf->maps.stack_drafts, ring_stack_drafts());
-    }
+    options->samples = takes_samples(tracer);
+    options->bpf.stack_sources = options->samples ? STACKS_CPU : 0;
+    options->bpf.trace_sections = tracer->options.sections;
+    options->bpf.trace_filter = tracer->options.filter;
 }
 
 int tracer_prepare_image(struct tracer *tracer, const struct runtime *runtime,
@@ -182,12 +175,13 @@ static int set_sampling(struct tracer *tracer, bool on, struct error *error)
     if (on)
         send(tracer, RECORD_SAMPLING_ON, now_ns(), note);
     tracer->is_sampling = on;
-    tracer->bpf->bss->stack_settings = (struct stack_settings){
+    tracer->loader->globals->stack_settings = (struct stack_settings){
         .image = on,
         .copy_bytes = stack_names_copy_bytes(tracer->names),
         .fiber = tracer->options.filter.fiber,
     };
-    int result = hooks_sample(tracer->hooks, tracer->target, on ? note.period_ns : 0, error);
+    int result =
+        hooks_sample(tracer->loader->hooks, tracer->target, on ? note.period_ns : 0, error);
     if (!on)
         send(tracer, RECORD_SAMPLING_OFF, now_ns(), note);
     return result;
@@ -203,21 +197,22 @@ static int tend_sampling(struct tracer *tracer, int64_t *next_ns, struct error *
         return 0;
     if (time_ns < until_ns)
         *next_ns = MIN(*next_ns, time_ns < from_ns ? from_ns : until_ns);
-    tracer->bpf->bss->stack_settings.copy_bytes = stack_names_copy_bytes(tracer->names);
+    tracer->loader->globals->stack_settings.copy_bytes = stack_names_copy_bytes(tracer->names);
     return set_sampling(tracer, time_ns >= from_ns && time_ns < until_ns, error);
 }
 
-int tracer_begin_image(struct tracer *tracer, struct hooks *hooks, struct target *target,
+int tracer_begin_image(struct tracer *tracer, struct loader *loader, struct target *target,
                        const struct runtime *runtime, struct reader *reader, struct error *error)
 {
     if (!tracer)
         return 0;
+    tracer->loader = loader;
     if (!tracer->ring)
-        tracer->ring =
-            ring_open(bpf_map__fd(tracer->bpf->maps.ring), QUEUE_BYTES, consume, tracer, error);
+        tracer->ring = ring_open(object_map(loader->objects.first, "ring"), QUEUE_BYTES, consume,
+                                 tracer, error);
     if (!tracer->ring)
         return -1;
-    if (tracer_takes_samples(tracer)) {
+    if (takes_samples(tracer)) {
         tracer->names = stack_names_open(runtime, tracer->options.runtime, error);
         if (!tracer->names)
             return -1;
@@ -227,7 +222,6 @@ int tracer_begin_image(struct tracer *tracer, struct hooks *hooks, struct target
     int64_t start_ns = (int64_t)target->window.start_ns ?: now_ns();
     image->names = tracer->names;
     tracer->target = target;
-    tracer->hooks = hooks;
     tracer->reader = reader;
     tracer->told_groups = 0;
     tracer->start_ns = tracer->start_ns ?: start_ns;
@@ -259,7 +253,7 @@ static void tick(struct tracer *tracer, enum record_kind kind, int64_t time_ns)
         return;
     tracer->waiting_ticks += kind == RECORD_TICK;
     send(tracer, kind, time_ns,
-         (struct note_record){.drops = tracer->bpf->bss->ring_drops,
+         (struct note_record){.drops = tracer->loader->globals->ring_drops,
                               .uncounted = tracer->target->news.lost});
 }
 
@@ -284,8 +278,8 @@ static void send_unfinished(struct tracer *tracer, enum trace_section section,
     record.header = (struct record_header){RECORD_EVENT, .time_ns = target->window.end_ns};
     record.amount = (int64_t)(target->window.end_ns - MAX(since_ns, target->window.start_ns));
     record.flags = TRACE_FLAG_UNFINISHED;
-    record.drops = tracer->bpf->bss->ring_drops.records;
-    record.sample_drops = tracer->bpf->bss->ring_drops.samples;
+    record.drops = tracer->loader->globals->ring_drops.records;
+    record.sample_drops = tracer->loader->globals->ring_drops.samples;
     if (since_ns && tracer->options.sections & section &&
         record.amount >= (int64_t)filter->min_duration_ns &&
         (!filter->fiber || !record.fiber || record.fiber == filter->fiber))

@@ -14,7 +14,6 @@ struct tracer_options {
 };
 
 struct tracer;
-struct fiberprof_bpf;
 
 /* Give it to a session, and free it after that. */
 struct tracer *tracer_new(const struct tracer_options *options);
@@ -31,10 +30,8 @@ struct trace_totals tracer_finish(struct tracer *tracer);
 
 /* The rest is for the session, whose `tracer` may be NULL. */
 
-bool tracer_takes_samples(const struct tracer *tracer);
-
 /* Before the programs are loaded. */
-void tracer_configure(struct tracer *tracer, struct fiberprof_bpf *bpf);
+void tracer_configure(const struct tracer *tracer, struct objects_options *options);
 
 /* Before an image's governor starts: says which sections the runtime cannot give, and tells the
  * governor to do no more than the rest need. */
@@ -42,7 +39,7 @@ int tracer_prepare_image(struct tracer *tracer, const struct runtime *runtime,
                          struct governor_options *governor, struct error *error);
 
 /* After it has started. */
-int tracer_begin_image(struct tracer *tracer, struct hooks *hooks, struct target *target,
+int tracer_begin_image(struct tracer *tracer, struct loader *loader, struct target *target,
                        const struct runtime *runtime, struct reader *reader, struct error *error);
 void tracer_see_new_code(struct tracer *tracer);
 void tracer_end_image(struct tracer *tracer, const struct target *target);

@@ -24,11 +24,14 @@ struct open_process {
 };
 
 /* Reads give 0 bytes, rather than an error, once exec or exit has done away with the memory. */
+bool process_has_execed(const struct process *process)
+{
+    return pread(((const struct open_process *)process)->memory, &(char){0}, 1, 0) == 0;
+}
+
 static int follow_memory(struct open_process *self, int dir)
 {
-    char byte;
-
-    if (self->memory >= 0 && pread(self->memory, &byte, 1, 0) != 0)
+    if (self->memory >= 0 && !process_has_execed(&self->process))
         return 0;
 
     int memory = openat(dir, "mem", O_RDONLY | O_CLOEXEC);

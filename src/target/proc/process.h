@@ -30,6 +30,9 @@ const struct module *process_executable(const struct process *process);
 
 bool process_has_ended(const struct process *process);
 
+/* Has an exec or an exit taken away the memory that was last scanned? */
+bool process_has_execed(const struct process *process);
+
 /* It has ended, or all its threads are on their way out. */
 bool process_is_going(const struct process *process);
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import json
 import mmap
 import os
 import re
@@ -84,33 +85,55 @@ def open_section(pid, section):
 
 
 @contextlib.contextmanager
-def bpf_variable(pid, program, name):
-    """The bytes of one such variable, to read and write."""
-    symbols = output_of("llvm-nm", "-S", BUILD / "bpf" / f"{program}.bpf.o")
-    start, size, kind = re.search(rf"^(\w+) (\w+) ([BD]) {name}$", symbols, re.M).groups()
-    start, end = int(start, 16), int(start, 16) + int(size, 16)
+def map_bytes(pid, section, start, size):
     with (
-        open_section(pid, {"B": b".bss", "D": b".data"}[kind]) as file,
-        mmap.mmap(file.fileno(), end) as memory,
-        memoryview(memory)[start:end] as variable,
+        open_section(pid, section) as file,
+        mmap.mmap(file.fileno(), start + size) as memory,
+        memoryview(memory)[start:] as part,
     ):
-        yield variable
+        yield part
 
 
-@contextlib.contextmanager
+def audit_variable(pid, name):
+    """The bytes of an initialised variable of `fiberprof cpu`, to read and write."""
+    symbols = output_of("llvm-nm", "-S", BUILD / "bpf" / "cpu_audit.bpf.o")
+    start, size = re.search(rf"^(\w+) (\w+) D {name}$", symbols, re.M).groups()
+    return map_bytes(pid, b".data", int(start, 16), int(size, 16))
+
+
+def member_of(struct_name, *path):
+    """The size of a struct that fiberprof shares with BPF, and a member's offset and size."""
+    dump = output_of(BPFTOOL, "-j", "btf", "dump", "file", BUILD / "bpf" / "none.bpf.o")
+    types = {each["id"]: each for each in json.loads(dump)["types"]}
+
+    def size(kind):
+        count = kind.get("nr_elems", 1)
+        return kind["size"] if "size" in kind else count * size(types[kind["type_id"]])
+
+    (outer,) = (t for t in types.values() if (t["kind"], t["name"]) == ("STRUCT", struct_name))
+    inner, offset = outer, 0
+    for name in path:
+        (member,) = (each for each in inner["members"] if each["name"] == name)
+        inner, offset = types[member["type_id"]], offset + member["bits_offset"] // 8
+    return size(outer), offset, size(inner)
+
+
+def global_member(pid, name):
+    """The bytes of a member of `struct globals`, to read and write."""
+    return map_bytes(pid, b".data.globals", *member_of("globals", name)[1:])
+
+
 def target_member(pid, part, name):
-    """The 32 bits of `part.name` in `struct target`, for a fiberprof's first target."""
-    layout = output_of(BPFTOOL, "btf", "dump", "file", BUILD / "bpf" / "fiberprof.bpf.o")
-    pattern = rf"STRUCT 'target' size=(\d+).*?'{part}' type_id=(\d+) bits_offset=(\d+)"
-    size, part_type, part_bits = map(int, re.search(pattern, layout, re.S).groups())
-    pattern = rf"^\[{part_type}\] STRUCT.*?'{name}' type_id=\d+ bits_offset=(\d+)"
-    start = size + (part_bits + int(re.search(pattern, layout, re.S | re.M)[1])) // 8
-    with (
-        open_section(pid, b"targets") as file,
-        mmap.mmap(file.fileno(), start + 4) as memory,
-        memoryview(memory)[start:] as member,
-    ):
-        yield member
+    """The same for `part.name` in `struct target`, for a fiberprof's first target."""
+    record_size, offset, size = member_of("target", part, name)
+    return map_bytes(pid, b"targets", record_size + offset, size)
+
+
+def program_names(pid):
+    """Of the BPF programs that it holds, in order, and with a name again for each copy."""
+    held = {int(number) for kind, number in bpf_objects(pid) if kind == "prog"}
+    programs = json.loads(output_of(BPFTOOL, "-j", "prog", "show"))
+    return sorted(each["name"] for each in programs if each["id"] in held)
 
 
 def state_of(pid):
