@@ -1,7 +1,8 @@
 /*
  * Folds the ids out of a name that a program gave to a fiber, so that the fibers of one job share a
- * group: "conn-17 reader" becomes "conn-* reader", and "worker-17" becomes "worker". docs/groups.md
- * has the rule. BPF, fiberprof and the JVM agent all compile this file, so that they agree.
+ * group: "conn-17 reader" becomes "conn-* reader", and "worker-17" becomes "worker".
+ * docs/reference.md has the rule. BPF, fiberprof and the JVM agent all compile this file, so that
+ * they agree.
  *
  * It takes one character at a time. Each word is written out as it comes, and is taken back at its
  * end if it has turned out to be an id.

@@ -1,4 +1,4 @@
-/* What the daemon lets its clients ask for. docs/serve.md states each of these. */
+/* What the daemon lets its clients ask for. docs/operating/serve.md states each of these. */
 #pragma once
 
 #include "base/clock.h"

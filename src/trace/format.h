@@ -1,4 +1,4 @@
-/* The vocabulary of trace files. docs/traces.md says what each word means. */
+/* The vocabulary of trace files. docs/using/traces.md says what each word means. */
 #pragma once
 
 #include <stddef.h>
