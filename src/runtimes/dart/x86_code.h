@@ -3,12 +3,14 @@
 
 #include "arch/x86/origins.h"
 
-/* Both give empty code if there is no such function. */
+/* Both give empty code if there is no such function, or it is too large to trace. */
 static inline x86_code dart_function_at(const struct elf_file *file, uint64_t address)
 {
     x86_code code = address ? x86_decode_function(file, address) : (x86_code){0};
 
     x86_trace_origins(&code, X86_CALLEE_SAVED);
+    if (code.count && !code.items->origins)
+        x86_code_free(&code);
     return code;
 }
 

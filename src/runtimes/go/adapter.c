@@ -27,7 +27,7 @@ struct go_runtime {
     const struct go_file *file; /* of runtime.module */
     bool is_paged_in;
     struct go_names names;
-    char wait_words[GO_WAIT_REASONS][GO_WAIT_REASON_MAX];
+    go_wait_reasons wait_words;
     struct go_unwinder *unwinder; /* NULL until needed */
 };
 
@@ -73,13 +73,13 @@ static int discover(struct go_runtime *go, int minor, struct error *error)
     config->labels_form = minor >= FIRST_MINOR_WITH_LABEL_SLICE ? GO_LABELS_SLICE : GO_LABELS_MAP;
     go->file = go_files_add(&go->files, go->runtime.module, error);
     if (!go->file || go_types_find_offsets(&go->file->data, config, error) < 0 ||
-        go_globals_find(&go->file->data, minor, go->runtime.module->bias, config, error) < 0)
+        go_globals_find(&go->file->data, minor, go->runtime.module->bias, config, go->wait_words,
+                        error) < 0)
         return -1;
     if (config->labels_form == GO_LABELS_UNKNOWN && config->label_key_length)
         return fail(error, STATUS_NO_RUNTIME, UNKNOWN_LABELS);
     if (config->labels_form == GO_LABELS_UNKNOWN)
         go->runtime.stack_traits.caveat = "Labels are left out: " UNKNOWN_LABELS ".";
-    go_globals_read_reasons(&go->file->data, go->wait_words);
     for (size_t i = 0; i < GO_WAIT_REASONS; i++)
         go->runtime.wait_words[i] = go->wait_words[i][0] ? go->wait_words[i] : NULL;
     go_image_drop_relocations(go->file->data.image);
@@ -259,12 +259,12 @@ static int go_list(struct runtime *runtime, struct listing *listing, struct erro
         .module = &go->file->data,
         .bias = go->runtime.module->bias,
         .config = &runtime->config.go,
+        .reasons = go->wait_words,
     };
     struct error cause;
 
     go_image_load_relocations(go->file->data.image);
     int result = go_types_find_layout(&go->file->data, &view.layout, &cause);
-    go_globals_read_reasons(&go->file->data, view.reasons);
     go_image_drop_relocations(go->file->data.image);
     if (result < 0)
         return fail(error, STATUS_NO_RUNTIME, "cannot list the goroutines of %s: %s; %s",

@@ -85,8 +85,7 @@ static bool find_table(const struct go_moduledata *module, const char *user, con
     return *table;
 }
 
-bool go_globals_read_reasons(const struct go_moduledata *module,
-                             char reasons[GO_WAIT_REASONS][GO_WAIT_REASON_MAX])
+static bool read_reasons(const struct go_moduledata *module, go_wait_reasons reasons)
 {
     /* The numbers of runtime.waitReasonStrings move between releases, but this one has not. */
     static const char first[] = "GC assist marking";
@@ -96,7 +95,6 @@ bool go_globals_read_reasons(const struct go_moduledata *module,
     if (!find_table(module, "runtime.goroutineheader", first, &table) &&
         !find_table(module, "runtime.waitReason.String", first, &table))
         return false;
-    memset(reasons, 0, GO_WAIT_REASONS * sizeof *reasons);
     /* This may run on into the next table, whose numbers no goroutine ever waits for. */
     for (size_t i = 1; i < GO_WAIT_REASONS && read_table_string(module, table, i, reason); i++)
         memcpy(reasons[i], reason, strlen(reason));
@@ -135,19 +133,8 @@ static int check_statuses(const struct go_moduledata *module, int minor, struct 
     return 0;
 }
 
-static bool find_wait_phases(const struct go_moduledata *module, __u8 phases[GO_WAIT_REASONS])
-{
-    char reasons[GO_WAIT_REASONS][GO_WAIT_REASON_MAX];
-
-    if (!go_globals_read_reasons(module, reasons))
-        return false;
-    for (size_t i = 0; i < GO_WAIT_REASONS; i++)
-        phases[i] = go_wait_phase(reasons[i]);
-    return true;
-}
-
 int go_globals_find(const struct go_moduledata *module, int minor, uint64_t bias,
-                    struct go_config *config, struct error *error)
+                    struct go_config *config, go_wait_reasons reasons, struct error *error)
 {
     uint64_t allgs;
 
@@ -156,7 +143,9 @@ int go_globals_find(const struct go_moduledata *module, int minor, uint64_t bias
     config->allgs = allgs + bias;
     if (!go_code_find_current_g(module, bias, config))
         return fail(error, STATUS_NO_RUNTIME, "gogo does not lead to the current goroutine");
-    if (!find_wait_phases(module, config->wait_phase))
+    if (!read_reasons(module, reasons))
         return fail(error, STATUS_NO_RUNTIME, "the table of wait reasons is missing");
+    for (size_t i = 0; i < GO_WAIT_REASONS; i++)
+        config->wait_phase[i] = go_wait_phase(reasons[i]);
     return check_statuses(module, minor, error);
 }

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "target/elf/chunks.h"
+
 #define PCDATA_INLINE_INDEX 2
 #define FUNCDATA_INLINE_TREE 3
 #define FUNCDATA_WRAP_INFO 7
@@ -115,6 +117,12 @@ bool go_name_starts(struct go_name name, const char *const *prefixes)
 bool go_pclntab_function_named(const struct go_moduledata *module, const char *name,
                                struct go_function *function)
 {
+    struct elf_section names = {module->function_names,
+                                module->unit_files - module->function_names};
+
+    /* To miss in the table of names is much quicker than to visit every function. */
+    if (!elf_find_in(module->elf, names, name))
+        return false;
     for (uint32_t i = 0; go_pclntab_function(module, i, function); i++)
         if (strcmp(go_pclntab_name(module, function->name).text, name) == 0)
             return true;

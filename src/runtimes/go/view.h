@@ -13,7 +13,7 @@ struct go_view {
     uint64_t bias;
     const struct go_config *config;
     struct go_layout layout;
-    char reasons[GO_WAIT_REASONS][GO_WAIT_REASON_MAX];
+    const char (*reasons)[GO_WAIT_REASON_MAX];
 };
 
 /* 0 if `base` is 0, or the word cannot be read. */

@@ -51,6 +51,14 @@ static bool is_named(const char *wanted, const struct go_name *name)
     return wanted && strcmp(wanted, name->text) == 0;
 }
 
+static bool is_callee_of_a_rule(const struct go_name *name)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(rules); i++)
+        if (is_named(rules[i].callee, name))
+            return true;
+    return false;
+}
+
 static void add_site(struct search *search, size_t rule, const struct x86_instruction *at,
                      uint32_t cookie_flags)
 {
@@ -141,11 +149,8 @@ static void examine_call(struct search *search, const struct go_function *functi
                          const x86_code *code, const struct x86_instruction *call)
 {
     struct go_name callee = go_code_callee(search->module, call);
-    bool is_of_interest = false;
 
-    for (size_t i = 0; i < ARRAY_SIZE(rules); i++)
-        is_of_interest |= is_named(rules[i].callee, &callee);
-    if (!is_of_interest)
+    if (!is_callee_of_a_rule(&callee))
         return;
 
     struct go_name caller = source_function(search, function, call->address);
@@ -234,7 +239,10 @@ static void examine_inlined(struct search *search, const struct go_function *fun
         return;
 
     struct go_name callee = go_pclntab_name(search->module, call.callee);
-    struct go_name caller = source_function(search, function, call.caller_pc);
+    /* Finding the caller is slow, and it matters only for a rule's callee. */
+    struct go_name caller = is_callee_of_a_rule(&callee)
+                                ? source_function(search, function, call.caller_pc)
+                                : (struct go_name){""};
 
     if (is_named(CASGSTATUS, &callee) &&
         examine_inlined_transition(search, function, code, index, &caller, &callee))
@@ -251,13 +259,13 @@ static void examine_inlined(struct search *search, const struct go_function *fun
 static bool may_call_casgstatus(const struct search *search, const struct go_function *function)
 {
     struct elf_section code = {function->entry, function->end - function->entry};
-    uint8_t last;
 
     code_each_reference (call, search->module->elf, code, CODE_CALLS) {
         if (call.target == search->casgstatus.entry)
             return true;
     }
-    return !go_image_read(search->module->image, function->end - 1, &last, 1);
+    /* If it cannot be read, it may. */
+    return !go_image_read(search->module->image, function->end - 1, &(uint8_t){0}, 1);
 }
 
 /* False if the function cannot be read. */

@@ -28,12 +28,9 @@ void elf_chunk_free(struct elf_chunk *chunk)
     free(chunk->bytes);
 }
 
-uint64_t elf_find_text(const struct elf_file *file, const char *text)
+uint64_t elf_find_in(const struct elf_file *file, struct elf_section range, const char *text)
 {
-    struct elf_section constants = {0};
-
-    elf_file_section(file, ".rodata", &constants);
-    elf_each_chunk (chunk, file, constants) {
+    elf_each_chunk (chunk, file, range) {
         const uint8_t *found =
             memmem(chunk.bytes, chunk.size + ELF_CHUNK_OVERLAP, text, strlen(text));
 
@@ -41,4 +38,11 @@ uint64_t elf_find_text(const struct elf_file *file, const char *text)
             return chunk.address + (found - chunk.bytes);
     }
     return 0;
+}
+
+uint64_t elf_find_text(const struct elf_file *file, const char *text)
+{
+    struct elf_section constants;
+
+    return elf_file_section(file, ".rodata", &constants) ? elf_find_in(file, constants, text) : 0;
 }

@@ -24,6 +24,8 @@ struct elf_chunk {
 bool elf_chunk_next(struct elf_chunk *chunk);
 void elf_chunk_free(struct elf_chunk *chunk);
 
-/* The address of the first `text` in the file's constants (.rodata), or 0. The text must be no
- * longer than ELF_CHUNK_OVERLAP. */
+/* The address of the first `text` in `range`, or 0. Its length is at most ELF_CHUNK_OVERLAP. */
+uint64_t elf_find_in(const struct elf_file *file, struct elf_section range, const char *text);
+
+/* Likewise in the file's constants, .rodata. */
 uint64_t elf_find_text(const struct elf_file *file, const char *text);
