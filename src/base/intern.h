@@ -26,4 +26,17 @@ static inline size_t intern_count(const struct intern *table)
     return table->by_id.count;
 }
 
+/* For a set of addresses. The first returns whether the address was new. */
+static inline bool intern_add_address(struct intern *table, uint64_t address)
+{
+    size_t count = intern_count(table);
+
+    return intern_add(table, &address, sizeof address) == count;
+}
+
+static inline bool intern_has_address(const struct intern *table, uint64_t address)
+{
+    return intern_find(table, &address, sizeof address, &(uint32_t){0});
+}
+
 void intern_clear(struct intern *table);

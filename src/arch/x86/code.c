@@ -166,11 +166,25 @@ bool x86_decode_one(const uint8_t *bytes, size_t size, uint64_t address,
     return true;
 }
 
+static int compare_extent(const void *address, const void *instruction)
+{
+    const struct x86_instruction *at = instruction;
+
+    return *(const uint64_t *)address - at->address < at->size ? 0 : compare_address(address, at);
+}
+
+const struct x86_instruction *x86_instruction_around(const x86_code *code, uint64_t address)
+{
+    return code->items
+               ? bsearch(&address, code->items, code->count, sizeof *code->items, compare_extent)
+               : NULL;
+}
+
 const struct x86_instruction *x86_instruction_at(const x86_code *code, uint64_t address)
 {
-    if (!code->items)
-        return NULL;
-    return bsearch(&address, code->items, code->count, sizeof *code->items, compare_address);
+    const struct x86_instruction *at = x86_instruction_around(code, address);
+
+    return at && at->address == address ? at : NULL;
 }
 
 void x86_code_free(x86_code *code)

@@ -112,6 +112,9 @@ x86_code x86_decode_function(const struct elf_file *file, uint64_t address);
 /* The instruction that starts at `address`, or NULL. */
 const struct x86_instruction *x86_instruction_at(const x86_code *code, uint64_t address);
 
+/* Likewise, but `address` may be any of its bytes. */
+const struct x86_instruction *x86_instruction_around(const x86_code *code, uint64_t address);
+
 /* The instruction that follows `at` in memory, or NULL if there is none or a jump leads to it. */
 static inline const struct x86_instruction *x86_next(const x86_code *code,
                                                      const struct x86_instruction *at)

@@ -134,9 +134,7 @@ static void read_global_queue(struct walk *walk, uint64_t scheduler)
 
     for (uint64_t fiber = word(walk, queue, contexts->global_head); fiber;
          fiber = word(walk, fiber, contexts->fiber_list_next)) {
-        size_t count = intern_count(&walk->queued);
-
-        if (count >= QUEUE_MAX || intern_add(&walk->queued, &fiber, sizeof fiber) != count)
+        if (intern_count(&walk->queued) >= QUEUE_MAX || !intern_add_address(&walk->queued, fiber))
             break;
     }
 }
@@ -224,23 +222,22 @@ static void list_worker(struct walk *walk, const struct thread_id *id, uint64_t 
                             activity_of(walk, id->tid, thread, fiber)};
     struct listed_worker listed = {id->inner_tid,
                                    .fiber = worker.activity <= CRYSTAL_RUNS_ALONE ? fiber : 0};
-    uint64_t *queue = read_queues(walk, thread, fiber, &listed.queue_len);
+    AUTO_FREE uint64_t *queue = read_queues(walk, thread, fiber, &listed.queue_len);
 
     listed.queue = queue;
     listed.has_queue = queue != NULL;
     for (size_t i = 0; i < listed.queue_len; i++)
-        intern_add(&walk->queued, &queue[i], sizeof *queue);
+        intern_add_address(&walk->queued, queue[i]);
     *vec_push(&walk->workers) = worker;
     /* The monitor's thread, and those in the pool, have nothing to run. */
     if (queue || worker.activity != CRYSTAL_SCHEDULES)
         walk->listing->add_worker(walk->listing, &listed);
-    free(queue);
 }
 
 static void list_workers(struct walk *walk)
 {
     const struct process *process = walk->runtime->process;
-    thread_ids ids = thread_ids_read(process->pid);
+    AUTO_FREE thread_ids ids = thread_ids_read(process->pid);
 
     vec_each (id, &ids) {
         uint64_t tls = thread_pointer_of(process, id->tid);
@@ -250,7 +247,6 @@ static void list_workers(struct walk *walk)
         if (thread)
             list_worker(walk, id, thread);
     }
-    free(ids.items);
 }
 
 static bool find_sleeper(const struct walk *walk, pid_t tid, struct unwind_input *from)
@@ -352,7 +348,6 @@ static void list_fiber(const struct walk *walk, uint64_t address)
         .stack_status = STACK_RUNNING,
         .frames = stack.frames,
     };
-    uint32_t ignored;
 
     vec_each (worker, &walk->workers)
         host = worker->current == address ? worker : host;
@@ -368,8 +363,9 @@ static void list_fiber(const struct walk *walk, uint64_t address)
     fiber.frame_count = fiber.stack_status <= STACK_TRUNCATED ? stack.result.count : 0;
 
     enum crystal_wait wait = wait_of(walk, &fiber, host != NULL);
-    bool is_queued = intern_find(&walk->queued, &address, sizeof address, &ignored);
-    fiber.phase = is_queued ? PHASE_QUEUED : crystal_wait_phase(wait);
+
+    fiber.phase =
+        intern_has_address(&walk->queued, address) ? PHASE_QUEUED : crystal_wait_phase(wait);
     if (host && host->activity == CRYSTAL_RUNS_ALONE) {
         fiber.phase = PHASE_SYSCALL;
         fiber.worker_tid = host->inner_tid;
@@ -384,9 +380,9 @@ static bool read_list(struct walk *walk, uint64_t fiber)
 {
     uint32_t type = number(walk, fiber, 0);
 
-    for (size_t count = 0; fiber; fiber = word(walk, fiber, walk->config->fiber_next)) {
-        if (count == FIBERS_MAX || number(walk, fiber, 0) != type ||
-            intern_add(&walk->fibers, &fiber, sizeof fiber) != count++)
+    for (; fiber; fiber = word(walk, fiber, walk->config->fiber_next)) {
+        if (intern_count(&walk->fibers) == FIBERS_MAX || number(walk, fiber, 0) != type ||
+            !intern_add_address(&walk->fibers, fiber))
             return false;
     }
     return true;

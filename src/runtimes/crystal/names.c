@@ -112,7 +112,7 @@ const struct symbol *crystal_names_find(struct crystal_names *names, uint64_t ad
 
     const struct symbol *symbol = symbols_find(names->symbols, address);
     const char *cut = symbol->frames[symbol->frame_count - 1].function;
-    char *whole;
+    AUTO_FREE char *whole = NULL;
 
     if (symbol->bare_name && is_class_alone(cut))
         whole = xasprintf("%s#%s:", cut, symbol->bare_name);
@@ -122,7 +122,6 @@ const struct symbol *crystal_names_find(struct crystal_names *names, uint64_t ad
         return symbol;
     names->mended = *symbols_find(names->symbols, address);
     names->mended.frames[names->mended.frame_count - 1].function = keep(names, whole);
-    free(whole);
     return &names->mended;
 }
 
@@ -137,11 +136,10 @@ size_t crystal_names_locate(struct crystal_names *names, uint64_t address,
 
     for (size_t i = 0; i < count; i++) {
         const struct symbol_frame *frame = &symbol->frames[i];
-        char *function = crystal_demangle(frame->function);
+        AUTO_FREE char *function = crystal_demangle(frame->function);
 
         frames[i] =
             (struct code_location){keep(names, function), keep(names, frame->file), frame->line};
-        free(function);
     }
     return count;
 }
@@ -149,15 +147,14 @@ size_t crystal_names_locate(struct crystal_names *names, uint64_t address,
 bool crystal_names_is_in(struct crystal_names *names, uint64_t address, const char *method)
 {
     const struct symbol *symbol = crystal_names_find(names, address);
-    bool is_found = false;
 
-    for (size_t i = 0; i < symbol->frame_count && !is_found; i++) {
-        char *name = crystal_demangle(symbol->frames[i].function);
+    for (size_t i = 0; i < symbol->frame_count; i++) {
+        AUTO_FREE char *name = crystal_demangle(symbol->frames[i].function);
 
-        is_found = strcmp(crystal_method_name(name), method) == 0;
-        free(name);
+        if (strcmp(crystal_method_name(name), method) == 0)
+            return true;
     }
-    return is_found;
+    return false;
 }
 
 char *crystal_names_block(struct crystal_names *names, uint64_t address)

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/compare.h"
 #include "target/elf/symbol_tables.h"
@@ -12,67 +13,43 @@
 #define FUNCTIONS_MAX 8192
 #define REFERENCES_MAX 65536
 #define STUB_BYTES 16
+#define NAME_BYTES_MAX 64
 #define STRAIGHT_BYTES_MAX 48
 #define SHORT_JUMP 0xeb
 
-struct link_tables {
-    Elf64_Rela *slots;
-    Elf64_Sym *symbols;
-    char *names;
-    size_t slots_size, symbols_size, names_size;
-};
-
-static char *name_slot(const struct link_tables *tables, uint64_t address)
-{
-    /* Linkers write the relocations in the order of their slots. */
-    const Elf64_Rela *slot = bsearch(&address, tables->slots, tables->slots_size / sizeof *slot,
-                                     sizeof *slot, compare_address);
-    size_t index = slot ? ELF64_R_SYM(slot->r_info) : 0;
-
-    if (!index || index >= tables->symbols_size / sizeof *tables->symbols)
-        return NULL;
-
-    size_t at = tables->symbols[index].st_name;
-    size_t room = at < tables->names_size ? tables->names_size - at : 0;
-    return room ? xasprintf("%.*s", room < 64 ? (int)room : 64, tables->names + at) : NULL;
-}
-
-static void read_stubs(struct crystal_code *code, const struct link_tables *tables,
-                       const char *section_name)
+/* A stub jumps through a slot of the GOT, whose relocation names the symbol. */
+static void read_imports(struct crystal_code *code, const char *section_name)
 {
     const struct elf_file *elf = code->module->elf;
+    size_t slots_size = 0, symbols_size = 0, names_size = 0;
     struct elf_section section;
 
     if (!elf_file_section(elf, section_name, &section) || section.size > STUBS_BYTES_MAX)
         return;
 
     X86_CODE stubs = x86_decode_range(elf, section.address, section.size);
+    AUTO_FREE Elf64_Rela *slots =
+        elf_file_copy_section(elf, ".rela.plt", SECTION_BYTES_MAX, &slots_size);
+    AUTO_FREE Elf64_Sym *symbols =
+        elf_file_copy_section(elf, ".dynsym", SECTION_BYTES_MAX, &symbols_size);
+    AUTO_FREE char *names = elf_file_copy_section(elf, ".dynstr", SECTION_BYTES_MAX, &names_size);
 
     vec_each (at, &stubs) {
-        bool is_stub = at->operation == X86_JUMP && at->first.kind == X86_OPERAND_GLOBAL;
-        char *name = is_stub ? name_slot(tables, at->first.value) : NULL;
+        if (!slots || at->operation != X86_JUMP || at->first.kind != X86_OPERAND_GLOBAL)
+            continue;
 
-        if (name)
-            *vec_push(&code->imports) =
-                (struct crystal_import){at->address - at->address % STUB_BYTES, name};
+        /* Linkers write the relocations in the order of their slots. */
+        const Elf64_Rela *slot = bsearch(&at->first.value, slots, slots_size / sizeof *slot,
+                                         sizeof *slot, compare_address);
+        size_t index = slot ? ELF64_R_SYM(slot->r_info) : 0;
+        size_t name =
+            index && index < symbols_size / sizeof *symbols ? symbols[index].st_name : SIZE_MAX;
+
+        if (name < names_size)
+            *vec_push(&code->imports) = (struct crystal_import){
+                at->address - at->address % STUB_BYTES,
+                xasprintf("%.*s", (int)MIN(names_size - name, NAME_BYTES_MAX), names + name)};
     }
-}
-
-static void read_imports(struct crystal_code *code)
-{
-    const struct elf_file *elf = code->module->elf;
-    struct link_tables tables = {0};
-
-    tables.slots = elf_file_copy_section(elf, ".rela.plt", SECTION_BYTES_MAX, &tables.slots_size);
-    tables.symbols = elf_file_copy_section(elf, ".dynsym", SECTION_BYTES_MAX, &tables.symbols_size);
-    tables.names = elf_file_copy_section(elf, ".dynstr", SECTION_BYTES_MAX, &tables.names_size);
-    if (tables.slots && tables.symbols && tables.names) {
-        read_stubs(code, &tables, ".plt");
-        read_stubs(code, &tables, ".plt.sec");
-    }
-    free(tables.slots);
-    free(tables.symbols);
-    free(tables.names);
 }
 
 struct crystal_code *crystal_code_open(const struct module *module)
@@ -80,7 +57,8 @@ struct crystal_code *crystal_code_open(const struct module *module)
     struct crystal_code *code = xcalloc(1, sizeof *code);
 
     code->module = module;
-    read_imports(code);
+    read_imports(code, ".plt");
+    read_imports(code, ".plt.sec");
     if (!elf_file_section(module->elf, ".eh_frame_hdr", &(struct elf_section){0}))
         symbol_tables_add_elf(&code->symbols, elf_file_libelf(module->elf));
     return code;
@@ -216,13 +194,9 @@ static void add_reference(struct crystal_code *code, uint64_t end, uint64_t targ
                           crystal_references *references)
 {
     const x86_code *function = crystal_code_around(code, end - 1);
-    const struct x86_instruction *next = function ? x86_instruction_at(function, end) : NULL;
+    const struct x86_instruction *at = function ? x86_instruction_around(function, end - 1) : NULL;
 
-    if (!function || next == function->items)
-        return;
-
-    const struct x86_instruction *at = next ? next - 1 : &function->items[function->count - 1];
-    if (at->address < end && refers_to(at, target))
+    if (at && at->address + at->size == end && refers_to(at, target))
         *vec_push(references) = (struct crystal_reference){function, at};
 }
 

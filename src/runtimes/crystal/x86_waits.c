@@ -85,19 +85,17 @@ static bool ends_with(const char *text, const char *end)
 
 static const struct rule *rule_for(const struct symbol_frame *frame)
 {
-    char *name = crystal_demangle(frame->function);
+    AUTO_FREE char *name = crystal_demangle(frame->function);
     const char *method = crystal_method_name(name);
-    const struct rule *found = NULL;
 
-    for (const struct rule *rule = rules; !found && rule < rules + ARRAY_SIZE(rules); rule++) {
+    for (const struct rule *rule = rules; rule < rules + ARRAY_SIZE(rules); rule++) {
         bool is_there = (frame->file && ends_with(frame->file, rule->file)) ||
                         (frame->function[0] == '*' && strstr(frame->function, rule->symbol));
 
         if (is_there && strncmp(method, rule->method, strlen(rule->method)) == 0)
-            found = rule;
+            return rule;
     }
-    free(name);
-    return found;
+    return NULL;
 }
 
 static struct verdict judge(struct search *search, uint64_t call, struct verdict verdict)

@@ -57,11 +57,12 @@ static bool is_timer_code(const struct crystal_probing *probing, const x86_code 
 static bool has_timer_caller(const struct crystal_probing *probing, const x86_code *function)
 {
     AUTO_FREE crystal_references callers = crystal_code_callers(probing->program, function);
-    bool is_called = false;
 
-    vec_each (caller, &callers)
-        is_called = is_called || is_timer_code(probing, caller->function);
-    return is_called;
+    vec_each (caller, &callers) {
+        if (is_timer_code(probing, caller->function))
+            return true;
+    }
+    return false;
 }
 
 /* LLVM may have inlined a method, and kept a copy for cold callers. A timer's code is not cold. It

@@ -1,6 +1,5 @@
 #include "runtimes/dart/isolates.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "runtimes/dart/layout.h"
@@ -112,7 +111,7 @@ static running_isolates list_workers(const struct dart_lists *lists, struct list
 {
     const struct process *process = lists->runtime->process;
     const struct dart_config *config = &lists->runtime->config.dart;
-    thread_ids threads = thread_ids_read(process->pid);
+    AUTO_FREE thread_ids threads = thread_ids_read(process->pid);
     running_isolates running = {0};
 
     vec_each (thread, &threads) {
@@ -129,7 +128,6 @@ static running_isolates list_workers(const struct dart_lists *lists, struct list
         if (tls && (worker.fiber || strcmp(thread->name, WORKER_NAME) == 0))
             listing->add_worker(listing, &worker);
     }
-    free(threads.items);
     return running;
 }
 
@@ -174,7 +172,7 @@ bool dart_isolates_list(struct dart_lists *lists, struct listing *listing)
     if (!find_lists(lists))
         return false;
 
-    running_isolates running = list_workers(lists, listing);
+    AUTO_FREE running_isolates running = list_workers(lists, listing);
     uint64_t groups = word_at(lists, lists->groups);
     size_t steps = 0;
 
@@ -184,6 +182,5 @@ bool dart_isolates_list(struct dart_lists *lists, struct listing *listing)
         for (uint64_t member = members; advance(lists, members, &member, &steps, listing);)
             list_isolate(lists, &running, member - lists->isolate_link, listing);
     }
-    free(running.items);
     return true;
 }

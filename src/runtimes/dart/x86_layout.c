@@ -1,6 +1,5 @@
 #include "runtimes/dart/layout.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "runtimes/dart/x86_code.h"
@@ -269,7 +268,8 @@ uint64_t dart_layout_find_tags(const struct elf_file *file, struct dart_config *
 static uint64_t pointer_at(const struct elf_file *file, uint64_t address)
 {
     size_t size = 0;
-    Elf64_Rela *table = elf_file_copy_section(file, ".rela.dyn", RELOCATION_BYTES_MAX, &size);
+    AUTO_FREE Elf64_Rela *table =
+        elf_file_copy_section(file, ".rela.dyn", RELOCATION_BYTES_MAX, &size);
     uint64_t pointer = 0;
 
     elf_file_read(file, address, &pointer, sizeof pointer);
@@ -277,7 +277,6 @@ static uint64_t pointer_at(const struct elf_file *file, uint64_t address)
         if (table[i].r_offset == address && ELF64_R_TYPE(table[i].r_info) == R_X86_64_RELATIVE)
             pointer = table[i].r_addend;
     }
-    free(table);
     return pointer;
 }
 

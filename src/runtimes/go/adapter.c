@@ -35,8 +35,8 @@ static void go_close(struct runtime *runtime)
 {
     struct go_runtime *go = (struct go_runtime *)runtime;
 
-    go_unwinder_free(go->unwinder);
-    go_names_free(&go->names);
+    free(go->unwinder);
+    intern_clear(&go->names.texts);
     go_files_close(&go->files);
 }
 
@@ -103,7 +103,7 @@ static void take_in(struct go_runtime *go, const struct module *module)
         go_wrappers_add(file, &runtime->config.go);
     go->is_paged_in = false;
     /* The unwinder may have cached the new module's addresses as C code. */
-    go_unwinder_free(go->unwinder);
+    free(go->unwinder);
     go->unwinder = NULL;
     if (runtime->why_no_sites.status ||
         (file && go_sites_find(file, &go->options, runtime, &cause) == 0))

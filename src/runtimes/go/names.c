@@ -2,19 +2,12 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <uthash.h>
 
 #include "runtimes/go/code.h"
 
 #define TEXT_MAX 4096
 #define FRAMES_MAX 64
 #define METHOD_VALUE_SUFFIX "-fm"
-
-struct go_string {
-    uint64_t address;
-    char *text;
-    UT_hash_handle hh;
-};
 
 static char *read_text(const struct go_file *file, uint64_t address)
 {
@@ -116,30 +109,19 @@ char *go_names_start_location(const struct go_names *names, uint64_t pc)
 {
     struct go_frame start;
     const struct go_file *file = find_start(names, pc, &start);
-    char *path = file && start.file ? read_text(file, start.file) : NULL;
-    if (!path)
-        return NULL;
+    AUTO_FREE char *path = file && start.file ? read_text(file, start.file) : NULL;
 
-    const char *slash = strrchr(path, '/');
-    char *location = xasprintf("%s:%d", slash ? slash + 1 : path, start.line);
-    free(path);
-    return location;
+    return path ? xasprintf("%s:%d", basename(path), start.line) : NULL;
 }
 
-static const char *intern(struct go_names *names, const struct go_file *file, uint64_t in_file,
-                          char *(*read)(const struct go_file *, uint64_t))
+/* Frees `text`, and returns a copy that lasts as long as `names`. */
+static const char *keep(struct go_names *names, char *text)
 {
-    uint64_t address = in_file + file->module->bias;
-    struct go_string *string;
+    const char *kept =
+        text ? intern_bytes(&names->texts, intern_add(&names->texts, text, strlen(text))) : NULL;
 
-    HASH_FIND(hh, names->strings, &address, sizeof address, string);
-    if (!string) {
-        string = xcalloc(1, sizeof *string);
-        string->address = address;
-        string->text = read(file, in_file);
-        HASH_ADD(hh, names->strings, address, sizeof address, string);
-    }
-    return string->text;
+    free(text);
+    return kept;
 }
 
 size_t go_names_locate(struct go_names *names, uint64_t pc, struct code_location *locations,
@@ -157,26 +139,12 @@ size_t go_names_locate(struct go_names *names, uint64_t pc, struct code_location
 
     for (size_t i = 0; i < count; i++) {
         locations[i] = (struct code_location){
-            .function = intern(names, file, frames[i].function, read_function_name),
-            .file = frames[i].file ? intern(names, file, frames[i].file, read_text) : NULL,
+            .function = keep(names, read_function_name(file, frames[i].function)),
+            .file = frames[i].file ? keep(names, read_text(file, frames[i].file)) : NULL,
             .line = frames[i].line,
         };
         if (!locations[i].function)
             return i;
     }
     return count;
-}
-
-void go_names_free(struct go_names *names)
-{
-    struct go_string *string = names->strings;
-
-    HASH_CLEAR(hh, names->strings);
-    while (string) {
-        struct go_string *next = string->hh.next;
-
-        free(string->text);
-        free(string);
-        string = next;
-    }
 }

@@ -1,13 +1,14 @@
 /* Names for Go code at addresses in the process. They come from its files, so they outlast it. */
 #pragma once
 
+#include "base/intern.h"
 #include "runtimes/go/files.h"
 #include "runtimes/runtime.h"
 
-/* Zeroed but for `files`, it is ready for use. */
+/* Zeroed but for `files`, it is ready for use. Release it with intern_clear(&texts). */
 struct go_names {
     const struct go_files *files;
-    struct go_string *strings; /* all that go_names_locate() has handed out */
+    struct intern texts; /* all that go_names_locate() has handed out */
 };
 
 /* The function that a goroutine with this g.startpc runs: the caller's to free, or NULL. */
@@ -18,5 +19,3 @@ char *go_names_start_location(const struct go_names *names, uint64_t pc);
 
 size_t go_names_locate(struct go_names *names, uint64_t pc, struct code_location *locations,
                        size_t capacity);
-
-void go_names_free(struct go_names *names);

@@ -295,6 +295,13 @@ size_t go_pclntab_frames(const struct go_moduledata *module, const struct go_fun
     return count;
 }
 
+bool go_pclntab_is_in_wrapper(const struct go_moduledata *module,
+                              const struct go_function *function, uint64_t pc)
+{
+    return go_pclntab_wrapped(module, function, &(struct go_function){0}) &&
+           go_pclntab_frames(module, function, pc, (struct go_frame[2]){0}, 2) == 1;
+}
+
 /* Zeros would pass for the first name and the first function, so those do not count. */
 static bool inlining_agrees(const struct go_moduledata *module, const struct go_function *function)
 {

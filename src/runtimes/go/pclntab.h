@@ -58,6 +58,10 @@ bool go_pclntab_function_named(const struct go_moduledata *module, const char *n
 bool go_pclntab_wrapped(const struct go_moduledata *module, const struct go_function *wrapper,
                         struct go_function *wrapped);
 
+/* Whether `pc` is in such a wrapper's own code, and not in a function that was inlined into it. */
+bool go_pclntab_is_in_wrapper(const struct go_moduledata *module,
+                              const struct go_function *function, uint64_t pc);
+
 /* Fills up to `capacity` frames, the innermost first, and returns how many. */
 size_t go_pclntab_frames(const struct go_moduledata *module, const struct go_function *function,
                          uint64_t pc, struct go_frame *frames, size_t capacity);

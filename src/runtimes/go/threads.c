@@ -113,10 +113,8 @@ void go_threads_list(const struct go_view *view, struct listing *listing)
 
     listing->lacks_workers = !m;
     for (; m; m = go_view_word(view, m, view->layout.m_alllink)) {
-        uint32_t index;
-
-        if (!is_m(view, m) || intern_find(&seen, &m, sizeof m, &index) ||
-            intern_add(&seen, &m, sizeof m) == THREADS_MAX || listing->must_stop(listing)) {
+        if (!is_m(view, m) || !intern_add_address(&seen, m) || intern_count(&seen) > THREADS_MAX ||
+            listing->must_stop(listing)) {
             listing->lacks_workers = true;
             break;
         }

@@ -34,8 +34,7 @@ struct go_tracer *go_tracer_new(const struct go_view *view)
 static const struct place *find_place(struct go_tracer *tracer, uint64_t pc)
 {
     struct place *place = &tracer->places[pc % CACHED_PLACES];
-    struct go_function function, wrapped;
-    struct go_frame frames[2];
+    struct go_function function;
     char name[GO_SHORT_NAME_MAX];
 
     if (place->pc == pc)
@@ -52,9 +51,7 @@ static const struct place *find_place(struct go_tracer *tracer, uint64_t pc)
 
     place->frame_bytes = go_pclntab_frame_bytes(module, &function, in_file);
     place->is_known = place->frame_bytes <= INT32_MAX;
-    /* One that the function was inlined into is all there is of that function. */
-    place->is_wrapper = go_pclntab_wrapped(module, &function, &wrapped) &&
-                        go_pclntab_frames(module, &function, in_file - 1, frames, 2) == 1;
+    place->is_wrapper = go_pclntab_is_in_wrapper(module, &function, in_file - 1);
     place->is_entry = in_file == function.entry;
     place->is_outermost = strcmp(name, "runtime.goexit") == 0;
     place->is_injected = strcmp(name, "runtime.asyncPreempt") == 0 ||

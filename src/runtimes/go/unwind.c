@@ -1,6 +1,5 @@
 #include "runtimes/go/unwind.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "runtimes/go/pclntab.h"
@@ -58,17 +57,10 @@ struct go_unwinder *go_unwinder_new(const struct go_files *files)
     return unwinder;
 }
 
-void go_unwinder_free(struct go_unwinder *unwinder)
-{
-    free(unwinder);
-}
-
 static enum role role_of(const struct go_moduledata *module, const struct go_function *function,
                          uint64_t pc)
 {
     char name[GO_SHORT_NAME_MAX];
-    struct go_function wrapped;
-    struct go_frame frames[2];
 
     if (!go_image_read_string(module->image, function->name, name, sizeof name))
         return ROLE_FOREIGN;
@@ -78,11 +70,7 @@ static enum role role_of(const struct go_moduledata *module, const struct go_fun
     }
     if (function->flags & GO_FUNCTION_IS_OUTERMOST)
         return ROLE_OUTERMOST;
-    /* One that the function was inlined into is all there is of that function. */
-    if (go_pclntab_wrapped(module, function, &wrapped) &&
-        go_pclntab_frames(module, function, pc, frames, ARRAY_SIZE(frames)) == 1)
-        return ROLE_WRAPPER;
-    return ROLE_PLAIN;
+    return go_pclntab_is_in_wrapper(module, function, pc) ? ROLE_WRAPPER : ROLE_PLAIN;
 }
 
 static struct place place_at(struct go_unwinder *unwinder, uint64_t address)

@@ -6,8 +6,8 @@
 
 struct go_unwinder;
 
+/* Release it with free(). */
 struct go_unwinder *go_unwinder_new(const struct go_files *files);
-void go_unwinder_free(struct go_unwinder *unwinder);
 
 /* See `unwind` in struct adapter. */
 struct unwind_result go_unwind(struct go_unwinder *unwinder, const struct captured_stack *stack,

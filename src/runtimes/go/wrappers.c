@@ -47,9 +47,7 @@ const struct go_wrapper *go_wrappers_find(const struct go_config *config, uint64
 
 static bool is_new(struct intern *seen, uint64_t entry)
 {
-    size_t count = intern_count(seen);
-
-    return count < FUNCTIONS_MAX && intern_add(seen, &entry, sizeof entry) == count;
+    return intern_count(seen) < FUNCTIONS_MAX && intern_add_address(seen, entry);
 }
 
 /* Examines the functions whose address `caller` takes. Returns whether any is a new wrapper. */
@@ -87,14 +85,15 @@ static void search_callers(struct search *search, struct intern *spawners)
     struct go_function caller;
     size_t count = 0;
 
+    /* A filter before the hash table. Functions are aligned to 16 bytes or more. */
     for (uint32_t i = 0; i < intern_count(spawners); i++)
-        may_be_spawner[*(const uint32_t *)intern_bytes(spawners, i) / 16 % FILTER_SIZE] = true;
+        may_be_spawner[*(const uint64_t *)intern_bytes(spawners, i) / 16 % FILTER_SIZE] = true;
     vec_each (call, &search->calls) {
         if (may_be_spawner[call->callee / 16 % FILTER_SIZE] && count++ < SPAWNER_CALLS_MAX &&
-            intern_find(spawners, &call->callee, sizeof call->callee, &(uint32_t){0}) &&
+            intern_has_address(spawners, call->callee) &&
             go_pclntab_function_at(module, module->text.start + call->place, &caller) &&
             is_new(&search->callers, caller.entry) && add_wrappers_in(search, &caller))
-            intern_add(&next, &(uint32_t){caller.entry - module->text.start}, sizeof(uint32_t));
+            intern_add_address(&next, caller.entry - module->text.start);
     }
     intern_clear(spawners);
     *spawners = next;
@@ -133,7 +132,7 @@ void go_wrappers_add(const struct go_file *file, struct go_config *config)
             *vec_push(&search.calls) =
                 (struct call){call.place - text.address, call.target - text.address};
     }
-    intern_add(&spawners, &(uint32_t){newproc.entry - text.address}, sizeof(uint32_t));
+    intern_add_address(&spawners, newproc.entry - text.address);
     for (int level = 0; level < GO_WRAPPERS_NESTED; level++)
         search_callers(&search, &spawners);
     intern_clear(&spawners);

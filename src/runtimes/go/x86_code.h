@@ -9,7 +9,6 @@
 
 /* On failure the code is empty. */
 x86_code go_code_decode(const struct go_moduledata *module, const struct go_function *function);
-x86_code go_code_decode_named(const struct go_moduledata *module, const char *name);
 
 /* The name of the Go function that `at` calls directly; otherwise "". */
 struct go_name go_code_callee(const struct go_moduledata *module, const struct x86_instruction *at);

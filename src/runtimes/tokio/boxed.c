@@ -11,9 +11,8 @@
 static bool polls_box_at(const struct tokio_program *program, const struct tokio_type *type,
                          uint64_t offset)
 {
-    struct emulator emulator;
+    EMULATOR emulator = {0};
     const struct emulator_step *step = &emulator.step;
-    bool is_found = false;
 
     tokio_try_task(&emulator, program, type, type->vtable.poll);
     /* Unknown, since the tag of the stage may share these words. */
@@ -23,14 +22,14 @@ static bool polls_box_at(const struct tokio_program *program, const struct tokio
                    (struct emulated_value){.bits = MADE_UP_VTABLE});
     emulator_write(&emulator, MADE_UP_VTABLE + offsetof(struct tokio_future_vtable, poll), WORD,
                    emulator_known(MADE_UP_POLL));
-    if (tokio_run_to_future(&emulator, program)) {
-        while (!is_found && emulator_step(&emulator, 2 * program->poll_steps + 100))
-            is_found =
-                step->action == EMULATOR_CALL && step->place == MADE_UP_POLL &&
-                (step->arguments[0].bits == MADE_UP_BOX || step->arguments[1].bits == MADE_UP_BOX);
+    if (!tokio_run_to_future(&emulator, program))
+        return false;
+    while (emulator_step(&emulator, 2 * program->poll_steps + 100)) {
+        if (step->action == EMULATOR_CALL && step->place == MADE_UP_POLL &&
+            (step->arguments[0].bits == MADE_UP_BOX || step->arguments[1].bits == MADE_UP_BOX))
+            return true;
     }
-    emulator_end(&emulator);
-    return is_found;
+    return false;
 }
 
 static uint32_t boxed_offset(const struct tokio_program *program, const struct tokio_type *type)

@@ -143,15 +143,15 @@ static bool is_resumed_message(const struct tokio_image *image, uint64_t address
 static bool has_resumed_message(const struct tokio_image *image, uint64_t function)
 {
     const size_t steps_max = 12;
-    struct emulator emulator;
-    bool has_it = false;
+    EMULATOR emulator = {0};
 
     emulator_begin(&emulator, image, function);
-    while (!has_it && emulator_step(&emulator, steps_max) && emulator.step.action != EMULATOR_CALL)
-        has_it = emulator.step.action == EMULATOR_TAKE_ADDRESS &&
-                 is_resumed_message(image, emulator.step.place);
-    emulator_end(&emulator);
-    return has_it;
+    while (emulator_step(&emulator, steps_max) && emulator.step.action != EMULATOR_CALL) {
+        if (emulator.step.action == EMULATOR_TAKE_ADDRESS &&
+            is_resumed_message(image, emulator.step.place))
+            return true;
+    }
+    return false;
 }
 
 static void find_panic(struct emulator *emulator, size_t steps_max, struct facts *facts)
@@ -193,16 +193,13 @@ static void find_function(struct tokio_names *names, struct emulator *emulator, 
 static struct facts *facts_of(struct tokio_names *names, const struct tokio_type *type)
 {
     struct facts *facts = &names->facts[type - names->program->types.items];
-    struct emulator emulator;
+    EMULATOR emulator = {0};
 
     if (facts->poll)
         return facts;
     facts->poll = type->vtable.poll;
-    if (TOKIO_IS_BLOCKING(type->vtable.offsets))
-        return facts;
-    if (tokio_try_poll(&emulator, names->program, type))
+    if (!TOKIO_IS_BLOCKING(type->vtable.offsets) && tokio_try_poll(&emulator, names->program, type))
         find_function(names, &emulator, facts);
-    emulator_end(&emulator);
     return facts;
 }
 
@@ -211,7 +208,7 @@ static struct facts *facts_of_boxed(struct tokio_names *names, uint64_t address)
 {
     const struct tokio_program *program = names->program;
     struct tokio_future_vtable vtable;
-    struct emulator emulator;
+    EMULATOR emulator = {0};
 
     if (!tokio_image_read(&program->image, address, &vtable, sizeof vtable) ||
         !tokio_image_is_code(&program->image, vtable.poll))
@@ -223,7 +220,6 @@ static struct facts *facts_of_boxed(struct tokio_names *names, uint64_t address)
     emulator.heap_word = emulator_known(TOKIO_FILLER);
     emulator.thread_word = emulator_known(program->thread_word);
     find_function(names, &emulator, &names->boxed);
-    emulator_end(&emulator);
     return &names->boxed;
 }
 
@@ -280,19 +276,17 @@ char *tokio_names_name(struct tokio_names *names, uint64_t vtable)
             is_shared(names, type, facts->guesses[i].function) ? NULL : facts->guesses[i].future;
 
     /* All forms of a generic function have one location, so a guess may be of any of them. */
-    char *function = future ? tokio_text_function(future, facts->certain, &is_block) : NULL, *name;
+    AUTO_FREE char *function =
+        future ? tokio_text_function(future, facts->certain, &is_block) : NULL;
     const char *mark = facts->certain ? "" : "?";
 
     if (function && is_block && facts->location)
-        name = xasprintf("%s%s at %s", function, mark, facts->location);
-    else if (function)
-        name = xasprintf("%s%s%s", prefix, function, mark);
-    else if (facts->location)
-        name = xasprintf("task at %s", facts->location);
-    else
-        name = name_by_address(&names->program->image, prefix, vtable, facts->poll);
-    free(function);
-    return name;
+        return xasprintf("%s%s at %s", function, mark, facts->location);
+    if (function)
+        return xasprintf("%s%s%s", prefix, function, mark);
+    if (facts->location)
+        return xasprintf("task at %s", facts->location);
+    return name_by_address(&names->program->image, prefix, vtable, facts->poll);
 }
 
 char *tokio_names_locate(struct tokio_names *names, uint64_t vtable)

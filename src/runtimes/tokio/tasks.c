@@ -96,13 +96,6 @@ bool tokio_tasks_phase(const struct tokio_memory *memory, uint64_t id, uint64_t 
     return header != 0;
 }
 
-static bool is_new(struct intern *seen, uint64_t address)
-{
-    size_t count = intern_count(seen);
-
-    return intern_add(seen, &address, sizeof address) == count;
-}
-
 static void add_fiber(struct crawl *crawl, const struct task *task)
 {
     struct listed_fiber fiber = {
@@ -124,30 +117,28 @@ static void add_fiber(struct crawl *crawl, const struct task *task)
 /* Queues the words at `address`. */
 static void add_links(struct crawl *crawl, uint64_t address, size_t count)
 {
-    uint64_t *words = xcalloc(count, WORD);
+    AUTO_FREE uint64_t *words = xcalloc(count, WORD);
 
     read_words(crawl->memory, address, words, count);
     for (size_t i = 0; i < count; i++) {
         if (may_be_pointer(words[i]))
             *vec_push(&crawl->links) = words[i];
     }
-    free(words);
 }
 
 static void follow_links(struct crawl *crawl, uint64_t handle)
 {
     struct task task;
-    uint32_t ignored;
 
     for (size_t steps = 0; crawl->links.count && !crawl->is_stopped; steps++) {
         uint64_t address = crawl->links.items[--crawl->links.count];
 
         crawl->is_stopped = steps % 256 == 0 && crawl->listing->must_stop(crawl->listing);
-        if (intern_find(&crawl->tasks, &address, sizeof address, &ignored) ||
+        if (intern_has_address(&crawl->tasks, address) ||
             !read_task(crawl->memory, address, &task) || task.scheduler != handle ||
             TOKIO_IS_BLOCKING(task.type->vtable.offsets))
             continue;
-        intern_add(&crawl->tasks, &address, sizeof address);
+        intern_add_address(&crawl->tasks, address);
         add_links(crawl, address + task.type->vtable.trailer, TRAILER_WORDS);
         add_fiber(crawl, &task);
     }
@@ -179,7 +170,7 @@ static void search_context(struct crawl *crawl, const struct thread *thread)
     read_words(crawl->memory, thread->locals + crawl->memory->config->id_tls - sizeof words / 2,
                words, CONTEXT_WORDS);
     for (size_t i = 0; i < CONTEXT_WORDS && !crawl->is_stopped; i++) {
-        if (may_be_pointer(words[i]) && is_new(&crawl->handles, words[i]))
+        if (may_be_pointer(words[i]) && intern_add_address(&crawl->handles, words[i]))
             search_handle(crawl, words[i]);
     }
 }
@@ -198,7 +189,7 @@ static void search_stack(struct crawl *crawl, const struct thread *thread)
             if (!read_task(crawl->memory, *link, &task) || task.id != thread->id ||
                 !(task.state & TOKIO_RUNNING))
                 continue;
-            if (!task.type->is_worker && is_new(&crawl->tasks, *link))
+            if (!task.type->is_worker && intern_add_address(&crawl->tasks, *link))
                 add_fiber(crawl, &task);
             return;
         }
@@ -210,7 +201,7 @@ static bool find_threads(struct crawl *crawl)
 {
     const struct tokio_memory *memory = crawl->memory;
     const struct tokio_config *config = memory->config;
-    thread_ids ids = thread_ids_read(memory->process->pid);
+    AUTO_FREE thread_ids ids = thread_ids_read(memory->process->pid);
     bool has_pointers = false;
 
     vec_each (id, &ids) {
@@ -232,7 +223,6 @@ static bool find_threads(struct crawl *crawl)
                                   thread.locals + config->schedulers[i].context_tls) != 0;
         *vec_push(&crawl->threads) = thread;
     }
-    free(ids.items);
     return has_pointers;
 }
 

@@ -184,9 +184,10 @@ static void find_id(struct tokio_program *program, const struct tokio_type *type
 {
     static const uint64_t thread_words[] = {TOKIO_FILLER, 0, 1};
     struct tokio_program tried = *program;
-    struct emulator emulator;
 
     for (size_t i = 0; i < ARRAY_SIZE(thread_words); i++) {
+        EMULATOR emulator = {0};
+
         tried.thread_word = thread_words[i];
 
         int32_t place = tokio_try_poll(&emulator, &tried, type);
@@ -197,21 +198,17 @@ static void find_id(struct tokio_program *program, const struct tokio_type *type
             config->id_tls = place;
             config->has_id_tls = writes_tag(&emulator, place - WORD) ? place - WORD : 0;
         }
-        emulator_end(&emulator);
     }
 }
 
 /* Samples and dumps go by these bits, even where there are no probes. */
 static bool marks_running(const struct tokio_program *program, const struct tokio_type *type)
 {
-    struct emulator emulator;
+    EMULATOR emulator = {0};
 
     tokio_try_poll(&emulator, program, type);
-
-    uint64_t state = emulator_read(&emulator, EMULATOR_OBJECT, WORD).bits;
-
-    emulator_end(&emulator);
-    return state == (TOKIO_INITIAL_STATE ^ TOKIO_NOTIFIED ^ TOKIO_RUNNING);
+    return emulator_read(&emulator, EMULATOR_OBJECT, WORD).bits ==
+           (TOKIO_INITIAL_STATE ^ TOKIO_NOTIFIED ^ TOKIO_RUNNING);
 }
 
 /* BlockingTask::poll calls coop::stop, and worker::run then swaps its Core out of the Worker. */
@@ -236,17 +233,13 @@ static bool runs_worker(struct emulator *emulator, size_t steps_max, struct toki
 static bool is_worker(const struct tokio_program *program, const struct tokio_type *type,
                       struct tokio_config *config)
 {
-    struct emulator emulator;
+    EMULATOR emulator = {0};
 
     if (!TOKIO_IS_BLOCKING(type->vtable.offsets) ||
         type->vtable.trailer - type->stage > WORKER_STAGE_BYTES_MAX)
         return false;
-
-    bool is_found = tokio_try_poll(&emulator, program, type) &&
-                    runs_worker(&emulator, 4 * program->poll_steps + 200, config);
-
-    emulator_end(&emulator);
-    return is_found;
+    return tokio_try_poll(&emulator, program, type) &&
+           runs_worker(&emulator, 4 * program->poll_steps + 200, config);
 }
 
 int tokio_program_study(struct tokio_program *program, struct tokio_config *config,

@@ -51,6 +51,6 @@ void tokio_try_task(struct emulator *emulator, const struct tokio_program *progr
  * that variable's offset from the thread pointer, or 0 if no path got there. */
 int32_t tokio_run_to_future(struct emulator *emulator, const struct tokio_program *program);
 
-/* Both of those, for the type's poll function. Whatever the result, call emulator_end(). */
+/* Both of those, for the type's poll function. */
 int32_t tokio_try_poll(struct emulator *emulator, const struct tokio_program *program,
                        const struct tokio_type *type);

@@ -39,7 +39,6 @@ const struct x86_instruction *tokio_image_decode(const struct tokio_image *image
                                                  x86_code *code)
 {
     struct tokio_decoder *decoder = image->decoder;
-    const struct x86_instruction *found = NULL;
     struct elf_section function;
 
     *code = (x86_code){0};
@@ -53,9 +52,7 @@ const struct x86_instruction *tokio_image_decode(const struct tokio_image *image
         decoder->code = x86_decode_range(image->file, function.address, function.size);
     }
     *code = decoder->code;
-    for (uint64_t back = 0; !found && back < INSTRUCTION_BYTES_MAX; back++)
-        found = x86_instruction_at(code, address - back);
-    return found;
+    return x86_instruction_around(code, address);
 }
 
 tokio_callees tokio_image_callees(const struct tokio_image *image, uint64_t function)

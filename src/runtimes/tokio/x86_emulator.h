@@ -89,6 +89,9 @@ struct emulator {
 void emulator_begin(struct emulator *emulator, const struct tokio_image *image, uint64_t ip);
 void emulator_end(struct emulator *emulator);
 
+/* Declares one that ends as it goes out of scope. Initialise it to {0}. */
+#define EMULATOR __attribute__((cleanup(emulator_end))) struct emulator
+
 /* Gives registers the constants and places on the stack that the code before `at` puts there. */
 void emulator_presume(struct emulator *emulator, const x86_code *code,
                       const struct x86_instruction *at);

@@ -73,9 +73,8 @@ struct exchange {
 static enum likeness retry(const struct search *search, const struct exchange *exchange,
                            uint64_t old, uint64_t new)
 {
-    enum likeness likeness = UNLIKE;
     bool is_doubtful = false;
-    struct emulator emulator;
+    EMULATOR emulator = {0};
 
     emulator_begin(&emulator, &search->program->image, exchange->address);
     if (exchange->at)
@@ -98,15 +97,13 @@ static enum likeness retry(const struct search *search, const struct exchange *e
                        !emulator_is_near(emulator.step.place, EMULATOR_STACK);
         if (emulator.step.action != EMULATOR_COMPARE_EXCHANGE)
             continue;
-        if (emulator.step.place == place && emulator.step.value.is_known &&
-            emulator.step.value.bits == new)
-            likeness = ALIKE;
-        else if (emulator.step.place == place && (is_doubtful || !emulator.step.value.is_known))
-            likeness = UNCLEAR;
-        break;
+        if (emulator.step.place != place)
+            break;
+        if (emulator.step.value.is_known && emulator.step.value.bits == new)
+            return ALIKE;
+        return is_doubtful || !emulator.step.value.is_known ? UNCLEAR : UNLIKE;
     }
-    emulator_end(&emulator);
-    return likeness;
+    return UNLIKE;
 }
 
 /* The first transition whose examples both have at least that likeness, or NULL. */
@@ -179,26 +176,21 @@ static bool examine(struct search *search, uint64_t address)
     if (is_added)
         search->found |= 1U << found->site;
     if (is_added && found->site == TOKIO_SITE_RUN)
-        intern_add(&search->runs, &address, sizeof address);
+        intern_add_address(&search->runs, address);
     search->lacks_steals |= found && !is_added;
     return !found || is_added || found->site == TOKIO_SITE_STEAL;
 }
 
 static bool has_run_site(const struct search *search, const struct tokio_type *type)
 {
-    struct emulator emulator;
-    uint32_t ignored;
+    EMULATOR emulator = {0};
 
     tokio_try_task(&emulator, search->program, type, type->vtable.poll);
     /* Large frames begin with a loop that touches each page. */
     while (emulator_step(&emulator, search->program->poll_steps + 10000) &&
            emulator.step.action != EMULATOR_COMPARE_EXCHANGE)
         ;
-
-    bool is_found = intern_find(&search->runs, &emulator.step.address, X86_WORD, &ignored);
-
-    emulator_end(&emulator);
-    return is_found;
+    return intern_has_address(&search->runs, emulator.step.address);
 }
 
 static int find(struct search *search, struct error *error)

@@ -167,7 +167,7 @@ static bool follow_fill(struct search *search, const struct x86_instruction *use
                         const struct tokio_type *type)
 {
     const struct x86_instruction *start = use;
-    struct emulator emulator;
+    EMULATOR emulator = {0};
     uint64_t task = 0;
 
     while (start > search->code.items && !start->jumps_here && start[-1].operation <= X86_CALL &&
@@ -179,7 +179,6 @@ static bool follow_fill(struct search *search, const struct x86_instruction *use
         task = copied_task(&emulator, type) ?: stored_task(&emulator, type);
     if (task)
         add_fill(search, type, &emulator.path, task);
-    emulator_end(&emulator);
     return task;
 }
 

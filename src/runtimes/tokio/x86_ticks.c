@@ -19,7 +19,6 @@ struct search {
     const struct tokio_image *image;
     struct intern used; /* the locations whose use has been examined */
     int64_t ticks[FLAVOURS];
-    x86_code code;
 };
 
 /* FLAVOURS unless `address` holds a location in a scheduler's source. */
@@ -63,23 +62,23 @@ static int64_t dividend_field(const x86_code *code, const struct x86_instruction
 static void examine_use(struct search *search, uint64_t place, uint64_t location)
 {
     enum flavour flavour = flavour_at(search->image, location);
-    size_t count = intern_count(&search->used);
+    x86_code code;
 
     /* Generic code has a copy for each future, and all use a location for the same purpose. */
-    if (flavour == FLAVOURS || (intern_add(&search->used, &location, sizeof location) < count &&
-                                search->ticks[flavour] != NO_TICK))
+    if (flavour == FLAVOURS ||
+        (!intern_add_address(&search->used, location) && search->ticks[flavour] != NO_TICK))
         return;
 
-    const struct x86_instruction *panic = tokio_image_decode(search->image, place, &search->code);
+    const struct x86_instruction *panic = tokio_image_decode(search->image, place, &code);
 
     if (!panic)
         return;
-    while (panic > search->code.items && !panic->jumps_here && panic[-1].operation < X86_CALL)
+    while (panic > code.items && !panic->jumps_here && panic[-1].operation < X86_CALL)
         panic--;
 
-    const struct x86_instruction *end = search->code.items + search->code.count;
+    const struct x86_instruction *end = code.items + code.count;
 
-    vec_each (jump, &search->code) {
+    vec_each (jump, &code) {
         const struct x86_instruction *at = jump + 1;
 
         if (jump->operation != X86_JUMP_IF_ZERO || (uint64_t)jump->first.value != panic->address)
@@ -87,7 +86,7 @@ static void examine_use(struct search *search, uint64_t place, uint64_t location
         while (at < end && at - jump < NEARBY && at->operation < X86_CALL && !is_division(at))
             at++;
 
-        int64_t tick = at < end && is_division(at) ? dividend_field(&search->code, at) : NO_TICK;
+        int64_t tick = at < end && is_division(at) ? dividend_field(&code, at) : NO_TICK;
         int64_t *known = &search->ticks[flavour];
 
         if (tick >= 0 && tick < FIELD_OFFSET_MAX)
@@ -118,7 +117,7 @@ static bool find_core(const struct tokio_program *program, const struct tokio_ty
                       const int64_t ticks[FLAVOURS], struct tokio_scheduler *scheduler)
 {
     enum flavour flavour = FLAVOURS;
-    struct emulator emulator;
+    EMULATOR emulator = {0};
     uint64_t origin, offset;
 
     *scheduler = (struct tokio_scheduler){0};
@@ -135,7 +134,6 @@ static bool find_core(const struct tokio_program *program, const struct tokio_ty
             scheduler->context_core = offset + X86_WORD;
         }
     }
-    emulator_end(&emulator);
     if (flavour == FLAVOURS || !scheduler->context_tls || ticks[flavour] < 0)
         return false;
     scheduler->core_tick = ticks[flavour];
@@ -152,11 +150,10 @@ void tokio_ticks_find(const struct tokio_program *program, uint64_t bias,
     find_ticks(&search);
     vec_each (type, &program->types) {
         struct tokio_scheduler scheduler;
-        size_t count = intern_count(&tried);
 
         if (TOKIO_IS_BLOCKING(type->vtable.offsets) ||
-            intern_add(&tried, &type->vtable.schedule, X86_WORD) < count ||
-            found == TOKIO_SCHEDULERS_MAX || !find_core(program, type, search.ticks, &scheduler))
+            !intern_add_address(&tried, type->vtable.schedule) || found == TOKIO_SCHEDULERS_MAX ||
+            !find_core(program, type, search.ticks, &scheduler))
             continue;
         scheduler.schedule = type->vtable.schedule + bias;
         config->schedulers[found++] = scheduler;
