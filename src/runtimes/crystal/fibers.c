@@ -1,4 +1,4 @@
-/* Nothing is stopped, so each stack is read twice, and believed only if both readings agree. */
+/* Nothing is stopped, so each stack is read twice, and accepted only if both readings agree. */
 #include "runtimes/crystal/fibers.h"
 
 #include <stdio.h>
@@ -99,7 +99,7 @@ static uint64_t *read_ring(const struct walk *walk, struct ring ring, size_t *le
         free(queue);
         return NULL;
     }
-    /* Those that were taken meanwhile have been cleared. */
+    /* The slots of fibers that were dequeued meanwhile have been cleared. */
     *length = 0;
     for (size_t i = 0; i < size; i++) {
         if (queue[i])
@@ -126,7 +126,7 @@ static struct ring runnables_ring(const struct walk *walk, uint64_t queue)
                          number(walk, queue, contexts->queue_tail) - head, CRYSTAL_RING_SIZE};
 }
 
-/* It ends at a fiber that is known, so also where another thread of the context has been. */
+/* Stops at a fiber that has been seen, so a context's queue is read once for all its threads. */
 static void read_global_queue(struct walk *walk, uint64_t scheduler)
 {
     const struct crystal_contexts *contexts = &walk->config->contexts;
@@ -158,7 +158,7 @@ static uint64_t *read_queues(struct walk *walk, uint64_t thread, uint64_t fiber,
                      length);
 }
 
-/* The kernel shows where a thread is only while that is in a system call. */
+/* /proc/TID/syscall has a thread's sp and ip only while the thread is in a system call. */
 static struct system_call system_call_of(const struct walk *walk, pid_t tid)
 {
     char name[48], text[256];
@@ -424,7 +424,7 @@ int crystal_fibers_list(struct runtime *runtime, struct listing *listing, struct
                           runtime->process->command);
 }
 
-/* Only an end shows in the fiber itself. It may be queued or parked, running or in the loop. */
+/* A Fiber shows only that it has ended, not whether it is running, queued or parked. */
 bool crystal_fibers_read_phase(struct runtime *runtime, uint64_t id, uint64_t fiber,
                                enum phase *phase)
 {

@@ -18,8 +18,8 @@ struct crystal_landmarks {
     const struct machine_code *resume;      /* what calls the switch */
     const struct machine_code *dequeue;     /* Scheduler#quick_dequeue?, Deque#shift */
     const struct machine_code *polling_run; /* EventLoop::Polling#run */
-    const struct machine_code
-        *isolated_waits[CRYSTAL_ISOLATED_WAITS]; /* Isolated#wait_for, #park_thread */
+    /* Isolated#wait_for and #park_thread */
+    const struct machine_code *isolated_waits[CRYSTAL_ISOLATED_WAITS];
 };
 
 struct crystal_landmarks crystal_landmarks_find(struct crystal_code *program);

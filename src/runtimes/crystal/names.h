@@ -22,7 +22,7 @@ const struct symbol *crystal_names_find(struct crystal_names *names, uint64_t ad
 size_t crystal_names_locate(struct crystal_names *names, uint64_t address,
                             struct code_location *frames, size_t capacity);
 
-/* Is the code there part of a method of this name, in any class, be it inlined? */
+/* Is the code there part of a method of this name, in any class, inlined or not? */
 bool crystal_names_is_in(struct crystal_names *names, uint64_t address, const char *method);
 
 /* "file.cr:line" of the block at `address`, the caller's to free; or NULL. */

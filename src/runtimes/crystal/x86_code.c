@@ -189,7 +189,7 @@ static bool refers_to(const struct x86_instruction *at, uint64_t address)
            (at->second.kind == X86_OPERAND_GLOBAL && (uint64_t)at->second.value == address);
 }
 
-/* Bytes that look like a distance count only if they end an instruction that has that operand. */
+/* Bytes that look like a displacement count only if they end an instruction with that operand. */
 static void add_reference(struct crystal_code *code, uint64_t end, uint64_t target,
                           crystal_references *references)
 {
@@ -224,7 +224,7 @@ crystal_references crystal_code_references(struct crystal_code *code, uint64_t l
         memcpy(&distance, code->text + end - sizeof distance, sizeof distance);
 
         uint64_t target = code->text_address + end + (uint64_t)distance;
-        /* A tail call of a neighbour has a distance of one byte. */
+        /* A tail call of a neighbour has a displacement of one byte. */
         if (target - low > high - low && code->text[end - 2] == SHORT_JUMP)
             target = code->text_address + end + (uint64_t)(int8_t)code->text[end - 1];
         if (target - low > high - low)

@@ -1,6 +1,6 @@
 /*
  * Fiber#run calls the fiber's proc, prints its name if that raises, takes it off the list, marks it
- * dead and reschedules. So its flow has every field that we need, each in a use that names it.
+ * dead and reschedules. So its facts have every field we need, each in a use that identifies it.
  */
 #include "runtimes/crystal/layout.h"
 
@@ -122,6 +122,7 @@ static bool find_proc(struct search *search)
     return false;
 }
 
+/* False unless `run` calls a field of its argument, as Fiber#run calls @proc. */
 static bool follow(struct search *search, const x86_code *run)
 {
     const uint64_t leaves[] = {

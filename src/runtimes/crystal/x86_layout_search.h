@@ -15,7 +15,7 @@ struct search {
     uint32_t context_stack_top, context_resumable, list_tail;
 };
 
-/* An empty one ends a list. */
+/* `subject` names what `find` looks for, for the error. {0} ends a list of steps. */
 struct layout_step {
     bool (*find)(struct search *search);
     const char *subject;
@@ -27,7 +27,7 @@ extern const struct layout_step crystal_scheduler_steps[], crystal_context_steps
 int crystal_libevent_find(struct crystal_code *const *libevent, struct crystal_config *config,
                           struct error *error);
 
-/* An object starts with its type's id, so no field is at 0. */
+/* Sets `field` if the offset is plausible. An object starts with its type's id, so 0 is not. */
 static inline bool crystal_take(uint32_t *field, int64_t offset)
 {
     if (offset <= 0 || offset >= OBJECT_BYTES_MAX)

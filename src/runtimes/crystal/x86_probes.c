@@ -112,7 +112,7 @@ static bool probe_isolated(const struct crystal_probing *probing)
     return true;
 }
 
-/* These only tell a trace for how long a fiber asked to sleep. */
+/* Sites that only tell a trace for how long a fiber asked to sleep. */
 static void probe_timers(const struct crystal_probing *probing)
 {
     struct crystal_code *program = probing->program;

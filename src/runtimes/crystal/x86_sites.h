@@ -8,23 +8,24 @@
 bool crystal_probe_at(struct runtime *runtime, const struct crystal_code *code,
                       const struct x86_instruction *at, uint32_t cookie);
 
-/* There the first two arguments and the stack pointer are as the caller left them. */
+/* A site at which the first two arguments and the stack pointer are as the caller left them. */
 bool crystal_probe_entry(struct runtime *runtime, struct crystal_code *code,
                          const x86_code *function, uint32_t cookie);
 
-/* Likewise, but it tells no stack pointer, and so can probe the function's calls instead. */
+/* Keeps the arguments but not the stack pointer, so it can probe the function's calls instead. */
 bool crystal_probe_arguments(struct runtime *runtime, struct crystal_code *code,
                              const x86_code *function, uint32_t cookie);
 
-/* There the stack pointer is as it was at the entry. Tail jumps within the module are followed. */
+/* Sites with the stack pointer as it was at the entry. Tail jumps within the module are followed.
+ */
 bool crystal_probe_exits(struct runtime *runtime, struct crystal_code *code,
                          const x86_code *function, uint32_t cookie);
 
-/* Tells no stack pointer, and so can use the branches that lead to a return, which are emulated. */
+/* Does not keep the stack pointer, so it can use the emulated branches that lead to a return. */
 bool crystal_probe_epilogues(struct runtime *runtime, struct crystal_code *code,
                              const x86_code *function, uint32_t cookie);
 
-/* After the call. There the result and the stack pointer are as the callee left them. */
+/* A site after the call, at which the result and the stack pointer are as the callee left them. */
 bool crystal_probe_result(struct runtime *runtime, struct crystal_code *code,
                           struct crystal_reference call, uint32_t cookie);
 

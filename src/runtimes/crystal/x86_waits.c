@@ -56,7 +56,7 @@ static const struct rule {
     {"/io/evented.cr", "", "unbuffered_", CRYSTAL_WAIT_IO, false},
 };
 
-/* What is known on the way out of some calls. */
+/* What the frames so far tell of a wait, and whether the next caller may tell more. */
 struct verdict {
     enum crystal_wait wait;
     bool goes_on;

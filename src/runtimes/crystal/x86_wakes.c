@@ -179,7 +179,7 @@ static bool probe_steals(const struct crystal_probing *probing)
                    : thief && crystal_probe_grabs(probing->runtime, probing->program, thief);
 }
 
-/* All of the sites, or none. */
+/* Adds all the sites of `probe` and the ability, or neither. */
 static bool add_ability(const struct crystal_probing *probing,
                         bool (*probe)(const struct crystal_probing *probing), unsigned ability)
 {

@@ -3,7 +3,7 @@
 
 #include "runtimes/runtime.h"
 
-/* Zeroed but for the first two, it finds the rest when first needed. */
+/* The caller sets `runtime` and `vm`. The rest is found when it is first needed. */
 struct dart_lists {
     const struct runtime *runtime;
     const struct module *vm;

@@ -152,8 +152,7 @@ static bool has_thread_load(const x86_code *function, uint32_t offset,
     return false;
 }
 
-/* Of what Dart_SetCurrentUserTag calls, only MakeActive starts with the field that the getter
- * reads. */
+/* Of the setter's callees, only MakeActive starts by loading a field that the getter loads too. */
 static uint64_t find_make_active(const struct elf_file *file, struct dart_config *config)
 {
     X86_CODE setter = dart_function_named(file, "Dart_SetCurrentUserTag");
@@ -316,7 +315,7 @@ bool dart_layout_is_precompiled(const struct elf_file *file)
     return false;
 }
 
-/* Takes each global that the function follows as it would a pointer to an anchor. */
+/* Adds each global that the function loads and then dereferences, as it would a list's anchor. */
 static void add_candidates(struct dart_lists *lists, uint64_t address, size_t *count)
 {
     X86_CODE function = dart_function_at(lists->vm->elf, address);

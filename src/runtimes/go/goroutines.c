@@ -1,6 +1,6 @@
 /*
  * Nothing is stopped, so a goroutine can wake, or the collector move its stack, at any moment. Each
- * is read in the order g, stack, stack, g, and believed only if both pairs agree. The g alone would
+ * is read in the order g, stack, stack, g, and accepted only if both pairs agree. The g alone would
  * not do: trackingSeq wraps, and neither coroswitch nor a system call from 1.26 moves it.
  */
 #include "runtimes/go/goroutines.h"
@@ -155,7 +155,7 @@ static void read_stacks(struct walk *walk, bool is_first)
     }
 }
 
-static bool stood_still(const struct slot *slot)
+static bool is_unchanged(const struct slot *slot)
 {
     const struct go_traceback *first = &slot->first, *second = &slot->second;
 
@@ -167,8 +167,8 @@ static bool stood_still(const struct slot *slot)
            memcmp(first->frames, second->frames, first->count * sizeof *first->frames) == 0;
 }
 
-static void hand_over(const struct walk *walk, const struct slot *slot, enum phase phase,
-                      enum stack_status status)
+static void list_goroutine(const struct walk *walk, const struct slot *slot, enum phase phase,
+                           enum stack_status status)
 {
     const struct go_view *view = walk->view;
     const struct g *g = &slot->before;
@@ -198,7 +198,7 @@ static void hand_over(const struct walk *walk, const struct slot *slot, enum pha
     walk->listing->add_fiber(walk->listing, &fiber);
 }
 
-/* False if it has to be read again. */
+/* Lists the goroutine if its two readings agree. False if it has to be read again. */
 static bool settle(const struct walk *walk, const struct slot *slot, bool is_last_attempt)
 {
     const struct g *g = &slot->before, *later = &slot->after;
@@ -210,15 +210,16 @@ static bool settle(const struct walk *walk, const struct slot *slot, bool is_las
         walk->listing->unread_fibers += !slot->is_read || !is_unused;
         return true;
     }
-    /* It has ended, and its g is in use again. Up to 1.23, newproc1 also sets goid late. */
+    /* The goroutine has ended, and its g is in use again. Up to 1.23, newproc1 also sets goid late.
+     */
     if (!g->id || g->id != later->id || g->start_pc != later->start_pc)
         return is_last_attempt;
     if (phase == PHASE_CPU)
-        hand_over(walk, slot, phase, STACK_RUNNING);
-    else if (stood_still(slot))
-        hand_over(walk, slot, phase, slot->first.status);
+        list_goroutine(walk, slot, phase, STACK_RUNNING);
+    else if (is_unchanged(slot))
+        list_goroutine(walk, slot, phase, slot->first.status);
     else if (is_last_attempt)
-        hand_over(walk, slot, phase, STACK_CHANGING);
+        list_goroutine(walk, slot, phase, STACK_CHANGING);
     else
         return false;
     return true;

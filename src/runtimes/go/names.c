@@ -78,7 +78,7 @@ static bool find_method(const struct go_file *file, const struct go_function *fu
     return false;
 }
 
-/* Past anything that the compiler made for the `go` statement or for a method's value. */
+/* The start function, behind any wrapper for the `go` statement or for a method's value. */
 static const struct go_file *find_start(const struct go_names *names, uint64_t pc,
                                         struct go_frame *start)
 {

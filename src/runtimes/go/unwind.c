@@ -116,7 +116,7 @@ static void follow_chain(struct walk *walk, const struct unwind_input *input, si
         link++;
 }
 
-/* The chain skips the caller of a function that has no frame, or not yet. */
+/* The chain of frame pointers skips the caller of a function that has no frame yet, or ever. */
 static void walk_go(struct walk *walk, const struct unwind_input *input, uint64_t address)
 {
     uint64_t offset = GO_RETURN_OFFSET(place_at(walk->unwinder, input->ip).frame_bytes), caller;
@@ -132,7 +132,7 @@ static void walk_go(struct walk *walk, const struct unwind_input *input, uint64_
     follow_chain(walk, input, 0);
 }
 
-/* The rules for Go's frames do not hold where the stack was switched, so leave off at the first. */
+/* Unwinds C frames natively, but only up to the first Go frame, where the stack may switch. */
 static bool walk_foreign(struct walk *walk, const struct captured_stack *stack)
 {
     const struct unwind_input *input = &stack->thread;

@@ -22,7 +22,7 @@ static uint64_t callee_in_frames(const struct go_view *view, const uint64_t *fra
 /*
  * A running goroutine's registers cannot be read, but each call that the function has made has left
  * a return address one frame below its own, which is at `slot`. An earlier goroutine on the same
- * stack may have left others, and then there is no telling.
+ * stack may have left others, and then the result is 0.
  */
 static uint64_t callee_by_scan(const struct go_view *view, uint64_t slot, uint64_t stack_low)
 {

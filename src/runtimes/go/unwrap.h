@@ -1,4 +1,4 @@
-/* For a dump: the function that a goroutine's wrappers call. bpf/runtimes/go/unwrap.h is BPF's. */
+/* For a dump: the function that a goroutine's wrappers call. BPF has its own unwrap.h. */
 #pragma once
 
 #include "runtimes/go/view.h"

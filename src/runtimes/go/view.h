@@ -1,4 +1,4 @@
-/* All that it takes to walk the memory of a live Go process. */
+/* What is needed to walk the memory of a live Go process. */
 #pragma once
 
 #include "runtimes/go/files.h"

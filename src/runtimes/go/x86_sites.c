@@ -2,7 +2,7 @@
  * Nearly every site is a call from one runtime function to another. The caller is taken from the
  * inline tree, so a site is found in every function that it was inlined into. If -pgo inlined
  * the callee, no call is left to probe: casgstatus's compare-and-swap then stands in for it, and
- * for runqput the return from newproc1. Any other such loss is noticed.
+ * for runqput the return from newproc1. Any other inlined callee is a refusal.
  */
 #include "runtimes/go/sites.h"
 
@@ -219,7 +219,7 @@ static const struct x86_instruction *find_sweep_end(const struct search *search,
     return last ? x86_site_up_to(code, last) : NULL;
 }
 
-/* Returns whether a rule names it as a caller. */
+/* Notes that the function is in the program. Returns whether a rule names it as a caller. */
 static bool note_linked(struct search *search, const struct go_name *name)
 {
     bool is_caller = false;
@@ -306,7 +306,7 @@ static bool examine_function(struct search *search, const struct go_function *fu
     return true;
 }
 
-/* Takes the package's functions by their unit: some bear another package's name (go:linkname). */
+/* Selects by compilation unit, as go:linkname gives some functions another package's name. */
 static int examine_runtime(struct search *search, struct error *error)
 {
     uint64_t count = 0, bytes = 0;

@@ -26,7 +26,7 @@ struct facts {
         char *future; /* as in that function's name */
     } guesses[GUESSES_MAX];
     size_t guess_count;
-    uint64_t poll;  /* 0 until it has been tried */
+    uint64_t poll;  /* 0 until the poll has been emulated */
     uint64_t panic; /* the call; 0 if it is no async function */
     char *location;
 };
@@ -50,7 +50,7 @@ static char *future_in_symbol(struct range_table *functions, uint64_t address)
     return tokio_text_future(name);
 }
 
-/* From what `function` calls, if only to clean up after a panic. */
+/* Guesses from the symbols of what `function` calls, if only to clean up after a panic. */
 static void add_guesses(const struct tokio_image *image, struct range_table *functions,
                         uint64_t function, struct facts *facts)
 {
@@ -173,7 +173,7 @@ static void find_panic(struct emulator *emulator, size_t steps_max, struct facts
     }
 }
 
-/* Takes over an emulation that has come to the future. */
+/* Continues an emulated poll that has reached the future, up to an async function's panic. */
 static void find_function(struct tokio_names *names, struct emulator *emulator, struct facts *facts)
 {
     find_panic(emulator, 4 * names->program->poll_steps + 400, facts);
@@ -203,7 +203,7 @@ static struct facts *facts_of(struct tokio_names *names, const struct tokio_type
     return facts;
 }
 
-/* They last until the next call. NULL if no future's vtable is there. */
+/* The result lasts until the next call. NULL if no future's vtable is there. */
 static struct facts *facts_of_boxed(struct tokio_names *names, uint64_t address)
 {
     const struct tokio_program *program = names->program;

@@ -9,7 +9,7 @@
 
 struct tokio_names;
 
-/* Does what is slow, so that no probes need be on meanwhile. */
+/* Does the slow part of naming up front, before any probe is on. */
 struct tokio_names *tokio_names_open(const struct tokio_program *program,
                                      const struct process *process, const struct module *module);
 void tokio_names_close(struct tokio_names *names);

@@ -12,7 +12,7 @@
 
 #define WORD 8
 #define REFERENCES_MAX (1 << 24)
-/* How far each is searched. */
+/* How many words of each structure are searched for links. */
 #define CONTEXT_WORDS 32
 #define HANDLE_WORDS 256
 #define TRAILER_WORDS 6
@@ -58,7 +58,7 @@ static void read_words(const struct tokio_memory *memory, uint64_t address, uint
     }
 }
 
-/* False for one that has finished, too. An allocator leaves no likely state in what was freed. */
+/* False for a finished task too. An allocator leaves no plausible state in a freed one. */
 static bool read_task(const struct tokio_memory *memory, uint64_t address, struct task *task)
 {
     struct tokio_header header;
@@ -196,7 +196,7 @@ static void search_stack(struct crawl *crawl, const struct thread *thread)
     }
 }
 
-/* Those that have Tokio's variables. False if no thread's could be looked for. */
+/* Finds the threads that have Tokio's thread-locals. False if no thread pointer can be read. */
 static bool find_threads(struct crawl *crawl)
 {
     const struct tokio_memory *memory = crawl->memory;

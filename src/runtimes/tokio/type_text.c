@@ -5,8 +5,7 @@
 
 #include "base/memory.h"
 
-/* The first generic argument in `text`, which begins just after the bracket. NULL if it is cut off.
- */
+/* The first generic argument in `text`, which begins after the bracket. NULL if it is cut off. */
 static char *first_argument(const char *text)
 {
     int depth = 0;

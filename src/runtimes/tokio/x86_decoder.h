@@ -25,7 +25,7 @@ const struct x86_disassembly *tokio_image_instruction(const struct tokio_image *
 const struct x86_instruction *tokio_image_decode(const struct tokio_image *image, uint64_t address,
                                                  x86_code *code);
 
-/* So much has been decoded that no more will be. No real program comes near that. */
+/* Whether the limit on decoded bytes has been reached. No real program comes near it. */
 bool tokio_image_is_spent(const struct tokio_image *image);
 
 /* Where each call and jump of `function` goes, directly or through the global offset table. */

@@ -11,7 +11,7 @@
 #include "base/intern.h"
 #include "runtimes/tokio/x86_decoder.h"
 
-/* The made-up address space. The executable is at 0. */
+/* The made-up address space. The executable is at 0, and a region is EMULATOR_NEAR each way. */
 #define EMULATOR_STACK (1ULL << 40)
 #define EMULATOR_THREAD (2ULL << 40)
 #define EMULATOR_OBJECT (3ULL << 40)
@@ -21,7 +21,7 @@
 #define EMULATOR_VECTORS 16
 #define EMULATOR_VECTOR_WORDS 4
 
-/* What is unknown still has bits, far from any other's, so that it can serve as a pointer. */
+/* An unknown value still has bits, far from any other's, so that it can serve as a pointer. */
 struct emulated_value {
     uint64_t bits;
     bool is_known;
@@ -85,7 +85,7 @@ struct emulator {
     struct intern origins, forks;
 };
 
-/* At the entry of a function or anywhere else, with only the stack pointer known. */
+/* Starts at `ip`, which need not be an entry, with only the stack pointer known. */
 void emulator_begin(struct emulator *emulator, const struct tokio_image *image, uint64_t ip);
 void emulator_end(struct emulator *emulator);
 

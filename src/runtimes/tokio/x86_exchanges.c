@@ -1,7 +1,7 @@
 /*
  * Each change of a task's state is a loop around a compare-and-exchange, and so is a steal. They
- * may be inlined anywhere, so every such instruction is made to fail in an emulation, with a chosen
- * old value, and is known by the new value that its loop then comes back with.
+ * may be inlined anywhere, so the emulator makes every such instruction fail with a chosen old
+ * value. The new value with which the loop then tries again tells which transition it is.
  */
 #include <string.h>
 
