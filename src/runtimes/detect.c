@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtimes/go/toolchain.h"
+#include "runtimes/go/build_info.h"
 #include "runtimes/jvm/agent/agent.h"
 
 static const struct adapter *const adapters[] = {

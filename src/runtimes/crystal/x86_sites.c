@@ -224,12 +224,11 @@ uint64_t crystal_find_switch(struct crystal_code *program)
 
 bool crystal_reads_third_argument(const x86_code *function)
 {
-    for (const struct x86_instruction *at = function->items;
-         at < function->items + function->count && at->operation < X86_CALL; at++) {
+    vec_each (at, function) {
         if (at->second.kind == X86_OPERAND_REGISTER && at->second.reg == X86_DX &&
             at->operation == X86_MOVE)
             return true;
-        if (at->written & 1U << X86_DX)
+        if (at->operation >= X86_CALL || at->written & 1U << X86_DX)
             break;
     }
     return false;

@@ -16,8 +16,7 @@ bool crystal_probe_entry(struct runtime *runtime, struct crystal_code *code,
 bool crystal_probe_arguments(struct runtime *runtime, struct crystal_code *code,
                              const x86_code *function, uint32_t cookie);
 
-/* Sites with the stack pointer as it was at the entry. Tail jumps within the module are followed.
- */
+/* Sites with the stack pointer as at the entry. Tail jumps within the module are followed. */
 bool crystal_probe_exits(struct runtime *runtime, struct crystal_code *code,
                          const x86_code *function, uint32_t cookie);
 

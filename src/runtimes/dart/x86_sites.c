@@ -12,7 +12,6 @@
 
 struct search {
     const struct module *vm;
-    const struct elf_file *file;
     struct runtime *runtime;
     struct dart_config *config;
 };
@@ -45,8 +44,8 @@ static const struct x86_instruction *next_call(const x86_code *function,
  */
 static bool add_enter_sites(const struct search *search)
 {
-    X86_CODE enter =
-        dart_function_at(search->file, dart_layout_enter_isolate(search->file, search->config));
+    X86_CODE enter = dart_function_at(search->vm->elf,
+                                      dart_layout_enter_isolate(search->vm->elf, search->config));
     uint64_t resume = 0;
 
     vec_each (at, &enter) {
@@ -83,7 +82,7 @@ static bool clears_thread(const x86_code *function, const struct dart_config *co
 /* Dart_ExitIsolate calls Thread::ExitIsolate(false), which takes the Thread from the isolate. */
 static bool add_exit_site(const struct search *search)
 {
-    X86_CODE export = dart_function_named(search->file, "Dart_ExitIsolate");
+    X86_CODE export = dart_function_named(search->vm->elf, "Dart_ExitIsolate");
 
     vec_each (at, &export) {
         int64_t is_shutdown;
@@ -91,7 +90,7 @@ static bool add_exit_site(const struct search *search)
         if (!x86_callee(&export, at) || !x86_constant_at(at, X86_DI, &is_shutdown) || is_shutdown)
             continue;
 
-        X86_CODE callee = dart_function_at(search->file, x86_callee(&export, at));
+        X86_CODE callee = dart_function_at(search->vm->elf, x86_callee(&export, at));
         if (clears_thread(&callee, search->config))
             return add_site(search, x86_site_from(&callee, callee.items, 1U << X86_DI),
                             DART_SITE_EXIT);
@@ -133,7 +132,7 @@ static bool find_submission(const x86_code *function, struct submission *found)
 /* Isolate::Run passes its handler on to MessageHandler::Run, whose address this returns. */
 static uint64_t passes_handler_to(const struct search *search, uint64_t address)
 {
-    X86_CODE run = dart_function_at(search->file, address);
+    X86_CODE run = dart_function_at(search->vm->elf, address);
 
     vec_each (at, &run) {
         const struct x86_instruction *handler = x86_origin(at, X86_DI);
@@ -154,12 +153,12 @@ static bool add_post_site(const struct search *search, uint64_t address,
 {
     struct elf_section extent;
 
-    for (int i = 0; i < NEIGHBOURS_MAX && symbol_tables_function_at(search->file, address, &extent);
-         i++) {
+    for (int i = 0;
+         i < NEIGHBOURS_MAX && symbol_tables_function_at(search->vm->elf, address, &extent); i++) {
         address = (extent.address + extent.size + FUNCTION_ALIGNMENT - 1) / FUNCTION_ALIGNMENT *
                   FUNCTION_ALIGNMENT;
 
-        X86_CODE function = dart_function_at(search->file, address);
+        X86_CODE function = dart_function_at(search->vm->elf, address);
         struct submission same = {0};
 
         if (find_submission(&function, &same) && same.callee == first->callee &&
@@ -190,11 +189,11 @@ static uint32_t find_task_flag(const x86_code *run)
 /* A handler submits a task when it starts, and when a message finds it with none. */
 static bool add_ready_sites(const struct search *search)
 {
-    X86_CODE export = dart_function_named(search->file, "Dart_RunLoopAsync");
+    X86_CODE export = dart_function_named(search->vm->elf, "Dart_RunLoopAsync");
 
     vec_each (at, &export) {
         uint64_t address = passes_handler_to(search, x86_callee(&export, at));
-        X86_CODE run = dart_function_at(search->file, address);
+        X86_CODE run = dart_function_at(search->vm->elf, address);
         struct submission submission = {0};
 
         if (!find_submission(&run, &submission))
@@ -211,7 +210,7 @@ static bool add_ready_sites(const struct search *search)
 int dart_sites_find(const struct module *vm, uint64_t make_active, struct runtime *runtime,
                     struct error *error)
 {
-    struct search search = {vm, vm->elf, runtime, &runtime->config.dart};
+    struct search search = {vm, runtime, &runtime->config.dart};
     X86_CODE tagger = dart_function_at(vm->elf, make_active);
     const char *unknown = NULL;
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define SECTION ".go.buildinfo"
 #define MAGIC "\xff Go buildinf:"
@@ -68,4 +69,22 @@ bool go_build_info_version(const struct elf_file *elf, struct go_version *versio
 
     go_image_close(image);
     return is_read && go_version_parse(text, version);
+}
+
+bool go_is_build_tool(const struct module *executable)
+{
+    /* The module information, which follows the version, opens with the main package's path. */
+    static const char path[] = "path\tcmd/";
+    /* A module of the user's could be called cmd too, but it would have a line that says so. */
+    static const char module[] = "\nmod\t";
+    struct elf_section section;
+    char start[256];
+
+    if (!elf_file_section(executable->elf, SECTION, &section))
+        return false;
+
+    size_t size = MIN(section.size, sizeof start);
+
+    return elf_file_read(executable->elf, section.address, start, size) &&
+           memmem(start, size, path, strlen(path)) && !memmem(start, size, module, strlen(module));
 }

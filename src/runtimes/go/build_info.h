@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtimes/go/image.h"
+#include "target/proc/modules.h"
 
 struct go_version {
     char text[32]; /* "1.26.3" */
@@ -16,3 +17,6 @@ bool go_build_info_version(const struct elf_file *elf, struct go_version *versio
 
 /* Takes runtime.Version() apart: "go1.26.3", "go1.22.1 X:boringcrypto", "devel go1.25-8a1f ...". */
 bool go_version_parse(const char *text, struct go_version *version);
+
+/* Whether it is a part of Go's toolchain, such as `go` or the compiler. */
+bool go_is_build_tool(const struct module *executable);

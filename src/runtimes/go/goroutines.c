@@ -210,8 +210,7 @@ static bool settle(const struct walk *walk, const struct slot *slot, bool is_las
         walk->listing->unread_fibers += !slot->is_read || !is_unused;
         return true;
     }
-    /* The goroutine has ended, and its g is in use again. Up to 1.23, newproc1 also sets goid late.
-     */
+    /* The g now belongs to another goroutine. Up to 1.23, newproc1 also sets goid late. */
     if (!g->id || g->id != later->id || g->start_pc != later->start_pc)
         return is_last_attempt;
     if (phase == PHASE_CPU)

@@ -2,19 +2,14 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/compare.h"
 #include "base/memory.h"
+#include "target/elf/cache.h"
 
-#define BLOCK_SIZE 4096
-#define BLOCK_COUNT 127
+#define STRING_PIECE_BYTES 64
 #define RELOCATIONS_MAX (4U << 20)
-
-struct block {
-    uint64_t address;
-    bool is_filled;
-    uint8_t bytes[BLOCK_SIZE];
-};
 
 struct relocation {
     uint64_t address, value;
@@ -23,7 +18,7 @@ struct relocation {
 struct go_image {
     const struct elf_file *elf;
     VEC(struct relocation) relocations; /* sorted by address */
-    struct block blocks[BLOCK_COUNT];
+    struct elf_cache cache;
 };
 
 struct go_image *go_image_open(const struct elf_file *elf)
@@ -41,52 +36,23 @@ void go_image_close(struct go_image *image)
     free(image);
 }
 
-/* The bytes from `address` to the end of its block; NULL where a segment ends within the block. */
-static const uint8_t *cached(struct go_image *image, uint64_t address, size_t *available)
-{
-    struct block *block = &image->blocks[address / BLOCK_SIZE % BLOCK_COUNT];
-    size_t skip = address % BLOCK_SIZE;
-
-    if (!block->is_filled || block->address != address - skip) {
-        block->address = address - skip;
-        block->is_filled = elf_file_read(image->elf, block->address, block->bytes, BLOCK_SIZE);
-    }
-    *available = BLOCK_SIZE - skip;
-    return block->is_filled ? block->bytes + skip : NULL;
-}
-
 bool go_image_read(struct go_image *image, uint64_t address, void *out, size_t size)
 {
-    size_t available;
-    const uint8_t *bytes = cached(image, address, &available);
-
-    if (!bytes || size > available)
-        return elf_file_read(image->elf, address, out, size);
-    memcpy(out, bytes, size);
-    return true;
+    return elf_cache_read(&image->cache, image->elf, address, out, size);
 }
 
 bool go_image_read_string(struct go_image *image, uint64_t address, char *out, size_t size)
 {
-    size_t length = 0;
-
-    while (length + 1 < size) {
-        size_t available, room = size - 1 - length;
-        const uint8_t *bytes = cached(image, address + length, &available);
-        uint8_t byte;
-
-        if (!bytes) {
-            if (!elf_file_read(image->elf, address + length, &byte, 1))
-                return false;
-            bytes = &byte;
-            available = 1;
-        }
-        available = available < room ? available : room;
-        if (memccpy(out + length, bytes, '\0', available))
-            return true;
-        length += available;
+    out[size - 1] = '\0';
+    for (size_t done = 0, piece; done + 1 < size; done += piece) {
+        piece = MIN(size - 1 - done, STRING_PIECE_BYTES - (address + done) % STRING_PIECE_BYTES);
+        /* The string's segment may end within the piece. */
+        if (!go_image_read(image, address + done, out + done, piece) &&
+            !go_image_read(image, address + done, out + done, piece = 1))
+            return false;
+        if (memchr(out + done, '\0', piece))
+            break;
     }
-    out[length] = '\0';
     return true;
 }
 

@@ -6,17 +6,10 @@
 #include <sys/param.h>
 
 #include "bpf/abi/runtimes/tokio.h"
+#include "target/elf/cache.h"
 #include "target/proc/tls.h"
 
 #define RELOCATED_BYTES_MAX (256U << 20)
-#define CACHED_BLOCKS 256
-#define CACHED_BLOCK_BYTES 2048
-
-struct cached_block {
-    uint64_t start;
-    bool is_filled;
-    uint8_t bytes[CACHED_BLOCK_BYTES + INSTRUCTION_BYTES_MAX];
-};
 
 static bool holds(struct elf_section section, uint64_t address, size_t size)
 {
@@ -99,7 +92,7 @@ bool tokio_image_open(const struct module *module, struct tokio_image *image)
     uint64_t constants_size = image->relocated.size;
 
     take_in_tables(image);
-    image->cache = xcalloc(CACHED_BLOCKS, sizeof *image->cache);
+    image->cache = xcalloc(1, sizeof *image->cache);
     image->relocated_bytes = xcalloc(image->relocated.size + ELF_CHUNK_OVERLAP, 1);
     if (!elf_file_read(file, image->relocated.address, image->relocated_bytes, constants_size)) {
         tokio_image_close(image);
@@ -125,23 +118,6 @@ bool tokio_image_is_code(const struct tokio_image *image, uint64_t address)
     return holds(image->text, address, 1);
 }
 
-/* The emulator reads one instruction at a time, which would otherwise be a system call each. */
-static bool read_cached(const struct tokio_image *image, uint64_t address, void *out, size_t size)
-{
-    uint64_t start = address - address % CACHED_BLOCK_BYTES;
-    struct cached_block *block = &image->cache[start / CACHED_BLOCK_BYTES % CACHED_BLOCKS];
-
-    if (address - start + size > sizeof block->bytes)
-        return false;
-    if (!block->is_filled || block->start != start) {
-        block->start = start;
-        block->is_filled = elf_file_read(image->file, start, block->bytes, sizeof block->bytes);
-    }
-    if (block->is_filled)
-        memcpy(out, block->bytes + (address - start), size);
-    return block->is_filled;
-}
-
 bool tokio_image_read(const struct tokio_image *image, uint64_t address, void *out, size_t size)
 {
     size_t count;
@@ -156,8 +132,8 @@ bool tokio_image_read(const struct tokio_image *image, uint64_t address, void *o
     for (size_t i = 0; i < count; i++) {
         if (!(loads[i].p_flags & PF_W) &&
             holds((struct elf_section){loads[i].p_vaddr, loads[i].p_filesz}, address, size))
-            return (image->cache && read_cached(image, address, out, size)) ||
-                   elf_file_read(image->file, address, out, size);
+            return image->cache ? elf_cache_read(image->cache, image->file, address, out, size)
+                                : elf_file_read(image->file, address, out, size);
     }
     return false;
 }

@@ -16,7 +16,7 @@ struct tokio_image {
     struct elf_section text;
     struct elf_section relocated; /* the constants that hold addresses */
     uint8_t *relocated_bytes;
-    struct cached_block *cache;
+    struct elf_cache *cache;
     bool is_fixed;                 /* not a PIE, so code may hold absolute addresses */
     struct tokio_decoder *decoder; /* set by tokio_program_open() */
 };

@@ -1,7 +1,7 @@
 /*
  * A new task is runnable from birth, so no change of its state tells when its first wait began.
- * Cell::new, which alone uses a type's vtable, is emulated up to where the task is whole on the
- * heap. The site is the next instruction that the kernel emulates. That may be in the callers of
+ * Cell::new, which alone uses a type's vtable, is emulated up to where it has filled in the task.
+ * The site is the next instruction that the kernel emulates. That may be in the callers of
  * Cell::new, or in a function that the task is passed to.
  */
 #include <stdlib.h>
@@ -112,17 +112,13 @@ static uint64_t callee_of(const struct search *search, const struct x86_instruct
     return callee;
 }
 
-static bool is_table_call(const struct x86_instruction *at)
-{
-    return at && at->operation == X86_CALL && at->first.kind == X86_OPERAND_GLOBAL;
-}
-
 /* As x86_follow_value, but through calls that the kernel would step. It passes over one of memcpy,
  * and enters any of the file's own functions, which may hand the task to another thread. */
 static const struct x86_instruction *
 follow_task(struct search *search, const struct x86_instruction *at, unsigned *holders)
 {
-    while (at && is_table_call(at = x86_follow_value(&search->code, at, holders))) {
+    while ((at = x86_follow_value(&search->code, at, holders)) && at->operation == X86_CALL &&
+           at->first.kind == X86_OPERAND_GLOBAL) {
         uint64_t callee = callee_of(search, at);
 
         *holders &= callee ? ARGUMENTS : X86_CALLEE_SAVED;
