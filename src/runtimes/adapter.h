@@ -1,7 +1,6 @@
 /*
- * The user-space half of an adapter: what it takes to support a runtime. Only open() and
- * name_group() are required. Others call the functions of runtime.h, which stand in for a hook that
- * is NULL. docs/adding-a-runtime.md is the guide.
+ * The user-space half of an adapter. Only open() is required. Callers use the functions of
+ * runtime.h, which stand in for a hook that is NULL. docs/adding-a-runtime.md is the guide.
  */
 #pragma once
 

@@ -48,9 +48,9 @@ void runtime_read_counters(struct runtime *runtime, bool is_last,
 
 char *runtime_name_group(struct runtime *runtime, const struct group_key *key, char **location)
 {
-    if (key->address)
-        return runtime ? runtime->adapter->name_group(runtime, key, location) : NULL;
-    return key->text[0] ? xasprintf("%.*s", GROUP_TEXT_MAX, key->text) : NULL;
+    if (key->address && runtime && runtime->adapter->name_group)
+        return runtime->adapter->name_group(runtime, key, location);
+    return !key->address && key->text[0] ? xasprintf("%.*s", GROUP_TEXT_MAX, key->text) : NULL;
 }
 
 bool runtime_name_worker(struct runtime *runtime, uint64_t thread_pointer, char *out, size_t size)
