@@ -1,0 +1,4 @@
+LINT_TARGETS += lint-arch
+
+lint-arch:
+	python3 scripts/lint/arch.py
