@@ -32,6 +32,22 @@ static __always_inline bool peek(reader_t reader, void *out, __u32 size, __u64 a
         value_;                                        \
     })
 
+/* Makes `step(i, context, reader)` a callback for READER_LOOP. It gets a copy for each kind of
+ * reader, since a program that may not sleep must not reach bpf_copy_from_user_task. */
+#define READER_CALLBACKS(step, type)                 \
+    static long step##_here(__u32 i, type *context)  \
+    {                                                \
+        return step(i, context, NULL);               \
+    }                                                \
+    static long step##_there(__u32 i, type *context) \
+    {                                                \
+        return step(i, context, context->reader);    \
+    }
+
+#define READER_LOOP(reader, count, step, context)         \
+    ((reader) ? bpf_loop(count, step##_there, context, 0) \
+              : bpf_loop(count, step##_here, context, 0))
+
 /* As the phase of a fiber on a thread: a sleep now is for a pause that no probe tells of. */
 #define SNAPSHOT_PAUSED PHASE_OTHER
 

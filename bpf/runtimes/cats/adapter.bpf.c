@@ -30,7 +30,7 @@ static __always_inline bool cats_is_up(struct cats_config *config, reader_t read
            config->unparked_class;
 }
 
-/* Java takes it to be running, so it is the JVM that holds it, as at a safepoint. */
+/* Java sees the thread as RUNNABLE, so the JVM itself holds it, as at a safepoint. */
 static __always_inline bool cats_is_held(struct cats_config *config, reader_t reader, __u64 thread,
                                          __u64 worker)
 {
@@ -49,7 +49,7 @@ static __always_inline void cats_current_for(struct cats_config *config, reader_
 
     if (!worker)
         return;
-    /* A thread that blocks has handed its `parked` on, so it says nothing of this one. */
+    /* A thread that blocks has handed its `parked` on, so that field no longer describes it. */
     if (PEEK(reader, __u8, worker + config->worker_blocking)) {
         if (!jvm_field(&config->jvm.heap, reader, worker, config->worker_parked))
             return;

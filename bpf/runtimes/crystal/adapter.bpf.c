@@ -4,8 +4,8 @@
 #include "bpf/runtimes/crystal/list.h"
 
 /*
- * `slot` holds the return address of the call that takes the fiber off. If the event loop has run
- * on its stack, then it has stopped already, and may have been woken since.
+ * `slot` holds the return address of the call that suspends the fiber. A fiber on whose stack the
+ * event loop has run has stopped already, and may have been woken since.
  */
 static __noinline void crystal_stop(struct hit *hit, __u64 slot)
 {
@@ -47,8 +47,8 @@ static __always_inline __u64 crystal_next_in_deque(struct crystal_config *config
     return PEEK(NULL, __u64, PEEK(NULL, __u64, queue + config->deque_buffer) + 8 * start);
 }
 
-/* Has a switch begun its slice? It may also be on the worker because it was woken before it had
- * stopped, or because an isolated thread went to sleep on a lock after its wake-up. */
+/* Whether a switch has begun the slice of fiber `id`. The fiber may also be current because it was
+ * woken before it had stopped, or because an isolated thread slept on a lock after its wake-up. */
 static __always_inline bool crystal_has_switched_to(struct hit *hit, __u64 thread, __u64 id)
 {
     struct crystal_config *config = &hit->target->config.crystal;
@@ -85,7 +85,7 @@ static __noinline __u64 crystal_starting(struct hit *hit, __u32 site, __u64 new_
                : 0;
 }
 
-/* What is read from the target is read elsewhere: the state machine needs the rest of the stack. */
+/* Reads nothing from the target, to leave the rest of the BPF stack to the state machine. */
 static __noinline void crystal_run(struct hit *hit, __u64 id)
 {
     struct event event = {id, id, .kind = EVENT_RUN};

@@ -34,7 +34,7 @@ static __always_inline void crystal_end_call(struct hit *hit, struct crystal_not
     trace_call(hit->worker, &open->call, hit->now_ns);
 }
 
-/* Of the fiber that is running, and with no duration. */
+/* Traces an event of the running fiber, with no duration. */
 static __noinline void crystal_tell(struct hit *hit, __u32 kind, __u64 other)
 {
     struct current_fiber *current = &hit->worker->locked.current;
@@ -65,7 +65,7 @@ static __always_inline void crystal_enter_heap(struct hit *hit, struct crystal_n
         return;
     if (depth && depth <= CRYSTAL_NESTED_CALL_BYTES)
         return crystal_tell(hit, kind, size);
-    /* A finalizer has left it for another fiber. */
+    /* A finalizer has switched to another fiber during the call. */
     if (open->sp)
         trace_call(hit->worker, &open->call, hit->now_ns);
     open->call =
@@ -89,7 +89,7 @@ static __always_inline void crystal_trace_wait(struct hit *hit, __u32 wait)
 
     if (wait == CRYSTAL_WAIT_YIELD)
         crystal_tell(hit, CALL_YIELD, 0);
-    /* If the probes came after its timer was set, so did the trace. */
+    /* The timeout is unknown if the timer was set before the trace began. */
     if (notes && notes->has_timeout)
         crystal_tell(hit, CALL_SLEEP, notes->timeout_ns);
 }

@@ -218,7 +218,7 @@ static __always_inline void crystal_listed(struct crystal_config *config, reader
     __u64 slot = crystal_slot_of(config, reader, fiber);
     if (!slot || PEEK(reader, __u32, fiber) != list || !crystal_is_alive(config, reader, fiber))
         return;
-    /* Until its first enqueue it has not been spawned, and waits for nothing. */
+    /* Until its first enqueue a fiber has not been spawned, and waits for nothing. */
     if (slot != CRYSTAL_IN_QUEUE && crystal_is_new(config, reader, fiber))
         return;
 

@@ -14,11 +14,11 @@ struct crystal_call {
     struct call call;
 };
 
-/* What we keep about a thread. */
+/* Our task-local storage for a thread. */
 struct crystal_notes {
-    /* The last sample's. */
+    /* As they were at the last sample. */
     __u32 loop_time, queue_start;
-    __u32 calm_samples; /* since the queue was last seen to outrun them */
+    __u32 calm_samples; /* since the queue's start last moved by more than 1 between two */
 
     /* For traces. */
     __u64 probes_ns, traps_ns;     /* what all hits so far have cost it, and the calibrated part */
@@ -183,7 +183,7 @@ static __always_inline __u64 crystal_scheduler(struct crystal_config *config, re
                : 0;
 }
 
-/* Its Runnables or its Deque. */
+/* The thread's run queue: a Runnables or a Deque. */
 static __always_inline __u64 crystal_queue(struct crystal_config *config, reader_t reader,
                                            __u64 thread)
 {
@@ -206,9 +206,9 @@ static __always_inline __u32 crystal_queue_length(struct crystal_config *config,
 
 /*
  * Crystal::Scheduler counts no slices. The time of the event loop's last run tells most of them
- * apart. Fibers that only wake each other move nothing but the start of the queue, which soon comes
- * round again: at first, and once that is seen to outrun the samples, a few are taken to meet new
- * slices.
+ * apart. Fibers that only wake each other move nothing but the Deque's start index, which soon
+ * wraps. So at first, and whenever that index moves by more than 1 between samples, the next
+ * CRYSTAL_DOUBTED_SAMPLES samples are each taken to be in a new slice.
  */
 __noinline __u64 crystal_slice_mark(struct crystal_config *config, __u64 thread, __u64 queue)
 {

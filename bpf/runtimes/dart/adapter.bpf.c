@@ -31,7 +31,7 @@ static __always_inline void dart_current(struct dart_config *config, reader_t re
     snapshot->phase = PHASE_CPU;
 }
 
-/* The VM counts no slices, but a worker sleeps between two of one isolate unless it is swamped. */
+/* The VM counts no slices, but an idle worker sleeps between two slices of one isolate. */
 static __always_inline void dart_inspect(struct dart_config *config, reader_t reader, __u64 tls,
                                          struct worker_snapshot *view)
 {
@@ -134,7 +134,7 @@ int dart_probe(struct pt_regs *regs)
     if (config->groups_by_tag && event.kind == EVENT_READY)
         event.ref = 0;
     hit_record(&hit, &event);
-    /* In a crowd, an isolate gives up its Thread between slices, and its tag with it. */
+    /* With many isolates, one gives up its Thread between slices, and its tag with it. */
     if (config->groups_by_tag && event.kind == EVENT_RUN) {
         event.kind = EVENT_REGROUP;
         hit_record(&hit, &event);

@@ -6,7 +6,7 @@
 
 #define DART_DEFAULT_LABEL 0x00746c7561666544ULL /* "Default" */
 
-/* A zero that the verifier does not know, or it would follow each length of text by itself. */
+/* A zero that is opaque to the verifier, which would else verify each length of text separately. */
 __u32 dart_no_text;
 
 struct dart_text {
@@ -22,7 +22,7 @@ static __always_inline __u32 dart_class(struct dart_config *config, reader_t rea
 }
 
 /* Appends the next character in UTF-8. */
-static __always_inline long dart_copy_character(struct dart_text *text, reader_t reader)
+static __always_inline long dart_copy_character(__u32 i, struct dart_text *text, reader_t reader)
 {
     __u64 used = text->used, size = 1 + (text->is_utf16 & 1);
     __u32 code = 0;
@@ -46,15 +46,7 @@ static __always_inline long dart_copy_character(struct dart_text *text, reader_t
     return 0;
 }
 
-static long dart_copy_character_here(__u32 i, struct dart_text *text)
-{
-    return dart_copy_character(text, NULL);
-}
-
-static long dart_copy_character_there(__u32 i, struct dart_text *text)
-{
-    return dart_copy_character(text, text->reader);
-}
+READER_CALLBACKS(dart_copy_character, struct dart_text)
 
 /* Leaves `out` empty for the default tag, and for null, which a new Thread has for a moment. */
 static __always_inline void dart_read_tag(struct dart_config *config, reader_t reader, __u64 tag,
@@ -68,17 +60,14 @@ static __always_inline void dart_read_tag(struct dart_config *config, reader_t r
     if (class != config->latin1_class && class != config->utf16_class)
         return;
 
-    /* Small integers are kept doubled. */
+    /* A Smi is stored shifted left by 1. */
     __u64 length = PEEK(reader, __u64, label + config->string_length) >> 1;
     if (length > GROUP_TEXT_MAX)
         length = GROUP_TEXT_MAX;
 
     struct dart_text text = {reader, out, label + config->string_data, ONCE(dart_no_text),
                              class == config->utf16_class};
-    if (reader)
-        bpf_loop(length, dart_copy_character_there, &text, 0);
-    else
-        bpf_loop(length, dart_copy_character_here, &text, 0);
+    READER_LOOP(reader, length, dart_copy_character, &text);
     if (*(__u64 *)text.out == DART_DEFAULT_LABEL)
         *(__u64 *)text.out = 0;
 }

@@ -61,7 +61,7 @@ static __always_inline void go_current(struct go_config *config, reader_t reader
     if (status == GO_SYSCALL && PEEK(reader, __u8, m + config->m_incgo) &&
         go_has_no_c_call(config, reader, m))
         return;
-    /* Its next probe or sample can name it. A wrapper's name would stay with it for good. */
+    /* Leave the naming to the next probe or sample: a wrapper's name would stick for good. */
     if (reader && status == GO_RUNNING && !go_can_name_there(config, reader, g))
         return;
     snapshot->id = PEEK(reader, __u64, g + config->g_goid);
@@ -129,7 +129,7 @@ static __always_inline void go_listed(struct go_config *config, reader_t reader,
         snapshot->phase = go_wait_phase(config, reader, g);
     else
         return;
-    /* With an m it is one of the collector's, at work. */
+    /* A waiting goroutine that has an m is doing the collector's work. */
     if (snapshot->phase == PHASE_GC && PEEK(reader, __u64, g + config->g_m))
         return;
     snapshot->id = PEEK(reader, __u64, g + config->g_goid);

@@ -78,15 +78,7 @@ static __always_inline long go_try_label(__u32 i, struct go_key_search *search, 
     return !difference;
 }
 
-static long go_try_label_here(__u32 i, struct go_key_search *search)
-{
-    return go_try_label(i, search, NULL);
-}
-
-static long go_try_label_there(__u32 i, struct go_key_search *search)
-{
-    return go_try_label(i, search, search->reader);
-}
+READER_CALLBACKS(go_try_label, struct go_key_search)
 
 /* Leaves the key empty if the goroutine has no such label. */
 static __always_inline void go_read_label(struct go_key_search *search, reader_t reader,
@@ -94,8 +86,5 @@ static __always_inline void go_read_label(struct go_key_search *search, reader_t
 {
     __u64 count = go_label_slots(search->config, reader, labels, &search->entries);
 
-    if (reader)
-        bpf_loop(count, go_try_label_there, search, 0);
-    else
-        bpf_loop(count, go_try_label_here, search, 0);
+    READER_LOOP(reader, count, go_try_label, search);
 }

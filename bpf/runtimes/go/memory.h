@@ -3,8 +3,8 @@
 
 #include "bpf/core/adapter.h"
 
-/* A zero that the verifier does not know. It would follow each count by itself, or on Linux 6.1
- * take the first step of a loop for the only one. */
+/* A zero that is opaque to the verifier. With a known 0 it would verify each count separately, or
+ * on Linux 6.1 assume that a bpf_loop callback runs only once. */
 __u32 go_zero;
 
 /* For the loops that find a goroutine's group. The key's text is their scratch space. */

@@ -53,15 +53,7 @@ static __always_inline long go_copy_label(__u32 i, struct go_label_copy *copy, r
     return 0;
 }
 
-static long go_copy_label_here(__u32 i, struct go_label_copy *copy)
-{
-    return go_copy_label(i, copy, NULL);
-}
-
-static long go_copy_label_there(__u32 i, struct go_label_copy *copy)
-{
-    return go_copy_label(i, copy, copy->reader);
-}
+READER_CALLBACKS(go_copy_label, struct go_label_copy)
 
 static __always_inline __u32 go_labels(struct go_config *config, reader_t reader, __u64 g,
                                        struct stack_label *labels)
@@ -70,9 +62,6 @@ static __always_inline __u32 go_labels(struct go_config *config, reader_t reader
     __u64 slots =
         go_label_slots(config, reader, PEEK(reader, __u64, g + config->g_labels), &copy.entries);
 
-    if (reader)
-        bpf_loop(slots, go_copy_label_there, &copy, 0);
-    else
-        bpf_loop(slots, go_copy_label_here, &copy, 0);
+    READER_LOOP(reader, slots, go_copy_label, &copy);
     return copy.count;
 }

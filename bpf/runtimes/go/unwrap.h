@@ -171,7 +171,7 @@ static __always_inline void go_unwrap_search(reader_t reader, struct group_key *
     }
 }
 
-static __always_inline long go_unwrap_step(struct go_key_search *search, reader_t reader)
+static __always_inline long go_unwrap_step(__u32 i, struct go_key_search *search, reader_t reader)
 {
     struct go_unwrap *state = go_unwrap_state(search);
 
@@ -202,15 +202,7 @@ static __always_inline long go_unwrap_step(struct go_key_search *search, reader_
     }
 }
 
-static long go_unwrap_step_here(__u32 i, struct go_key_search *search)
-{
-    return go_unwrap_step(search, NULL);
-}
-
-static long go_unwrap_step_there(__u32 i, struct go_key_search *search)
-{
-    return go_unwrap_step(search, search->reader);
-}
+READER_CALLBACKS(go_unwrap_step, struct go_key_search)
 
 /* Sets the key's address. False if a wrapper is in its call, but the callee's frame was not found.
  */
@@ -225,10 +217,7 @@ static __always_inline bool go_read_start(struct go_key_search *search, reader_t
         return true;
     /* A read that fails leaves zeros, which the verifier does not know either. */
     bpf_probe_read_kernel(search->key->text, sizeof(struct go_unwrap), NULL);
-    if (reader)
-        bpf_loop(GO_UNWRAP_STEPS_MAX, go_unwrap_step_there, search, 0);
-    else
-        bpf_loop(GO_UNWRAP_STEPS_MAX, go_unwrap_step_here, search, 0);
+    READER_LOOP(reader, GO_UNWRAP_STEPS_MAX, go_unwrap_step, search);
 
     bool is_found = go_unwrap_state(search)->step == GO_UNWRAP_ENTER;
 

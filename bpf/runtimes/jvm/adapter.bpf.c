@@ -31,7 +31,7 @@ static __always_inline void jvm_describe_stop(struct jvm_config *config, __u64 v
         event->kind = EVENT_EXIT;
 }
 
-/* False if the write was no virtual thread's coming or going. */
+/* False if the write was neither a mount nor an unmount. */
 __noinline bool jvm_read_event(struct jvm_config *config, __u64 current_id, struct event *event)
 {
     if (!config || !event)

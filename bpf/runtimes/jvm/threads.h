@@ -25,7 +25,7 @@ static __always_inline __u64 jvm_mounted(struct jvm_config *config, reader_t rea
     if (jvm_class(heap, reader, current) == config->virtual_thread_class)
         return current;
 
-    /* In JDK 21 it poses as its carrier for a while: see VirtualThread.switchToCarrierThread. */
+    /* In JDK 21, VirtualThread.switchToCarrierThread makes the carrier current for a while. */
     __u64 cont = jvm_field(heap, reader, current, config->thread_cont);
     __u64 body = jvm_field(heap, reader, cont, config->cont_target);
     __u64 field = ONCE(config->body_vthread);
@@ -51,7 +51,7 @@ static __always_inline __u32 jvm_sleep_phase(struct jvm_config *config, reader_t
     /* See jdk.internal.misc.Blocker: the pool has put another carrier in its place. */
     if (carrier && PEEK(reader, __u8, carrier + JVM_FIELD_OFFSET(config->carrier_blocking)))
         return PHASE_SYSCALL;
-    /* Neither parked nor at a monitor, so it is the JVM that holds it, as at a safepoint. */
+    /* Neither parked nor at a monitor, so the JVM itself holds the thread, as at a safepoint. */
     if (PEEK(reader, __u32, thread + config->java_thread_state) == config->blocked_in_vm &&
         !(config->pinned >> (PEEK(reader, __u32, vthread + config->vthread_state) % JVM_STATES) &
           1) &&

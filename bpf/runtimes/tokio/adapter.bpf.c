@@ -64,7 +64,7 @@ static __always_inline void tokio_state_event(struct hit *hit, struct event *eve
                                             : EVENT_READY;
     event->phase = old & TOKIO_NOTIFIED ? PHASE_QUEUED : PHASE_OTHER;
 
-    /* Once it has stopped, another thread may free the task before we could read it. */
+    /* Once the task has stopped, another thread may free it before we could read it. */
     if (ends_slice && current->id && current->ref == event->ref) {
         event->id = current->id;
         return;

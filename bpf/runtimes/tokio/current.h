@@ -8,7 +8,8 @@
 #define TOKIO_HINT_WORDS 32
 #define TOKIO_STACK_WORDS (STACK_COPY_MAX / 8)
 
-/* Hints that all targets share. Whatever they lead to is checked, so a clash only costs time. */
+/* Hints that all targets share. Whatever they lead to is checked, so a collision only costs time.
+ */
 __u64 tokio_header_by_id[TOKIO_KNOWN_TASKS];
 __u64 tokio_place_by_thread[TOKIO_KNOWN_THREADS + 5];
 
@@ -91,15 +92,7 @@ static __always_inline long tokio_search_word(__u32 i, struct tokio_search *sear
     return 1;
 }
 
-static long tokio_search_here(__u32 i, struct tokio_search *search)
-{
-    return tokio_search_word(i, search, NULL);
-}
-
-static long tokio_search_there(__u32 i, struct tokio_search *search)
-{
-    return tokio_search_word(i, search, search->reader);
-}
+READER_CALLBACKS(tokio_search_word, struct tokio_search)
 
 /* The header that is known for the id, if it still is that task's. */
 static __always_inline __u64 tokio_recall(struct tokio_search *search, reader_t reader)
@@ -153,7 +146,7 @@ static __always_inline void tokio_sight(struct tokio_config *config, reader_t re
 
     __u64 header = tokio_recall(&search, reader);
     if (!header) {
-        bpf_loop(TOKIO_STACK_WORDS, reader ? tokio_search_there : tokio_search_here, &search, 0);
+        READER_LOOP(reader, TOKIO_STACK_WORDS, tokio_search_word, &search);
         header = tokio_recall(&search, reader);
     }
     /* The id is also set while a finished task's output is dropped. */
@@ -206,7 +199,7 @@ __noinline __u64 tokio_mark(struct tokio_config *config, __u64 tls)
     if (!tokio_read_task(config, NULL, tokio_header_by_id[id % TOKIO_KNOWN_TASKS], &task) ||
         task.id != id)
         return MARK_UNKNOWN;
-    /* It has but one slice. */
+    /* A blocking task has only one slice. */
     if (task.is_blocking)
         return 0;
 
