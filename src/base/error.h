@@ -17,7 +17,7 @@ enum status {
 
 struct error {
     enum status status;
-    bool is_absence;   /* with STATUS_NO_RUNTIME: none was found, as against found and refused */
+    bool is_absence;   /* with STATUS_NO_RUNTIME: no runtime was found, rather than one refused */
     char message[512]; /* what failed, why, and what to do */
 };
 

@@ -7,9 +7,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* From Linux 6.12, a thread preempts another as it wakes if its slice is shorter, and the default
- * is at least 0.7 ms. Placing probes, during which the target traps, mostly fits in one of these.
- */
+/* From Linux 6.12, EEVDF lets a waking thread preempt one that has a longer slice. The default is
+ * at least 0.7 ms. Placing probes, during which the target traps, mostly fits in one slice. */
 #define SLICE_NS 650000
 
 /* The kernel's struct sched_attr, whose header clashes with libc's. */

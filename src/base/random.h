@@ -1,10 +1,10 @@
-/* Chance, for keeping what we do out of step with what the target does. */
+/* Jitter, so that our periods do not alias with the target's. */
 #pragma once
 
 #include <stdint.h>
 #include <sys/random.h>
 
-/* Evenly spread over `middle` plus or minus the share `spread` of it. */
+/* Uniform in middle * (1 - spread) to middle * (1 + spread). */
 static inline int64_t random_near(int64_t middle, double spread)
 {
     int32_t bits = 0;

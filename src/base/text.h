@@ -18,11 +18,11 @@ char *text_valid_utf8(const char *bytes);
 /* Valid UTF-8 in which control, line-separating and direction-changing characters are escaped. */
 char *text_printable(const char *bytes);
 
-/* The same of a formatted message, which is first cut to about a kilobyte. */
+/* text_printable() of a formatted message, which is first cut to about a kilobyte. */
 char *text_printable_message(const char *format, va_list args)
     __attribute__((format(printf, 1, 0)));
 
-/* The ending of a noun. */
+/* The suffix that makes a noun agree with `count`. */
 static inline const char *text_plural(uint64_t count)
 {
     return count == 1 ? "" : "s";

@@ -75,7 +75,7 @@ int list_command(const struct options *options)
     struct error error = {0};
     struct output output = {0};
 
-    if (scan_processes(examine, &survey, &error) == 0 &&
+    if (scan_processes(NULL, examine, &survey, &error) == 0 &&
         output_open(&output, options->output, &error) == 0)
         write_survey(options, &survey, &output);
     free(survey.candidates.items);

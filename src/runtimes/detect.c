@@ -86,7 +86,7 @@ static void explain_absence(const struct process *process, const struct runtime_
 /* An exiting process loses its memory and files, so any other reason would mislead. */
 static void blame_exit(const struct process *process, struct error *error)
 {
-    if (process_is_going(process))
+    if (process_is_exiting(process))
         error_set(error, STATUS_NO_PROCESS, "process %d ended while we attached", process->pid);
 }
 

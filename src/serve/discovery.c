@@ -194,7 +194,7 @@ static void review_members(struct discovery *discovery)
 static int scan(struct discovery *discovery, struct error *error)
 {
     if (selection_has_patterns(discovery->selection) &&
-        scan_some_processes(wants_look, look_at, discovery, error) < 0)
+        scan_processes(wants_look, look_at, discovery, error) < 0)
         return -1;
     pthread_mutex_lock(&discovery->lock);
     review_members(discovery);
@@ -346,11 +346,8 @@ static void pin(struct discovery *discovery, pid_t pid)
     member->is_pinned = member->is_selected = true;
     member->discovered.pidfd = pidfd_for(pid);
     if (member->discovered.pidfd >= 0) {
-        char *path = xasprintf("/proc/%d/comm", pid);
-
-        procfs_read(AT_FDCWD, path, member->command, sizeof member->command);
+        procfs_command(pid, member->command, sizeof member->command);
         member->command[strcspn(member->command, "\n")] = '\0';
-        free(path);
         hand_over(discovery, member, STAGE_WANTED);
         return;
     }

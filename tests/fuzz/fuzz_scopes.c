@@ -67,8 +67,8 @@ static void read_stacks(struct scopes *scopes)
         while (path.depth--)
             require(strlen(path.names[path.depth]) < SCOPE_NAME_BYTES);
     }
-    struct scope_mishaps mishaps = scopes_mishaps(scopes);
-    use_text(mishaps.first_withdrawn);
+    struct scope_errors errors = scopes_errors(scopes);
+    use_text(errors.first_withdrawn);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -102,7 +102,7 @@ static void a_half_mapped_deleted_file_is_placed_and_may_be_truncated(void **sta
     char byte;
 
     (void)state;
-    assert_true(sendfile(copy, elf_file_fd(program->elf), &(off_t){0}, 1 << 30) > 0);
+    assert_true(sendfile(copy, program->elf->fd, &(off_t){0}, 1 << 30) > 0);
     void *code =
         mmap(NULL, size, PROT_READ | PROT_EXEC, MAP_PRIVATE, copy, (off_t)program->file_offset);
     assert_int_equal(process_scan_modules(process), 1);

@@ -299,7 +299,7 @@ static bool has_rules_without_sections(off_t size)
     struct module module = *process_module_at(self, code);
     int copy = memfd_create("copy", MFD_CLOEXEC);
 
-    assert_true(sendfile(copy, elf_file_fd(module.elf), &(off_t){0}, size) > 0);
+    assert_true(sendfile(copy, module.elf->fd, &(off_t){0}, size) > 0);
     assert_int_equal(pwrite(copy, "\0", 2, offsetof(Elf64_Ehdr, e_shstrndx)), 2);
     assert_int_equal(ftruncate(copy, size), 0);
     module.elf = elf_file_open(copy);
@@ -328,7 +328,7 @@ static void a_page_that_is_mapped_again_claims_nothing_around_it(void **state)
     char *room = mmap(NULL, 3 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     uintptr_t copy =
         (uintptr_t)mmap(room + page, page, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED,
-                        elf_file_fd(program->elf), program->file_offset + 2 * page);
+                        program->elf->fd, program->file_offset + 2 * page);
 
     (void)state;
     process_scan_modules(self);

@@ -41,8 +41,7 @@ static __always_inline struct crystal_return *crystal_return_in(struct crystal_c
     return index < CRYSTAL_RETURNS_MAX ? &climb->config->returns[index] : NULL;
 }
 
-static __always_inline long crystal_climb_frame(__u32 i, struct crystal_climb *climb,
-                                                reader_t reader)
+static __always_inline long crystal_climb_frame(struct crystal_climb *climb, reader_t reader)
 {
     struct crystal_return *found = crystal_return_in(climb, reader);
 
@@ -53,7 +52,15 @@ static __always_inline long crystal_climb_frame(__u32 i, struct crystal_climb *c
     return !found->frame_bytes;
 }
 
-READER_CALLBACKS(crystal_climb_frame, struct crystal_climb)
+static long crystal_climb_here(__u32 step, struct crystal_climb *climb)
+{
+    return crystal_climb_frame(climb, NULL);
+}
+
+static long crystal_climb_there(__u32 step, struct crystal_climb *climb)
+{
+    return !climb->reader || crystal_climb_frame(climb, climb->reader);
+}
 
 /* `slot` holds the return address of a call of the switch or of the event loop. */
 static __always_inline __u32 crystal_wait_at(struct crystal_config *config, reader_t reader,
@@ -61,7 +68,10 @@ static __always_inline __u32 crystal_wait_at(struct crystal_config *config, read
 {
     struct crystal_climb climb = {config, reader, .slot = slot};
 
-    READER_LOOP(reader, CRYSTAL_WAIT_FRAMES_MAX, crystal_climb_frame, &climb);
+    if (reader)
+        bpf_loop(CRYSTAL_WAIT_FRAMES_MAX, crystal_climb_there, &climb, 0);
+    else
+        bpf_loop(CRYSTAL_WAIT_FRAMES_MAX, crystal_climb_here, &climb, 0);
     return climb.wait;
 }
 

@@ -65,7 +65,7 @@ static void time_probes(struct probes *scratch, struct costs *costs)
     self.elf = fd < 0 ? NULL : elf_file_open(fd);
     if (!self.elf)
         return;
-    uint64_t bias = getauxval(AT_ENTRY) - elf_file_entry(self.elf);
+    uint64_t bias = getauxval(AT_ENTRY) - self.elf->entry;
     if (elf_file_offset_of(self.elf, (uintptr_t)arch_emulated_mark - bias, &sites[0].offset) &&
         elf_file_offset_of(self.elf, (uintptr_t)arch_stepped_mark - bias, &sites[1].offset) &&
         probes_attach(scratch, sites, 2, SITES_ALL, &ignored) == 0) {

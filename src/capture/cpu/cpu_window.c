@@ -227,7 +227,7 @@ static bool has_ended(const struct cpu_window *window)
 
 static int open_process(struct cpu_window *window, pid_t pid, struct error *error)
 {
-    pid_t owner = procfs_process_of(pid);
+    pid_t owner = (pid_t)procfs_status(pid, "Tgid:", -ESRCH);
     char path[32];
 
     if (owner > 0 && owner != pid)

@@ -36,7 +36,7 @@ static int add_link(struct probes *probes, unsigned token_buckets, const struct 
 
     /* By descriptor, since the file may be deleted or lie in another mount namespace. */
     char path[48];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", elf_file_fd(module->elf));
+    snprintf(path, sizeof path, "/proc/self/fd/%d", module->elf->fd);
 
     int link = probes->uses_multi_links
                    ? uprobe_link_many(probes->program, probes->pid, path, first, count)

@@ -138,7 +138,7 @@ static uint32_t add_mapping(struct profile *profile, const struct module *module
         return 0;
     return profile_add_mapping(profile, &(struct profile_mapping){module->start, module->end,
                                                                   module->file_offset, module->path,
-                                                                  elf_file_build_id(module->elf)});
+                                                                  module->elf->build_id});
 }
 
 static uint32_t add_location(struct stack_names *names, struct profile *profile, uint64_t address)

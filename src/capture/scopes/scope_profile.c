@@ -92,27 +92,27 @@ static void note_cost(struct profile *profile, const struct scope_recording *rec
                            100 * waited);
 }
 
-static void note_mishaps(struct profile *profile, const struct scope_poller *poller)
+static void note_errors(struct profile *profile, const struct scope_poller *poller)
 {
-    struct scope_mishaps mishaps = scopes_mishaps(poller->scopes);
+    struct scope_errors errors = scopes_errors(poller->scopes);
     const struct {
         const char *what;
         uint64_t count;
     } counts[] = {
         {"Torn reads, which are in no figure", poller->torn},
-        {"Entries too deep to be named, since the program began", mishaps.too_deep},
-        {"Leaves without an entry, since the program began", mishaps.strays},
-        {"Threads that found no room for their scopes", mishaps.unplaced},
+        {"Entries too deep to be named, since the program began", errors.too_deep},
+        {"Leaves without an entry, since the program began", errors.strays},
+        {"Threads that found no room for their scopes", errors.unplaced},
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(counts); i++) {
         if (counts[i].count)
             profile_add_caveat(profile, "%s: %" PRIu64 ".", counts[i].what, counts[i].count);
     }
-    if (mishaps.withdrawn)
+    if (errors.withdrawn)
         profile_add_caveat(
             profile, "Scopes left out, for being open across an await: %" PRIu64 ", such as %.30s.",
-            mishaps.withdrawn, mishaps.first_withdrawn);
+            errors.withdrawn, errors.first_withdrawn);
 }
 
 struct profile *scope_recording_end(struct scope_recording *recording, const char *command,
@@ -130,7 +130,7 @@ struct profile *scope_recording_end(struct scope_recording *recording, const cha
     profile->duration_ns = poller->polled_ns;
     if (poller->rounds)
         note_cost(profile, recording);
-    note_mishaps(profile, poller);
+    note_errors(profile, poller);
     for (uint32_t id = 0; id < recording->counts.count; id++) {
         struct scope_path path;
 

@@ -60,7 +60,7 @@ struct crystal_code *crystal_code_open(const struct module *module)
     read_imports(code, ".plt");
     read_imports(code, ".plt.sec");
     if (!elf_file_section(module->elf, ".eh_frame_hdr", &(struct elf_section){0}))
-        symbol_tables_add_elf(&code->symbols, elf_file_libelf(module->elf));
+        symbol_tables_add_elf(&code->symbols, module->elf->libelf);
     return code;
 }
 
@@ -150,7 +150,7 @@ crystal_addresses crystal_code_matching(struct crystal_code *code, const char *p
     crystal_addresses found = {0};
 
     if (!all->ranges.count)
-        symbol_tables_add_elf(all, elf_file_libelf(code->module->elf));
+        symbol_tables_add_elf(all, code->module->elf->libelf);
     range_table_sort(all);
     vec_each (symbol, &all->ranges) {
         if (found.count < FUNCTIONS_MAX &&

@@ -83,7 +83,7 @@ static bool find_variables(struct search *search)
          !elf_file_symbol(elf, "Crystal::System::Thread::current_thread", &current)))
         return false;
     config->fibers = fibers + config->bias;
-    for (int i = 0; i < UINT16_MAX && gelf_getphdr(elf_file_libelf(elf), i, &segment); i++) {
+    for (int i = 0; i < UINT16_MAX && gelf_getphdr(elf->libelf, i, &segment); i++) {
         if (segment.p_type != PT_TLS || current >= segment.p_memsz ||
             (segment.p_memsz | segment.p_align) > INT32_MAX / 2)
             continue;

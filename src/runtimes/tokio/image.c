@@ -53,10 +53,8 @@ static void fill_tls_slot(const struct tls_slot *slot, void *image)
 
 bool tokio_image_peek(const struct elf_file *file, struct tokio_image *image)
 {
-    size_t load_count;
-    const Elf64_Phdr *loads = elf_file_loads(file, &load_count);
-
-    *image = (struct tokio_image){.file = file, .is_fixed = load_count && loads->p_vaddr};
+    *image = (struct tokio_image){.file = file,
+                                  .is_fixed = file->loads.count && file->loads.items->p_vaddr};
     return elf_file_section(file, ".text", &image->text) &&
            elf_file_section(file, ".data.rel.ro", &image->relocated) &&
            image->relocated.size <= RELOCATED_BYTES_MAX;
@@ -120,18 +118,15 @@ bool tokio_image_is_code(const struct tokio_image *image, uint64_t address)
 
 bool tokio_image_read(const struct tokio_image *image, uint64_t address, void *out, size_t size)
 {
-    size_t count;
-    const Elf64_Phdr *loads = elf_file_loads(image->file, &count);
-
     if (holds(image->relocated, address, size)) {
         if (!image->relocated_bytes)
             return elf_file_read(image->file, address, out, size);
         memcpy(out, image->relocated_bytes + (address - image->relocated.address), size);
         return true;
     }
-    for (size_t i = 0; i < count; i++) {
-        if (!(loads[i].p_flags & PF_W) &&
-            holds((struct elf_section){loads[i].p_vaddr, loads[i].p_filesz}, address, size))
+    vec_each (load, &image->file->loads) {
+        if (!(load->p_flags & PF_W) &&
+            holds((struct elf_section){load->p_vaddr, load->p_filesz}, address, size))
             return image->cache ? elf_cache_read(image->cache, image->file, address, out, size)
                                 : elf_file_read(image->file, address, out, size);
     }

@@ -78,7 +78,7 @@ struct tokio_names *tokio_names_open(const struct tokio_program *program,
     *names = (struct tokio_names){program, module, symbols_open(process),
                                   .facts = xcalloc(program->types.count, sizeof *names->facts)};
     symbols_find(names->symbols, module->bias + program->image.text.address);
-    symbol_tables_add_elf(&functions, elf_file_libelf(module->elf));
+    symbol_tables_add_elf(&functions, module->elf->libelf);
     if (range_table_find(&functions, program->types.items->vtable.poll)) {
         for (size_t i = 0; i < program->types.count; i++) {
             const struct tokio_vtable *vtable = &program->types.items[i].vtable;

@@ -109,7 +109,7 @@ bool usdt_notes_read(const struct elf_file *file, struct usdt_notes *notes)
     elf_file_section(file, ".stapsdt.base", &base);
 
     bool is_intact = usdt_notes_parse(bytes, size, base.address, notes);
-    drop_discarded(notes, lowest_code_address(elf_file_libelf(file)));
+    drop_discarded(notes, lowest_code_address(file->libelf));
     return is_intact;
 }
 

@@ -99,13 +99,9 @@ static int intern_spec(struct usdt_runtime *usdt, const struct usdt_spec *spec)
 
 static bool is_code(const struct elf_file *file, uint64_t address)
 {
-    size_t count;
-    const Elf64_Phdr *loads = elf_file_loads(file, &count);
+    const Elf64_Phdr *load = elf_file_load_at(file, address);
 
-    for (size_t i = 0; i < count; i++)
-        if (address - loads[i].p_vaddr < loads[i].p_filesz)
-            return loads[i].p_flags & PF_X;
-    return false;
+    return load && load->p_flags & PF_X;
 }
 
 static int locate_site(const struct usdt_note *note, struct probe_site *site, struct error *error)

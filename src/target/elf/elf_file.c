@@ -8,26 +8,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/memory.h"
-
 /* A sparse file can claim any size, so its length alone bounds nothing. */
 #define SEGMENTS_MAX 256
 #define SECTIONS_MAX (1 << 17)
 #define TABLE_BYTES_MAX (1 << 29)
 #define NOTE_BYTES_MAX (1 << 16)
-#define BUILD_ID_BYTES_MAX 64
 #define APPENDED_BYTES_MAX (1 << 28)
 #define PADDING_BYTES_MAX (1 << 16)
 #define BYTES_PER_SECTION 320 /* about what libelf keeps of each */
-
-struct elf_file {
-    int fd;
-    Elf *elf;
-    Elf_Scn *dynamic_symbols;
-    uint64_t entry, table_bytes;
-    VEC(Elf64_Phdr) loads;
-    char build_id[BUILD_ID_BYTES_MAX * 2 + 1];
-};
 
 static bool read_at(int fd, uint64_t offset, void *out, size_t size)
 {
@@ -67,12 +55,12 @@ static void find_build_id(struct elf_file *file, uint64_t offset, uint64_t size,
     if (file->build_id[0] || size > NOTE_BYTES_MAX)
         return;
 
-    unsigned char *notes = xcalloc(size, 1);
+    AUTO_FREE unsigned char *notes = xcalloc(size, 1);
     size_t step = alignment == 8 ? 8 : 4;
     Elf64_Nhdr note;
 
     if (!read_at(file->fd, offset, notes, size))
-        size = 0;
+        return;
     for (size_t at = 0; at + sizeof note <= size;) {
         memcpy(&note, notes + at, sizeof note);
 
@@ -88,7 +76,6 @@ static void find_build_id(struct elf_file *file, uint64_t offset, uint64_t size,
         }
         at = round_up(id + note.n_descsz, step);
     }
-    free(notes);
 }
 
 static bool read_segments(struct elf_file *file, const Elf64_Ehdr *header)
@@ -106,7 +93,7 @@ static bool read_segments(struct elf_file *file, const Elf64_Ehdr *header)
     return true;
 }
 
-/* At each look-up, libelf searches a table of strings backwards for its last zero. */
+/* elf_strptr() searches a string table backwards for a zero at each call, so it must end in one. */
 static bool is_readable_table(int fd, const Elf64_Shdr *header)
 {
     char last = 1;
@@ -117,10 +104,11 @@ static bool is_readable_table(int fd, const Elf64_Shdr *header)
            (read_at(fd, header->sh_offset + header->sh_size - 1, &last, 1) && last == '\0');
 }
 
-/* The others lose their type in our copy of the headers, so that no use of libelf loads them. */
+/* An unreadable table becomes SHT_NULL in our copy of the headers, so that libelf never loads it.
+ */
 static bool count_readable_tables(struct elf_file *file)
 {
-    for (Elf_Scn *each = NULL; (each = elf_nextscn(file->elf, each));) {
+    for (Elf_Scn *each = NULL; (each = elf_nextscn(file->libelf, each));) {
         Elf64_Shdr *header = elf64_getshdr(each);
 
         /* libelf would try to read all the headers again for each section. */
@@ -145,11 +133,11 @@ static const Elf64_Shdr *find_section(const struct elf_file *file, const char *n
 {
     size_t names;
 
-    if (elf_getshdrstrndx(file->elf, &names))
+    if (elf_getshdrstrndx(file->libelf, &names))
         return NULL;
-    for (Elf_Scn *each = NULL; (each = elf_nextscn(file->elf, each));) {
+    for (Elf_Scn *each = NULL; (each = elf_nextscn(file->libelf, each));) {
         const Elf64_Shdr *header = elf64_getshdr(each);
-        const char *its_name = header ? elf_strptr(file->elf, names, header->sh_name) : NULL;
+        const char *its_name = header ? elf_strptr(file->libelf, names, header->sh_name) : NULL;
 
         if (its_name && strcmp(its_name, name) == 0)
             return header;
@@ -166,8 +154,8 @@ struct elf_file *elf_file_open(int fd)
     elf_version(EV_CURRENT);
     /* Not ELF_C_READ_MMAP: a file truncated under a mapping would end us with SIGBUS. */
     if (read_header(fd, &header) && read_segments(file, &header))
-        file->elf = elf_begin(fd, ELF_C_READ, NULL);
-    if (!file->elf || !count_readable_tables(file)) {
+        file->libelf = elf_begin(fd, ELF_C_READ, NULL);
+    if (!file->libelf || !count_readable_tables(file)) {
         elf_file_close(file);
         return NULL;
     }
@@ -220,42 +208,11 @@ void elf_file_close(struct elf_file *file)
 {
     if (!file)
         return;
-    elf_end(file->elf);
+    elf_end(file->libelf);
     if (file->fd >= 0)
         close(file->fd);
     free(file->loads.items);
     free(file);
-}
-
-int elf_file_fd(const struct elf_file *file)
-{
-    return file->fd;
-}
-
-Elf *elf_file_libelf(const struct elf_file *file)
-{
-    return file->elf;
-}
-
-uint64_t elf_file_entry(const struct elf_file *file)
-{
-    return file->entry;
-}
-
-uint64_t elf_file_table_bytes(const struct elf_file *file)
-{
-    return file->table_bytes;
-}
-
-const char *elf_file_build_id(const struct elf_file *file)
-{
-    return file->build_id;
-}
-
-const Elf64_Phdr *elf_file_loads(const struct elf_file *file, size_t *count)
-{
-    *count = file->loads.count;
-    return file->loads.items;
 }
 
 bool elf_file_section(const struct elf_file *file, const char *name, struct elf_section *section)
@@ -321,8 +278,8 @@ static bool find_symbol(Elf *elf, Elf64_Word type, const char *name, const uint6
 
 bool elf_file_symbol(const struct elf_file *file, const char *name, uint64_t *address)
 {
-    return find_symbol(file->elf, SHT_SYMTAB, name, NULL, address) ||
-           find_symbol(file->elf, SHT_DYNSYM, name, NULL, address);
+    return find_symbol(file->libelf, SHT_SYMTAB, name, NULL, address) ||
+           find_symbol(file->libelf, SHT_DYNSYM, name, NULL, address);
 }
 
 bool elf_file_dynamic_symbol(const struct elf_file *file, uint64_t index, uint64_t *value)
@@ -342,10 +299,10 @@ bool elf_file_symbol_is_ambiguous(const struct elf_file *file, const char *name)
     uint64_t first, second;
 
     return elf_file_symbol(file, name, &first) &&
-           find_symbol(file->elf, SHT_SYMTAB, name, &first, &second);
+           find_symbol(file->libelf, SHT_SYMTAB, name, &first, &second);
 }
 
-static const Elf64_Phdr *load_at(const struct elf_file *file, uint64_t address)
+const Elf64_Phdr *elf_file_load_at(const struct elf_file *file, uint64_t address)
 {
     vec_each (load, &file->loads)
         if (address >= load->p_vaddr && address - load->p_vaddr < load->p_filesz)
@@ -355,7 +312,7 @@ static const Elf64_Phdr *load_at(const struct elf_file *file, uint64_t address)
 
 bool elf_file_offset_of(const struct elf_file *file, uint64_t address, uint64_t *offset)
 {
-    const Elf64_Phdr *load = load_at(file, address);
+    const Elf64_Phdr *load = elf_file_load_at(file, address);
 
     if (load)
         *offset = load->p_offset + (address - load->p_vaddr);
@@ -364,7 +321,7 @@ bool elf_file_offset_of(const struct elf_file *file, uint64_t address, uint64_t 
 
 bool elf_file_read(const struct elf_file *file, uint64_t address, void *out, size_t size)
 {
-    const Elf64_Phdr *load = load_at(file, address);
+    const Elf64_Phdr *load = elf_file_load_at(file, address);
 
     return load && size <= load->p_filesz - (address - load->p_vaddr) &&
            read_at(file->fd, load->p_offset + (address - load->p_vaddr), out, size);

@@ -9,9 +9,20 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/memory.h"
 #include "bpf/abi/arch.h"
 
-struct elf_file;
+#define BUILD_ID_BYTES_MAX 64
+
+struct elf_file {
+    int fd;
+    Elf *libelf;
+    Elf_Scn *dynamic_symbols;
+    uint64_t entry;
+    uint64_t table_bytes;  /* the memory that libelf holds once all symbols have been read */
+    VEC(Elf64_Phdr) loads; /* the PT_LOAD headers */
+    char build_id[BUILD_ID_BYTES_MAX * 2 + 1]; /* in hex, or "" */
+};
 
 struct elf_section {
     uint64_t address;
@@ -24,19 +35,6 @@ struct elf_file *elf_file_open(int fd);
 /* A private copy of a second ELF file that was appended to this one, at `*offset`; or NULL. */
 struct elf_file *elf_file_open_appended(const struct elf_file *outer, uint64_t *offset);
 void elf_file_close(struct elf_file *file);
-
-int elf_file_fd(const struct elf_file *file);
-Elf *elf_file_libelf(const struct elf_file *file);
-uint64_t elf_file_entry(const struct elf_file *file);
-
-/* The memory that it holds once all its sections and symbols have been looked at. */
-uint64_t elf_file_table_bytes(const struct elf_file *file);
-
-/* The GNU build id in hex, or "". */
-const char *elf_file_build_id(const struct elf_file *file);
-
-/* The headers of its load segments. */
-const Elf64_Phdr *elf_file_loads(const struct elf_file *file, size_t *count);
 
 bool elf_file_section(const struct elf_file *file, const char *name, struct elf_section *section);
 
@@ -53,7 +51,10 @@ bool elf_file_dynamic_symbol(const struct elf_file *file, uint64_t index, uint64
 /* Whether the name has several addresses, as static variables of different sources can. */
 bool elf_file_symbol_is_ambiguous(const struct elf_file *file, const char *name);
 
-/* Through the load segments. False outside the part that the file backs. */
+/* The load segment in whose file-backed part `address` lies, or NULL. */
+const Elf64_Phdr *elf_file_load_at(const struct elf_file *file, uint64_t address);
+
+/* The offset in the file. False if elf_file_load_at() finds no segment. */
 bool elf_file_offset_of(const struct elf_file *file, uint64_t address, uint64_t *offset);
 
 /* Copies loaded bytes. False unless the file holds all of them. */

@@ -33,9 +33,7 @@ static int by_start(const void *left, const void *right)
 {
     const struct range *a = left, *b = right;
 
-    if (a->start != b->start)
-        return a->start < b->start ? -1 : 1;
-    return COMPARE(a->rank, b->rank);
+    return COMPARE(a->start, b->start) ?: COMPARE(a->rank, b->rank);
 }
 
 void range_table_sort(struct range_table *table)

@@ -35,7 +35,8 @@ static bool has_own_at_sign(const char *name)
     return at && strpbrk(at, ":#");
 }
 
-/* Among aliases, the one that people call: malloc, not __libc_malloc. Unsized symbols have 0. */
+/* Among aliases, fewer leading underscores win, then the shorter name: malloc, not __libc_malloc.
+ * Rank 0 is for symbols with no size. */
 static uint32_t rank_of(const char *name)
 {
     if (has_own_at_sign(name))

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "target/proc/procfs.h"
 
 #define HEX "0123456789abcdef"
@@ -14,7 +15,7 @@
 #define LINES_MAX 4096
 
 /* "ID", "ENGINE-ID.scope", or "SLICE:ENGINE:ID" where containerd and systemd both manage. */
-static void take_id(struct container *container, const char *part)
+static void parse_id(struct container *container, const char *part)
 {
     size_t length = strlen(part);
 
@@ -29,8 +30,8 @@ static void take_id(struct container *container, const char *part)
         memcpy(container->id, id, ID_LENGTH);
 }
 
-/* systemd has "_" for each "-". */
-static bool take_uid(struct container *container, const char *text)
+/* In the names of its slices, systemd writes each "-" of a pod's uid as "_". */
+static bool parse_uid(struct container *container, const char *text)
 {
     size_t length = strspn(text, HEX "-_");
 
@@ -43,21 +44,21 @@ static bool take_uid(struct container *container, const char *text)
 }
 
 /* "podUID" or "kubepods-CLASS-podUID.slice". Where containers nest, the innermost counts. */
-static void take_path(struct container *container, char *path)
+static void parse_path(struct container *container, char *path)
 {
     for (const char *part; (part = strsep(&path, "/\n"));) {
         const char *pod = strncmp(part, "pod", 3) == 0 ? part : strstr(part, "-pod");
 
-        if (pod && take_uid(container, pod + (pod[0] == '-') + strlen("pod")))
+        if (pod && parse_uid(container, pod + (pod[0] == '-') + strlen("pod")))
             container->id[0] = '\0';
-        take_id(container, part);
+        parse_id(container, part);
     }
 }
 
 /* Lines are ID:CONTROLLERS:PATH. With v1, some hierarchies leave a container at their root. */
 void container_read_cgroups(struct container *container, FILE *cgroups)
 {
-    char *line = NULL;
+    AUTO_FREE char *line = NULL;
     size_t capacity = 0;
 
     for (int i = 0; i < LINES_MAX && !container->id[0] && getline(&line, &capacity, cgroups) > 0;
@@ -66,23 +67,22 @@ void container_read_cgroups(struct container *container, FILE *cgroups)
 
         strsep(&path, ":");
         strsep(&path, ":");
-        take_path(container, path);
+        parse_path(container, path);
     }
-    free(line);
 }
 
 /* The source of a container's /etc/hosts is ".../UID/etc-hosts" in a pod. Else it is
  * ".../ID/hosts" with Docker, and ".../ID/userdata/hosts" with Podman. */
-static void take_hosts_file(struct container *container, char *source)
+static void parse_hosts_source(struct container *container, char *source)
 {
     struct container found = {0};
     const char *parent = "";
 
     for (const char *part; (part = strsep(&source, "/")); parent = part) {
         if (strcmp(part, "etc-hosts") == 0)
-            take_uid(&found, parent);
+            parse_uid(&found, parent);
         else if (strcmp(parent, "containers") == 0 || strcmp(parent, "overlay-containers") == 0)
-            take_id(&found, part);
+            parse_id(&found, part);
     }
     if (!container->id[0])
         memcpy(container->id, found.id, sizeof found.id);
@@ -94,7 +94,7 @@ static void take_hosts_file(struct container *container, char *source)
  * are ID PARENT DEVICE SOURCE MOUNT_POINT and more. */
 void container_read_mounts(struct container *container, FILE *mountinfo)
 {
-    char *line = NULL;
+    AUTO_FREE char *line = NULL;
     size_t capacity = 0;
 
     for (int i = 0; i < LINES_MAX && getline(&line, &capacity, mountinfo) > 0; i++) {
@@ -106,9 +106,8 @@ void container_read_mounts(struct container *container, FILE *mountinfo)
         char *source = strsep(&rest, " ");
         const char *mount_point = strsep(&rest, " ");
         if (mount_point && strcmp(mount_point, "/etc/hosts") == 0)
-            take_hosts_file(container, source);
+            parse_hosts_source(container, source);
     }
-    free(line);
 }
 
 void container_name_pod(struct container *container, const char *pod_logs)

@@ -19,7 +19,7 @@ struct container {
 /* Of the process whose /proc directory is `dir`; see procfs_open_live(). */
 struct container container_of(int dir);
 
-/* The steps of that, in order. Each fills what it can of that which is still unknown. */
+/* The steps of container_of(), in order. Each fills only the members that are still empty. */
 void container_read_cgroups(struct container *container, FILE *cgroups);
 void container_read_mounts(struct container *container, FILE *mountinfo);
 void container_name_pod(struct container *container, const char *pod_logs);

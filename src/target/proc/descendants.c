@@ -11,7 +11,7 @@ struct link {
 
 typedef VEC(struct link) links;
 
-static void take_link(const struct scanned *process, void *all)
+static void add_link(const struct scanned *process, void *all)
 {
     *vec_push((links *)all) = (struct link){process->pid, procfs_parent(process->dir)};
 }
@@ -29,14 +29,12 @@ static void add_children(links *all, pid_t parent, pid_list *found)
 
 pid_list descendants_of(pid_t root)
 {
-    links all = {0};
+    AUTO_FREE links all = {0};
     pid_list found = {0};
-    struct error ignored;
 
-    scan_processes(take_link, &all, &ignored);
+    scan_processes(NULL, add_link, &all, &(struct error){0});
     add_children(&all, root, &found);
     for (size_t i = 0; i < found.count; i++)
         add_children(&all, found.items[i], &found);
-    free(all.items);
     return found;
 }

@@ -7,5 +7,5 @@
 
 typedef VEC(pid_t) pid_list;
 
-/* The nearest first, and never we ourselves. The caller frees the items. */
+/* Breadth first, and without our own process. The caller frees the items. */
 pid_list descendants_of(pid_t root);

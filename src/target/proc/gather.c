@@ -10,10 +10,7 @@
 
 static int by_address(const void *a, const void *b)
 {
-    uint64_t left = (*(struct piece *const *)a)->address;
-    uint64_t right = (*(struct piece *const *)b)->address;
-
-    return COMPARE(left, right);
+    return COMPARE((*(struct piece *const *)a)->address, (*(struct piece *const *)b)->address);
 }
 
 /* Reads as many of the sorted pieces as lie on adjoining pages, and returns how many that is. */
@@ -47,7 +44,7 @@ static size_t read_run(const struct process *process, struct piece **pieces, siz
 
 void gather(const struct process *process, struct piece *pieces, size_t count)
 {
-    struct piece **sorted = xcalloc(count + 1, sizeof(struct piece *));
+    AUTO_FREE struct piece **sorted = xcalloc(count + 1, sizeof(struct piece *));
     size_t wanted = 0;
 
     for (size_t i = 0; i < count; i++) {
@@ -59,5 +56,4 @@ void gather(const struct process *process, struct piece *pieces, size_t count)
     qsort(sorted, wanted, sizeof(struct piece *), by_address);
     for (size_t done = 0; done < wanted;)
         done += read_run(process, sorted + done, wanted - done);
-    free(sorted);
 }

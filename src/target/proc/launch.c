@@ -58,7 +58,7 @@ static _Noreturn void run_child(int gate, char **argv, bool stdout_to_stderr)
     sigset_t held;
     char go;
 
-    /* We block this one for our own use, and exec would pass that on. */
+    /* We block SIGUSR1 for dumps, and the mask would survive exec. */
     sigemptyset(&held);
     sigaddset(&held, SIGUSR1);
     sigprocmask(SIG_UNBLOCK, &held, NULL);
@@ -66,7 +66,7 @@ static _Noreturn void run_child(int gate, char **argv, bool stdout_to_stderr)
         _exit(0);
     descriptors_restore_limit();
     if (become_sudo_caller() == 0) {
-        /* Should we be killed while it is stopped, it goes on. */
+        /* So that the child resumes if we are killed while it is stopped. */
         prctl(PR_SET_PDEATHSIG, SIGCONT);
         if (stdout_to_stderr)
             dup2(STDERR_FILENO, STDOUT_FILENO);
@@ -115,7 +115,8 @@ int launch_release(struct launch *launch, struct error *error)
 /* A wrapper such as sh passes no signal on, and would leave the program behind. */
 static void send_signal(const struct launch *launch, int signal)
 {
-    pid_list below = launch->signals_descendants ? descendants_of(launch->pid) : (pid_list){0};
+    AUTO_FREE pid_list below =
+        launch->signals_descendants ? descendants_of(launch->pid) : (pid_list){0};
     pid_t group = getpgid(launch->pid);
 
     kill(launch->pid, signal);
@@ -123,7 +124,6 @@ static void send_signal(const struct launch *launch, int signal)
         if (getpgid(*pid) == group)
             kill(*pid, signal);
     }
-    free(below.items);
 }
 
 int launch_finish(struct launch *launch, int signal, bool has_got_signal)

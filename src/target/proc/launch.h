@@ -10,7 +10,7 @@ struct launch {
     pid_t pid;
     const char *program;
     bool signals_descendants; /* see launch_finish */
-    int gate;                 /* the child waits on this, and tells over it why an exec failed */
+    int gate;                 /* a socket: the child waits on it, and sends a failed exec's errno */
 };
 
 /* Forks a child that waits. Call it before there are other threads. */

@@ -49,10 +49,10 @@ static bool parse_line(char *line, char permission, struct code_mapping *mapping
     return line[0] == '/';
 }
 
-static void each_with(int dir, char permission, maps_visit *visit, void *context)
+void maps_each(int dir, char permission, maps_visit *visit, void *context)
 {
     FILE *maps = procfs_fopen(dir, "maps");
-    char *line = NULL;
+    AUTO_FREE char *line = NULL;
     size_t capacity = 0;
 
     if (!maps)
@@ -63,38 +63,20 @@ static void each_with(int dir, char permission, maps_visit *visit, void *context
         if (parse_line(line, permission, &mapping))
             visit(&mapping, context);
     }
-    free(line);
     fclose(maps);
-}
-
-void maps_each_code(int dir, maps_visit *visit, void *context)
-{
-    each_with(dir, 'x', visit, context);
-}
-
-void maps_each_shared(int dir, maps_visit *visit, void *context)
-{
-    each_with(dir, 's', visit, context);
 }
 
 /* Merely opening a device or a FIFO can block or act, so look first, through O_PATH. */
 static int open_regular(int dir, const char *path, const struct file_identity *expected)
 {
-    int handle = openat(dir, path, O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int handle = openat(dir, path, O_PATH | O_CLOEXEC);
     struct stat status;
-    char link[32];
-    int fd = -1;
 
-    if (handle < 0)
-        return -1;
     /* Only the inode is compared: on overlayfs and btrfs, stat and maps give different devices. */
-    if (fstat(handle, &status) == 0 && S_ISREG(status.st_mode) &&
-        (!expected || status.st_ino == expected->inode)) {
-        snprintf(link, sizeof link, "/proc/self/fd/%d", handle);
-        fd = open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    }
-    close(handle);
-    return fd;
+    if (handle < 0 || fstat(handle, &status) || !S_ISREG(status.st_mode) ||
+        (expected && status.st_ino != expected->inode))
+        return -1;
+    return procfs_reopen(handle);
 }
 
 int maps_open_shared(int dir, const struct code_mapping *mapping)
@@ -107,16 +89,11 @@ int maps_open_shared(int dir, const struct code_mapping *mapping)
 
 int maps_open_file(int dir, const struct code_mapping *mapping)
 {
+    AUTO_FREE char *in_its_root = xasprintf("root%s", mapping->path);
     int fd = maps_open_shared(dir, mapping);
 
     /* map_files takes CAP_SYS_ADMIN or CAP_CHECKPOINT_RESTORE; these ways take neither. */
     if (fd < 0)
         fd = open_regular(dir, "exe", &mapping->file);
-    if (fd < 0) {
-        char *in_its_root = xasprintf("root%s", mapping->path);
-
-        fd = open_regular(dir, in_its_root, &mapping->file);
-        free(in_its_root);
-    }
-    return fd;
+    return fd < 0 ? open_regular(dir, in_its_root, &mapping->file) : fd;
 }

@@ -17,9 +17,8 @@ struct code_mapping {
 
 typedef void maps_visit(const struct code_mapping *mapping, void *context);
 
-/* Visits them in order of address. */
-void maps_each_code(int dir, maps_visit *visit, void *context);
-void maps_each_shared(int dir, maps_visit *visit, void *context);
+/* Visits the file mappings that have `permission`, 'x' or 's', in order of address. */
+void maps_each(int dir, char permission, maps_visit *visit, void *context);
 
 /* Opens the very file that is mapped, even if its path now leads elsewhere. -1 if it cannot. */
 int maps_open_file(int dir, const struct code_mapping *mapping);

@@ -29,15 +29,10 @@ static bool same_file(const struct file_identity *a, const struct file_identity 
     return a->device == b->device && a->inode == b->inode;
 }
 
-/* Asks the headers, not the neighbouring mappings, which the loader may not have made yet. */
+/* Sets the bias and extent from the program headers: ld.so may not have mapped the rest yet. */
 static bool place_module(struct module *module, const struct code_mapping *mapping)
 {
-    size_t count;
-    const Elf64_Phdr *loads = elf_file_loads(module->elf, &count);
-
-    for (size_t i = 0; i < count; i++) {
-        const Elf64_Phdr *load = &loads[i];
-
+    vec_each (load, &module->elf->loads) {
         if (!(load->p_flags & PF_X) || mapping->offset < page_floor(load->p_offset) ||
             mapping->offset >= load->p_offset + load->p_filesz)
             continue;
@@ -54,21 +49,19 @@ static bool is_known(const struct modules *modules, const struct code_mapping *m
 {
     const struct module *module = modules_at(modules, mapping->start);
     const struct open_module *open = (const struct open_module *)module;
-    size_t count;
 
     if (!module || !same_file(&open->file, &mapping->file))
         return false;
-
-    const Elf64_Phdr *loads = elf_file_loads(module->elf, &count);
-    for (size_t i = 0; i < count; i++)
-        if (module->bias + loads[i].p_vaddr - loads[i].p_offset ==
+    vec_each (load, &module->elf->loads)
+        if (module->bias + load->p_vaddr - load->p_offset ==
             mapping->start - (mapping->offset - open->start_in_file))
             return true;
     return false;
 }
 
 /* A self-contained program can be a runtime with a second ELF file after it, which the runtime maps
- * itself. That file then takes the place of the module's own. It costs a copy, so there is one. */
+ * itself. That file then takes the place of the module's own. It costs a copy, so only one is
+ * tried. */
 static bool place_appended(struct scan *scan, struct module *module, struct code_mapping mapping,
                            uint64_t *start_in_file)
 {
@@ -88,9 +81,9 @@ static bool place_appended(struct scan *scan, struct module *module, struct code
     return place_module(module, &mapping);
 }
 
-static bool take_room(struct modules *modules, const struct elf_file *file)
+static bool fits_table_limit(struct modules *modules, const struct elf_file *file)
 {
-    modules->table_bytes += elf_file_table_bytes(file);
+    modules->table_bytes += file->table_bytes;
     modules->is_overfull = modules->table_bytes >> 20 >= MODULES_TABLE_MB_MAX;
     return !modules->is_overfull;
 }
@@ -105,7 +98,7 @@ static const struct module *first_of_file(const struct modules *modules,
     return NULL;
 }
 
-static void take_mapping(const struct code_mapping *mapping, void *context)
+static void add_mapping(const struct code_mapping *mapping, void *context)
 {
     struct scan *scan = context;
 
@@ -122,13 +115,13 @@ static void take_mapping(const struct code_mapping *mapping, void *context)
     uint64_t start_in_file = 0;
     bool is_placed =
         place_module(&module, mapping) || place_appended(scan, &module, *mapping, &start_in_file);
-    if (!is_placed || !take_room(scan->modules, module.elf)) {
+    if (!is_placed || !fits_table_limit(scan->modules, module.elf)) {
         elf_file_close(module.elf);
         return;
     }
     module.path = xstrdup(mapping->path);
     module.original = start_in_file ? NULL : first_of_file(scan->modules, &mapping->file);
-    module.is_executable = module.bias + elf_file_entry(module.elf) == scan->entry;
+    module.is_executable = module.bias + module.elf->entry == scan->entry;
 
     struct open_module *kept = xcalloc(1, sizeof *kept);
     *kept =
@@ -136,8 +129,8 @@ static void take_mapping(const struct code_mapping *mapping, void *context)
     *vec_push(scan->modules) = &kept->module;
 }
 
-/* Unlike a library that was loaded twice, it has only that one mapping, and others lie around it.
- */
+/* A second mapping of a part of a file's code covers only its own range. A library that was loaded
+ * twice does not count: each copy is mapped from the start of its code. */
 static void narrow_if_remapped(const struct modules *modules, struct open_module *open)
 {
     struct module *module = &open->module;
@@ -159,7 +152,7 @@ void modules_scan(struct modules *modules, int dir, uint64_t entry)
     struct scan scan = {.modules = modules, .dir = dir, .entry = entry};
     size_t known = modules->count;
 
-    maps_each_code(dir, take_mapping, &scan);
+    maps_each(dir, 'x', add_mapping, &scan);
     for (size_t i = known; i < modules->count; i++)
         narrow_if_remapped(modules, (struct open_module *)modules->items[i]);
 }
@@ -176,15 +169,12 @@ void modules_close(struct modules *modules)
 
 bool module_has_address(const struct module *module, uint64_t address)
 {
-    size_t count;
-    const Elf64_Phdr *loads = elf_file_loads(module->elf, &count);
-
     if (module->is_remapped && (address < module->start || address >= module->end))
         return false;
     /* A segment is mapped from the start of its first page. */
-    for (size_t i = 0; i < count; i++)
-        if (address - module->bias >= page_floor(loads[i].p_vaddr) &&
-            address - module->bias < loads[i].p_vaddr + loads[i].p_memsz)
+    vec_each (load, &module->elf->loads)
+        if (address - module->bias >= page_floor(load->p_vaddr) &&
+            address - module->bias < load->p_vaddr + load->p_memsz)
             return true;
     return false;
 }

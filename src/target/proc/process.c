@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -47,18 +48,17 @@ size_t process_scan_modules(struct process *process)
 {
     size_t before = process->modules.count;
     bool was_overfull = process->modules.is_overfull;
-    int dir = procfs_open_live(process->pid);
+    AUTO_CLOSE int dir = procfs_open_live(process->pid);
 
     if (dir < 0)
         return 0;
 
-    /* While it has not ended, its id cannot have gone to another process. The entry is 0 until exec
-     * has mapped the program. */
+    /* If the pidfd's process still lives, `dir` is not that of another with the same pid. AT_ENTRY
+     * is 0 until exec has mapped the program. */
     uint64_t entry = process_has_ended(process) ? 0 : procfs_auxiliary(dir, AT_ENTRY);
 
     if (entry && follow_memory((struct open_process *)process, dir) == 0)
         modules_scan(&process->modules, dir, entry);
-    close(dir);
     if (before && !was_overfull && process->modules.is_overfull)
         notice("further libraries of process %d are not read: " OVERFULL, process->pid,
                MODULES_TABLE_MB_MAX);
@@ -111,22 +111,12 @@ static int open_pidfd(struct process *process, struct error *error)
         return 0;
 
     int cause = errno;
-    pid_t owner = procfs_process_of(process->pid);
+    pid_t owner = (pid_t)procfs_status(process->pid, "Tgid:", -ESRCH);
     if (owner > 0 && owner != process->pid)
         return fail(error, STATUS_NO_PROCESS,
                     "no such process: %d is a thread of process %d; use -p %d", process->pid, owner,
                     owner);
     return refuse(process->pid, cause == EINVAL ? ESRCH : cause, error);
-}
-
-static void read_command(struct process *process)
-{
-    char path[32];
-
-    snprintf(path, sizeof path, "/proc/%d/comm", process->pid);
-    ssize_t length = procfs_read(AT_FDCWD, path, process->command, sizeof process->command);
-    if (length > 0)
-        process->command[length - 1] = '\0';
 }
 
 static int check_program(struct open_process *self, int dir, struct error *error)
@@ -165,15 +155,12 @@ static int open_parts(struct open_process *self, struct error *error)
                     process->pid);
     if (open_pidfd(process, error))
         return -1;
-    read_command(process);
+    procfs_command(process->pid, process->command, sizeof process->command);
 
-    int dir = procfs_open_live(process->pid);
+    AUTO_CLOSE int dir = procfs_open_live(process->pid);
     if (dir < 0)
         return refuse(process->pid, -dir, error);
-
-    int result = check_program(self, dir, error);
-    close(dir);
-    if (result)
+    if (check_program(self, dir, error))
         return -1;
 
     /* A process caught in the middle of exec has nothing mapped yet. */
@@ -218,22 +205,9 @@ void process_close(struct process *process)
     if (!process)
         return;
     modules_close(&process->modules);
-    if (process->pidfd >= 0)
-        close(process->pidfd);
-    if (self->memory >= 0)
-        close(self->memory);
+    descriptor_close_at(&process->pidfd);
+    descriptor_close_at(&self->memory);
     free(self);
-}
-
-static const Elf64_Phdr *segment_at(const struct module *module, uint64_t address)
-{
-    size_t count;
-    const Elf64_Phdr *loads = elf_file_loads(module->elf, &count);
-
-    for (size_t i = 0; i < count; i++)
-        if (address - module->bias - loads[i].p_vaddr < loads[i].p_memsz)
-            return &loads[i];
-    return NULL;
 }
 
 const struct module *process_module_at(const struct process *process, uint64_t address)
@@ -255,7 +229,7 @@ bool process_has_ended(const struct process *process)
     return pidfd_has_ended(process->pidfd);
 }
 
-bool process_is_going(const struct process *process)
+bool process_is_exiting(const struct process *process)
 {
     return process_has_ended(process) || !procfs_has_live_thread(process->pid);
 }
@@ -287,19 +261,18 @@ uint64_t process_read_word(const struct process *process, uint64_t address)
     return process_read(process, address, &word, sizeof word) ? word : 0;
 }
 
-/* What is writable may have changed since it was loaded, so the file cannot speak for it. */
+/* Reads from the module's file, but not from a writable segment, which may have changed in memory.
+ */
 static ssize_t read_constant(const struct process *process, uint64_t address, void *out,
                              size_t size)
 {
     const struct module *module = process_module_at(process, address);
-    const Elf64_Phdr *load = module ? segment_at(module, address) : NULL;
+    const Elf64_Phdr *load = module ? elf_file_load_at(module->elf, address - module->bias) : NULL;
 
     if (!load || (load->p_flags & PF_W))
         return -1;
 
-    uint64_t left = load->p_vaddr + load->p_memsz - (address - module->bias);
-    if (size > left)
-        size = left;
+    size = MIN(size, load->p_vaddr + load->p_filesz - (address - module->bias));
     return elf_file_read(module->elf, address - module->bias, out, size) ? (ssize_t)size : -1;
 }
 
@@ -310,11 +283,7 @@ bool process_read_string(const struct process *process, uint64_t address, char *
 
     /* A page at a time, so that no page beyond the string's end is brought in. */
     for (size_t used = 0; used < size - 1;) {
-        size_t wanted = PAGE_BYTES - (address + used) % PAGE_BYTES;
-
-        if (wanted > size - 1 - used)
-            wanted = size - 1 - used;
-
+        size_t wanted = MIN(PAGE_BYTES - (address + used) % PAGE_BYTES, size - 1 - used);
         ssize_t got = read_memory(process, address + used, out + used, wanted);
         if (got <= 0)
             got = read_constant(process, address + used, out + used, wanted);

@@ -33,11 +33,11 @@ bool process_has_ended(const struct process *process);
 /* Has an exec or an exit taken away the memory that was last scanned? */
 bool process_has_execed(const struct process *process);
 
-/* It has ended, or all its threads are on their way out. */
-bool process_is_going(const struct process *process);
+/* Whether the process has ended, or all its threads are exiting. */
+bool process_is_exiting(const struct process *process);
 
-/* It goes on without its main thread. The kernel puts probes into that thread's memory, so it
- * accepts new ones for such a process, and places none. */
+/* Whether the main thread has exited and others live on. The kernel filters uprobes by that
+ * thread's mm, so it then accepts new probes but places none. */
 bool process_has_lost_main_thread(const struct process *process);
 
 /* False unless all `size` bytes were read. */

@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/memory.h"
+
 /* Flags of a task, from the kernel's include/linux/sched.h. */
 #define PF_EXITING 0x4
 #define PF_KTHREAD 0x200000
@@ -40,7 +42,7 @@ FILE *procfs_fopen(int dir, const char *name)
 
 ssize_t procfs_read(int dir, const char *name, char *out, size_t size)
 {
-    int fd = openat(dir, name, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = openat(dir, name, O_RDONLY | O_CLOEXEC);
 
     out[0] = '\0';
     if (fd < 0)
@@ -48,11 +50,52 @@ ssize_t procfs_read(int dir, const char *name, char *out, size_t size)
 
     ssize_t length = read(fd, out, size - 1);
     if (length < 0)
-        length = -errno;
-    else
-        out[length] = '\0';
-    close(fd);
+        return -errno;
+    out[length] = '\0';
     return length;
+}
+
+bool procfs_command(pid_t pid, char *out, size_t size)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%d/comm", pid);
+    ssize_t length = procfs_read(AT_FDCWD, path, out, size);
+
+    if (length > 0)
+        out[length - 1] = '\0';
+    return length > 0;
+}
+
+static long status_number(int dir, const char *key, long absent)
+{
+    FILE *status = procfs_fopen(dir, "status");
+    AUTO_FREE char *line = NULL;
+    size_t capacity = 0;
+    bool is_found = false;
+
+    if (!status)
+        return -ESRCH;
+    while (!is_found && getline(&line, &capacity, status) > 0)
+        is_found = strncmp(line, key, strlen(key)) == 0 && strchr(line, '\t');
+
+    long number = is_found         ? strtol(strrchr(line, '\t'), NULL, 10)
+                  : ferror(status) ? -ESRCH
+                                   : absent;
+    fclose(status);
+    return number;
+}
+
+long procfs_status(pid_t pid, const char *key, long absent)
+{
+    AUTO_CLOSE int dir = open_dir(pid);
+
+    return dir < 0 ? -ESRCH : status_number(dir, key, absent);
+}
+
+int procfs_reopen(int handle)
+{
+    AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", handle);
+
+    return open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 }
 
 uint64_t procfs_auxiliary(int dir, uint64_t type)
@@ -96,43 +139,28 @@ pid_t procfs_parent(int dir)
 
 uid_t procfs_owner(pid_t pid)
 {
-    int dir = procfs_open_live(pid);
+    AUTO_CLOSE int dir = procfs_open_live(pid);
     struct stat status;
 
-    if (dir < 0)
-        return 0;
-
     /* The directory itself is the effective user's even if the process is not dumpable. */
-    uid_t owner = fstatat(dir, "mem", &status, 0) == 0 ? status.st_uid : 0;
-    close(dir);
-    return owner;
+    return dir >= 0 && fstatat(dir, "mem", &status, 0) == 0 ? status.st_uid : 0;
 }
 
 bool procfs_is_running(pid_t pid)
 {
     char stat[STAT_BYTES];
-    int dir = open_dir(pid);
+    AUTO_CLOSE int dir = open_dir(pid);
     const char *state = dir < 0 ? NULL : stat_field(dir, stat, 1);
 
-    if (dir >= 0)
-        close(dir);
     return state && !strchr("TtZX", *state);
-}
-
-static pid_t thread_group(int dir)
-{
-    char status[1024];
-
-    procfs_read(dir, "status", status, sizeof status);
-    const char *line = strstr(status, "\nTgid:");
-    return line ? (pid_t)strtol(line + strlen("\nTgid:"), NULL, 10) : -ESRCH;
 }
 
 static int open_if_live(pid_t pid, pid_t tid)
 {
     int dir = open_dir(tid);
 
-    if (dir >= 0 && ((task_flags(dir) & PF_EXITING) || thread_group(dir) != pid)) {
+    if (dir >= 0 &&
+        ((task_flags(dir) & PF_EXITING) || status_number(dir, "Tgid:", -ESRCH) != pid)) {
         close(dir);
         return -ESRCH;
     }
@@ -165,23 +193,9 @@ int procfs_open_live(pid_t pid)
 
 bool procfs_has_live_thread(pid_t pid)
 {
-    int dir = procfs_open_live(pid);
+    AUTO_CLOSE int dir = procfs_open_live(pid);
 
-    if (dir >= 0)
-        close(dir);
     return dir != -ESRCH && dir != -ENOENT;
-}
-
-pid_t procfs_process_of(pid_t tid)
-{
-    int dir = open_dir(tid);
-
-    if (dir < 0)
-        return dir;
-
-    pid_t pid = thread_group(dir);
-    close(dir);
-    return pid;
 }
 
 bool procfs_is_kernel_thread(int dir)

@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <sys/types.h>
 
+#include "base/descriptors.h"
+
 /*
  * Opens the directory of one of its threads that still runs, because the process's own shows no
  * memory, files or cgroup once the main thread has exited. Negative errno: -ESRCH if none runs.
@@ -20,20 +22,27 @@ FILE *procfs_fopen(int dir, const char *name);
 /* The start of a file, with a zero after it. Returns its length, or a negative errno. */
 ssize_t procfs_read(int dir, const char *name, char *out, size_t size);
 
-/* A value of its auxiliary vector, as getauxval() would give it there. */
+/* The command of a process or a thread. False, with `out` empty, if it is gone. */
+bool procfs_command(pid_t pid, char *out, size_t size);
+
+/* The last number on the line of /proc/PID/status that starts with `key`. `absent` if there is no
+ * such line, and -ESRCH if the task is gone. */
+long procfs_status(pid_t pid, const char *key, long absent);
+
+/* Opens for reading the file that an O_PATH descriptor refers to. */
+int procfs_reopen(int handle);
+
+/* A value of the process's auxiliary vector, as getauxval() would give it there. */
 uint64_t procfs_auxiliary(int dir, uint64_t type);
 
-/* The process that a thread belongs to, or a negative errno. */
-pid_t procfs_process_of(pid_t tid);
-
-/* 0 if it has none, or is gone. */
+/* 0 if the process has no parent, or is gone. */
 pid_t procfs_parent(int dir);
 
 /* Its effective user; but root if the kernel hides it from that user, as it does a setuid program
  * or one that has dropped privileges, and if it is gone. */
 uid_t procfs_owner(pid_t pid);
 
-/* It is neither stopped nor dead; it may be asleep. */
+/* Whether the process is neither stopped nor dead; it may be asleep. */
 bool procfs_is_running(pid_t pid);
 
 bool procfs_is_kernel_thread(int dir);

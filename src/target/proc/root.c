@@ -28,13 +28,13 @@ struct walk {
     char *path, *rest;
 };
 
-/* A file that is not there is no failure. Any other cause is told once. */
-static int tell_failure(const char *path, int code)
+/* Prints a notice once for each errno, but never for a missing file. */
+static int report_failure(const char *path, int code)
 {
-    static atomic_bool is_told[256];
+    static atomic_bool is_reported[256];
 
     if (code != ENOENT && code != ENOTDIR && code != ESRCH &&
-        !atomic_exchange(&is_told[code % ARRAY_SIZE(is_told)], true))
+        !atomic_exchange(&is_reported[code % ARRAY_SIZE(is_reported)], true))
         notice("cannot open %.200s: %s; stacks may lack the names or frames that debug files and "
                "perf maps give",
                path, strerror(code));
@@ -43,13 +43,11 @@ static int tell_failure(const char *path, int code)
 
 int root_open(pid_t pid)
 {
-    int dir = procfs_open_live(pid);
+    AUTO_CLOSE int dir = procfs_open_live(pid);
     int root = dir < 0 ? -1 : openat(dir, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
 
     if (root < 0)
-        tell_failure("a process's root directory", dir < 0 ? -dir : errno);
-    if (dir >= 0)
-        close(dir);
+        report_failure("a process's root directory", dir < 0 ? -dir : errno);
     return root;
 }
 
@@ -101,15 +99,13 @@ static int step(struct walk *walk, const char *name, int flags)
 static int open_if_regular(int handle, int *fd)
 {
     struct stat status;
-    char link[64];
 
     if (fstat(handle, &status) < 0)
         return errno;
     /* Files of /proc, where a read can block or consume something, have size 0. */
     if (!S_ISREG(status.st_mode) || status.st_size == 0)
         return ENOENT;
-    snprintf(link, sizeof link, "/proc/self/fd/%d", handle);
-    *fd = open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    *fd = procfs_reopen(handle);
     return *fd < 0 ? errno : 0;
 }
 
@@ -123,5 +119,5 @@ int root_open_file(int root_fd, const char *path, int flags)
     code = code ?: open_if_regular(walk.fds[walk.depth], &fd);
     go_up(&walk, walk.depth);
     free(walk.path);
-    return code ? tell_failure(path, code) : fd;
+    return code ? report_failure(path, code) : fd;
 }

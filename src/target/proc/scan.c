@@ -2,34 +2,15 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "target/proc/procfs.h"
 
-/* The main thread's, as ps shows it, even if `dir` is another thread's. */
-static bool read_command(struct scanned *process, int proc)
-{
-    char path[32];
-
-    snprintf(path, sizeof path, "%d/comm", process->pid);
-    ssize_t length = procfs_read(proc, path, process->command, sizeof process->command);
-    if (length > 0)
-        process->command[length - 1] = '\0';
-    return length > 0;
-}
-
-int scan_processes(void (*visit)(const struct scanned *process, void *context), void *context,
+int scan_processes(bool (*is_wanted)(pid_t pid, uint64_t identity, void *context),
+                   void (*visit)(const struct scanned *process, void *context), void *context,
                    struct error *error)
-{
-    return scan_some_processes(NULL, visit, context, error);
-}
-
-int scan_some_processes(bool (*is_wanted)(pid_t pid, uint64_t identity, void *context),
-                        void (*visit)(const struct scanned *process, void *context), void *context,
-                        struct error *error)
 {
     if (!procfs_is_ours())
         return fail(error, STATUS_HOST,
@@ -49,7 +30,8 @@ int scan_some_processes(bool (*is_wanted)(pid_t pid, uint64_t identity, void *co
         process.dir = procfs_open_live(process.pid);
         if (process.dir < 0)
             continue;
-        if (!procfs_is_kernel_thread(process.dir) && read_command(&process, dirfd(proc)))
+        if (!procfs_is_kernel_thread(process.dir) &&
+            procfs_command(process.pid, process.command, sizeof process.command))
             visit(&process, context);
         close(process.dir);
     }

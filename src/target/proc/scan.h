@@ -13,15 +13,12 @@ struct scanned {
     char command[64];
 };
 
-/* Visits each live user process but ourselves, by rising pid. Fails only if /proc is of no use. */
-int scan_processes(void (*visit)(const struct scanned *process, void *context), void *context,
+/* Visits each live user process but ourselves, by rising pid. Fails only if /proc is unusable.
+ * `is_wanted` may be NULL. `identity` is the inode of /proc/PID, which changes if the pid is
+ * reused, and also whenever the kernel evicts that inode. */
+int scan_processes(bool (*is_wanted)(pid_t pid, uint64_t identity, void *context),
+                   void (*visit)(const struct scanned *process, void *context), void *context,
                    struct error *error);
-
-/* The same, but reads nothing of those that are not wanted. A process that reuses a pid has another
- * `identity`; so, now and then, does the same one. */
-int scan_some_processes(bool (*is_wanted)(pid_t pid, uint64_t identity, void *context),
-                        void (*visit)(const struct scanned *process, void *context), void *context,
-                        struct error *error);
 
 /* Its arguments with spaces between them, cut to fit; "" if they cannot be read. */
 void scan_read_command_line(const struct scanned *process, char *out, size_t size);

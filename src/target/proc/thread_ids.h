@@ -7,9 +7,9 @@
 #include "base/memory.h"
 
 struct thread_id {
-    uint64_t inner_tid;
-    pid_t tid;     /* in our namespace */
-    char name[64]; /* untrusted */
+    uint64_t inner_tid; /* first, as the key for sorting */
+    pid_t tid;          /* in our namespace */
+    char name[64];      /* untrusted */
 };
 
 /* Release it with free(ids.items). */

@@ -43,14 +43,14 @@ void tls_each_slot(const struct elf_file *file, tls_visit *visit, void *context)
 
     for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
         size_t size = 0;
-        Elf64_Rela *table = elf_file_copy_section(file, sections[i], RELOCATION_BYTES_MAX, &size);
+        AUTO_FREE Elf64_Rela *table =
+            elf_file_copy_section(file, sections[i], RELOCATION_BYTES_MAX, &size);
         struct tls_slot slot;
 
         for (size_t j = 0; j < size / sizeof *table; j++) {
             if (read_slot(file, &table[j], &slot))
                 visit(&slot, context);
         }
-        free(table);
     }
 }
 

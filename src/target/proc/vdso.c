@@ -7,24 +7,12 @@
 
 #include "target/proc/procfs.h"
 
-static uint64_t address_in(pid_t pid)
-{
-    int dir = procfs_open_live(pid);
-
-    if (dir < 0)
-        return 0;
-
-    uint64_t address = procfs_auxiliary(dir, AT_SYSINFO_EHDR);
-
-    close(dir);
-    return address;
-}
-
 /* Every 64-bit process has the same image, so ours stands in for the target's. */
 struct module *vdso_open(const struct process *process)
 {
     const Elf64_Ehdr *image = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
-    uint64_t start = address_in(process->pid);
+    AUTO_CLOSE int dir = procfs_open_live(process->pid);
+    uint64_t start = dir < 0 ? 0 : procfs_auxiliary(dir, AT_SYSINFO_EHDR);
 
     if (!image || !start)
         return NULL;
@@ -43,10 +31,8 @@ struct module *vdso_open(const struct process *process)
         return NULL;
 
     struct module *vdso = xcalloc(1, sizeof *vdso);
-    vdso->path = xstrdup("[vdso]");
-    vdso->elf = elf;
-    vdso->bias = vdso->start = start;
-    vdso->end = start + size;
+    *vdso =
+        (struct module){xstrdup("[vdso]"), elf, .bias = start, .start = start, .end = start + size};
     return vdso;
 }
 

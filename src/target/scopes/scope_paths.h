@@ -38,7 +38,7 @@ struct scope_name {
 typedef bool scope_name_reader(void *context, uint64_t address, char *text,
                                const volatile uint8_t **is_withdrawn);
 
-/* Zero all but the first two. */
+/* Set `read_name` and `context`, and zero the rest. */
 struct scope_paths {
     scope_name_reader *read_name;
     void *context;

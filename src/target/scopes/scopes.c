@@ -22,18 +22,19 @@
 
 #define LOAD(word) __atomic_load_n(&(word), __ATOMIC_ACQUIRE)
 
-/* Whatever follows the stacks is names, each after a byte that withdraws it. */
+/* The memfd that a module shares its stacks in. After the stacks come names, each preceded by a
+ * byte that the program sets to withdraw it. */
 struct board {
     const struct fiberprof_board_ *shared;
     size_t size, stacks_known;
     uint64_t address, inode; /* in the process */
-    bool is_mapped;          /* there, still: an exec takes it away */
+    bool is_mapped;          /* still, in the process: an exec unmaps it */
 };
 
 struct stack {
     const struct fiberprof_stack_ *shared;
     const struct board *board;
-    uint64_t inner_tid; /* of the thread that the next two are about */
+    uint64_t inner_tid; /* in its own PID namespace, of the thread of `tid` and `has_ended` */
     pid_t tid;
     bool has_ended;
     uint64_t state; /* of `last` */
@@ -98,7 +99,7 @@ void scopes_close(struct scopes *scopes)
     free(scopes);
 }
 
-/* A file that could shrink, or that is of huge pages, would let its owner fault us. */
+/* A file that could shrink, or that is of huge pages, would let its owner send us SIGBUS. */
 static size_t safe_size(int fd)
 {
     int seals = fcntl(fd, F_GET_SEALS);
@@ -124,7 +125,7 @@ struct search {
 static void map_board(struct search *search, const struct code_mapping *mapping)
 {
     struct scopes *scopes = search->scopes;
-    int fd = maps_open_shared(search->dir, mapping);
+    AUTO_CLOSE int fd = maps_open_shared(search->dir, mapping);
 
     if (fd < 0) {
         search->is_refused |= errno == EPERM || errno == EACCES;
@@ -133,7 +134,6 @@ static void map_board(struct search *search, const struct code_mapping *mapping)
     size_t size = safe_size(fd);
     struct fiberprof_board_ *shared =
         size ? mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0) : MAP_FAILED;
-    close(fd);
     if (shared == MAP_FAILED)
         return;
 
@@ -148,7 +148,7 @@ static void map_board(struct search *search, const struct code_mapping *mapping)
     munmap(shared, size);
 }
 
-static void take_mapping(const struct code_mapping *mapping, void *context)
+static void add_mapping(const struct code_mapping *mapping, void *context)
 {
     struct search *search = context;
     struct scopes *scopes = search->scopes;
@@ -172,8 +172,8 @@ static void find_thread(const struct scopes *scopes, struct stack *stack)
     stack->tid = thread ? thread->tid : 0;
 }
 
-/* A thread can end inside a scope. Listing threads is slow, so it is done only if some stack that
- * stands still is open, or its thread is new to us. */
+/* A thread can end inside a scope. Listing threads is slow, so it is done only if a stack has an
+ * open scope and has not changed, or its thread is new to us. */
 static void check_threads(struct scopes *scopes)
 {
     bool is_listed = false;
@@ -209,18 +209,17 @@ int scopes_refresh(struct scopes *scopes, struct error *error)
     for (size_t i = 0; i < known; i++)
         scopes->boards[i].is_mapped = false;
     if (!process_has_ended(process))
-        maps_each_shared(search.dir, take_mapping, &search);
+        maps_each(search.dir, 's', add_mapping, &search);
     close(search.dir);
     if (scopes->board_count > known) {
-        /* It may be another program by now, with other memory. */
+        /* A new board may follow an exec, after which the memory must be opened anew. */
         struct process *fresh = process_open(process->pid, &(struct error){0});
 
         if (fresh && !process_has_ended(process)) {
             scopes->process = fresh;
             fresh = process;
         }
-        if (fresh)
-            process_close(fresh);
+        process_close(fresh);
         /* So that a thread which ended inside a scope before we came gets no time at all. */
         for (size_t i = 0, count = scopes_count_stacks(scopes); i < count; i++)
             scopes_read_stack(scopes, i);
@@ -266,7 +265,8 @@ size_t scopes_count_stacks(struct scopes *scopes)
     return scopes->stacks.count;
 }
 
-/* False if the stack changed meanwhile. Any entry changes its state, and so does any leave. */
+/* False if the stack changed meanwhile. `state` acts as a seqlock: each enter and leave changes it.
+ */
 static bool copy_names(const struct fiberprof_stack_ *shared, uint64_t state,
                        struct scope_words *words)
 {
@@ -322,7 +322,7 @@ void scopes_path(const struct scopes *scopes, uint32_t id, struct scope_path *pa
 }
 
 /* From the board's own list, since a name that is open only briefly may be in no sample. */
-static void count_withdrawn(const struct board *board, struct scope_mishaps *mishaps)
+static void count_withdrawn(const struct board *board, struct scope_errors *errors)
 {
     const char *names = (const char *)(board->shared + 1);
     uint64_t used = LOAD(board->shared->name_bytes);
@@ -330,22 +330,22 @@ static void count_withdrawn(const struct board *board, struct scope_mishaps *mis
 
     for (size_t start = 1, length; start < end; start += length + 2) {
         length = strnlen(names + start, end - start);
-        if (names[start - 1] && mishaps->withdrawn++ == 0)
-            memcpy(mishaps->first_withdrawn, names + start, MIN(length, SCOPE_NAME_BYTES - 1));
+        if (names[start - 1] && errors->withdrawn++ == 0)
+            memcpy(errors->first_withdrawn, names + start, MIN(length, SCOPE_NAME_BYTES - 1));
     }
 }
 
-struct scope_mishaps scopes_mishaps(const struct scopes *scopes)
+struct scope_errors scopes_errors(const struct scopes *scopes)
 {
-    struct scope_mishaps mishaps = {0};
+    struct scope_errors errors = {0};
 
     vec_each (stack, &scopes->stacks) {
-        mishaps.too_deep += LOAD(stack->shared->too_deep);
-        mishaps.strays += LOAD(stack->shared->strays);
+        errors.too_deep += LOAD(stack->shared->too_deep);
+        errors.strays += LOAD(stack->shared->strays);
     }
     for (size_t i = 0; i < scopes->board_count; i++) {
-        mishaps.unplaced += LOAD(scopes->boards[i].shared->unplaced);
-        count_withdrawn(&scopes->boards[i], &mishaps);
+        errors.unplaced += LOAD(scopes->boards[i].shared->unplaced);
+        count_withdrawn(&scopes->boards[i], &errors);
     }
-    return mishaps;
+    return errors;
 }

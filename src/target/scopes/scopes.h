@@ -23,7 +23,7 @@ struct scope_reading {
 };
 
 /* What the program itself has counted since it started. */
-struct scope_mishaps {
+struct scope_errors {
     uint64_t too_deep, strays, unplaced, withdrawn;
     char first_withdrawn[SCOPE_NAME_BYTES];
 };
@@ -56,4 +56,4 @@ bool scopes_has_changed(const struct scopes *scopes, size_t index);
 /* The strings last until scopes_close. */
 void scopes_path(const struct scopes *scopes, uint32_t id, struct scope_path *path);
 
-struct scope_mishaps scopes_mishaps(const struct scopes *scopes);
+struct scope_errors scopes_errors(const struct scopes *scopes);

@@ -11,27 +11,27 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "base/descriptors.h"
 #include "target/proc/root.h"
 
 #define DEBUG_DIRECTORY "/usr/lib/debug"
-#define MAX_BUILD_ID 64
 
-/* What shows a file to be the one that we want: a build id, or without one a checksum. */
+/* A debug file must match `build_id`, or `crc` if that is empty. */
 struct search {
     int roots[2];
     const char *build_id;
     uint32_t crc;
-    uint64_t *room;
+    uint64_t *budget;
 };
 
-/* A file that is read in vain uses up room too. */
+/* A file with the wrong CRC counts against the budget too, since it was read. */
 static bool has_crc(const struct search *search, int fd)
 {
     unsigned char block[1 << 16];
     uLong crc = 0;
     struct stat status;
 
-    if (fstat(fd, &status) || (uint64_t)status.st_size > *search->room)
+    if (fstat(fd, &status) || (uint64_t)status.st_size > *search->budget)
         return false;
     for (ssize_t offset = 0, size; offset < status.st_size; offset += size) {
         size = pread(fd, block, sizeof block, offset);
@@ -40,7 +40,7 @@ static bool has_crc(const struct search *search, int fd)
         crc = crc32(crc, block, size);
     }
     if (crc != search->crc)
-        *search->room -= status.st_size;
+        *search->budget -= status.st_size;
     return crc == search->crc;
 }
 
@@ -55,8 +55,7 @@ static struct elf_file *try_path(const struct search *search, char *path)
 
         if (!elf)
             continue;
-        if (*search->build_id ? strcmp(elf_file_build_id(elf), search->build_id) == 0
-                              : has_crc(search, fd))
+        if (*search->build_id ? strcmp(elf->build_id, search->build_id) == 0 : has_crc(search, fd))
             found = elf;
         else
             elf_file_close(elf);
@@ -81,7 +80,7 @@ static struct elf_file *find_by_debuglink(struct search *search, const struct mo
     if (!elf_file_section(module->elf, ".gnu_debuglink", &link) || link.size > PATH_MAX)
         return NULL;
 
-    const char *name = dwelf_elf_gnu_debuglink(elf_file_libelf(module->elf), &search->crc);
+    const char *name = dwelf_elf_gnu_debuglink(module->elf->libelf, &search->crc);
     const char *slash = strrchr(module->path, '/');
 
     if (!name || !slash || strchr(name, '/'))
@@ -112,9 +111,9 @@ static bool is_needed(const char *section, enum debug_use use)
 
 /* libdw loads and inflates every DWARF section at once, so the unneeded ones are marked empty in
  * our copy of the headers. False if the rest is too large. */
-static bool select_sections(Elf *elf, enum debug_use use, uint64_t *shared_room)
+static bool select_sections(Elf *elf, enum debug_use use, uint64_t *shared_budget)
 {
-    uint64_t room = *shared_room;
+    uint64_t budget = *shared_budget;
     size_t names;
 
     if (elf_getshdrstrndx(elf, &names) != 0)
@@ -134,47 +133,47 @@ static bool select_sections(Elf *elf, enum debug_use use, uint64_t *shared_room)
                 return false;
             continue;
         }
-        if (header.sh_size > room)
+        if (header.sh_size > budget)
             return false;
         if (header.sh_flags & SHF_COMPRESSED && gelf_getchdr(section, &compression))
             header.sh_size = compression.ch_size;
-        if (header.sh_size > room)
+        if (header.sh_size > budget)
             return false;
-        room -= header.sh_size;
+        budget -= header.sh_size;
     }
-    *shared_room = room;
+    *shared_budget = budget;
     return true;
 }
 
-static struct debug_file *load(struct elf_file *elf, enum debug_use use, uint64_t *room)
+static struct debug_file *load(struct elf_file *elf, enum debug_use use, uint64_t *budget)
 {
     if (!elf)
         return NULL;
 
     struct debug_file *file = xcalloc(1, sizeof *file);
     file->elf = elf;
-    if (select_sections(elf_file_libelf(elf), use, room))
-        file->dwarf = dwarf_begin_elf(elf_file_libelf(elf), DWARF_C_READ, NULL);
+    if (select_sections(elf->libelf, use, budget))
+        file->dwarf = dwarf_begin_elf(elf->libelf, DWARF_C_READ, NULL);
     return file;
 }
 
-/* Left to itself, libdw would open whatever path the file names. So DWARF whose shared part we
- * cannot supply is not used. */
+/* Left to itself, libdw would open whatever path the file names. So DWARF is dropped if we
+ * cannot supply its .gnu_debugaltlink file. */
 static void attach_shared(struct debug_file *file, struct search search)
 {
-    char hex[2 * MAX_BUILD_ID + 1] = "";
+    char hex[2 * BUILD_ID_BYTES_MAX + 1] = "";
     const char *path;
     const void *id;
     ssize_t size = dwelf_dwarf_gnu_debugaltlink(file->dwarf, &path, &id);
 
     if (size == 0)
         return;
-    if (size > 0 && size <= MAX_BUILD_ID) {
+    if (size > 0 && size <= BUILD_ID_BYTES_MAX) {
         for (ssize_t i = 0; i < size; i++)
             snprintf(hex + 2 * i, 3, "%02x", ((const unsigned char *)id)[i]);
         search.build_id = hex;
         file->shared = load(find_by_build_id(&search) ?: try_path(&search, xstrdup(path)),
-                            DEBUG_LINES, search.room);
+                            DEBUG_LINES, search.budget);
     }
     if (file->shared && file->shared->dwarf &&
         dwelf_dwarf_gnu_debugaltlink(file->shared->dwarf, &path, &id) == 0) {
@@ -186,27 +185,25 @@ static void attach_shared(struct debug_file *file, struct search search)
 }
 
 struct debug_file *debug_file_open(const struct module *module, int root_fd, enum debug_use use,
-                                   uint64_t *room)
+                                   uint64_t *budget)
 {
-    struct search search = {
-        {root_fd, root_open(getpid())}, elf_file_build_id(module->elf), 0, room};
+    AUTO_CLOSE int own_root = root_open(getpid());
+    struct search search = {{root_fd, own_root}, module->elf->build_id, 0, budget};
     const char *wanted = use == DEBUG_LINES ? ".debug_info" : ".debug_frame";
     struct elf_section section;
     struct elf_file *elf;
 
     if (elf_file_section(module->elf, wanted, &section)) {
         /* A handle of its own, because loading changes it. */
-        int fd = fcntl(elf_file_fd(module->elf), F_DUPFD_CLOEXEC, 0);
+        int fd = fcntl(module->elf->fd, F_DUPFD_CLOEXEC, 0);
         elf = fd < 0 ? NULL : elf_file_open(fd);
     } else {
         elf = find_by_build_id(&search) ?: find_by_debuglink(&search, module);
     }
 
-    struct debug_file *file = load(elf, use, room);
+    struct debug_file *file = load(elf, use, budget);
     if (file && file->dwarf)
         attach_shared(file, search);
-    if (search.roots[1] >= 0)
-        close(search.roots[1]);
     return file;
 }
 

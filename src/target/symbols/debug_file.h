@@ -18,7 +18,7 @@ struct debug_file {
 };
 
 /* Looks in the module itself, then by build id and by debuglink, each under the target's root and
- * under ours. NULL if there is none. It reads at most `room` bytes, and takes those off. */
+ * under ours. NULL if there is none. The bytes that it reads are subtracted from `*budget`. */
 struct debug_file *debug_file_open(const struct module *module, int root_fd, enum debug_use use,
-                                   uint64_t *room);
+                                   uint64_t *budget);
 void debug_file_close(struct debug_file *file);

@@ -4,10 +4,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "target/elf/range_table.h"
+#include "target/proc/procfs.h"
 #include "target/proc/root.h"
 
 #define MAX_FILE_BYTES (256 << 20)
@@ -26,24 +28,12 @@ struct perf_map {
 struct perf_map *perf_map_open(pid_t pid, int root_fd)
 {
     struct perf_map *map = xcalloc(1, sizeof *map);
-    char line[512];
-    long inner_pid = pid;
+    long inner_pid = procfs_status(pid, "NSpid:", pid);
 
-    snprintf(line, sizeof line, "/proc/%d/status", pid);
-    FILE *status = fopen(line, "re");
-    while (status && fgets(line, sizeof line, status)) {
-        const char *last_field = strrchr(line, '\t');
-
-        /* These end with the id in its own namespace, and the user that owns its new files. */
-        if (last_field && strncmp(line, "NSpid:", 6) == 0)
-            inner_pid = strtol(last_field, NULL, 10);
-        if (last_field && strncmp(line, "Uid:", 4) == 0)
-            map->owner = strtoul(last_field, NULL, 10);
-    }
-    if (status)
-        fclose(status);
+    /* The last on this line is the fsuid, which owns the files that the process creates. */
+    map->owner = MAX(procfs_status(pid, "Uid:", 0), 0);
     map->root_fd = root_fd;
-    snprintf(map->path, sizeof map->path, "/tmp/perf-%ld.map", inner_pid);
+    snprintf(map->path, sizeof map->path, "/tmp/perf-%ld.map", inner_pid > 0 ? inner_pid : pid);
     return map;
 }
 
@@ -94,22 +84,19 @@ static void read_lines(struct perf_map *map, int fd)
 
 void perf_map_refresh(struct perf_map *map)
 {
-    int fd = root_open_file(map->root_fd, map->path, O_NOFOLLOW);
+    AUTO_CLOSE int fd = root_open_file(map->root_fd, map->path, O_NOFOLLOW);
     struct stat status;
 
-    if (fd < 0)
-        return;
     /* Anyone can write in /tmp, and another user's file says nothing about this process. */
-    if (fstat(fd, &status) == 0 && (status.st_uid == map->owner || status.st_uid == 0)) {
-        if (status.st_ino != map->inode || status.st_size < map->offset) {
-            range_table_clear(&map->names);
-            map->inode = status.st_ino;
-            map->offset = 0;
-            map->is_in_long_line = false;
-        }
-        read_lines(map, fd);
+    if (fd < 0 || fstat(fd, &status) || (status.st_uid != map->owner && status.st_uid != 0))
+        return;
+    if (status.st_ino != map->inode || status.st_size < map->offset) {
+        range_table_clear(&map->names);
+        map->inode = status.st_ino;
+        map->offset = 0;
+        map->is_in_long_line = false;
     }
-    close(fd);
+    read_lines(map, fd);
 }
 
 const char *perf_map_find(struct perf_map *map, uint64_t address)

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "base/descriptors.h"
 #include "target/elf/symbol_tables.h"
 #include "target/proc/root.h"
 #include "target/proc/vdso.h"
@@ -27,7 +27,7 @@ struct module_symbols {
 struct symbols {
     const struct process *process;
     int root_fd;
-    uint64_t room;
+    uint64_t budget;
     struct module *vdso;
     struct perf_map *perf_map;
     VEC(struct module_symbols) modules;
@@ -42,7 +42,7 @@ struct symbols *symbols_open(const struct process *process)
     struct symbols *symbols = xcalloc(1, sizeof *symbols);
 
     symbols->process = process;
-    symbols->room = DEBUG_BYTES_MAX;
+    symbols->budget = DEBUG_BYTES_MAX;
     symbols->root_fd = root_open(process->pid);
     symbols->vdso = vdso_open(process);
     symbols->perf_map = perf_map_open(process->pid, symbols->root_fd);
@@ -63,8 +63,7 @@ void symbols_close(struct symbols *symbols)
     range_table_clear(&symbols->kernel);
     perf_map_close(symbols->perf_map);
     vdso_close(symbols->vdso);
-    if (symbols->root_fd >= 0)
-        close(symbols->root_fd);
+    descriptor_close_at(&symbols->root_fd);
     free(symbols);
 }
 
@@ -83,12 +82,12 @@ static struct module_symbols *load_module(struct symbols *symbols, const struct 
     struct elf_section section;
 
     entry->module = module;
-    entry->debug = debug_file_open(module, symbols->root_fd, DEBUG_LINES, &symbols->room);
-    symbol_tables_add_elf(&entry->functions, elf_file_libelf(module->elf));
+    entry->debug = debug_file_open(module, symbols->root_fd, DEBUG_LINES, &symbols->budget);
+    symbol_tables_add_elf(&entry->functions, module->elf->libelf);
     if (entry->debug && !elf_file_section(module->elf, ".symtab", &section) &&
-        elf_file_table_bytes(entry->debug->elf) <= symbols->room) {
-        symbols->room -= elf_file_table_bytes(entry->debug->elf);
-        symbol_tables_add_elf(&entry->functions, elf_file_libelf(entry->debug->elf));
+        entry->debug->elf->table_bytes <= symbols->budget) {
+        symbols->budget -= entry->debug->elf->table_bytes;
+        symbol_tables_add_elf(&entry->functions, entry->debug->elf->libelf);
     }
     if (entry->debug && entry->debug->dwarf)
         entry->lines = source_lines_open(entry->debug->dwarf);

@@ -18,10 +18,10 @@ struct symbol_frame {
 struct symbol {
     const struct module *module; /* NULL for the kernel and for generated code */
     bool is_kernel;
-    /* If not, the name is like "libz.so.1+0x4970": the address in the file of the function's start,
-     * where that can be told, so that its samples add up. */
+    /* If false, the name is like "libz.so.1+0x4970". The offset is that of the function's start, if
+     * .eh_frame gives it, so that the function's samples add up. */
     bool is_known;
-    const char *bare_name; /* DWARF's own for the outermost frame, or NULL */
+    const char *bare_name; /* DWARF's name for the outermost frame, or NULL */
     size_t frame_count;    /* at least 1 */
     struct symbol_frame frames[SYMBOL_MAX_FRAMES]; /* the innermost inlined call first */
 };

@@ -14,7 +14,7 @@
 struct frame_rules {
     const struct module *module;
     int root_fd;
-    uint64_t *room;
+    uint64_t *budget;
     Dwarf_CFI *eh_frame, *debug_frame;
     Elf *whole_file; /* for an eh_frame that no section names */
     struct debug_file *debug;
@@ -117,7 +117,7 @@ static Dwarf_CFI *debug_frame(struct frame_rules *rules)
     if (rules->has_sought_debug)
         return rules->debug_frame;
     rules->has_sought_debug = true;
-    rules->debug = debug_file_open(rules->module, rules->root_fd, DEBUG_FRAMES, rules->room);
+    rules->debug = debug_file_open(rules->module, rules->root_fd, DEBUG_FRAMES, rules->budget);
     if (rules->debug && rules->debug->dwarf)
         rules->debug_frame = dwarf_getcfi(rules->debug->dwarf);
 
@@ -138,11 +138,11 @@ static bool has_eh_frame_segment(Elf *elf)
     return false;
 }
 
-static bool take_room(struct frame_rules *rules, uint64_t bytes)
+static bool spend(struct frame_rules *rules, uint64_t bytes)
 {
-    if (bytes > *rules->room)
+    if (bytes > *rules->budget)
         return false;
-    *rules->room -= bytes;
+    *rules->budget -= bytes;
     return true;
 }
 
@@ -154,25 +154,25 @@ static Dwarf_CFI *open_eh_frame(struct frame_rules *rules)
 
     if (elf_file_section(file, ".eh_frame", &section)) {
         elf_file_section(file, ".eh_frame_hdr", &index);
-        return take_room(rules, section.size) && take_room(rules, index.size)
-                   ? dwarf_getcfi_elf(elf_file_libelf(file))
+        return spend(rules, section.size) && spend(rules, index.size)
+                   ? dwarf_getcfi_elf(file->libelf)
                    : NULL;
     }
-    /* libdw will load the whole file, upon which libelf leaks any section that it had read. */
-    if (!has_eh_frame_segment(elf_file_libelf(file)) || fstat(elf_file_fd(file), &status) ||
-        !take_room(rules, status.st_size))
+    /* libdw will call elf_rawfile(), which leaks the sections already read, so use a new handle. */
+    if (!has_eh_frame_segment(file->libelf) || fstat(file->fd, &status) ||
+        !spend(rules, status.st_size))
         return NULL;
-    rules->whole_file = elf_begin(elf_file_fd(file), ELF_C_READ, NULL);
+    rules->whole_file = elf_begin(file->fd, ELF_C_READ, NULL);
     return elf_rawfile(rules->whole_file, NULL) ? dwarf_getcfi_elf(rules->whole_file) : NULL;
 }
 
-struct frame_rules *frame_rules_open(const struct module *module, int root_fd, uint64_t *room)
+struct frame_rules *frame_rules_open(const struct module *module, int root_fd, uint64_t *budget)
 {
     struct frame_rules *rules = xcalloc(1, sizeof *rules);
 
     rules->module = module;
     rules->root_fd = root_fd;
-    rules->room = room;
+    rules->budget = budget;
     rules->eh_frame = open_eh_frame(rules);
     return rules;
 }

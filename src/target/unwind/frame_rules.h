@@ -20,7 +20,7 @@ struct frame_rule {
     bool is_outermost;
     bool is_signal;         /* the caller was interrupted, so its address is no return address */
     bool has_frame_pointer; /* fp points at the caller's fp, with the return address above it */
-    bool is_leaf_only;      /* further out, the frame pointer is the better guide */
+    bool is_leaf_only;      /* valid only for the innermost frame; others go by fp */
     struct frame_expression sp, ip, fp; /* the caller's; its sp is what DWARF calls the CFA */
 };
 
@@ -29,8 +29,8 @@ struct frame_rules;
 /* What the rules of one process's modules may read into memory together. */
 #define FRAME_RULES_BYTES_MAX (256 << 20)
 
-/* What is read comes off `room`, which must outlast the rules. */
-struct frame_rules *frame_rules_open(const struct module *module, int root_fd, uint64_t *room);
+/* The bytes that are read are subtracted from `*budget`, which must outlive the rules. */
+struct frame_rules *frame_rules_open(const struct module *module, int root_fd, uint64_t *budget);
 void frame_rules_close(struct frame_rules *rules);
 
 /* `address` is in the process. */

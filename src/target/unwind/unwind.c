@@ -3,8 +3,8 @@
 #include <dwarf.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "base/descriptors.h"
 #include "target/elf/address.h"
 #include "target/proc/root.h"
 #include "target/proc/vdso.h"
@@ -25,7 +25,7 @@ struct cached_rule {
 struct unwinder {
     const struct process *process;
     int root_fd;
-    uint64_t room;
+    uint64_t budget;
     struct module *vdso;
     VEC(struct module_rules) modules;
     size_t cached_module_count;
@@ -40,7 +40,7 @@ struct unwinder *unwinder_open(const struct process *process)
     struct unwinder *unwinder = xcalloc(1, sizeof *unwinder);
 
     unwinder->process = process;
-    unwinder->room = FRAME_RULES_BYTES_MAX;
+    unwinder->budget = FRAME_RULES_BYTES_MAX;
     unwinder->root_fd = root_open(process->pid);
     unwinder->vdso = vdso_open(process);
     unwinder->cached_module_count = process->modules.count;
@@ -55,8 +55,7 @@ void unwinder_close(struct unwinder *unwinder)
         frame_rules_close(entry->rules);
     free(unwinder->modules.items);
     vdso_close(unwinder->vdso);
-    if (unwinder->root_fd >= 0)
-        close(unwinder->root_fd);
+    descriptor_close_at(&unwinder->root_fd);
     free(unwinder);
 }
 
@@ -66,7 +65,7 @@ static struct frame_rules *rules_of(struct unwinder *unwinder, const struct modu
         if (entry->module == module)
             return entry->rules;
 
-    struct frame_rules *rules = frame_rules_open(module, unwinder->root_fd, &unwinder->room);
+    struct frame_rules *rules = frame_rules_open(module, unwinder->root_fd, &unwinder->budget);
     *vec_push(&unwinder->modules) = (struct module_rules){module, rules};
     return rules;
 }
@@ -241,8 +240,8 @@ static bool follow_chain(struct unwinder *unwinder, const struct unwind_input *i
         if (!rule->is_known || rule->is_leaf_only || rule->has_frame_pointer)
             continue;
 
-        /* This frame has no link, so the next would skip its caller. If no code follows, it is
-         * taken for the C library's start of a thread. */
+        /* This frame has no frame record, so the chain skips its caller. The stack is complete only
+         * if this is the C library's thread start, with no code after it. */
         bool is_last = link + 1 == input->chain_count ||
                        !process_module_at(unwinder->process, input->chain[link + 1]);
         return rule->is_outermost || (is_last && is_in_c_library(unwinder, address));
