@@ -57,6 +57,8 @@ static __always_inline bool hit_begin_with(__u64 cookie, struct hit *hit)
     }
     if (OS_STATE(worker->sched.os) != OS_RUNNING)
         worker_see_return(target, worker, task_runtime_ns(task));
+    /* A gap may have come and gone between reading the clock and taking the lock. */
+    now_ns = later(now_ns, worker->sched.os_since_ns);
     worker->sched.os = OS_WORD(target, OS_RUNNING);
     /* A watchpoint traps after the write, so memory no longer shows what went before. */
     if (should_join(target, worker) && target->settings.is_readable &&

@@ -75,13 +75,15 @@ __noinline int begin_wait(struct target *target, struct worker *worker, struct f
 static __always_inline void displace(struct target *target, struct worker *worker, bool suspends,
                                      __u64 now_ns)
 {
-    struct fiber *fiber = fiber_find(target, worker->locked.current.id);
+    struct current_fiber *current = &worker->locked.current;
+    struct fiber *fiber = fiber_find(target, current->id);
     __u64 depth = worker->locked.depth;
 
     barrier_var(depth);
     if (suspends && depth < NESTING_MAX) {
         worker_set_phase(worker, PHASE_NONE, now_ns);
-        worker->locked.outer[depth] = worker->locked.current;
+        account_length(worker, current->group, current->row, false, current->run_ns);
+        worker->locked.outer[depth] = *current;
         worker->locked.depth = depth + 1;
     } else {
         if (suspends)
@@ -154,8 +156,10 @@ static __always_inline void resume_outer(struct target *target, struct worker *w
     worker->locked.depth = depth;
 
     struct fiber *fiber = fiber_find(target, worker->locked.current.id);
-    if (fiber)
-        fiber_force(target, fiber, STATE_ON_WORKER, now_ns);
+    if (!fiber)
+        return;
+    bool is_woken = state_phase(target, fiber->state) == PHASE_QUEUED;
+    fiber_force(target, fiber, is_woken ? STATE_WOKEN_EARLY : STATE_ON_WORKER, now_ns);
 }
 
 __noinline int on_stop(struct target *target, struct worker *worker, struct event *event,

@@ -4,6 +4,7 @@
 
 #include "bpf/core/state_machine.h"
 #include "bpf/core/token_bucket.h"
+#include "bpf/core/unseen.h"
 #include "bpf/progs/descendants.h"
 #include "bpf/progs/handover.h"
 
@@ -81,6 +82,8 @@ int BPF_PROG(exit_hook, struct task_struct *task)
         if (THIS_RUNTIME != RUNTIME_NONE && worker_lock(target, worker)) {
             __u64 end_ns = followed_until(target, now_ns);
 
+            if (has_run_unseen(target, worker, task))
+                worker_see_return(target, worker, task_runtime_ns(task));
             if (worker->locked.current.id)
                 end_slice(target, worker, end_ns);
             worker_set_phase(worker, PHASE_NONE, end_ns);

@@ -53,6 +53,8 @@ const char *reader_group_name(struct reader *reader, uint32_t index)
 
 void groups_read(struct poll *poll)
 {
+    int64_t workers = workers_count(poll->reader);
+
     reader_name_groups(poll->reader);
     vec_each (group, &poll->reader->groups) {
         struct reading *reading = &group->reading;
@@ -68,7 +70,10 @@ void groups_read(struct poll *poll)
             reading_take_count(&group->record->fibers_moved, &group->fibers_moved);
         aggregator_count_moves(group->base.entry, newly_moved, group->record->is_revisited);
 
-        int64_t fibers = reading->open_stays + group->newly_ended + newly_moved;
+        /* The most that can have run at once. With the probes off, open stays do not tell. */
+        int64_t fibers = poll->time.waits_end_ns
+                             ? workers
+                             : reading->open_stays + group->newly_ended + newly_moved;
         if (poll->sources->mode == EFFECTIVE_EXACT && fibers > 0)
             reading_limit(reading, &group->base.cursor, PHASES_UP_TO(PHASE_THROTTLED),
                           fibers * poll->sources->duration_ns);
