@@ -22,7 +22,7 @@ $(BUILD)/tests/unit/%: $(BUILD)/sanitized/tests/unit/%.o $(BUILD)/sanitized/libf
 
 $(filter $(BUILD)/tests/unit/test_hotspot%,$(UNIT_TESTS)): $(BUILD)/sanitized/tests/unit/fake_jvm.o
 
-include tests/unit/chain/chain.mk tests/unit/tls/tls.mk
+include tests/unit/chain/chain.mk tests/unit/tls/tls.mk tests/unit/state_machine/state_machine.mk
 
 unit-programs: $(UNIT_TESTS)
 

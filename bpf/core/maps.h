@@ -15,6 +15,14 @@
 /* Linux 6.1 refuses many of the loops that clang lays out, so short ones are written out. */
 #define UNROLLED _Pragma("clang loop unroll(full)")
 
+/* Linux 6.1 refuses a pointer to the stack in r0, even from a function that returns nothing. */
+static __always_inline void clear_r0(void)
+{
+#ifdef __bpf__
+    asm volatile("r0 = 0" ::: "r0");
+#endif
+}
+
 static __always_inline __u64 later(__u64 a, __u64 b)
 {
     return a > b ? a : b;

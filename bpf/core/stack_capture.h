@@ -238,8 +238,7 @@ static __noinline void stack_add_tags_there(struct stack_draft *draft, struct ta
 {
     if (reader)
         stack_add_tags(draft, target, reader, snapshot);
-    /* Linux 6.1 refuses a pointer to the stack in r0, even from a function that returns nothing. */
-    asm volatile("r0 = 0" ::: "r0");
+    clear_r0();
 }
 
 static __always_inline void stack_add_thread(struct stack_draft *draft, struct target *target,
