@@ -29,12 +29,10 @@
 struct pt_regs;
 
 #include "bpf/core/hit.h"
-// NOLINTBEGIN(bugprone-suspicious-include)
 #include "bpf/progs/fiber_scan.bpf.c"
 #include "bpf/progs/lifecycle.bpf.c"
 #include "bpf/progs/scheduler.bpf.c"
 #include "bpf/progs/thread_scan.bpf.c"
-// NOLINTEND(bugprone-suspicious-include)
 
 /* The adapter. */
 
