@@ -12,7 +12,6 @@
 #include "base/capability.h"
 #include "base/memory.h"
 
-#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 #define UPROBE_TYPE "/sys/bus/event_source/devices/uprobe/type"
 #define OLDEST_KERNEL "6.1"
 

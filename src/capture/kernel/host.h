@@ -5,6 +5,8 @@
 
 #include "base/error.h"
 
+#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
+
 /* Each is 0, or -1 with the cause and the fix. */
 int host_check_privilege(struct error *error);
 int host_check_btf(struct error *error);

@@ -17,6 +17,7 @@ struct mapping {
 /* Links of a target's iterators; 0 if there is none. */
 struct scanners {
     int threads, fibers;
+    pid_t pid;
 };
 
 struct loader {

@@ -143,8 +143,11 @@ static int load(struct objects *objects, enum runtime_id runtime, struct error *
 
     verbose("loading the BPF object for runtime %s", embedded_name(runtime));
     void *elf = embedded_unpack(runtime, options->trace_sections || options->stack_sources, &size);
-    struct bpf_object *object = parallel_open(elf, size, embedded_name(runtime));
-    int result = object ? 0 : -errno;
+    /* With samples, the first fiber scan comes some 50 ms after the attach. */
+    struct parallel_load load = {
+        .late_name = !objects->first && objects->options.samples ? "fiber_scan" : NULL};
+    int result = parallel_open(&load, elf, size, embedded_name(runtime));
+    struct bpf_object *object = load.object;
 
     if (object) {
         choose_programs(objects, object, runtime != RUNTIME_NONE);
@@ -153,16 +156,20 @@ static int load(struct objects *objects, enum runtime_id runtime, struct error *
                                    sizeof *options);
         result = objects->first ? reuse_maps(objects->first, object) : 0;
     }
-    result = result ?: parallel_load(object);
+    result = parallel_load(&load, result);
     if (result == 0 && runtime != RUNTIME_NONE)
         result = enter_handovers(object, runtime);
     free(elf);
     if (result < 0) {
+        if (load.late)
+            parallel_finish(load.late, true);
         bpf_object__close(object);
         return host_fail(error, "load the BPF programs", -result);
     }
-    if (!objects->first)
+    if (!objects->first) {
         objects->first = object;
+        objects->late = load.late;
+    }
     if (!objects->first_with_runtime && runtime != RUNTIME_NONE)
         objects->first_with_runtime = object;
     objects->by_runtime[runtime] = object;
@@ -178,8 +185,24 @@ int objects_load(struct objects *objects, enum runtime_id runtime, struct error 
     return result;
 }
 
+bool objects_are_complete(struct objects *objects, bool waits)
+{
+    struct error error;
+
+    if (!objects->late)
+        return !objects->late_result;
+    objects->late_result = parallel_finish(objects->late, waits);
+    if (objects->late_result == -EBUSY)
+        return false;
+    objects->late = NULL;
+    if (objects->late_result < 0 && host_fail(&error, "load the fiber scan", -objects->late_result))
+        notice("%s", error.message);
+    return !objects->late_result;
+}
+
 void objects_release(struct objects *objects)
 {
+    objects_are_complete(objects, true);
     for (size_t i = 0; i < ARRAY_SIZE(standing_hooks); i++) {
         if (objects->links[i] > 0)
             close(objects->links[i]);

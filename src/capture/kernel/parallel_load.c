@@ -5,18 +5,25 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
-#include <stdlib.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/memory.h"
 #include "base/priority.h"
 #include "base/threads.h"
 #include "base/verbose.h"
 #include "capture/kernel/host.h"
+#include "capture/kernel/kernel_types.h"
 
-/* One BPF_PROG_LOAD, of instructions that libbpf has linked and relocated. */
-struct job {
+#define HOOKS_MAX 16
+#define LOG_BYTES ((1 << 24) - 1)
+
+/* libbpf would parse the kernel's BTF for a BPF_PROG_TYPE_TRACING, so it is told this instead. */
+#define TRACING_STAND_IN BPF_PROG_TYPE_RAW_TRACEPOINT
+
+/* One BPF_PROG_LOAD. */
+struct load_job {
     struct bpf_program *program;
     struct bpf_prog_load_opts options;
     struct bpf_insn *instructions;
@@ -25,41 +32,61 @@ struct job {
     int fd; /* or a negative errno */
 };
 
-static _Thread_local VEC(struct job *) jobs;
+static _Thread_local VEC(struct load_job *) jobs;
 
 static void *verify(void *argument)
 {
-    struct job *job = argument;
+    struct load_job *job = argument;
+    enum bpf_prog_type type = bpf_program__type(job->program);
     const char *name = bpf_program__name(job->program);
+    AUTO_FREE char *log = getenv("FIBERPROF_DEBUG") ? xcalloc(1, LOG_BYTES) : NULL;
     struct bpf_prog_info info = {0};
 
     priority_raise();
-    job->fd = bpf_prog_load(bpf_program__type(job->program), name, "Dual MIT/GPL",
-                            job->instructions, job->count, &job->options);
+    job->options.log_buf = log;
+    job->options.log_size = log ? LOG_BYTES : 0;
+    job->fd = bpf_prog_load(type == TRACING_STAND_IN ? BPF_PROG_TYPE_TRACING : type, name,
+                            "Dual MIT/GPL", job->instructions, job->count, &job->options);
+    if (job->fd < 0 && log)
+        fprintf(stderr, "%s: %s\n%s", name, strerror(-job->fd), log);
     if (verbose_is_on() && bpf_obj_get_info_by_fd(job->fd, &info, &(__u32){sizeof info}) == 0)
         verbose("loaded %s: %zu instructions, %u verified", name, job->count, info.verified_insns);
     return NULL;
 }
 
-/* libbpf calls this just before it loads a program. It gets a stand-in to load, whose descriptor
- * parallel_load then points at the real one. */
-static int start_job(struct bpf_program *program, struct bpf_prog_load_opts *options, long flags)
+static void start(struct load_job *job)
 {
-    options->prog_flags |= flags;
-    /* libbpf prints the verifier's log only for what it loads itself. */
-    if (getenv("FIBERPROF_DEBUG"))
-        return 0;
-
-    struct job *job = xcalloc(1, sizeof *job);
-    size_t count = bpf_program__insn_cnt(program);
-
-    *job = (struct job){program, .instructions = xcalloc(count, sizeof *job->instructions), count};
-    memcpy(&job->options, options, sizeof *options);
-    memcpy(job->instructions, bpf_program__insns(program), count * sizeof *job->instructions);
-    *vec_push(&jobs) = job;
     job->fd = -EAGAIN;
     if (threads_start(&job->thread, verify, job) != 0)
         job->thread = 0;
+}
+
+/* Points libbpf's descriptor of the stand-in at the real program. */
+int parallel_finish(struct load_job *job, bool waits)
+{
+    if (job->thread && (waits ? pthread_join : pthread_tryjoin_np)(job->thread, NULL) != 0)
+        return -EBUSY;
+
+    int result = job->fd < 0                                                   ? job->fd
+                 : dup3(job->fd, bpf_program__fd(job->program), O_CLOEXEC) < 0 ? -errno
+                                                                               : 0;
+    close(job->fd);
+    free(job->instructions);
+    free(job);
+    return result;
+}
+
+/* libbpf calls this just before it loads a program, and is left with a trivial stand-in to load. */
+static int take_program(struct bpf_program *program, struct bpf_prog_load_opts *options, long flags)
+{
+    struct load_job *job = *vec_push(&jobs) = xcalloc(1, sizeof *job);
+    size_t count = bpf_program__insn_cnt(program);
+
+    *job = (struct load_job){program, .instructions = xcalloc(count, sizeof *job->instructions),
+                             count, .fd = -1};
+    memcpy(job->instructions, bpf_program__insns(program), count * sizeof *job->instructions);
+    memcpy(&job->options, options, sizeof *options);
+    job->options.prog_flags |= flags;
     options->func_info = options->line_info = NULL;
     options->func_info_cnt = options->line_info_cnt = 0;
     return bpf_program__set_insns(program, host_return_zero, ARRAY_SIZE(host_return_zero));
@@ -76,62 +103,79 @@ static void register_handlers(void)
     } kinds[] = {
         {"uprobe", BPF_PROG_TYPE_KPROBE, 0, 0},
         {"perf_event", BPF_PROG_TYPE_PERF_EVENT, 0, 0},
-        {"tp_btf+", BPF_PROG_TYPE_TRACING, BPF_TRACE_RAW_TP, 0},
-        {"iter+", BPF_PROG_TYPE_TRACING, BPF_TRACE_ITER, 0},
-        {"iter.s+", BPF_PROG_TYPE_TRACING, BPF_TRACE_ITER, BPF_F_SLEEPABLE},
+        {"tp_btf+", TRACING_STAND_IN, BPF_TRACE_RAW_TP, 0},
+        {"iter+", TRACING_STAND_IN, BPF_TRACE_ITER, 0},
+        {"iter.s+", TRACING_STAND_IN, BPF_TRACE_ITER, BPF_F_SLEEPABLE},
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
         LIBBPF_OPTS(libbpf_prog_handler_opts, handler, .cookie = kinds[i].flags,
-                    .prog_prepare_load_fn = start_job);
+                    .prog_prepare_load_fn = take_program);
 
         libbpf_register_prog_handler(kinds[i].section, kinds[i].type, kinds[i].attach_type,
                                      &handler);
     }
 }
 
-struct bpf_object *parallel_open(const void *elf, size_t size, const char *name)
+int parallel_open(struct parallel_load *load, const void *elf, size_t size, const char *name)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = name);
     struct bpf_program *program;
 
     pthread_once(&once, register_handlers);
-    struct bpf_object *object = bpf_object__open_mem(elf, size, &options);
-    if (!object)
-        return NULL;
-    bpf_object__for_each_program(program, object) bpf_program__set_autoload(program, false);
-    return object;
+    load->types_fd = memfd_create("btf", MFD_CLOEXEC);
+
+    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", load->types_fd);
+    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = name, .btf_custom_path = path);
+    load->object = load->types_fd < 0 ? NULL : bpf_object__open_mem(elf, size, &options);
+    if (!load->object)
+        return -errno;
+    bpf_object__for_each_program(program, load->object) bpf_program__set_autoload(program, false);
+    return 0;
 }
 
-int parallel_load(struct bpf_object *object)
+/* The number in `hooks` of what the kernel's BTF calls the program's hook: a tracepoint is a
+ * typedef there, and an iterator a function. */
+static uint32_t hook_of(struct intern *hooks, const struct bpf_program *program)
 {
+    const char *hook = strchr(bpf_program__section_name(program), '/');
+    bool is_iterator = bpf_program__expected_attach_type(program) == BPF_TRACE_ITER;
+    AUTO_FREE char *name =
+        xasprintf("%s_%s", is_iterator ? "bpf_iter" : "btf_trace", hook ? hook + 1 : "");
+
+    return intern_add(hooks, name, strlen(name)) % HOOKS_MAX;
+}
+
+int parallel_load(struct parallel_load *load, int result)
+{
+    uint32_t hook_ids[HOOKS_MAX] = {0};
+    struct intern hooks = {0};
     struct bpf_program *program;
-    int result = 0;
 
-    bpf_object__for_each_program(program, object)
-    {
-        const char *hook = strchr(bpf_program__section_name(program), '/');
-
-        if (result == 0 && hook && bpf_program__autoload(program))
-            result = bpf_program__set_attach_target(program, 0, hook + 1);
+    if (result == 0) {
+        bpf_object__for_each_program(program, load->object) hook_of(&hooks, program);
+        result =
+            kernel_types_extract(bpf_object__btf(load->object), load->types_fd, &hooks, hook_ids);
     }
-    result = result ?: bpf_object__load(object);
-    /* libbpf is done with its copy of the kernel's BTF, several megabytes. */
-    malloc_trim(0);
-    vec_each (each, &jobs) {
-        struct job *job = *each;
-
-        if (job->thread)
-            pthread_join(job->thread, NULL);
-        if (result == 0 && job->fd < 0)
-            result = job->fd;
-        if (result == 0 && dup3(job->fd, bpf_program__fd(job->program), O_CLOEXEC) < 0)
-            result = -errno;
-        close(job->fd);
-        free(job->instructions);
-        free(job);
+    result = result ?: bpf_object__load(load->object);
+    vec_each (job, &jobs) {
+        (*job)->options.attach_btf_id = hook_ids[hook_of(&hooks, (*job)->program)];
+        if (result == 0 && load->late_name &&
+            strcmp(bpf_program__name((*job)->program), load->late_name) == 0)
+            load->late = *job;
+        else if (result == 0)
+            start(*job);
     }
+    close(load->types_fd);
+    intern_clear(&hooks);
+    malloc_trim(0); /* the kernel's BTF took several megabytes */
+    vec_each (job, &jobs) {
+        int own_result = *job == load->late ? 0 : parallel_finish(*job, true);
+
+        result = result ?: own_result;
+    }
+    if (load->late && result == 0)
+        start(load->late);
     free(jobs.items);
     memset(&jobs, 0, sizeof jobs);
     return result;

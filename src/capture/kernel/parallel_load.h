@@ -1,15 +1,27 @@
 /*
  * Loading a BPF object with all its programs in the verifier at once, each on a thread. libbpf
- * would take them in turn, and an object for each thread would parse the kernel's BTF each time.
+ * links and relocates them, but would verify them in turn.
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
-struct bpf_object;
+struct load_job;
 
-/* As bpf_object__open_mem, with every program turned off. */
-struct bpf_object *parallel_open(const void *elf, size_t size, const char *name);
+struct parallel_load {
+    struct bpf_object *object;
+    int types_fd;
+    const char *late_name; /* optional: a program that is verified after the others, unawaited */
+    struct load_job *late; /* its job, for parallel_finish */
+};
 
-/* As bpf_object__load. */
-int parallel_load(struct bpf_object *object);
+/* As bpf_object__open_mem, with every program turned off. All three return a negative errno. */
+int parallel_open(struct parallel_load *load, const void *elf, size_t size, const char *name);
+
+/* As bpf_object__load. Unless an earlier step's `result` is 0, it only cleans up and returns that.
+ */
+int parallel_load(struct parallel_load *load, int result);
+
+/* Frees the job, unless it returns -EBUSY because it was not to wait. */
+int parallel_finish(struct load_job *job, bool waits);

@@ -26,11 +26,17 @@ bool loader_scan_fibers(struct loader *loader, const struct target *target, bool
                         struct fiber_scan *fiber_scan)
 {
     struct fiber_scan *request = &loader->targets[target->index].fiber_scan;
+    struct scanners *scanners = &loader->scanners[target->index];
+    const struct bpf_object *object = loader->objects.by_runtime[target->settings.runtime];
 
+    if (scanners->fibers <= 0 && objects_are_complete(&loader->objects, false))
+        scanners->fibers = iterator_attach(object_program(object, "fiber_scan"), scanners->pid);
+    if (scanners->fibers <= 0)
+        return false;
     if (in_turn && atomic_exchange(&loader->is_turn_taken, true))
         return false;
     *request = *fiber_scan;
-    iterator_run(loader->scanners[target->index].fibers);
+    iterator_run(scanners->fibers);
     *fiber_scan = *request;
     if (in_turn)
         loader->is_turn_taken = false;
@@ -124,10 +130,8 @@ int loader_set_runtime(struct loader *loader, const struct target *target, pid_t
     const struct bpf_object *object = loader->objects.by_runtime[runtime];
     close_scanners(scanners);
     scanners->threads = iterator_attach(object_program(object, "thread_scan"), pid);
-    scanners->fibers = iterator_attach(object_program(object, "fiber_scan"), pid);
-    return scanners->threads < 0 || scanners->fibers < 0
-               ? host_fail(error, "iterate over a process's threads", errno)
-               : 0;
+    scanners->pid = pid;
+    return scanners->threads < 0 ? host_fail(error, "iterate over a process's threads", errno) : 0;
 }
 
 void loader_forget_group(struct loader *loader, const struct target *target,

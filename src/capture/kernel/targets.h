@@ -22,7 +22,7 @@ void loader_remove_target(struct loader *loader, struct target *target);
 /* See bpf/progs/thread_scan.bpf.c and bpf/progs/fiber_scan.bpf.c. */
 void loader_scan_threads(struct loader *loader, const struct target *target);
 
-/* With `in_turn`, it does nothing and returns false while another such fiber scan is under way. It
- * never waits, since the other may be stuck on its target's memory. */
+/* Does nothing and returns false while its program is still loading, or with `in_turn` while
+ * another such scan is under way. It never waits: that one may be stuck on its target's memory. */
 bool loader_scan_fibers(struct loader *loader, const struct target *target, bool in_turn,
                         struct fiber_scan *fiber_scan);
