@@ -10,7 +10,7 @@
 /* Set before the programs are loaded, so the verifier drops the code that they turn off. */
 struct load_options {
     bool has_unrelated_targets; /* then no target may fill a table */
-    bool follows_descendants;
+    bool follows_descendants, groups_by_label;
     bool stacks_have_kernel;
     __u32 stack_sources, trace_sections;
     struct trace_filter trace_filter;

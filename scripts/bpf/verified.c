@@ -9,7 +9,7 @@
 
 static int print_object(const char *path)
 {
-    const struct load_options everything = {true, true, true, ~0U, ~0U, {0}};
+    const struct load_options everything = {true, true, true, true, ~0U, ~0U, {0}};
     struct bpf_object *object = bpf_object__open(path);
     struct bpf_program *program;
 

@@ -92,7 +92,8 @@ int daemon_run(const struct serve_settings *settings, const struct session_optio
         return -1;
     daemon.session.ends_at_exec = true;
 
-    struct objects_options wanted = shared_bpf_options(options->governor.mode, TARGETS_MAX - 1);
+    struct objects_options wanted =
+        shared_bpf_options(options->governor.mode, &options->runtime, TARGETS_MAX - 1);
     wanted.bpf.has_unrelated_targets = true;
     daemon.session.shared_bpf = shared_bpf_open(&wanted, RUNTIME_NONE);
     if (shared_bpf_wait(daemon.session.shared_bpf, error) == 0) {

@@ -97,7 +97,7 @@ static __always_inline void go_group_key(struct go_config *config, reader_t read
 {
     struct go_key_search search = {config, reader, key, {ref}};
 
-    if (!config->label_key_length)
+    if (!load_options.groups_by_label || !config->label_key_length)
         go_read_start(&search, reader);
     else
         go_read_label(&search, reader,

@@ -212,7 +212,8 @@ static __always_inline bool go_read_start(struct go_key_search *search, reader_t
 
     if (!peek(reader, &start, sizeof start, search->g + search->config->g_startpc))
         return true;
-    search->key->address = start ?: GO_START_FOR_C;
+    /* If the verifier knew that this is not 0, it would go through the loop's body twice. */
+    search->key->address = (start ?: GO_START_FOR_C) + ONCE(go_zero);
     if (!search->config->wrappers[GO_WRAPPER_SLOT(start, 0)].entry)
         return true;
     /* A read that fails leaves zeros, which the verifier does not know either. */

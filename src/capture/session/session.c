@@ -157,8 +157,9 @@ static struct process *open_process(pid_t pid, struct error *error)
 static void begin_loading(struct session *session, const struct session_options *options,
                           enum runtime_id runtime)
 {
-    struct objects_options wanted = shared_bpf_options(
-        options->governor.mode, options->follows_children ? TARGETS_MAX - 1 : TRACKER_IMAGES);
+    struct objects_options wanted =
+        shared_bpf_options(options->governor.mode, &options->runtime,
+                           options->follows_children ? TARGETS_MAX - 1 : TRACKER_IMAGES);
 
     wanted.holds = options->launch || options->follows_children;
     wanted.bpf.follows_descendants = options->follows_children;

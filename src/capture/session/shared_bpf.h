@@ -27,8 +27,9 @@ struct shared_bpf {
     int stop_fd;
 };
 
-/* The programs that a mode needs, for this many targets at once. */
-struct objects_options shared_bpf_options(enum mode mode, uint32_t targets);
+/* The programs that these options need, for this many targets at once. */
+struct objects_options shared_bpf_options(enum mode mode, const struct runtime_options *runtime,
+                                          uint32_t targets);
 
 /* Returns at once, while loading goes on. Close it after its sessions. */
 struct shared_bpf *shared_bpf_open(const struct objects_options *options, enum runtime_id runtime);
