@@ -14,6 +14,11 @@ bench-programs: $(BENCH)/scopes $(BENCH)/scopes-disabled
 $(BENCH)/goload: $(wildcard tests/bench/go/*)
 	cd tests/bench/go && CGO_ENABLED=0 go build -buildvcs=false -o $(abspath $@) .
 
+bench-programs: $(BENCH)/sleeper
+
+$(BENCH)/sleeper: tests/bench/sleeper/main.go
+	CGO_ENABLED=0 go build -o $@ $<
+
 bench-programs: $(BENCH)/dart-pingpong
 
 $(BENCH)/dart-pingpong: tests/targets/dart/pingpong.dart

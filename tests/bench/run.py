@@ -8,6 +8,7 @@ examples:
   run.py --load pingpong --observer none,auto --pairs 8
   run.py --load demo-tiny --observer exact,empty,bpftrace
   run.py --part programs --load relay --observer exact
+  run.py --part startup --baseline ../old/build/fiberprof
   run.py --part crowds --scale 0.1
 """
 
@@ -78,6 +79,7 @@ def parse_options():
     add("--phase", type=between(float, 0.05, 30), metavar="S", help="seconds on, and seconds off")
     add("--scale", type=between(float, 0.001, 3), default=1, help="of crowds, sleepers and serve")
     add("--workers", type=between(int, 1, len(CPUS)), default=1, help="CPUs for the load (1)")
+    add("--baseline", metavar="FILE", help="an older fiberprof, for startup to compare with")
     add("--share-cpu", action="store_true", help="run observers on the load's CPUs")
     add("--verbose", action="store_true", help="print each pair on standard error")
     options = parser.parse_args()

@@ -1,4 +1,4 @@
-"""How long fiberprof takes to arrive at a busy caddy, and to leave."""
+"""How long fiberprof takes to attach and to leave, and how that compares with --baseline."""
 
 import json
 import os
@@ -10,8 +10,11 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from children import CPUS, Child, Fiberprof, load_cpus
+from children import CPUS, FIBERPROF, PROGRAMS, Child, Fiberprof, load_cpus
 from loads import WARM_UP_S, wrk
+
+SPEED_UP_MIN = 2.5
+SMALL = PROGRAMS / "sleeper"
 
 
 @contextmanager
@@ -37,8 +40,46 @@ def busy_caddy(options, at_most_s):
                 yield caddy, client
 
 
+def attach_ms(program, target):
+    with Child([program, *target], CPUS) as fiberprof:
+        fiberprof.line("fiberprof: attached to ", fiberprof.stderr)
+        took_ms = 1000 * (time.monotonic() - fiberprof.launched_s)
+        fiberprof.interrupt()
+    return took_ms
+
+
+def compare(page, options, count):
+    """The two take turns, in random order, with default options."""
+    rows = []
+
+    def measure(what, target, has_goal=True):
+        programs = [options.baseline, FIBERPROF]
+        times_ms = [[], []]
+        for _ in range(count):
+            for which in random.sample(range(2), 2):
+                times_ms[which].append(attach_ms(programs[which], target))
+        before_ms, now_ms = map(statistics.median, times_ms)
+        ratio = before_ms / now_ms
+        rows.append((what, count, f"{before_ms:.0f}", f"{now_ms:.0f}", f"{ratio:.2f}"))
+        if has_goal:
+            goal = f"≥ {SPEED_UP_MIN} times as fast"
+            page.target(f"attach to {what}", goal, f"{ratio:.2f}", ratio >= SPEED_UP_MIN)
+
+    with Child([SMALL], load_cpus(options)) as small:
+        small.line("ready")
+        measure("a small Go program", ["-p", small.pid])
+    measure("the same, as `-- CMD`", ["--", SMALL], has_goal=False)
+    with busy_caddy(options, 4 * count) as (caddy, _):
+        measure("caddy under wrk", ["-p", caddy.pid])
+    header = ("target", "runs", "baseline, ms", "this build, ms", "ratio")
+    note = f"Medians, from launch to the `attached` line. The baseline is {options.baseline}."
+    page.table("Start, against the baseline", note, header, rows)
+
+
 def run(page, options):
     count = options.pairs or 7
+    if options.baseline:
+        compare(page, options, count)
     arrivals_s, exits_s = [], []
     with busy_caddy(options, 3 * count) as (caddy, _):
         for _ in range(count):
