@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import signal
 
 import go_builds
 import pytest
@@ -24,6 +25,9 @@ def test_verbose_tells_each_step_with_its_time(start):
     while not (line := profiler.line(profiler.process.stderr)).startswith("fiberprof: attached to"):
         assert STEP.match(line), line
         said += line
+    held = program_names(profiler.pid)
+    profiler.process.send_signal(signal.SIGINT)
+    said += profiler.finish()[1]
     times_ms = {text: float(time_ms) for time_ms, text in STEP.findall(said)}
 
     in_order = [
@@ -35,7 +39,7 @@ def test_verbose_tells_each_step_with_its_time(start):
     assert [times_ms[step] for step in in_order] == sorted({times_ms[step] for step in in_order})
     assert re.search(rf"read {DEMO.name}: [1-9]\d* probe sites", said)
     loaded = re.findall(r"loaded (\w+): [1-9]\d* instructions, [1-9]\d* verified", said)
-    assert sorted(loaded) == program_names(profiler.pid)
+    assert sorted(loaded) == held
 
 
 def test_verbose_is_off_by_default_and_keeps_a_targets_name_as_text(start, tmp_path):

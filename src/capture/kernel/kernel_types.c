@@ -9,63 +9,99 @@
 
 #include "capture/kernel/host.h"
 
-/* From Linux 6.16 the file can be mapped. Reading it takes a system call for each page. */
-static struct btf *read_kernel_btf(void)
+/* The kernel's BTF, read in place: libbpf would copy its megabytes first. */
+struct kernel_btf {
+    void *bytes;
+    size_t size;
+    const char *strings;
+    VEC(const struct btf_type *) types; /* by id */
+    int *new_ids;                       /* likewise; 0 until that type is copied */
+};
+
+/* Before Linux 6.16 the file cannot be mapped. */
+static int read_file(struct kernel_btf *kernel)
 {
     int fd = open(KERNEL_BTF, O_RDONLY | O_CLOEXEC);
-    off_t size = lseek(fd, 0, SEEK_END);
-    void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+    ssize_t got = 1;
 
-    close(fd);
-    if (bytes == MAP_FAILED)
-        return btf__parse_raw(KERNEL_BTF);
-
-    struct btf *btf = btf__new(bytes, size);
-    munmap(bytes, size);
-    return btf;
-}
-
-/* The word in which a type names its member or element number `index`; NULL past the last. A
- * pointer has none, since CO-RE does not follow it. */
-static __u32 *reference(const struct btf *btf, uint32_t id, int index)
-{
-    struct btf_type *type = (struct btf_type *)btf__type_by_id(btf, id);
-
-    if (btf_is_composite(type))
-        return index < btf_vlen(type) ? &btf_members(type)[index].type : NULL;
-    if (btf_is_array(type) && index < 2)
-        return index ? &btf_array(type)->index_type : &btf_array(type)->type;
-    return (btf_is_mod(type) || btf_is_typedef(type)) && !index ? &type->type : NULL;
-}
-
-/* With all that it holds by value. Returns its id in `part`, which `new_ids` keeps. */
-static uint32_t copy_type(struct btf *part, const struct btf *kernel, uint32_t id,
-                          uint32_t *new_ids)
-{
-    const struct btf_type *type = btf__type_by_id(kernel, id);
-
-    if (!id || new_ids[id])
-        return new_ids[id];
-    new_ids[id] = btf_is_ptr(type) ? btf__add_ptr(part, 0) : btf__add_type(part, kernel, type);
-    for (int i = 0; (int)new_ids[id] > 0 && reference(kernel, id, i); i++) {
-        /* First, since a copy may move the types in `part`. */
-        uint32_t inner = copy_type(part, kernel, *reference(kernel, id, i), new_ids);
-
-        *reference(part, new_ids[id], i) = inner;
+    kernel->size = lseek(fd, 0, SEEK_END);
+    kernel->bytes = mmap(NULL, kernel->size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (kernel->bytes == MAP_FAILED) {
+        kernel->bytes =
+            mmap(NULL, kernel->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        for (size_t done = 0; done < kernel->size && got > 0; done += got)
+            got = pread(fd, kernel->bytes + done, kernel->size - done, (off_t)done);
     }
-    return new_ids[id];
+    close(fd);
+    return got > 0 ? 0 : -EIO;
+}
+
+static int index_types(struct kernel_btf *kernel)
+{
+    /* The bytes that follow a btf_type: once, and for each of its members. */
+    static const uint8_t once[NR_BTF_KINDS] = {
+        [BTF_KIND_INT] = 4, [BTF_KIND_ARRAY] = 12, [BTF_KIND_VAR] = 4, [BTF_KIND_DECL_TAG] = 4};
+    static const uint8_t each[NR_BTF_KINDS] = {
+        [BTF_KIND_STRUCT] = 12, [BTF_KIND_UNION] = 12,     [BTF_KIND_ENUM] = 8,
+        [BTF_KIND_ENUM64] = 12, [BTF_KIND_FUNC_PROTO] = 8, [BTF_KIND_DATASEC] = 12};
+    const struct btf_header *header = kernel->bytes;
+    const void *at = kernel->bytes + header->hdr_len + header->type_off,
+               *end = at + header->type_len;
+
+    kernel->strings = kernel->bytes + header->hdr_len + header->str_off;
+    *vec_push(&kernel->types) = NULL; /* void */
+    for (; at < end && btf_kind(at) <= BTF_KIND_ENUM64;
+         at +=
+         sizeof(struct btf_type) + once[btf_kind(at)] + (size_t)each[btf_kind(at)] * btf_vlen(at))
+        *vec_push(&kernel->types) = at;
+    kernel->new_ids = xcalloc(kernel->types.count, sizeof *kernel->new_ids);
+    return at == end ? 0 : -EOPNOTSUPP;
+}
+
+/* With all that it holds by value. CO-RE follows no pointer, and looks through the other kinds. */
+static int copy_type(struct btf *part, struct kernel_btf *kernel, uint32_t id)
+{
+    const struct btf_type *type = kernel->types.items[id];
+    int *new_id = &kernel->new_ids[id];
+
+    if (!type || *new_id)
+        return *new_id;
+
+    const char *name = kernel->strings + type->name_off;
+    if (btf_is_mod(type) || btf_is_typedef(type))
+        return *new_id = copy_type(part, kernel, type->type);
+    if (btf_is_int(type))
+        return *new_id = btf__add_int(part, name, type->size, btf_int_encoding(type));
+    if (btf_is_any_enum(type))
+        return *new_id = btf__add_enum(part, name, type->size);
+    if (btf_is_array(type))
+        return *new_id = btf__add_array(part, copy_type(part, kernel, btf_array(type)->index_type),
+                                        copy_type(part, kernel, btf_array(type)->type),
+                                        btf_array(type)->nelems);
+    if (!btf_is_composite(type))
+        return *new_id = btf__add_ptr(part, 0);
+
+    /* No other type may be added between a struct and its fields. */
+    const struct btf_member *members = btf_members(type);
+    for (int i = 0; i < btf_vlen(type); i++)
+        copy_type(part, kernel, members[i].type);
+    *new_id = (btf_is_union(type) ? btf__add_union : btf__add_struct)(part, name, type->size);
+    for (int i = 0; *new_id > 0 && i < btf_vlen(type); i++) {
+        if (btf__add_field(part, kernel->strings + members[i].name_off,
+                           kernel->new_ids[members[i].type], btf_member_bit_offset(type, i),
+                           btf_member_bitfield_size(type, i)) < 0)
+            *new_id = -EINVAL;
+    }
+    return *new_id;
 }
 
 int kernel_types_extract(const struct btf *own, int fd, const struct intern *names, uint32_t *ids)
 {
-    struct btf *kernel = read_kernel_btf();
-    if (!kernel)
-        return -errno;
-
-    AUTO_FREE uint32_t *new_ids = xcalloc(btf__type_cnt(kernel), sizeof *new_ids);
+    struct kernel_btf kernel = {0};
     struct btf *part = btf__new_empty();
     struct intern structs = {0};
-    uint32_t index, size;
+    int result = read_file(&kernel) ?: index_types(&kernel);
+    uint32_t index, size = 0;
 
     for (uint32_t id = 1; id < btf__type_cnt(own); id++) {
         const struct btf_type *type = btf__type_by_id(own, id);
@@ -74,21 +110,24 @@ int kernel_types_extract(const struct btf *own, int fd, const struct intern *nam
         if (btf_is_composite(type) && *name)
             intern_add(&structs, name, strlen(name));
     }
-    for (uint32_t id = 1, count = btf__type_cnt(kernel); id < count; id++) {
-        const struct btf_type *type = btf__type_by_id(kernel, id);
-        const char *name = btf__name_by_offset(kernel, type->name_off);
+    for (uint32_t id = 1; result >= 0 && id < kernel.types.count; id++) {
+        const struct btf_type *type = kernel.types.items[id];
+        const char *name = kernel.strings + type->name_off;
 
         if (btf_is_composite(type) && intern_find(&structs, name, strlen(name), &index))
-            copy_type(part, kernel, id, new_ids);
+            result = copy_type(part, &kernel, id);
         else if ((btf_is_typedef(type) || btf_is_func(type)) && *name == 'b' &&
                  intern_find(names, name, strlen(name), &index))
             ids[index] = id;
     }
 
     const void *bytes = btf__raw_data(part, &size);
-    int result = bytes && write(fd, bytes, size) == size ? 0 : -errno;
+    if (result >= 0)
+        result = write(fd, bytes, size) == size ? 0 : -errno;
     intern_clear(&structs);
     btf__free(part);
-    btf__free(kernel);
+    free(kernel.types.items);
+    free(kernel.new_ids);
+    munmap(kernel.bytes, kernel.size);
     return result;
 }

@@ -4,7 +4,6 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -168,7 +167,6 @@ int parallel_load(struct parallel_load *load, int result)
     }
     close(load->types_fd);
     intern_clear(&hooks);
-    malloc_trim(0); /* the kernel's BTF took several megabytes */
     vec_each (job, &jobs) {
         int own_result = *job == load->late ? 0 : parallel_finish(*job, true);
 
