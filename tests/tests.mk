@@ -57,9 +57,9 @@ test: unit e2e
 # The end-to-end tests come last, so that no compiler or linter runs beside them.
 quick: LINT_BASE ?= HEAD
 quick:
-	@$(MAKE) $(ON_EVERY_CORE) all
+	@$(MAKE) -s $(ON_EVERY_CORE) all
 	@status=0; \
-	$(MAKE) $(ON_EVERY_CORE) linters unit LINT_BASE='$(LINT_BASE)' || status=1; \
+	$(MAKE) -s $(ON_EVERY_CORE) linters unit LINT_BASE='$(LINT_BASE)' || status=1; \
 	if [ "$$(id -u)" = 0 ]; then $(E2E) -m quick || status=1; \
 	else echo "quick: the end-to-end tests were left out, since they need root"; fi; \
 	[ $$status = 0 ] && echo "quick: passed" || { echo "quick: failed"; false; }
