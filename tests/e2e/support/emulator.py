@@ -12,6 +12,9 @@ BOOT_TIMEOUT_S = 900
 # overwritten. A kernel patches its own code that way whenever a tracepoint is switched, and then
 # traps for ever.
 TWO_CPUS = ["-smp", "2", "-accel", "tcg,thread=single"]
+# Retpolines and the zeroing of each allocation are slow to emulate. Neither changes what the
+# verifier accepts from root.
+NO_HARDENING = "mitigations=off init_on_alloc=0"
 
 INIT = """#!/bin/busybox sh
 /bin/busybox --install -s /bin
@@ -57,7 +60,7 @@ class Boot:
         command = [need("qemu-system-x86_64"), "-m", "1024", *TWO_CPUS, "-nic", "none"]
         command += ["-no-reboot", "-nographic", "-kernel", kernel]
         command += ["-initrd", make_initramfs(folder / "root", files, steps)]
-        command += ["-append", "console=ttyS0 loglevel=0 panic=-1"]
+        command += ["-append", f"console=ttyS0 loglevel=0 panic=-1 {NO_HARDENING}"]
         self.version = version
         self.console = console_of(command)
         parts = re.split(r"^@(\S+) (\d+)$", self.console, flags=re.M)
