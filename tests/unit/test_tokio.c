@@ -68,7 +68,7 @@ static uint64_t next_random(uint64_t *seed)
     return (uint64_t)((int64_t)*seed >> (*seed >> 20 & 63));
 }
 
-static void a_emulator_computes_what_the_processor_does(void **state)
+static void the_emulator_computes_what_the_processor_does(void **state)
 {
     struct tokio_image image;
     struct emulator emulator;
@@ -208,7 +208,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_burst_leaves_out_the_sites_that_skip_it),
-        cmocka_unit_test(a_emulator_computes_what_the_processor_does),
+        cmocka_unit_test(the_emulator_computes_what_the_processor_does),
         cmocka_unit_test(what_depends_on_the_unknown_is_unknown_on_every_path),
         cmocka_unit_test(a_program_without_tasks_is_not_tokio),
         cmocka_unit_test(a_symbol_gives_its_async_function),
