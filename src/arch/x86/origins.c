@@ -1,6 +1,5 @@
 #include "arch/x86/origins.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* The functions that are analysed have up to a third of this. */

@@ -107,8 +107,8 @@ static void find_ticks(struct search *search)
     AUTO_FREE tokio_uses uses =
         tokio_find_uses(search->image, locations.items, locations.count, sizeof *locations.items);
 
-    vec_each (use, &uses)
-        examine_use(search, use->place, locations.items[use->index]);
+    for (size_t i = 0; locations.items && i < uses.count; i++)
+        examine_use(search, uses.items[i].place, locations.items[uses.items[i].index]);
     intern_clear(&search->used);
 }
 
