@@ -41,7 +41,7 @@ static void open_self(struct tokio_image *image)
                           .is_executable = true};
 
     assert_true(tokio_image_open(&self, image));
-    assert_non_null(image->decoder = tokio_decoder_open());
+    image->decoder = xcalloc(1, sizeof *image->decoder);
 }
 
 static void close_self(struct tokio_image *image)
