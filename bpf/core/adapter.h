@@ -24,10 +24,10 @@ static __always_inline bool peek(reader_t reader, void *out, __u32 size, __u64 a
     return bpf_probe_read_user(out, size, (void *)address) == 0;
 }
 
-/* 0 if it cannot be read. */
+/* 0 if it cannot be read: both helpers then zero their output. */
 #define PEEK(reader, type, address)                    \
     ({                                                 \
-        type value_ = 0;                               \
+        type value_;                                   \
         peek(reader, &value_, sizeof value_, address); \
         value_;                                        \
     })

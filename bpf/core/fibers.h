@@ -95,6 +95,16 @@ static __noinline __u32 read_group_there(struct target *target, reader_t reader,
     return reader ? read_group(target, reader, ref, old_group) : 0;
 }
 
+/* Verified once, and not for each phase. */
+__noinline int group_add_clock(__u32 index, __u32 phase, __u64 phase_clock)
+{
+    struct group *group = phase_clock && phase <= PHASE_OTHER ? group_at(index) : NULL;
+
+    if (group)
+        add_to_group(group, phase, phase_clock);
+    return 0;
+}
+
 /* Moves a fiber to a group. A group that it had none of before also gets its time so far. */
 __noinline int fiber_set_group(struct fiber *fiber, __u32 index)
 {
@@ -123,11 +133,8 @@ __noinline int fiber_set_group(struct fiber *fiber, __u32 index)
 
     row->group = index;
     UNROLLED
-    for (int phase = 0; !old && phase <= PHASE_OTHER; phase++) {
-        __u64 phase_clock = row->account.phase_clocks[phase];
-        if (phase_clock)
-            add_to_group(group, phase, phase_clock);
-    }
+    for (int phase = 0; !old && phase <= PHASE_OTHER; phase++)
+        group_add_clock(index, phase, row->account.phase_clocks[phase]);
     return 0;
 }
 

@@ -25,7 +25,7 @@ def test_verbose_tells_each_step_with_its_time(start):
     while not (line := profiler.line(profiler.process.stderr)).startswith("fiberprof: attached to"):
         assert STEP.match(line), line
         said += line
-    held = program_names(profiler.pid)
+    held = sorted(set(program_names(profiler.pid)))
     profiler.process.send_signal(signal.SIGINT)
     said += profiler.finish()[1]
     times_ms = {text: float(time_ms) for time_ms, text in STEP.findall(said)}

@@ -25,8 +25,8 @@
 #define SLOWNESS_MAX 3.5
 
 #define ROUNDS 9
-#define HITS_PER_ROUND 16
-#define TIMER_PERIOD_NS (200 * NS_PER_US)
+#define HITS_PER_ROUND 8
+#define TIMER_PERIOD_NS (100 * NS_PER_US)
 #define INTERRUPTION_MIN_NS 400
 
 static int ascending(const void *left, const void *right)
