@@ -179,8 +179,8 @@ static void a_pool_with_absurd_sizes_or_counts_is_not_read(void **state)
     put(queue + 32, 12);
     assert_true(cats_counts_read(&vm, &layout, &config, &counts));
     assert_int_equal(counts.steals, 12);
-    assert_int_equal(counts.places.items[0].queue_len, 5);
-    free(counts.places.items);
+    assert_int_equal(counts.slots.items[0].queue_len, 5);
+    free(counts.slots.items);
 
     for (size_t i = 0; i < ARRAY_SIZE(faults); i++) {
         uint64_t right = hotspot_pointer(&vm, faults[i][0]);

@@ -135,7 +135,7 @@ static void assert_tried(const char *library)
     assert_true(elf_file_symbol(module.elf, "store", &function));
     assert_true(elf_file_symbol(module.elf, "variable", &offset));
     assert_true(tokio_image_open(&module, &image));
-    assert_non_null(image.decoder = tokio_decoder_open());
+    image.decoder = xcalloc(1, sizeof *image.decoder);
     emulator_begin(&emulator, &image, function);
     emulator.path.registers[X86_DI] = emulator_known(value);
     while (emulator_step(&emulator, 100))
