@@ -27,6 +27,8 @@ static struct pair connect_pair(const char *listens_on, const char *connects_to)
     struct error error;
     struct pair pair;
 
+    if (geteuid() != 0)
+        skip(); /* only root can make another user's socket */
     assert_true(address_parse(listens_on, &served) && address_parse(connects_to, &called));
 
     int listener = address_listen(&served, &error);

@@ -94,6 +94,9 @@ static void modules_are_where_the_loader_says(void **state)
 
 static void a_half_mapped_deleted_file_is_placed_and_may_be_truncated(void **state)
 {
+    if (geteuid() != 0)
+        skip(); /* only root can open /proc/PID/map_files */
+
     struct process *process = opened(getpid());
     const struct module *program = process_module_at(process, (uintptr_t)constant);
     size_t size = program->end - program->start;

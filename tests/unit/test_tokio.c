@@ -184,6 +184,9 @@ static void a_path_tells_whose_source_it_is(void **state)
 /* There is no program, so any attempt to attach fails. */
 static void a_burst_leaves_out_the_sites_that_skip_it(void **state)
 {
+    if (geteuid() != 0)
+        skip(); /* only root can create a BPF map */
+
     struct module module = {.path = "self", .elf = elf_file_open(open("/proc/self/exe", O_RDONLY))};
     struct probe_site site = {.module = &module, .skips_bursts = true};
     struct guard_options guarded = {
