@@ -154,7 +154,7 @@ static void part_by_numbers(struct candidate *lookalikes, size_t count, int colu
 
 /* Calls `part` for each run of lookalikes: names whose short forms are equal so far. */
 static void part_lookalikes(struct candidate *all, size_t count, int columns,
-                             void (*part)(struct candidate *lookalikes, size_t count, int columns))
+                            void (*part)(struct candidate *lookalikes, size_t count, int columns))
 {
     qsort(all, count, sizeof *all, by_text_and_whole);
     for (size_t first = 0, end = 0; first < count; first = end) {
