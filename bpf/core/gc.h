@@ -19,7 +19,7 @@ static __always_inline bool gc_holds(struct target *target, struct worker *worke
            gc_is_stopped_by(target, worker) || (os == OS_SLEEPING && target->gc.since_ns[GC_PAUSE]);
 }
 
-static __always_inline bool gc_has_let_go(struct target *target, __u64 now_ns)
+static __always_inline bool gc_ended_long_ago(struct target *target, __u64 now_ns)
 {
     return !target->gc.since_ns[GC_PAUSE] && now_ns > target->gc.resumed_ns + GC_WAKING_NS;
 }

@@ -56,7 +56,7 @@ static __always_inline bool hit_begin_with(__u64 cookie, struct hit *hit)
         return false;
     }
     if (OS_STATE(worker->sched.os) != OS_RUNNING)
-        worker_see_return(target, worker, task_runtime_ns(task));
+        worker_end_unseen_gap(target, worker, task_runtime_ns(task));
     /* A gap may have come and gone between reading the clock and taking the lock. */
     now_ns = later(now_ns, worker->sched.os_since_ns);
     worker->sched.os = OS_WORD(target, OS_RUNNING);

@@ -72,8 +72,8 @@ __noinline int begin_wait(struct target *target, struct worker *worker, struct f
 }
 
 /* Empties the current fiber with no word from the runtime on why. */
-static __always_inline void displace(struct target *target, struct worker *worker, bool suspends,
-                                     __u64 now_ns)
+static __always_inline void evict_current(struct target *target, struct worker *worker,
+                                          bool suspends, __u64 now_ns)
 {
     struct current_fiber *current = &worker->locked.current;
     struct fiber *fiber = fiber_find(target, current->id);
@@ -104,7 +104,7 @@ __noinline int on_run(struct target *target, struct worker *worker, struct event
     if (!target || !worker || !event)
         return 0;
     if (worker->locked.current.id)
-        displace(target, worker, event->kind == EVENT_NEST, now_ns);
+        evict_current(target, worker, event->kind == EVENT_NEST, now_ns);
 
     struct fiber spare;
     struct fiber *fiber = fiber_get(target, NULL, event->id, event->ref, true, &spare);
@@ -170,7 +170,7 @@ __noinline int on_stop(struct target *target, struct worker *worker, struct even
 
     struct current_fiber *current = &worker->locked.current;
     if (current->id && current->id != event->id)
-        displace(target, worker, false, now_ns);
+        evict_current(target, worker, false, now_ns);
 
     struct fiber spare = {0};
     struct fiber *fiber = current->id
@@ -213,7 +213,7 @@ __noinline int on_stop(struct target *target, struct worker *worker, struct even
     }
     resume_outer(target, worker, now_ns);
     worker->news.is_worker = true;
-    worker_reflect(target, worker, OS_RUNNING, now_ns);
+    worker_update_phase(target, worker, OS_RUNNING, now_ns);
     return 0;
 }
 
@@ -257,7 +257,7 @@ static __always_inline bool is_only_listed(struct target *target, __u64 id)
 }
 
 /* In a target that reuses ids, an id that no probe has followed does not tell which fiber it is. */
-static __always_inline bool is_ambiguous(struct target *target, __u64 id)
+static __always_inline bool is_id_ambiguous(struct target *target, __u64 id)
 {
     if (!target->news.has_reused_id || target->window.probing == PROBING_EXACT)
         return false;
@@ -279,7 +279,7 @@ __noinline int on_waiting_fiber(struct target *target, struct worker *worker, st
             fiber_end(target, event->id, now_ns);
     }
 
-    if (event->kind == EVENT_STEAL && !event->ref && is_ambiguous(target, event->id)) {
+    if (event->kind == EVENT_STEAL && !event->ref && is_id_ambiguous(target, event->id)) {
         worker->news.is_worker = true;
         return account_count(worker, read_group_here(target, 0, 0), 0, COUNT_STEALS, 1);
     }
@@ -334,7 +334,7 @@ static __always_inline void on_worker(struct target *target, struct worker *work
         worker->news.queue_len = event->queue_len;
     worker->news.is_worker = true;
     if (worker->locked.phase == PHASE_NONE)
-        worker_reflect(target, worker, OS_RUNNING, now_ns);
+        worker_update_phase(target, worker, OS_RUNNING, now_ns);
 }
 
 __noinline int on_gc(struct target *target, struct worker *worker, struct event *event,
@@ -358,7 +358,7 @@ __noinline int on_gc(struct target *target, struct worker *worker, struct event 
             gc_begin(target, worker, phase, now_ns);
     }
     if (worker->locked.current.id)
-        worker_reflect(target, worker, OS_RUNNING, now_ns);
+        worker_update_phase(target, worker, OS_RUNNING, now_ns);
     return 0;
 }
 

@@ -74,10 +74,10 @@ static __always_inline __u64 followed_until(struct target *target, __u64 now_ns)
                ?: now_ns;
 }
 
-static __always_inline void worker_explain_sleep(struct worker *worker, __u32 sighted_phase)
+static __always_inline void worker_explain_sleep(struct worker *worker, __u32 snapshot_phase)
 {
-    worker->locked.is_in_syscall = sighted_phase == PHASE_SYSCALL;
-    worker->locked.is_paused = sighted_phase == SNAPSHOT_PAUSED;
+    worker->locked.is_in_syscall = snapshot_phase == PHASE_SYSCALL;
+    worker->locked.is_paused = snapshot_phase == SNAPSHOT_PAUSED;
 }
 
 /* False if the runtime keeps no counts, or they could not be read. */
@@ -92,7 +92,8 @@ static __always_inline bool worker_take_own_counts(struct worker *worker,
 }
 
 /* Sets the phase that goes with `os`. */
-__noinline int worker_reflect(struct target *target, struct worker *worker, __u32 os, __u64 now_ns)
+__noinline int worker_update_phase(struct target *target, struct worker *worker, __u32 os,
+                                   __u64 now_ns)
 {
     if (!target || !worker)
         return 0;
@@ -162,9 +163,9 @@ __noinline int worker_adopt(struct target *target, struct worker *worker, struct
 }
 
 /* Makes the current fiber agree with what the target's memory says. */
-static __always_inline void worker_believe(struct target *target, struct worker *worker,
-                                           reader_t reader, struct fiber_snapshot *snapshot,
-                                           __u64 since_ns)
+static __always_inline void worker_sync(struct target *target, struct worker *worker,
+                                        reader_t reader, struct fiber_snapshot *snapshot,
+                                        __u64 since_ns)
 {
     worker->is_unsure = false;
     worker->locked.is_in_runtime = snapshot->is_in_runtime;
@@ -177,15 +178,15 @@ static __always_inline void worker_believe(struct target *target, struct worker 
     worker_adopt(target, worker, fiber, snapshot, since_ns);
 }
 
-/* worker_believe for the thread that we are running on. Returns the snapshot's phase. */
-__noinline __u32 worker_look(struct target *target, struct worker *worker, __u64 since_ns)
+/* worker_sync for the thread that we are running on. Returns the snapshot's phase. */
+__noinline __u32 worker_sync_here(struct target *target, struct worker *worker, __u64 since_ns)
 {
     if (!target || !worker)
         return PHASE_CPU;
 
     struct fiber_snapshot snapshot = {0};
     runtime_current(target, NULL, thread_pointer(bpf_get_current_task_btf()), &snapshot);
-    worker_believe(target, worker, NULL, &snapshot, since_ns);
+    worker_sync(target, worker, NULL, &snapshot, since_ns);
     return snapshot.phase;
 }
 
@@ -204,8 +205,9 @@ __noinline int worker_catch_up(struct target *target, struct worker *worker)
 
     if (worker->sched.missed_to_ns) {
         if (is_following(target, worker)) {
-            worker_reflect(target, worker, worker->sched.missed_os, worker->sched.missed_from_ns);
-            worker_reflect(target, worker, OS_RUNNING, worker->sched.missed_to_ns);
+            worker_update_phase(target, worker, worker->sched.missed_os,
+                                worker->sched.missed_from_ns);
+            worker_update_phase(target, worker, OS_RUNNING, worker->sched.missed_to_ns);
         }
         worker->sched.missed_from_ns = worker->sched.missed_to_ns = 0;
     }
@@ -234,8 +236,8 @@ static __always_inline void worker_join(struct target *target, struct worker *wo
     __u64 since_ns = unchanged_since(target, worker);
 
     worker->locked.window = target->window.number;
-    worker_look(target, worker, since_ns);
-    worker_reflect(target, worker, OS_RUNNING, since_ns);
+    worker_sync_here(target, worker, since_ns);
+    worker_update_phase(target, worker, OS_RUNNING, since_ns);
 }
 
 /*
@@ -265,10 +267,11 @@ static __always_inline void worker_unlock(struct target *target, struct worker *
 }
 
 /* For a sleeper that a pause was holding: if it has slept on since, that was its own doing. */
-static __always_inline void worker_outlast_pause(struct target *target, struct worker *worker,
-                                                 __u64 now_ns)
+static __always_inline void worker_end_gc_sleep(struct target *target, struct worker *worker,
+                                                __u64 now_ns)
 {
-    if (!worker->locked.is_paused && gc_has_let_go(target, now_ns) && worker_lock(target, worker)) {
+    if (!worker->locked.is_paused && gc_ended_long_ago(target, now_ns) &&
+        worker_lock(target, worker)) {
         if (worker->locked.phase == PHASE_GC)
             worker_set_phase(worker, PHASE_BLOCKED,
                              later(target->gc.resumed_ns, target->settings.polled_ns));

@@ -83,7 +83,7 @@ int BPF_PROG(exit_hook, struct task_struct *task)
             __u64 end_ns = followed_until(target, now_ns);
 
             if (has_run_unseen(target, worker, task))
-                worker_see_return(target, worker, task_runtime_ns(task));
+                worker_end_unseen_gap(target, worker, task_runtime_ns(task));
             if (worker->locked.current.id)
                 end_slice(target, worker, end_ns);
             worker_set_phase(worker, PHASE_NONE, end_ns);

@@ -44,7 +44,7 @@ __noinline int on_switch_out(struct target *target, struct worker *worker, __u32
          * up with it, so the memory overrules the probes only for one that goes to sleep. Not
          * for the one that is stopping the world: its runtime may call the fiber waiting. */
         if (!worker->locked.window || (os == OS_SLEEPING && !gc_is_stopped_by(target, worker))) {
-            __u32 phase = worker_look(target, worker, now_ns);
+            __u32 phase = worker_sync_here(target, worker, now_ns);
             worker_explain_sleep(worker, os == OS_SLEEPING ? phase : PHASE_CPU);
         }
         if (os == OS_SLEEPING && worker->locked.current.id)
@@ -54,7 +54,7 @@ __noinline int on_switch_out(struct target *target, struct worker *worker, __u32
     }
     set_os(target, worker, os, now_ns);
     worker->sched.missed_from_ns = 0;
-    worker_reflect(target, worker, os, now_ns);
+    worker_update_phase(target, worker, os, now_ns);
     worker_unlock(target, worker);
     return 0;
 }
@@ -70,9 +70,9 @@ static __always_inline void correct_throttling(struct target *target, struct wor
     if (throttled_ns > waited_ns)
         throttled_ns = waited_ns;
     if (worker->locked.phase == PHASE_PREEMPTED && throttled_ns)
-        worker_reflect(target, worker, OS_THROTTLED, now_ns - throttled_ns);
+        worker_update_phase(target, worker, OS_THROTTLED, now_ns - throttled_ns);
     else if (worker->locked.phase == PHASE_THROTTLED && throttled_ns < waited_ns)
-        worker_reflect(target, worker, OS_RUNNABLE, worker->sched.os_since_ns + throttled_ns);
+        worker_update_phase(target, worker, OS_RUNNABLE, worker->sched.os_since_ns + throttled_ns);
 }
 
 static __always_inline void on_switch_in(struct target *target, struct worker *worker,
@@ -86,7 +86,7 @@ static __always_inline void on_switch_in(struct target *target, struct worker *w
         if (load_acquire(target->window.probing) && target->settings.is_readable &&
             worker->locked.phase != PHASE_NONE && !worker->is_unsure)
             worker->locked.window = target->window.number;
-        worker_reflect(target, worker, OS_RUNNING, now_ns);
+        worker_update_phase(target, worker, OS_RUNNING, now_ns);
         worker->sched.missed_from_ns = 0;
         worker_unlock(target, worker);
     } else if (worker->sched.missed_from_ns) {
@@ -111,7 +111,7 @@ int BPF_PROG(switch_hook, bool preempt, struct task_struct *prev, struct task_st
     if (target && load_acquire(target->gaps.are_followed)) {
         bool can_run = !goes_to_sleep(prev, preempt, prev_state);
 
-        worker_check_return(target, worker, prev);
+        worker_check_unseen_gap(target, worker, prev);
         worker->sched.left_runtime_ns = task_runtime_ns(prev);
         now_ns = bpf_ktime_get_ns();
         throttle_mark(worker, prev);
@@ -122,7 +122,7 @@ int BPF_PROG(switch_hook, bool preempt, struct task_struct *prev, struct task_st
     worker = passes_process_filter(next) ? worker_of(next) : NULL;
     target = worker_target(worker);
     if (target && load_acquire(target->gaps.are_followed)) {
-        worker_check_return(target, worker, next);
+        worker_check_unseen_gap(target, worker, next);
         now_ns = now_ns ?: bpf_ktime_get_ns();
         input_switch_in(target, worker, prev, charged_tid == worker->kernel_tid, now_ns);
         on_switch_in(target, worker, next, now_ns);
@@ -142,7 +142,7 @@ int BPF_PROG(wakeup_hook, struct task_struct *task)
         worker->sched.os != OS_WORD(target, OS_SLEEPING))
         return 0;
     if (worker->locked.phase == PHASE_GC)
-        worker_outlast_pause(target, worker, bpf_ktime_get_ns());
+        worker_end_gc_sleep(target, worker, bpf_ktime_get_ns());
     if (worker->locked.phase == PHASE_IDLE && worker->news.is_worker)
         worker->sched.woken_ns = bpf_ktime_get_ns();
     /* Only a blocked fiber's time changes its name here. */
@@ -155,7 +155,7 @@ int BPF_PROG(wakeup_hook, struct task_struct *task)
     throttle_mark(worker, task);
     set_os(target, worker, os, now_ns);
     if (worker->locked.phase == PHASE_BLOCKED && worker_lock(target, worker)) {
-        worker_reflect(target, worker, os, now_ns);
+        worker_update_phase(target, worker, os, now_ns);
         worker_unlock(target, worker);
     }
     return 0;

@@ -67,11 +67,11 @@ static __always_inline void settle(struct target *target, struct worker *worker,
             since_ns = unchanged_since(target, worker);
             worker->locked.window = target->window.number;
         }
-        worker_believe(target, worker, task, &snapshot, since_ns);
+        worker_sync(target, worker, task, &snapshot, since_ns);
         if (OS_STATE(worker->sched.os) == OS_SLEEPING)
             worker_explain_sleep(worker, snapshot.phase);
     }
-    worker_reflect(target, worker, OS_STATE(ONCE(worker->sched.os)), since_ns);
+    worker_update_phase(target, worker, OS_STATE(ONCE(worker->sched.os)), since_ns);
     worker_unlock(target, worker);
 }
 
@@ -134,10 +134,10 @@ int thread_scan(struct bpf_iter__task *ctx)
         trace_thread(worker, task);
     if (THIS_RUNTIME == RUNTIME_NONE)
         return 0;
-    worker_check_return(target, worker, task);
+    worker_check_unseen_gap(target, worker, task);
     settle(target, worker, task);
     if (worker->locked.phase == PHASE_GC && worker->sched.os == OS_WORD(target, OS_SLEEPING))
-        worker_outlast_pause(target, worker, bpf_ktime_get_ns());
+        worker_end_gc_sleep(target, worker, bpf_ktime_get_ns());
     measure_open_slice(target, worker);
     inspect(target, worker, task);
     return 0;
