@@ -1,8 +1,7 @@
 /* The record of one thread of a target, in parts by who writes them. */
 #pragma once
 
-#include "bpf/abi/account.h"
-#include "bpf/abi/finding_inputs.h"
+#include "bpf/abi/fiber.h"
 #include "bpf/abi/token_bucket.h"
 
 /* The fiber that a worker is running. */
@@ -91,6 +90,7 @@ struct worker_locked {
     __u64 since_ns, gap_start_ns;
     struct current_fiber current;
     struct current_fiber outer[NESTING_MAX];
+    struct fiber spare; /* for fiber_get; here, because the BPF stack is small */
 };
 
 /* Facts for user space. Whichever BPF program learns one stores it. */

@@ -66,10 +66,8 @@ __noinline int account_count(struct worker *worker, __u32 group_index, __u32 row
     return 0;
 }
 
-static __always_inline void raise_maximum(struct account *account, bool is_gap, __u64 ns)
+static __always_inline void raise_maximum(__u64 *maximum, __u64 ns)
 {
-    __u64 *maximum = is_gap ? &account->gap_max_ns : &account->slice_max_ns;
-
     UNROLLED
     for (int attempt = 0; attempt < 3; attempt++) {
         __u64 seen = ONCE(*maximum);
@@ -78,6 +76,8 @@ static __always_inline void raise_maximum(struct account *account, bool is_gap, 
     }
 }
 
+#define MAXIMUM_IN(account, is_gap) ((is_gap) ? &(account).gap_max_ns : &(account).slice_max_ns)
+
 /* A slice or gap has lasted `ns`, so far or in all. */
 __noinline int account_length(struct worker *worker, __u32 group_index, __u32 row_index,
                               bool is_gap, __u64 ns)
@@ -85,13 +85,13 @@ __noinline int account_length(struct worker *worker, __u32 group_index, __u32 ro
     if (!worker)
         return 0;
 
-    raise_maximum(&worker->account, is_gap, ns);
+    raise_maximum(MAXIMUM_IN(worker->account, is_gap), ns);
     struct group *group = group_at(group_index);
     if (group)
-        raise_maximum(&group->account, is_gap, ns);
+        raise_maximum(MAXIMUM_IN(group->account, is_gap), ns);
     struct fiber_row *row = fiber_row_at(row_index);
     if (row)
-        raise_maximum(&row->account, is_gap, ns);
+        raise_maximum(MAXIMUM_IN(row->account, is_gap), ns);
     return 0;
 }
 

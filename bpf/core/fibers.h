@@ -25,25 +25,31 @@
 /* Rows that fibers which have not run leave free for those that do. */
 #define ROWS_RESERVED (ROWS_MAX / 2)
 
+/* The earliest time that a stay which no probe saw begin can be dated to. */
+static __always_inline __u64 backdate_limit_ns(struct target *target)
+{
+    return later(target->window.start_ns, target->settings.polled_ns);
+}
+
 static __always_inline __u32 state_phase(struct target *target, __u64 state)
 {
     return STATE_SINCE(state) >= target->window.start_ns ? state & 15 : PHASE_NONE;
 }
 
-/* Apart, so that `index` needs a place on the stack only here. */
+/* A function of its own, so that `index` needs a place on the stack only here. */
 static __always_inline bool group_insert(struct group_lookup *lookup, __u32 index)
 {
     return bpf_map_update_elem(&group_by_key, lookup, &index, BPF_NOEXIST) == 0;
 }
 
-/* Calls no function, because it ends the deepest chain of calls, and the stack is small. */
+/* Makes the group if it is new. TARGETS_MAX records stay free, for each target's "(other)". */
 static __always_inline __u32 group_for(struct target *target, struct group_lookup *lookup)
 {
     __u32 *known = bpf_map_lookup_elem(&group_by_key, lookup);
     if (known)
         return *known;
 
-    __u32 index = pool_take_inline(TABLE_GROUPS, TARGETS_MAX, target->index);
+    __u32 index = pool_take(TABLE_GROUPS, TARGETS_MAX, target->index);
     struct group *group = group_at(index);
     if (group) {
         group->key = lookup->key;
@@ -88,7 +94,7 @@ __noinline __u32 read_group_here(struct target *target, __u64 ref, __u32 old_gro
     return target ? read_group(target, NULL, ref, old_group) : 0;
 }
 
-/* Apart, so that its key is off the stack again when the caller goes on. */
+/* Not inlined, so that the key is off the stack again when the caller goes on. */
 static __noinline __u32 read_group_there(struct target *target, reader_t reader, __u64 ref,
                                          __u32 old_group)
 {
@@ -105,7 +111,7 @@ __noinline int group_add_clock(__u32 index, __u32 phase, __u64 phase_clock)
     return 0;
 }
 
-/* Moves a fiber to a group. A group that it had none of before also gets its time so far. */
+/* Moves a fiber to a group. Its first group also gets the time in its row so far. */
 __noinline int fiber_set_group(struct fiber *fiber, __u32 index)
 {
     struct group *group = group_at(index);
@@ -238,7 +244,8 @@ __noinline int fiber_move(struct target *target, struct fiber *fiber, __u64 old,
     return true;
 }
 
-/* Only one other thread can be in the way, and only once. Returns the state that was left. */
+/* Two tries suffice: only a waker can race with the worker, and only once. Returns the old state.
+ */
 static __always_inline __u64 fiber_force(struct target *target, struct fiber *fiber, __u32 phase,
                                          __u64 now_ns)
 {
@@ -275,38 +282,23 @@ __noinline int fiber_withdraw(struct target *target, __u64 id)
     return 0;
 }
 
-__noinline int fiber_end(struct target *target, __u64 id, __u64 now_ns)
+/* A fiber has ended. `is_seen` is false if only the reuse of its id tells so: outside exact mode
+ * that end is not counted, because the ends that bursts see are scaled up to stand for it. */
+__noinline int fiber_end(struct target *target, __u64 id, bool is_seen, __u64 now_ns)
 {
     struct fiber *fiber = target ? fiber_find(target, id) : NULL;
     if (!fiber)
         return 0;
 
-    fiber_force(target, fiber, PHASE_NONE, now_ns);
-    struct group *group = group_at(fiber->group);
-    if (group)
-        atomic_add(group->fibers_ended, 1);
+    if (is_seen || target->window.probing == PROBING_EXACT) {
+        fiber_force(target, fiber, PHASE_NONE, now_ns);
+        struct group *group = group_at(fiber->group);
+        if (group)
+            atomic_add(group->fibers_ended, 1);
+    }
     struct fiber_row *row = fiber_row_at(fiber->row);
     if (row)
         store_release(row->done_ns, now_ns);
-    fiber_delete(target, id);
-    return 0;
-}
-
-/* The id now belongs to another fiber. Only exact mode has a wait to close, and counts this end:
- * bursts scale up the ends that they count. */
-__noinline int fiber_retire(struct target *target, __u64 id)
-{
-    struct fiber *fiber = target ? fiber_find(target, id) : NULL;
-    if (!fiber)
-        return 0;
-
-    target->news.has_reused_id = true;
-    if (target->window.probing == PROBING_EXACT)
-        return fiber_end(target, id, bpf_ktime_get_ns());
-
-    struct fiber_row *row = fiber_row_at(fiber->row);
-    if (row)
-        store_release(row->done_ns, bpf_ktime_get_ns());
     fiber_delete(target, id);
     return 0;
 }
@@ -343,7 +335,8 @@ static __always_inline struct fiber *fiber_identify(struct target *target, reade
         fiber = fiber_find(target, id);
     if (!fiber || !target->settings.reuses_ids || !fiber->group || fiber->group == *group)
         return fiber;
-    fiber_retire(target, id);
+    target->news.has_reused_id = true;
+    fiber_end(target, id, false, bpf_ktime_get_ns());
     return NULL;
 }
 

@@ -1,35 +1,27 @@
 /* Gathering finding inputs about slices: long ones, blocked ones, and how they end. */
 #pragma once
 
-#include "bpf/core/maps.h"
+#include "bpf/core/account.h"
 
-static __always_inline void input_raise(__u64 *maximum, __u64 ns)
-{
-    __u64 seen = ONCE(*maximum);
-
-    if (seen < ns && !atomic_swap_if(*maximum, seen, ns) && ONCE(*maximum) < ns)
-        *maximum = ns;
-}
-
-__noinline int input_block(__u32 group_index, __u64 blocked_ns)
+__noinline int input_add(__u32 group_index, __u64 input, __u64 value)
 {
     struct group *group = group_at(group_index);
 
-    if (group)
-        input_raise(&group->inputs[INPUT_BLOCK_MAX_NS], blocked_ns);
-    return 0;
-}
-
-__noinline int input_long_slice(__u32 group_index, __u64 held_ns, bool is_new)
-{
-    struct group *group = group_at(group_index);
-
-    if (!group)
+    if (!group || input >= GROUP_INPUTS)
         return 0;
-    input_raise(&group->inputs[INPUT_HELD_MAX_NS], held_ns);
-    if (is_new)
-        atomic_add(group->inputs[INPUT_LONG_SLICES], 1);
+    if (INPUT_IS_MAXIMUM(input))
+        raise_maximum(&group->inputs[input], value);
+    else
+        atomic_add(group->inputs[input], value);
     return 0;
+}
+
+/* `is_counted` is the slice's own flag, so that it counts once however often it is met. */
+static __always_inline void input_long_slice(__u32 group, __u64 held_ns, __u32 *is_counted)
+{
+    input_add(group, INPUT_HELD_MAX_NS, held_ns);
+    if (atomic_swap_if(*is_counted, 0, 1))
+        input_add(group, INPUT_LONG_SLICES, 1);
 }
 
 /* The current slice has had `held_ns` of CPU time that nothing excuses, so far or in all. */
@@ -39,7 +31,7 @@ static __always_inline void input_slice_held(struct target *target, struct worke
     /* Where there are samples, they count long slices, also those in a burst. */
     if (held_ns >= (__s64)target->settings.long_slice_ns &&
         !(target->settings.is_sampled && target->settings.is_readable))
-        input_long_slice(group, held_ns, atomic_swap_if(worker->locked.current.is_long, 0, 1));
+        input_long_slice(group, held_ns, &worker->locked.current.is_long);
 }
 
 /* The fiber is in a call that the runtime plans for, so its time so far held up nobody. */
@@ -69,18 +61,8 @@ static __always_inline void input_sample(struct target *target, struct worker *w
     __u64 held_ns = runtime_ns - slice->runtime_ns;
     if (held_ns > slice->held_ns)
         held_ns = slice->held_ns;
-    if (held_ns < target->settings.long_slice_ns)
-        return;
-    input_long_slice(group, held_ns, !slice->is_long);
-    slice->is_long = true;
-}
-
-static __always_inline void input_unmarked_sample(__u32 group_index, __u64 weight_ns)
-{
-    struct group *group = group_at(group_index);
-
-    if (group)
-        atomic_add(group->inputs[INPUT_UNMARKED_NS], weight_ns);
+    if (held_ns >= target->settings.long_slice_ns)
+        input_long_slice(group, held_ns, &slice->is_long);
 }
 
 /* The current slice holds up nobody from now on, however long it goes on. */
@@ -89,18 +71,7 @@ static __always_inline void input_excuse_slice(struct worker *worker)
     worker->locked.current.excused_ns = 1ULL << 62;
 }
 
-__noinline int input_burst_stop(__u32 group_index, bool stays_runnable)
-{
-    struct group *group = group_at(group_index);
-
-    if (!group)
-        return 0;
-    atomic_add(group->inputs[INPUT_BURST_STOPS], 1);
-    atomic_add(group->inputs[INPUT_BURST_YIELDS], stays_runnable);
-    return 0;
-}
-
-/* A length is the target's to say, and may be anything. */
+/* `length` comes from the target, so one that is negative or absurd is ignored. */
 static __always_inline void input_queue_length(struct worker *worker, __s64 length)
 {
     if (length >> 24)

@@ -113,7 +113,7 @@ static __always_inline void ring_doorbell(struct target *target)
 
 /* Returns 0 unless more than `reserve` indices are free. With unrelated targets they must also
  * be more than the target holds, so that however greedy some are, there is room for the next. */
-static __always_inline __u32 pool_take_inline(__u32 table, __u32 reserve, __u32 target)
+__noinline __u32 pool_take(__u32 table, __u32 reserve, __u32 target)
 {
     if (table >= TABLES)
         return 0;
@@ -134,11 +134,6 @@ static __always_inline __u32 pool_take_inline(__u32 table, __u32 reserve, __u32 
         }
     }
     return 0;
-}
-
-__noinline __u32 pool_take(__u32 table, __u32 reserve, __u32 target)
-{
-    return pool_take_inline(table, reserve, target);
 }
 
 static __always_inline bool passes_process_filter(struct task_struct *task)

@@ -5,7 +5,15 @@
 #include "bpf/core/stacks.h"
 #include "bpf/core/worker.h"
 
-/* A burst's slice, less what the probes added to it, tells how many slices the samples miss. */
+static __always_inline struct fiber *fiber_of_event(struct target *target, struct worker *worker,
+                                                    struct event *event, bool runs)
+{
+    return fiber_get(target, NULL, event->id, event->ref, runs, &worker->locked.spare);
+}
+
+/* Adds the chances that samples would miss this slice of a burst, and meet it once. With c its CPU
+ * time less the probes', and p the period, they are max(p - c, 0) / p and max(p - |p - c|, 0) / p.
+ */
 static __always_inline void weigh_burst_slice(struct target *target, struct worker *worker)
 {
     struct current_fiber *current = &worker->locked.current;
@@ -71,7 +79,7 @@ __noinline int begin_wait(struct target *target, struct worker *worker, struct f
     return 0;
 }
 
-/* Empties the current fiber with no word from the runtime on why. */
+/* Takes the current fiber off the worker, though no event has said that it stopped. */
 static __always_inline void evict_current(struct target *target, struct worker *worker,
                                           bool suspends, __u64 now_ns)
 {
@@ -93,11 +101,6 @@ static __always_inline void evict_current(struct target *target, struct worker *
     begin_wait(target, worker, fiber, PHASE_OTHER, now_ns);
 }
 
-static __always_inline __s64 time_in_state(__u64 state, __u64 now_ns)
-{
-    return later(now_ns, STATE_SINCE(state)) - STATE_SINCE(state);
-}
-
 __noinline int on_run(struct target *target, struct worker *worker, struct event *event,
                       __u64 now_ns)
 {
@@ -106,14 +109,15 @@ __noinline int on_run(struct target *target, struct worker *worker, struct event
     if (worker->locked.current.id)
         evict_current(target, worker, event->kind == EVENT_NEST, now_ns);
 
-    struct fiber spare;
-    struct fiber *fiber = fiber_get(target, NULL, event->id, event->ref, true, &spare);
+    struct fiber *fiber = fiber_of_event(target, worker, event, true);
     __u64 old = fiber_force(target, fiber, STATE_ON_WORKER, now_ns);
-    __u32 old_phase = state_phase(target, old);
     __u32 last_worker = fiber->last_worker;
     __u64 carried_ns = fiber->carried_ns;
+    __s64 queued_ns = state_phase(target, old) == PHASE_QUEUED
+                          ? (__s64)(later(now_ns, STATE_SINCE(old)) - STATE_SINCE(old))
+                          : -1;
 
-    if (!fiber->row && !last_worker && fiber != &spare) {
+    if (!fiber->row && !last_worker && fiber != &worker->locked.spare) {
         fiber->row = take_row(target, event->id, event->ref, fiber->group, 0);
         if (fiber->row)
             atomic_add(target->news.unlisted_fibers, -1);
@@ -125,14 +129,12 @@ __noinline int on_run(struct target *target, struct worker *worker, struct event
     worker->locked.current.run_ns = carried_ns;
     fiber->carried_ns = 0;
     if (trace_sections)
-        trace_run(worker, carried_ns > 0,
-                  old_phase == PHASE_QUEUED ? time_in_state(old, now_ns) : -1, now_ns);
+        trace_run(worker, carried_ns > 0, queued_ns, now_ns);
     worker_set_phase(worker, PHASE_CPU, now_ns);
 
     if (!carried_ns)
         account_count(worker, fiber->group, fiber->row, COUNT_SLICES, 1);
-    if (old_phase == PHASE_QUEUED) {
-        __u64 queued_ns = time_in_state(old, now_ns);
+    if (queued_ns >= 0) {
         worker->account.phase_clocks[PHASE_QUEUED] += queued_ns << PHASE_CLOCK_SHIFT;
         account_histogram(worker, fiber->group, HISTOGRAM_QUEUED, queued_ns);
     }
@@ -162,6 +164,19 @@ static __always_inline void resume_outer(struct target *target, struct worker *w
     fiber_force(target, fiber, is_woken ? STATE_WOKEN_EARLY : STATE_ON_WORKER, now_ns);
 }
 
+/* A stop is this worker's first probe, so the fiber has been on it for as long as we have looked.
+ */
+__noinline int adopt_stopping(struct target *target, struct worker *worker, struct fiber *fiber,
+                              struct event *event)
+{
+    if (!target || !worker || !fiber || !event)
+        return 0;
+
+    struct fiber_snapshot snapshot = {event->id, event->ref, .phase = PHASE_CPU};
+    worker_adopt(target, worker, fiber, &snapshot, unchanged_since(target, worker));
+    return worker_set_phase(worker, PHASE_CPU, unchanged_since(target, worker));
+}
+
 __noinline int on_stop(struct target *target, struct worker *worker, struct event *event,
                        __u64 now_ns)
 {
@@ -172,23 +187,20 @@ __noinline int on_stop(struct target *target, struct worker *worker, struct even
     if (current->id && current->id != event->id)
         evict_current(target, worker, false, now_ns);
 
-    struct fiber spare = {0};
-    struct fiber *fiber = current->id
-                              ? fiber_find(target, event->id)
-                              : fiber_get(target, NULL, event->id, event->ref, false, &spare);
-    if (!current->id && fiber && worker->locked.phase == PHASE_NONE) {
-        /* This worker's first probe: the fiber has been here for as long as we have looked. */
-        struct fiber_snapshot snapshot = {event->id, event->ref, .phase = PHASE_CPU};
-        worker_adopt(target, worker, fiber, &snapshot, unchanged_since(target, worker));
-        worker_set_phase(worker, PHASE_CPU, unchanged_since(target, worker));
-    }
+    struct fiber *fiber =
+        current->id ? fiber_find(target, event->id) : fiber_of_event(target, worker, event, false);
+    if (!current->id && worker->locked.phase == PHASE_NONE)
+        adopt_stopping(target, worker, fiber, event);
 
     if (trace_sections)
         trace_stop(worker, event, now_ns);
     if (!current->id && fiber)
         fiber->last_worker = worker->kernel_tid;
-    if (current->id && target->window.probing == PROBING_BURST)
-        input_burst_stop(current->group, event->kind == EVENT_STOP && event->phase == PHASE_QUEUED);
+    if (current->id && target->window.probing == PROBING_BURST) {
+        input_add(current->group, INPUT_BURST_STOPS, 1);
+        if (event->kind == EVENT_STOP && event->phase == PHASE_QUEUED)
+            input_add(current->group, INPUT_BURST_YIELDS, 1);
+    }
     if (event->kind == EVENT_EXIT)
         atomic_add(worker->inputs[INPUT_EXITS], 1);
     if (current->id && event->is_preemption)
@@ -209,7 +221,7 @@ __noinline int on_stop(struct target *target, struct worker *worker, struct even
         /* It will never be named now. */
         if (!fiber->group)
             fiber_set_group(fiber, read_group_here(target, 0, 0));
-        fiber_end(target, event->id, now_ns);
+        fiber_end(target, event->id, true, now_ns);
     }
     resume_outer(target, worker, now_ns);
     worker->news.is_worker = true;
@@ -229,14 +241,13 @@ static __always_inline bool try_wake(struct target *target, struct fiber *fiber,
                       now_ns);
 }
 
-/* As try_wake. The fiber scan dates a wait from the last poll, when a new fiber did not exist. */
+/* As try_wake, for a spawn. Undoes any wait that the fiber scan backdated to before the spawn. */
 __noinline int try_begin_life(struct target *target, struct fiber *fiber, __u32 phase, __u64 now_ns)
 {
     if (!target || !fiber)
         return true;
 
-    __u64 old = ONCE(fiber->state),
-          polled_ns = later(target->window.start_ns, target->settings.polled_ns);
+    __u64 old = ONCE(fiber->state), polled_ns = backdate_limit_ns(target);
     __u32 old_phase = state_phase(target, old);
 
     if (old_phase == PHASE_NONE)
@@ -246,8 +257,7 @@ __noinline int try_begin_life(struct target *target, struct fiber *fiber, __u32 
     return try_wake(target, fiber, phase, now_ns);
 }
 
-/* A runtime may put a new fiber in its list, where the fiber scan finds it, before telling of it.
- */
+/* Did the fiber scan find a new fiber in the runtime's list before its spawn probe fired? */
 static __always_inline bool is_only_listed(struct target *target, __u64 id)
 {
     struct fiber *fiber = target->fiber_scan.is_seeding ? fiber_find(target, id) : NULL;
@@ -256,7 +266,7 @@ static __always_inline bool is_only_listed(struct target *target, __u64 id)
            (!fiber->state || state_phase(target, fiber->state) != PHASE_NONE);
 }
 
-/* In a target that reuses ids, an id that no probe has followed does not tell which fiber it is. */
+/* Where ids are reused, an id that no probe has followed may be another fiber's by now. */
 static __always_inline bool is_id_ambiguous(struct target *target, __u64 id)
 {
     if (!target->news.has_reused_id || target->window.probing == PROBING_EXACT)
@@ -276,7 +286,7 @@ __noinline int on_waiting_fiber(struct target *target, struct worker *worker, st
         atomic_add(worker->inputs[INPUT_SPAWNS], 1);
         /* An id that is spawned again belongs to a fiber whose end went unseen. */
         if (!is_only_listed(target, event->id))
-            fiber_end(target, event->id, now_ns);
+            fiber_end(target, event->id, true, now_ns);
     }
 
     if (event->kind == EVENT_STEAL && !event->ref && is_id_ambiguous(target, event->id)) {
@@ -284,8 +294,7 @@ __noinline int on_waiting_fiber(struct target *target, struct worker *worker, st
         return account_count(worker, read_group_here(target, 0, 0), 0, COUNT_STEALS, 1);
     }
 
-    struct fiber spare;
-    struct fiber *fiber = fiber_get(target, NULL, event->id, event->ref, false, &spare);
+    struct fiber *fiber = fiber_of_event(target, worker, event, false);
     if (trace_sections && target->window.probing)
         trace_waiting(worker, event, fiber->group, now_ns);
     if (event->kind == EVENT_STEAL) {
@@ -296,7 +305,7 @@ __noinline int on_waiting_fiber(struct target *target, struct worker *worker, st
         return 0;
     }
 
-    if (fiber == &spare)
+    if (fiber == &worker->locked.spare)
         return 0;
     if (event->kind == EVENT_SPAWN) {
         if (!try_begin_life(target, fiber, event->phase, now_ns))

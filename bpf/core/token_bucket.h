@@ -1,4 +1,4 @@
-/* Counting what we cost the target, and stopping when an allowance is spent. */
+/* Counting what we cost the target, and stopping when a token bucket is empty. */
 #pragma once
 
 #include "bpf/core/maps.h"

@@ -1,8 +1,8 @@
 /*
- * A worker's phase, which follows from the current fiber and from what the kernel does with it.
+ * A worker's phase, which follows from its current fiber and from its thread's state in the kernel.
  *
- * While probes are on, they keep the current fiber. Otherwise the current fiber is read from the
- * target's memory when the thread leaves its CPU, and emptied when it returns.
+ * While probes are on, they maintain locked.current. Otherwise it is read from the target's memory
+ * when the thread leaves its CPU, and cleared when the thread returns.
  */
 #pragma once
 
@@ -35,7 +35,7 @@ __noinline int worker_set_phase(struct worker *worker, __u32 phase, __u64 now_ns
         current->cpu_ns += now_ns - worker->locked.since_ns;
     /* On a crowded CPU, a runtime's lock is held for as long as its holder waits to run. */
     if (old == PHASE_BLOCKED && !worker->locked.is_in_runtime)
-        input_block(current->group, now_ns - worker->locked.since_ns);
+        input_add(current->group, INPUT_BLOCK_MAX_NS, now_ns - worker->locked.since_ns);
     if (old == PHASE_SYSCALL)
         input_excuse(worker, current->cpu_ns);
 
@@ -65,7 +65,7 @@ static __always_inline bool is_following(struct target *target, struct worker *w
     return load_acquire(target->window.probing) && worker->locked.window == target->window.number;
 }
 
-/* What was open when the scheduler hooks ran out of allowance ended then. */
+/* `now_ns`, or the time at which the scheduler hooks stopped because their token bucket ran out. */
 static __always_inline __u64 followed_until(struct target *target, __u64 now_ns)
 {
     return (load_acquire(target->gaps.are_followed)
@@ -128,7 +128,7 @@ __noinline int worker_update_phase(struct target *target, struct worker *worker,
     return 0;
 }
 
-/* The caller has ended the phase of whatever was in the current fiber. */
+/* The caller has ended the phase of the previous fiber. */
 static __always_inline void worker_set_current(struct worker *worker, struct fiber *fiber, __u64 id,
                                                __u64 ref)
 {
@@ -138,7 +138,7 @@ static __always_inline void worker_set_current(struct worker *worker, struct fib
     fiber->last_worker = worker->kernel_tid;
 }
 
-/* Makes current a fiber whose slice began unseen. `fiber` is NULL for none. */
+/* Sets the current fiber to one whose slice began unseen. `fiber` is NULL for none. */
 __noinline int worker_adopt(struct target *target, struct worker *worker, struct fiber *fiber,
                             struct fiber_snapshot *snapshot, __u64 since_ns)
 {
@@ -172,9 +172,9 @@ static __always_inline void worker_sync(struct target *target, struct worker *wo
     if (snapshot->id == worker->locked.current.id)
         return;
 
-    struct fiber spare, *fiber = NULL;
+    struct fiber *fiber = NULL;
     if (snapshot->id)
-        fiber = fiber_get(target, reader, snapshot->id, snapshot->ref, true, &spare);
+        fiber = fiber_get(target, reader, snapshot->id, snapshot->ref, true, &worker->locked.spare);
     worker_adopt(target, worker, fiber, snapshot, since_ns);
 }
 
@@ -190,14 +190,13 @@ __noinline __u32 worker_sync_here(struct target *target, struct worker *worker, 
     return snapshot.phase;
 }
 
-/* Since when a worker that no probe has touched must have been as it is now. */
+/* A worker that no probe has met in this window has been in its present phase since this time. */
 static __always_inline __u64 unchanged_since(struct target *target, struct worker *worker)
 {
-    return later(later(target->window.start_ns, target->settings.polled_ns),
-                 worker->sched.os_since_ns);
+    return later(backdate_limit_ns(target), worker->sched.os_since_ns);
 }
 
-/* Catches up with what happened while the lock could not be had, or while nothing touched it. */
+/* Replays a gap that came while the lock was held, and leaves a window that has closed. */
 __noinline int worker_catch_up(struct target *target, struct worker *worker)
 {
     if (!target || !worker)
@@ -214,7 +213,7 @@ __noinline int worker_catch_up(struct target *target, struct worker *worker)
 
     if (worker->locked.window && !is_following(target, worker)) {
         worker->locked.window = worker->locked.depth = worker->locked.current.is_whole = 0;
-        /* A gap goes on without the probes, if its end can be told from what comes after. */
+        /* A gap stays open where the current fiber is readable, since the hooks will end it. */
         if (worker->locked.phase == PHASE_CPU || worker->locked.phase == PHASE_SCHEDULER ||
             !target->settings.is_readable) {
             worker_set_phase(worker, PHASE_NONE, target->window.end_ns);
@@ -266,7 +265,8 @@ static __always_inline void worker_unlock(struct target *target, struct worker *
     store_release(worker->lock, worker->lock + 1);
 }
 
-/* For a sleeper that a pause was holding: if it has slept on since, that was its own doing. */
+/* A thread in PHASE_GC that sleeps on long after the pause has been blocked since the pause ended.
+ */
 static __always_inline void worker_end_gc_sleep(struct target *target, struct worker *worker,
                                                 __u64 now_ns)
 {

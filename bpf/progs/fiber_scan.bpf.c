@@ -41,8 +41,7 @@ static long seed_fiber(__u32 step, struct list_pass *pass)
         return 0;
     fiber_refresh(target, fiber, group);
 
-    __u64 old = ONCE(fiber->state),
-          since_ns = later(target->window.start_ns, target->settings.polled_ns);
+    __u64 old = ONCE(fiber->state), since_ns = backdate_limit_ns(target);
     if (state_phase(target, old) != PHASE_NONE || !fiber_move(target, fiber, old, phase, since_ns))
         return 0;
 
@@ -50,7 +49,7 @@ static long seed_fiber(__u32 step, struct list_pass *pass)
      * entry's memory goes to the next fiber at once, so the entry is looked up again. */
     fiber = is_still_listed(pass, index, id, phase) ? NULL : fiber_find(target, id);
     if (fiber && ONCE(fiber->state) == STATE(since_ns, phase))
-        fiber_end(target, id, since_ns);
+        fiber_end(target, id, true, since_ns);
     return 0;
 }
 

@@ -82,7 +82,7 @@ int sample(struct bpf_perf_event_data *ctx)
     if (view.mark == MARK_UNKNOWN) {
         view.mark = worker->sampler.mark + 1;
         if (snapshot.phase == PHASE_CPU)
-            input_unmarked_sample(fiber->group, weight_ns);
+            input_add(fiber->group, INPUT_UNMARKED_NS, weight_ns);
     }
     input_sample(target, worker, fiber->group,
                  snapshot.phase == PHASE_CPU && snapshot.id == worker->sampler.id &&

@@ -6,13 +6,24 @@
 /* How many of a runtime's listed fibers one visit looks at. */
 #define VISIT_FIBERS 48
 
-static __always_inline bool send_thread(struct stack_draft *draft, struct target *target,
-                                        struct task_struct *task, struct fiber_snapshot *snapshot)
+/* Not inlined, so that its frame is off the stack during visit_listed. */
+static __noinline bool send_thread(struct stack_draft *draft, struct target *target,
+                                   struct task_struct *task, struct fiber_snapshot *snapshot)
 {
+    if (!task)
+        return false;
     if (load_options.stacks_have_kernel)
         stack_took_kernel(draft, bpf_get_task_stack(task, draft->words, 8 * STACK_KERNEL_MAX, 0));
     stack_add_thread(draft, target, task, task, snapshot);
     return stack_send(draft);
+}
+
+/* Apart, so that the verifier need not follow what comes after once for each path in here. */
+static __noinline void sight_there(struct target *target, struct task_struct *task,
+                                   struct fiber_snapshot *snapshot)
+{
+    if (task)
+        runtime_current(target, task, thread_pointer(task), snapshot);
 }
 
 static __always_inline void visit_gap(struct target *target, struct worker *worker,
@@ -37,7 +48,7 @@ static __always_inline void visit_gap(struct target *target, struct worker *work
         return;
     __u64 now_ns = bpf_ktime_get_ns();
     worker->gap_stack.runtime_ns = task_runtime_ns(task);
-    runtime_current(target, task, thread_pointer(task), &snapshot);
+    sight_there(target, task, &snapshot);
     if (GAP_STATE(seen) == GAP_UNSEEN && !is_wanted_gap(&snapshot, os == OS_SLEEPING)) {
         __sync_val_compare_and_swap(&worker->gap_stack.state, seen, gap_state + GAP_NONE);
         return;
@@ -55,14 +66,6 @@ static __always_inline void visit_gap(struct target *target, struct worker *work
         stay_end(GAP_STAY(worker, gap_state), now_ns);
     else if (GAP_STATE(seen) == GAP_THINNED)
         stay_end(GAP_STAY(worker, seen), now_ns);
-}
-
-/* Apart, so that the verifier need not follow what comes after once for each path in here. */
-static __noinline void sight_there(struct target *target, struct task_struct *task,
-                                   struct fiber_snapshot *snapshot)
-{
-    if (task)
-        runtime_current(target, task, thread_pointer(task), snapshot);
 }
 
 /* A fiber asleep in a call that its runtime is built for is parked, though it has a thread. */

@@ -10,6 +10,7 @@ from harness import BUILD, ROOT
 RUNTIMES = sorted(path.parent.name for path in ROOT.glob("bpf/runtimes/*/adapter.bpf.c"))
 OBJECTS = ["none", *RUNTIMES, *(f"{name}-recording" for name in RUNTIMES)]
 STACK_MAX = 512
+SPARE = 64  # so that the next change, or another version of clang, still fits
 FRAME_UNIT = 32
 INSTRUCTION_BYTES = 8
 CALL = "85 10"  # of a BPF function, not of a helper
@@ -61,4 +62,4 @@ def test_no_chain_of_calls_outgrows_the_stack_of_linux_6_1(name):
     probe = f"{name.removesuffix('-recording')}_probe"
     assert name == "none" or len(deepest(probe if probe != "cats_probe" else "switch_hook")) > 3
     worst = max(map(deepest, frames), key=size)
-    assert size(worst) <= STACK_MAX, str(worst)
+    assert size(worst) <= STACK_MAX - SPARE, str(worst)

@@ -79,7 +79,7 @@ static __always_inline void tokio_state_event(struct hit *hit, struct event *eve
     }
     /* A scheduler that shuts down ends its tasks without running them. */
     if (site == TOKIO_SITE_EXIT && old & TOKIO_CANCELLED) {
-        fiber_end(hit->target, event->id, hit->now_ns);
+        fiber_end(hit->target, event->id, true, hit->now_ns);
         event->id = 0;
     }
 }
