@@ -9,7 +9,7 @@ import pytest
 from c_targets import wait_until
 from harness import FIBERPROF, Reports, need
 from inspection import bpf_object_exists, bpf_objects, only_child, patched_bytes
-from invariants import assert_reports_hold
+from invariants import assert_few_clamps, assert_reports_hold
 from subjects import SUBJECTS
 
 NO_PROCESS = 3
@@ -28,6 +28,7 @@ def assert_counted(subject, profiler, own):
     assert own
     assert subject.reported(reports.summary, own) == own
     assert_reports_hold(reports)
+    assert_few_clamps(reports.summary)
 
 
 @pytest.mark.quick

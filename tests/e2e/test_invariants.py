@@ -4,7 +4,7 @@ import os
 
 import pytest
 from c_targets import build
-from invariants import assert_reports_hold
+from invariants import assert_few_clamps, assert_reports_hold
 
 SEEDS = range(int(os.environ.get("FIBERPROF_SEEDS", 2)))
 WAYS = {
@@ -31,4 +31,8 @@ def test_times_add_up_and_never_exceed_the_wall_clock(start, attach, chaos, way,
     assert reports.summary["totals"]["run_ns"] > 0
     if way == "bursts":
         assert 0 < reports.summary["quality"]["probed_fraction"] < 1
+    if way == "exact" and missing_pct:
+        assert reports.summary["quality"]["clamps"] > 0
+    elif way == "exact":
+        assert_few_clamps(reports.summary)
     assert_reports_hold(reports)

@@ -60,3 +60,15 @@ def assert_reports_hold(reports):
             parts = [row[key] for row in rows]
             if None not in parts and group[key] is not None:
                 assert sum(parts) == group[key], (group["name"], key)
+
+
+def assert_few_clamps(summary):
+    """Clamps force the sums above to hold, so in exact mode they must have had little to do.
+
+    Two CPUs can reach a fiber in the other order than they read the clock. That is rare, but on a
+    crowded machine the slower one may have been preempted for tens of milliseconds.
+    """
+    quality = summary["quality"]
+    assert quality["effective_mode"] == "exact"
+    assert quality["clamps"] <= 10 + quality["probe_hits"] / 200, quality
+    assert quality["clamped_ns"] <= 100e6 + summary["duration_ns"] / 20, quality
