@@ -408,6 +408,33 @@ static void a_wait_that_ends_before_it_began_is_counted(void **state)
     assert_int_equal(stop(), 0);
 }
 
+static void a_slice_is_counted_until_its_window_closed_however_late_it_is_met(void **state)
+{
+    (void)state;
+    start(0, 0, (struct fake_sizes){0});
+    fake_hit(0, (struct event){1, 'a', .kind = EVENT_RUN}, HIT_UNDISTURBED, 0);
+    fake_pass_time(1000);
+    close_window();
+    fake_pass_time(500);
+    poll_now();
+    assert_int_equal(run.report.totals.values[METRIC_CPU], 1000);
+    assert_int_equal(stop(), 0);
+}
+
+static void a_group_has_more_waiters_than_the_byte_of_a_phase_clock_holds(void **state)
+{
+    (void)state;
+    start(0, 0, (struct fake_sizes){0});
+    for (uint64_t id = 1; id <= 700; id++)
+        fake_hit(0, (struct event){id, 'a', .kind = EVENT_SPAWN, .phase = PHASE_IO},
+                 HIT_UNDISTURBED, 0);
+    fake_pass_time(1000);
+    poll_now();
+    assert_int_equal(run.report.totals.values[METRIC_PARKED_IO], 700 * 1000);
+    assert_int_equal(run.report.totals.values[METRIC_FIBERS], 700);
+    stop();
+}
+
 static void fibers_with_no_row_count_in_their_groups(void **state)
 {
     (void)state;
@@ -497,6 +524,8 @@ int main(void)
         cmocka_unit_test(with_probes_alone_a_window_counts_no_more_than_happened),
         cmocka_unit_test(missing_events_show_as_clamps),
         cmocka_unit_test(a_wait_that_ends_before_it_began_is_counted),
+        cmocka_unit_test(a_slice_is_counted_until_its_window_closed_however_late_it_is_met),
+        cmocka_unit_test(a_group_has_more_waiters_than_the_byte_of_a_phase_clock_holds),
         cmocka_unit_test(fibers_with_no_row_count_in_their_groups),
         cmocka_unit_test(fibers_with_no_group_count_in_other),
         cmocka_unit_test(fibers_with_no_entry_keep_their_run_time_and_count_as_lost),
