@@ -11,9 +11,8 @@ static __always_inline struct fiber *fiber_of_event(struct target *target, struc
     return fiber_get(target, NULL, event->id, event->ref, runs, &worker->locked.spare);
 }
 
-/* Adds the chances that samples would miss this slice of a burst, and meet it once. With c its CPU
- * time less the probes', and p the period, they are max(p - c, 0) / p and max(p - |p - c|, 0) / p.
- */
+/* For a burst's slice with CPU time c, less the probes', and a sampling period p: the chance that
+ * samples miss it is max(p - c, 0) / p, and that they meet it once max(p - |p - c|, 0) / p. */
 static __always_inline void weigh_burst_slice(struct target *target, struct worker *worker)
 {
     struct current_fiber *current = &worker->locked.current;
@@ -164,8 +163,7 @@ static __always_inline void resume_outer(struct target *target, struct worker *w
     fiber_force(target, fiber, is_woken ? STATE_WOKEN_EARLY : STATE_ON_WORKER, now_ns);
 }
 
-/* A stop is this worker's first probe, so the fiber has been on it for as long as we have looked.
- */
+/* A stop is this worker's first probe, so the fiber has been on it since the window opened. */
 __noinline int adopt_stopping(struct target *target, struct worker *worker, struct fiber *fiber,
                               struct event *event)
 {
@@ -218,7 +216,7 @@ __noinline int on_stop(struct target *target, struct worker *worker, struct even
     if (event->kind != EVENT_EXIT) {
         begin_wait(target, worker, fiber, event->phase, now_ns);
     } else if (fiber) {
-        /* It will never be named now. */
+        /* A fiber that never got a name goes to the unnamed group. */
         if (!fiber->group)
             fiber_set_group(fiber, read_group_here(target, 0, 0));
         fiber_end(target, event->id, true, now_ns);

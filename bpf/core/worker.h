@@ -68,10 +68,9 @@ static __always_inline bool is_following(struct target *target, struct worker *w
 /* `now_ns`, or the time at which the scheduler hooks stopped because their token bucket ran out. */
 static __always_inline __u64 followed_until(struct target *target, __u64 now_ns)
 {
-    return (load_acquire(target->gaps.are_followed)
-                ? 0
-                : target->token_buckets[TOKEN_BUCKET_SWITCHES].spent_ns)
-               ?: now_ns;
+    if (load_acquire(target->gaps.are_followed))
+        return now_ns;
+    return target->token_buckets[TOKEN_BUCKET_SWITCHES].spent_ns ?: now_ns;
 }
 
 static __always_inline void worker_explain_sleep(struct worker *worker, __u32 snapshot_phase)
@@ -82,12 +81,12 @@ static __always_inline void worker_explain_sleep(struct worker *worker, __u32 sn
 
 /* False if the runtime keeps no counts, or they could not be read. */
 static __always_inline bool worker_take_own_counts(struct worker *worker,
-                                                   struct worker_snapshot *view)
+                                                   struct worker_snapshot *snapshot)
 {
-    if (!view->slices)
+    if (!snapshot->slices)
         return false;
-    worker->counts[WORKER_OWN_SLICES] = view->slices;
-    worker->counts[WORKER_OWN_STEALS] = view->steals;
+    worker->counts[WORKER_OWN_SLICES] = snapshot->slices;
+    worker->counts[WORKER_OWN_STEALS] = snapshot->steals;
     return true;
 }
 
@@ -265,8 +264,7 @@ static __always_inline void worker_unlock(struct target *target, struct worker *
     store_release(worker->lock, worker->lock + 1);
 }
 
-/* A thread in PHASE_GC that sleeps on long after the pause has been blocked since the pause ended.
- */
+/* A thread in PHASE_GC that sleeps on long after the pause counts as blocked from its end. */
 static __always_inline void worker_end_gc_sleep(struct target *target, struct worker *worker,
                                                 __u64 now_ns)
 {

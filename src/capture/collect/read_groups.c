@@ -179,7 +179,7 @@ static void *estimate_groups(struct poll *poll)
     return rows;
 }
 
-/* Probes stop when their allowance is spent, a little before the poll that ends exact mode. Only
+/* Probes stop when their token bucket is empty, a little before the poll that ends exact mode. Only
  * the runtime has counted the slices in between, and they go to the next poll period. */
 static int64_t take_own_slices(struct poll *poll)
 {

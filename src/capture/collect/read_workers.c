@@ -77,8 +77,8 @@ void workers_read(struct poll *poll)
         activity->own_steals += gains[WORKER_OWN_STEALS];
         poll->period.samples += gains[WORKER_SAMPLES];
         poll->period.probe_hits += gains[WORKER_HITS];
-        for (enum token_bucket_id token_bucket = 0; token_bucket < TOKEN_BUCKETS; token_bucket++)
-            poll->period.cost_ns += gains[WORKER_COST_NS + token_bucket];
+        for (enum token_bucket_id id = 0; id < TOKEN_BUCKETS; id++)
+            poll->period.cost_ns += gains[WORKER_COST_NS + id];
     }
 }
 
