@@ -96,32 +96,29 @@ static int set_refresh(struct options *options, const char *value, struct error 
     return 0;
 }
 
-static int set_time(int64_t *ns, const char *value, struct error *error)
-{
-    if (!values_duration(value, ns) || *ns > TIME_MAX_NS)
-        return expected(error, "a time of up to a year, such as 500ms, 10s or 2m");
-    return 0;
-}
+#define TIME_SETTER(name, member)                                                       \
+    static int name(struct options *options, const char *value, struct error *error)    \
+    {                                                                                   \
+        if (!values_duration(value, &options->member) || options->member > TIME_MAX_NS) \
+            return expected(error, "a time of up to a year, such as 500ms, 10s or 2m"); \
+        return 0;                                                                       \
+    }
 
-static int set_duration(struct options *options, const char *value, struct error *error)
-{
-    return set_time(&options->duration_ns, value, error);
-}
+TIME_SETTER(set_duration, duration_ns)
+TIME_SETTER(set_min_duration, min_duration_ns)
+TIME_SETTER(set_sample_after, sample_after_ns)
+TIME_SETTER(set_sample_for, sample_for_ns)
 
-static int set_min_duration(struct options *options, const char *value, struct error *error)
-{
-    return set_time(&options->min_duration_ns, value, error);
-}
+#define TEXT_SETTER(name, member, what)                                              \
+    static int name(struct options *options, const char *value, struct error *error) \
+    {                                                                                \
+        options->member = value;                                                     \
+        return *value ? 0 : expected(error, what);                                   \
+    }
 
-static int set_sample_after(struct options *options, const char *value, struct error *error)
-{
-    return set_time(&options->sample_after_ns, value, error);
-}
-
-static int set_sample_for(struct options *options, const char *value, struct error *error)
-{
-    return set_time(&options->sample_for_ns, value, error);
-}
+TEXT_SETTER(set_library, runtime.library, "a part of a file's path")
+TEXT_SETTER(set_group, group, "a group's name or a shell pattern")
+TEXT_SETTER(set_token_file, serve.token_file, "a file's name")
 
 static int set_sections(struct options *options, const char *value, struct error *error)
 {
@@ -273,26 +270,10 @@ static int set_runtime(struct options *options, const char *value, struct error 
     return -1;
 }
 
-static int set_library(struct options *options, const char *value, struct error *error)
-{
-    if (!*value)
-        return expected(error, "a part of a file's path");
-    options->runtime.library = value;
-    return 0;
-}
-
 static int set_fiber(struct options *options, const char *value, struct error *error)
 {
     if (!values_id(value, &options->fiber) || options->fiber == 0)
         return expected(error, "a fiber's id, as `fiberprof --by fiber` shows it");
-    return 0;
-}
-
-static int set_group(struct options *options, const char *value, struct error *error)
-{
-    if (!*value)
-        return expected(error, "a group's name or a shell pattern");
-    options->group = value;
     return 0;
 }
 
@@ -354,7 +335,7 @@ const struct option_spec grammar_options[] = {
           "each process in this cgroup or below it; may be repeated"),
     VALUE(0, "listen", "ADDR:PORT", SERVE, serve_options_set_listen,
           "where to serve (default 127.0.0.1:9747)"),
-    VALUE(0, "token-file", "FILE", SERVE, serve_options_set_token_file,
+    VALUE(0, "token-file", "FILE", SERVE, set_token_file,
           "ask clients for this bearer token; needed on any address but loopback"),
     VALUE(0, "allow-host", "NAME", SERVE, serve_options_add_host,
           "a further name by which clients may call us; may be repeated"),

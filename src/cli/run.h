@@ -49,7 +49,7 @@ bool run_load(struct run *run);
 /* Returns once measuring has begun, and says so; false if it never will. */
 bool run_attach(struct run *run);
 
-/* Those three steps at once. */
+/* run_open, run_load and run_attach. */
 bool run_begin(struct run *run, const struct options *options, struct session_options session);
 
 /* Prints the line that scripts wait for. The first such call starts the clock. */

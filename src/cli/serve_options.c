@@ -56,14 +56,6 @@ int serve_options_set_listen(struct options *options, const char *value, struct 
     return 0;
 }
 
-int serve_options_set_token_file(struct options *options, const char *value, struct error *error)
-{
-    if (!*value)
-        return expected(error, "a file's name");
-    options->serve.token_file = value;
-    return 0;
-}
-
 int serve_options_set_max_groups(struct options *options, const char *value, struct error *error)
 {
     uint64_t count;

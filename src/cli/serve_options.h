@@ -8,5 +8,4 @@ int serve_options_add_name(struct options *options, const char *value, struct er
 int serve_options_add_cgroup(struct options *options, const char *value, struct error *error);
 int serve_options_add_host(struct options *options, const char *value, struct error *error);
 int serve_options_set_listen(struct options *options, const char *value, struct error *error);
-int serve_options_set_token_file(struct options *options, const char *value, struct error *error);
 int serve_options_set_max_groups(struct options *options, const char *value, struct error *error);

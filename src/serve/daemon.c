@@ -96,7 +96,7 @@ int daemon_run(const struct serve_settings *settings, const struct session_optio
         shared_bpf_options(options->governor.mode, &options->runtime, TARGETS_MAX - 1);
     wanted.bpf.has_unrelated_targets = true;
     daemon.session.shared_bpf = shared_bpf_open(&wanted, RUNTIME_NONE);
-    if (shared_bpf_wait(daemon.session.shared_bpf, error) == 0) {
+    if (shared_bpf_wait(daemon.session.shared_bpf, error)) {
         address_write(&address, text);
         notice("listening on http://%s", text);
         daemon.discovery = discovery_open(&settings->selection, &daemon.session, error);

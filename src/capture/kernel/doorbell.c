@@ -54,7 +54,6 @@ void doorbell_close(struct doorbell *doorbell)
     if (!doorbell)
         return;
     ring_buffer__free(doorbell->buffer);
-    pthread_mutex_destroy(&doorbell->lock);
     free(doorbell);
 }
 

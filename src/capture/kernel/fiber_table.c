@@ -9,11 +9,6 @@
 
 #define FORGET_BATCH 2048
 
-void fiber_table_init(struct fiber_table *table, int small, int slot)
-{
-    *table = (struct fiber_table){.small = small, .slot = slot};
-}
-
 void fiber_table_release(struct fiber_table *table)
 {
     if (table->is_growing)
@@ -55,8 +50,8 @@ void fiber_table_forget(struct fiber_table *table, const struct target *target, 
 bool fiber_table_forget_unlisted(struct fiber_table *table, const struct target *target,
                                  struct fiber_cursor *cursor)
 {
-    struct fiber_key *keys = xcalloc(FORGET_BATCH, sizeof *keys);
-    struct fiber *fibers = xcalloc(FORGET_BATCH, sizeof *fibers);
+    AUTO_FREE struct fiber_key *keys = xcalloc(FORGET_BATCH, sizeof *keys);
+    AUTO_FREE struct fiber *fibers = xcalloc(FORGET_BATCH, sizeof *fibers);
     int fd = cursor->is_in_large ? table->large : table->small;
     uint32_t count = FORGET_BATCH, doomed = 0;
     int result =
@@ -71,8 +66,6 @@ bool fiber_table_forget_unlisted(struct fiber_table *table, const struct target 
         count = doomed - done;
         bpf_map_delete_batch(fd, keys + done, &count, NULL);
     }
-    free(keys);
-    free(fibers);
     if (result == 0 || cursor->is_in_large || !table->large)
         return result == 0;
     *cursor = (struct fiber_cursor){.is_in_large = true};

@@ -21,7 +21,6 @@ struct fiber_cursor {
     bool is_in_large;
 };
 
-void fiber_table_init(struct fiber_table *table, int small, int slot);
 void fiber_table_release(struct fiber_table *table);
 
 /* Returns at once. If it fails, BPF counts the fibers that find no room as lost. */

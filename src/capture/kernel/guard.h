@@ -26,8 +26,8 @@ pid_t guard_pid(const struct guard *guard);
 struct lease_table *guard_leases(struct guard *guard);
 bool guard_is_due(const struct lease *lease);
 
-/* Has it look for leases that are due. */
+/* Has the guard look for leases that are due. */
 void guard_wake(struct guard *guard);
 
-/* Starts it again if it has been killed. If that fails, closes what is due itself. */
+/* Restarts a guard that was killed. If that fails, the caller closes the leases that are due. */
 void guard_keep_alive(struct guard *guard);

@@ -23,7 +23,7 @@ void holds_resume(int holds, pid_t pid)
     /* The stop may still be on its way, and would then outlast the signal to go on. */
     for (int step = 0; step < STOP_WAIT_STEPS && procfs_is_running(pid); step++)
         usleep(STOP_WAIT_STEP_US);
-    /* In this order, since it may be held again as soon as it runs. */
+    /* Delete first: the process may be held again as soon as it runs. */
     if (bpf_map_delete_elem(holds, &pid) == 0)
         kill(pid, SIGCONT);
 }

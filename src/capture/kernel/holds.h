@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 
-/* After this, the guard lets it go on. */
+/* After this, the guard resumes a held process. */
 #define HOLD_MAX_NS (10 * NS_PER_S)
 
 /* `holds` is the map's descriptor. */

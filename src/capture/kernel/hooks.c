@@ -1,10 +1,10 @@
 #include "capture/kernel/hooks.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/threads.h"
 #include "capture/kernel/host.h"
 #include "capture/kernel/sampler.h"
 
@@ -35,7 +35,6 @@ void hooks_free(struct hooks *hooks)
     if (!hooks)
         return;
     sampler_close(hooks->sampler);
-    pthread_mutex_destroy(&hooks->lock);
     free(hooks);
 }
 
@@ -59,14 +58,13 @@ static int hook_scheduler(struct hooks *hooks, struct target *target, struct err
 
 int hooks_prepare_gaps(struct hooks *hooks, struct target *target, struct error *error)
 {
-    pthread_mutex_lock(&hooks->lock);
-    int result = hook_scheduler(hooks, target, error);
-    pthread_mutex_unlock(&hooks->lock);
-    return result;
+    SCOPED_LOCK(&hooks->lock);
+    return hook_scheduler(hooks, target, error);
 }
 
-static int follow_gaps(struct hooks *hooks, struct target *target, bool on, struct error *error)
+int hooks_follow_gaps(struct hooks *hooks, struct target *target, bool on, struct error *error)
 {
+    SCOPED_LOCK(&hooks->lock);
     if (on) {
         if (hook_scheduler(hooks, target, error) < 0)
             return -1;
@@ -80,17 +78,9 @@ static int follow_gaps(struct hooks *hooks, struct target *target, bool on, stru
     return 0;
 }
 
-int hooks_follow_gaps(struct hooks *hooks, struct target *target, bool on, struct error *error)
+int hooks_sample(struct hooks *hooks, struct target *target, int64_t period_ns, struct error *error)
 {
-    pthread_mutex_lock(&hooks->lock);
-    int result = follow_gaps(hooks, target, on, error);
-    pthread_mutex_unlock(&hooks->lock);
-    return result;
-}
-
-static int sample(struct hooks *hooks, struct target *target, int64_t period_ns,
-                  struct error *error)
-{
+    SCOPED_LOCK(&hooks->lock);
     if (period_ns) {
         if (!hooks->sampler)
             hooks->sampler =
@@ -113,14 +103,6 @@ static int sample(struct hooks *hooks, struct target *target, int64_t period_ns,
     if (hooks->sampler)
         sampler_run(hooks->sampler, shortest_ns);
     return 0;
-}
-
-int hooks_sample(struct hooks *hooks, struct target *target, int64_t period_ns, struct error *error)
-{
-    pthread_mutex_lock(&hooks->lock);
-    int result = sample(hooks, target, period_ns, error);
-    pthread_mutex_unlock(&hooks->lock);
-    return result;
 }
 
 void hooks_drop_target(struct hooks *hooks, struct target *target)

@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +12,7 @@
 
 #include "base/capability.h"
 #include "base/memory.h"
+#include "target/proc/procfs.h"
 
 #define UPROBE_TYPE "/sys/bus/event_source/devices/uprobe/type"
 #define OLDEST_KERNEL "6.1"
@@ -45,7 +47,7 @@ static bool can_load(const struct bpf_insn *instructions, size_t count)
 }
 
 /* Lockdown takes away the helpers that read kernel memory (LOCKDOWN_BPF_READ_KERNEL), and the
- * verifier then calls them unknown. Its own file is of no use: containers do not mount it. */
+ * verifier then calls them unknown. /sys/kernel/security/lockdown is not in containers. */
 static bool is_locked_down(void)
 {
     const struct bpf_insn read_a_byte[] = {
@@ -113,13 +115,9 @@ int host_prepare_to_load(struct error *error)
 int host_uprobe_type(void)
 {
     char text[16];
-    FILE *file = fopen(UPROBE_TYPE, "re");
 
-    if (!file)
-        return -1;
-    int type = fgets(text, sizeof text, file) ? (int)strtol(text, NULL, 10) : -1;
-    fclose(file);
-    return type;
+    return procfs_read(AT_FDCWD, UPROBE_TYPE, text, sizeof text) > 0 ? (int)strtol(text, NULL, 10)
+                                                                     : -1;
 }
 
 int host_check_uprobes(struct error *error)

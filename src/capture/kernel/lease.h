@@ -49,10 +49,10 @@ struct lease_table {
 struct lease *lease_new(struct guard *guard, struct lease_terms terms);
 void lease_hold(struct lease *lease, int fd);
 
-/* Has the guard close it now. Returns at once. */
+/* Has the guard close the link now. Returns at once. */
 void lease_end(struct lease *lease);
 
-/* Waits if the guard is closing it. The descriptor is then the caller's again. Takes NULL. */
+/* Waits if the guard is closing the link. The descriptor is then the caller's again. Takes NULL. */
 void lease_cancel(struct lease *lease);
 
 /* The same, and closes the descriptor. */

@@ -27,8 +27,8 @@ static int map_tables(struct loader *loader, struct error *error)
                                               [TABLE_HISTOGRAMS] = "histograms"};
     const struct bpf_object *object = loader->objects.first;
 
-    fiber_table_init(&loader->fibers, object_map(object, "fibers"),
-                     object_map(object, "more_fibers_slot"));
+    loader->fibers.small = object_map(object, "fibers");
+    loader->fibers.slot = object_map(object, "more_fibers_slot");
     loader->holds = object_map(object, "holds");
     loader->globals = map_array(loader, bpf_object__find_map_by_name(object, ".data.globals"));
     loader->targets = map_array(loader, bpf_object__find_map_by_name(object, "targets"));

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/threads.h"
 #include "base/verbose.h"
 #include "capture/kernel/embedded.h"
 #include "capture/kernel/host.h"
@@ -142,7 +143,8 @@ static int load(struct objects *objects, enum runtime_id runtime, struct error *
     size_t size;
 
     verbose("loading the BPF object for runtime %s", embedded_name(runtime));
-    void *elf = embedded_unpack(runtime, options->trace_sections || options->stack_sources, &size);
+    AUTO_FREE void *elf =
+        embedded_unpack(runtime, options->trace_sections || options->stack_sources, &size);
     /* With samples, the first fiber scan comes some 50 ms after the attach. */
     struct parallel_load load = {
         .late_name = !objects->first && objects->options.samples ? "fiber_scan" : NULL};
@@ -159,7 +161,6 @@ static int load(struct objects *objects, enum runtime_id runtime, struct error *
     result = parallel_load(&load, result);
     if (result == 0 && runtime != RUNTIME_NONE)
         result = enter_handovers(object, runtime);
-    free(elf);
     if (result < 0) {
         if (load.late)
             parallel_finish(load.late, true);
@@ -178,11 +179,10 @@ static int load(struct objects *objects, enum runtime_id runtime, struct error *
 
 int objects_load(struct objects *objects, enum runtime_id runtime, struct error *error)
 {
-    pthread_mutex_lock(&objects->lock);
-    int result = objects->by_runtime[runtime] ? 0 : load(objects, runtime, error);
-    result = result ?: attach_standing_hooks(objects, objects->by_runtime[runtime], error);
-    pthread_mutex_unlock(&objects->lock);
-    return result;
+    SCOPED_LOCK(&objects->lock);
+    if (!objects->by_runtime[runtime] && load(objects, runtime, error) < 0)
+        return -1;
+    return attach_standing_hooks(objects, objects->by_runtime[runtime], error);
 }
 
 bool objects_are_complete(struct objects *objects, bool waits)

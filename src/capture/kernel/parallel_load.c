@@ -4,11 +4,14 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
 
+#include "base/compare.h"
 #include "base/priority.h"
 #include "base/threads.h"
 #include "base/verbose.h"
@@ -16,6 +19,7 @@
 #include "capture/kernel/kernel_types.h"
 
 #define HOOKS_MAX 16
+#define THREADS_MAX 5
 #define LOG_BYTES ((1 << 24) - 1)
 
 /* libbpf would parse the kernel's BTF for a BPF_PROG_TYPE_TRACING, so it is told this instead. */
@@ -27,11 +31,14 @@ struct load_job {
     struct bpf_prog_load_opts options;
     struct bpf_insn *instructions;
     size_t count;
-    pthread_t thread;
-    int fd; /* or a negative errno */
+    pthread_t thread; /* of a late job */
+    int fd;           /* or a negative errno */
 };
 
-static _Thread_local VEC(struct load_job *) jobs;
+static _Thread_local struct queue {
+    VEC(struct load_job *) jobs;
+    atomic_size_t next;
+} queue;
 
 static void *verify(void *argument)
 {
@@ -41,7 +48,7 @@ static void *verify(void *argument)
     AUTO_FREE char *log = getenv("FIBERPROF_DEBUG") ? xcalloc(1, LOG_BYTES) : NULL;
     struct bpf_prog_info info = {0};
 
-    priority_raise();
+    bool was_raised = priority_raise();
     job->options.log_buf = log;
     job->options.log_size = log ? LOG_BYTES : 0;
     job->fd = bpf_prog_load(type == TRACING_STAND_IN ? BPF_PROG_TYPE_TRACING : type, name,
@@ -50,14 +57,36 @@ static void *verify(void *argument)
         fprintf(stderr, "%s: %s\n%s", name, strerror(-job->fd), log);
     if (verbose_is_on() && bpf_obj_get_info_by_fd(job->fd, &info, &(__u32){sizeof info}) == 0)
         verbose("loaded %s: %zu instructions, %u verified", name, job->count, info.verified_insns);
+    priority_restore(was_raised);
     return NULL;
 }
 
-static void start(struct load_job *job)
+static void *verify_queued(void *argument)
 {
-    job->fd = -EAGAIN;
-    if (threads_start(&job->thread, verify, job) != 0)
-        job->thread = 0;
+    struct queue *shared = argument;
+
+    for (size_t i; (i = shared->next++) < shared->jobs.count;)
+        verify(shared->jobs.items[i]);
+    return NULL;
+}
+
+static int longest_first(const void *left, const void *right)
+{
+    return COMPARE((*(struct load_job *const *)right)->count,
+                   (*(struct load_job *const *)left)->count);
+}
+
+/* On a thread for each CPU, this one included. */
+static void verify_all(void)
+{
+    pthread_t threads[THREADS_MAX] = {0};
+
+    qsort(queue.jobs.items, queue.jobs.count, sizeof *queue.jobs.items, longest_first);
+    for (long i = 1; i < MIN(sysconf(_SC_NPROCESSORS_ONLN), THREADS_MAX); i++)
+        threads_start(&threads[i], verify_queued, &queue);
+    verify_queued(&queue);
+    for (int i = 1; i < THREADS_MAX; i++)
+        threads_join(&threads[i]);
 }
 
 /* Points libbpf's descriptor of the stand-in at the real program. */
@@ -78,11 +107,11 @@ int parallel_finish(struct load_job *job, bool waits)
 /* libbpf calls this just before it loads a program, and is left with a trivial stand-in to load. */
 static int take_program(struct bpf_program *program, struct bpf_prog_load_opts *options, long flags)
 {
-    struct load_job *job = *vec_push(&jobs) = xcalloc(1, sizeof *job);
+    struct load_job *job = *vec_push(&queue.jobs) = xcalloc(1, sizeof *job);
     size_t count = bpf_program__insn_cnt(program);
 
     *job = (struct load_job){program, .instructions = xcalloc(count, sizeof *job->instructions),
-                             count, .fd = -1};
+                             count, .fd = -EAGAIN};
     memcpy(job->instructions, bpf_program__insns(program), count * sizeof *job->instructions);
     memcpy(&job->options, options, sizeof *options);
     job->options.prog_flags |= flags;
@@ -157,24 +186,27 @@ int parallel_load(struct parallel_load *load, int result)
             kernel_types_extract(bpf_object__btf(load->object), load->types_fd, &hooks, hook_ids);
     }
     result = result ?: bpf_object__load(load->object);
-    vec_each (job, &jobs) {
-        (*job)->options.attach_btf_id = hook_ids[hook_of(&hooks, (*job)->program)];
-        if (result == 0 && load->late_name &&
-            strcmp(bpf_program__name((*job)->program), load->late_name) == 0)
-            load->late = *job;
-        else if (result == 0)
-            start(*job);
+    for (size_t i = queue.jobs.count; i-- > 0;) {
+        struct load_job *job = queue.jobs.items[i];
+
+        job->options.attach_btf_id = hook_ids[hook_of(&hooks, job->program)];
+        if (load->late_name && strcmp(bpf_program__name(job->program), load->late_name) == 0) {
+            load->late = job;
+            queue.jobs.items[i] = queue.jobs.items[--queue.jobs.count];
+        }
     }
     close(load->types_fd);
     intern_clear(&hooks);
-    vec_each (job, &jobs) {
-        int own_result = *job == load->late ? 0 : parallel_finish(*job, true);
+    if (result == 0)
+        verify_all();
+    vec_each (job, &queue.jobs) {
+        int own_result = parallel_finish(*job, true);
 
         result = result ?: own_result;
     }
     if (load->late && result == 0)
-        start(load->late);
-    free(jobs.items);
-    memset(&jobs, 0, sizeof jobs);
+        threads_start(&load->late->thread, verify, load->late);
+    free(queue.jobs.items);
+    queue = (struct queue){0};
     return result;
 }

@@ -1,6 +1,7 @@
 /*
- * Loading a BPF object with all its programs in the verifier at once, each on a thread. libbpf
- * links and relocates them, but would verify them in turn.
+ * Loading a BPF object with several of its programs in the verifier at once. libbpf links and
+ * relocates them, but would verify them in turn. The caller has blocked all signals, since one
+ * would make the verifier give up.
  */
 #pragma once
 

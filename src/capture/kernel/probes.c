@@ -85,7 +85,7 @@ static enum site_choice kind_of(const struct probe_site *site)
 int probes_attach(struct probes *probes, const struct probe_site *sites, size_t count,
                   enum site_choice choice, struct error *error)
 {
-    spots chosen = {0};
+    AUTO_FREE spots chosen = {0};
     int result = 0;
 
     probes->last_added = 0;
@@ -101,7 +101,6 @@ int probes_attach(struct probes *probes, const struct probe_site *sites, size_t 
             chosen.count = 0;
         }
     }
-    free(chosen.items);
     return result;
 }
 

@@ -3,7 +3,6 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <poll.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -11,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/threads.h"
 #include "bpf/abi/stack.h"
 
 #define MAP_BYTES_MIN (4U << 20)
@@ -30,7 +30,6 @@ struct ring {
     void *context;
     int stop_fd;
     pthread_t drainer, consumer;
-    bool has_drainer, has_consumer;
 
     pthread_mutex_t lock; /* over the rest, and over reading `buffer` */
     pthread_cond_t has_news;
@@ -110,10 +109,8 @@ void ring_insert(struct ring *ring, const struct record_header *record, size_t s
 
 struct ring_drops ring_unqueued(struct ring *ring)
 {
-    pthread_mutex_lock(&ring->lock);
-    struct ring_drops drops = ring->drops;
-    pthread_mutex_unlock(&ring->lock);
-    return drops;
+    SCOPED_LOCK(&ring->lock);
+    return ring->drops;
 }
 
 static void *drain(void *argument)
@@ -167,18 +164,15 @@ struct ring *ring_open(int map_fd, size_t queue_bytes, ring_consumer *consume, v
     *ring = (struct ring){.consume = consume,
                           .context = context,
                           .end = &ring->first,
-                          .queue_bytes_max = queue_bytes};
-    pthread_mutex_init(&ring->lock, NULL);
-    pthread_cond_init(&ring->has_news, NULL);
+                          .queue_bytes_max = queue_bytes,
+                          .lock = PTHREAD_MUTEX_INITIALIZER,
+                          .has_news = PTHREAD_COND_INITIALIZER};
     ring->stop_fd = eventfd(0, EFD_CLOEXEC);
     ring->buffer = ring->stop_fd < 0 ? NULL : ring_buffer__new(map_fd, take, ring, NULL);
 
-    int code = ring->buffer ? pthread_create(&ring->drainer, NULL, drain, ring) : errno;
-    ring->has_drainer = ring->buffer && code == 0;
-    if (ring->has_drainer)
-        code = pthread_create(&ring->consumer, NULL, hand_out, ring);
-    ring->has_consumer = ring->has_drainer && code == 0;
-    if (ring->has_consumer)
+    int code = ring->buffer ? threads_start(&ring->drainer, drain, ring) : errno;
+    code = code ?: threads_start(&ring->consumer, hand_out, ring);
+    if (code == 0)
         return ring;
     error_set(error, STATUS_FAILED, "cannot read the BPF ring buffer: %s; raise the limit",
               strerror(code));
@@ -188,26 +182,22 @@ struct ring *ring_open(int map_fd, size_t queue_bytes, ring_consumer *consume, v
 
 void ring_close(struct ring *ring, struct ring_drops *drops)
 {
-    if (ring->has_drainer) {
+    if (ring->drainer) {
         eventfd_write(ring->stop_fd, 1);
-        pthread_join(ring->drainer, NULL);
+        threads_join(&ring->drainer);
         ring_insert(ring, NULL, 0);
     }
     pthread_mutex_lock(&ring->lock);
     ring->is_closing = true;
     pthread_cond_signal(&ring->has_news);
     pthread_mutex_unlock(&ring->lock);
-    if (ring->has_consumer)
-        pthread_join(ring->consumer, NULL);
+    threads_join(&ring->consumer);
     for (struct queued *queued; (queued = dequeue(ring));)
         free(queued);
 
     drops->records += ring->drops.records;
     drops->closing_records += ring->drops.closing_records;
     ring_buffer__free(ring->buffer);
-    if (ring->stop_fd >= 0)
-        close(ring->stop_fd);
-    pthread_cond_destroy(&ring->has_news);
-    pthread_mutex_destroy(&ring->lock);
+    close(ring->stop_fd);
     free(ring);
 }

@@ -24,7 +24,7 @@ uint32_t ring_map_bytes(void);
 /* Likewise for the map in which stacks are put together. */
 uint32_t ring_stack_drafts(void);
 
-/* The caller has blocked all signals. The map may be closed before the ring is. */
+/* The map may be closed before the ring is. */
 struct ring *ring_open(int map_fd, size_t queue_bytes, ring_consumer *consume, void *context,
                        struct error *error);
 

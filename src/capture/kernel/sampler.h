@@ -7,11 +7,11 @@
 
 struct sampler;
 
-/* It starts out stopped. */
+/* The timers start out stopped. */
 struct sampler *sampler_open(int program, struct error *error);
 void sampler_close(struct sampler *sampler);
 
-/* A period of 0 stops it. */
+/* A period of 0 stops the timers. */
 void sampler_run(struct sampler *sampler, int64_t period_ns);
 
 /* Picks a new period near the one asked for if that is due, so that periodic work is not aliased.

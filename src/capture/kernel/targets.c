@@ -21,7 +21,6 @@ void loader_scan_threads(struct loader *loader, const struct target *target)
     iterator_run(loader->scanners[target->index].threads);
 }
 
-/* It reads the target's memory, which can take any time, so no other target may wait for it. */
 bool loader_scan_fibers(struct loader *loader, const struct target *target, bool in_turn,
                         struct fiber_scan *fiber_scan)
 {
@@ -43,7 +42,7 @@ bool loader_scan_fibers(struct loader *loader, const struct target *target, bool
     return true;
 }
 
-/* Goes round, so that a hit on a probe that is on its way out never meets a new owner. */
+/* Round robin, so that a late hit of a closing probe finds no new target in the old one's slot. */
 static struct target *free_target(struct loader *loader)
 {
     for (uint32_t tried = 1; tried <= loader->objects.options.targets; tried++) {
@@ -84,7 +83,7 @@ static int register_target(struct loader *loader, struct target *target, pid_t p
     return 0;
 }
 
-/* Threads are enrolled even before there is a reader to claim them, and just after. */
+/* BPF takes records for a target before its reader exists, and for a moment after it is freed. */
 static void put_back_strays(struct loader *loader, uint32_t target)
 {
     for (enum table_id id = 0; id < TABLES; id++) {
@@ -144,7 +143,7 @@ void loader_forget_group(struct loader *loader, const struct target *target,
 static void forget_groups(struct loader *loader, const struct target *target)
 {
     int fd = object_map(loader->objects.first, "group_by_key");
-    VEC(struct group_lookup) own = {0};
+    AUTO_FREE VEC(struct group_lookup) own = {0};
     struct group_lookup key;
 
     for (void *last = NULL; bpf_map_get_next_key(fd, last, &key) == 0; last = &key) {
@@ -153,7 +152,6 @@ static void forget_groups(struct loader *loader, const struct target *target)
     }
     vec_each (lookup, &own)
         bpf_map_delete_elem(fd, lookup);
-    free(own.items);
 }
 
 void loader_remove_target(struct loader *loader, struct target *target)

@@ -16,7 +16,7 @@ int loader_set_runtime(struct loader *loader, const struct target *target, pid_t
 void loader_forget_group(struct loader *loader, const struct target *target,
                          const struct group_key *key);
 
-/* Its probes must be gone, and its records put back. */
+/* The target's probes must be gone, and its records put back. */
 void loader_remove_target(struct loader *loader, struct target *target);
 
 /* See bpf/progs/thread_scan.bpf.c and bpf/progs/fiber_scan.bpf.c. */

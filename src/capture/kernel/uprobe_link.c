@@ -20,7 +20,7 @@ struct multi_link_request {
 int uprobe_link_many(int program, pid_t pid, const char *path, const struct uprobe_spot *spots,
                      size_t count)
 {
-    uint64_t *columns = xcalloc(3 * count, sizeof *columns);
+    AUTO_FREE uint64_t *columns = xcalloc(3 * count, sizeof *columns);
 
     for (size_t i = 0; i < count; i++) {
         columns[i] = spots[i].offset;
@@ -38,10 +38,7 @@ int uprobe_link_many(int program, pid_t pid, const char *path, const struct upro
         .pid = pid,
     };
     int link = (int)syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof request);
-    if (link < 0)
-        link = -errno;
-    free(columns);
-    return link;
+    return link < 0 ? -errno : link;
 }
 
 int uprobe_link_one(int program, pid_t pid, const char *path, const struct uprobe_spot *spot)

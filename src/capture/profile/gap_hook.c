@@ -24,7 +24,8 @@
 static struct switch_rate count_switches(const struct gap_hook *hook)
 {
     size_t cpus = MAX(libbpf_num_possible_cpus(), 1);
-    struct switch_rate *rates = xcalloc(cpus, sizeof *rates), sum = {0};
+    AUTO_FREE struct switch_rate *rates = xcalloc(cpus, sizeof *rates);
+    struct switch_rate sum = {0};
     uint32_t zero = 0;
 
     bpf_map_lookup_elem(object_map(hook->object, "switch_rates"), &zero, rates);
@@ -32,7 +33,6 @@ static struct switch_rate count_switches(const struct gap_hook *hook)
         sum.switches += rates[cpu].switches;
         sum.stacks += rates[cpu].stacks;
     }
-    free(rates);
     return sum;
 }
 

@@ -13,7 +13,7 @@
 #define RESCAN_NS_PER_TOKEN 1000
 #define RESCAN_DEPTH_NS (10 * NS_PER_MS * RESCAN_NS_PER_TOKEN)
 
-struct image *image_new(const struct image_setup *setup, struct error *error)
+struct image *image_new(const struct session_options *setup, struct error *error)
 {
     struct target *target =
         loader_add_target(setup->loader, setup->pid, setup->holds, setup->bell_fd, error);
@@ -24,7 +24,7 @@ struct image *image_new(const struct image_setup *setup, struct error *error)
     image->setup = setup;
     image->target = target;
     image->start_ns = now_ns();
-    image->costs = setup->costs;
+    image->costs = setup->shared_bpf->costs;
     image->ldso = loader_ldso_probes(setup->loader, setup->pid);
     return image;
 }
@@ -101,7 +101,7 @@ static int choose_mode(const struct image *image, struct governor_options *optio
 
 static int start_measuring(struct image *image, struct error *error)
 {
-    const struct image_setup *setup = image->setup;
+    const struct session_options *setup = image->setup;
     struct governor_options options = setup->governor;
 
     if (loader_set_runtime(setup->loader, image->target, setup->pid, image->runtime->adapter->id,
@@ -201,7 +201,7 @@ enum open_result image_open_runtime(struct process *process, const struct runtim
 
 static int look(struct image *image, bool rescans, struct error *error)
 {
-    const struct image_setup *setup = image->setup;
+    const struct session_options *setup = image->setup;
     size_t first = image->modules_seen;
 
     if (image->process) {

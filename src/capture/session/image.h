@@ -1,28 +1,35 @@
 /* One program image of a process: from the attach or an exec, to the next exec or the exit. */
 #pragma once
 
-#include "capture/budget/governor.h"
 #include "capture/profile/stacks.h"
+#include "capture/session/shared_bpf.h"
 #include "capture/trace/tracer.h"
 
-/* What all images of a process have in common. */
-struct image_setup {
-    struct loader *loader;
-    struct aggregator *aggregator;
-    struct stacks *stacks; /* may be NULL */
-    struct tracer *tracer; /* likewise */
+struct session_options {
+    pid_t pid;
+    struct launch *launch; /* prepared, but not released; NULL for a process that is running */
     struct governor_options governor;
     struct runtime_options runtime;
+    struct ranking ranking;
     struct thresholds thresholds;
-    struct costs costs;
-    pid_t pid;
-    enum hold_policy holds;
-    bool is_descendant; /* of the first process, so it is left alone if it is a build tool */
-    int bell_fd;        /* see doorbell_route */
+    struct stacks *stacks;         /* NULL unless a profile is to be recorded */
+    struct tracer *tracer;         /* NULL unless a trace is */
+    struct shared_bpf *shared_bpf; /* NULL: the session loads its own */
+    enum hold_policy holds;        /* if there is no `launch` */
+    bool awaits_runtime;           /* a process that shows no runtime is no failure */
+    bool follows_children;         /* the session's own BPF is to serve a process tree */
+    bool is_descendant;            /* of the first process; a build tool is then left alone */
+    bool ends_at_exec;
+    int64_t delivers_every_ns; /* 0: never; see session_collect */
+
+    /* The session fills these in, in its own copy, which all its images share. */
+    struct loader *loader;
+    struct aggregator *aggregator;
+    int bell_fd; /* see doorbell_route */
 };
 
 struct image {
-    const struct image_setup *setup;
+    const struct session_options *setup;
     struct target *target;
     struct process *process; /* NULL until it has been looked at */
     struct runtime *runtime; /* NULL until one has been found; so are the next two */
@@ -37,8 +44,8 @@ struct image {
     struct costs costs;
 };
 
-/* Registers it, so that its end will be noticed. */
-struct image *image_new(const struct image_setup *setup, struct error *error);
+/* Enters the process as a target, so that its exec or exit is noticed. */
+struct image *image_new(const struct session_options *setup, struct error *error);
 
 /* runtime_open, and a line for -v. */
 enum open_result image_open_runtime(struct process *process, const struct runtime_options *options,

@@ -20,7 +20,7 @@
 
 static bool is_over(const struct process_tracker *tracker)
 {
-    return tracker->state >= TRACKER_ENDED;
+    return tracker->status.state >= TRACKER_ENDED;
 }
 
 static bool has_exited(const struct process_tracker *tracker)
@@ -36,7 +36,7 @@ static void book_empty_time(struct process_tracker *tracker, int64_t end_ns)
     struct sources sources = {.mode = EFFECTIVE_EXACT, .abilities = tracker->abilities};
     struct poll_period poll_period = {0};
 
-    if (tracker->state != TRACKER_MEASURING || end_ns <= tracker->aggregated_ns)
+    if (tracker->status.state != TRACKER_MEASURING || end_ns <= tracker->aggregated_ns)
         return;
     sources.duration_ns = sources.probed_ns = sources.basis_ns = end_ns - tracker->aggregated_ns;
     sources_describe(&sources, &poll_period);
@@ -85,23 +85,26 @@ static int look(struct process_tracker *tracker, bool rescans, struct error *err
     if (!was_measured)
         book_empty_time(tracker, now_ns());
     int result = image_look(image, rescans, error);
-    if (image->process && (image->runtime || !tracker->runtime)) {
-        snprintf(tracker->command, sizeof tracker->command, "%s", image->process->command);
-        tracker->is_build_tool = image->is_build_tool;
+    if (image->process && (image->runtime || !tracker->status.runtime)) {
+        snprintf(tracker->status.command, sizeof tracker->status.command, "%s",
+                 image->process->command);
+        tracker->status.is_build_tool = image->is_build_tool;
     }
-    tracker->has_lost_runtime = tracker->runtime && !image->runtime;
+    tracker->status.has_lost_runtime = tracker->status.runtime && !image->runtime;
     if (result < 0 || !image->runtime || was_measured)
         return result;
 
-    tracker->runtime = image->runtime->adapter->name;
+    tracker->status.runtime = image->runtime->adapter->name;
     tracker->abilities = image->runtime->abilities;
-    memcpy(tracker->runtime_version, image->runtime->version, sizeof tracker->runtime_version);
+    tracker->status.has_agent = tracker->abilities & HAS_AGENT;
+    memcpy(tracker->status.runtime_version, image->runtime->version,
+           sizeof tracker->status.runtime_version);
     tracker->aggregated_ns = now_ns();
-    if (tracker->state == TRACKER_WAITING) {
+    if (tracker->status.state == TRACKER_WAITING) {
         tracker->start_ns = tracker->aggregated_ns;
         tracker->start_unix_ns = clock_read_ns(CLOCK_REALTIME);
     }
-    tracker->state = TRACKER_MEASURING;
+    tracker->status.state = TRACKER_MEASURING;
     return 0;
 }
 
@@ -115,7 +118,7 @@ static int wait_until_started(struct process_tracker *tracker, struct error *err
     int64_t deadline_ns = now_ns() + STARTING_MAX_NS;
 
     if (tracker->image->is_starting)
-        notice("%s (pid %d) is still starting; waiting for it", tracker->command,
+        notice("%s (pid %d) is still starting; waiting for it", tracker->status.command,
                tracker->setup.pid);
     while (tracker->image->is_starting && now_ns() < deadline_ns && !has_exited(tracker)) {
         usleep(STARTING_LOOK_EVERY_NS / NS_PER_US);
@@ -140,10 +143,11 @@ int tracker_start(struct process_tracker *tracker, struct error *error)
     tracker->image = image_new(&tracker->setup, error);
     if (!tracker->image)
         return -1;
-    error_set(&tracker->error, STATUS_NO_RUNTIME, "the command ended before it showed a runtime");
-    if (tracker->launch)
-        return launch_release(tracker->launch, error);
-    if (tracker->awaits_runtime)
+    error_set(&tracker->status.error, STATUS_NO_RUNTIME,
+              "the command ended before it showed a runtime");
+    if (tracker->setup.launch)
+        return launch_release(tracker->setup.launch, error);
+    if (tracker->setup.awaits_runtime)
         return 0;
     /* Only now would an exec be noticed, so what was read before may be out of date. */
     if (tracker->opened && !process_has_execed(tracker->opened->process) &&
@@ -155,7 +159,7 @@ int tracker_start(struct process_tracker *tracker, struct error *error)
     drop_opened(tracker);
     if (look(tracker, false, error) < 0 || wait_until_started(tracker, error) < 0)
         return -1;
-    if (tracker->state != TRACKER_MEASURING)
+    if (tracker->status.state != TRACKER_MEASURING)
         return -1;
     /* An earlier look may have said why there was no runtime. */
     *error = (struct error){0};
@@ -169,7 +173,7 @@ static int follow_exec(struct process_tracker *tracker, struct error *error)
     tracker->image = image_new(&tracker->setup, error);
     if (!tracker->image || look(tracker, true, error) < 0)
         return -1;
-    if (tracker->state == TRACKER_MEASURING && !tracker->image->runtime)
+    if (tracker->status.state == TRACKER_MEASURING && !tracker->image->runtime)
         notice("process %d now runs %s, which shows no %s runtime so far", tracker->setup.pid,
                tracker->image->process->command,
                tracker->setup.runtime.name ? tracker->setup.runtime.name : "supported");
@@ -179,21 +183,21 @@ static int follow_exec(struct process_tracker *tracker, struct error *error)
 static int serve_image(struct process_tracker *tracker, int64_t *next_ns, struct error *error)
 {
     struct target *target = tracker->image->target;
-    const struct image_setup *setup = &tracker->setup;
+    const struct session_options *setup = &tracker->setup;
     int holds = setup->loader->holds;
-    /* BPF tells why it holds a process first. So the news that is taken next includes the cause. */
+    /* BPF writes the cause of a hold before the hold, so news that is read after this has it. */
     bool is_held = setup->holds && holds_is_held(holds, setup->pid);
     bool rescans = is_held || may_rescan(tracker->image);
-    /* News that is left there rings no more. */
+    /* While has_new_code stays set, BPF does not ring the doorbell for it again. */
     bool has_news =
         rescans &&
         (__atomic_exchange_n(&target->news.has_new_code, false, __ATOMIC_SEQ_CST) || is_held);
     bool has_ended = __atomic_load_n(&target->news.ended_ns, __ATOMIC_ACQUIRE);
     bool is_due =
-        tracker->image->process ? has_news || tracker->image->is_starting : !tracker->launch;
+        tracker->image->process ? has_news || tracker->image->is_starting : !tracker->setup.launch;
     int result = 0;
 
-    if (target->news.has_execed && !tracker->ends_at_exec) {
+    if (target->news.has_execed && !tracker->setup.ends_at_exec) {
         /* Otherwise the hook is still at work, and will ring. */
         if (has_ended)
             result = follow_exec(tracker, error);
@@ -201,7 +205,7 @@ static int serve_image(struct process_tracker *tracker, int64_t *next_ns, struct
     } else if (is_due && !has_ended) {
         result = look(tracker, rescans, error);
     }
-    /* One that is refused stays held until that is on record, or it could pass for ended. */
+    /* A refused process stays held until end_as, or its exit could hide the refusal. */
     if (result < 0)
         return -1;
     if (is_held)
@@ -229,7 +233,7 @@ static void end_as(struct process_tracker *tracker, enum tracker_state state)
     int holds = tracker->setup.loader->holds;
 
     retire_image(tracker);
-    tracker->state = state;
+    tracker->status.state = state;
     if (tracker->setup.holds && holds_is_held(holds, tracker->setup.pid))
         holds_resume(holds, tracker->setup.pid);
 }
@@ -243,11 +247,11 @@ int64_t tracker_serve(struct process_tracker *tracker)
 
     const struct target *target = tracker->image->target;
     bool has_ended = (__atomic_load_n(&target->news.ended_ns, __ATOMIC_ACQUIRE) &&
-                      (tracker->ends_at_exec || !target->news.has_execed)) ||
+                      (tracker->setup.ends_at_exec || !target->news.has_execed)) ||
                      has_exited(tracker);
     /* What fails because the process is on its way out is no failure. */
-    if (!has_ended && serve_image(tracker, &next_ns, &tracker->error) < 0) {
-        has_ended = tracker->error.status == STATUS_NO_PROCESS || has_exited(tracker);
+    if (!has_ended && serve_image(tracker, &next_ns, &tracker->status.error) < 0) {
+        has_ended = tracker->status.error.status == STATUS_NO_PROCESS || has_exited(tracker);
         if (!has_ended)
             end_as(tracker, TRACKER_FAILED);
     }

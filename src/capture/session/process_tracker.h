@@ -7,38 +7,36 @@
 #define TRACKER_IMAGES 6
 
 enum tracker_state {
-    TRACKER_WAITING, /* for it to show a runtime */
+    TRACKER_WAITING, /* for the process to show a runtime */
     TRACKER_MEASURING,
     TRACKER_ENDED,
     TRACKER_FAILED,
 };
 
-struct launch;
-
-struct process_tracker {
-    struct image_setup setup;
-    struct launch *launch; /* NULL for a process that was already running */
-    bool awaits_runtime;   /* it may show one later, or never */
-    bool ends_at_exec;
-    struct runtime *opened; /* ahead of tracker_start, which takes it and its process; or NULL */
+struct session_status {
     enum tracker_state state;
-    struct error error; /* why it failed, or why it has no runtime */
-
-    struct image *image;
-    VEC(struct image *) past; /* until the kernel has let go of their probes */
-    int pidfd;
+    struct error error; /* why the tracker failed, or has found no runtime */
 
     /* Of the last image that had a runtime. */
     char command[64], runtime_version[32];
-    const char *runtime;
-    unsigned abilities;
-    bool is_build_tool;
+    const char *runtime; /* NULL if none was ever found */
+    bool has_agent, is_build_tool;
     bool has_lost_runtime; /* to an exec */
+};
+
+struct process_tracker {
+    struct session_options setup;
+    struct runtime *opened; /* read ahead of tracker_start, with its process; or NULL */
+    struct session_status status;
+    struct image *image;
+    VEC(struct image *) past; /* until the kernel has let go of their probes */
+    int pidfd;
+    unsigned abilities;    /* of the last runtime */
     int64_t aggregated_ns; /* where the aggregator ends */
     int64_t start_ns, start_unix_ns;
 };
 
-/* `tracker` comes zeroed but for its first five members. Release it even if this fails. */
+/* `tracker` comes zeroed but for its first two members. Release the tracker even if this fails. */
 int tracker_start(struct process_tracker *tracker, struct error *error);
 
 /* Call at each doorbell, when `pidfd` is readable, and by the time returned. */
@@ -47,7 +45,7 @@ int64_t tracker_serve(struct process_tracker *tracker);
 /* Brings the aggregator up to now. */
 void tracker_poll(struct process_tracker *tracker);
 
-/* The same, for a caller who has just served it. */
+/* The same, just after tracker_serve. */
 void tracker_aggregate(struct process_tracker *tracker);
 
 /* Is a short window of probes or hooks open? */

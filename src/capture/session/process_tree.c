@@ -14,10 +14,10 @@
 #include "target/proc/descendants.h"
 #include "target/proc/pidfd.h"
 
-/* With those that show no runtime. The other targets are for images that an exec has ended. */
+/* Including those with no runtime. The other targets are for images that an exec has ended. */
 #define SESSIONS_MAX (TREE_MEASURED_MAX + 12)
 
-/* When sessions run short, those that have shown no runtime for this long give way. */
+/* When sessions run short, those that have found no runtime for this long are evicted. */
 #define EVICT_AFTER_NS (250 * NS_PER_MS)
 #define ROOM_RETRY_NS (10 * NS_PER_MS)
 #define ROOM_WAIT_MAX_NS (5 * NS_PER_S)
@@ -31,7 +31,6 @@ struct process_tree {
     int bell_fd, epoll_fd;
     pid_t root;
     pthread_t thread;
-    bool has_thread;
     _Atomic int64_t end_by_ns;
 
     pthread_mutex_t lock; /* over the rest */
@@ -71,7 +70,7 @@ static void enter_elders(struct process_tree *tree)
     bool has_found_new = true;
 
     for (int round = 0; round < SCAN_ROUNDS_MAX && has_found_new; round++) {
-        pid_list found = descendants_of(tree->root);
+        AUTO_FREE pid_list found = descendants_of(tree->root);
         struct arrival arrival = {.due_ns = now_ns()};
 
         has_found_new = false;
@@ -81,7 +80,6 @@ static void enter_elders(struct process_tree *tree)
             has_found_new = true;
             bpf_map_update_elem(tree->arrivals, pid, &arrival, BPF_NOEXIST);
         }
-        free(found.items);
     }
 }
 
@@ -108,7 +106,8 @@ static int start_child(struct process_tree *tree, pid_t pid, const struct arriva
     return 0;
 }
 
-/* Its session missed what BPF took for an arrival, as an exec that came before the first look. */
+/* False unless the process has a live session. That may have missed an early exec, so it looks
+ * again. */
 static bool wake_session(struct process_tree *tree, pid_t pid)
 {
     if (pid == tree->root)
@@ -120,7 +119,7 @@ static bool wake_session(struct process_tree *tree, pid_t pid)
     return false;
 }
 
-/* Has sessions give way. False if it is no use waiting for that. */
+/* Ends old sessions that have found no runtime. False if waiting for a free one is no use. */
 static bool make_room(struct process_tree *tree, int64_t waiting_since_ns)
 {
     vec_each (child, &tree->children) {
@@ -168,7 +167,7 @@ static int64_t admit(struct process_tree *tree, pid_t pid)
 static int64_t admit_arrivals(struct process_tree *tree)
 {
     int64_t next_ns = now_ns() + NS_PER_S;
-    pid_list pids = {0};
+    AUTO_FREE pid_list pids = {0};
 
     for (pid_t pid, *last = NULL;
          pids.count < DESCENDANTS_MAX && bpf_map_get_next_key(tree->arrivals, last, &pid) == 0;
@@ -180,7 +179,6 @@ static int64_t admit_arrivals(struct process_tree *tree)
         pthread_mutex_unlock(&tree->lock);
         next_ns = MIN(next_ns, again_ns);
     }
-    free(pids.items);
     return next_ns;
 }
 
@@ -243,7 +241,6 @@ int process_tree_start(struct process_tree *tree, struct session *first, struct 
         enter_elders(tree);
 
     int code = threads_start(&tree->thread, track, tree);
-    tree->has_thread = code == 0;
     return code ? fail(error, STATUS_FAILED, "cannot start a thread: %s", strerror(code)) : 0;
 }
 
@@ -252,7 +249,7 @@ int process_tree_news_fd(const struct process_tree *tree)
     return tree->epoll_fd;
 }
 
-/* It has ended, or given way, with no runtime. */
+/* The child's session has ended, or was evicted, without finding a runtime. */
 static void drop_plain_child(struct process_tree *tree, struct child *child)
 {
     uint32_t flags = flags_of(tree, child->pid) & ~DESCENDANT_NEW_PROGRAM, present = 1;
@@ -265,7 +262,7 @@ static void drop_plain_child(struct process_tree *tree, struct child *child)
     process_tree_drop(tree, child);
 }
 
-/* Only another exec makes it an arrival again. */
+/* The process is not looked at again until its next exec. */
 static void refuse_once(struct process_tree *tree, pid_t pid)
 {
     uint32_t seen = flags_of(tree, pid) | DESCENDANT_SEEN;
@@ -326,9 +323,7 @@ void process_tree_end(struct process_tree *tree)
     tree->globals->has_left_descendants = true;
     process_tree_end_by(tree, 0);
     eventfd_write(tree->bell_fd, 1);
-    if (tree->has_thread)
-        pthread_join(tree->thread, NULL);
-    tree->has_thread = false;
+    threads_join(&tree->thread);
     vec_each (child, &tree->children)
         session_end((*child)->session);
     tree->omitted.lost +=
@@ -353,7 +348,6 @@ void process_tree_close(struct process_tree *tree)
     doorbell_route(tree->options.shared_bpf->loader->doorbell, DOORBELL_ARRIVALS, 0);
     close(tree->bell_fd);
     close(tree->epoll_fd);
-    pthread_mutex_destroy(&tree->lock);
     free(tree->children.items);
     free(tree);
 }

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,6 +12,7 @@
 
 #include "base/clock.h"
 #include "base/priority.h"
+#include "base/threads.h"
 #include "base/verbose.h"
 #include "capture/kernel/host.h"
 #include "model/dump/dump_seen.h"
@@ -22,42 +22,26 @@
 struct session {
     pthread_mutex_t lock; /* over the tracker and its aggregator */
     pthread_t thread;
-    bool has_thread;
     int news_fd, nudge_fd;
     struct process_tracker tracker;
     int64_t reported_ns; /* the length of the intervals so far */
-    struct shared_bpf *shared_bpf;
     bool owns_bpf;
     _Atomic int64_t end_by_ns;
     atomic_bool ends_unless_measuring, is_ending;
 
-    int64_t delivers_every_ns, deliver_at_ns;
+    int64_t deliver_at_ns;
     _Atomic(struct delivery *) delivery;
     atomic_bool is_over; /* its thread is done with the aggregator */
     int last_deliveries; /* since then */
 };
 
-static void copy_status(const struct session *session, struct session_status *status)
-{
-    const struct process_tracker *tracker = &session->tracker;
-
-    status->state = tracker->state;
-    status->error = tracker->error;
-    status->runtime = tracker->runtime;
-    status->is_build_tool = tracker->is_build_tool;
-    status->has_lost_runtime = tracker->has_lost_runtime;
-    status->has_agent = tracker->abilities & HAS_AGENT;
-    memcpy(status->command, tracker->command, sizeof status->command);
-    memcpy(status->runtime_version, tracker->runtime_version, sizeof status->runtime_version);
-}
-
-/* Of the aggregator as it is. */
+/* Does not poll the maps first. */
 static void take_snapshot(struct session *session, enum period period,
                           struct session_status *status, struct snapshot *snapshot)
 {
     struct process_tracker *tracker = &session->tracker;
 
-    copy_status(session, status);
+    *status = session->tracker.status;
     *snapshot = (struct snapshot){
         .pid = tracker->setup.pid,
         .command = status->command,
@@ -76,7 +60,7 @@ static void take_snapshot(struct session *session, enum period period,
 
 static struct delivery *make_delivery(struct session *session, enum period period)
 {
-    struct image_setup *setup = &session->tracker.setup;
+    struct session_options *setup = &session->tracker.setup;
     struct delivery *delivery = xcalloc(1, sizeof *delivery);
 
     if (period == PERIOD_INTERVAL)
@@ -87,17 +71,18 @@ static struct delivery *make_delivery(struct session *session, enum period perio
     return delivery;
 }
 
-/* Returns when to call again. It leaves a window alone, which a poll would cut in two. */
+/* Returns when to call again. Waits while a window is open, since a poll would cut that in two. */
 static int64_t deliver_if_due(struct session *session)
 {
-    int64_t every_ns = session->delivers_every_ns, late_ns = now_ns() - session->deliver_at_ns;
+    int64_t every_ns = session->tracker.setup.delivers_every_ns,
+            late_ns = now_ns() - session->deliver_at_ns;
 
     if (!every_ns || tracker_is_in_window(&session->tracker))
         return INT64_MAX;
     if (late_ns < 0)
         return session->deliver_at_ns;
     session->deliver_at_ns += (late_ns / every_ns + 1) * every_ns;
-    if (!session->delivery && session->tracker.state == TRACKER_MEASURING) {
+    if (!session->delivery && session->tracker.status.state == TRACKER_MEASURING) {
         tracker_aggregate(&session->tracker);
         session->delivery = make_delivery(session, PERIOD_INTERVAL);
     }
@@ -120,19 +105,19 @@ static void *measure(void *argument)
     struct session *session = argument;
     enum tracker_state told = TRACKER_WAITING;
 
-    /* While it waits behind a busy worker, nothing is sampled after exact mode, no new thread is
-     * watched, and a held process stays stopped. */
+    /* While this thread waits behind a busy worker, nothing is sampled after exact mode, no new
+     * thread is watched, and a held process stays stopped. */
     priority_raise();
-    session->deliver_at_ns = now_ns() + session->delivers_every_ns;
+    session->deliver_at_ns = now_ns() + session->tracker.setup.delivers_every_ns;
     while (told < TRACKER_ENDED) {
         pthread_mutex_lock(&session->lock);
         if (now_ns() >= session->end_by_ns)
             tracker_end(&session->tracker);
         int64_t next_ns = tracker_serve(&session->tracker);
-        if (session->ends_unless_measuring && session->tracker.state == TRACKER_WAITING)
+        if (session->ends_unless_measuring && session->tracker.status.state == TRACKER_WAITING)
             tracker_end(&session->tracker);
         int64_t deliver_at_ns = deliver_if_due(session);
-        enum tracker_state state = session->tracker.state;
+        enum tracker_state state = session->tracker.status.state;
         session->is_ending = state >= TRACKER_ENDED;
         pthread_mutex_unlock(&session->lock);
 
@@ -165,7 +150,7 @@ static void begin_loading(struct session *session, const struct session_options 
     wanted.bpf.follows_descendants = options->follows_children;
     stacks_configure(options->stacks, &wanted);
     tracer_configure(options->tracer, &wanted);
-    session->shared_bpf = shared_bpf_open(&wanted, runtime);
+    session->tracker.setup.shared_bpf = shared_bpf_open(&wanted, runtime);
     session->owns_bpf = true;
 }
 
@@ -191,7 +176,7 @@ static int open_target(struct session *session, const struct session_options *op
     bool is_known = process && !options->follows_children && !wanted->wants_agent;
     if (is_known)
         verbose("found %s in %s (pid %d)", wanted->name, process->command, process->pid);
-    if (!session->shared_bpf)
+    if (!options->shared_bpf)
         begin_loading(session, options, is_known ? adapter_named(wanted->name)->id : RUNTIME_NONE);
     /* A failure comes up again at the tracker's first look. */
     if (is_known)
@@ -204,28 +189,17 @@ static int open_target(struct session *session, const struct session_options *op
 struct session *session_open(const struct session_options *options, struct error *error)
 {
     struct session *session = xcalloc(1, sizeof *session);
+    struct session_options *setup = &session->tracker.setup;
 
     pthread_mutex_init(&session->lock, NULL);
-    session->shared_bpf = options->shared_bpf;
     session->end_by_ns = INT64_MAX;
-    session->delivers_every_ns = options->delivers_every_ns;
     session->news_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     session->nudge_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    session->tracker.setup = (struct image_setup){
-        .aggregator = aggregator_new(options->governor.mode, options->ranking),
-        .governor = options->governor,
-        .runtime = options->runtime,
-        .thresholds = options->thresholds,
-        .pid = options->pid,
-        .holds = options->launch ? HOLD_COMMAND : options->holds,
-        .is_descendant = options->is_descendant,
-        .tracer = options->tracer,
-        .stacks = options->stacks,
-        .bell_fd = session->nudge_fd,
-    };
-    session->tracker.launch = options->launch;
-    session->tracker.awaits_runtime = options->awaits_runtime || options->follows_children;
-    session->tracker.ends_at_exec = options->ends_at_exec;
+    *setup = *options;
+    setup->aggregator = aggregator_new(options->governor.mode, options->ranking);
+    setup->holds = options->launch ? HOLD_COMMAND : options->holds;
+    setup->awaits_runtime |= options->follows_children;
+    setup->bell_fd = session->nudge_fd;
 
     bool was_raised = !options->shared_bpf && priority_raise();
     int result = open_target(session, options, error);
@@ -238,26 +212,24 @@ struct session *session_open(const struct session_options *options, struct error
 
 struct shared_bpf *session_load(struct session *session, struct error *error)
 {
-    if (shared_bpf_wait(session->shared_bpf, error) < 0)
-        return NULL;
-    session->tracker.setup.loader = session->shared_bpf->loader;
-    session->tracker.setup.costs = session->shared_bpf->costs;
-    return session->shared_bpf;
+    struct session_options *setup = &session->tracker.setup;
+
+    setup->loader = shared_bpf_wait(setup->shared_bpf, error);
+    return setup->loader ? setup->shared_bpf : NULL;
 }
 
 int session_attach(struct session *session, struct error *error)
 {
     sigset_t all, before;
 
-    /* Signals are for the caller's thread, and the threads that start here inherit this mask. */
+    /* A signal would make the verifier give up, and threads that start here inherit this mask. */
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);
     bool was_raised = session->owns_bpf && priority_raise();
     int result = tracker_start(&session->tracker, error);
-    int code = result ?: pthread_create(&session->thread, NULL, measure, session);
+    int code = result ?: threads_start(&session->thread, measure, session);
     priority_restore(was_raised);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    session->has_thread = code == 0;
     return code > 0 ? fail(error, STATUS_FAILED, "cannot start a thread: %s", strerror(code))
                     : code;
 }
@@ -274,14 +246,13 @@ struct session *session_start(const struct session_options *options, struct erro
 
 void session_end(struct session *session)
 {
-    if (!session->has_thread)
+    if (!session->thread)
         return;
     pthread_mutex_lock(&session->lock);
     tracker_end(&session->tracker);
     pthread_mutex_unlock(&session->lock);
     eventfd_write(session->nudge_fd, 1);
-    pthread_join(session->thread, NULL);
-    session->has_thread = false;
+    threads_join(&session->thread);
 }
 
 void session_end_by(struct session *session, int64_t time_ns)
@@ -308,11 +279,10 @@ void session_free(struct session *session)
     tracker_release(&session->tracker);
     session_free_delivery(session->delivery);
     if (session->owns_bpf)
-        shared_bpf_close(session->shared_bpf);
+        shared_bpf_close(session->tracker.setup.shared_bpf);
     aggregator_free(session->tracker.setup.aggregator);
     close(session->news_fd);
     close(session->nudge_fd);
-    pthread_mutex_destroy(&session->lock);
     free(session);
 }
 
@@ -327,7 +297,7 @@ void session_status(struct session *session, struct session_status *status)
 
     eventfd_read(session->news_fd, &ignored);
     pthread_mutex_lock(&session->lock);
-    copy_status(session, status);
+    *status = session->tracker.status;
     pthread_mutex_unlock(&session->lock);
 }
 
@@ -385,10 +355,10 @@ void session_dump_seen(struct session *session, struct dump *dump)
     pthread_mutex_lock(&session->lock);
     tracker_poll(tracker);
     dump->pid = tracker->setup.pid;
-    dump->command = dump_text(dump, tracker->command);
-    dump->runtime = tracker->runtime;
-    if (tracker->runtime_version[0])
-        dump->runtime_version = dump_text(dump, tracker->runtime_version);
+    dump->command = dump_text(dump, tracker->status.command);
+    dump->runtime = tracker->status.runtime;
+    if (tracker->status.runtime_version[0])
+        dump->runtime_version = dump_text(dump, tracker->status.runtime_version);
     dump->start_unix_ns = tracker->start_unix_ns;
     dump->duration_ns = now_ns() - tracker->start_ns;
     dump_seen(dump, tracker->setup.aggregator);

@@ -10,32 +10,6 @@
 #include "model/profile/profile.h"
 #include "model/report/deltas.h"
 
-struct session_options {
-    pid_t pid;
-    struct launch *launch; /* prepared, but not released; or NULL */
-    struct governor_options governor;
-    struct runtime_options runtime;
-    struct ranking ranking;
-    struct thresholds thresholds;
-    struct stacks *stacks;         /* NULL unless a profile is to be recorded */
-    struct tracer *tracer;         /* NULL unless a trace is */
-    struct shared_bpf *shared_bpf; /* NULL for BPF of its own */
-    enum hold_policy holds;        /* if there is no `launch` */
-    bool awaits_runtime;           /* likewise: a process without one is no failure */
-    bool follows_children;         /* its own BPF is to serve a process tree */
-    bool is_descendant;
-    bool ends_at_exec;
-    int64_t delivers_every_ns; /* 0: never; see session_collect */
-};
-
-struct session_status {
-    enum tracker_state state;
-    struct error error; /* if it failed, or has no runtime */
-    char command[64], runtime_version[32];
-    const char *runtime; /* NULL if none was ever found */
-    bool has_agent, is_build_tool, has_lost_runtime;
-};
-
 /* One report, whole. A summary has no deltas. */
 struct delivery {
     struct session_status status;
@@ -54,7 +28,7 @@ struct shared_bpf *session_load(struct session *session, struct error *error);
 /* Begins to measure the process, or to wait for it to show a runtime. */
 int session_attach(struct session *session, struct error *error);
 
-/* Those three steps at once. */
+/* session_open, session_load and session_attach. */
 struct session *session_start(const struct session_options *options, struct error *error);
 void session_free(struct session *session);
 
@@ -65,19 +39,19 @@ void session_status(struct session *session, struct session_status *status);
 /* Prints the line that scripts wait for. */
 void session_announce(const struct session_status *status, pid_t pid);
 
-/* Names its command and runtime. */
+/* Sets the profile's command and runtime. */
 void session_describe_profile(const struct session_status *status, struct profile *profile);
 
 /* Stops measuring. What remains is the last interval and the summary. */
 void session_end(struct session *session);
 
-/* It then stops by itself, even if the caller is stuck. */
+/* The session stops by itself at `time_ns`, even if the caller is stuck. */
 void session_end_by(struct session *session, int64_t time_ns);
 
-/* It then stops by itself, if it has shown no runtime. */
+/* The session stops by itself if its process has shown no runtime. */
 void session_end_unless_measuring(struct session *session);
 
-/* Makes it check whether its process is held, or has new code. False if it is over. */
+/* Has the session check for a hold or new code. False if the session is over. */
 bool session_look_again(struct session *session);
 
 /* Taking the interval starts the next one. Release the snapshot with snapshot_release; its other

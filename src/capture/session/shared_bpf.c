@@ -52,20 +52,19 @@ struct shared_bpf *shared_bpf_open(const struct objects_options *options, enum r
     sem_init(&shared->is_loaded, 0, 0);
 
     int code = threads_start(&shared->thread, load_and_dispatch, shared);
-    shared->has_thread = code == 0;
     if (code)
         error_set(&shared->error, STATUS_FAILED, "cannot start a thread: %s", strerror(code));
     return shared;
 }
 
-int shared_bpf_wait(struct shared_bpf *shared, struct error *error)
+struct loader *shared_bpf_wait(struct shared_bpf *shared, struct error *error)
 {
-    while (shared->has_thread && sem_wait(&shared->is_loaded) < 0)
+    while (shared->thread && sem_wait(&shared->is_loaded) < 0)
         ;
     sem_post(&shared->is_loaded); /* for the next session */
     if (!shared->loader)
         *error = shared->error;
-    return shared->loader ? 0 : -1;
+    return shared->loader;
 }
 
 void shared_bpf_close(struct shared_bpf *shared)
@@ -73,8 +72,7 @@ void shared_bpf_close(struct shared_bpf *shared)
     if (!shared)
         return;
     eventfd_write(shared->stop_fd, 1);
-    if (shared->has_thread)
-        pthread_join(shared->thread, NULL);
+    threads_join(&shared->thread);
     probes_release(&shared->calibration);
     loader_close(shared->loader);
     close(shared->stop_fd);

@@ -22,7 +22,6 @@ struct shared_bpf {
     struct error error;
     struct probes calibration;
     pthread_t thread;
-    bool has_thread;
     sem_t is_loaded;
     int stop_fd;
 };
@@ -33,5 +32,5 @@ struct objects_options shared_bpf_options(enum mode mode, const struct runtime_o
 
 /* Returns at once, while loading goes on. Close it after its sessions. */
 struct shared_bpf *shared_bpf_open(const struct objects_options *options, enum runtime_id runtime);
-int shared_bpf_wait(struct shared_bpf *shared, struct error *error);
+struct loader *shared_bpf_wait(struct shared_bpf *shared, struct error *error);
 void shared_bpf_close(struct shared_bpf *shared);
