@@ -79,6 +79,7 @@ struct worker_snapshot {
 #define PASTE_(a, b) a##b
 #define PASTE(a, b) PASTE_(a, b)
 #define THIS_RUNTIME PASTE(RUNTIME_, RUNTIME)
+#define HAS_ADAPTER (THIS_RUNTIME > 0)
 
 typedef struct PASTE(RUNTIME, _config) config_t;
 

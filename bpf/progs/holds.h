@@ -5,7 +5,7 @@
 #include "bpf/core/kernel.h"
 
 /* A run that holds processes begins before it knows a runtime, so no other object needs this. */
-#define CAN_HOLD (THIS_RUNTIME == RUNTIME_NONE)
+#define CAN_HOLD (!HAS_ADAPTER)
 
 #define SIGNAL_INTERRUPT 2
 #define SIGNAL_CHILD 17

@@ -1,5 +1,7 @@
 /* Threads that start and end, and processes that exec or exit. */
 
+#include "vmlinux/vmlinux.h"
+
 #include <bpf/bpf_tracing.h>
 
 #include "bpf/core/state_machine.h"
@@ -79,7 +81,7 @@ int BPF_PROG(exit_hook, struct task_struct *task)
         bpf_task_storage_delete(&worker_by_task, task);
         bpf_probe_read_kernel(worker->news.name, sizeof worker->news.name, task->comm);
         take_last_counts(target, worker, task);
-        if (THIS_RUNTIME != RUNTIME_NONE && worker_lock(target, worker)) {
+        if (HAS_ADAPTER && worker_lock(target, worker)) {
             __u64 end_ns = followed_until(target, now_ns);
 
             if (has_run_unseen(target, worker, task))

@@ -1,5 +1,7 @@
 /* The hooks on the kernel's scheduler, which serve all targets: gaps and their causes. */
 
+#include "vmlinux/vmlinux.h"
+
 #include <bpf/bpf_tracing.h>
 
 #include "bpf/core/token_bucket.h"

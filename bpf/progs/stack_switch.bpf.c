@@ -1,8 +1,10 @@
 /* The stacks of gaps, taken as a thread leaves its CPU. */
 
-#include "bpf/progs/stack_gaps.h"
+#include "vmlinux/vmlinux.h"
 
 #include <bpf/bpf_tracing.h>
+
+#include "bpf/progs/stack_gaps.h"
 
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);

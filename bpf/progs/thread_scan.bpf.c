@@ -132,7 +132,7 @@ int thread_scan(struct bpf_iter__task *ctx)
         read_quota(target, task);
     if (trace_sections)
         trace_thread(worker, task);
-    if (THIS_RUNTIME == RUNTIME_NONE)
+    if (!HAS_ADAPTER)
         return 0;
     worker_check_unseen_gap(target, worker, task);
     settle(target, worker, task);
