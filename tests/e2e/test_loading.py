@@ -81,12 +81,12 @@ def through_go(children):
         options = ("--mode", mode, "--budget", 100, "--format", "json", "-i", 0, "--top", 0)
         command = (*under, program, DEMO, "--wait", "--hold", "--json", *args)
         children.append(profiler := Profiler(*options, "--", *command))
-        probes = []
-        for _ in ("go", "demo"):
-            while (line := profiler.line(profiler.process.stderr)) != "ready\n":
-                assert line
-            probes.append(probes_of(profiler.pid))
-            profiler.tell()
+        probes = [probes_of(profiler.pid)]
+        profiler.tell()
+        while (line := profiler.line(profiler.process.stderr)) != "ready\n":
+            assert line
+        probes.append(probes_of(profiler.pid))
+        profiler.tell()
         return profiler, probes, json.loads(profiler.line(profiler.process.stderr))
 
     return start_both

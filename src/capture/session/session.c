@@ -26,6 +26,7 @@ struct session {
     struct process_tracker tracker;
     int64_t reported_ns; /* the length of the intervals so far */
     bool owns_bpf;
+    bool was_raised; /* the caller's priority, from session_open to the end of session_attach */
     _Atomic int64_t end_by_ns;
     atomic_bool ends_unless_measuring, is_ending;
 
@@ -201,10 +202,8 @@ struct session *session_open(const struct session_options *options, struct error
     setup->awaits_runtime |= options->follows_children;
     setup->bell_fd = session->nudge_fd;
 
-    bool was_raised = !options->shared_bpf && priority_raise();
-    int result = open_target(session, options, error);
-    priority_restore(was_raised);
-    if (result == 0)
+    session->was_raised = !options->shared_bpf && priority_raise();
+    if (open_target(session, options, error) == 0)
         return session;
     session_free(session);
     return NULL;
@@ -225,10 +224,10 @@ int session_attach(struct session *session, struct error *error)
     /* A signal would make the verifier give up, and threads that start here inherit this mask. */
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);
-    bool was_raised = session->owns_bpf && priority_raise();
     int result = tracker_start(&session->tracker, error);
     int code = result ?: threads_start(&session->thread, measure, session);
-    priority_restore(was_raised);
+    priority_restore(session->was_raised);
+    session->was_raised = false;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return code > 0 ? fail(error, STATUS_FAILED, "cannot start a thread: %s", strerror(code))
                     : code;
@@ -275,6 +274,7 @@ bool session_look_again(struct session *session)
 
 void session_free(struct session *session)
 {
+    priority_restore(session->was_raised);
     session_end(session);
     tracker_release(&session->tracker);
     session_free_delivery(session->delivery);

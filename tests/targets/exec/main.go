@@ -1,15 +1,13 @@
-// `exec PROGRAM ARG...` prints "ready", and becomes that program once it has read a byte.
+// `exec PROGRAM ARG...` becomes that program once it has read a byte.
 package main
 
 import (
-	"fmt"
 	"log"
 	"os"
 	"syscall"
 )
 
 func main() {
-	fmt.Println("ready")
 	if _, err := os.Stdin.Read(make([]byte, 1)); err != nil {
 		log.Fatal(err)
 	}
