@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 
 import pytest
 from c_targets import build, wait_until
@@ -40,3 +41,12 @@ def test_auto_gives_up_bursts_once_they_would_see_nothing(target, attach):
     while (report := json.loads(profiler.line()))["quality"]["effective_mode"] != "sample":
         assert report["type"] == "interval"
     assert named(report["groups"], "survivor")["run_ns"] > 0
+
+
+def test_exact_fails_rather_than_count_nothing_once_the_kernel_takes_its_traps_out(target, attach):
+    profiler = attach(target.pid, "-d", 5)
+    end_main_thread(target)
+    os.kill(target.pid, signal.SIGUSR1)  # cleaning up after a fork closes a link
+    _, stderr = profiler.finish()
+    assert profiler.process.returncode == 5
+    assert "main thread has exited" in stderr

@@ -109,6 +109,7 @@ void actuator_clean_children(struct governor *governor)
         return;
     actuator_attach(governor, &governor->cleaner, 0, staying, &ignored);
     probes_detach(&governor->cleaner);
+    governor->was_closing = true;
 }
 
 void actuator_count_watchpoints(struct governor *governor)

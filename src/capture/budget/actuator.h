@@ -21,6 +21,7 @@ struct governor {
     struct probes hot, standing, collector;
     struct probes cleaner; /* see actuator_clean_children */
     struct probes dry_run; /* see actuator_predict_patching_ns */
+    bool was_closing;      /* one of those two; see give_up_probes_if_removed */
     struct watchpoints
         *watchpoints; /* in place of `hot`, if the runtime has watchpoints; or NULL */
     struct duty_cycle probes, steals, gc, switches;

@@ -393,11 +393,30 @@ static int give_up_watchpoints_if_failed(struct governor *governor, struct error
     return failure ? governor_give_up_probes(governor, failure, error) : 0;
 }
 
+/* When any link on a site closes, the kernel keeps the trap only in processes that another link's
+ * filter matches. None matches a process whose main thread has exited. */
+static int give_up_probes_if_removed(struct governor *governor, struct error *error)
+{
+    static const struct error removed = {
+        .status = STATUS_NO_RUNTIME,
+        .message = "the target's main thread has exited, so the kernel has removed the probes"};
+
+    if (!governor->was_closing)
+        return 0;
+    governor->was_closing =
+        probes_are_closing(&governor->dry_run) || probes_are_closing(&governor->cleaner);
+    if (!governor->probes.is_constant || !process_has_lost_main_thread(governor->runtime->process))
+        return 0;
+    governor->sources.is_blind = true;
+    return governor_give_up_probes(governor, &removed, error);
+}
+
 int governor_serve(struct governor *governor, int64_t *next_ns, struct error *error)
 {
     int64_t watchpoints_due_ns = watchpoints_update(governor->watchpoints);
 
-    if (give_up_watchpoints_if_failed(governor, error) < 0 || shed_load(governor, error) < 0 ||
+    if (give_up_watchpoints_if_failed(governor, error) < 0 ||
+        give_up_probes_if_removed(governor, error) < 0 || shed_load(governor, error) < 0 ||
         update_gc_probes(governor, error) < 0)
         return -1;
     if (!governor->probes.is_constant) {
@@ -552,6 +571,7 @@ struct governor *governor_start(const struct governor_options *options, const st
         governor_free(governor);
         return NULL;
     }
+    governor->was_closing = governor->dry_run.links.count;
     probes_detach(&governor->dry_run);
     return governor;
 }

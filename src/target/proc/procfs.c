@@ -4,6 +4,7 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -13,6 +14,7 @@
 
 /* Flags of a task, from the kernel's include/linux/sched.h. */
 #define PF_EXITING 0x4
+#define PF_SIGNALED 0x400
 #define PF_KTHREAD 0x200000
 
 #define THREADS_TRIED_MAX 1024
@@ -155,12 +157,21 @@ bool procfs_is_running(pid_t pid)
     return state && !strchr("TtZX", *state);
 }
 
+/* When a process exits, its other threads first have SIGKILL pending, and then these flags. */
+static bool is_dying(int dir)
+{
+    char stat[STAT_BYTES];
+    const char *pending = stat_field(dir, stat, 29);
+
+    return !pending || strtoul(pending, NULL, 10) >> (SIGKILL - 1) & 1 ||
+           task_flags(dir) & (PF_EXITING | PF_SIGNALED);
+}
+
 static int open_if_live(pid_t pid, pid_t tid)
 {
     int dir = open_dir(tid);
 
-    if (dir >= 0 &&
-        ((task_flags(dir) & PF_EXITING) || status_number(dir, "Tgid:", -ESRCH) != pid)) {
+    if (dir >= 0 && (is_dying(dir) || status_number(dir, "Tgid:", -ESRCH) != pid)) {
         close(dir);
         return -ESRCH;
     }

@@ -1,6 +1,9 @@
-/* Runs a fiber in short slices on a second thread. The main thread exits at a line of input. */
+/* Runs a fiber in short slices on a second thread. The main thread exits at a line of input.
+ * SIGUSR1 makes it fork. */
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include <fiberprof/probes.h>
 
@@ -15,12 +18,19 @@ static void *work(void *unused)
     return unused;
 }
 
+static void fork_once(int signal)
+{
+    if (fork() == 0)
+        _exit(signal);
+}
+
 int main(void)
 {
     pthread_t worker;
 
     if (pthread_create(&worker, NULL, work, NULL) != 0)
         return 1;
+    signal(SIGUSR1, fork_once);
     puts("running");
     fflush(stdout);
     getchar();
