@@ -7,6 +7,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/threads.h"
+
 /* From Linux 6.12, EEVDF lets a waking thread preempt one that has a longer slice. The default is
  * at least 0.7 ms. Placing probes, during which the target traps, mostly fits in one slice. */
 #define SLICE_NS 650000
@@ -35,4 +37,20 @@ void priority_restore(bool was_raised)
 
     if (was_raised)
         syscall(SYS_sched_setattr, 0, &normal, 0);
+}
+
+int priority_start_thread(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+    struct scheduling own = {0};
+    bool is_raised = syscall(SYS_sched_getattr, 0, &own, sizeof own, 0) == 0 &&
+                     own.policy == SCHED_OTHER && own.nice == PRIO_MIN;
+    struct scheduling inherited = own;
+
+    inherited.flags = 0;
+    if (is_raised)
+        syscall(SYS_sched_setattr, 0, &inherited, 0);
+    int code = threads_start(thread, run, argument);
+    if (is_raised)
+        syscall(SYS_sched_setattr, 0, &own, 0);
+    return code;
 }

@@ -4,9 +4,14 @@
  */
 #pragma once
 
+#include <pthread.h>
 #include <stdbool.h>
 
 /* Gives this thread nice -20, unless that is forbidden or the user has chosen its priority. Threads
  * and processes that it starts do not inherit that. Pass the result to priority_restore. */
 bool priority_raise(void);
 void priority_restore(bool was_raised);
+
+/* As threads_start, but the thread inherits a raised priority. If it had to raise its own, it would
+ * first wait behind every busy thread. */
+int priority_start_thread(pthread_t *thread, void *(*run)(void *), void *argument);

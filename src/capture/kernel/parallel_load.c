@@ -48,7 +48,6 @@ static void *verify(void *argument)
     AUTO_FREE char *log = getenv("FIBERPROF_DEBUG") ? xcalloc(1, LOG_BYTES) : NULL;
     struct bpf_prog_info info = {0};
 
-    bool was_raised = priority_raise();
     job->options.log_buf = log;
     job->options.log_size = log ? LOG_BYTES : 0;
     job->fd = bpf_prog_load(type == TRACING_STAND_IN ? BPF_PROG_TYPE_TRACING : type, name,
@@ -57,7 +56,6 @@ static void *verify(void *argument)
         fprintf(stderr, "%s: %s\n%s", name, strerror(-job->fd), log);
     if (verbose_is_on() && bpf_obj_get_info_by_fd(job->fd, &info, &(__u32){sizeof info}) == 0)
         verbose("loaded %s: %zu instructions, %u verified", name, job->count, info.verified_insns);
-    priority_restore(was_raised);
     return NULL;
 }
 
@@ -80,13 +78,15 @@ static int longest_first(const void *left, const void *right)
 static void verify_all(void)
 {
     pthread_t threads[THREADS_MAX] = {0};
+    bool was_raised = priority_raise();
 
     qsort(queue.jobs.items, queue.jobs.count, sizeof *queue.jobs.items, longest_first);
     for (long i = 1; i < MIN(sysconf(_SC_NPROCESSORS_ONLN), THREADS_MAX); i++)
-        threads_start(&threads[i], verify_queued, &queue);
+        priority_start_thread(&threads[i], verify_queued, &queue);
     verify_queued(&queue);
     for (int i = 1; i < THREADS_MAX; i++)
         threads_join(&threads[i]);
+    priority_restore(was_raised);
 }
 
 /* Points libbpf's descriptor of the stand-in at the real program. */
@@ -205,7 +205,7 @@ int parallel_load(struct parallel_load *load, int result)
         result = result ?: own_result;
     }
     if (load->late && result == 0)
-        threads_start(&load->late->thread, verify, load->late);
+        priority_start_thread(&load->late->thread, verify, load->late);
     free(queue.jobs.items);
     queue = (struct queue){0};
     return result;

@@ -51,7 +51,7 @@ struct shared_bpf *shared_bpf_open(const struct objects_options *options, enum r
     *shared = (struct shared_bpf){*options, runtime, .stop_fd = eventfd(0, EFD_CLOEXEC)};
     sem_init(&shared->is_loaded, 0, 0);
 
-    int code = threads_start(&shared->thread, load_and_dispatch, shared);
+    int code = priority_start_thread(&shared->thread, load_and_dispatch, shared);
     if (code)
         error_set(&shared->error, STATUS_FAILED, "cannot start a thread: %s", strerror(code));
     return shared;
