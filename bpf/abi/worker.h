@@ -26,7 +26,7 @@ enum os_state {
 };
 
 enum worker_counter {
-    WORKER_PARKS,
+    WORKER_PARKS, /* up to WORKER_HITS: what an adapter counts with EVENT_WORKER */
     WORKER_IO_POLLS,
     WORKER_EXTERNAL_POLLS,
     WORKER_HANDOFFS,

@@ -333,7 +333,7 @@ static __always_inline void on_worker(struct target *target, struct worker *work
     __u64 counter = event->counter;
 
     barrier_var(counter);
-    if (counter <= WORKER_HANDOFFS)
+    if (counter < WORKER_HITS)
         worker->counts[counter]++;
     worker->locked.current.may_block |= event->phase == PHASE_SYSCALL;
     input_queue_length(worker, event->queue_len);
