@@ -34,7 +34,7 @@ def test_verbose_tells_each_step_with_its_time(start):
         f"found usdt in {DEMO.name} (pid {demo.pid})",
         "loading the BPF object for runtime usdt",
         "attached fork_hook",
-        f"measuring pid {demo.pid}",
+        f"measuring pid {demo.pid}: probes on, scheduler hooks on, samples off",
     ]
     assert [times_ms[step] for step in in_order] == sorted({times_ms[step] for step in in_order})
     assert re.search(rf"read {DEMO.name}: [1-9]\d* probe sites", said)

@@ -137,7 +137,10 @@ static int start_measuring(struct image *image, struct error *error)
     if (!image->governor)
         return -1;
     image->target->settings.is_measured = true;
-    verbose("measuring pid %d", setup->pid);
+    verbose("measuring pid %d: probes %s, scheduler hooks %s, samples %s", setup->pid,
+            image->target->window.probing ? "on" : "off",
+            image->target->gaps.are_followed ? "on" : "off",
+            image->target->settings.is_sampled ? "on" : "off");
     return tracer_begin_image(setup->tracer, setup->loader, image->target, image->runtime,
                               image->reader, error);
 }

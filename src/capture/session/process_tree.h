@@ -1,5 +1,5 @@
 /*
- * A session for each descendant of a process, all on one shared BPF object. A thread of its own
+ * A session for each descendant of a process, all on one shared_bpf. A thread of its own
  * starts them, so that a caller who is stuck on its output keeps no process held.
  */
 #pragma once

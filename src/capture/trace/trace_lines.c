@@ -13,7 +13,7 @@
 #include "capture/trace/trace_order.h"
 #include "model/group_pattern.h"
 
-/* The BPF loader learns some things in hindsight, such as when a wait for a CPU became throttling.
+/* BPF learns some things in hindsight, such as when a wait for a CPU became throttling.
  * That is at most a quota's period later, which is 100 ms unless it was changed. */
 #define HOLD_NS (300 * NS_PER_MS)
 

@@ -29,7 +29,7 @@ struct note_record {
         int64_t period_ns; /* RECORD_SAMPLING_ON and RECORD_SAMPLING_OFF */
         struct {
             struct ring_drops drops;
-            uint64_t uncounted; /* what the BPF loader lost */
+            uint64_t uncounted; /* what the state machine lost */
         };                      /* RECORD_TICK and RECORD_IMAGE_END */
     };
 };
