@@ -24,9 +24,10 @@ static struct process *jvm;
 static struct iovec answers;
 static sem_t has_answered;
 
-int agent_load(const struct process *process, const char *warning, struct error *error)
+int agent_load(const struct process *process, const struct hotspot *vm, const char *warning,
+               struct error *error)
 {
-    (void)process, (void)warning, (void)error;
+    (void)process, (void)vm, (void)warning, (void)error;
     abort();
 }
 

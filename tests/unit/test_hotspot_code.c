@@ -121,7 +121,7 @@ static void a_scope_that_is_its_own_caller_names_only_the_compiled_method(void *
     assert_int_equal(scopes[0].method, code.method);
     assert_int_equal(scopes[0].bytecode_index, -1);
     assert_in_range(reads, 1, 600);
-    code_cache_close(cache);
+    free(cache);
 }
 
 /* Their tables list no mutable data, and the neighbour of the 16-bit offset is not 0. */
@@ -142,7 +142,7 @@ static void jdk_23_and_24_keep_the_metadata_in_the_blob(void **state)
     assert_true(code_cache_find(cache, code.call, &blob));
     assert_int_equal(hotspot_scopes_read(&vm, &blob, code.call, SCOPE_OF_CALL, scopes), 1);
     assert_int_equal(scopes[0].bytecode_index, 0);
-    code_cache_close(cache);
+    free(cache);
 }
 
 static void a_survey_of_the_code_cache_ends_whatever_its_blocks_claim(void **state)
@@ -178,7 +178,7 @@ static void a_segment_map_of_tiny_steps_is_given_up(void **state)
     assert_in_range(reads, 1, 10000);
     code_cache_move_to(cache, now_ns());
     assert_true(code_cache_find(cache, code.call, &blob));
-    code_cache_close(cache);
+    free(cache);
 }
 
 #define STACK UINT64_C(0x7000000000)
@@ -203,24 +203,26 @@ static void make_stack(uint64_t stack[STACK_WORDS])
 static int64_t walk(struct unwinder *unwinder, const uint64_t stack[STACK_WORDS], uint64_t ip)
 {
     struct runtime runtime = {.process = &(struct process){0}};
-    struct hotspot_frames *frames = hotspot_frames_open(&vm, &runtime);
+    struct walker walker = {0};
+
+    hotspot_frames_open(&walker, &vm, &runtime);
     struct captured_stack captured = {
         .unwinder = unwinder,
         .thread = {.ip = ip, .sp = STACK, .stack = stack, .stack_size = 8 * STACK_WORDS},
         .time_ns = now_ns(),
     };
     uint64_t addresses[FRAMES_MAX], lines = 0;
-    struct unwind_result result = hotspot_frames_unwind(frames, &captured, addresses, FRAMES_MAX);
+    struct unwind_result result = walk_stack(&walker, &captured, addresses, FRAMES_MAX);
 
     assert_in_range(result.count, 0, FRAMES_MAX);
     for (size_t i = 0; i < result.count; i++) {
         struct code_location location = {0};
 
-        hotspot_frames_locate(frames, addresses[i], &location, 1);
+        places_locate(walker.places, addresses[i], &location, 1);
         bool is_known = location.function && strcmp(location.function, "Busy.work") == 0;
         lines = lines * 10 + (is_known ? location.line + 1 : 0);
     }
-    hotspot_frames_close(frames);
+    hotspot_frames_close(&walker);
     return result.is_truncated ? -1 : (int64_t)lines;
 }
 

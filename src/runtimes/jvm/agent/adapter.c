@@ -7,6 +7,7 @@
 #include "runtimes/jvm/agent/schedulers.h"
 #include "runtimes/jvm/agent/socket.h"
 #include "runtimes/jvm/agent/state.h"
+#include "runtimes/jvm/hotspot/open.h"
 #include "runtimes/usdt/usdt.h"
 #include "sdk/jvm/native/abi.h"
 
@@ -81,6 +82,7 @@ static void agent_close(struct runtime *runtime)
         leave(agent->link);
     agent_link_close(agent->link);
     agent_forget_listed(agent);
+    hotspot_close(agent->vm);
     free(agent->recompilation.compilers.items);
     runtime_close(agent->plain);
 }
@@ -115,7 +117,7 @@ static int find_scheduler(struct agent_runtime *agent, const char *warning, stru
     struct runtime *runtime = &agent->runtime;
     char request[64];
 
-    agent->link = agent_link_open(runtime->process, warning, error);
+    agent->link = agent_link_open(runtime->process, agent->vm, warning, error);
     snprintf(request, sizeof request, "open\t%s\n", agent->adapter.name);
 
     const char *version =
@@ -154,10 +156,10 @@ static int start_measuring(struct agent_runtime *agent, const struct redefinitio
                            struct error *error)
 {
     struct runtime *runtime = &agent->runtime;
-    char *warning = recompilation_warning(loss);
-    int result = find_scheduler(agent, warning, error);
-    free(warning);
-    if (result < 0 || usdt_borrow_probes(runtime, agent_link_module(agent->link), error) < 0)
+    AUTO_FREE char *warning = recompilation_warning(loss);
+
+    if (find_scheduler(agent, warning, error) < 0 ||
+        usdt_borrow_probes(runtime, agent->link->module, error) < 0)
         return -1;
 
     const char *shows = switch_on(agent, loss, error);
@@ -173,11 +175,14 @@ static int start_measuring(struct agent_runtime *agent, const struct redefinitio
 
 static int open_for(struct agent_runtime *agent, enum runtime_use use, struct error *error)
 {
-    struct redefinition_loss loss;
+    const struct process *process = agent->runtime.process;
+    struct redefinition_loss loss = {0};
 
     if (use == RUNTIME_NAMES)
         return 0;
-    if (agent_check_scheduler(agent->runtime.process, agent->adapter.name, &loss, error) < 0)
+    if (hotspot_open(process, &agent->vm, error) < 0 ||
+        (agent->vm &&
+         agent_check_scheduler(agent->vm, process, agent->adapter.name, &loss, error) < 0))
         return -1;
     if (use == RUNTIME_MEASURES)
         return start_measuring(agent, &loss, error);

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/descriptors.h"
 #include "runtimes/jvm/agent/load.h"
 #include "runtimes/jvm/agent/socket.h"
 #include "sdk/jvm/native/abi.h"
@@ -15,15 +16,6 @@
 struct found_endpoint {
     struct agent_endpoint endpoint;
     const struct module *module;
-};
-
-struct agent_link {
-    const struct module *module;
-    int fd;
-    char *offered; /* NULL once all of it is sent */
-    size_t offered_sent;
-    size_t start, end; /* of the bytes in `unread` */
-    char unread[AGENT_LINE_BYTES];
 };
 
 /* Returns how many copies of the agent are loaded. `found` is the copy that started, if any. */
@@ -46,8 +38,8 @@ static size_t find_endpoint(const struct process *process, struct found_endpoint
     return count;
 }
 
-static int find_or_load(struct process *process, const char *warning, struct found_endpoint *found,
-                        struct error *error)
+static int find_or_load(struct process *process, const struct hotspot *vm, const char *warning,
+                        struct found_endpoint *found, struct error *error)
 {
     size_t failed_loads = find_endpoint(process, found);
 
@@ -60,7 +52,7 @@ static int find_or_load(struct process *process, const char *warning, struct fou
                     failed_loads);
 
     /* Our load fails if another fiberprof's has just succeeded, and that agent serves as well. */
-    int result = agent_load(process, warning, error);
+    int result = agent_load(process, vm, warning, error);
     process_scan_modules(process);
     find_endpoint(process, found);
     if (found->module)
@@ -100,34 +92,31 @@ static bool is_endpoint(const struct process *process, int fd)
 /* Makes a socket pair, sends one end to the agent's endpoint, and returns the other. */
 static int connect_through(const struct process *process, int number, struct error *error)
 {
-    int endpoint = (int)syscall(SYS_pidfd_getfd, process->pidfd, number, 0);
-    int ends[2] = {-1, -1};
+    AUTO_CLOSE int endpoint = (int)syscall(SYS_pidfd_getfd, process->pidfd, number, 0);
+    int ends[2];
 
     if (endpoint < 0)
         return fail(error, STATUS_FAILED, "pidfd_getfd cannot reach its socket: %s",
                     strerror(errno));
-    if (!is_endpoint(process, endpoint)) {
-        error_set(error, STATUS_FAILED, "the application has closed its socket");
-    } else if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
-        error_set(error, STATUS_FAILED, "cannot make a socket: %s", strerror(errno));
-    } else {
-        if (!send_descriptor(endpoint, ends[1])) {
-            error_set(error, STATUS_FAILED, "it lets nobody in: %s", strerror(errno));
-            close(ends[0]);
-            ends[0] = -1;
-        }
-        close(ends[1]);
-    }
-    close(endpoint);
-    return ends[0];
+    if (!is_endpoint(process, endpoint))
+        return fail(error, STATUS_FAILED, "the application has closed its socket");
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail(error, STATUS_FAILED, "cannot make a socket: %s", strerror(errno));
+
+    AUTO_CLOSE int theirs = ends[1];
+    if (send_descriptor(endpoint, theirs))
+        return ends[0];
+    error_set(error, STATUS_FAILED, "it lets nobody in: %s", strerror(errno));
+    close(ends[0]);
+    return -1;
 }
 
-struct agent_link *agent_link_open(struct process *process, const char *warning,
-                                   struct error *error)
+struct agent_link *agent_link_open(struct process *process, const struct hotspot *vm,
+                                   const char *warning, struct error *error)
 {
     struct found_endpoint found;
 
-    if (find_or_load(process, warning, &found, error) < 0)
+    if (find_or_load(process, vm, warning, &found, error) < 0)
         return NULL;
     if (found.endpoint.protocol != AGENT_PROTOCOL) {
         error_set(error, STATUS_FAILED,
@@ -143,11 +132,6 @@ struct agent_link *agent_link_open(struct process *process, const char *warning,
     link->module = found.module;
     link->fd = fd;
     return link;
-}
-
-const struct module *agent_link_module(const struct agent_link *link)
-{
-    return link->module;
 }
 
 void agent_link_close(struct agent_link *link)

@@ -3,17 +3,24 @@
 
 #include "target/proc/process.h"
 
+#include "runtimes/jvm/hotspot/vm.h"
+
 #define AGENT_LINE_BYTES 16384
 
-struct agent_link;
+struct agent_link {
+    const struct module *module; /* the agent's library */
+    int fd;
+    char *offered; /* NULL once all of it is sent */
+    size_t offered_sent;
+    size_t start, end; /* of the bytes in `unread` */
+    char unread[AGENT_LINE_BYTES];
+};
 
 /* Loads the agent unless it is there already. First prints `warning` as a notice, unless that is
  * NULL or the JVM is known to refuse agents. Errors in this file name only the cause. */
-struct agent_link *agent_link_open(struct process *process, const char *warning,
-                                   struct error *error);
+struct agent_link *agent_link_open(struct process *process, const struct hotspot *vm,
+                                   const char *warning, struct error *error);
 void agent_link_close(struct agent_link *link);
-
-const struct module *agent_link_module(const struct agent_link *link);
 
 /* Sends a request: words with tabs between them, and a newline. */
 int agent_link_send(struct agent_link *link, const char *request, struct error *error);

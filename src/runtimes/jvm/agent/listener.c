@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/descriptors.h"
 #include "runtimes/jvm/agent/socket.h"
 #include "target/proc/procfs.h"
 #include "target/proc/root.h"
@@ -25,34 +26,16 @@
 /* Another tool may be starting the listener, and a second SIGQUIT would print a thread dump. */
 #define OTHER_TOOL_NS NS_PER_S
 
-/* The last number on a line of /proc/PID/status, or the second if `second`. */
-static bool status_number(const char *line, const char *key, int base, bool second, uint64_t *out)
-{
-    size_t length = strlen(key);
-    int count = 0;
-
-    if (strncmp(line, key, length) != 0)
-        return false;
-    for (const char *at = line + length; count < 2 || !second; count++) {
-        char *end;
-        uint64_t number = strtoull(at, &end, base);
-
-        if (end == at)
-            break;
-        *out = number;
-        at = end;
-    }
-    return count > 0;
-}
-
 struct status_lines {
-    uint64_t uid, gid, inner_pid, caught_signals;
+    unsigned uid, gid; /* the effective ones */
+    unsigned long caught_signals;
     bool is_stopped;
 };
 
 static bool read_status(pid_t pid, struct status_lines *status)
 {
-    char path[32], *line = NULL;
+    char path[32];
+    AUTO_FREE char *line = NULL;
     size_t size = 0;
     int found = 0;
 
@@ -60,29 +43,25 @@ static bool read_status(pid_t pid, struct status_lines *status)
     FILE *file = procfs_fopen(AT_FDCWD, path);
     if (!file)
         return false;
-    *status = (struct status_lines){.inner_pid = pid};
     while (getline(&line, &size, file) > 0) {
-        found += status_number(line, "Uid:", 10, true, &status->uid);
-        found += status_number(line, "Gid:", 10, true, &status->gid);
-        found += status_number(line, "SigCgt:", 16, false, &status->caught_signals);
-        status_number(line, "NStgid:", 10, false, &status->inner_pid);
+        found += sscanf(line, "Uid: %*u %u", &status->uid) == 1;
+        found += sscanf(line, "Gid: %*u %u", &status->gid) == 1;
+        found += sscanf(line, "SigCgt: %lx", &status->caught_signals) == 1;
         status->is_stopped |= strncasecmp(line, "State:\tT", strlen("State:\tT")) == 0;
     }
-    free(line);
     fclose(file);
     return found == 3;
 }
 
 static bool has_signal_thread(pid_t pid)
 {
-    thread_ids threads = thread_ids_read(pid);
+    AUTO_FREE thread_ids threads = thread_ids_read(pid);
     bool has = false;
 
     /* "Signal Dispatcher", cut at its end, or from JDK 26 in its middle. */
     vec_each (thread, &threads)
         has |= strcmp(thread->name, "Signal Dispatch") == 0 ||
                strcmp(thread->name, "Signal ..atcher") == 0;
-    free(threads.items);
     return has;
 }
 
@@ -115,7 +94,8 @@ static const char *why_no_signal(const struct agent_listener *listener, const st
 int agent_listener_find(const struct process *process, const struct hotspot *vm,
                         struct agent_listener *listener, struct error *error)
 {
-    struct status_lines status;
+    long inner_pid = procfs_status(process->pid, "NStgid:", process->pid);
+    struct status_lines status = {0};
 
     if (hotspot_flag(vm, "DisableAttachMechanism"))
         return fail(error, STATUS_FAILED, "the JVM runs with -XX:+DisableAttachMechanism");
@@ -123,7 +103,7 @@ int agent_listener_find(const struct process *process, const struct hotspot *vm,
         !hotspot_flag(vm, "EnableDynamicAgentLoading"))
         return fail(error, STATUS_FAILED,
                     "the JVM refuses agents; start it with -XX:+EnableDynamicAgentLoading");
-    if (!read_status(process->pid, &status))
+    if (inner_pid < 0 || !read_status(process->pid, &status))
         return fail(error, STATUS_FAILED, "the JVM's status in /proc cannot be read");
     if (status.is_stopped)
         return fail(error, STATUS_FAILED, "the JVM is stopped");
@@ -131,17 +111,12 @@ int agent_listener_find(const struct process *process, const struct hotspot *vm,
     *listener = (struct agent_listener){.process = process,
                                         .uid = status.uid,
                                         .gid = status.gid,
-                                        .inner_pid = (pid_t)status.inner_pid,
+                                        .inner_pid = (pid_t)inner_pid,
                                         .root = root_open(process->pid)};
     listener->why_no_signal = why_no_signal(listener, vm, &status);
     if (listener->root < 0)
         return fail(error, STATUS_FAILED, "the JVM's root directory cannot be opened");
     return 0;
-}
-
-void agent_listener_release(struct agent_listener *listener)
-{
-    close(listener->root);
 }
 
 int agent_listener_open_directory(const struct agent_listener *listener, const char *path)
@@ -159,7 +134,7 @@ static int try_connect(const struct agent_listener *listener, int tmp)
     char name[32];
 
     snprintf(name, sizeof name, SOCKET_NAME, listener->inner_pid);
-    int handle = openat(tmp, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    AUTO_CLOSE int handle = openat(tmp, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     if (handle < 0)
         return -1;
 
@@ -170,9 +145,8 @@ static int try_connect(const struct agent_listener *listener, int tmp)
     if (fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof address) < 0 &&
         errno != EAGAIN) {
         close(fd);
-        fd = -1;
+        return -1;
     }
-    close(handle);
     return fd;
 }
 
@@ -222,7 +196,7 @@ static int start_listener(const struct agent_listener *listener, int tmp, struct
 
 static int connect_to(const struct agent_listener *listener, struct error *error)
 {
-    int tmp = agent_listener_open_directory(listener, "/tmp");
+    AUTO_CLOSE int tmp = agent_listener_open_directory(listener, "/tmp");
 
     if (tmp < 0)
         return fail(error, STATUS_FAILED, "the JVM has no /tmp, which attaching needs: %s",
@@ -231,7 +205,6 @@ static int connect_to(const struct agent_listener *listener, struct error *error
     int fd = try_connect(listener, tmp);
     if (fd < 0)
         fd = start_listener(listener, tmp, error);
-    close(tmp);
     if (fd < 0 || agent_peer_of(fd) == listener->process->pid)
         return fd;
     close(fd);
@@ -243,7 +216,7 @@ static int connect_to(const struct agent_listener *listener, struct error *error
 int agent_listener_load(const struct agent_listener *listener, const char *path, char *reply,
                         size_t size, struct error *error)
 {
-    int fd = connect_to(listener, error);
+    AUTO_CLOSE int fd = connect_to(listener, error);
     if (fd < 0)
         return -1;
 
@@ -258,6 +231,5 @@ int agent_listener_load(const struct agent_listener *listener, const char *path,
            (count = agent_receive(fd, reply + used, size - 1 - used, deadline_ns)) > 0)
         used += count;
     reply[used] = '\0';
-    close(fd);
     return used ? 0 : fail(error, STATUS_FAILED, "the JVM's attach listener did not answer");
 }

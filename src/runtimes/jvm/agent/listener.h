@@ -8,14 +8,13 @@ struct agent_listener {
     uid_t uid; /* the JVM's effective ids, in our user namespace */
     gid_t gid;
     pid_t inner_pid;
-    int root;
+    int root;                  /* for the caller to close */
     const char *why_no_signal; /* NULL if SIGQUIT would start the listener, and do nothing else */
 };
 
 /* Only reads. Fails for a JVM that would not take an agent. Messages here name only the cause. */
 int agent_listener_find(const struct process *process, const struct hotspot *vm,
                         struct agent_listener *listener, struct error *error);
-void agent_listener_release(struct agent_listener *listener);
 
 /* Opens a directory as the JVM sees it, or returns -1. No link leads out of the JVM's root. */
 int agent_listener_open_directory(const struct agent_listener *listener, const char *path);

@@ -110,12 +110,10 @@ static int parse_lines(struct parser *parser, struct error *error)
 int agent_list(struct runtime *runtime, struct listing *listing, struct error *error)
 {
     struct parser parser = {.agent = agent_of(runtime), .listing = listing};
-    struct hotspot *vm;
     struct error cause;
 
-    if (hotspot_open(runtime->process, &vm, &cause) == 0 && vm)
-        parser.threads = hotspot_threads_read(vm);
-    hotspot_close(vm);
+    if (parser.agent->vm)
+        parser.threads = hotspot_threads_read(parser.agent->vm);
 
     bool has_failed = agent_link_send(parser.agent->link, "list\n", &cause) < 0 ||
                       parse_lines(&parser, &cause) < 0;

@@ -201,24 +201,21 @@ static int load_in_thread(struct load_attempt *attempt)
     return attempt->result;
 }
 
-int agent_load(const struct process *process, const char *warning, struct error *error)
+int agent_load(const struct process *process, const struct hotspot *vm, const char *warning,
+               struct error *error)
 {
     struct load_attempt attempt = {.warning = warning, .error = error};
-    struct hotspot *vm;
 
     if (agent_library(true).size == 0)
         return fail(error, STATUS_FAILED,
                     "this fiberprof was built without it; install a JDK (17 or newer) and Maven, "
                     "and run make again");
-    error_set(error, STATUS_FAILED, "this is no HotSpot JVM");
-    if (hotspot_open(process, &vm, error) < 0 || !vm)
+    if (!vm)
+        return fail(error, STATUS_FAILED, "this is no HotSpot JVM");
+    if (agent_listener_find(process, vm, &attempt.listener, error) < 0)
         return -1;
 
-    int result = agent_listener_find(process, vm, &attempt.listener, error);
-    hotspot_close(vm);
-    if (result < 0)
-        return -1;
-    result = load_in_thread(&attempt);
-    agent_listener_release(&attempt.listener);
+    int result = load_in_thread(&attempt);
+    close(attempt.listener.root);
     return result;
 }

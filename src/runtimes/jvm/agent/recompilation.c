@@ -54,7 +54,7 @@ static bool is_compiler(const char *name)
 
 static void find_compilers(struct recompilation *recompilation)
 {
-    thread_ids threads = thread_ids_read(recompilation->pid);
+    AUTO_FREE thread_ids threads = thread_ids_read(recompilation->pid);
 
     vec_each (thread, &threads) {
         bool is_new = is_compiler(thread->name);
@@ -64,7 +64,6 @@ static void find_compilers(struct recompilation *recompilation)
         if (is_new)
             vec_push(&recompilation->compilers)->tid = thread->tid;
     }
-    free(threads.items);
     recompilation->listed_ns = now_ns();
 }
 

@@ -78,12 +78,17 @@ static const struct scheduler {
     },
 };
 
-enum agent_support agent_support_for(const char *name)
+static const struct scheduler *scheduler_named(const char *name)
 {
     for (size_t i = 0; i < ARRAY_SIZE(schedulers); i++)
         if (strcmp(schedulers[i].name, name) == 0)
-            return schedulers[i].support;
-    return AGENT_USELESS;
+            return &schedulers[i];
+    return NULL;
+}
+
+enum agent_support agent_support_for(const char *name)
+{
+    return scheduler_named(name) ? scheduler_named(name)->support : AGENT_USELESS;
 }
 
 /* The name of a member that `klass` lacks, or NULL. */
@@ -105,10 +110,10 @@ static const char *find_missing_member(const struct hotspot *vm, uint64_t klass,
     return NULL;
 }
 
-static int check(const struct hotspot *vm, const struct process *process,
-                 const struct scheduler *scheduler, struct redefinition_loss *loss,
-                 struct error *error)
+int agent_check_scheduler(const struct hotspot *vm, const struct process *process, const char *name,
+                          struct redefinition_loss *loss, struct error *error)
 {
+    const struct scheduler *scheduler = scheduler_named(name);
     uint64_t neighbour = scheduler->worker ? hotspot_find_thread_class(vm, scheduler->worker) : 0;
     uint64_t classes[CLASSES_MAX] = {0};
 
@@ -130,18 +135,4 @@ static int check(const struct hotspot *vm, const struct process *process,
     }
     *loss = hotspot_redefinition_loss(vm, process, classes, CLASSES_MAX);
     return 0;
-}
-
-int agent_check_scheduler(const struct process *process, const char *name,
-                          struct redefinition_loss *loss, struct error *error)
-{
-    struct hotspot *vm = NULL;
-    int result = hotspot_open(process, &vm, error);
-
-    *loss = (struct redefinition_loss){0};
-    for (size_t i = 0; vm && i < ARRAY_SIZE(schedulers); i++)
-        if (strcmp(schedulers[i].name, name) == 0)
-            result = check(vm, process, &schedulers[i], loss, error);
-    hotspot_close(vm);
-    return result;
 }

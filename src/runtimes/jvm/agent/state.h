@@ -9,6 +9,7 @@ struct agent_runtime {
     struct runtime runtime;
     struct adapter adapter;
     struct runtime *plain;
+    struct hotspot *vm;      /* NULL with RUNTIME_NAMES, or if it could not be read */
     struct agent_link *link; /* NULL with RUNTIME_NAMES */
     bool has_hooks_on;
     struct recompilation recompilation;

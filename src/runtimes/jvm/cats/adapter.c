@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/descriptors.h"
 #include "runtimes/jvm/cats/pools.h"
 #include "runtimes/jvm/hotspot/frames.h"
 #include "runtimes/jvm/hotspot/heap.h"
@@ -29,7 +30,7 @@
 struct cats_runtime {
     struct runtime runtime;
     struct hotspot *vm;
-    struct hotspot_frames *frames;
+    struct walker walker;
     struct cats_layout layout;
     struct cats_counts counts; /* at the last read */
     uint64_t constants_class;
@@ -47,15 +48,15 @@ static void cats_close(struct runtime *runtime)
     struct cats_runtime *cats = cats_of(runtime);
 
     free(cats->counts.slots.items);
-    hotspot_frames_close(cats->frames);
+    hotspot_frames_close(&cats->walker);
     hotspot_close(cats->vm);
 }
 
 /* From a class path with a name like cats-effect_2.13-3.6.3.jar. */
 static bool find_jar(const struct process *process, char version[32])
 {
-    char *line = xcalloc(COMMAND_LINE_BYTES, 1);
-    int dir = procfs_open_live(process->pid);
+    AUTO_FREE char *line = xcalloc(COMMAND_LINE_BYTES, 1);
+    AUTO_CLOSE int dir = procfs_open_live(process->pid);
     ssize_t size = dir < 0 ? 0 : procfs_read(dir, "cmdline", line, COMMAND_LINE_BYTES);
     const char *end = line + MAX(size, 0);
     bool is_found = false;
@@ -72,9 +73,6 @@ static bool find_jar(const struct process *process, char version[32])
             break;
         }
     }
-    if (dir >= 0)
-        close(dir);
-    free(line);
     return is_found;
 }
 
@@ -108,7 +106,7 @@ static bool cats_refresh(struct runtime *runtime)
 {
     struct cats_runtime *cats = cats_of(runtime);
     struct cats_config *config = &runtime->config.cats;
-    int64_t start_ns = now_ns(), cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    int64_t start_ns = now_ns(), cpu_ns = thread_cpu_ns();
     bool has_changed = false;
 
     if (start_ns < cats->next_search_ns || cats->is_mismatched)
@@ -126,8 +124,8 @@ static bool cats_refresh(struct runtime *runtime)
     }
     if (config->worker_class && lacks_fibers(cats))
         has_changed |= cats_layout_find_fibers(cats->vm, config);
-    cats->next_search_ns = start_ns + SEARCH_EVERY_NS +
-                           SEARCH_REST_FACTOR * (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);
+    cats->next_search_ns =
+        start_ns + SEARCH_EVERY_NS + SEARCH_REST_FACTOR * (thread_cpu_ns() - cpu_ns);
     return has_changed;
 }
 
@@ -192,7 +190,7 @@ static int prepare(struct cats_runtime *cats, uint64_t worker, struct error *err
         return refuse(runtime, missing, error);
     cats_refresh(runtime);
     cats->has_baseline = !worker || read_counts(cats, GC_WAIT_NS, &cats->counts);
-    cats->frames = hotspot_frames_open(cats->vm, runtime);
+    hotspot_frames_open(&cats->walker, cats->vm, runtime);
     if (worker && strverscmp(runtime->version, FIRST_UNTRIED) >= 0)
         runtime->newest_known = NEWEST_KNOWN;
     if (hotspot_is_untried(cats->vm))
@@ -242,13 +240,13 @@ static char *cats_name_group(struct runtime *runtime, const struct group_key *ke
 static size_t cats_locate(struct runtime *runtime, uint64_t address, struct code_location *frames,
                           size_t capacity)
 {
-    return hotspot_frames_locate(cats_of(runtime)->frames, address, frames, capacity);
+    return places_locate(cats_of(runtime)->walker.places, address, frames, capacity);
 }
 
 static struct unwind_result cats_unwind(struct runtime *runtime, const struct captured_stack *stack,
                                         uint64_t *addresses, size_t capacity)
 {
-    return hotspot_frames_unwind(cats_of(runtime)->frames, stack, addresses, capacity);
+    return walk_stack(&cats_of(runtime)->walker, stack, addresses, capacity);
 }
 
 static int cats_list(struct runtime *runtime, struct listing *listing, struct error *error)

@@ -14,7 +14,7 @@ uint64_t cats_find_worker_class(const struct hotspot *vm)
 static uint32_t optional_field(const struct hotspot *vm, uint64_t klass, const char *name,
                                const char *type)
 {
-    int64_t offset = klass ? hotspot_field_offset(vm, klass, name, type) : -1;
+    int64_t offset = hotspot_field_offset(vm, klass, name, type);
 
     return offset < 0 ? 0 : offset;
 }

@@ -25,7 +25,7 @@ struct scan {
     const struct cats_config *config;
     struct cats_counts *counts;
     VEC(struct pool) pools;
-    struct hotspot_ref_path ref_path;
+    struct hotspot_ref_path path;
 };
 
 static bool read_count(const struct hotspot *vm, uint64_t object, int64_t offset, int64_t *count)
@@ -74,12 +74,12 @@ static const struct pool *read_pool(struct scan *scan, uint64_t object)
         if (known->object == object)
             return known;
     if (hotspot_class_of(vm, object) != layout->pool_class ||
-        !hotspot_array(vm, hotspot_ref_path_field(&scan->ref_path, object, layout->pool_queues),
+        !hotspot_array(vm, hotspot_ref_path_field(&scan->path, object, layout->pool_queues),
                        &queues) ||
         !queues.length || queues.length > SLOTS_MAX - scan->counts->slots.count)
         return NULL;
     if (has_metrics &&
-        !(hotspot_array(vm, hotspot_ref_path_field(&scan->ref_path, object, layout->pool_metrics),
+        !(hotspot_array(vm, hotspot_ref_path_field(&scan->path, object, layout->pool_metrics),
                         &metrics) &&
           hotspot_value(vm, object, layout->pool_id, &id, sizeof id)))
         return NULL;
@@ -88,13 +88,13 @@ static const struct pool *read_pool(struct scan *scan, uint64_t object)
     *pool = (struct pool){object, scan->counts->slots.count, queues.length};
     for (uint32_t i = 0; i < queues.length; i++) {
         struct cats_slot *slot = vec_push(&scan->counts->slots);
-        size_t length = scan->ref_path.length;
+        size_t length = scan->path.length;
 
         *slot = (struct cats_slot){.pool_id = id, .index = i};
-        if (!read_queue(scan, hotspot_ref_path_element(&scan->ref_path, &queues, i), slot) ||
+        if (!read_queue(scan, hotspot_ref_path_element(&scan->path, &queues, i), slot) ||
             (has_metrics &&
-             !read_metrics(scan, hotspot_ref_path_element(&scan->ref_path, &metrics, i), slot)) ||
-            !hotspot_ref_path_rewind(&scan->ref_path, length))
+             !read_metrics(scan, hotspot_ref_path_element(&scan->path, &metrics, i), slot)) ||
+            !hotspot_ref_path_rewind(&scan->path, length))
             return NULL;
     }
     return pool;
@@ -103,7 +103,7 @@ static const struct pool *read_pool(struct scan *scan, uint64_t object)
 static bool read_thread(struct scan *scan, uint64_t thread)
 {
     const struct hotspot *vm = scan->vm;
-    uint64_t worker = hotspot_ref_path_thread(&scan->ref_path, thread);
+    uint64_t worker = hotspot_ref_path_thread(&scan->path, thread);
     uint8_t is_blocking;
     uint32_t index;
 
@@ -111,7 +111,7 @@ static bool read_thread(struct scan *scan, uint64_t thread)
         return true;
 
     const struct pool *pool =
-        read_pool(scan, hotspot_ref_path_field(&scan->ref_path, worker, scan->layout->worker_pool));
+        read_pool(scan, hotspot_ref_path_field(&scan->path, worker, scan->layout->worker_pool));
     /* In this order, since WorkerThread.init sets them in the other. */
     if (!pool || !hotspot_value(vm, worker, scan->config->worker_blocking, &is_blocking, 1) ||
         !hotspot_value(vm, worker, scan->layout->worker_index, &index, sizeof index) ||
@@ -129,18 +129,17 @@ static bool read_once(struct scan *scan)
     if (epoch < 0)
         return false;
 
-    hotspot_threads threads = hotspot_threads_read(scan->vm);
+    AUTO_FREE hotspot_threads threads = hotspot_threads_read(scan->vm);
     bool is_read = threads.count > 0;
     for (size_t i = 0; is_read && i < threads.count; i++) {
-        size_t pools = scan->pools.count, length = scan->ref_path.length;
+        size_t pools = scan->pools.count, length = scan->path.length;
 
         is_read = read_thread(scan, threads.items[i].address);
         /* Keep the path to a new pool, since a pool that moved unnoticed would be counted twice. */
         if (scan->pools.count > pools)
-            length = scan->ref_path.length;
-        is_read = is_read && hotspot_ref_path_rewind(&scan->ref_path, length);
+            length = scan->path.length;
+        is_read = is_read && hotspot_ref_path_rewind(&scan->path, length);
     }
-    free(threads.items);
     scan->counts->pools = scan->pools.count;
     return is_read && hotspot_heap_epoch(scan->vm) == epoch;
 }
@@ -156,7 +155,7 @@ bool cats_counts_read(const struct hotspot *vm, const struct cats_layout *layout
         if (attempt)
             usleep(PAUSE_WAIT_US);
         counts->steals = 0;
-        counts->slots.count = scan.pools.count = scan.ref_path.length = 0;
+        counts->slots.count = scan.pools.count = scan.path.length = 0;
         is_read = read_once(&scan);
     }
     free(scan.pools.items);

@@ -100,7 +100,8 @@ bool hotspot_class_extends(const struct hotspot *vm, uint64_t klass, uint64_t an
     return false;
 }
 
-uint64_t hotspot_pool_symbol(const struct hotspot *vm, uint64_t pool, uint32_t index)
+bool hotspot_pool_text(const struct hotspot *vm, uint64_t pool, uint32_t index,
+                       char out[HOTSPOT_NAME_BYTES])
 {
     int64_t header = hotspot_size(vm, "ConstantPool");
     uint32_t length;
@@ -108,8 +109,10 @@ uint64_t hotspot_pool_symbol(const struct hotspot *vm, uint64_t pool, uint32_t i
     if (!pool || header < 0 || !index ||
         !hotspot_member(vm, pool, "ConstantPool::_length", &length, sizeof length) ||
         index >= length)
-        return 0;
-    return hotspot_pointer(vm, pool + header + index * sizeof(uint64_t));
+        return false;
+
+    uint64_t symbol = hotspot_pointer(vm, pool + header + index * sizeof symbol);
+    return hotspot_symbol(vm, symbol, out, HOTSPOT_NAME_BYTES);
 }
 
 /* The field flags that each add a number to the stream. JDK 28 renumbers them, and adds two. */
@@ -140,47 +143,39 @@ static hotspot_fields read_fields(const struct hotspot *vm, uint64_t klass)
     bool is_stream = hotspot_offset(vm, "InstanceKlass::_fieldinfo_stream") >= 0;
     uint64_t array = hotspot_follow(
         vm, klass, is_stream ? "InstanceKlass::_fieldinfo_stream" : "InstanceKlass::_fields");
-    hotspot_fields fields = {0};
     uint16_t java_count = 0;
     uint32_t length;
 
     if (!array || !hotspot_member(vm, array, "Array<int>::_length", &length, sizeof length) ||
         length > MAX_FIELD_BYTES)
-        return fields;
+        return (hotspot_fields){0};
 
     size_t size = is_stream ? length : length * sizeof(uint16_t);
-    uint8_t *bytes = xcalloc(size + 1, 1);
+    AUTO_FREE uint8_t *bytes = xcalloc(size + 1, 1);
     if (is_stream && hotspot_member(vm, array, "Array<u1>::_data", bytes, size))
-        fields = hotspot_fields_from_stream(bytes, size, extra_flags(vm));
-    else if (!is_stream && hotspot_member(vm, array, "Array<u2>::_data", bytes, size) &&
-             hotspot_member(vm, klass, "InstanceKlass::_java_fields_count", &java_count, 2))
-        fields = hotspot_fields_from_slots(bytes, size, java_count);
-    free(bytes);
-    return fields;
+        return hotspot_fields_from_stream(bytes, size, extra_flags(vm));
+    if (!is_stream && hotspot_member(vm, array, "Array<u2>::_data", bytes, size) &&
+        hotspot_member(vm, klass, "InstanceKlass::_java_fields_count", &java_count, 2))
+        return hotspot_fields_from_slots(bytes, size, java_count);
+    return (hotspot_fields){0};
 }
 
 static int64_t declared_offset(const struct hotspot *vm, uint64_t klass, const char *name,
                                const char *type, bool is_static, size_t *seen)
 {
     uint64_t pool = hotspot_follow(vm, klass, "InstanceKlass::_constants");
-    hotspot_fields fields = read_fields(vm, klass);
+    AUTO_FREE hotspot_fields fields = read_fields(vm, klass);
     char text[HOTSPOT_NAME_BYTES];
-    int64_t offset = -1;
 
     vec_each (field, &fields) {
         if (++*seen > MAX_FIELDS)
             break;
-        if (field->is_static == is_static &&
-            hotspot_symbol(vm, hotspot_pool_symbol(vm, pool, field->name), text, sizeof text) &&
-            strcmp(text, name) == 0 &&
-            hotspot_symbol(vm, hotspot_pool_symbol(vm, pool, field->type), text, sizeof text) &&
-            strncmp(text, type, strlen(type)) == 0) {
-            offset = field->offset;
-            break;
-        }
+        if (field->is_static == is_static && hotspot_pool_text(vm, pool, field->name, text) &&
+            strcmp(text, name) == 0 && hotspot_pool_text(vm, pool, field->type, text) &&
+            strncmp(text, type, strlen(type)) == 0)
+            return field->offset;
     }
-    free(fields.items);
-    return offset;
+    return -1;
 }
 
 int64_t hotspot_field_offset(const struct hotspot *vm, uint64_t klass, const char *name,

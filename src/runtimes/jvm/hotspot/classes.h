@@ -25,8 +25,9 @@ uint64_t hotspot_superclass(const struct hotspot *vm, uint64_t klass);
 /* Whether it is `ancestor` or extends it. Interfaces do not count. */
 bool hotspot_class_extends(const struct hotspot *vm, uint64_t klass, uint64_t ancestor);
 
-/* The Symbol at `index` in a constant pool, or 0. */
-uint64_t hotspot_pool_symbol(const struct hotspot *vm, uint64_t pool, uint32_t index);
+/* The text of the Symbol at `index` in a constant pool, cut to fit. */
+bool hotspot_pool_text(const struct hotspot *vm, uint64_t pool, uint32_t index,
+                       char out[HOTSPOT_NAME_BYTES]);
 
 /*
  * The offset of an instance field, declared in the class or inherited; or -1. The field's

@@ -26,7 +26,7 @@ struct code_cache {
     const struct hotspot *vm;
     struct heap heaps[MAX_HEAPS];
     size_t heap_count;
-    uint64_t start, end;
+    struct code_range bounds;
     int64_t block_bytes, header_bytes;
 
     uint64_t unloadings_at;
@@ -78,9 +78,9 @@ static bool read_heaps(struct code_cache *cache)
         if (!read_heap(vm, hotspot_pointer(vm, items + 8 * cache->heap_count),
                        &cache->heaps[cache->heap_count]))
             return false;
-    cache->start = hotspot_pointer(vm, hotspot_address(vm, "CodeCache::_low_bound"));
-    cache->end = hotspot_pointer(vm, hotspot_address(vm, "CodeCache::_high_bound"));
-    return cache->start && cache->start < cache->end;
+    cache->bounds.start = hotspot_pointer(vm, hotspot_address(vm, "CodeCache::_low_bound"));
+    cache->bounds.end = hotspot_pointer(vm, hotspot_address(vm, "CodeCache::_high_bound"));
+    return cache->bounds.start && cache->bounds.start < cache->bounds.end;
 }
 
 static void count_unloadings(struct code_cache *cache)
@@ -114,15 +114,9 @@ struct code_cache *code_cache_open(const struct hotspot *vm, uint64_t unloadings
     return cache;
 }
 
-void code_cache_close(struct code_cache *cache)
+struct code_range code_cache_bounds(const struct code_cache *cache)
 {
-    free(cache);
-}
-
-void code_cache_bounds(const struct code_cache *cache, uint64_t *start, uint64_t *end)
-{
-    *start = cache->start;
-    *end = cache->end;
+    return cache->bounds;
 }
 
 void code_cache_move_to(struct code_cache *cache, int64_t time_ns)
@@ -256,8 +250,8 @@ bool code_cache_find(struct code_cache *cache, uint64_t address, struct blob *bl
 }
 
 /* A heap's blocks follow one another, and each starts with its length in segments. */
-void code_cache_each_method(const struct code_cache *cache,
-                            void (*visit)(const struct blob *blob, void *context), void *context)
+void code_cache_each_blob(const struct code_cache *cache,
+                          bool (*visit)(const struct blob *blob, void *context), void *context)
 {
     int blocks = 0;
 
@@ -271,7 +265,7 @@ void code_cache_each_method(const struct code_cache *cache,
                             sizeof length) &&
              length;
              block += (uint64_t)length << heap->segment_log2)
-            if (read_blob(cache, block + cache->block_bytes, &blob) && blob.kind == BLOB_METHOD)
-                visit(&blob, context);
+            if (read_blob(cache, block + cache->block_bytes, &blob) && !visit(&blob, context))
+                break;
     }
 }

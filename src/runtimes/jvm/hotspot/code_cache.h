@@ -6,6 +6,10 @@
 
 #include "runtimes/jvm/hotspot/vm.h"
 
+struct code_range {
+    uint64_t start, end;
+};
+
 enum blob_kind {
     BLOB_STUB,
     BLOB_METHOD,
@@ -35,11 +39,11 @@ struct blob {
 struct code_cache;
 
 /* `unloadings` is the address of a number that changes before code that now runs is freed, or 0 to
- * count collections instead. NULL if this JVM's tables lack what is needed. */
+ * count collections instead. NULL if this JVM's tables lack what is needed. Release it with free().
+ */
 struct code_cache *code_cache_open(const struct hotspot *vm, uint64_t unloadings);
-void code_cache_close(struct code_cache *cache);
 
-void code_cache_bounds(const struct code_cache *cache, uint64_t *start, uint64_t *end);
+struct code_range code_cache_bounds(const struct code_cache *cache);
 
 /* Call it before looking up the addresses of each moment, in order. */
 void code_cache_move_to(struct code_cache *cache, int64_t time_ns);
@@ -47,6 +51,7 @@ void code_cache_move_to(struct code_cache *cache, int64_t time_ns);
 /* False if no blob holds the address, or it may have been another at that moment. */
 bool code_cache_find(struct code_cache *cache, uint64_t address, struct blob *blob);
 
-/* Visits each compiled Java method. The JVM runs on, so it may miss some of the latest. */
-void code_cache_each_method(const struct code_cache *cache,
-                            void (*visit)(const struct blob *blob, void *context), void *context);
+/* Visits the blobs of each heap in order, until `visit` returns false for that heap. The JVM runs
+ * on, so it may miss some of the latest. */
+void code_cache_each_blob(const struct code_cache *cache,
+                          bool (*visit)(const struct blob *blob, void *context), void *context);

@@ -8,11 +8,6 @@
 #define MAX_CODELETS 1024
 #define MAX_SLOT 256
 
-struct hotspot_frames {
-    struct walker walker;
-    bool is_usable;
-};
-
 /* Code that is on a stack outlives the next change of these: the sweeper's passes in JDK 17, the
  * marking cycles from JDK 20. Vendors keep the symbols, for crash reports. */
 static uint64_t find_unloadings(const struct process *process)
@@ -80,50 +75,24 @@ static struct stack_traits traits_of(const struct walker *walker)
     return traits;
 }
 
-struct hotspot_frames *hotspot_frames_open(const struct hotspot *vm, struct runtime *runtime)
+void hotspot_frames_open(struct walker *walker, const struct hotspot *vm, struct runtime *runtime)
 {
-    struct hotspot_frames *frames = xcalloc(1, sizeof *frames);
-    struct walker *walker = &frames->walker;
-
     walker->vm = vm;
     walker->places = places_open(vm);
-    walker->cache = code_cache_open(vm, find_unloadings(runtime->process));
-    frames->is_usable = walker->cache && learn_frames(walker);
-    if (frames->is_usable)
+    if (learn_frames(walker))
+        walker->cache = code_cache_open(vm, find_unloadings(runtime->process));
+    if (walker->cache)
         runtime->stack_traits = traits_of(walker);
     else
         runtime->why_no_frames = "Java methods will have no names, because this JVM's code cache "
                                  "is laid out in an unknown way; 'jcmd PID Compiler.perfmap' "
                                  "names those compiled so far";
-    return frames;
 }
 
-void hotspot_frames_close(struct hotspot_frames *frames)
+void hotspot_frames_close(struct walker *walker)
 {
-    if (!frames)
-        return;
-    code_cache_close(frames->walker.cache);
-    places_close(frames->walker.places);
-    free(frames->walker.callers.items);
-    free(frames);
-}
-
-struct walker *hotspot_frames_walker(struct hotspot_frames *frames)
-{
-    return frames->is_usable ? &frames->walker : NULL;
-}
-
-struct unwind_result hotspot_frames_unwind(struct hotspot_frames *frames,
-                                           const struct captured_stack *stack, uint64_t *addresses,
-                                           size_t capacity)
-{
-    if (!frames->is_usable)
-        return unwind(stack->unwinder, &stack->thread, addresses, capacity);
-    return walk_stack(&frames->walker, stack, addresses, capacity);
-}
-
-size_t hotspot_frames_locate(const struct hotspot_frames *frames, uint64_t address,
-                             struct code_location *locations, size_t capacity)
-{
-    return places_locate(frames->walker.places, address, locations, capacity);
+    if (walker->places)
+        places_close(walker->places);
+    free(walker->cache);
+    free(walker->callers.items);
 }

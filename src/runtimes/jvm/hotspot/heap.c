@@ -147,11 +147,10 @@ bool hotspot_string(const struct hotspot *vm, uint64_t object, char *out, size_t
         return false;
 
     size_t count = MIN(array.length >> coder, size);
-    uint8_t *bytes = xcalloc(count + 1, 2);
-    bool is_read = hotspot_read(vm, array.elements, bytes, count << coder);
+    AUTO_FREE uint8_t *bytes = xcalloc(count + 1, 2);
 
-    if (is_read)
-        transcode(bytes, count, coder, out, size);
-    free(bytes);
-    return is_read;
+    if (!hotspot_read(vm, array.elements, bytes, count << coder))
+        return false;
+    transcode(bytes, count, coder, out, size);
+    return true;
 }

@@ -9,36 +9,16 @@
 #include "runtimes/jvm/hotspot/classes.h"
 #include "target/elf/address.h"
 
-#define CACHE_BITS 12
 #define MAX_STRINGS_BYTES (32 << 20)
 #define MAX_LINES_BYTES 8192
 #define MAX_METHODS 65535
 #define HAS_LINE_TABLE 1 /* in ConstMethod::_flags */
 #define LONG_STEP 0xff
 
-struct slot {
-    uint64_t address;
-    struct hotspot_method method;
-};
-
-struct hotspot_methods {
-    const struct hotspot *vm;
-    struct intern strings;
-    struct slot cache[1 << CACHE_BITS];
-};
-
-struct hotspot_methods *hotspot_methods_open(const struct hotspot *vm)
+static void empty(struct hotspot_method *method)
 {
-    struct hotspot_methods *methods = xcalloc(1, sizeof *methods);
-
-    methods->vm = vm;
-    return methods;
-}
-
-static void empty(struct slot *slot)
-{
-    free((void *)slot->method.lines.bytes);
-    *slot = (struct slot){0};
+    free((void *)method->lines.bytes);
+    *method = (struct hotspot_method){0};
 }
 
 void hotspot_methods_forget(struct hotspot_methods *methods)
@@ -52,7 +32,6 @@ void hotspot_methods_close(struct hotspot_methods *methods)
 {
     hotspot_methods_forget(methods);
     intern_clear(&methods->strings);
-    free(methods);
 }
 
 const char *hotspot_methods_keep(struct hotspot_methods *methods, const char *text)
@@ -67,26 +46,20 @@ const char *hotspot_methods_keep(struct hotspot_methods *methods, const char *te
 }
 
 /* CompressedLineNumberReadStream. */
-static int line_in(struct hotspot_stream *stream, int64_t wanted)
+int hotspot_method_line(const struct hotspot_method *method, int64_t wanted)
 {
+    struct hotspot_stream lines = method->lines;
     int64_t index = 0, line = 0, best_index = -1, best_line = 0;
 
-    for (uint8_t step; (step = hotspot_stream_byte(stream));) {
-        index += step == LONG_STEP ? hotspot_stream_signed(stream) : step >> 3;
-        line += step == LONG_STEP ? hotspot_stream_signed(stream) : step & 7;
+    for (uint8_t step; (step = hotspot_stream_byte(&lines));) {
+        index += step == LONG_STEP ? hotspot_stream_signed(&lines) : step >> 3;
+        line += step == LONG_STEP ? hotspot_stream_signed(&lines) : step & 7;
         if (index <= wanted && index >= best_index && best_index != wanted) {
             best_index = index;
             best_line = line;
         }
     }
-    return stream->has_failed || best_line < 0 || best_line > UINT16_MAX ? 0 : (int)best_line;
-}
-
-int hotspot_method_line(const struct hotspot_method *method, int64_t bytecode_index)
-{
-    struct hotspot_stream lines = method->lines;
-
-    return line_in(&lines, bytecode_index);
+    return lines.has_failed || best_line < 0 || best_line > UINT16_MAX ? 0 : (int)best_line;
 }
 
 /* The line table follows the bytecodes, which follow the ConstMethod. */
@@ -115,7 +88,7 @@ static bool read_pool_text(const struct hotspot *vm, uint64_t pool, uint64_t own
     uint16_t index;
 
     return hotspot_member(vm, owner, index_member, &index, sizeof index) &&
-           hotspot_symbol(vm, hotspot_pool_symbol(vm, pool, index), text, HOTSPOT_NAME_BYTES);
+           hotspot_pool_text(vm, pool, index, text);
 }
 
 static bool read_method(struct hotspot_methods *methods, uint64_t address,
@@ -146,19 +119,18 @@ static bool read_method(struct hotspot_methods *methods, uint64_t address,
 
 const struct hotspot_method *hotspot_methods_find(struct hotspot_methods *methods, uint64_t address)
 {
-    struct slot *slot = &methods->cache[address_slot(address, CACHE_BITS)];
+    struct hotspot_method *slot =
+        &methods->cache[address_slot(address, HOTSPOT_METHODS_CACHE_BITS)];
 
     if (!address || address % 8)
         return NULL;
-    if (slot->address == address)
-        return &slot->method;
-    empty(slot);
-    if (!read_method(methods, address, &slot->method)) {
+    if (slot->address != address) {
         empty(slot);
-        return NULL;
+        slot->address = address;
+        if (!read_method(methods, address, slot))
+            empty(slot);
     }
-    slot->address = address;
-    return &slot->method;
+    return slot->address ? slot : NULL;
 }
 
 void hotspot_class_methods(const struct hotspot *vm, uint64_t klass, hotspot_method_list *list)
@@ -179,7 +151,7 @@ static size_t find_methods(const struct hotspot *vm, uint64_t klass, const char 
                            const char *descriptor, uint64_t *found)
 {
     uint64_t pool = hotspot_follow(vm, klass, "InstanceKlass::_constants");
-    hotspot_method_list list = {0};
+    AUTO_FREE hotspot_method_list list = {0};
     char text[HOTSPOT_NAME_BYTES];
     size_t count = 0;
 
@@ -197,7 +169,6 @@ static size_t find_methods(const struct hotspot *vm, uint64_t klass, const char 
         *found = *method;
         count++;
     }
-    free(list.items);
     return count;
 }
 
@@ -209,11 +180,14 @@ bool hotspot_has_method(const struct hotspot *vm, uint64_t klass, const char *na
 
 char *hotspot_method_location(const struct hotspot *vm, uint64_t klass, const char *name)
 {
-    struct hotspot_methods *methods = hotspot_methods_open(vm);
+    AUTO_FREE struct hotspot_methods *methods = xcalloc(1, sizeof *methods);
     uint64_t address;
-    const struct hotspot_method *method = find_methods(vm, klass, name, "", &address) == 1
-                                              ? hotspot_methods_find(methods, address)
-                                              : NULL;
+
+    if (find_methods(vm, klass, name, "", &address) != 1)
+        return NULL;
+    methods->vm = vm;
+
+    const struct hotspot_method *method = hotspot_methods_find(methods, address);
     int line = method && method->file ? hotspot_method_line(method, 0) : 0;
     char *location = line ? xasprintf("%s:%d", method->file, line) : NULL;
 

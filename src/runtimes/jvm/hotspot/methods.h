@@ -6,6 +6,7 @@
 
 /* Strings are untrusted, and last as long as the table. Equal strings have equal pointers. */
 struct hotspot_method {
+    uint64_t address; /* of the Method */
     const char *name; /* "java.lang.Thread.run" */
     const char *file; /* "Thread.java"; NULL if unknown */
     uint64_t bytecodes;
@@ -13,9 +14,15 @@ struct hotspot_method {
     struct hotspot_stream lines;
 };
 
-struct hotspot_methods;
+#define HOTSPOT_METHODS_CACHE_BITS 12
 
-struct hotspot_methods *hotspot_methods_open(const struct hotspot *vm);
+/* Zeroed but for `vm`, it is ready for use. */
+struct hotspot_methods {
+    const struct hotspot *vm;
+    struct intern strings;
+    struct hotspot_method cache[1 << HOTSPOT_METHODS_CACHE_BITS];
+};
+
 void hotspot_methods_close(struct hotspot_methods *methods);
 
 /* NULL if there is no Method at `address`. The result lasts until the next call. */
@@ -28,8 +35,8 @@ void hotspot_methods_forget(struct hotspot_methods *methods);
 /* The table's own copy of a string; NULL if it is full. */
 const char *hotspot_methods_keep(struct hotspot_methods *methods, const char *text);
 
-/* 0 if unknown. */
-int hotspot_method_line(const struct hotspot_method *method, int64_t bytecode_index);
+/* The line of the bytecode at index `wanted`; 0 if unknown. */
+int hotspot_method_line(const struct hotspot_method *method, int64_t wanted);
 
 /* Where a class's only method of that name starts, as "File.java:41": the caller's to free. NULL if
  * it declares none or several, or has no line numbers. */

@@ -23,7 +23,7 @@ struct compiled_place {
 
 struct places {
     const struct hotspot *vm;
-    struct hotspot_methods *methods;
+    struct hotspot_methods methods;
     int64_t heap_epoch;
     bool knows_instructions;
     struct intern lists; /* of struct code_location */
@@ -34,15 +34,14 @@ struct places *places_open(const struct hotspot *vm)
 {
     struct places *places = xcalloc(1, sizeof *places);
 
-    places->vm = vm;
-    places->methods = hotspot_methods_open(vm);
+    places->vm = places->methods.vm = vm;
     places->knows_instructions = hotspot_flag(vm, "DebugNonSafepoints");
     return places;
 }
 
 void places_close(struct places *places)
 {
-    hotspot_methods_close(places->methods);
+    hotspot_methods_close(&places->methods);
     intern_clear(&places->lists);
     free(places);
 }
@@ -53,7 +52,7 @@ void places_refresh(struct places *places)
     int64_t epoch = hotspot_heap_epoch(places->vm);
 
     if (epoch != places->heap_epoch)
-        hotspot_methods_forget(places->methods);
+        hotspot_methods_forget(&places->methods);
     places->heap_epoch = epoch;
 }
 
@@ -76,7 +75,7 @@ uint64_t places_of_stub(struct places *places, const char *name)
 
     memset(&frame, 0, sizeof frame);
     snprintf(text, sizeof text, "(%s)", name);
-    frame.function = hotspot_methods_keep(places->methods, text);
+    frame.function = hotspot_methods_keep(&places->methods, text);
     return frame.function ? keep(places, &frame, 1) : 0;
 }
 
@@ -87,7 +86,7 @@ static uint64_t place_of_scopes(struct places *places, const struct scope *scope
     memset(frames, 0, sizeof frames);
     for (size_t i = 0; i < count; i++) {
         const struct hotspot_method *method =
-            hotspot_methods_find(places->methods, scopes[i].method);
+            hotspot_methods_find(&places->methods, scopes[i].method);
 
         if (!method)
             return 0;
@@ -137,7 +136,7 @@ uint64_t places_of_instruction(struct places *places, const struct blob *blob, u
 uint64_t places_of_interpreted(struct places *places, uint64_t method, uint64_t bytecode,
                                bool is_exact)
 {
-    const struct hotspot_method *found = hotspot_methods_find(places->methods, method);
+    const struct hotspot_method *found = hotspot_methods_find(&places->methods, method);
     struct scope scope = {method, -1};
 
     if (!found)

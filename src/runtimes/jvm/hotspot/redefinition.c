@@ -26,11 +26,6 @@ bool hotspot_redefinition_is_total(const struct hotspot *vm, const struct proces
     return hotspot_read(vm, address, &are_recorded, sizeof are_recorded) && !are_recorded;
 }
 
-static int by_address(const void *left, const void *right)
-{
-    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
 /* As nmethod::has_evol_metadata, less the few Methods that only a call's stub refers to. */
 static bool uses_redefined(const struct scan *scan, const struct blob *blob)
 {
@@ -39,23 +34,24 @@ static bool uses_redefined(const struct scan *scan, const struct blob *blob)
 
     for (size_t i = 0; i < count && scan->redefined.count; i++)
         if (bsearch(&used[i], scan->redefined.items, scan->redefined.count, sizeof *used,
-                    by_address))
+                    compare_address))
             return true;
     return false;
 }
 
-static void count_method(const struct blob *blob, void *context)
+static bool count_method(const struct blob *blob, void *context)
 {
     struct scan *scan = context;
     struct redefinition_loss *loss = &scan->loss;
 
-    if (blob->is_discarded)
-        return;
+    if (blob->kind != BLOB_METHOD || blob->is_discarded)
+        return true;
     loss->of_methods++;
-    if (!loss->is_total && !uses_redefined(scan, blob))
-        return;
-    loss->methods++;
-    *(blob->is_optimized ? &loss->optimized_bytes : &loss->quick_bytes) += blob->code_bytes;
+    if (loss->is_total || uses_redefined(scan, blob)) {
+        loss->methods++;
+        *(blob->is_optimized ? &loss->optimized_bytes : &loss->quick_bytes) += blob->code_bytes;
+    }
+    return true;
 }
 
 struct redefinition_loss hotspot_redefinition_loss(const struct hotspot *vm,
@@ -63,15 +59,14 @@ struct redefinition_loss hotspot_redefinition_loss(const struct hotspot *vm,
                                                    const uint64_t *classes, size_t count)
 {
     struct scan scan = {.vm = vm, .loss.is_total = hotspot_redefinition_is_total(vm, process)};
-    struct code_cache *cache = code_cache_open(vm, 0);
+    AUTO_FREE struct code_cache *cache = code_cache_open(vm, 0);
 
     for (size_t i = 0; i < count; i++)
         hotspot_class_methods(vm, classes[i], &scan.redefined);
     if (scan.redefined.count)
-        qsort(scan.redefined.items, scan.redefined.count, sizeof(uint64_t), by_address);
+        qsort(scan.redefined.items, scan.redefined.count, sizeof(uint64_t), compare_address);
     if (cache)
-        code_cache_each_method(cache, count_method, &scan);
-    code_cache_close(cache);
+        code_cache_each_blob(cache, count_method, &scan);
     free(scan.redefined.items);
     return scan.loss;
 }

@@ -19,20 +19,19 @@ struct hotspot_ref_path {
 };
 
 /* The roots: a static field, and the java.lang.Thread of a JavaThread. */
-uint64_t hotspot_ref_path_static(struct hotspot_ref_path *ref_path, uint64_t klass,
-                                 const char *name);
-uint64_t hotspot_ref_path_thread(struct hotspot_ref_path *ref_path, uint64_t java_thread);
+uint64_t hotspot_ref_path_static(struct hotspot_ref_path *path, uint64_t klass, const char *name);
+uint64_t hotspot_ref_path_thread(struct hotspot_ref_path *path, uint64_t java_thread);
 
 /* As hotspot_reference(), hotspot_element() and hotspot_string(). */
-uint64_t hotspot_ref_path_field(struct hotspot_ref_path *ref_path, uint64_t object, int64_t offset);
-uint64_t hotspot_ref_path_element(struct hotspot_ref_path *ref_path,
-                                  const struct hotspot_array *array, uint32_t index);
-bool hotspot_ref_path_string(struct hotspot_ref_path *ref_path, uint64_t string, char *out,
+uint64_t hotspot_ref_path_field(struct hotspot_ref_path *path, uint64_t object, int64_t offset);
+uint64_t hotspot_ref_path_element(struct hotspot_ref_path *path, const struct hotspot_array *array,
+                                  uint32_t index);
+bool hotspot_ref_path_string(struct hotspot_ref_path *path, uint64_t string, char *out,
                              size_t size);
 
 /* False if an object on it has moved, a reference has changed, or it is too long to tell. Always
  * true under a collector that moves objects only in pauses, for which the epoch tells. */
-bool hotspot_ref_path_is_valid(const struct hotspot_ref_path *ref_path);
+bool hotspot_ref_path_is_valid(const struct hotspot_ref_path *path);
 
 /* As hotspot_ref_path_is_valid(), and then cuts the path back to `length`. */
-bool hotspot_ref_path_rewind(struct hotspot_ref_path *ref_path, size_t length);
+bool hotspot_ref_path_rewind(struct hotspot_ref_path *path, size_t length);

@@ -27,7 +27,7 @@ static bool read_list(const struct hotspot *vm, uint64_t list, hotspot_threads *
         count > MAX_THREADS)
         return false;
 
-    uint64_t *addresses = xcalloc(count + 1, sizeof *addresses);
+    AUTO_FREE uint64_t *addresses = xcalloc(count + 1, sizeof *addresses);
     bool is_read = hotspot_read(vm, hotspot_follow(vm, list, "ThreadsList::_threads"), addresses,
                                 count * sizeof *addresses);
 
@@ -39,7 +39,6 @@ static bool read_list(const struct hotspot *vm, uint64_t list, hotspot_threads *
             tid)
             *vec_push(threads) = (struct hotspot_thread){addresses[i], tid};
     }
-    free(addresses);
     return is_read;
 }
 
@@ -67,14 +66,9 @@ uint64_t hotspot_threads_tid(const hotspot_threads *threads, uint64_t java_threa
     return 0;
 }
 
-uint64_t hotspot_thread_handle(const struct hotspot *vm, uint64_t java_thread)
-{
-    return hotspot_follow(vm, java_thread, "JavaThread::_threadObj");
-}
-
 uint64_t hotspot_thread_object(const struct hotspot *vm, uint64_t java_thread)
 {
-    return hotspot_handle(vm, hotspot_thread_handle(vm, java_thread));
+    return hotspot_handle(vm, hotspot_follow(vm, java_thread, "JavaThread::_threadObj"));
 }
 
 uint64_t hotspot_thread_pointer(const struct hotspot *vm, uint64_t java_thread)
@@ -86,16 +80,14 @@ uint64_t hotspot_thread_pointer(const struct hotspot *vm, uint64_t java_thread)
 
 uint64_t hotspot_find_thread_class(const struct hotspot *vm, const char *wanted)
 {
-    hotspot_threads threads = hotspot_threads_read(vm);
+    AUTO_FREE hotspot_threads threads = hotspot_threads_read(vm);
     char name[HOTSPOT_NAME_BYTES];
-    uint64_t found = 0;
 
-    for (size_t i = 0; i < threads.count && !found; i++) {
-        uint64_t klass = hotspot_class_of(vm, hotspot_thread_object(vm, threads.items[i].address));
+    vec_each (thread, &threads) {
+        uint64_t klass = hotspot_class_of(vm, hotspot_thread_object(vm, thread->address));
 
         if (hotspot_class_name(vm, klass, name, sizeof name) && strcmp(name, wanted) == 0)
-            found = klass;
+            return klass;
     }
-    free(threads.items);
-    return found;
+    return 0;
 }

@@ -20,9 +20,6 @@ uint64_t hotspot_threads_tid(const hotspot_threads *threads, uint64_t java_threa
 /* Its java.lang.Thread, which is the carrier's even while a virtual thread is mounted; or 0. */
 uint64_t hotspot_thread_object(const struct hotspot *vm, uint64_t java_thread);
 
-/* The slot that holds that object, for hotspot_handle(). */
-uint64_t hotspot_thread_handle(const struct hotspot *vm, uint64_t java_thread);
-
 /* 0 if it cannot be read. */
 uint64_t hotspot_thread_pointer(const struct hotspot *vm, uint64_t java_thread);
 

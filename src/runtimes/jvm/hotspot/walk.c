@@ -297,16 +297,17 @@ static enum progress step(struct walk *walk)
 struct unwind_result walk_stack(struct walker *walker, const struct captured_stack *stack,
                                 uint64_t *addresses, size_t capacity)
 {
-    struct unwind_border border = {0};
+    if (!walker->cache)
+        return unwind(stack->unwinder, &stack->thread, addresses, capacity);
 
-    code_cache_bounds(walker->cache, &border.start, &border.end);
-
+    struct code_range bounds = code_cache_bounds(walker->cache);
+    struct unwind_border border = {.start = bounds.start, .end = bounds.end};
     struct unwind_result native =
         unwind_to(stack->unwinder, &stack->thread, &border, addresses, capacity);
     if (!border.reached.ip) {
         /* The chain of frame pointers may have led into Java's frames, and is noise there. */
         for (size_t i = 0; i < native.count; i++)
-            if (addresses[i] >= border.start && addresses[i] < border.end)
+            if (is_within(&bounds, addresses[i]))
                 return (struct unwind_result){i, true};
         return native;
     }

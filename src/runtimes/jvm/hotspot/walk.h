@@ -3,13 +3,9 @@
 
 #include "runtimes/jvm/hotspot/places.h"
 
-struct code_range {
-    uint64_t start, end;
-};
-
 struct walker {
     const struct hotspot *vm;
-    struct code_cache *cache;
+    struct code_cache *cache; /* NULL if this JVM's frames cannot be walked */
     struct places *places;
     bool keeps_frame_pointers;
     uint64_t call_stub_return; /* through which the JVM's own code calls Java's */
@@ -18,6 +14,8 @@ struct walker {
     int64_t sender_sp_slot, last_sp_slot, wrapper_slot; /* in words from fp */
 };
 
+/* Stacks must come in order of time. What it gives for a Java frame is no address, but a number
+ * that only places_locate() understands. */
 struct unwind_result walk_stack(struct walker *walker, const struct captured_stack *stack,
                                 uint64_t *addresses, size_t capacity);
 

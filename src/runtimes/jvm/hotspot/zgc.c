@@ -24,7 +24,7 @@ static bool find_generations(struct hotspot *vm, uint64_t heap)
     if (size <= 0 || size > MAX_HEAP_STRUCT_BYTES)
         return false;
 
-    uint64_t *words = xcalloc(size, 1);
+    AUTO_FREE uint64_t *words = xcalloc(size, 1);
     size_t count = hotspot_read(vm, heap, words, size) ? size / sizeof *words : 0;
     size_t found = 0;
 
@@ -37,7 +37,6 @@ static bool find_generations(struct hotspot *vm, uint64_t heap)
             found++;
         }
     }
-    free(words);
     return found == 2 && vm->heap.forwarding[ZGC_YOUNG] && vm->heap.forwarding[ZGC_OLD];
 }
 

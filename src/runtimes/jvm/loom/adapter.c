@@ -20,23 +20,13 @@ static void jvm_close(struct runtime *runtime)
     vec_each (known, &jvm->class_names)
         free(known->name);
     free(jvm->class_names.items);
-    hotspot_frames_close(jvm->frames);
+    hotspot_frames_close(&jvm->walker);
     hotspot_close(jvm->vm);
-}
-
-static bool jvm_refresh(struct runtime *runtime)
-{
-    struct jvm_runtime *jvm = jvm_of(runtime);
-
-    return jvm_late_classes_update(jvm->vm, &jvm->late, &runtime->config.jvm);
 }
 
 static bool jvm_is_unused(struct runtime *runtime)
 {
-    struct jvm_runtime *jvm = jvm_of(runtime);
-
-    return jvm_late_classes_find(jvm->vm, &jvm->late, &runtime->config.jvm) &&
-           !jvm->late.classes[JVM_BODY];
+    return jvm_late_classes_find(runtime) && !jvm_of(runtime)->late_classes[JVM_BODY];
 }
 
 static uint64_t java_thread_at(const struct jvm_runtime *jvm, uint64_t slot)
@@ -65,7 +55,7 @@ static bool jvm_locate_watchpoint(struct runtime *runtime, uint64_t thread_point
     if (!thread)
         return known;
 
-    uint64_t carrier = jvm->late.classes[JVM_CARRIER];
+    uint64_t carrier = jvm->late_classes[JVM_CARRIER];
     site->address = thread + config->java_thread_entry;
     site->is_worker =
         carrier && hotspot_class_of(jvm->vm, hotspot_thread_object(jvm->vm, thread)) == carrier;
@@ -107,8 +97,8 @@ static enum open_result jvm_open(struct runtime *runtime, const struct runtime_o
         return hotspot_refuse(jvm->vm, process, lacking, error);
     if (hotspot_is_untried(jvm->vm))
         runtime->newest_known = HOTSPOT_NEWEST_KNOWN;
-    jvm->frames = hotspot_frames_open(jvm->vm, runtime);
-    jvm_refresh(runtime);
+    hotspot_frames_open(&jvm->walker, jvm->vm, runtime);
+    jvm_late_classes_update(runtime);
     if (jvm_is_unused(runtime))
         runtime->remark = "this JVM has made no virtual thread yet, so there is nothing to report "
                           "until it does";
@@ -122,25 +112,24 @@ static bool jvm_name_worker(struct runtime *runtime, uint64_t thread_pointer, ch
     const struct jvm_config *config = &runtime->config.jvm;
     int64_t epoch = hotspot_heap_epoch(jvm->vm);
     uint64_t thread = java_thread_at(jvm, thread_pointer + config->tls_java_thread);
-    struct hotspot_ref_path ref_path = {.vm = jvm->vm};
-    uint64_t name = hotspot_ref_path_field(&ref_path, hotspot_ref_path_thread(&ref_path, thread),
-                                           config->thread_name);
+    struct hotspot_ref_path path = {.vm = jvm->vm};
+    uint64_t name =
+        hotspot_ref_path_field(&path, hotspot_ref_path_thread(&path, thread), config->thread_name);
 
-    return hotspot_ref_path_string(&ref_path, name, out, size) &&
-           hotspot_ref_path_is_valid(&ref_path) && epoch >= 0 &&
-           epoch == hotspot_heap_epoch(jvm->vm);
+    return hotspot_ref_path_string(&path, name, out, size) && hotspot_ref_path_is_valid(&path) &&
+           epoch >= 0 && epoch == hotspot_heap_epoch(jvm->vm);
 }
 
 static size_t jvm_locate(struct runtime *runtime, uint64_t address, struct code_location *frames,
                          size_t capacity)
 {
-    return hotspot_frames_locate(jvm_of(runtime)->frames, address, frames, capacity);
+    return places_locate(jvm_of(runtime)->walker.places, address, frames, capacity);
 }
 
 static struct unwind_result jvm_unwind(struct runtime *runtime, const struct captured_stack *stack,
                                        uint64_t *addresses, size_t capacity)
 {
-    return hotspot_frames_unwind(jvm_of(runtime)->frames, stack, addresses, capacity);
+    return walk_stack(&jvm_of(runtime)->walker, stack, addresses, capacity);
 }
 
 const struct adapter jvm_adapter = {
@@ -150,7 +139,7 @@ const struct adapter jvm_adapter = {
     .size = sizeof(struct jvm_runtime),
     .open = jvm_open,
     .close = jvm_close,
-    .refresh = jvm_refresh,
+    .refresh = jvm_late_classes_update,
     .name_group = jvm_name_group,
     .name_worker = jvm_name_worker,
     .list = jvm_list,

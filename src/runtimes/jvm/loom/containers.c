@@ -51,6 +51,7 @@ struct walk {
     const struct hotspot *vm;
     const struct jvm_config *config;
     struct jvm_visitor *visitor;
+    struct listing *listing;
     uint64_t containers_class, tracking_class, node_class;
     int64_t view_map, map_table, node_hash, node_key, node_next;
     int64_t referent, thread_scopes, scope_previous;
@@ -58,7 +59,7 @@ struct walk {
 
     struct intern sets, visited;
     VEC(uint32_t) next_buckets; /* by a set's number */
-    struct hotspot_ref_path ref_path;
+    struct hotspot_ref_path path;
     int64_t epoch;
     unsigned batch_buckets, nodes, depth;
 };
@@ -80,7 +81,7 @@ static int64_t field_of(const struct walk *walk, const char *class_name, const c
 /* Cuts the reference path back to `length`. False if any object on it has moved. */
 static bool validate(struct walk *walk, size_t length)
 {
-    return hotspot_ref_path_rewind(&walk->ref_path, length) &&
+    return hotspot_ref_path_rewind(&walk->path, length) &&
            hotspot_heap_epoch(walk->vm) == walk->epoch;
 }
 
@@ -107,17 +108,17 @@ static bool walk_container(struct walk *walk, uint64_t container, struct set_key
     struct container_class kind = describe_class(walk, hotspot_class_of(walk->vm, container));
 
     if (kind.flock >= 0) {
-        container = hotspot_ref_path_field(&walk->ref_path, container, kind.flock);
+        container = hotspot_ref_path_field(&walk->path, container, kind.flock);
         kind = describe_class(walk, hotspot_class_of(walk->vm, container));
     }
-    return walk_set(walk, hotspot_ref_path_field(&walk->ref_path, container, kind.threads), key,
+    return walk_set(walk, hotspot_ref_path_field(&walk->path, container, kind.threads), key,
                     visit_thread);
 }
 
 static bool visit_registered(struct walk *walk, uint64_t weak_reference, struct set_key place)
 {
-    return walk_container(
-        walk, hotspot_ref_path_field(&walk->ref_path, weak_reference, walk->referent), place);
+    return walk_container(walk, hotspot_ref_path_field(&walk->path, weak_reference, walk->referent),
+                          place);
 }
 
 static bool walk_scopes(struct walk *walk, uint64_t thread, uint64_t id)
@@ -127,9 +128,9 @@ static bool walk_scopes(struct walk *walk, uint64_t thread, uint64_t id)
 
     if (walk->depth == DEPTH_MAX)
         return true;
-    for (uint64_t scope = hotspot_ref_path_field(&walk->ref_path, thread, walk->thread_scopes);
+    for (uint64_t scope = hotspot_ref_path_field(&walk->path, thread, walk->thread_scopes);
          scope && count < DEPTH_MAX;
-         scope = hotspot_ref_path_field(&walk->ref_path, scope, walk->scope_previous))
+         scope = hotspot_ref_path_field(&walk->path, scope, walk->scope_previous))
         scopes[count++] = scope;
     walk->depth++;
     for (uint64_t i = 0; i < count && goes_on; i++)
@@ -141,16 +142,15 @@ static bool walk_scopes(struct walk *walk, uint64_t thread, uint64_t id)
 static bool visit_thread(struct walk *walk, uint64_t thread, struct set_key place)
 {
     uint64_t id;
-    uint32_t ignored;
 
     (void)place;
     if (!hotspot_value(walk->vm, thread, walk->config->thread_tid, &id, sizeof id))
         return true;
     if (hotspot_class_of(walk->vm, thread) == walk->config->virtual_thread_class &&
-        !intern_find(&walk->visited, &id, sizeof id, &ignored)) {
+        !intern_has_address(&walk->visited, id)) {
         if (!walk->visitor->visit(walk->visitor, thread, id, walk->epoch))
             return false;
-        intern_add(&walk->visited, &id, sizeof id);
+        intern_add_address(&walk->visited, id);
     }
     return walk_scopes(walk, thread, id);
 }
@@ -162,18 +162,18 @@ static bool walk_chain(struct walk *walk, uint64_t node, uint32_t bucket, member
         int32_t hash;
 
         if (i == CHAIN_MAX ||
-            (++walk->nodes % BATCH_BUCKETS == 0 && walk->visitor->must_stop(walk->visitor)))
+            (++walk->nodes % BATCH_BUCKETS == 0 && walk->listing->must_stop(walk->listing)))
             return false;
         if (!hotspot_class_extends(walk->vm, klass, walk->node_class) ||
             !hotspot_value(walk->vm, node, walk->node_hash, &hash, sizeof hash))
             return false;
-        if (hash >= 0 && !visit(walk, hotspot_ref_path_field(&walk->ref_path, node, walk->node_key),
+        if (hash >= 0 && !visit(walk, hotspot_ref_path_field(&walk->path, node, walk->node_key),
                                 (struct set_key){SET_REGISTERED, (uint64_t)hash, bucket}))
             return false;
         /* The map is growing, which takes it only a moment. */
         if (hash == HASH_MOVED)
             return false;
-        node = hotspot_ref_path_field(&walk->ref_path, node,
+        node = hotspot_ref_path_field(&walk->path, node,
                                       hash == HASH_TREE
                                           ? hotspot_field_offset(walk->vm, klass, "first", "L")
                                           : walk->node_next);
@@ -184,8 +184,8 @@ static bool walk_chain(struct walk *walk, uint64_t node, uint32_t bucket, member
 /* When a table doubles, a member stays in its bucket or moves to a later one, so none is missed. */
 static bool walk_set(struct walk *walk, uint64_t set, struct set_key key, member_visitor *visit)
 {
-    uint64_t map = hotspot_ref_path_field(&walk->ref_path, set, walk->view_map);
-    uint64_t table = hotspot_ref_path_field(&walk->ref_path, map, walk->map_table);
+    uint64_t map = hotspot_ref_path_field(&walk->path, set, walk->view_map);
+    uint64_t table = hotspot_ref_path_field(&walk->path, map, walk->map_table);
     struct hotspot_array buckets;
 
     if (!table)
@@ -197,8 +197,8 @@ static bool walk_set(struct walk *walk, uint64_t set, struct set_key key, member
     if (number == walk->next_buckets.count)
         (void)vec_push(&walk->next_buckets);
     for (uint32_t bucket = walk->next_buckets.items[number]; bucket < buckets.length; bucket++) {
-        size_t length = walk->ref_path.length;
-        uint64_t node = hotspot_ref_path_element(&walk->ref_path, &buckets, bucket);
+        size_t length = walk->path.length;
+        uint64_t node = hotspot_ref_path_element(&walk->path, &buckets, bucket);
 
         if (!walk_chain(walk, node, bucket, visit) || !validate(walk, length))
             return false;
@@ -211,22 +211,21 @@ static bool walk_set(struct walk *walk, uint64_t set, struct set_key key, member
 
 static bool walk_platform_threads(struct walk *walk)
 {
-    hotspot_threads threads = hotspot_threads_read(walk->vm);
-    bool goes_on = threads.count;
+    AUTO_FREE hotspot_threads threads = hotspot_threads_read(walk->vm);
 
-    for (size_t i = 0; i < threads.count && goes_on; i++)
-        goes_on =
-            visit_thread(walk, hotspot_ref_path_thread(&walk->ref_path, threads.items[i].address),
-                         (struct set_key){0}) &&
-            validate(walk, 0);
-    free(threads.items);
-    return goes_on;
+    vec_each (thread, &threads) {
+        uint64_t object = hotspot_ref_path_thread(&walk->path, thread->address);
+
+        if (!visit_thread(walk, object, (struct set_key){0}) || !validate(walk, 0))
+            return false;
+    }
+    return threads.count;
 }
 
 static bool walk_static_set(struct walk *walk, uint64_t klass, const char *name, enum set_kind kind,
                             member_visitor *visit)
 {
-    uint64_t set = hotspot_ref_path_static(&walk->ref_path, klass, name);
+    uint64_t set = hotspot_ref_path_static(&walk->path, klass, name);
 
     return walk_set(walk, set, (struct set_key){.kind = kind}, visit) && validate(walk, 0);
 }
@@ -234,7 +233,7 @@ static bool walk_static_set(struct walk *walk, uint64_t klass, const char *name,
 static bool walk_batch(struct walk *walk)
 {
     walk->batch_buckets = 0;
-    walk->ref_path.length = 0;
+    walk->path.length = 0;
     walk->epoch = hotspot_heap_epoch(walk->vm);
     return walk->epoch >= 0 &&
            walk_static_set(walk, walk->tracking_class, "VTHREADS", SET_ROOT, visit_thread) &&
@@ -292,7 +291,7 @@ static int64_t walk_batches(struct walk *walk)
 {
     for (int idle_batches = 0; !walk_batch(walk);) {
         idle_batches = walk->batch_buckets ? 0 : idle_batches + 1;
-        if (idle_batches > IDLE_BATCHES_MAX || walk->visitor->must_stop(walk->visitor))
+        if (idle_batches > IDLE_BATCHES_MAX || walk->listing->must_stop(walk->listing))
             return -1;
         if (idle_batches)
             usleep(PAUSE_WAIT_US);
@@ -300,20 +299,22 @@ static int64_t walk_batches(struct walk *walk)
     return walk->tracking_class ? 0 : count_untracked(walk);
 }
 
-int64_t jvm_each_thread(const struct jvm_runtime *jvm, struct jvm_visitor *visitor)
+int64_t jvm_each_thread(const struct jvm_runtime *jvm, struct jvm_visitor *visitor,
+                        struct listing *listing)
 {
     const struct jvm_config *config = &jvm->runtime.config.jvm;
     struct walk walk = {
         .vm = jvm->vm,
         .config = config,
         .visitor = visitor,
-        .ref_path = {.vm = jvm->vm},
+        .listing = listing,
+        .path = {.vm = jvm->vm},
         .containers_class =
             hotspot_find_class_beside(jvm->vm, config->virtual_thread_class, CONTAINERS),
     };
 
     /* Starting the first virtual thread loads both classes. */
-    if (!walk.containers_class || !jvm->late.classes[JVM_BODY])
+    if (!walk.containers_class || !jvm->late_classes[JVM_BODY])
         return 0;
 
     int64_t left_out = find_layout(&walk) ? walk_batches(&walk) : -1;

@@ -14,15 +14,16 @@ struct jvm_frozen {
 struct jvm_stack {
     enum stack_status status;
     size_t count;
-    uint64_t frames[LISTED_FRAMES_MAX]; /* for hotspot_frames_locate() */
+    uint64_t frames[LISTED_FRAMES_MAX]; /* for places_locate() */
 };
 
 /* If something is not found, every stack is STACK_UNAVAILABLE. */
-struct jvm_frozen jvm_frozen_find(const struct hotspot *vm, struct hotspot_frames *frames);
+struct jvm_frozen jvm_frozen_find(struct walker *walker);
 
 /* Call it now and then: a frame is named only if its code has stayed in place since. */
 void jvm_frozen_refresh(const struct jvm_frozen *frozen);
 
+/* Appends the frames to `stack`, and sets its status. */
 void jvm_frozen_read(const struct jvm_frozen *frozen, uint64_t continuation,
                      struct jvm_stack *stack);
 

@@ -13,8 +13,9 @@ struct jvm_class_name {
 struct jvm_runtime {
     struct runtime runtime;
     struct hotspot *vm;
-    struct hotspot_frames *frames;
-    struct jvm_late_classes late;
+    struct walker walker;
+    uint64_t late_classes[JVM_LATE_CLASSES]; /* 0 until loaded */
+    uint64_t newest_class;       /* of the boot loader, when those were last looked for */
     uint32_t tls_start_argument; /* TLS offset that has the JavaThread before the thread has run */
     uint32_t thread_new;         /* a JavaThreadState */
     VEC(struct jvm_class_name) class_names; /* cached, since names are needed after the exit */

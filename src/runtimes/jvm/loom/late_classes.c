@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "runtimes/jvm/hotspot/classes.h"
+#include "runtimes/jvm/loom/jvm.h"
 
 #define BOOT_CLASSES_MAX 100000
 #define CONCURRENT "java/util/concurrent/"
@@ -33,16 +34,16 @@ static bool is_named(const char *name, const char *pattern)
 
 /* The loader lists its newest class first. Where two classes share a name, the newer is a scratch
  * copy made for a redefinition, so the last match wins. */
-static void find_classes(const struct hotspot *vm, struct jvm_late_classes *late, uint64_t klass)
+static void find_classes(struct jvm_runtime *jvm, uint64_t klass)
 {
     uint64_t found[JVM_LATE_CLASSES] = {0}, newest = klass;
     char name[HOTSPOT_NAME_BYTES];
 
-    for (int step = 0; klass && klass != late->newest && step < BOOT_CLASSES_MAX; step++) {
-        uint64_t next = hotspot_follow(vm, klass, "Klass::_next_link");
+    for (int step = 0; klass && klass != jvm->newest_class && step < BOOT_CLASSES_MAX; step++) {
+        uint64_t next = hotspot_follow(jvm->vm, klass, "Klass::_next_link");
 
         /* A class that has no name yet is read again at the next update. */
-        if (!hotspot_class_name(vm, klass, name, sizeof name)) {
+        if (!hotspot_class_name(jvm->vm, klass, name, sizeof name)) {
             newest = next;
             name[0] = '\0';
         }
@@ -50,18 +51,18 @@ static void find_classes(const struct hotspot *vm, struct jvm_late_classes *late
             found[i] = is_named(name, wanted[i].name) ? klass : found[i];
         klass = next;
     }
-    late->newest = newest;
+    jvm->newest_class = newest;
     for (int i = 0; i < JVM_LATE_CLASSES; i++)
-        late->classes[i] = late->classes[i] ? late->classes[i] : found[i];
+        jvm->late_classes[i] = jvm->late_classes[i] ?: found[i];
 }
 
 /* 0 if the class has no such field, or is not loaded yet. */
 static uint32_t offset_of(const struct hotspot *vm, uint64_t klass, const char *name,
                           const char *other_name, const char *type)
 {
-    int64_t offset = klass ? hotspot_field_offset(vm, klass, name, type) : -1;
+    int64_t offset = hotspot_field_offset(vm, klass, name, type);
 
-    if (offset < 0 && klass && other_name)
+    if (offset < 0 && other_name)
         offset = hotspot_field_offset(vm, klass, other_name, type);
     return offset > 0 && offset <= UINT16_MAX ? offset : 0;
 }
@@ -76,41 +77,44 @@ static bool learn(const struct hotspot *vm, __u64 *field, uint64_t klass, const 
     return offset;
 }
 
-static bool learn_queue(const struct hotspot *vm, const struct jvm_late_classes *late,
+static bool learn_queue(const struct hotspot *vm, const uint64_t *classes,
                         struct jvm_config *config)
 {
-    if (config->queue_top || !config->carrier_blocking || !late->classes[JVM_QUEUE])
+    if (config->queue_top || !config->carrier_blocking || !classes[JVM_QUEUE])
         return false;
-    config->carrier_queue = offset_of(vm, late->classes[JVM_CARRIER], "workQueue", NULL, "L");
-    config->queue_base = offset_of(vm, late->classes[JVM_QUEUE], "base", NULL, "I");
+    config->carrier_queue = offset_of(vm, classes[JVM_CARRIER], "workQueue", NULL, "L");
+    config->queue_base = offset_of(vm, classes[JVM_QUEUE], "base", NULL, "I");
     if (config->carrier_queue && config->queue_base)
-        config->queue_top = offset_of(vm, late->classes[JVM_QUEUE], "top", NULL, "I");
+        config->queue_top = offset_of(vm, classes[JVM_QUEUE], "top", NULL, "I");
     return config->queue_top;
 }
 
-bool jvm_late_classes_find(const struct hotspot *vm, struct jvm_late_classes *late,
-                           const struct jvm_config *config)
+bool jvm_late_classes_find(struct runtime *runtime)
 {
-    uint64_t loader = hotspot_follow(vm, config->virtual_thread_class, "Klass::_class_loader_data");
-    uint64_t newest = hotspot_follow(vm, loader, "ClassLoaderData::_klasses");
+    struct jvm_runtime *jvm = jvm_of(runtime);
+    uint64_t loader = hotspot_follow(jvm->vm, runtime->config.jvm.virtual_thread_class,
+                                     "Klass::_class_loader_data");
+    uint64_t newest = hotspot_follow(jvm->vm, loader, "ClassLoaderData::_klasses");
 
-    if (newest && newest != late->newest)
-        find_classes(vm, late, newest);
+    if (newest && newest != jvm->newest_class)
+        find_classes(jvm, newest);
     return newest;
 }
 
-bool jvm_late_classes_update(const struct hotspot *vm, struct jvm_late_classes *late,
-                             struct jvm_config *config)
+bool jvm_late_classes_update(struct runtime *runtime)
 {
+    const struct hotspot *vm = jvm_of(runtime)->vm;
+    const uint64_t *classes = jvm_of(runtime)->late_classes;
+    struct jvm_config *config = &runtime->config.jvm;
     bool has_learnt = false;
 
-    jvm_late_classes_find(vm, late, config);
+    jvm_late_classes_find(runtime);
     for (int i = 0; i < JVM_WRAPPERS; i++)
-        has_learnt |= learn(vm, &config->wrappers[i], late->classes[i], wanted[i].field,
+        has_learnt |= learn(vm, &config->wrappers[i], classes[i], wanted[i].field,
                             wanted[i].other_field, "L");
-    has_learnt |= learn(vm, &config->body_vthread, late->classes[JVM_BODY], "val$vthread", "arg$1",
+    has_learnt |= learn(vm, &config->body_vthread, classes[JVM_BODY], "val$vthread", "arg$1",
                         "Ljava/lang/VirtualThread;");
-    has_learnt |= learn(vm, &config->carrier_blocking, late->classes[JVM_CARRIER],
+    has_learnt |= learn(vm, &config->carrier_blocking, classes[JVM_CARRIER],
                         wanted[JVM_CARRIER].field, wanted[JVM_CARRIER].other_field, "");
-    return learn_queue(vm, late, config) || has_learnt;
+    return learn_queue(vm, classes, config) || has_learnt;
 }

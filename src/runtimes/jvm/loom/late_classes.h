@@ -12,16 +12,11 @@ enum jvm_late_class {
     JVM_LATE_CLASSES,
 };
 
-struct jvm_late_classes {
-    uint64_t classes[JVM_LATE_CLASSES]; /* 0 until loaded */
-    uint64_t newest;                    /* the boot loader's newest class at the last update */
-};
+struct runtime;
 
-/* Brings `late` up to date. False if the JVM cannot be read. */
-bool jvm_late_classes_find(const struct hotspot *vm, struct jvm_late_classes *late,
-                           const struct jvm_config *config);
+/* Brings the runtime's `late_classes` up to date. False if the JVM cannot be read. */
+bool jvm_late_classes_find(struct runtime *runtime);
 
 /* Also finds the classes' fields. True if it has added to `config`. If no class is new, it reads
  * only two words. */
-bool jvm_late_classes_update(const struct hotspot *vm, struct jvm_late_classes *late,
-                             struct jvm_config *config);
+bool jvm_late_classes_update(struct runtime *runtime);

@@ -172,7 +172,7 @@ static bool is_entry(const struct hotspot *vm, const hotspot_threads *threads, i
 static void find_thread_parts(struct search *search, struct jvm_runtime *jvm)
 {
     struct jvm_config *config = &jvm->runtime.config.jvm;
-    hotspot_threads threads = hotspot_threads_read(jvm->vm);
+    AUTO_FREE hotspot_threads threads = hotspot_threads_read(jvm->vm);
     int64_t entry = hotspot_offset(jvm->vm, "JavaThread::_cont_entry");
 
     if (entry < 0)
@@ -181,7 +181,6 @@ static void find_thread_parts(struct search *search, struct jvm_runtime *jvm)
     config->java_thread_entry =
         need(search, is_entry(jvm->vm, &threads, entry) ? entry : -1, "JavaThread::_cont_entry");
     jvm->thread_new = need_constant(search, "_thread_new");
-    free(threads.items);
 }
 
 const char *jvm_layout_find(struct jvm_runtime *jvm)
@@ -198,10 +197,9 @@ const char *jvm_layout_find(struct jvm_runtime *jvm)
 const char *jvm_layout_find_threads(const struct hotspot *vm, struct jvm_config *config)
 {
     struct search search = {vm, NULL};
-    hotspot_threads threads = hotspot_threads_read(vm);
+    AUTO_FREE hotspot_threads threads = hotspot_threads_read(vm);
 
     find_heap(&search, &config->heap);
     find_threads(&search, config, &threads);
-    free(threads.items);
     return search.lacking;
 }

@@ -92,24 +92,23 @@ static bool list_worker(const struct lister *lister, const struct hotspot_thread
     const struct jvm_runtime *jvm = lister->jvm;
     const struct hotspot *vm = jvm->vm;
     int64_t epoch = hotspot_heap_epoch(vm);
-    struct hotspot_ref_path ref_path = {.vm = vm};
-    uint64_t object = hotspot_ref_path_thread(&ref_path, thread->address);
+    struct hotspot_ref_path path = {.vm = vm};
+    uint64_t object = hotspot_ref_path_thread(&path, thread->address);
     uint64_t current = hotspot_follow(vm, thread->address, "JavaThread::_vthread");
-    uint64_t carrier = jvm->late.classes[JVM_CARRIER];
+    uint64_t carrier = jvm->late_classes[JVM_CARRIER];
     bool is_carrier = carrier && hotspot_class_of(vm, object) == carrier;
-    uint64_t string =
-        hotspot_ref_path_field(&ref_path, object, jvm->runtime.config.jvm.thread_name);
+    uint64_t string = hotspot_ref_path_field(&path, object, jvm->runtime.config.jvm.thread_name);
     char name[GROUP_TEXT_MAX];
     struct listed_worker worker = {
         .tid = thread->inner_tid,
-        .name = hotspot_ref_path_string(&ref_path, string, name, sizeof name) ? name : NULL,
+        .name = hotspot_ref_path_string(&path, string, name, sizeof name) ? name : NULL,
         .fiber = id_of(jvm, hotspot_handle(vm, current)),
     };
 
     worker.has_queue = is_carrier && read_queue(jvm, object, &worker);
 
     bool is_valid =
-        hotspot_ref_path_is_valid(&ref_path) && epoch >= 0 && epoch == hotspot_heap_epoch(vm);
+        hotspot_ref_path_is_valid(&path) && epoch >= 0 && epoch == hotspot_heap_epoch(vm);
     if (is_valid && (is_carrier || worker.fiber))
         lister->listing->add_worker(lister->listing, &worker);
     free((void *)worker.queue);
@@ -208,8 +207,8 @@ static enum phase explain_park(const struct jvm_runtime *jvm, const struct jvm_s
     size_t count = 0;
 
     for (size_t i = 0; i < stack->count && count < PARK_CALLERS_MAX; i++)
-        count += hotspot_frames_locate(jvm->frames, stack->frames[i], frames + count,
-                                       PARK_CALLERS_MAX - count);
+        count += places_locate(jvm->walker.places, stack->frames[i], frames + count,
+                               PARK_CALLERS_MAX - count);
     for (size_t i = 0; i < count; i++) {
         for (size_t j = 0; j < ARRAY_SIZE(callers); j++) {
             if (strncmp(frames[i].function, callers[j].prefix, strlen(callers[j].prefix)) == 0)
@@ -269,7 +268,7 @@ static bool list_thread(struct jvm_visitor *visitor, uint64_t vthread, uint64_t 
     if (seen.phase == PHASE_NONE)
         return is_still_there(jvm, vthread, id, epoch);
 
-    char *name = read_name_consistently(jvm, vthread);
+    AUTO_FREE char *name = read_name_consistently(jvm, vthread);
     struct listed_fiber fiber = {
         .id = id,
         .worker_tid = hotspot_threads_tid(&lister->threads, seen.carrier),
@@ -280,19 +279,11 @@ static bool list_thread(struct jvm_visitor *visitor, uint64_t vthread, uint64_t 
         .frames = seen.stack.frames,
         .frame_count = seen.stack.count,
     };
-    bool is_valid = is_still_there(jvm, vthread, id, epoch);
 
-    if (is_valid)
-        lister->listing->add_fiber(lister->listing, &fiber);
-    free(name);
-    return is_valid;
-}
-
-static bool must_stop(struct jvm_visitor *visitor)
-{
-    struct listing *listing = ((struct lister *)visitor)->listing;
-
-    return listing->must_stop(listing);
+    if (!is_still_there(jvm, vthread, id, epoch))
+        return false;
+    lister->listing->add_fiber(lister->listing, &fiber);
+    return true;
 }
 
 int jvm_list(struct runtime *runtime, struct listing *listing, struct error *error)
@@ -300,10 +291,10 @@ int jvm_list(struct runtime *runtime, struct listing *listing, struct error *err
     struct jvm_runtime *jvm = jvm_of(runtime);
     uint64_t vthread = runtime->config.jvm.virtual_thread_class;
     struct lister lister = {
-        .visitor = {list_thread, must_stop},
+        .visitor = {list_thread},
         .jvm = jvm,
         .listing = listing,
-        .frozen = jvm_frozen_find(jvm->vm, jvm->frames),
+        .frozen = jvm_frozen_find(&jvm->walker),
         .vthread_carrier = hotspot_field_offset(jvm->vm, vthread, "carrierThread", "L"),
         .thread_eetop = hotspot_field_offset(jvm->vm, vthread, "eetop", "J"),
     };
@@ -313,7 +304,7 @@ int jvm_list(struct runtime *runtime, struct listing *listing, struct error *err
     lister.threads = hotspot_threads_read(jvm->vm);
     list_workers(&lister);
 
-    int64_t left_out = jvm_each_thread(jvm, &lister.visitor);
+    int64_t left_out = jvm_each_thread(jvm, &lister.visitor, listing);
     listing->unread_fibers = left_out < 0 ? LISTED_UNKNOWN : (uint64_t)left_out;
     free(lister.threads.items);
     return 0;

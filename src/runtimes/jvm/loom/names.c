@@ -24,11 +24,6 @@ static bool read_pair(const struct hotspot *vm, uint64_t pool, uint32_t index, u
                         pair, 2 * sizeof *pair);
 }
 
-static bool read_constant(const struct hotspot *vm, uint64_t pool, uint32_t index, char *out)
-{
-    return hotspot_symbol(vm, hotspot_pool_symbol(vm, pool, index), out, HOTSPOT_NAME_BYTES);
-}
-
 /* A lambda's class calls Object's constructor, then its target, and then perhaps boxes the result.
  */
 static bool name_lambda(const struct hotspot *vm, uint64_t klass, char *out, size_t size)
@@ -49,8 +44,8 @@ static bool name_lambda(const struct hotspot *vm, uint64_t klass, char *out, siz
             continue;
         if (!read_pair(vm, pool, i, reference) || !read_pair(vm, pool, reference[0], klass_slot) ||
             !read_pair(vm, pool, reference[1], name_and_type) ||
-            !read_constant(vm, pool, klass_slot[1], owner) ||
-            !read_constant(vm, pool, name_and_type[0], method))
+            !hotspot_pool_text(vm, pool, klass_slot[1], owner) ||
+            !hotspot_pool_text(vm, pool, name_and_type[0], method))
             return false;
         if (strcmp(method, "<init>") != 0)
             return snprintf(out, size, "%s.%s", owner, method) > 0;
@@ -77,7 +72,7 @@ static char *name_class(struct jvm_runtime *jvm, uint64_t klass)
     if (klass == JVM_KEY_UNREADABLE)
         return xstrdup(UNREADABLE);
     /* BPF met the thread before we knew which field of JVM_BODY holds the task. */
-    if (klass == jvm->late.classes[JVM_BODY])
+    if (klass == jvm->late_classes[JVM_BODY])
         return NULL;
     vec_each (known, &jvm->class_names) {
         if (known->klass == klass)
@@ -95,7 +90,7 @@ static char *locate_class(const struct jvm_runtime *jvm, uint64_t klass)
     const struct hotspot *vm = jvm->vm;
     char name[2 * HOTSPOT_NAME_BYTES];
 
-    if (klass <= JVM_KEY_UNREADABLE || klass == jvm->late.classes[JVM_BODY] ||
+    if (klass <= JVM_KEY_UNREADABLE || klass == jvm->late_classes[JVM_BODY] ||
         !hotspot_class_name(vm, klass, name, sizeof name))
         return NULL;
     if (!strstr(name, LAMBDA_MARK))

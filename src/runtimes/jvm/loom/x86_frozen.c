@@ -24,13 +24,14 @@ struct chunk {
     uint64_t sp;
 };
 
-struct jvm_frozen jvm_frozen_find(const struct hotspot *vm, struct hotspot_frames *frames)
+struct jvm_frozen jvm_frozen_find(struct walker *walker)
 {
+    const struct hotspot *vm = walker->vm;
     uint64_t cont = hotspot_find_class(vm, "jdk/internal/vm/Continuation");
     uint64_t chunk = hotspot_find_class_beside(vm, cont, "jdk/internal/vm/StackChunk");
     struct jvm_frozen frozen = {
         .vm = vm,
-        .walker = hotspot_frames_walker(frames),
+        .walker = walker,
         .chunk_class = chunk,
         .cont_tail = hotspot_field_offset(vm, cont, "tail", "L"),
         .chunk_parent = hotspot_field_offset(vm, chunk, "parent", "L"),
@@ -41,7 +42,7 @@ struct jvm_frozen jvm_frozen_find(const struct hotspot *vm, struct hotspot_frame
         .chunk_arguments = hotspot_field_offset(vm, chunk, "argsize", "I"),
     };
 
-    if (!chunk || frozen.cont_tail < 0 || frozen.chunk_parent < 0 ||
+    if (!walker->cache || !chunk || frozen.cont_tail < 0 || frozen.chunk_parent < 0 ||
         !hotspot_member(vm, chunk, "Klass::_layout_helper", &frozen.chunk_words,
                         sizeof frozen.chunk_words))
         frozen.walker = NULL;
@@ -140,8 +141,8 @@ static bool walk_chunk(const struct walker *walker, struct chunk *chunk, struct 
     return true;
 }
 
-static void add_frozen(const struct jvm_frozen *frozen, uint64_t continuation,
-                       struct jvm_stack *stack)
+void jvm_frozen_read(const struct jvm_frozen *frozen, uint64_t continuation,
+                     struct jvm_stack *stack)
 {
     uint64_t object = hotspot_reference(frozen->vm, continuation, frozen->cont_tail);
     bool is_whole = frozen->walker && continuation;
@@ -155,13 +156,6 @@ static void add_frozen(const struct jvm_frozen *frozen, uint64_t continuation,
         object = hotspot_reference(frozen->vm, object, frozen->chunk_parent);
     }
     stack->status = is_whole ? STACK_COMPLETE : stack->count ? STACK_TRUNCATED : STACK_UNAVAILABLE;
-}
-
-void jvm_frozen_read(const struct jvm_frozen *frozen, uint64_t continuation,
-                     struct jvm_stack *stack)
-{
-    stack->count = 0;
-    add_frozen(frozen, continuation, stack);
 }
 
 /* `anchor->stack` is the caller's to free, even if this fails. */
@@ -210,5 +204,5 @@ void jvm_frozen_read_mounted(const struct jvm_frozen *frozen, uint64_t continuat
     if (stack->status == STACK_TRUNCATED &&
         code_cache_find(frozen->walker->cache, last_ip, &blob) &&
         strncmp(blob.name, JVM_CONTINUATION_STUBS, strlen(JVM_CONTINUATION_STUBS)) == 0)
-        add_frozen(frozen, continuation, stack);
+        jvm_frozen_read(frozen, continuation, stack);
 }
