@@ -115,7 +115,7 @@ static enum open_result find_adapter(struct process *process, const struct runti
                                      const struct adapter **found, struct runtime **out,
                                      struct error *reason)
 {
-    places all = list_places(process);
+    AUTO_FREE places all = list_places(process);
     enum open_result result = OPEN_ABSENT;
 
     explain_absence(process, options, reason);
@@ -133,7 +133,6 @@ static enum open_result find_adapter(struct process *process, const struct runti
         if (result != OPEN_REFUSED || !place->module || place->module->is_executable)
             break;
     }
-    free(all.items);
     return result;
 }
 
@@ -217,7 +216,7 @@ static void print_place(FILE *out, const struct place *place)
 static void name_others(const struct runtime *runtime, places all)
 {
     size_t size, count = 0;
-    char *text;
+    AUTO_FREE char *text = NULL;
     FILE *out = open_memstream(&text, &size);
 
     print_place(out, &(struct place){runtime->adapter, runtime->module});
@@ -232,7 +231,6 @@ static void name_others(const struct runtime *runtime, places all)
         notice("of the runtimes in process %d, this is %s; choose with --runtime NAME or "
                "--library FILE",
                runtime->process->pid, text);
-    free(text);
     free(all.items);
 }
 

@@ -14,6 +14,12 @@
 #define NEWEST_KNOWN "1.21"
 #define CONSTANTS_BYTES_MAX (256 << 20)
 
+static const char *const wait_words[CRYSTAL_WAITS] = {
+    [CRYSTAL_WAIT_YIELD] = "yield",     [CRYSTAL_WAIT_SLEEP] = "sleep",
+    [CRYSTAL_WAIT_IO] = "io",           [CRYSTAL_WAIT_MUTEX] = "mutex",
+    [CRYSTAL_WAIT_CHANNEL] = "channel", [CRYSTAL_WAIT_SELECT] = "select",
+};
+
 struct crystal_runtime {
     struct runtime runtime;
     struct crystal_names names;
@@ -81,17 +87,16 @@ static void close_parts(struct parts *parts)
 static void find_version(struct runtime *runtime, const struct elf_file *elf)
 {
     size_t size = 0;
-    char *constants = elf_file_copy_section(elf, ".rodata", CONSTANTS_BYTES_MAX, &size);
+    AUTO_FREE char *constants = elf_file_copy_section(elf, ".rodata", CONSTANTS_BYTES_MAX, &size);
     const char *end =
         constants ? memmem(constants, size, "\n\nLLVM: ", strlen("\n\nLLVM: ")) : NULL;
     const char *start = end ? memrchr(constants, '\0', end - constants) : NULL;
-    char *text = start ? xasprintf("%.*s", (int)MIN(end - start - 1, 64), start + 1) : NULL;
+    AUTO_FREE char *text =
+        start ? xasprintf("%.*s", (int)MIN(end - start - 1, 64), start + 1) : NULL;
 
     if (text && sscanf(text, "Crystal %16[0-9.]", runtime->version) == 1 &&
         strverscmp(runtime->version, NEWEST_KNOWN ".999") > 0)
         runtime->newest_known = NEWEST_KNOWN;
-    free(text);
-    free(constants);
 }
 
 /* Samples need only the layout, so they still work where the sites cannot all be found. */
@@ -130,15 +135,17 @@ static bool open_libraries(const struct process *process, struct parts *parts)
     return (!needs_libevent || parts->libevent[0]) && (!needs_libgc || parts->libgc[0]);
 }
 
-static enum open_result open_with(struct runtime *runtime, const struct runtime_options *options,
-                                  struct parts *parts, struct error *error)
+static enum open_result crystal_open(struct runtime *runtime, const struct runtime_options *options,
+                                     struct error *error)
 {
     struct crystal_runtime *crystal = (struct crystal_runtime *)runtime;
     const struct module *executable = runtime->module;
+    __attribute__((cleanup(close_parts))) struct parts parts = {.program =
+                                                                    crystal_code_open(executable)};
     struct error cause;
 
-    parts->landmarks = crystal_landmarks_find(parts->program);
-    if (!open_libraries(runtime->process, parts)) {
+    parts.landmarks = crystal_landmarks_find(parts.program);
+    if (!open_libraries(runtime->process, &parts)) {
         error_set(error, STATUS_NO_RUNTIME,
                   "cannot profile %s: it has not loaded its libgc or libevent; if it was starting, "
                   "try again",
@@ -147,7 +154,7 @@ static enum open_result open_with(struct runtime *runtime, const struct runtime_
     }
     crystal->names.process = runtime->process;
     find_version(runtime, executable->elf);
-    if (crystal_layout_find(parts->program, parts->libevent, &parts->landmarks,
+    if (crystal_layout_find(parts.program, parts.libevent, &parts.landmarks,
                             &runtime->config.crystal, &cause) < 0)
         return fail(
             error, STATUS_NO_RUNTIME,
@@ -155,22 +162,11 @@ static enum open_result open_with(struct runtime *runtime, const struct runtime_
             "1.6 to " NEWEST_KNOWN " and its own standard library, or use a later fiberprof",
             runtime->version[0] ? " " : "", runtime->version, executable->path, cause.message);
     crystal->known_blocks =
-        crystal_groups_find(parts->program, &crystal->names, &runtime->config.crystal);
-    find_sites(crystal, parts, options);
+        crystal_groups_find(parts.program, &crystal->names, &runtime->config.crystal);
+    find_sites(crystal, &parts, options);
     runtime->abilities |= SHOWS_CURRENT_FIBER | REUSES_IDS | SHARES_FIBER_LIST;
-    for (unsigned wait = 0; wait < CRYSTAL_WAITS; wait++)
-        runtime->wait_words[wait] = crystal_waits_word(wait);
+    memcpy(runtime->wait_words, wait_words, sizeof wait_words);
     return OPEN_DONE;
-}
-
-static enum open_result crystal_open(struct runtime *runtime, const struct runtime_options *options,
-                                     struct error *error)
-{
-    struct parts parts = {.program = crystal_code_open(runtime->module)};
-    enum open_result result = open_with(runtime, options, &parts, error);
-
-    close_parts(&parts);
-    return result;
 }
 
 static char *crystal_name_group(struct runtime *runtime, const struct group_key *key,

@@ -7,6 +7,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/descriptors.h"
 #include "base/intern.h"
 #include "runtimes/crystal/stacks.h"
 #include "runtimes/crystal/waits.h"
@@ -36,7 +37,6 @@ struct walk {
 
 struct stack {
     struct unwind_input from;
-    bool is_new;
     struct unwind_result result;
     uint64_t frames[LISTED_FRAMES_MAX];
 };
@@ -75,11 +75,6 @@ static uint64_t follow(const struct walk *walk, uint64_t object, const struct cr
     for (size_t i = 0; i < CRYSTAL_PATH_MAX && path->fields[i]; i++)
         object = word(walk, object, path->fields[i]);
     return object;
-}
-
-static bool is_alive(const struct runtime *runtime, uint64_t fiber)
-{
-    return field(runtime, fiber, runtime->config.crystal.fiber_alive, 1) == 1;
 }
 
 /* NULL if it cannot be read. */
@@ -163,14 +158,12 @@ static struct system_call system_call_of(const struct walk *walk, pid_t tid)
 {
     char name[48], text[256];
     uint64_t words[9] = {0}; /* the number, six arguments, sp and ip */
-    int dir = procfs_open_live(walk->runtime->process->pid);
+    AUTO_CLOSE int dir = procfs_open_live(walk->runtime->process->pid);
 
     snprintf(name, sizeof name, "../%d/syscall", tid);
     bool is_read = dir >= 0 && procfs_read(dir, name, text, sizeof text) > 0;
     char *at = text;
 
-    if (dir >= 0)
-        close(dir);
     for (size_t i = 0; is_read && i < ARRAY_SIZE(words); i++)
         words[i] = strtoull(at, &at, 0);
     return (struct system_call){words[7] ? (long)words[0] : -1, (int)words[4], words[7], words[8]};
@@ -249,21 +242,13 @@ static void list_workers(struct walk *walk)
     }
 }
 
-static bool find_sleeper(const struct walk *walk, pid_t tid, struct unwind_input *from)
-{
-    struct system_call call = system_call_of(walk, tid);
-
-    *from = (struct unwind_input){.ip = call.ip, .sp = call.sp};
-    return call.sp;
-}
-
 static bool find_saved(const struct walk *walk, uint64_t fiber, struct stack *stack)
 {
     const struct crystal_config *config = walk->config;
     uint64_t top = word(walk, fiber, config->fiber_stack_top);
+    bool is_new = word(walk, top, config->saved_argument) == fiber;
 
-    stack->is_new = word(walk, top, config->saved_argument) == fiber;
-    stack->from.ip = word(walk, top, config->saved_ip) - !stack->is_new;
+    stack->from.ip = word(walk, top, config->saved_ip) - !is_new;
     stack->from.sp = top + config->saved_ip + sizeof top;
     stack->from.fp = word(walk, top, config->saved_fp);
     return top && number(walk, fiber, config->fiber_resumable) == 1;
@@ -272,9 +257,10 @@ static bool find_saved(const struct walk *walk, uint64_t fiber, struct stack *st
 static bool read_stack(const struct walk *walk, uint64_t fiber, const struct worker *host,
                        struct stack *stack)
 {
-    stack->from = (struct unwind_input){0};
-    stack->is_new = false;
-    if (host ? !find_sleeper(walk, host->tid, &stack->from) : !find_saved(walk, fiber, stack))
+    struct system_call call = host ? system_call_of(walk, host->tid) : (struct system_call){0};
+
+    stack->from = (struct unwind_input){.ip = call.ip, .sp = call.sp};
+    if (host ? !call.sp : !find_saved(walk, fiber, stack))
         return false;
     stack->result = crystal_unwind_live(walk->runtime->process, walk->unwinder, stack->from,
                                         stack->frames, LISTED_FRAMES_MAX);
@@ -370,7 +356,7 @@ static void list_fiber(const struct walk *walk, uint64_t address)
         fiber.phase = PHASE_SYSCALL;
         fiber.worker_tid = host->inner_tid;
     }
-    fiber.reason = fiber.phase == PHASE_QUEUED ? NULL : crystal_waits_word(wait);
+    fiber.reason = fiber.phase == PHASE_QUEUED ? NULL : walk->runtime->wait_words[wait];
     if (wait != CRYSTAL_WAIT_IDLE)
         walk->listing->add_fiber(walk->listing, &fiber);
 }
@@ -408,7 +394,7 @@ int crystal_fibers_list(struct runtime *runtime, struct listing *listing, struct
         for (; done < count && (done % 256 != 0 || !listing->must_stop(listing)); done++) {
             uint64_t fiber = *(const uint64_t *)intern_bytes(&walk.fibers, done);
 
-            if (is_alive(runtime, fiber))
+            if (field(runtime, fiber, config->fiber_alive, 1) == 1)
                 list_fiber(&walk, fiber);
         }
         listing->unread_fibers = count - done;

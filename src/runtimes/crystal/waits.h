@@ -16,6 +16,3 @@ const struct crystal_return *crystal_waits_return(const struct crystal_config *c
 /* For a stack as unwind() gives it, from the switch or the event loop outwards. */
 enum crystal_wait crystal_waits_of_stack(const struct crystal_config *config,
                                          const uint64_t *frames, size_t count);
-
-/* NULL for a wait that is unknown. */
-const char *crystal_waits_word(unsigned wait);

@@ -132,14 +132,6 @@ static bool find_heap(struct crystal_code *libgc, struct crystal_heap *heap)
     return true;
 }
 
-static void find_resizes(struct crystal_code *libgc, struct runtime *runtime)
-{
-    AUTO_FREE hook_tests tests = tests_of_hook(libgc, "GC_set_on_heap_resize");
-
-    vec_each (test, &tests)
-        crystal_probe_at(runtime, libgc, test->branch, CRYSTAL_SITE_HEAP_RESIZE);
-}
-
 static void find_allocations(struct crystal_code *libgc, struct runtime *runtime)
 {
     static const struct {
@@ -169,8 +161,12 @@ void crystal_collector_find(struct crystal_code *libgc, const struct runtime_opt
                             struct runtime *runtime)
 {
     find_phases(libgc, runtime);
-    if (options->wants_heap && find_heap(libgc, &runtime->config.crystal.heap))
-        find_resizes(libgc, runtime);
+    if (options->wants_heap && find_heap(libgc, &runtime->config.crystal.heap)) {
+        AUTO_FREE hook_tests tests = tests_of_hook(libgc, "GC_set_on_heap_resize");
+
+        vec_each (test, &tests)
+            crystal_probe_at(runtime, libgc, test->branch, CRYSTAL_SITE_HEAP_RESIZE);
+    }
     if (options->wants_allocations)
         find_allocations(libgc, runtime);
 }

@@ -337,11 +337,10 @@ int crystal_layout_find(struct crystal_code *program, struct crystal_code *const
                         struct crystal_landmarks *landmarks, struct crystal_config *config,
                         struct error *error)
 {
-    const char *missing = find_all(program, landmarks, CALL_DEPTH_MIN, config);
+    const char *missing = NULL;
 
-    for (unsigned depth = CALL_DEPTH_MIN + 1; missing && depth <= CALL_DEPTH_MAX; depth++)
-        missing = find_all(program, landmarks, depth, config);
-    if (missing)
-        return fail(error, STATUS_NO_RUNTIME, "its code does not show %s", missing);
-    return crystal_libevent_find(libevent, config, error);
+    for (unsigned depth = CALL_DEPTH_MIN; depth <= CALL_DEPTH_MAX; depth++)
+        if (!(missing = find_all(program, landmarks, depth, config)))
+            return crystal_libevent_find(libevent, config, error);
+    return fail(error, STATUS_NO_RUNTIME, "its code does not show %s", missing);
 }

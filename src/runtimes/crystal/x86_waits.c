@@ -62,6 +62,8 @@ struct verdict {
     bool goes_on;
 };
 
+static const struct verdict undecided = {.goes_on = true};
+
 struct callee {
     uint64_t address;
     struct verdict verdict; /* of its tail jump, since it leaves no frame to be judged by */
@@ -114,13 +116,14 @@ static struct verdict judge(struct search *search, uint64_t call, struct verdict
     return verdict;
 }
 
-static void add_callee(struct search *search, struct callee added)
+static void add_callee(struct search *search, uint64_t address, struct verdict verdict,
+                       bool is_loop)
 {
     vec_each (callee, &search->callees) {
-        if (callee->address == added.address)
+        if (callee->address == address)
             return;
     }
-    *vec_push(&search->callees) = added;
+    *vec_push(&search->callees) = (struct callee){address, verdict, is_loop};
 }
 
 /* 0 if the frame is not of a fixed size. */
@@ -148,16 +151,14 @@ static void add_caller(struct search *search, struct crystal_reference caller, s
     if (!verdict.wait && !verdict.goes_on)
         return;
     if (is_jump) {
-        add_callee(search,
-                   (struct callee){caller.function->items->address, verdict, callee.is_loop});
+        add_callee(search, caller.function->items->address, verdict, callee.is_loop);
         return;
     }
     *vec_push(&search->returns) = (struct crystal_return){
         at[1].address, verdict.goes_on ? frame_bytes_at(search, at->address) : 0, verdict.wait,
         callee.is_loop};
     if (verdict.goes_on)
-        add_callee(search,
-                   (struct callee){caller.function->items->address, .verdict.goes_on = true});
+        add_callee(search, caller.function->items->address, undecided, false);
 }
 
 static int by_address(const void *left, const void *right)
@@ -172,17 +173,14 @@ bool crystal_waits_find(struct crystal_code *program, const struct crystal_landm
 {
     uint64_t room = FRAME_RULES_BYTES_MAX;
     struct search search = {program, names, .frames = frame_rules_open(program->module, -1, &room)};
-    struct verdict start = {.goes_on = true};
 
-    add_callee(&search, (struct callee){landmarks->switch_function, start, false});
-    add_callee(&search, (struct callee){landmarks->loop_function, start, true});
+    add_callee(&search, landmarks->switch_function, undecided, false);
+    add_callee(&search, landmarks->loop_function, undecided, true);
     if (landmarks->has_contexts) {
-        add_callee(&search,
-                   (struct callee){crystal_code_callee(program, "pthread_cond_wait"), start, true});
-        add_callee(&search, (struct callee){landmarks->dequeue->items->address, start, false});
+        add_callee(&search, crystal_code_callee(program, "pthread_cond_wait"), undecided, true);
+        add_callee(&search, landmarks->dequeue->items->address, undecided, false);
         for (size_t i = 0; i < CRYSTAL_ISOLATED_WAITS; i++)
-            add_callee(&search,
-                       (struct callee){landmarks->isolated_waits[i]->items->address, start, false});
+            add_callee(&search, landmarks->isolated_waits[i]->items->address, undecided, false);
     }
     for (size_t i = 0; i < search.callees.count && i < CALLEES_MAX; i++) {
         struct callee callee = search.callees.items[i];
@@ -228,15 +226,4 @@ enum crystal_wait crystal_waits_of_stack(const struct crystal_config *config,
             break;
     }
     return wait;
-}
-
-const char *crystal_waits_word(unsigned wait)
-{
-    static const char *const words[CRYSTAL_WAITS] = {
-        [CRYSTAL_WAIT_YIELD] = "yield",     [CRYSTAL_WAIT_SLEEP] = "sleep",
-        [CRYSTAL_WAIT_IO] = "io",           [CRYSTAL_WAIT_MUTEX] = "mutex",
-        [CRYSTAL_WAIT_CHANNEL] = "channel", [CRYSTAL_WAIT_SELECT] = "select",
-    };
-
-    return wait < CRYSTAL_WAITS ? words[wait] : NULL;
 }

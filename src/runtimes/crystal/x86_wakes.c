@@ -108,6 +108,11 @@ static bool is_among(const crystal_addresses *functions, const x86_code *wanted)
 static bool probe_deque_stores(const struct crystal_probing *probing)
 {
     struct crystal_code *program = probing->program;
+
+    /* With -Dpreview_mt a fiber may go to another thread, and by a pipe. */
+    if (elf_file_symbol(program->module->elf, "Crystal::Scheduler::workers", &(uint64_t){0}))
+        return false;
+
     AUTO_FREE crystal_addresses pushes =
         crystal_code_matching(program, DEQUE_METHOD "[p<][u<]*<Fiber>:*");
     AUTO_FREE crystal_addresses growers = crystal_code_matching(program, DEQUE_METHOD "resize_*");
@@ -131,16 +136,6 @@ static bool probe_deque_stores(const struct crystal_probing *probing)
         }
     }
     return is_probed && has_timers;
-}
-
-/* With -Dpreview_mt a fiber may go to another thread, and by a pipe. */
-static bool probe_single_threaded(const struct crystal_probing *probing)
-{
-    uint64_t address;
-
-    return !elf_file_symbol(probing->program->module->elf, "Crystal::Scheduler::workers",
-                            &address) &&
-           probe_deque_stores(probing);
 }
 
 /* The event loop and other contexts push on a Fiber::List, and a scheduler on its own queue. */
@@ -203,7 +198,7 @@ void crystal_wakes_find(const struct crystal_probing *probing)
         else if (!add_ability(probing, probe_steals, SHOWS_STEALS))
             probing->runtime->remark = "steals will be null: Runnables#grab was not found; build "
                                        "the program without --no-debug";
-    } else if (!add_ability(probing, probe_single_threaded, waits) &&
+    } else if (!add_ability(probing, probe_deque_stores, waits) &&
                !add_ability(probing, probe_enqueue, waits)) {
         probing->runtime->remark =
             "queued and parked time will be null: Crystal::Scheduler.enqueue "

@@ -78,7 +78,7 @@ static enum open_result dart_open(struct runtime *runtime, const struct runtime_
                     "use --group-by name, or " REMEDY,
                     runtime->version, vm->path);
 
-    if (dart_sites_find(vm, config->groups_by_tag ? make_active : 0, runtime, &cause) < 0) {
+    if (dart_sites_find(config->groups_by_tag ? make_active : 0, runtime, &cause) < 0) {
         runtime->sites.count = 0;
         error_set(&runtime->why_no_sites, STATUS_NO_RUNTIME,
                   "cannot probe Dart %s in %s: %s; " REMEDY, runtime->version, vm->path,

@@ -5,5 +5,4 @@
 
 /* Adds the sites and their abilities. `make_active` is the address of that function, if changes of
  * tag are wanted; otherwise 0. */
-int dart_sites_find(const struct module *vm, uint64_t make_active, struct runtime *runtime,
-                    struct error *error);
+int dart_sites_find(uint64_t make_active, struct runtime *runtime, struct error *error);

@@ -207,11 +207,10 @@ static bool add_ready_sites(const struct search *search)
     return false;
 }
 
-int dart_sites_find(const struct module *vm, uint64_t make_active, struct runtime *runtime,
-                    struct error *error)
+int dart_sites_find(uint64_t make_active, struct runtime *runtime, struct error *error)
 {
-    struct search search = {vm, runtime, &runtime->config.dart};
-    X86_CODE tagger = dart_function_at(vm->elf, make_active);
+    struct search search = {runtime->module, runtime, &runtime->config.dart};
+    X86_CODE tagger = dart_function_at(search.vm->elf, make_active);
     const char *unknown = NULL;
 
     if (!add_enter_sites(&search))

@@ -26,18 +26,12 @@ struct go_runtime {
     struct go_files files;
     const struct go_file *file; /* of runtime.module */
     bool is_paged_in;
-    struct go_names names;
     go_wait_reasons wait_words;
-    struct go_unwinder *unwinder; /* NULL until needed */
 };
 
 static void go_close(struct runtime *runtime)
 {
-    struct go_runtime *go = (struct go_runtime *)runtime;
-
-    free(go->unwinder);
-    intern_clear(&go->names.texts);
-    go_files_close(&go->files);
+    go_files_close(&((struct go_runtime *)runtime)->files);
 }
 
 static int read_version(const struct module *module, struct go_version *version,
@@ -102,9 +96,6 @@ static void take_in(struct go_runtime *go, const struct module *module)
     if (file && go->options.use != RUNTIME_NAMES)
         go_wrappers_add(file, &runtime->config.go);
     go->is_paged_in = false;
-    /* The unwinder may have cached the new module's addresses as C code. */
-    free(go->unwinder);
-    go->unwinder = NULL;
     if (runtime->why_no_sites.status ||
         (file && go_sites_find(file, &go->options, runtime, &cause) == 0))
         return;
@@ -116,22 +107,6 @@ static void take_in(struct go_runtime *go, const struct module *module)
 static bool is_plugin(const struct module *module)
 {
     return !module->is_executable && go_build_info_is_plugin(module->elf);
-}
-
-/* Samples need only the layout, so they still work where the sites cannot all be found. */
-static void take_in_all(struct go_runtime *go)
-{
-    struct runtime *runtime = &go->runtime;
-
-    runtime->abilities |= GO_PROBE_ABILITIES;
-    take_in(go, go->runtime.module);
-    vec_each (module, &runtime->process->modules)
-        if (is_plugin(*module))
-            take_in(go, *module);
-    if (runtime->why_no_sites.status) {
-        runtime->sites.count = 0;
-        runtime->abilities &= ~GO_PROBE_ABILITIES;
-    }
 }
 
 static int go_add_module(struct runtime *runtime, const struct module *module, struct error *error)
@@ -164,9 +139,8 @@ static enum open_result go_open(struct runtime *runtime, const struct runtime_op
     struct go_version version;
     struct error cause;
 
-    runtime->abilities = SHOWS_CURRENT_FIBER | SHOWS_FIBER_LIST | SHOWS_LABELS;
+    runtime->abilities = SHOWS_CURRENT_FIBER | SHOWS_FIBER_LIST | SHOWS_LABELS | GO_PROBE_ABILITIES;
     go->options = *options;
-    go->names.files = &go->files;
     if (read_version(runtime->module, &version, error) < 0 ||
         set_label_key(&runtime->config.go, options->label_key, error) < 0)
         return OPEN_REFUSED;
@@ -177,7 +151,15 @@ static enum open_result go_open(struct runtime *runtime, const struct runtime_op
                     version.text, runtime->module->path, cause.message,
                     remedy(go, "rebuild it with a stock Go toolchain and no obfuscation"));
     snprintf(runtime->version, sizeof runtime->version, "%s", version.text);
-    take_in_all(go);
+    take_in(go, runtime->module);
+    vec_each (module, &runtime->process->modules)
+        if (is_plugin(*module))
+            take_in(go, *module);
+    /* Samples need only the layout, so they still work where the sites cannot all be found. */
+    if (runtime->why_no_sites.status) {
+        runtime->sites.count = 0;
+        runtime->abilities &= ~GO_PROBE_ABILITIES;
+    }
     if (options->use == RUNTIME_MEASURES)
         go_refresh(runtime);
     return OPEN_DONE;
@@ -206,17 +188,13 @@ static char *go_name_group(struct runtime *runtime, const struct group_key *key,
     struct go_runtime *go = (struct go_runtime *)runtime;
 
     find_code(go, key->address);
-    if (location)
-        *location = go_names_start_location(&go->names, key->address);
-    return go_names_start_function(&go->names, key->address);
+    return go_names_start(&go->files, key->address, location);
 }
 
 static size_t go_locate(struct runtime *runtime, uint64_t address, struct code_location *frames,
                         size_t capacity)
 {
-    struct go_runtime *go = (struct go_runtime *)runtime;
-
-    return go_names_locate(&go->names, address, frames, capacity);
+    return go_names_locate(&((struct go_runtime *)runtime)->files, address, frames, capacity);
 }
 
 static bool go_read_phase(struct runtime *runtime, uint64_t id, uint64_t g, enum phase *phase)
@@ -243,11 +221,7 @@ static struct unwind_result go_unwind_stack(struct runtime *runtime,
                                             const struct captured_stack *stack, uint64_t *addresses,
                                             size_t capacity)
 {
-    struct go_runtime *go = (struct go_runtime *)runtime;
-
-    if (!go->unwinder)
-        go->unwinder = go_unwinder_new(&go->files);
-    return go_unwind(go->unwinder, stack, addresses, capacity);
+    return go_unwind(&((struct go_runtime *)runtime)->files, stack, addresses, capacity);
 }
 
 static int go_list(struct runtime *runtime, struct listing *listing, struct error *error)
@@ -256,8 +230,7 @@ static int go_list(struct runtime *runtime, struct listing *listing, struct erro
     struct go_view view = {
         .process = runtime->process,
         .files = &go->files,
-        .module = &go->file->data,
-        .bias = go->runtime.module->bias,
+        .file = go->file,
         .config = &runtime->config.go,
         .reasons = go->wait_words,
     };

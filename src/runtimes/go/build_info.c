@@ -57,18 +57,18 @@ bool go_version_parse(const char *text, struct go_version *version)
 
 bool go_build_info_version(const struct elf_file *elf, struct go_version *version)
 {
-    struct go_image *image = go_image_open(elf);
+    AUTO_FREE struct go_image *image = xcalloc(1, sizeof *image);
     struct elf_section section;
     struct header header;
     char text[128];
-    bool is_read = elf_file_section(elf, SECTION, &section) &&
-                   go_image_read(image, section.address, &header, sizeof header) &&
-                   memcmp(header.magic, MAGIC, sizeof header.magic) == 0 &&
-                   header.flags & FLAG_INLINE_STRINGS &&
-                   go_image_read_counted(image, section.address + sizeof header, text, sizeof text);
 
-    go_image_close(image);
-    return is_read && go_version_parse(text, version);
+    image->elf = elf;
+    return elf_file_section(elf, SECTION, &section) &&
+           go_image_read(image, section.address, &header, sizeof header) &&
+           memcmp(header.magic, MAGIC, sizeof header.magic) == 0 &&
+           header.flags & FLAG_INLINE_STRINGS &&
+           go_image_read_counted(image, section.address + sizeof header, text, sizeof text) &&
+           go_version_parse(text, version);
 }
 
 bool go_is_build_tool(const struct module *executable)

@@ -22,20 +22,25 @@ const struct go_file *go_files_add(struct go_files *files, const struct module *
 
     struct go_file *file = xcalloc(1, sizeof *file);
 
+    /* The unwinder may have cached the new module's addresses as C code. */
+    free(files->unwind_cache);
+    files->unwind_cache = NULL;
     *vec_push(&files->all) = file;
     file->module = module;
-    file->data.image = go_image_open(module->elf);
-    file->is_readable = go_moduledata_find(module->elf, file->data.image, &file->data, error) == 0;
+    file->image.elf = module->elf;
+    file->is_readable = go_moduledata_find(&file->image, &file->data, error) == 0;
     return file->is_readable ? file : NULL;
 }
 
 void go_files_close(struct go_files *files)
 {
     vec_each (file, &files->all) {
-        go_image_close((*file)->data.image);
+        go_image_drop_relocations(&(*file)->image);
         free(*file);
     }
     free(files->all.items);
+    intern_clear(&files->texts);
+    free(files->unwind_cache);
 }
 
 const struct go_file *go_files_function_at(const struct go_files *files, uint64_t address,

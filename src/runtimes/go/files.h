@@ -1,11 +1,13 @@
 /* The files with Go code in a process: the one that holds the runtime, and its plugins. */
 #pragma once
 
+#include "base/intern.h"
 #include "runtimes/go/pclntab.h"
 #include "target/proc/modules.h"
 
 struct go_file {
     const struct module *module;
+    struct go_image image;
     struct go_moduledata data;
     bool is_readable;
 };
@@ -13,6 +15,8 @@ struct go_file {
 /* Zeroed, it is empty. The first is the runtime's, and none ever moves. */
 struct go_files {
     VEC(struct go_file *) all;
+    struct intern texts;                  /* all that go_names_locate() has handed out */
+    struct go_unwind_cache *unwind_cache; /* NULL until go_unwind() needs it */
 };
 
 /* Reads the module's tables, unless that has been done. NULL if they cannot be read. */

@@ -72,17 +72,15 @@ static bool table_has(const struct go_moduledata *module, uint64_t table, size_t
     return read_table_string(module, table, index, text) && strcmp(text, wanted) == 0;
 }
 
-/* An array of strings that the function `user` indexes, known by its string at index 1. */
-static bool find_table(const struct go_moduledata *module, const char *user, const char *second,
-                       uint64_t *table)
+/* An array of strings that the function `user` indexes, known by its string at index 1; or 0. */
+static uint64_t find_table(const struct go_moduledata *module, const char *user, const char *second)
 {
     AUTO_FREE go_uses uses = go_code_uses_named(module, user);
 
-    *table = 0;
     vec_each (use, &uses)
-        if (!*table && use->kind == GO_USE_ADDRESS && table_has(module, use->target, 1, second))
-            *table = use->target;
-    return *table;
+        if (use->kind == GO_USE_ADDRESS && table_has(module, use->target, 1, second))
+            return use->target;
+    return 0;
 }
 
 static bool read_reasons(const struct go_moduledata *module, go_wait_reasons reasons)
@@ -90,10 +88,10 @@ static bool read_reasons(const struct go_moduledata *module, go_wait_reasons rea
     /* The numbers of runtime.waitReasonStrings move between releases, but this one has not. */
     static const char first[] = "GC assist marking";
     char reason[GO_WAIT_REASON_MAX];
-    uint64_t table;
+    uint64_t table = find_table(module, "runtime.goroutineheader", first)
+                         ?: find_table(module, "runtime.waitReason.String", first);
 
-    if (!find_table(module, "runtime.goroutineheader", first, &table) &&
-        !find_table(module, "runtime.waitReason.String", first, &table))
+    if (!table)
         return false;
     /* This may run on into the next table, whose numbers no goroutine ever waits for. */
     for (size_t i = 1; i < GO_WAIT_REASONS && read_table_string(module, table, i, reason); i++)
@@ -119,9 +117,9 @@ static int check_statuses(const struct go_moduledata *module, int minor, struct 
         {"leaked", GO_LEAKED, 26},
         {"waiting for cgo callback", GO_DEAD_EXTRA, 26},
     };
-    uint64_t table;
+    uint64_t table = find_table(module, "runtime.goroutineheader", "runnable");
 
-    if (!find_table(module, "runtime.goroutineheader", "runnable", &table))
+    if (!table)
         return fail(error, STATUS_NO_RUNTIME, "the table of goroutine statuses is missing");
     for (size_t i = 0; i < ARRAY_SIZE(statuses); i++)
         if (minor >= statuses[i].since_minor &&

@@ -37,7 +37,7 @@ struct slot {
 struct walk {
     const struct go_view *view;
     struct listing *listing;
-    struct go_tracer *tracer;
+    struct go_tracer tracer;
     size_t count;
     struct slot slots[BATCH];
     struct piece pieces[BATCH];
@@ -151,7 +151,7 @@ static void read_stacks(struct walk *walk, bool is_first)
         traceback->status = STACK_UNAVAILABLE;
         traceback->count = 0;
         if (walk->pieces[i].is_read)
-            go_traceback(walk->tracer, stack, traceback);
+            go_traceback(&walk->tracer, stack, traceback);
     }
 }
 
@@ -266,11 +266,10 @@ bool go_goroutines_list(const struct go_view *view, struct listing *listing)
         slice[1] > ALLGS_MAX || slice[1] > slice[2])
         return false;
 
-    struct walk *walk = xcalloc(1, sizeof *walk);
+    AUTO_FREE struct walk *walk = xcalloc(1, sizeof *walk);
 
-    walk->view = view;
+    walk->view = walk->tracer.view = view;
     walk->listing = listing;
-    walk->tracer = go_tracer_new(view);
     while (done < slice[1] && !listing->must_stop(listing)) {
         uint64_t addresses[BATCH];
 
@@ -283,7 +282,5 @@ bool go_goroutines_list(const struct go_view *view, struct listing *listing)
         read_batch(walk);
     }
     listing->unread_fibers += slice[1] - done;
-    free(walk->tracer);
-    free(walk);
     return true;
 }

@@ -11,31 +11,6 @@
 #define STRING_PIECE_BYTES 64
 #define RELOCATIONS_MAX (4U << 20)
 
-struct relocation {
-    uint64_t address, value;
-};
-
-struct go_image {
-    const struct elf_file *elf;
-    VEC(struct relocation) relocations; /* sorted by address */
-    struct elf_cache cache;
-};
-
-struct go_image *go_image_open(const struct elf_file *elf)
-{
-    struct go_image *image = xcalloc(1, sizeof *image);
-
-    image->elf = elf;
-    return image;
-}
-
-void go_image_close(struct go_image *image)
-{
-    if (image)
-        go_image_drop_relocations(image);
-    free(image);
-}
-
 bool go_image_read(struct go_image *image, uint64_t address, void *out, size_t size)
 {
     return elf_cache_read(&image->cache, image->elf, address, out, size);
@@ -77,8 +52,7 @@ bool go_image_read_counted(struct go_image *image, uint64_t address, char *out, 
 
     if (!go_image_read_varint(image, &address, &length))
         return false;
-    if (length >= size)
-        length = size - 1;
+    length = MIN(length, size - 1);
     out[length] = '\0';
     return go_image_read(image, address, out, length);
 }
@@ -88,8 +62,8 @@ bool go_image_read_words(struct go_image *image, uint64_t address, uint64_t *wor
     if (!go_image_read(image, address, words, count * sizeof *words))
         return false;
     for (size_t i = 0; image->relocations.items && i < count; i++) {
-        struct relocation key = {.address = address + i * sizeof *words};
-        const struct relocation *found = bsearch(
+        struct go_relocation key = {.address = address + i * sizeof *words};
+        const struct go_relocation *found = bsearch(
             &key, image->relocations.items, image->relocations.count, sizeof key, compare_address);
 
         if (found)
@@ -111,11 +85,11 @@ bool go_image_load_relocations(struct go_image *image)
         if (!go_image_read(image, table.address + i * sizeof entry, &entry, sizeof entry))
             break;
         if (ELF64_R_TYPE(entry.r_info) == RELOCATION_RELATIVE)
-            *vec_push(&image->relocations) = (struct relocation){entry.r_offset, entry.r_addend};
+            *vec_push(&image->relocations) = (struct go_relocation){entry.r_offset, entry.r_addend};
     }
     if (!image->relocations.items)
         return false;
-    qsort(image->relocations.items, image->relocations.count, sizeof(struct relocation),
+    qsort(image->relocations.items, image->relocations.count, sizeof(struct go_relocation),
           compare_address);
     return true;
 }

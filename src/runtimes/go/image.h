@@ -5,12 +5,20 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/memory.h"
+#include "target/elf/cache.h"
 #include "target/elf/elf_file.h"
 
-struct go_image;
+struct go_relocation {
+    uint64_t address, value;
+};
 
-struct go_image *go_image_open(const struct elf_file *elf);
-void go_image_close(struct go_image *image);
+/* Zeroed but for `elf`, it is ready for use. Release it with go_image_drop_relocations(). */
+struct go_image {
+    const struct elf_file *elf;
+    VEC(struct go_relocation) relocations; /* sorted by address */
+    struct elf_cache cache;
+};
 
 /* False unless the file holds all the bytes. Addresses are the file's own. */
 bool go_image_read(struct go_image *image, uint64_t address, void *out, size_t size);

@@ -1,6 +1,7 @@
 #include "runtimes/go/moduledata.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/memory.h"
 #include "runtimes/go/pclntab.h"
@@ -72,6 +73,7 @@ static bool parse(struct go_image *image, uint64_t address, struct go_moduledata
         return false;
 
     *module = (struct go_moduledata){
+        .elf = image->elf,
         .image = image,
         .has_start_lines = header.magic == MAGIC_1_20,
         .function_count = header.function_count,
@@ -99,10 +101,10 @@ static bool search_section(struct go_image *image, struct elf_section section,
                            struct go_moduledata *module)
 {
     uint64_t words[SEARCH_WORDS];
-    uint64_t total = (section.size < SEARCH_BYTES_MAX ? section.size : SEARCH_BYTES_MAX) / 8;
+    uint64_t total = MIN(section.size, SEARCH_BYTES_MAX) / 8;
 
     for (uint64_t done = 0; done + 1 < total; done += SEARCH_WORDS - 1) {
-        size_t count = total - done < SEARCH_WORDS ? total - done : SEARCH_WORDS;
+        size_t count = MIN(total - done, SEARCH_WORDS);
         uint64_t address = section.address + done * sizeof *words;
 
         if (!go_image_read_words(image, address, words, count))
@@ -115,37 +117,28 @@ static bool search_section(struct go_image *image, struct elf_section section,
 }
 
 /* Starting here finds the pclntab even where an external linker merged its section away. */
-static bool search(const struct elf_file *elf, struct go_image *image, struct go_moduledata *module)
+static bool search(struct go_image *image, struct go_moduledata *module)
 {
     static const char *const homes[] = {".go.module" /* from 1.26 */, ".noptrdata"};
     struct elf_section section;
 
     for (size_t i = 0; i < ARRAY_SIZE(homes); i++)
-        if (elf_file_section(elf, homes[i], &section) && search_section(image, section, module))
+        if (elf_file_section(image->elf, homes[i], &section) &&
+            search_section(image, section, module))
             return true;
     return false;
 }
 
-static bool find_funcdata(struct go_moduledata *module)
+int go_moduledata_find(struct go_image *image, struct go_moduledata *module, struct error *error)
 {
+    if (!search(image, module) && !(go_image_load_relocations(image) && search(image, module)))
+        return fail(error, STATUS_NO_RUNTIME,
+                    "its function table (pclntab) is missing or in an unknown format");
     for (size_t i = 0; i < GO_MOVING_WORDS; i++) {
         module->funcdata = module->moving_words[i];
         if (go_pclntab_funcdata_agrees(module))
-            return true;
+            return 0;
     }
-    return false;
-}
-
-int go_moduledata_find(const struct elf_file *elf, struct go_image *image,
-                       struct go_moduledata *module, struct error *error)
-{
-    if (!search(elf, image, module) &&
-        !(go_image_load_relocations(image) && search(elf, image, module)))
-        return fail(error, STATUS_NO_RUNTIME,
-                    "its function table (pclntab) is missing or in an unknown format");
-    module->elf = elf;
-    if (!find_funcdata(module))
-        return fail(error, STATUS_NO_RUNTIME,
-                    "no field of runtime.moduledata leads to the tables of inlined calls");
-    return 0;
+    return fail(error, STATUS_NO_RUNTIME,
+                "no field of runtime.moduledata leads to the tables of inlined calls");
 }

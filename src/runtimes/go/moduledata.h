@@ -24,8 +24,7 @@ struct go_moduledata {
 };
 
 /* Fails unless one is found that agrees with the pclntab that it points to. */
-int go_moduledata_find(const struct elf_file *elf, struct go_image *image,
-                       struct go_moduledata *module, struct error *error);
+int go_moduledata_find(struct go_image *image, struct go_moduledata *module, struct error *error);
 
 static inline bool go_range_holds(struct go_range range, uint64_t address)
 {

@@ -79,57 +79,42 @@ static bool find_method(const struct go_file *file, const struct go_function *fu
 }
 
 /* The start function, behind any wrapper for the `go` statement or for a method's value. */
-static const struct go_file *find_start(const struct go_names *names, uint64_t pc,
-                                        struct go_frame *start)
+char *go_names_start(const struct go_files *files, uint64_t pc, char **location)
 {
     struct go_function function, wrapped;
-    const struct go_file *file = go_files_function_at(names->files, pc, &function);
+    struct go_frame start;
+    const struct go_file *file = go_files_function_at(files, pc, &function);
 
     if (!file)
-        return NULL;
+        return pc == GO_START_FOR_C ? xstrdup("(calls from C)") : NULL;
     if (go_pclntab_wrapped(&file->data, &function, &wrapped))
         function = wrapped;
-    if (!find_method(file, &function, start) &&
-        !frame_at(file, &function, function.entry, 0, start))
-        *start = (struct go_frame){.function = function.name};
-    return file;
+    if (!find_method(file, &function, &start) &&
+        !frame_at(file, &function, function.entry, 0, &start))
+        start = (struct go_frame){.function = function.name};
+
+    AUTO_FREE char *path = location && start.file ? read_text(file, start.file) : NULL;
+    if (path)
+        *location = xasprintf("%s:%d", basename(path), start.line);
+    return read_function_name(file, start.function);
 }
 
-char *go_names_start_function(const struct go_names *names, uint64_t pc)
-{
-    struct go_frame start;
-    const struct go_file *file = find_start(names, pc, &start);
-
-    if (pc == GO_START_FOR_C)
-        return xstrdup("(calls from C)");
-    return file ? read_function_name(file, start.function) : NULL;
-}
-
-char *go_names_start_location(const struct go_names *names, uint64_t pc)
-{
-    struct go_frame start;
-    const struct go_file *file = find_start(names, pc, &start);
-    AUTO_FREE char *path = file && start.file ? read_text(file, start.file) : NULL;
-
-    return path ? xasprintf("%s:%d", basename(path), start.line) : NULL;
-}
-
-/* Frees `text`, and returns a copy that lasts as long as `names`. */
-static const char *keep(struct go_names *names, char *text)
+/* Frees `text`, and returns a copy that lasts as long as `files`. */
+static const char *keep(struct go_files *files, char *text)
 {
     const char *kept =
-        text ? intern_bytes(&names->texts, intern_add(&names->texts, text, strlen(text))) : NULL;
+        text ? intern_bytes(&files->texts, intern_add(&files->texts, text, strlen(text))) : NULL;
 
     free(text);
     return kept;
 }
 
-size_t go_names_locate(struct go_names *names, uint64_t pc, struct code_location *locations,
+size_t go_names_locate(struct go_files *files, uint64_t pc, struct code_location *locations,
                        size_t capacity)
 {
     struct go_frame frames[FRAMES_MAX];
     struct go_function function;
-    const struct go_file *file = go_files_function_at(names->files, pc, &function);
+    const struct go_file *file = go_files_function_at(files, pc, &function);
 
     if (!file)
         return 0;
@@ -139,8 +124,8 @@ size_t go_names_locate(struct go_names *names, uint64_t pc, struct code_location
 
     for (size_t i = 0; i < count; i++) {
         locations[i] = (struct code_location){
-            .function = keep(names, read_function_name(file, frames[i].function)),
-            .file = frames[i].file ? keep(names, read_text(file, frames[i].file)) : NULL,
+            .function = keep(files, read_function_name(file, frames[i].function)),
+            .file = frames[i].file ? keep(files, read_text(file, frames[i].file)) : NULL,
             .line = frames[i].line,
         };
         if (!locations[i].function)

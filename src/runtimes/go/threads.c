@@ -18,13 +18,11 @@ static bool is_m(const struct go_view *view, uint64_t m)
 /* runtime.mcommoninit links a new m in front of allm, and loads no other variable that is an m. */
 static uint64_t find_newest_m(const struct go_view *view)
 {
-    AUTO_FREE go_uses uses = go_code_uses_named(view->module, "runtime.mcommoninit");
+    AUTO_FREE go_uses uses = go_code_uses_named(&view->file->data, "runtime.mcommoninit");
 
     vec_each (use, &uses) {
-        if (use->kind != GO_USE_LOAD)
-            continue;
-
-        uint64_t m = go_view_word(view, use->target + view->bias, 0);
+        uint64_t address = use->kind == GO_USE_LOAD ? use->target + view->file->module->bias : 0;
+        uint64_t m = go_view_word(view, address, 0);
 
         if (is_m(view, m))
             return m;

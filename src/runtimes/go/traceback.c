@@ -5,41 +5,17 @@
 
 #include "runtimes/go/pclntab.h"
 
-#define CACHED_PLACES 16381
 #define STEPS_MAX (2 * LISTED_FRAMES_MAX) /* hidden frames take a step too */
 
-struct place {
-    uint64_t pc;
-    uint32_t frame_bytes; /* from the pcsp table */
-    bool is_known;
-    bool is_entry;
-    bool is_wrapper; /* made for a `go` or `defer` statement, and hidden as in Go's tracebacks */
-    bool is_outermost;
-    bool is_injected; /* by a signal handler, so its caller stands at no return address */
-};
-
-struct go_tracer {
-    const struct go_view *view;
-    struct place places[CACHED_PLACES];
-};
-
-struct go_tracer *go_tracer_new(const struct go_view *view)
+static const struct go_place *find_place(struct go_tracer *tracer, uint64_t pc)
 {
-    struct go_tracer *tracer = xcalloc(1, sizeof *tracer);
-
-    tracer->view = view;
-    return tracer;
-}
-
-static const struct place *find_place(struct go_tracer *tracer, uint64_t pc)
-{
-    struct place *place = &tracer->places[pc % CACHED_PLACES];
+    struct go_place *place = &tracer->places[pc % ARRAY_SIZE(tracer->places)];
     struct go_function function;
     char name[GO_SHORT_NAME_MAX];
 
     if (place->pc == pc)
         return place;
-    *place = (struct place){.pc = pc};
+    *place = (struct go_place){.pc = pc};
 
     const struct go_file *file = go_files_function_at(tracer->view->files, pc, &function);
 
@@ -83,7 +59,7 @@ void go_traceback(struct go_tracer *tracer, struct go_stack stack, struct go_tra
 
     traceback->count = 0;
     for (int step = 0; step < STEPS_MAX; step++) {
-        const struct place *place = find_place(tracer, pc);
+        const struct go_place *place = find_place(tracer, pc);
 
         if (!place->is_known)
             break;

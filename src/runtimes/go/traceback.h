@@ -19,7 +19,18 @@ struct go_traceback {
     uint64_t frames[LISTED_FRAMES_MAX]; /* each within the instruction that the frame is at */
 };
 
-/* Release it with free(). */
-struct go_tracer *go_tracer_new(const struct go_view *view);
+/* Zeroed but for `view`, it is ready for use. */
+struct go_tracer {
+    const struct go_view *view;
+    struct go_place {
+        uint64_t pc;
+        uint32_t frame_bytes; /* from the pcsp table */
+        bool is_known;
+        bool is_entry;
+        bool is_wrapper; /* made for a `go` or `defer` statement; Go's tracebacks hide it too */
+        bool is_outermost;
+        bool is_injected; /* by a signal handler, so its caller stands at no return address */
+    } places[16381];      /* a cache, whose size is prime */
+};
 
 void go_traceback(struct go_tracer *tracer, struct go_stack stack, struct go_traceback *traceback);

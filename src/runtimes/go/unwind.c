@@ -36,26 +36,17 @@ struct place {
     uint32_t frame_bytes; /* from the pcsp table; UINT32_MAX if that cannot be told */
 };
 
-struct go_unwinder {
-    const struct go_files *files;
-    struct place cache[1 << CACHE_BITS];
+struct go_unwind_cache {
+    struct place places[1 << CACHE_BITS];
 };
 
 struct walk {
-    struct go_unwinder *unwinder;
+    struct go_files *files;
     uint64_t *addresses;
     size_t count, capacity;
     enum role last;
     bool is_for_c; /* the goroutine runs calls from a thread of C */
 };
-
-struct go_unwinder *go_unwinder_new(const struct go_files *files)
-{
-    struct go_unwinder *unwinder = xcalloc(1, sizeof *unwinder);
-
-    unwinder->files = files;
-    return unwinder;
-}
 
 static enum role role_of(const struct go_moduledata *module, const struct go_function *function,
                          uint64_t pc)
@@ -73,16 +64,16 @@ static enum role role_of(const struct go_moduledata *module, const struct go_fun
     return go_pclntab_is_in_wrapper(module, function, pc) ? ROLE_WRAPPER : ROLE_PLAIN;
 }
 
-static struct place place_at(struct go_unwinder *unwinder, uint64_t address)
+static struct place place_at(struct go_files *files, uint64_t address)
 {
-    struct place *place = &unwinder->cache[address_slot(address, CACHE_BITS)];
+    struct place *place = &files->unwind_cache->places[address_slot(address, CACHE_BITS)];
     struct go_function function;
 
     if (place->address == address)
         return *place;
     *place = (struct place){address, ROLE_FOREIGN, UINT32_MAX};
 
-    const struct go_file *file = go_files_function_at(unwinder->files, address, &function);
+    const struct go_file *file = go_files_function_at(files, address, &function);
 
     /* Go's own linker lists the C functions that it links too, but with no tables. */
     if (file && function.sp_table) {
@@ -98,7 +89,7 @@ static struct place place_at(struct go_unwinder *unwinder, uint64_t address)
 /* Returns whether the caller comes next. Frames that Go's own profiles hide are passed over. */
 static bool step(struct walk *walk, uint64_t address)
 {
-    enum role role = place_at(walk->unwinder, address).role;
+    enum role role = place_at(walk->files, address).role;
     bool is_hidden =
         walk->count > 0 && (role == ROLE_WRAPPER || role == ROLE_MARKER || role == ROLE_GOEXIT);
 
@@ -119,7 +110,7 @@ static void follow_chain(struct walk *walk, const struct unwind_input *input, si
 /* The chain of frame pointers skips the caller of a function that has no frame yet, or ever. */
 static void walk_go(struct walk *walk, const struct unwind_input *input, uint64_t address)
 {
-    uint64_t offset = GO_RETURN_OFFSET(place_at(walk->unwinder, input->ip).frame_bytes), caller;
+    uint64_t offset = GO_RETURN_OFFSET(place_at(walk->files, input->ip).frame_bytes), caller;
 
     if (!step(walk, address))
         return;
@@ -139,7 +130,7 @@ static bool walk_foreign(struct walk *walk, const struct captured_stack *stack)
     struct unwind_result found = unwind(stack->unwinder, input, walk->addresses, walk->capacity);
 
     while (walk->count < found.count &&
-           place_at(walk->unwinder, walk->addresses[walk->count]).role == ROLE_FOREIGN)
+           place_at(walk->files, walk->addresses[walk->count]).role == ROLE_FOREIGN)
         walk->count++;
     if (walk->count == found.count) {
         walk->last = stack->resting.ip ? ROLE_SWITCH : ROLE_FOREIGN;
@@ -155,20 +146,22 @@ static bool walk_foreign(struct walk *walk, const struct captured_stack *stack)
     return false;
 }
 
-struct unwind_result go_unwind(struct go_unwinder *unwinder, const struct captured_stack *stack,
+struct unwind_result go_unwind(struct go_files *files, const struct captured_stack *stack,
                                uint64_t *addresses, size_t capacity)
 {
-    struct walk walk = {unwinder, addresses,   0,
+    struct walk walk = {files,    addresses,   0,
                         capacity, ROLE_SWITCH, stack->group_address == GO_START_FOR_C};
     bool is_whole = false;
 
-    if (place_at(unwinder, stack->thread.ip).role != ROLE_FOREIGN)
+    if (!files->unwind_cache)
+        files->unwind_cache = xcalloc(1, sizeof *files->unwind_cache);
+    if (place_at(files, stack->thread.ip).role != ROLE_FOREIGN)
         walk_go(&walk, &stack->thread, stack->thread.ip);
     else if (stack->thread.ip)
         is_whole = walk_foreign(&walk, stack);
     if (walk.last == ROLE_SWITCH && stack->resting.ip) {
         /* A return address, except that up to Go 1.20 the marker is its function's entry. */
-        bool is_marker = place_at(unwinder, stack->resting.ip).role == ROLE_MARKER;
+        bool is_marker = place_at(files, stack->resting.ip).role == ROLE_MARKER;
 
         is_whole = false;
         walk_go(&walk, &stack->resting, stack->resting.ip - !is_marker);

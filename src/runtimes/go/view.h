@@ -9,8 +9,7 @@
 struct go_view {
     const struct process *process;
     const struct go_files *files;
-    const struct go_moduledata *module; /* that of the runtime */
-    uint64_t bias;
+    const struct go_file *file; /* that of the runtime */
     const struct go_config *config;
     struct go_layout layout;
     const char (*reasons)[GO_WAIT_REASON_MAX];

@@ -360,15 +360,11 @@ static int keep_complete(const struct search *search, struct runtime *runtime, s
     unsigned lost = 0;
 
     for (enum go_site site = 0; site < ARRAY_SIZE(kinds); site++) {
-        struct error cause;
-
         if ((site == GO_SITE_SET_LABELS && !search->wants_labels) ||
-            check_complete(search, site, &cause) == 0)
+            check_complete(search, site, error) == 0)
             continue;
-        if (!kinds[site].ability) {
-            *error = cause;
+        if (!kinds[site].ability)
             return -1;
-        }
         /* Null is better than a count that misses some. */
         lost |= kinds[site].ability;
     }

@@ -18,7 +18,6 @@
 struct tokio_runtime {
     struct runtime runtime;
     struct tokio_program program;
-    struct tokio_memory memory;
     struct tokio_names *names;
     char remark[160];
 };
@@ -29,10 +28,9 @@ static bool has_tasks_of_any_layout(const struct elf_file *file)
     static const char compiler[] = "rustc version";
     struct tokio_image image;
     size_t size;
-    char *comment = elf_file_copy_section(file, ".comment", COMMENT_BYTES_MAX, &size);
+    AUTO_FREE char *comment = elf_file_copy_section(file, ".comment", COMMENT_BYTES_MAX, &size);
     bool is_rust = comment && memmem(comment, size, compiler, strlen(compiler));
 
-    free(comment);
     return is_rust && tokio_image_peek(file, &image) &&
            elf_find_text(file, "JoinHandle polled after completion");
 }
@@ -66,11 +64,11 @@ static void tokio_close(struct runtime *runtime)
 }
 
 /* `action` is what cannot be done, and `check` is why. */
-static int refuse(struct error *error, const char *action, const char *version,
-                  const struct module *module, const char *check)
+static int refuse(struct error *error, const char *action, const struct runtime *runtime,
+                  const char *check)
 {
     return fail(error, STATUS_NO_RUNTIME, "cannot %s Tokio%s%s in %s: %s; " REMEDY, action,
-                version[0] ? " " : "", version, module->path, check);
+                runtime->version[0] ? " " : "", runtime->version, runtime->module->path, check);
 }
 
 static bool is_untried(const char *version)
@@ -79,19 +77,19 @@ static bool is_untried(const char *version)
     return strverscmp(version, NEWEST_KNOWN ".999") > 0;
 }
 
-static int find_sites(struct tokio_runtime *tokio, const struct module *module, struct error *error)
+static int find_sites(struct tokio_runtime *tokio, struct error *error)
 {
     struct runtime *runtime = &tokio->runtime;
     struct error cause;
 
-    if (tokio_sites_find_exchanges(&tokio->program, module, runtime, &cause) < 0) {
+    if (tokio_sites_find_exchanges(&tokio->program, runtime, &cause) < 0) {
         runtime->sites.count = 0;
-        refuse(&runtime->why_no_sites, "probe", runtime->version, module, cause.message);
+        refuse(&runtime->why_no_sites, "probe", runtime, cause.message);
         return 0;
     }
 
     size_t exchanges = runtime->sites.count;
-    size_t missed = tokio_sites_find_spawns(&tokio->program, module, runtime);
+    size_t missed = tokio_sites_find_spawns(&tokio->program, runtime);
 
     /* A spawn is the only proof of where in a task its vtable is. */
     if (runtime->sites.count == exchanges && is_untried(runtime->version))
@@ -124,9 +122,8 @@ static int prepare(struct tokio_runtime *tokio, const struct module *module, enu
     config->last_vtable = module->bias + program->types.items[program->types.count - 1].address;
     tokio_boxed_find(program, module->bias, config);
     tokio_ticks_find(program, module->bias, config);
-    if (use == RUNTIME_MEASURES && find_sites(tokio, module, error) < 0)
+    if (use == RUNTIME_MEASURES && find_sites(tokio, error) < 0)
         return -1;
-    tokio->memory = (struct tokio_memory){runtime->process, program, config, module->bias};
     tokio->names = tokio_names_open(program, runtime->process, module);
     return 0;
 }
@@ -142,7 +139,7 @@ static enum open_result tokio_open(struct runtime *runtime, const struct runtime
     runtime->stack_traits.copy_bytes = UNWIND_COPY_ALL;
     tokio_image_version(module->elf, runtime->version, sizeof runtime->version);
     if (prepare((struct tokio_runtime *)runtime, module, options->use, &check) < 0)
-        return refuse(error, "verify the layout of", runtime->version, module, check.message);
+        return refuse(error, "verify the layout of", runtime, check.message);
     /* With `why_no_sites`, the release has not passed every check. */
     if (is_untried(runtime->version) && !runtime->why_no_sites.status)
         runtime->newest_known = NEWEST_KNOWN;
@@ -152,24 +149,19 @@ static enum open_result tokio_open(struct runtime *runtime, const struct runtime
 static char *tokio_name_group(struct runtime *runtime, const struct group_key *key, char **location)
 {
     struct tokio_runtime *tokio = (struct tokio_runtime *)runtime;
-    uint64_t vtable = key->address - tokio->memory.bias;
 
-    if (location)
-        *location = tokio_names_locate(tokio->names, vtable);
-    return tokio_names_name(tokio->names, vtable);
+    return tokio_names_name(tokio->names, key->address - runtime->module->bias, location);
 }
 
 static bool tokio_read_phase(struct runtime *runtime, uint64_t id, uint64_t ref, enum phase *phase)
 {
-    return tokio_tasks_phase(&((struct tokio_runtime *)runtime)->memory, id, ref, phase);
+    return tokio_tasks_phase(runtime, &((struct tokio_runtime *)runtime)->program, id, ref, phase);
 }
 
 static int tokio_list(struct runtime *runtime, struct listing *listing, struct error *error)
 {
     (void)error;
-    return tokio_tasks_list(&((struct tokio_runtime *)runtime)->memory, listing)
-               ? 0
-               : LISTING_UNAVAILABLE;
+    return tokio_tasks_list(runtime, &((struct tokio_runtime *)runtime)->program, listing);
 }
 
 const struct adapter tokio_adapter = {

@@ -258,13 +258,15 @@ static char *name_by_address(const struct tokio_image *image, const char *prefix
                      location.line);
 }
 
-char *tokio_names_name(struct tokio_names *names, uint64_t vtable)
+char *tokio_names_name(struct tokio_names *names, uint64_t vtable, char **location)
 {
     const struct tokio_type *type = tokio_type_at(names->program, vtable);
     const struct facts *facts = type ? facts_of(names, type) : facts_of_boxed(names, vtable);
 
     if (!facts)
         return NULL;
+    if (location && facts->location)
+        *location = xstrdup(facts->location);
 
     const char *prefix =
         type && TOKIO_IS_BLOCKING(type->vtable.offsets) ? TOKIO_BLOCKING_PREFIX : "";
@@ -287,12 +289,4 @@ char *tokio_names_name(struct tokio_names *names, uint64_t vtable)
     if (facts->location)
         return xasprintf("task at %s", facts->location);
     return name_by_address(&names->program->image, prefix, vtable, facts->poll);
-}
-
-char *tokio_names_locate(struct tokio_names *names, uint64_t vtable)
-{
-    const struct tokio_type *type = tokio_type_at(names->program, vtable);
-    const struct facts *facts = type ? facts_of(names, type) : facts_of_boxed(names, vtable);
-
-    return facts && facts->location ? xstrdup(facts->location) : NULL;
 }

@@ -14,9 +14,6 @@ struct tokio_names *tokio_names_open(const struct tokio_program *program,
                                      const struct process *process, const struct module *module);
 void tokio_names_close(struct tokio_names *names);
 
-/* By the vtable of a task or of a boxed future, in the file. The caller's to free, or NULL if there
- * is no such vtable. A guess ends in a question mark. */
-char *tokio_names_name(struct tokio_names *names, uint64_t vtable);
-
-/* Where its async function or block is, as "file:line": the caller's to free, or NULL. */
-char *tokio_names_locate(struct tokio_names *names, uint64_t vtable);
+/* As an adapter's name_group(), by the vtable of a task or of a boxed future, in the file. A guess
+ * ends in a question mark. */
+char *tokio_names_name(struct tokio_names *names, uint64_t vtable, char **location);

@@ -5,9 +5,8 @@
 #include "runtimes/tokio/types.h"
 
 /* Adds to the runtime's sites, abilities and config. Fails unless every poll would be seen. */
-int tokio_sites_find_exchanges(const struct tokio_program *program, const struct module *module,
-                               struct runtime *runtime, struct error *error);
+int tokio_sites_find_exchanges(const struct tokio_program *program, struct runtime *runtime,
+                               struct error *error);
 
 /* Adds to its sites. Returns for how many types there is none. */
-size_t tokio_sites_find_spawns(const struct tokio_program *program, const struct module *module,
-                               struct runtime *runtime);
+size_t tokio_sites_find_spawns(const struct tokio_program *program, struct runtime *runtime);

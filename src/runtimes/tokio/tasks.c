@@ -33,7 +33,8 @@ struct thread {
 };
 
 struct crawl {
-    const struct tokio_memory *memory;
+    const struct runtime *runtime;
+    const struct tokio_program *program;
     struct listing *listing;
     VEC(struct thread) threads;
     struct intern handles, tasks;
@@ -47,35 +48,34 @@ static bool may_be_pointer(uint64_t word)
 }
 
 /* Leaves `words` as they are from the first page that cannot be read. */
-static void read_words(const struct tokio_memory *memory, uint64_t address, uint64_t *words,
+static void read_words(const struct process *process, uint64_t address, uint64_t *words,
                        size_t count)
 {
     for (size_t done = 0, part; done < count; done += part) {
         part = MIN(count - done, (PAGE_BYTES - (address + done * WORD) % PAGE_BYTES) / WORD);
-        if (!part ||
-            !process_read(memory->process, address + done * WORD, words + done, part * WORD))
+        if (!part || !process_read(process, address + done * WORD, words + done, part * WORD))
             return;
     }
 }
 
 /* False for a finished task too. An allocator leaves no plausible state in a freed one. */
-static bool read_task(const struct tokio_memory *memory, uint64_t address, struct task *task)
+static bool read_task(const struct crawl *crawl, uint64_t address, struct task *task)
 {
+    const struct process *process = crawl->runtime->process;
+    const struct tokio_config *config = &crawl->runtime->config.tokio;
     struct tokio_header header;
 
-    if (!may_be_pointer(address) || !process_read(memory->process, address, &header, sizeof header))
+    if (!may_be_pointer(address) || !process_read(process, address, &header, sizeof header))
         return false;
     task->state = header.state;
-    task->type = tokio_type_at(memory->program, header.vtable - memory->bias);
+    task->type = tokio_type_at(crawl->program, header.vtable - crawl->runtime->module->bias);
     if (!task->type || header.state & TOKIO_COMPLETE ||
         header.state / TOKIO_REFERENCE - 1 >= REFERENCES_MAX)
         return false;
-    task->id = process_read_word(memory->process, address + task->type->vtable.offsets.id);
-    task->scheduler =
-        process_read_word(memory->process, address + task->type->vtable.offsets.scheduler);
-    task->group =
-        task->type->boxed ? process_read_word(memory->process, address + task->type->boxed) : 0;
-    if (task->group < memory->config->first_constant || task->group > memory->config->last_constant)
+    task->id = process_read_word(process, address + task->type->vtable.offsets.id);
+    task->scheduler = process_read_word(process, address + task->type->vtable.offsets.scheduler);
+    task->group = task->type->boxed ? process_read_word(process, address + task->type->boxed) : 0;
+    if (task->group < config->first_constant || task->group > config->last_constant)
         task->group = header.vtable;
     return true;
 }
@@ -87,12 +87,13 @@ static enum phase phase_of(const struct task *task)
     return task->state & TOKIO_NOTIFIED ? PHASE_QUEUED : PHASE_OTHER;
 }
 
-bool tokio_tasks_phase(const struct tokio_memory *memory, uint64_t id, uint64_t header,
-                       enum phase *phase)
+bool tokio_tasks_phase(const struct runtime *runtime, const struct tokio_program *program,
+                       uint64_t id, uint64_t header, enum phase *phase)
 {
+    const struct crawl crawl = {.runtime = runtime, .program = program};
     struct task task;
 
-    *phase = read_task(memory, header, &task) && task.id == id ? phase_of(&task) : PHASE_NONE;
+    *phase = read_task(&crawl, header, &task) && task.id == id ? phase_of(&task) : PHASE_NONE;
     return header != 0;
 }
 
@@ -119,7 +120,7 @@ static void add_links(struct crawl *crawl, uint64_t address, size_t count)
 {
     AUTO_FREE uint64_t *words = xcalloc(count, WORD);
 
-    read_words(crawl->memory, address, words, count);
+    read_words(crawl->runtime->process, address, words, count);
     for (size_t i = 0; i < count; i++) {
         if (may_be_pointer(words[i]))
             *vec_push(&crawl->links) = words[i];
@@ -134,9 +135,8 @@ static void follow_links(struct crawl *crawl, uint64_t handle)
         uint64_t address = crawl->links.items[--crawl->links.count];
 
         crawl->is_stopped = steps % 256 == 0 && crawl->listing->must_stop(crawl->listing);
-        if (intern_has_address(&crawl->tasks, address) ||
-            !read_task(crawl->memory, address, &task) || task.scheduler != handle ||
-            TOKIO_IS_BLOCKING(task.type->vtable.offsets))
+        if (intern_has_address(&crawl->tasks, address) || !read_task(crawl, address, &task) ||
+            task.scheduler != handle || TOKIO_IS_BLOCKING(task.type->vtable.offsets))
             continue;
         intern_add_address(&crawl->tasks, address);
         add_links(crawl, address + task.type->vtable.trailer, TRAILER_WORDS);
@@ -151,7 +151,7 @@ static void search_handle(struct crawl *crawl, uint64_t handle)
 
     add_links(crawl, handle, HANDLE_WORDS);
     follow_links(crawl, handle);
-    read_words(crawl->memory, handle, words, HANDLE_WORDS);
+    read_words(crawl->runtime->process, handle, words, HANDLE_WORDS);
     for (size_t i = 0; i + 1 < HANDLE_WORDS && !crawl->is_stopped; i++) {
         uint64_t length = words[i + 1];
 
@@ -167,8 +167,9 @@ static void search_context(struct crawl *crawl, const struct thread *thread)
 {
     uint64_t words[CONTEXT_WORDS] = {0};
 
-    read_words(crawl->memory, thread->locals + crawl->memory->config->id_tls - sizeof words / 2,
-               words, CONTEXT_WORDS);
+    read_words(crawl->runtime->process,
+               thread->locals + crawl->runtime->config.tokio.id_tls - sizeof words / 2, words,
+               CONTEXT_WORDS);
     for (size_t i = 0; i < CONTEXT_WORDS && !crawl->is_stopped; i++) {
         if (may_be_pointer(words[i]) && intern_add_address(&crawl->handles, words[i]))
             search_handle(crawl, words[i]);
@@ -186,7 +187,7 @@ static void search_stack(struct crawl *crawl, const struct thread *thread)
         crawl->links.count = 0;
         add_links(crawl, thread->pointer - depth * WORD, page_words);
         vec_each (link, &crawl->links) {
-            if (!read_task(crawl->memory, *link, &task) || task.id != thread->id ||
+            if (!read_task(crawl, *link, &task) || task.id != thread->id ||
                 !(task.state & TOKIO_RUNNING))
                 continue;
             if (!task.type->is_worker && intern_add_address(&crawl->tasks, *link))
@@ -199,36 +200,34 @@ static void search_stack(struct crawl *crawl, const struct thread *thread)
 /* Finds the threads that have Tokio's thread-locals. False if no thread pointer can be read. */
 static bool find_threads(struct crawl *crawl)
 {
-    const struct tokio_memory *memory = crawl->memory;
-    const struct tokio_config *config = memory->config;
-    AUTO_FREE thread_ids ids = thread_ids_read(memory->process->pid);
+    const struct process *process = crawl->runtime->process;
+    const struct tokio_config *config = &crawl->runtime->config.tokio;
+    AUTO_FREE thread_ids ids = thread_ids_read(process->pid);
     bool has_pointers = false;
 
     vec_each (id, &ids) {
-        struct thread thread = {id->inner_tid,
-                                .pointer = thread_pointer_of(memory->process, id->tid)};
-        uint64_t base =
-            thread.pointer ? tls_read_base(memory->process, &config->slot, thread.pointer) : 0;
+        struct thread thread = {id->inner_tid, .pointer = thread_pointer_of(process, id->tid)};
+        uint64_t base = thread.pointer ? tls_read_base(process, &config->slot, thread.pointer) : 0;
 
         has_pointers |= thread.pointer != 0;
         thread.locals = TOKIO_LOCALS(config, base);
         if (!thread.locals)
             continue;
         if (!config->has_id_tls ||
-            process_read_word(memory->process, thread.locals + config->has_id_tls) == 1)
-            thread.id = process_read_word(memory->process, thread.locals + config->id_tls);
+            process_read_word(process, thread.locals + config->has_id_tls) == 1)
+            thread.id = process_read_word(process, thread.locals + config->id_tls);
         for (size_t i = 0; i < TOKIO_SCHEDULERS_MAX && config->schedulers[i].schedule; i++)
             thread.has_scheduler |=
-                process_read_word(memory->process,
-                                  thread.locals + config->schedulers[i].context_tls) != 0;
+                process_read_word(process, thread.locals + config->schedulers[i].context_tls) != 0;
         *vec_push(&crawl->threads) = thread;
     }
     return has_pointers;
 }
 
-bool tokio_tasks_list(const struct tokio_memory *memory, struct listing *listing)
+int tokio_tasks_list(const struct runtime *runtime, const struct tokio_program *program,
+                     struct listing *listing)
 {
-    struct crawl crawl = {.memory = memory, .listing = listing};
+    struct crawl crawl = {.runtime = runtime, .program = program, .listing = listing};
     bool has_threads = find_threads(&crawl), has_workers = false;
 
     vec_each (thread, &crawl.threads)
@@ -247,7 +246,7 @@ bool tokio_tasks_list(const struct tokio_memory *memory, struct listing *listing
     else if (!intern_count(&crawl.tasks) && !has_workers)
         listing->omission =
             "No thread is in a runtime now, so any tasks that it has cannot be found.";
-    else if (elf_find_text(memory->program->image.file, "/src/task/local.rs"))
+    else if (elf_find_text(program->image.file, "/src/task/local.rs"))
         listing->omission =
             "The tasks of a LocalSet cannot be listed, and this program can make one.";
 
@@ -256,5 +255,5 @@ bool tokio_tasks_list(const struct tokio_memory *memory, struct listing *listing
     free(crawl.links.items);
     intern_clear(&crawl.handles);
     intern_clear(&crawl.tasks);
-    return has_threads;
+    return has_threads ? 0 : LISTING_UNAVAILABLE;
 }

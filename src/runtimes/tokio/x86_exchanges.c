@@ -56,7 +56,6 @@ enum likeness {
 
 struct search {
     const struct tokio_program *program;
-    const struct module *module;
     struct runtime *runtime;
     struct intern runs; /* the addresses of the exchanges that are TOKIO_SITE_RUN */
     unsigned found;     /* a bit for each enum tokio_site */
@@ -119,14 +118,14 @@ static const struct transition *recognise(const struct search *search,
     return NULL;
 }
 
-bool tokio_sites_add(struct runtime *runtime, const struct module *module,
-                     const struct x86_instruction *at, uint32_t cookie, bool skips_bursts)
+bool tokio_sites_add(struct runtime *runtime, const struct x86_instruction *at, uint32_t cookie,
+                     bool skips_bursts)
 {
     struct probe_site site = {.cookie = cookie,
                               .is_rare = (uint8_t)cookie == TOKIO_SITE_STEAL,
                               .skips_bursts = skips_bursts};
 
-    if (!probe_site_place(&site, module, at))
+    if (!probe_site_place(&site, runtime->module, at))
         return false;
     vec_each (other, &runtime->sites) {
         if (other->offset != site.offset)
@@ -156,7 +155,7 @@ static bool add_site(struct search *search, const struct exchange *exchange, enu
         return false;
     }
     return tokio_sites_add(
-        search->runtime, search->module, x86_site_after(&exchange->code, at, kept),
+        search->runtime, x86_site_after(&exchange->code, at, kept),
         TOKIO_COOKIE(site, x86_saved_word(at->first.reg), x86_saved_word(at->second.reg)), false);
 }
 
@@ -228,10 +227,10 @@ static int find(struct search *search, struct error *error)
     return 0;
 }
 
-int tokio_sites_find_exchanges(const struct tokio_program *program, const struct module *module,
-                               struct runtime *runtime, struct error *error)
+int tokio_sites_find_exchanges(const struct tokio_program *program, struct runtime *runtime,
+                               struct error *error)
 {
-    struct search search = {.program = program, .module = module, .runtime = runtime};
+    struct search search = {.program = program, .runtime = runtime};
     int result = find(&search, error);
 
     intern_clear(&search.runs);

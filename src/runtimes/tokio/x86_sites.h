@@ -4,5 +4,5 @@
 #include "runtimes/tokio/sites.h"
 
 /* False if `at` is NULL or cannot be probed. A site that is there already is shared. */
-bool tokio_sites_add(struct runtime *runtime, const struct module *module,
-                     const struct x86_instruction *at, uint32_t cookie, bool skips_bursts);
+bool tokio_sites_add(struct runtime *runtime, const struct x86_instruction *at, uint32_t cookie,
+                     bool skips_bursts);

@@ -32,7 +32,6 @@ struct fill {
 
 struct search {
     const struct tokio_program *program;
-    const struct module *module;
     struct runtime *runtime;
     enum coverage *types;
     x86_code code; /* the function that is being examined */
@@ -85,7 +84,7 @@ static bool add_site(struct search *search, const struct tokio_type *type,
     bool skips_bursts = !type->is_worker && search->program->types.count > TYPES_IN_BURSTS_MAX;
 
     return tokio_sites_add(
-        search->runtime, search->module, at,
+        search->runtime, at,
         TOKIO_COOKIE(TOKIO_SITE_SPAWN, x86_saved_word(__builtin_ctz(holders)), 0), skips_bursts);
 }
 
@@ -227,12 +226,10 @@ static bool complete_sites(struct search *search, const struct fill *fill)
                           fill->holders);
 }
 
-size_t tokio_sites_find_spawns(const struct tokio_program *program, const struct module *module,
-                               struct runtime *runtime)
+size_t tokio_sites_find_spawns(const struct tokio_program *program, struct runtime *runtime)
 {
     size_t count = program->types.count, missed = 0;
-    struct search search = {program, module, runtime,
-                            .types = xcalloc(count, sizeof *search.types)};
+    struct search search = {program, runtime, .types = xcalloc(count, sizeof *search.types)};
     AUTO_FREE tokio_uses uses = tokio_vtable_uses(program);
 
     vec_each (use, &uses)

@@ -58,29 +58,27 @@ static int probe_named(const char *name)
 static int parse_spec(const struct usdt_note *note, const struct module *module,
                       size_t operand_count, struct usdt_spec *spec, struct error *error)
 {
-    char *operands = xstrdup(note->operands);
+    AUTO_FREE char *operands = xstrdup(note->operands);
     char *rest = NULL;
-    int result = 0;
 
-    for (size_t i = 0; result == 0 && i < operand_count; i++) {
+    for (size_t i = 0; i < operand_count; i++) {
         const char *text = strtok_r(i == 0 ? operands : NULL, " \t", &rest);
         const char *why = text ? usdt_operand_parse(text, module, &spec->operands[i]) : NULL;
 
         if (!text)
-            result = fail(error, STATUS_NO_RUNTIME,
-                          "probe " PROVIDER ":%s in %.200s has too few operands (\"%.80s\"); fire "
-                          "it as %s(%s)",
-                          note->name, module->path, note->operands, note->name,
-                          probes[spec->probe].parameters);
-        else if (why)
-            result = fail(error, STATUS_NO_RUNTIME,
-                          "cannot read operand %.80s of probe " PROVIDER ":%s in %.200s: %s; fire "
-                          "it through <fiberprof/probes.h>, or build with "
-                          "-DSTAP_SDT_ARG_CONSTRAINT=nr",
-                          text, note->name, module->path, why);
+            return fail(error, STATUS_NO_RUNTIME,
+                        "probe " PROVIDER ":%s in %.200s has too few operands (\"%.80s\"); fire "
+                        "it as %s(%s)",
+                        note->name, module->path, note->operands, note->name,
+                        probes[spec->probe].parameters);
+        if (why)
+            return fail(error, STATUS_NO_RUNTIME,
+                        "cannot read operand %.80s of probe " PROVIDER ":%s in %.200s: %s; fire "
+                        "it through <fiberprof/probes.h>, or build with "
+                        "-DSTAP_SDT_ARG_CONSTRAINT=nr",
+                        text, note->name, module->path, why);
     }
-    free(operands);
-    return result;
+    return 0;
 }
 
 /* Returns the spec's index, or -1 if the table is full. */
@@ -97,18 +95,12 @@ static int intern_spec(struct usdt_runtime *usdt, const struct usdt_spec *spec)
     return (int)usdt->spec_count++;
 }
 
-static bool is_code(const struct elf_file *file, uint64_t address)
-{
-    const Elf64_Phdr *load = elf_file_load_at(file, address);
-
-    return load && load->p_flags & PF_X;
-}
-
 static int locate_site(const struct usdt_note *note, struct probe_site *site, struct error *error)
 {
     const struct module *module = site->module;
+    const Elf64_Phdr *load = elf_file_load_at(module->elf, note->address);
 
-    if (!is_code(module->elf, note->address) || !usdt_is_nop(module->elf, note->address) ||
+    if (!load || !(load->p_flags & PF_X) || !usdt_is_nop(module->elf, note->address) ||
         !elf_file_offset_of(module->elf, note->address, &site->offset))
         return fail(error, STATUS_NO_RUNTIME,
                     "probe " PROVIDER ":%s in %.200s is not on a one-byte nop (at %#lx), so it is "
@@ -250,7 +242,7 @@ static int usdt_add_module(struct runtime *runtime, const struct module *module,
                            struct error *error)
 {
     struct usdt_runtime *usdt = (struct usdt_runtime *)runtime;
-    struct usdt_runtime *before = xcalloc(1, sizeof *before);
+    AUTO_FREE struct usdt_runtime *before = xcalloc(1, sizeof *before);
 
     *before = *usdt;
 
@@ -261,7 +253,6 @@ static int usdt_add_module(struct runtime *runtime, const struct module *module,
         before->runtime.sites.capacity = runtime->sites.capacity;
         *usdt = *before;
     }
-    free(before);
     runtime->abilities = abilities_of(usdt);
     return result;
 }
@@ -301,7 +292,7 @@ static enum open_result usdt_open(struct runtime *runtime, const struct runtime_
 
 int usdt_borrow_probes(struct runtime *runtime, const struct module *module, struct error *error)
 {
-    struct usdt_runtime *usdt = xcalloc(1, sizeof *usdt);
+    AUTO_FREE struct usdt_runtime *usdt = xcalloc(1, sizeof *usdt);
 
     usdt->runtime.process = runtime->process;
     usdt->names_steals = true;
@@ -310,7 +301,6 @@ int usdt_borrow_probes(struct runtime *runtime, const struct module *module, str
     runtime->sites = usdt->runtime.sites;
     runtime->config = usdt->runtime.config;
     runtime->abilities = abilities_of(usdt);
-    free(usdt);
     return result;
 }
 

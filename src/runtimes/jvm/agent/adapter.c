@@ -53,7 +53,7 @@ static struct unwind_result agent_unwind(struct runtime *runtime,
 
 void agent_show(struct runtime *runtime, char *figures)
 {
-    agent_link_offer(agent_of(runtime)->link, figures);
+    agent_link_offer(&agent_of(runtime)->link, figures);
 }
 
 int64_t agent_take_recompile_ns(struct runtime *runtime, int64_t cpu_ns)
@@ -79,8 +79,8 @@ static void agent_close(struct runtime *runtime)
     struct agent_runtime *agent = agent_of(runtime);
 
     if (agent->has_hooks_on)
-        leave(agent->link);
-    agent_link_close(agent->link);
+        leave(&agent->link);
+    agent_link_close(&agent->link);
     agent_forget_listed(agent);
     hotspot_close(agent->vm);
     free(agent->recompilation.compilers.items);
@@ -92,6 +92,7 @@ static struct agent_runtime *wrap(struct runtime *plain)
     struct agent_runtime *agent = xcalloc(1, sizeof *agent);
 
     agent->plain = plain;
+    agent->link.fd = -1;
     agent->adapter = (struct adapter){
         .name = plain->adapter->name,
         .id = RUNTIME_usdt,
@@ -117,11 +118,11 @@ static int find_scheduler(struct agent_runtime *agent, const char *warning, stru
     struct runtime *runtime = &agent->runtime;
     char request[64];
 
-    agent->link = agent_link_open(runtime->process, agent->vm, warning, error);
+    if (agent_link_open(&agent->link, runtime->process, agent->vm, warning, error) < 0)
+        return -1;
     snprintf(request, sizeof request, "open\t%s\n", agent->adapter.name);
 
-    const char *version =
-        agent->link ? agent_link_ask(agent->link, request, AGENT_WAIT_NS, error) : NULL;
+    const char *version = agent_link_ask(&agent->link, request, AGENT_WAIT_NS, error);
     if (version && *version)
         snprintf(runtime->version, sizeof runtime->version, "%s", version);
     return version ? 0 : -1;
@@ -146,7 +147,7 @@ static const char *switch_on(struct agent_runtime *agent, const struct redefinit
     *recompilation = recompilation_start(agent->runtime.process->pid, loss);
     snprintf(request, sizeof request, "watch\t%" PRId64 "\n", recompilation->limit_ns);
 
-    char *limit = agent_link_ask(agent->link, request, AGENT_WAIT_NS, error);
+    char *limit = agent_link_ask(&agent->link, request, AGENT_WAIT_NS, error);
     const char *shows = strsep(&limit, "\t");
     recompilation->limit_ns = limit ? strtoll(limit, NULL, 10) : 0;
     return shows;
@@ -159,7 +160,7 @@ static int start_measuring(struct agent_runtime *agent, const struct redefinitio
     AUTO_FREE char *warning = recompilation_warning(loss);
 
     if (find_scheduler(agent, warning, error) < 0 ||
-        usdt_borrow_probes(runtime, agent->link->module, error) < 0)
+        usdt_borrow_probes(runtime, agent->link.module, error) < 0)
         return -1;
 
     const char *shows = switch_on(agent, loss, error);

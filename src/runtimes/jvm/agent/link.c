@@ -13,17 +13,11 @@
 /* A library that failed to start stays in the JVM, so there is a limit to trying again. */
 #define FAILED_LOADS_MAX 3
 
-struct found_endpoint {
-    struct agent_endpoint endpoint;
-    const struct module *module;
-};
-
-/* Returns how many copies of the agent are loaded. `found` is the copy that started, if any. */
-static size_t find_endpoint(const struct process *process, struct found_endpoint *found)
+/* Returns how many copies of the agent are loaded. `link` gets the copy that started, if any. */
+static size_t find_endpoint(const struct process *process, struct agent_link *link)
 {
     size_t count = 0;
 
-    found->module = NULL;
     vec_each (module, &process->modules) {
         struct elf_section section;
         struct agent_endpoint endpoint;
@@ -32,20 +26,22 @@ static size_t find_endpoint(const struct process *process, struct found_endpoint
             continue;
         count++;
         if (process_read(process, (*module)->bias + section.address, &endpoint, sizeof endpoint) &&
-            endpoint.fd >= 0)
-            *found = (struct found_endpoint){endpoint, *module};
+            endpoint.fd >= 0) {
+            link->module = *module;
+            link->endpoint = endpoint;
+        }
     }
     return count;
 }
 
 static int find_or_load(struct process *process, const struct hotspot *vm, const char *warning,
-                        struct found_endpoint *found, struct error *error)
+                        struct agent_link *link, struct error *error)
 {
-    size_t failed_loads = find_endpoint(process, found);
+    size_t failed_loads = find_endpoint(process, link);
 
-    if (found->module && warning)
+    if (link->module && warning)
         notice("%s", warning);
-    if (found->module)
+    if (link->module)
         return 0;
     if (failed_loads >= FAILED_LOADS_MAX)
         return fail(error, STATUS_FAILED, "it has failed to start in this JVM %zu times",
@@ -54,8 +50,8 @@ static int find_or_load(struct process *process, const struct hotspot *vm, const
     /* Our load fails if another fiberprof's has just succeeded, and that agent serves as well. */
     int result = agent_load(process, vm, warning, error);
     process_scan_modules(process);
-    find_endpoint(process, found);
-    if (found->module)
+    find_endpoint(process, link);
+    if (link->module)
         return 0;
     return result < 0 ? -1 : fail(error, STATUS_FAILED, "it was loaded, but cannot be found");
 }
@@ -111,36 +107,23 @@ static int connect_through(const struct process *process, int number, struct err
     return -1;
 }
 
-struct agent_link *agent_link_open(struct process *process, const struct hotspot *vm,
-                                   const char *warning, struct error *error)
+int agent_link_open(struct agent_link *link, struct process *process, const struct hotspot *vm,
+                    const char *warning, struct error *error)
 {
-    struct found_endpoint found;
-
-    if (find_or_load(process, vm, warning, &found, error) < 0)
-        return NULL;
-    if (found.endpoint.protocol != AGENT_PROTOCOL) {
-        error_set(error, STATUS_FAILED,
-                  "the JVM holds that of another version of fiberprof until it is restarted");
-        return NULL;
-    }
-
-    int fd = connect_through(process, found.endpoint.fd, error);
-    if (fd < 0)
-        return NULL;
-
-    struct agent_link *link = xcalloc(1, sizeof *link);
-    link->module = found.module;
-    link->fd = fd;
-    return link;
+    if (find_or_load(process, vm, warning, link, error) < 0)
+        return -1;
+    if (link->endpoint.protocol != AGENT_PROTOCOL)
+        return fail(error, STATUS_FAILED,
+                    "the JVM holds that of another version of fiberprof until it is restarted");
+    link->fd = connect_through(process, link->endpoint.fd, error);
+    return link->fd < 0 ? -1 : 0;
 }
 
 void agent_link_close(struct agent_link *link)
 {
-    if (!link)
-        return;
-    close(link->fd);
+    if (link->fd >= 0)
+        close(link->fd);
     free(link->offered);
-    free(link);
 }
 
 /* True once all of `offered` has been sent. */

@@ -4,11 +4,14 @@
 #include "target/proc/process.h"
 
 #include "runtimes/jvm/hotspot/vm.h"
+#include "sdk/jvm/native/abi.h"
 
 #define AGENT_LINE_BYTES 16384
 
+/* Before it is opened, it is zeroed but for an `fd` of -1. */
 struct agent_link {
     const struct module *module; /* the agent's library */
+    struct agent_endpoint endpoint;
     int fd;
     char *offered; /* NULL once all of it is sent */
     size_t offered_sent;
@@ -18,8 +21,8 @@ struct agent_link {
 
 /* Loads the agent unless it is there already. First prints `warning` as a notice, unless that is
  * NULL or the JVM is known to refuse agents. Errors in this file name only the cause. */
-struct agent_link *agent_link_open(struct process *process, const struct hotspot *vm,
-                                   const char *warning, struct error *error);
+int agent_link_open(struct agent_link *link, struct process *process, const struct hotspot *vm,
+                    const char *warning, struct error *error);
 void agent_link_close(struct agent_link *link);
 
 /* Sends a request: words with tabs between them, and a newline. */

@@ -88,7 +88,7 @@ static int parse_lines(struct parser *parser, struct error *error)
 {
     for (size_t count = 1; count % LINES_PER_CHECK || !parser->listing->must_stop(parser->listing);
          count++) {
-        char *line = agent_link_read(parser->agent->link, AGENT_WAIT_NS, error);
+        char *line = agent_link_read(&parser->agent->link, AGENT_WAIT_NS, error);
         if (!line)
             return -1;
 
@@ -115,7 +115,7 @@ int agent_list(struct runtime *runtime, struct listing *listing, struct error *e
     if (parser.agent->vm)
         parser.threads = hotspot_threads_read(parser.agent->vm);
 
-    bool has_failed = agent_link_send(parser.agent->link, "list\n", &cause) < 0 ||
+    bool has_failed = agent_link_send(&parser.agent->link, "list\n", &cause) < 0 ||
                       parse_lines(&parser, &cause) < 0;
     listing->unread_fibers = parser.are_all_found ? parser.unread_fibers : LISTED_UNKNOWN;
     listing->lacks_workers = parser.threads.count == 0;

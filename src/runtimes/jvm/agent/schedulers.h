@@ -4,6 +4,6 @@
 #include "runtimes/jvm/hotspot/redefinition.h"
 
 /* Checks the scheduler of the adapter called `name`. Fails if one of its loaded classes lacks a
- * member that the agent needs. Sets `loss` to what new hooks would discard, unless in place. */
+ * member that the agent needs. Unless the hooks are in place, sets `loss` to what they discard. */
 int agent_check_scheduler(const struct hotspot *vm, const struct process *process, const char *name,
                           struct redefinition_loss *loss, struct error *error);

@@ -9,8 +9,8 @@ struct agent_runtime {
     struct runtime runtime;
     struct adapter adapter;
     struct runtime *plain;
-    struct hotspot *vm;      /* NULL with RUNTIME_NAMES, or if it could not be read */
-    struct agent_link *link; /* NULL with RUNTIME_NAMES */
+    struct hotspot *vm;     /* NULL with RUNTIME_NAMES, or if it could not be read */
+    struct agent_link link; /* not opened with RUNTIME_NAMES */
     bool has_hooks_on;
     struct recompilation recompilation;
     VEC(struct code_location) listed_frames; /* the agent numbers them from 1 */

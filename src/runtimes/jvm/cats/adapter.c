@@ -184,10 +184,8 @@ static int prepare(struct cats_runtime *cats, uint64_t worker, struct error *err
         return hotspot_refuse(cats->vm, runtime->process, lacking, error);
     if (!find_jar(runtime->process, runtime->version))
         runtime->version[0] = '\0';
-
-    const char *missing = worker ? cats_layout_find(cats->vm, worker, &cats->layout, config) : NULL;
-    if (missing)
-        return refuse(runtime, missing, error);
+    if (worker && (lacking = cats_layout_find(cats->vm, worker, &cats->layout, config)))
+        return refuse(runtime, lacking, error);
     cats_refresh(runtime);
     cats->has_baseline = !worker || read_counts(cats, GC_WAIT_NS, &cats->counts);
     hotspot_frames_open(&cats->walker, cats->vm, runtime);

@@ -121,7 +121,8 @@ static uint64_t place_in(struct places *places, const struct blob *blob, uint64_
 
 uint64_t places_of_call(struct places *places, const struct blob *blob, uint64_t address)
 {
-    return place_in(places, blob, address, SCOPE_OF_CALL);
+    return blob->kind == BLOB_METHOD ? place_in(places, blob, address, SCOPE_OF_CALL)
+                                     : places_of_instruction(places, blob, address);
 }
 
 uint64_t places_of_instruction(struct places *places, const struct blob *blob, uint64_t address)

@@ -17,7 +17,7 @@ void places_refresh(struct places *places);
 /* A name in brackets, for what is no Java method. */
 uint64_t places_of_stub(struct places *places, const char *name);
 
-/* Where a call in a compiled method returns to. */
+/* Where a call in a compiled or native method returns to. */
 uint64_t places_of_call(struct places *places, const struct blob *blob, uint64_t address);
 
 /* Any instruction of a compiled method: with its line and inlined calls only if those are sure. */

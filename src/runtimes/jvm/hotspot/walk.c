@@ -91,9 +91,7 @@ static enum progress follow_chain(struct walk *walk)
         if (is_within(&walker->interpreter, address))
             place = places_of_stub(walker->places, "interpreter");
         else if (code_cache_find(walker->cache, address, &blob) && blob.kind != BLOB_STUB)
-            place = blob.kind == BLOB_METHOD
-                        ? places_of_call(walker->places, &blob, address)
-                        : places_of_instruction(walker->places, &blob, address);
+            place = places_of_call(walker->places, &blob, address);
         if (is_entering_continuation(walk, place))
             return IS_WHOLE;
         if (!add(walk, place))

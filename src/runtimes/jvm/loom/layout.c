@@ -169,28 +169,23 @@ static bool is_entry(const struct hotspot *vm, const hotspot_threads *threads, i
     return true;
 }
 
-static void find_thread_parts(struct search *search, struct jvm_runtime *jvm)
-{
-    struct jvm_config *config = &jvm->runtime.config.jvm;
-    AUTO_FREE hotspot_threads threads = hotspot_threads_read(jvm->vm);
-    int64_t entry = hotspot_offset(jvm->vm, "JavaThread::_cont_entry");
-
-    if (entry < 0)
-        entry = jvm_find_entry_offset(jvm->vm);
-    jvm->tls_start_argument = find_threads(search, config, &threads);
-    config->java_thread_entry =
-        need(search, is_entry(jvm->vm, &threads, entry) ? entry : -1, "JavaThread::_cont_entry");
-    jvm->thread_new = need_constant(search, "_thread_new");
-}
-
 const char *jvm_layout_find(struct jvm_runtime *jvm)
 {
+    struct jvm_config *config = &jvm->runtime.config.jvm;
     struct search search = {jvm->vm, NULL};
+    int64_t entry = hotspot_offset(jvm->vm, "JavaThread::_cont_entry");
 
-    find_heap(&search, &jvm->runtime.config.jvm.heap);
-    find_fields(&search, &jvm->runtime.config.jvm);
+    find_heap(&search, &config->heap);
+    find_fields(&search, config);
     find_states(&search, jvm);
-    find_thread_parts(&search, jvm);
+    if (entry < 0)
+        entry = jvm_find_entry_offset(jvm->vm);
+
+    AUTO_FREE hotspot_threads threads = hotspot_threads_read(jvm->vm);
+    jvm->tls_start_argument = find_threads(&search, config, &threads);
+    config->java_thread_entry =
+        need(&search, is_entry(jvm->vm, &threads, entry) ? entry : -1, "JavaThread::_cont_entry");
+    jvm->thread_new = need_constant(&search, "_thread_new");
     return search.lacking;
 }
 

@@ -120,10 +120,8 @@ static uint64_t step_compiled(const struct walker *walker, struct chunk *chunk, 
     *top += blob.frame_bytes / sizeof *chunk->words;
     chunk->sp = *top + LINK_WORDS >= chunk->end ? chunk->end : *top;
     /* From JDK 24, a thread that waits at a monitor is frozen within a call to the JVM. */
-    if (blob.kind == BLOB_STUB)
-        return places_of_stub(walker->places, blob.name);
-    return blob.kind == BLOB_METHOD ? places_of_call(walker->places, &blob, address)
-                                    : places_of_instruction(walker->places, &blob, address);
+    return blob.kind == BLOB_STUB ? places_of_stub(walker->places, blob.name)
+                                  : places_of_call(walker->places, &blob, address);
 }
 
 static bool walk_chunk(const struct walker *walker, struct chunk *chunk, struct jvm_stack *stack)
