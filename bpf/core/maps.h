@@ -51,6 +51,14 @@ static __always_inline __u64 later(__u64 a, __u64 b)
         __type(value, value_type);               \
     } map SEC(".maps")
 
+#define ARRAY(map, map_type, value_type, entries) \
+    struct {                                      \
+        __uint(type, map_type);                   \
+        __uint(max_entries, entries);             \
+        __type(key, __u32);                       \
+        __type(value, value_type);                \
+    } map SEC(".maps")
+
 SHARED_ARRAY(targets, target, TARGETS_MAX)
 SHARED_ARRAY(workers, worker, WORKERS_MAX)
 SHARED_ARRAY(groups, group, GROUPS_MAX)

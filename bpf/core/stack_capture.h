@@ -13,12 +13,7 @@ struct stack_draft {
 };
 
 /* Too large for a per-CPU array. User space sizes it, at STACK_DRAFTS for each CPU. */
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, 1);
-    __type(key, __u32);
-    __type(value, struct stack_draft);
-} stack_drafts SEC(".maps");
+ARRAY(stack_drafts, BPF_MAP_TYPE_ARRAY, struct stack_draft, 1);
 
 static __always_inline bool stack_is_wanted(__u64 fiber)
 {

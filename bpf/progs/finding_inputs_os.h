@@ -44,12 +44,7 @@ struct waiter {
     __u64 unblamed_ns; /* of brief turns; whichever fills the measure is blamed for them all */
 };
 
-struct {
-    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-    __uint(max_entries, 1);
-    __type(key, __u32);
-    __type(value, struct waiter);
-} waiters SEC(".maps");
+ARRAY(waiters, BPF_MAP_TYPE_PERCPU_ARRAY, struct waiter, 1);
 
 static __always_inline struct waiter *waiter_here(void)
 {

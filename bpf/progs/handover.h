@@ -7,13 +7,7 @@
 #include "bpf/core/adapter.h"
 
 /* By enum runtime_id. User space finds the map by its name, which is the program's with an s. */
-#define HANDOVER_MAP(map)                      \
-    struct {                                   \
-        __uint(type, BPF_MAP_TYPE_PROG_ARRAY); \
-        __uint(max_entries, RUNTIME_COUNT);    \
-        __type(key, __u32);                    \
-        __type(value, __u32);                  \
-    } map SEC(".maps")
+#define HANDOVER_MAP(map) ARRAY(map, BPF_MAP_TYPE_PROG_ARRAY, __u32, RUNTIME_COUNT)
 
 /* Returns only if the target is NULL, has this object's runtime, or has none. */
 static __always_inline void hand_over(void *ctx, void *map, struct target *target)

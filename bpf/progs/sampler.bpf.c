@@ -8,12 +8,7 @@
 
 HANDOVER_MAP(samples);
 
-struct {
-    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-    __uint(max_entries, 1);
-    __type(key, __u32);
-    __type(value, __u64);
-} last_sample_ns SEC(".maps");
+ARRAY(last_sample_ns, BPF_MAP_TYPE_PERCPU_ARRAY, __u64, 1);
 
 /* The time that a sample stands for. User space keeps changing the period, which restarts it. */
 static __always_inline __u64 sample_weight_ns(__u64 period_ns)

@@ -6,12 +6,7 @@
 
 #include "bpf/progs/stack_gaps.h"
 
-struct {
-    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-    __uint(max_entries, 1);
-    __type(key, __u32);
-    __type(value, struct switch_rate);
-} switch_rates SEC(".maps");
+ARRAY(switch_rates, BPF_MAP_TYPE_PERCPU_ARRAY, struct switch_rate, 1);
 
 /* Returns the N of "one gap in N", or 0 if this is not the one. */
 static __always_inline __u32 gap_thinning(__u64 now_ns)

@@ -6,6 +6,15 @@
 #include "cli/dump_request.h"
 #include "cli/help.h"
 
+static int (*const commands[COMMAND_VERSION + 1])(const struct options *options) = {
+    [COMMAND_REPORT] = report_command,   [COMMAND_PROFILE] = profile_command,
+    [COMMAND_DUMP] = dump_command,       [COMMAND_TRACE] = trace_command,
+    [COMMAND_CPU] = cpu_command,         [COMMAND_STATS] = stats_command,
+    [COMMAND_CONVERT] = convert_command, [COMMAND_TOP] = top_command,
+    [COMMAND_SERVE] = serve_command,     [COMMAND_LIST] = list_command,
+    [COMMAND_CHECK] = check_command,
+};
+
 int main(int argc, char **argv)
 {
     struct options options;
@@ -19,31 +28,8 @@ int main(int argc, char **argv)
     }
     if (options.is_verbose)
         verbose_begin();
-    switch (options.command) {
-    case COMMAND_REPORT:
-        return report_command(&options);
-    case COMMAND_DUMP:
-        return dump_command(&options);
-    case COMMAND_TRACE:
-        return trace_command(&options);
-    case COMMAND_CPU:
-        return cpu_command(&options);
-    case COMMAND_STATS:
-        return stats_command(&options);
-    case COMMAND_CONVERT:
-        return convert_command(&options);
-    case COMMAND_PROFILE:
-        return profile_command(&options);
-    case COMMAND_TOP:
-        return top_command(&options);
-    case COMMAND_SERVE:
-        return serve_command(&options);
-    case COMMAND_LIST:
-        return list_command(&options);
-    case COMMAND_CHECK:
-        return check_command(&options);
-    default:
-        help_print(stdout, &options);
-        return STATUS_OK;
-    }
+    if (commands[options.command])
+        return commands[options.command](&options);
+    help_print(stdout, &options);
+    return STATUS_OK;
 }

@@ -2,6 +2,7 @@
 
 #include "capture/profile/stacks.h"
 #include "cli/commands.h"
+#include "cli/invocation.h"
 #include "cli/profile_output.h"
 #include "cli/run.h"
 
@@ -9,15 +10,6 @@ static void refuse_terminal(struct error *error)
 {
     error_set(error, STATUS_USAGE,
               "will not write pprof, which is binary, to a terminal; give -o FILE");
-}
-
-static void write_profile(struct run *run, struct profile *profile)
-{
-    const struct options *options = run->options;
-
-    profile->pid = run->pid;
-    session_describe_profile(&run->status, profile);
-    profile_output_write(options, profile, &run->output);
 }
 
 static void record(struct run *run, struct stacks *stacks)
@@ -31,8 +23,11 @@ static void record(struct run *run, struct stacks *stacks)
     session_status(run->session, &run->status);
 
     struct profile *profile = stacks_finish(stacks, &run->error);
-    if (profile && !run->is_output_closed)
-        write_profile(run, profile);
+    if (!profile || run->is_output_closed)
+        return;
+    profile->pid = run->pid;
+    session_describe_profile(&run->status, profile);
+    profile_output_write(run->options, profile, &run->output);
 }
 
 int profile_command(const struct options *options)
@@ -42,8 +37,7 @@ int profile_command(const struct options *options)
 
     if (options->format == FORMAT_PPROF && !options->output && isatty(STDOUT_FILENO)) {
         refuse_terminal(&run.error);
-        notice("%s", run.error.message);
-        return run.error.status;
+        return invocation_end(NULL, NULL, &run.error);
     }
     if (options->scopes)
         return scopes_command(options);

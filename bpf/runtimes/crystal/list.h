@@ -26,19 +26,9 @@ struct {
     __u64 owner, pass, count;
 } crystal_list_copy;
 
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, CRYSTAL_LISTED_MAX);
-    __type(key, __u32);
-    __type(value, __u64);
-} crystal_fibers SEC(".maps");
+ARRAY(crystal_fibers, BPF_MAP_TYPE_ARRAY, __u64, CRYSTAL_LISTED_MAX);
 
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, CRYSTAL_PLACES);
-    __type(key, __u32);
-    __type(value, struct crystal_place);
-} crystal_places SEC(".maps");
+ARRAY(crystal_places, BPF_MAP_TYPE_ARRAY, struct crystal_place, CRYSTAL_PLACES);
 
 /* Sets the fiber's `loop_slot` unless that is 0, and returns it. 0 if the fiber has no place. */
 __noinline __u64 crystal_place(__u64 fiber, __u64 loop_slot)

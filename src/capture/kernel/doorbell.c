@@ -2,11 +2,11 @@
 
 #include <bpf/libbpf.h>
 #include <errno.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
 #include "base/memory.h"
+#include "base/threads.h"
 #include "bpf/abi/tables.h"
 #include "capture/kernel/host.h"
 
@@ -22,10 +22,9 @@ struct doorbell {
 
 static void pass_on(struct doorbell *doorbell, uint32_t target)
 {
-    pthread_mutex_lock(&doorbell->lock);
+    SCOPED_LOCK(&doorbell->lock);
     if (target < TARGETS_MAX && doorbell->bell_fds[target])
         eventfd_write(doorbell->bell_fds[target], 1);
-    pthread_mutex_unlock(&doorbell->lock);
 }
 
 static int take_ring(void *doorbell, void *target, size_t size)
@@ -64,9 +63,8 @@ int doorbell_fd(const struct doorbell *doorbell)
 
 void doorbell_route(struct doorbell *doorbell, uint32_t target, int bell_fd)
 {
-    pthread_mutex_lock(&doorbell->lock);
+    SCOPED_LOCK(&doorbell->lock);
     doorbell->bell_fds[target] = bell_fd;
-    pthread_mutex_unlock(&doorbell->lock);
 }
 
 void doorbell_answer(struct doorbell *doorbell)

@@ -8,7 +8,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,6 +21,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/priority.h"
+#include "base/threads.h"
 #include "capture/kernel/holds.h"
 #include "capture/kernel/watchpoint.h"
 #include "target/proc/pidfd.h"
@@ -287,12 +287,11 @@ static void spawn(struct guard *guard)
 
 void guard_keep_alive(struct guard *guard)
 {
-    pthread_mutex_lock(&guard->lock);
+    SCOPED_LOCK(&guard->lock);
     if (guard->pid < 0 || waitpid(guard->pid, NULL, WNOHANG | __WALL) != 0)
         spawn(guard);
     if (guard->pid < 0)
         close_due_leases(guard, false);
-    pthread_mutex_unlock(&guard->lock);
 }
 
 void guard_wake(struct guard *guard)

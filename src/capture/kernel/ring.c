@@ -98,13 +98,12 @@ static int take(void *context, void *record, size_t size)
 
 void ring_insert(struct ring *ring, const struct record_header *record, size_t size)
 {
-    pthread_mutex_lock(&ring->lock);
+    SCOPED_LOCK(&ring->lock);
     ring_buffer__consume(ring->buffer);
     if (record)
         enqueue(ring, record, size);
     if (ring->first)
         pthread_cond_signal(&ring->has_news);
-    pthread_mutex_unlock(&ring->lock);
 }
 
 struct ring_drops ring_unqueued(struct ring *ring)
@@ -130,7 +129,7 @@ static void *drain(void *argument)
 
 static struct queued *dequeue(struct ring *ring)
 {
-    pthread_mutex_lock(&ring->lock);
+    SCOPED_LOCK(&ring->lock);
     while (!ring->first && !ring->is_closing)
         pthread_cond_wait(&ring->has_news, &ring->lock);
 
@@ -143,7 +142,6 @@ static struct queued *dequeue(struct ring *ring)
         ring->end = &ring->first;
         ring->loss = NULL;
     }
-    pthread_mutex_unlock(&ring->lock);
     return queued;
 }
 

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/threads.h"
+
 #define LOAD(lvalue) __atomic_load_n(&(lvalue), __ATOMIC_ACQUIRE)
 
 static void push(struct pool *pool, uint32_t index)
@@ -66,7 +68,7 @@ uint32_t table_claim(struct table *table, uint32_t target)
     indices *own = &table->unclaimed[target];
     uint32_t index = 0;
 
-    pthread_mutex_lock(&table->lock);
+    SCOPED_LOCK(&table->lock);
     sort_taken(table);
     while (!index && own->count) {
         index = own->items[--own->count];
@@ -80,7 +82,6 @@ uint32_t table_claim(struct table *table, uint32_t target)
     /* BPF counts what it takes, but not what it discards, nor what we put back. */
     if (!index)
         __atomic_store_n(&table->pool->held[target], table->claimed[target], __ATOMIC_RELAXED);
-    pthread_mutex_unlock(&table->lock);
     return index;
 }
 
@@ -99,10 +100,9 @@ uint32_t table_take(struct table *table)
 
 void table_put_back(struct table *table, uint32_t target, uint32_t index)
 {
-    pthread_mutex_lock(&table->lock);
+    SCOPED_LOCK(&table->lock);
     table->claimed[target]--;
     recycle(table, index);
-    pthread_mutex_unlock(&table->lock);
 }
 
 uint32_t table_free_count(const struct table *table)

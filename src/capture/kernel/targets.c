@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/threads.h"
 #include "capture/kernel/host.h"
 #include "capture/kernel/iterator.h"
 
@@ -30,9 +31,7 @@ bool loader_scan_fibers(struct loader *loader, const struct target *target, bool
 
     if (scanners->fibers <= 0 && objects_are_complete(&loader->objects, false))
         scanners->fibers = iterator_attach(object_program(object, "fiber_scan"), scanners->pid);
-    if (scanners->fibers <= 0)
-        return false;
-    if (in_turn && atomic_exchange(&loader->is_turn_taken, true))
+    if (scanners->fibers <= 0 || (in_turn && atomic_exchange(&loader->is_turn_taken, true)))
         return false;
     *request = *fiber_scan;
     iterator_run(scanners->fibers);
@@ -106,16 +105,12 @@ struct target *loader_add_target(struct loader *loader, pid_t pid, enum hold_pol
         is_registered = register_target(loader, target, pid, error) == 0;
     }
     pthread_mutex_unlock(&loader->targets_lock);
-    if (!target) {
+    if (!target)
         error_set(error, STATUS_FAILED, "cannot follow more than %u processes at once",
                   loader->objects.options.targets);
-        return NULL;
-    }
-    if (!is_registered) {
+    else if (!is_registered)
         loader_remove_target(loader, target);
-        return NULL;
-    }
-    return target;
+    return is_registered ? target : NULL;
 }
 
 int loader_set_runtime(struct loader *loader, const struct target *target, pid_t pid,
@@ -163,7 +158,7 @@ void loader_remove_target(struct loader *loader, struct target *target)
     forget_groups(loader, target);
     close_scanners(&loader->scanners[target->index]);
 
-    pthread_mutex_lock(&loader->targets_lock);
+    SCOPED_LOCK(&loader->targets_lock);
     if (target->kernel_tgid) {
         /* After an exec, the process's next target has taken its place. */
         bpf_map_lookup_elem(by_tgid, &target->kernel_tgid, &owner);
@@ -174,5 +169,4 @@ void loader_remove_target(struct loader *loader, struct target *target)
     put_back_strays(loader, target->index);
     doorbell_route(loader->doorbell, target->index, 0);
     memset(target, 0, sizeof *target);
-    pthread_mutex_unlock(&loader->targets_lock);
 }

@@ -1,12 +1,12 @@
 #include "capture/profile/stack_names.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/threads.h"
 #include "runtimes/detect.h"
 #include "target/symbols/symbols.h"
 
@@ -79,9 +79,7 @@ void stack_names_close(struct stack_names *names)
     unwinder_close(names->unwinder);
     symbols_close(names->symbols);
     runtime_close(names->runtime);
-    if (names->process)
-        process_close(names->process);
-    pthread_mutex_destroy(&names->lock);
+    process_close(names->process);
     free(names);
 }
 
@@ -121,14 +119,13 @@ const char *stack_names_group(struct stack_names *names, const struct stack_reco
     if (!record->fiber)
         return NULL;
 
-    pthread_mutex_lock(&names->lock);
+    SCOPED_LOCK(&names->lock);
     if (names->groups.count == CACHED_GROUPS_MAX)
         forget_groups(names);
     uint32_t id = intern_add(&names->group_keys, &record->group, sizeof record->group);
     if (id == names->groups.count)
         *vec_push(&names->groups) = runtime_name_group(names->runtime, &record->group, NULL);
     const char *name = names->groups.items[id];
-    pthread_mutex_unlock(&names->lock);
     return name && *name ? name : "(unnamed)";
 }
 

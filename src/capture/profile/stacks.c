@@ -1,7 +1,6 @@
 #include "capture/profile/stacks.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -9,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/random.h"
+#include "base/threads.h"
 #include "capture/kernel/iterator.h"
 #include "capture/kernel/ring.h"
 #include "capture/profile/gap_hook.h"
@@ -75,13 +75,12 @@ static struct stack_names *names_of(struct stacks *stacks, uint32_t image)
 {
     struct stack_names *names = NULL;
 
-    pthread_mutex_lock(&stacks->lock);
+    SCOPED_LOCK(&stacks->lock);
     if (image > stacks->closed_images && image <= stacks->images.count) {
         while (stacks->closed_images + 1 < image)
             stack_names_close(stacks->images.items[stacks->closed_images++]);
         names = stacks->images.items[image - 1];
     }
-    pthread_mutex_unlock(&stacks->lock);
     return names;
 }
 
@@ -364,6 +363,5 @@ void stacks_free(struct stacks *stacks)
     free(stacks->images.items);
     intern_clear(&stacks->sums.park_stack);
     profile_free(stacks->sums.profile);
-    pthread_mutex_destroy(&stacks->lock);
     free(stacks);
 }

@@ -277,7 +277,6 @@ void image_free(struct image *image)
         ;
     loader_remove_target(loader, image->target);
     runtime_close(image->runtime);
-    if (image->process)
-        process_close(image->process);
+    process_close(image->process);
     free(image);
 }

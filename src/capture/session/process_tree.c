@@ -311,11 +311,10 @@ void process_tree_drop(struct process_tree *tree, struct child *child)
 
 void process_tree_end_by(struct process_tree *tree, int64_t time_ns)
 {
-    pthread_mutex_lock(&tree->lock);
+    SCOPED_LOCK(&tree->lock);
     tree->end_by_ns = time_ns;
     vec_each (child, &tree->children)
         session_end_by((*child)->session, time_ns);
-    pthread_mutex_unlock(&tree->lock);
 }
 
 void process_tree_end(struct process_tree *tree)

@@ -296,9 +296,8 @@ void session_status(struct session *session, struct session_status *status)
     eventfd_t ignored;
 
     eventfd_read(session->news_fd, &ignored);
-    pthread_mutex_lock(&session->lock);
+    SCOPED_LOCK(&session->lock);
     *status = session->tracker.status;
-    pthread_mutex_unlock(&session->lock);
 }
 
 void session_announce(const struct session_status *status, pid_t pid)
