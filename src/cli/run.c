@@ -8,9 +8,6 @@
 #include "cli/children.h"
 #include "cli/invocation.h"
 
-/* How long measuring outlasts --duration if we are stuck on our output. */
-#define OVERTIME_NS (250 * NS_PER_MS)
-
 #define SILENT_WAIT_NS (3 * NS_PER_S)
 
 static void take_status(struct run *run)
@@ -59,30 +56,6 @@ bool run_wait(struct run *run, int64_t until_ns)
     return !must_stop(run);
 }
 
-static void start_clock(struct run *run)
-{
-    int64_t duration_ns = run->options->duration_ns;
-
-    run->start_ns = now_ns();
-    run->deadline_ns = duration_ns ? run->start_ns + duration_ns : INT64_MAX;
-}
-
-void run_announce(struct run *run, const struct session_status *status, pid_t pid)
-{
-    /* Under `go run`, the time of the build is not the program's. */
-    bool is_first = !run->has_begun || (run->status.is_build_tool && !run->has_measured_child);
-
-    if (is_first)
-        start_clock(run);
-    if (is_first && run->options->duration_ns) {
-        session_end_by(run->session, run->deadline_ns + OVERTIME_NS);
-        if (run->tree && !run->have_children_ended)
-            process_tree_end_by(run->tree, run->deadline_ns + OVERTIME_NS);
-    }
-    session_announce(status, pid);
-    run->has_begun = true;
-}
-
 static void explain_no_runtime(struct run *run)
 {
     const struct error *own = &run->status.error;
@@ -115,7 +88,7 @@ static bool await_begin(struct run *run, int64_t until_ns)
 
 static bool await_runtime(struct run *run)
 {
-    start_clock(run);
+    run_start_clock(run);
     take_status(run);
     if (run->options->pid && !await_begin(run, now_ns() + SILENT_WAIT_NS) && !must_stop(run))
         notice("no runtime in process %d or below it so far; waiting for one", run->pid);

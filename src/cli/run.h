@@ -52,6 +52,8 @@ bool run_attach(struct run *run);
 /* run_open, run_load and run_attach. */
 bool run_begin(struct run *run, const struct options *options, struct session_options session);
 
+void run_start_clock(struct run *run);
+
 /* Prints the line that scripts wait for. The first such call starts the clock. */
 void run_announce(struct run *run, const struct session_status *status, pid_t pid);
 

@@ -1,0 +1,4 @@
+LINT_TARGETS += lint-calls
+
+lint-calls: $(OBJECTS)
+	@python3 scripts/lint/calls.py $^
