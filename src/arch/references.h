@@ -2,6 +2,7 @@
  * that only look like such an instruction are found too. */
 #pragma once
 
+#include "base/memory.h"
 #include "target/elf/chunks.h"
 
 enum code_reference_kind {
@@ -13,7 +14,7 @@ enum code_reference_kind {
 
 struct code_reference {
     /* The search's own. */
-    struct elf_chunk chunk;
+    struct elf_chunk chunk; /* first, for AUTO_FREE */
     unsigned kinds, kinds_left;
     size_t next;
 
@@ -23,14 +24,9 @@ struct code_reference {
 };
 
 /* A loop over the references of a set of kinds in `range`. Those of one kind come in order. */
-#define code_each_reference(reference, elf, code, wanted)                                \
-    for (__attribute__((cleanup(code_reference_free))) struct code_reference reference = \
-             {.chunk = {.file = elf, .range = code}, .kinds = wanted};                   \
+#define code_each_reference(reference, elf, code, wanted)                                    \
+    for (AUTO_FREE struct code_reference reference = {.chunk = {.file = elf, .range = code}, \
+                                                     .kinds = wanted};                       \
          code_reference_next(&reference);)
 
 bool code_reference_next(struct code_reference *reference);
-
-static inline void code_reference_free(struct code_reference *reference)
-{
-    elf_chunk_free(&reference->chunk);
-}

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/memory.h"
 #include "base/text.h"
 
 void error_set(struct error *error, enum status status, const char *format, ...)
@@ -23,8 +24,7 @@ void notice(const char *format, ...)
 
     va_start(args, format);
     /* Messages quote paths and names that the target chose. */
-    char *safe = text_printable_message(format, args);
+    AUTO_FREE char *safe = text_printable_message(format, args);
     va_end(args);
     fprintf(stderr, "fiberprof: %s\n", safe);
-    free(safe);
 }

@@ -39,6 +39,15 @@ uint32_t intern_add(struct intern *table, const void *bytes, size_t size)
     return entry->id;
 }
 
+uint32_t intern_add_if(struct intern *table, const void *bytes, size_t size, bool has_room,
+                       uint32_t otherwise)
+{
+    if (has_room)
+        return intern_add(table, bytes, size);
+    intern_find(table, bytes, size, &otherwise);
+    return otherwise;
+}
+
 const void *intern_bytes(const struct intern *table, uint32_t id)
 {
     return table->by_id.items[id]->bytes;

@@ -16,6 +16,9 @@ struct intern {
 
 uint32_t intern_add(struct intern *table, const void *bytes, size_t size);
 bool intern_find(const struct intern *table, const void *bytes, size_t size, uint32_t *id);
+/* As intern_add(), but returns `otherwise` if the bytes are new and there is no room. */
+uint32_t intern_add_if(struct intern *table, const void *bytes, size_t size, bool has_room,
+                       uint32_t otherwise);
 
 /* The table's own copy: aligned to 8, followed by a zero byte, and never moved. */
 const void *intern_bytes(const struct intern *table, uint32_t id);

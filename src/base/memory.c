@@ -37,6 +37,16 @@ char *xasprintf(const char *format, ...)
     return checked(length < 0 ? NULL : text);
 }
 
+FILE *memstream_open(struct memstream *stream)
+{
+    return stream->out = checked(open_memstream(&stream->text, &stream->size));
+}
+
+char *memstream_close(struct memstream *stream)
+{
+    return checked(ferror(stream->out) || fclose(stream->out) ? NULL : stream->text);
+}
+
 void *vec_grow(void *items, size_t count, size_t *capacity, size_t item_size)
 {
     if (count == *capacity) {

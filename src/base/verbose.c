@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/memory.h"
 #include "base/text.h"
 
 static int64_t start_ns;
@@ -26,8 +27,7 @@ void verbose(const char *format, ...)
     if (!start_ns)
         return;
     va_start(args, format);
-    char *text = text_printable_message(format, args);
+    AUTO_FREE char *text = text_printable_message(format, args);
     va_end(args);
     notice("[%6.1f ms] %s", (double)(now_ns() - start_ns) / NS_PER_MS, text);
-    free(text);
 }

@@ -100,10 +100,10 @@ char *children_hint(const struct options *options, pid_t pid)
 {
     struct runtime_options wanted = {.name = options->runtime.name, .use = RUNTIME_NAMES};
     pid_list all = descendants_of(pid);
-    size_t count = 0, size;
+    size_t count = 0;
     pid_t first = 0;
-    char *text;
-    FILE *out = open_memstream(&text, &size);
+    struct memstream stream;
+    FILE *out = memstream_open(&stream);
 
     fputs("its descendants have a runtime: ", out);
     for (size_t i = 0; i < all.count && i < EXAMINED_MAX && count <= NAMED_MAX; i++) {
@@ -119,7 +119,7 @@ char *children_hint(const struct options *options, pid_t pid)
         fputs(options->argv ? "leave out --no-children" : "add --children", out);
     else
         fprintf(out, "use -p %d", first);
-    fclose(out);
+    char *text = memstream_close(&stream);
     free(all.items);
     if (count)
         return text;

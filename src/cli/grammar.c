@@ -223,12 +223,7 @@ static int set_top(struct options *options, const char *value, struct error *err
 
 static int set_mode(struct options *options, const char *value, struct error *error)
 {
-    const char *const words[] = {
-        [MODE_AUTO] = words_mode(MODE_AUTO),
-        [MODE_EXACT] = words_mode(MODE_EXACT),
-        [MODE_SAMPLE] = words_mode(MODE_SAMPLE),
-    };
-    int mode = choose(value, words, ARRAY_SIZE(words), ALL_WORDS, error);
+    int mode = choose(value, mode_words, ARRAY_SIZE(mode_words), ALL_WORDS, error);
 
     if (mode < 0)
         return -1;

@@ -10,7 +10,7 @@
 
 struct reporter {
     struct run run; /* first, so that its callbacks lead back here */
-    struct report *report;
+    struct report report;
     bool has_warned, has_seen_program;
     struct verdict verdict;
 };
@@ -79,7 +79,7 @@ static void report_period(struct reporter *reporter, struct session *session,
     snapshot.children_hint = run->children_hint;
     if (!run->is_output_closed && (period == PERIOD_RUN || snapshot.duration_ns > 0)) {
         output_begin(&run->output);
-        report_write(reporter->report, &snapshot);
+        report_write(&reporter->report, &snapshot);
         run_flush(run);
     }
     if (snapshot.quality.overhead_pct > RUN_COSTLY_PCT && snapshot.duration_ns > 50 * NS_PER_MS &&
@@ -142,7 +142,7 @@ int report_command(const struct options *options)
 
     struct report_options style = {options->format, options->by, options->ranking.key,
                                    run->output.color};
-    reporter.report = report_new(run->output.file, &style);
+    reporter.report = (struct report){run->output.file, style, false};
     run->on_child_end = report_child_end;
     dump_request_serve(run);
 
@@ -158,6 +158,5 @@ int report_command(const struct options *options)
     renew_hint(run);
     report_end(&reporter, run->session, &run->status);
     give_verdict(&reporter);
-    report_free(reporter.report);
     return run_end(run);
 }

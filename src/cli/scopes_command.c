@@ -28,7 +28,7 @@ static void record(const struct options *options, struct scopes *scopes, pid_t p
         ;
 
     struct profile *profile =
-        scope_recording_end(&recording, scopes_program(scopes), options->group);
+        scope_recording_end(&recording, scopes_process(scopes)->command, options->group);
     profile->pid = pid;
     if (scopes_exist(scopes)) {
         profile_output_write(options, profile, output);
@@ -50,8 +50,9 @@ int scopes_command(const struct options *options)
     struct scopes *scopes = pid < 0 ? NULL : scopes_open(pid, &error);
 
     if (scopes && (!launch.pid || launch_release(&launch, &error) == 0)) {
-        notice("attached to %s (pid %d), %s", launch.pid ? launch.program : scopes_program(scopes),
-               pid, scopes_exist(scopes) ? "scopes" : "waiting for its first scope");
+        notice("attached to %s (pid %d), %s",
+               launch.pid ? launch.program : scopes_process(scopes)->command, pid,
+               scopes_exist(scopes) ? "scopes" : "waiting for its first scope");
         record(options, scopes, pid, &output, &error);
     }
     scopes_close(scopes);

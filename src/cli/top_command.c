@@ -161,7 +161,7 @@ static void write_summary(struct top *top)
     struct run *run = &top->run;
     struct report_options style = {FORMAT_TEXT, BY_GROUP, run->options->ranking.key,
                                    run->output.color};
-    struct report *report = report_new(output_begin(&run->output), &style);
+    struct report report = {output_begin(&run->output), style, false};
 
     take_snapshot(top, PERIOD_RUN);
 
@@ -169,8 +169,7 @@ static void write_summary(struct top *top)
     summary.groups.shown.count = MIN(summary.groups.shown.count, SUMMARY_ROWS);
     if (run->status.state == TRACKER_ENDED && now_ns() < run->deadline_ns)
         notice("%s (pid %d) has ended", summary.command, summary.pid);
-    report_write(report, &summary);
-    report_free(report);
+    report_write(&report, &summary);
     run_flush(run);
 }
 

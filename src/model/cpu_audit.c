@@ -65,9 +65,7 @@ static int busiest_first(const void *left, const void *right)
 void cpu_audit_finish(struct cpu_audit *audit, size_t top)
 {
     cpu_reconcile(&audit->totals);
-    if (audit->threads.count)
-        qsort(audit->threads.items, audit->threads.count, sizeof *audit->threads.items,
-              busiest_first);
+    vec_sort(&audit->threads, busiest_first);
     if (top && audit->threads.count > top)
         audit->threads.count = top;
 }

@@ -27,6 +27,11 @@ void json_text_write(FILE *out, const char *bytes)
     putc_unlocked('"', out);
 }
 
+void json_text_header(FILE *out, const char *type)
+{
+    fprintf(out, "{\"schema\":1,\"type\":\"%s\"", type);
+}
+
 void json_text_key(FILE *out, char before, const char *key)
 {
     putc_unlocked(before, out);

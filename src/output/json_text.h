@@ -9,6 +9,9 @@
  * characters are escaped. */
 void json_text_write(FILE *out, const char *bytes);
 
+/* Opens a document with its "schema" and "type". */
+void json_text_header(FILE *out, const char *type);
+
 /* Members of an object. `before` is the brace for its first, and a comma for the others. */
 void json_text_key(FILE *out, char before, const char *key);
 void json_text_string(FILE *out, char before, const char *key, const char *bytes);

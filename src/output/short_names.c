@@ -22,15 +22,10 @@ struct candidate {
     char **text;
 };
 
-static uint32_t number_of(struct short_names *names, const char *name)
+uint32_t short_names_add(struct short_names *names, const char *name)
 {
     name = name ?: "(unnamed)";
     return intern_add(&names->whole, name, strlen(name));
-}
-
-void short_names_add(struct short_names *names, const char *name)
-{
-    number_of(names, name);
 }
 
 struct short_names short_names_of(const struct snapshot *snapshot)
@@ -102,20 +97,18 @@ static char *join_words(const char *name, const bool *marks, int word_columns, i
 static char *show_differences(const char *name, const struct candidate *lookalikes, size_t count,
                               int columns)
 {
-    bool *marks = xcalloc(strlen(name) + 1, sizeof *marks);
-    char *text = NULL;
+    AUTO_FREE bool *marks = xcalloc(strlen(name) + 1, sizeof *marks);
 
     for (size_t i = 0; i < count; i++)
         marks[first_difference(name, lookalikes[i].whole)] = true;
-    for (int word_columns = columns * 2 / 3; word_columns > 0 && !text; word_columns--) {
-        text = join_words(name, marks, word_columns, columns);
-        if (width_of(text) > columns) {
-            free(text);
-            text = NULL;
-        }
+    for (int word_columns = columns * 2 / 3; word_columns > 0; word_columns--) {
+        char *text = join_words(name, marks, word_columns, columns);
+
+        if (width_of(text) <= columns)
+            return text;
+        free(text);
     }
-    free(marks);
-    return text;
+    return NULL;
 }
 
 static int by_text_and_whole(const void *a, const void *b)
@@ -145,10 +138,9 @@ static void part_by_numbers(struct candidate *lookalikes, size_t count, int colu
 {
     for (size_t i = 0; i < count; i++) {
         int room = columns - snprintf(NULL, 0, " #%zu", i + 1);
-        char *shorter = width_fit(*lookalikes[i].text, MAX(room, 1));
+        AUTO_FREE char *shorter = width_fit(*lookalikes[i].text, MAX(room, 1));
 
         replace(lookalikes[i].text, room > 0 ? xasprintf("%s #%zu", shorter, i + 1) : NULL);
-        free(shorter);
     }
 }
 
@@ -169,7 +161,7 @@ static struct short_width fit_all(const struct intern *whole, int columns)
 {
     size_t count = intern_count(whole);
     struct short_width width = {columns, count, xcalloc(count, sizeof *width.texts)};
-    struct candidate *all = xcalloc(count, sizeof *all);
+    AUTO_FREE struct candidate *all = xcalloc(count, sizeof *all);
 
     for (size_t i = 0; i < count; i++) {
         width.texts[i] = width_fit(intern_bytes(whole, i), columns);
@@ -179,13 +171,12 @@ static struct short_width fit_all(const struct intern *whole, int columns)
     part_lookalikes(all, count, columns, part_by_numbers);
     for (size_t i = 0; i < count; i++)
         free(all[i].whole);
-    free(all);
     return width;
 }
 
 const char *short_names_fit(struct short_names *names, const char *name, int columns)
 {
-    uint32_t number = number_of(names, name);
+    uint32_t number = short_names_add(names, name);
 
     vec_each (width, &names->widths) {
         if (width->columns == columns && number < width->count)

@@ -10,8 +10,8 @@ struct short_names {
     VEC(struct short_width) widths; /* those asked for so far */
 };
 
-/* Names are untrusted, and NULL is "(unnamed)". Add all before fitting any. */
-void short_names_add(struct short_names *names, const char *name);
+/* Returns the number of an untrusted name. NULL is "(unnamed)". Add all before fitting any. */
+uint32_t short_names_add(struct short_names *names, const char *name);
 
 /* A set of the snapshot's groups and the subjects of its findings. */
 struct short_names short_names_of(const struct snapshot *snapshot);

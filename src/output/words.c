@@ -11,49 +11,36 @@ const char *words_type(const struct snapshot *snapshot)
     return snapshot->is_summary ? "summary" : "interval";
 }
 
-const char *words_mode(enum mode mode)
-{
-    static const char *const words[] = {
-        [MODE_AUTO] = "auto",
-        [MODE_EXACT] = "exact",
-        [MODE_SAMPLE] = "sample",
-    };
+const char *const mode_words[] = {
+    [MODE_AUTO] = "auto",
+    [MODE_EXACT] = "exact",
+    [MODE_SAMPLE] = "sample",
+};
 
-    return words[mode];
-}
+const char *const effective_mode_words[] = {
+    [EFFECTIVE_EXACT] = "exact",
+    [EFFECTIVE_BURST] = "burst",
+    [EFFECTIVE_SAMPLE] = "sample",
+    [EFFECTIVE_MIXED] = "mixed",
+};
 
-const char *words_effective_mode(enum effective_mode mode)
-{
-    static const char *const words[] = {
-        [EFFECTIVE_EXACT] = "exact",
-        [EFFECTIVE_BURST] = "burst",
-        [EFFECTIVE_SAMPLE] = "sample",
-        [EFFECTIVE_MIXED] = "mixed",
-    };
+const char *const fiber_state_words[] = {
+    [FIBER_RUNNING] = "running",
+    [FIBER_QUEUED] = "queued",
+    [FIBER_PARKED] = "parked",
+    [FIBER_DONE] = "done",
+};
 
-    return words[mode];
-}
-
-const char *words_fiber_state(enum fiber_state state)
-{
-    static const char *const words[] = {
-        [FIBER_RUNNING] = "running",
-        [FIBER_QUEUED] = "queued",
-        [FIBER_PARKED] = "parked",
-        [FIBER_DONE] = "done",
-    };
-
-    return words[state];
-}
-
-void words_timestamp(int64_t unix_ns, char text[TIMESTAMP_SIZE])
+struct timestamp words_timestamp(int64_t unix_ns)
 {
     time_t seconds = unix_ns / NS_PER_S;
-    struct tm time = {0};
+    struct timestamp stamp;
+    struct tm time;
+    size_t used = strftime(stamp.text, sizeof stamp.text, "%FT%T", gmtime_r(&seconds, &time));
 
-    gmtime_r(&seconds, &time);
-    size_t used = strftime(text, TIMESTAMP_SIZE, "%Y-%m-%dT%H:%M:%S", &time);
-    snprintf(text + used, TIMESTAMP_SIZE - used, ".%03dZ", (int)(unix_ns % NS_PER_S / NS_PER_MS));
+    snprintf(stamp.text + used, sizeof stamp.text - used, ".%03dZ",
+             (int)(unix_ns % NS_PER_S / NS_PER_MS));
+    return stamp;
 }
 
 void words_outer_name(enum metric metric, char name[METRIC_NAME_SIZE])

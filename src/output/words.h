@@ -3,18 +3,17 @@
 
 #include "model/report/snapshot.h"
 
-#define TIMESTAMP_SIZE 32
 #define METRIC_NAME_SIZE 32
 
 const char *words_type(const struct snapshot *snapshot);
-const char *words_mode(enum mode mode);
-const char *words_effective_mode(enum effective_mode mode);
-
-/* NULL if the state is unknown. */
-const char *words_fiber_state(enum fiber_state state);
+extern const char *const mode_words[MODE_SAMPLE + 1];
+extern const char *const effective_mode_words[];
+extern const char *const fiber_state_words[]; /* NULL for FIBER_UNKNOWN */
 
 /* RFC 3339 in UTC, to the millisecond. */
-void words_timestamp(int64_t unix_ns, char text[TIMESTAMP_SIZE]);
+struct timestamp {
+    char text[32];
+} words_timestamp(int64_t unix_ns);
 
 /* The metric's name up to its dot, if it has one. */
 void words_outer_name(enum metric metric, char name[METRIC_NAME_SIZE]);

@@ -215,9 +215,9 @@ static void print_place(FILE *out, const struct place *place)
 /* Frees `all`. */
 static void name_others(const struct runtime *runtime, places all)
 {
-    size_t size, count = 0;
-    AUTO_FREE char *text = NULL;
-    FILE *out = open_memstream(&text, &size);
+    size_t count = 0;
+    struct memstream stream;
+    FILE *out = memstream_open(&stream);
 
     print_place(out, &(struct place){runtime->adapter, runtime->module});
     vec_each (place, &all) {
@@ -226,7 +226,7 @@ static void name_others(const struct runtime *runtime, places all)
             print_place(out, place);
         }
     }
-    fclose(out);
+    AUTO_FREE char *text = memstream_close(&stream);
     if (count)
         notice("of the runtimes in process %d, this is %s; choose with --runtime NAME or "
                "--library FILE",

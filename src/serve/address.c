@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/descriptors.h"
 #include "serve/bounds.h"
 #include "serve/request.h"
 
@@ -35,7 +36,7 @@ bool address_parse(const char *text, union address *address)
 bool address_is_loopback(const union address *address)
 {
     if (address->any.sa_family == AF_INET6)
-        return memcmp(&address->v6.sin6_addr, &in6addr_loopback, sizeof in6addr_loopback) == 0;
+        return IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
     return ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == LOOPBACK_NET;
 }
 
@@ -58,8 +59,7 @@ static int open_socket(union address *address)
     int type = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC;
     int fd = socket(address->any.sa_family, type, 0), off = 0;
 
-    if (address->any.sa_family != AF_INET6 ||
-        memcmp(&address->v6.sin6_addr, &in6addr_any, sizeof in6addr_any) != 0)
+    if (address->any.sa_family != AF_INET6 || !IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr))
         return fd;
     if (fd >= 0) {
         setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
@@ -83,8 +83,7 @@ int address_listen(union address *address, struct error *error)
         return fd;
 
     int code = errno;
-    if (fd >= 0)
-        close(fd);
+    descriptor_close_at(&fd);
     address_write(address, text);
     return fail(error, STATUS_FAILED, "cannot listen on %s: %s; give --listen another address",
                 text, strerror(code));

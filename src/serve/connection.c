@@ -75,7 +75,7 @@ static void answer_with(struct connection *connection, struct packet *head, stru
 
 void connection_answer(struct connection *connection, const char *content_type, struct packet *body)
 {
-    answer_with(connection, response_head(HTTP_OK, content_type, body->size), body);
+    answer_with(connection, response_head(content_type, body->size), body);
 }
 
 void connection_refuse(struct connection *connection, const struct refusal *refusal)
@@ -193,7 +193,7 @@ int connection_on_request(struct connection *connection, const char *upgrade)
          * from writing, so it lasts only until there is an answer. */
         lws_rx_flow_control(connection->socket, false);
     }
-    if (is_valid && all->handlers.on_request(all->handlers.context, connection, &request, &refusal))
+    if (is_valid && all->handlers.on_request(all->handlers.daemon, connection, &request, &refusal))
         return 0;
     if (upgrade)
         refuse_at_once(all, lws_get_socket_fd(connection->socket), &refusal);
@@ -222,7 +222,7 @@ static int hang_up(struct connection *connection, enum lws_close_status status, 
 
 int connection_on_fragment(struct connection *connection, const char *bytes, size_t size)
 {
-    const struct connection_handlers *handlers = &connection->all->handlers;
+    const struct server_handlers *handlers = &connection->all->handlers;
 
     if (connection->stage != STAGE_STREAMING || connection->all->is_closing)
         return 0;
@@ -234,7 +234,7 @@ int connection_on_fragment(struct connection *connection, const char *bytes, siz
         memcpy(connection->message + connection->message_size, bytes, size);
     connection->message_size += size;
     if (lws_is_final_fragment(connection->socket)) {
-        handlers->on_message(handlers->context, connection, connection->message,
+        handlers->on_message(handlers->daemon, connection, connection->message,
                              connection->message_size);
         connection->message_size = 0;
     }
@@ -246,11 +246,8 @@ void connection_on_close(struct connection *connection)
     struct connections *all = connection->all;
 
     lws_set_opaque_user_data(connection->socket, NULL);
-    all->handlers.on_close(all->handlers.context, connection);
-    vec_each (other, &all->open) {
-        if (*other == connection)
-            *other = all->open.items[--all->open.count];
-    }
+    all->handlers.on_close(all->handlers.daemon, connection);
+    vec_retain(other, &all->open, *other != connection);
     vec_each (packet, &connection->backlog)
         packet_release(*packet);
     free(connection->backlog.items);
@@ -346,12 +343,10 @@ void connection_send_error(struct connection *connection, pid_t pid, const struc
 {
     struct packet *packet = packet_new();
 
-    fprintf(packet->out, "{\"schema\":1,\"type\":\"error\",\"status\":%d,", refusal->code);
-    if (pid)
-        fprintf(packet->out, "\"pid\":%d,\"message\":", pid);
-    else
-        fputs("\"pid\":null,\"message\":", packet->out);
-    json_text_write(packet->out, refusal->reason);
+    json_text_header(packet->out, "error");
+    json_text_integer(packet->out, ',', "status", refusal->code);
+    json_text_integer(packet->out, ',', "pid", pid ?: -1);
+    json_text_string(packet->out, ',', "message", refusal->reason);
     fputc('}', packet->out);
     connection_send(connection, packet_seal(packet));
     packet_release(packet);

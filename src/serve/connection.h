@@ -12,6 +12,7 @@
 #define CONNECTION_WRITE_BYTES ((size_t)128 * 1024) /* of an answer, at a time */
 
 struct connection;
+struct daemon;
 struct lws;
 struct lws_vhost;
 
@@ -29,21 +30,23 @@ int connection_socket(const struct connection *connection);
 /* Until this, a connection may be closed to make room for a new one. */
 void connection_trust(struct connection *connection);
 
-/* Each is given `context` first. */
-struct connection_handlers {
-    void *context;
+/* Each is called within server_run(), and is given `daemon` first. */
+struct server_handlers {
+    struct daemon *daemon;
     /* False to refuse. Otherwise a WebSocket is opened, or an answer is owed, now or later. */
-    bool (*on_request)(void *context, struct connection *connection, const struct request *request,
-                       struct refusal *refusal);
-    void (*on_message)(void *context, struct connection *connection, const char *bytes,
+    bool (*on_request)(struct daemon *daemon, struct connection *connection,
+                       const struct request *request, struct refusal *refusal);
+    void (*on_message)(struct daemon *daemon, struct connection *connection, const char *bytes,
                        size_t size);
-    void (*on_close)(void *context, struct connection *connection);
+    void (*on_close)(struct daemon *daemon, struct connection *connection);
+    void (*on_tick)(struct daemon *daemon);
+    void (*on_wake)(struct daemon *daemon);
 };
 
 /* The rest is for the server. */
 
 struct connections {
-    struct connection_handlers handlers;
+    struct server_handlers handlers;
     VEC(struct connection *) open;
     bool is_closing;
     uint64_t refused, dropped;

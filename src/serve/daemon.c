@@ -13,43 +13,25 @@
 #define TICK_MAX_NS (250 * NS_PER_MS)
 #define LARGE_BYTES (64 * 1024)
 
-static bool on_request(void *daemon, struct connection *connection, const struct request *request,
-                       struct refusal *refusal)
-{
-    return routes_serve(daemon, connection, request, refusal);
-}
-
-static void on_message(void *daemon, struct connection *connection, const char *bytes, size_t size)
-{
-    stream_receive(daemon, connection, bytes, size);
-}
-
-static void on_close(void *daemon, struct connection *connection)
+static void on_close(struct daemon *daemon, struct connection *connection)
 {
     job_queue_forget_client(daemon, connection);
     stream_unsubscribe(daemon, connection);
 }
 
-static void on_tick(void *context)
+static void on_tick(struct daemon *daemon)
 {
-    struct daemon *daemon = context;
-
     targets_update(daemon);
     packet_release(daemon->metrics);
     daemon->metrics = NULL;
-}
-
-static void on_wake(void *daemon)
-{
-    job_queue_update(daemon);
 }
 
 static int open_server(struct daemon *daemon, const struct serve_settings *settings,
                        union address *address, struct error *error)
 {
     const char *text = settings->listen ?: ADDRESS_DEFAULT;
-    struct server_handlers handlers = {
-        {daemon, on_request, on_message, on_close}, on_tick, on_wake};
+    struct server_handlers handlers = {daemon,   routes_serve, stream_receive,
+                                       on_close, on_tick,      job_queue_update};
     struct gate *gate = &daemon->gate;
 
     if (!address_parse(text, address))

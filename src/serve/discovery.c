@@ -9,6 +9,7 @@
 #include <uthash.h>
 
 #include "base/clock.h"
+#include "base/descriptors.h"
 #include "base/threads.h"
 #include "serve/selection.h"
 #include "target/proc/pidfd.h"
@@ -23,13 +24,9 @@
 #define TRIES_BEFORE_NOTICE 3
 
 enum stage {
-    STAGE_IDLE, /* only now may the scout change the member */
-    STAGE_WANTED,
-    STAGE_ATTACHING,
-    STAGE_ARRIVED,
-    STAGE_SERVED,
-    STAGE_DISMISSED,
-    STAGE_DETACHING,
+    STAGE_IDLE,      /* only now may the scout change the member */
+    STAGE_WANTED,    /* to be attached, or being served */
+    STAGE_DISMISSED, /* to be detached */
 };
 
 /* Each process that is given with -p or has been scanned. */
@@ -51,7 +48,6 @@ struct discovery {
     const struct selection *selection;
     struct session_options options;
     pthread_t threads[1 + HANDS];
-    size_t thread_count;
 
     pthread_mutex_t lock; /* over the rest; never held across slow work */
     pthread_cond_t has_work, is_closing_now;
@@ -82,14 +78,15 @@ static struct member *enrol(struct discovery *discovery, pid_t pid)
 
 static void close_pidfd(struct member *member)
 {
-    if (member->discovered.pidfd >= 0)
-        close(member->discovered.pidfd);
+    descriptor_close_at(&member->discovered.pidfd);
     member->discovered.pidfd = -1;
 }
 
 static void forget(struct discovery *discovery, struct member *member)
 {
     HASH_DEL(discovery->members, member);
+    if (member->discovered.session)
+        session_free(member->discovered.session);
     close_pidfd(member);
     free(member);
 }
@@ -120,7 +117,7 @@ static bool wants_look(pid_t pid, uint64_t identity, void *context)
 {
     struct discovery *discovery = context;
 
-    pthread_mutex_lock(&discovery->lock);
+    SCOPED_LOCK(&discovery->lock);
     struct member *member = find(discovery, pid) ?: enrol(discovery, pid);
     bool is_free = member->stage == STAGE_IDLE && !member->is_pinned;
 
@@ -134,7 +131,6 @@ static bool wants_look(pid_t pid, uint64_t identity, void *context)
     member->is_unread = is_due;
     if (is_due)
         member->look_at_ns = back_off(&member->look_pause_ns, LOOK_PAUSE_MAX_NS);
-    pthread_mutex_unlock(&discovery->lock);
     return is_due;
 }
 
@@ -156,7 +152,7 @@ static void look_at(const struct scanned *process, void *context)
     struct discovery *discovery = context;
     bool is_selected = selection_takes(discovery->selection, process);
 
-    pthread_mutex_lock(&discovery->lock);
+    SCOPED_LOCK(&discovery->lock);
     struct member *member = find(discovery, process->pid);
     if (strcmp(member->command, process->command) != 0) {
         memcpy(member->command, process->command, sizeof member->command);
@@ -169,7 +165,6 @@ static void look_at(const struct scanned *process, void *context)
         if (member->discovered.pidfd >= 0)
             hand_over(discovery, member, STAGE_WANTED);
     }
-    pthread_mutex_unlock(&discovery->lock);
 }
 
 static void review_members(struct discovery *discovery)
@@ -196,9 +191,8 @@ static int scan(struct discovery *discovery, struct error *error)
     if (selection_has_patterns(discovery->selection) &&
         scan_processes(wants_look, look_at, discovery, error) < 0)
         return -1;
-    pthread_mutex_lock(&discovery->lock);
+    SCOPED_LOCK(&discovery->lock);
     review_members(discovery);
-    pthread_mutex_unlock(&discovery->lock);
     return 0;
 }
 
@@ -248,10 +242,8 @@ static int start_session(const struct discovery *discovery, struct discovered_pr
     if (!discovered->session)
         return -1;
 
-    int dir = procfs_open_live(discovered->pid);
+    AUTO_CLOSE int dir = procfs_open_live(discovered->pid);
     discovered->container = dir < 0 ? (struct container){0} : container_of(dir);
-    if (dir >= 0)
-        close(dir);
     session_status(discovered->session, &discovered->status);
     return 0;
 }
@@ -281,7 +273,6 @@ static void attach(struct discovery *discovery, struct member *member)
     pid_t pid = member->discovered.pid;
     struct error error;
 
-    member->stage = STAGE_ATTACHING;
     pthread_mutex_unlock(&discovery->lock);
     int result = has_room ? start_session(discovery, &member->discovered, &error)
                           : fail(&error, STATUS_FAILED,
@@ -289,7 +280,6 @@ static void attach(struct discovery *discovery, struct member *member)
                                  SHARED_BPF_SESSIONS_MAX);
     pthread_mutex_lock(&discovery->lock);
     if (result == 0) {
-        member->stage = STAGE_ARRIVED;
         member->tries = 0;
         member->is_refused = false;
         discovery->has_attached = true;
@@ -307,7 +297,6 @@ static void attach(struct discovery *discovery, struct member *member)
 
 static void detach(struct discovery *discovery, struct member *member)
 {
-    member->stage = STAGE_DETACHING;
     pthread_mutex_unlock(&discovery->lock);
     session_free(member->discovered.session);
     pthread_mutex_lock(&discovery->lock);
@@ -321,7 +310,7 @@ static void *lend_hand(void *argument)
 {
     struct discovery *discovery = argument;
 
-    pthread_mutex_lock(&discovery->lock);
+    SCOPED_LOCK(&discovery->lock);
     while (!discovery->is_closing || discovery->work.count) {
         if (!discovery->work.count) {
             pthread_cond_wait(&discovery->has_work, &discovery->lock);
@@ -334,7 +323,6 @@ static void *lend_hand(void *argument)
         else if (!discovery->is_closing)
             attach(discovery, member);
     }
-    pthread_mutex_unlock(&discovery->lock);
     return NULL;
 }
 
@@ -354,9 +342,7 @@ static void pin(struct discovery *discovery, pid_t pid)
     error_set(&error, STATUS_NO_PROCESS, "cannot open process %d: %s", pid, strerror(errno));
 
     /* This has better words for it, and knows a thread's id. */
-    struct process *process = process_open(pid, &error);
-    if (process)
-        process_close(process);
+    process_close(process_open(pid, &error));
     if (note_failure(discovery, member, &error))
         notice("left out process %d: %s", pid, error.message);
     forget(discovery, member);
@@ -367,11 +353,9 @@ struct discovery *discovery_open(const struct selection *selection,
 {
     struct discovery *discovery = xcalloc(1, sizeof *discovery);
 
-    discovery->selection = selection;
-    discovery->options = *options;
-    pthread_mutex_init(&discovery->lock, NULL);
-    pthread_cond_init(&discovery->has_work, NULL);
-    pthread_cond_init(&discovery->is_closing_now, NULL);
+    *discovery = (struct discovery){selection, *options, .lock = PTHREAD_MUTEX_INITIALIZER,
+                                    .has_work = PTHREAD_COND_INITIALIZER,
+                                    .is_closing_now = PTHREAD_COND_INITIALIZER};
     for (size_t i = 0; i < selection->pid_count; i++) {
         if (!find(discovery, selection->pids[i]))
             pin(discovery, selection->pids[i]);
@@ -380,12 +364,11 @@ struct discovery *discovery_open(const struct selection *selection,
     int result = scan(discovery, error);
     if (result == 0 && selection_has_patterns(selection) && !discovery->work.count)
         notice("no process matches yet; those that do will be picked up as they start");
-    while (result == 0 && discovery->thread_count < ARRAY_SIZE(discovery->threads)) {
-        int code = threads_start(&discovery->threads[discovery->thread_count],
-                                 discovery->thread_count ? lend_hand : scout, discovery);
+    for (size_t i = 0; result == 0 && i < ARRAY_SIZE(discovery->threads); i++) {
+        int code = threads_start(&discovery->threads[i], i ? lend_hand : scout, discovery);
+
         if (code)
             result = fail(error, STATUS_FAILED, "cannot start a thread: %s", strerror(code));
-        discovery->thread_count += !code;
     }
     if (result == 0)
         return discovery;
@@ -402,20 +385,11 @@ void discovery_close(struct discovery *discovery)
     pthread_cond_broadcast(&discovery->has_work);
     pthread_cond_signal(&discovery->is_closing_now);
     pthread_mutex_unlock(&discovery->lock);
-    for (size_t i = 0; i < discovery->thread_count; i++)
-        pthread_join(discovery->threads[i], NULL);
+    for (size_t i = 0; i < ARRAY_SIZE(discovery->threads); i++)
+        threads_join(&discovery->threads[i]);
 
-    struct member *member = discovery->members;
-    HASH_CLEAR(hh, discovery->members);
-    while (member) {
-        struct member *next = member->hh.next;
-
-        if (member->discovered.session)
-            session_free(member->discovered.session);
-        close_pidfd(member);
-        free(member);
-        member = next;
-    }
+    while (discovery->members)
+        forget(discovery, discovery->members);
     free(discovery->work.items);
     free(discovery->arrivals.items);
     free(discovery);
@@ -423,15 +397,11 @@ void discovery_close(struct discovery *discovery)
 
 struct discovered_process *discovery_take(struct discovery *discovery)
 {
-    struct member *member = NULL;
+    SCOPED_LOCK(&discovery->lock);
 
-    pthread_mutex_lock(&discovery->lock);
-    if (discovery->arrivals.count) {
-        member = discovery->arrivals.items[--discovery->arrivals.count];
-        member->stage = STAGE_SERVED;
-    }
-    pthread_mutex_unlock(&discovery->lock);
-    return member ? &member->discovered : NULL;
+    if (!discovery->arrivals.count)
+        return NULL;
+    return &discovery->arrivals.items[--discovery->arrivals.count]->discovered;
 }
 
 void discovery_return(struct discovery *discovery, struct discovered_process *discovered,
@@ -439,13 +409,12 @@ void discovery_return(struct discovery *discovery, struct discovered_process *di
 {
     struct member *member = (struct member *)discovered;
 
-    pthread_mutex_lock(&discovery->lock);
+    SCOPED_LOCK(&discovery->lock);
     discovery->failures += has_failed;
     member->tries = has_failed;
     if (!has_failed)
         member->retry_pause_ns = 0;
     hand_over(discovery, member, STAGE_DISMISSED);
-    pthread_mutex_unlock(&discovery->lock);
 }
 
 bool discovery_is_finished(struct discovery *discovery, struct error *error)
@@ -454,22 +423,20 @@ bool discovery_is_finished(struct discovery *discovery, struct error *error)
 
     if (selection_has_patterns(discovery->selection))
         return false;
-    pthread_mutex_lock(&discovery->lock);
+    SCOPED_LOCK(&discovery->lock);
     for (const struct member *member = discovery->members; member; member = member->hh.next)
         is_spent &= !discovery->has_attached && member->stage == STAGE_IDLE;
     if (is_spent && !discovery->has_attached)
         *error = discovery->first_error;
-    pthread_mutex_unlock(&discovery->lock);
     return is_spent;
 }
 
 struct discovery_counts discovery_count(struct discovery *discovery)
 {
-    pthread_mutex_lock(&discovery->lock);
+    SCOPED_LOCK(&discovery->lock);
     struct discovery_counts counts = {.failures = discovery->failures};
     for (const struct member *member = discovery->members; member; member = member->hh.next)
         counts.left_out += member->is_selected && member->tries > 0;
-    pthread_mutex_unlock(&discovery->lock);
     return counts;
 }
 
@@ -477,10 +444,9 @@ void discovery_each_refused(struct discovery *discovery,
                             void (*visit)(pid_t pid, const char *command, void *context),
                             void *context)
 {
-    pthread_mutex_lock(&discovery->lock);
+    SCOPED_LOCK(&discovery->lock);
     for (const struct member *member = discovery->members; member; member = member->hh.next) {
         if (member->is_selected && member->tries > 0 && member->is_refused)
             visit(member->discovered.pid, member->command, context);
     }
-    pthread_mutex_unlock(&discovery->lock);
 }

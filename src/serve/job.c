@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
+#include "base/descriptors.h"
 #include "base/threads.h"
 #include "serve/gate.h"
 #include "target/proc/pidfd.h"
@@ -34,7 +35,6 @@ struct job *job_start(const struct job_order *order, int pidfd, struct server *s
     pthread_mutex_init(&job->lock, NULL);
     if (job->pidfd >= 0 && job->stop_fd >= 0 && threads_start(&job->thread, run, job) == 0)
         return job;
-    job->server = NULL;
     job_free(job);
     return NULL;
 }
@@ -45,39 +45,25 @@ void job_stop(struct job *job)
     eventfd_write(job->stop_fd, 1);
 }
 
-void job_wait(struct job *job)
-{
-    if (job->server)
-        pthread_join(job->thread, NULL);
-    job->server = NULL;
-}
-
 void job_free(struct job *job)
 {
-    job_wait(job);
+    threads_join(&job->thread);
     vec_each (result, &job->results)
         packet_release(*result);
     free(job->results.items);
-    if (job->pidfd >= 0)
-        close(job->pidfd);
-    if (job->stop_fd >= 0)
-        close(job->stop_fd);
+    descriptor_close_at(&job->pidfd);
+    descriptor_close_at(&job->stop_fd);
     pthread_mutex_destroy(&job->lock);
     free(job);
 }
 
 struct packet *job_take(struct job *job)
 {
-    struct packet *result = NULL;
+    SCOPED_LOCK(&job->lock);
+    struct packet *oldest = job->results.count ? job->results.items[0] : NULL;
 
-    pthread_mutex_lock(&job->lock);
-    if (job->results.count) {
-        result = job->results.items[0];
-        memmove(job->results.items, job->results.items + 1,
-                --job->results.count * sizeof(struct packet *));
-    }
-    pthread_mutex_unlock(&job->lock);
-    return result;
+    vec_retain(result, &job->results, *result != oldest);
+    return oldest;
 }
 
 void job_post(struct job *job, struct packet *result)

@@ -55,7 +55,6 @@ struct job *job_start(const struct job_order *order, int pidfd, struct server *s
 
 /* It ends soon, with what it has. */
 void job_stop(struct job *job);
-void job_wait(struct job *job);
 void job_free(struct job *job);
 
 /* The oldest result, which is then the caller's; NULL if there is none. */

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "capture/profile/stacks.h"
-#include "output/profile/profile_formats.h"
+#include "output/profile/profile_write.h"
 #include "serve/job.h"
 
 static void record(struct job *job, struct session *session, struct session_status *status)

@@ -1,6 +1,7 @@
 /* The jobs that clients have asked for: how many may run, and where their results go. */
 #include <stdlib.h>
 
+#include "base/threads.h"
 #include "serve/bounds.h"
 #include "serve/response.h"
 #include "serve/state.h"
@@ -95,13 +96,7 @@ static bool update_job(struct job *job)
 
 void job_queue_update(struct daemon *daemon)
 {
-    size_t kept = 0;
-
-    vec_each (job, &daemon->jobs) {
-        if (update_job(*job))
-            daemon->jobs.items[kept++] = *job;
-    }
-    daemon->jobs.count = kept;
+    vec_retain(job, &daemon->jobs, update_job(*job));
 }
 
 static void cancel(struct job *job)
@@ -140,7 +135,7 @@ void job_queue_end(struct daemon *daemon)
     vec_each (job, &daemon->jobs)
         job_stop(*job);
     vec_each (job, &daemon->jobs)
-        job_wait(*job);
+        threads_join(&(*job)->thread);
     job_queue_update(daemon);
     free(daemon->jobs.items);
     daemon->jobs.items = NULL;

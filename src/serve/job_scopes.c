@@ -29,11 +29,8 @@ static void write_path(FILE *out, const struct scopes *scopes, uint32_t id)
     struct scope_path path;
 
     scopes_path(scopes, id, &path);
-    if (path.tid)
-        fprintf(out, "{\"tid\":%d,\"label\":", path.tid);
-    else
-        fputs("{\"tid\":null,\"label\":", out);
-    json_text_write(out, path.label);
+    json_text_integer(out, '{', "tid", path.tid ?: -1);
+    json_text_string(out, ',', "label", path.label);
     fputs(",\"scopes\":[", out);
     for (size_t i = 0; i < path.depth; i++) {
         fputs(i ? "," : "", out);
@@ -45,11 +42,10 @@ static void write_path(FILE *out, const struct scopes *scopes, uint32_t id)
 static struct packet *begin_message(const struct job *job, const char *type, int64_t unix_ns)
 {
     struct packet *packet = packet_new();
-    char start[TIMESTAMP_SIZE];
 
-    words_timestamp(unix_ns, start);
-    fprintf(packet->out, "{\"schema\":1,\"type\":\"%s\",\"pid\":%d,\"start\":\"%s\"", type,
-            job->order.pid, start);
+    json_text_header(packet->out, type);
+    json_text_integer(packet->out, ',', "pid", job->order.pid);
+    json_text_string(packet->out, ',', "start", words_timestamp(unix_ns).text);
     return packet;
 }
 

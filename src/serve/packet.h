@@ -3,6 +3,8 @@
 
 #include <stdio.h>
 
+#include "base/memory.h"
+
 /* Before the bytes, for the header of a WebSocket frame. */
 #define PACKET_HEADROOM 16
 
@@ -11,7 +13,7 @@ struct packet {
     char *bytes;
     size_t size;
 
-    char *buffer;
+    struct memstream stream;
     int holders;
 };
 

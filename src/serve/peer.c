@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/descriptors.h"
 #include "serve/address.h"
 
 #define LOOPBACK_IFINDEX 1
@@ -40,18 +41,12 @@ static void copy_endpoint(const union address *address, __be32 host[4], __be16 *
 /* The kernel answers within send(). */
 static int ask(const struct query *query, struct reply *reply)
 {
-    int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+    AUTO_CLOSE int fd =
+        socket(AF_NETLINK, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
 
-    if (fd < 0)
+    if (fd < 0 || send(fd, query, sizeof *query, 0) < 0 || recv(fd, reply, sizeof *reply, 0) < 0)
         return -errno;
-
-    int result = 0;
-    if (send(fd, query, sizeof *query, 0) < 0 || recv(fd, reply, sizeof *reply, 0) < 0)
-        result = -errno;
-    else if (reply->header.nlmsg_type != SOCK_DIAG_BY_FAMILY)
-        result = reply->failure.error ?: -EPROTO;
-    close(fd);
-    return result;
+    return reply->header.nlmsg_type == SOCK_DIAG_BY_FAMILY ? 0 : reply->failure.error ?: -EPROTO;
 }
 
 int peer_user(int fd, uid_t *user)

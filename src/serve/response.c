@@ -44,22 +44,21 @@ static void write_head(FILE *out, enum http_code code, const char *content_type,
             code == HTTP_OK ? "" : "X-Go-Pprof: 1\r\n", content_type, body_size);
 }
 
-struct packet *response_head(enum http_code code, const char *content_type, size_t body_size)
+struct packet *response_head(const char *content_type, size_t body_size)
 {
     struct packet *packet = packet_new();
 
-    write_head(packet->out, code, content_type, body_size);
+    write_head(packet->out, HTTP_OK, content_type, body_size);
     return packet_seal(packet);
 }
 
 struct packet *response_refusal(const struct refusal *refusal, bool is_head)
 {
     struct packet *packet = packet_new();
-    char *reason = text_printable(refusal->reason);
+    AUTO_FREE char *reason = text_printable(refusal->reason);
 
     write_head(packet->out, refusal->code, RESPONSE_TEXT, strlen(reason) + 1);
     if (!is_head)
         fprintf(packet->out, "%s\n", reason);
-    free(reason);
     return packet_seal(packet);
 }

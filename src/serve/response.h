@@ -6,7 +6,7 @@
 
 #define RESPONSE_TEXT "text/plain; charset=utf-8"
 
-struct packet *response_head(enum http_code code, const char *content_type, size_t body_size);
+struct packet *response_head(const char *content_type, size_t body_size);
 
 /* The head, and the reason as a line of text unless `is_head`. */
 struct packet *response_refusal(const struct refusal *refusal, bool is_head);

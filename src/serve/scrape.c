@@ -37,7 +37,7 @@ static double resident_bytes(void)
 static void write_own(FILE *out, const struct daemon *daemon)
 {
     struct discovery_counts discovery = discovery_count(daemon->discovery);
-    struct server_counts server = server_count(daemon->server);
+    const struct connections *clients = server_connections(daemon->server);
     const struct {
         const char *name;
         double value;
@@ -52,11 +52,11 @@ static void write_own(FILE *out, const struct daemon *daemon)
          "The daemon's own CPU time."},
         {"daemon_resident_memory_bytes", resident_bytes(), "The daemon's resident memory."},
         {"daemon_open_fds", count_descriptors(), "The daemon's open descriptors."},
-        {"daemon_connections", (double)server.connections, "Open connections."},
+        {"daemon_connections", (double)clients->open.count, "Open connections."},
         {"daemon_websockets", (double)daemon->subscribers.count, "Those that are WebSockets."},
         {"daemon_jobs", (double)daemon->jobs.count, "Profiles and requests for scopes under way."},
-        {"daemon_refused_requests_total", (double)server.refused, "Requests that got an error."},
-        {"daemon_dropped_clients_total", (double)server.dropped,
+        {"daemon_refused_requests_total", (double)clients->refused, "Requests that got an error."},
+        {"daemon_dropped_clients_total", (double)clients->dropped,
          "Clients that stalled or broke a limit."},
     };
 
@@ -83,15 +83,14 @@ static void write_refused(pid_t pid, const char *command, void *context)
     if (series->count++ >= SERVE_PIDS_MAX)
         return;
 
-    char *labels = exposition_add_label(xasprintf("pid=\"%d\"", pid), "process", command);
+    AUTO_FREE char *labels = exposition_add_label(xasprintf("pid=\"%d\"", pid), "process", command);
     exposition_sample(&series->family, "", labels, "", 1);
-    free(labels);
 }
 
 struct packet *scrape_write(const struct daemon *daemon)
 {
     struct packet *packet = packet_new();
-    VEC(struct prometheus_target) targets = {0};
+    AUTO_FREE VEC(struct prometheus_target) targets = {0};
     struct refused_series refused = {
         .family = {packet->out, "target_refused", "gauge",
                    "1 for each selected process whose runtime cannot be measured.", false}};
@@ -106,6 +105,5 @@ struct packet *scrape_write(const struct daemon *daemon)
         prometheus_write(packet->out, targets.items, targets.count);
     discovery_each_refused(daemon->discovery, write_refused, &refused);
     write_own(packet->out, daemon);
-    free(targets.items);
     return packet_seal(packet);
 }

@@ -13,14 +13,12 @@
 bool selection_matches_name(const char *pattern, const char *command, const char *command_line)
 {
     /* The kernel cuts a command to 15 bytes. */
-    char *program = xasprintf("%.*s", (int)strcspn(command_line, " "), command_line);
+    AUTO_FREE char *program = xasprintf("%.*s", (int)strcspn(command_line, " "), command_line);
     const char *slash = strrchr(program, '/');
-    bool matches = fnmatch(pattern, command, 0) == 0 ||
-                   fnmatch(pattern, slash ? slash + 1 : program, 0) == 0 ||
-                   fnmatch(pattern, command_line, 0) == 0;
 
-    free(program);
-    return matches;
+    return fnmatch(pattern, command, 0) == 0 ||
+           fnmatch(pattern, slash ? slash + 1 : program, 0) == 0 ||
+           fnmatch(pattern, command_line, 0) == 0;
 }
 
 /* What follows `folder` in `path`, or NULL if that is not where the path begins. */
@@ -47,21 +45,20 @@ static bool matches_line(const char *path, char *line)
     if (!mounted || !mounted[strspn(mounted, "/")])
         return below(line, mounted ?: path) != NULL;
 
-    const char *name = strchr(controllers, '=');
-    char *folder = xasprintf("/%s", name ? name + 1 : *controllers ? controllers : "unified");
+    const char *equals = strchr(controllers, '=');
+    const char *name = equals ? equals + 1 : *controllers ? controllers : "unified";
+    AUTO_FREE char *folder = xasprintf("/%s", name);
     const char *inner = below(mounted, folder);
-    free(folder);
     return inner ? below(line, inner) != NULL : !*controllers && below(line, mounted);
 }
 
 bool selection_matches_cgroup(const char *path, const char *cgroups)
 {
-    char *lines = xstrdup(cgroups);
+    AUTO_FREE char *lines = xstrdup(cgroups);
     bool matches = false;
 
     for (char *rest = lines; rest && !matches;)
         matches = matches_line(path, strsep(&rest, "\n"));
-    free(lines);
     return matches;
 }
 

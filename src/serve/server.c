@@ -15,7 +15,6 @@ struct server {
     struct lws_context *library;
     struct lws_vhost *host;
     struct lws *listener;
-    struct server_handlers handlers;
     int64_t tick_ns;
     struct connections connections;
 };
@@ -49,7 +48,7 @@ static int on_event(struct lws *socket, enum lws_callback_reasons reason, void *
         return 0;
     case LWS_CALLBACK_EVENT_WAIT_CANCELLED:
         if (server && server->listener && !server->connections.is_closing)
-            server->handlers.on_wake(server->handlers.connection.context);
+            server->connections.handlers.on_wake(server->connections.handlers.daemon);
         return 0;
     case LWS_CALLBACK_HTTP:
     case LWS_CALLBACK_HTTP_CONFIRM_UPGRADE:
@@ -80,7 +79,7 @@ static void on_timer(lws_sorted_usec_list_t *timer)
     connections_expire(&server->connections);
     if (!server->connections.is_closing) {
         lws_rx_flow_control(server->listener, true);
-        server->handlers.on_tick(server->handlers.connection.context);
+        server->connections.handlers.on_tick(server->connections.handlers.daemon);
     }
     lws_sul_schedule(server->library, 0, timer, on_timer, server->tick_ns / NS_PER_US);
 }
@@ -109,8 +108,7 @@ struct server *server_open(int listener, int64_t tick_ns, const struct server_ha
         .fd_limit_per_thread = 2 * SERVE_CONNECTIONS_MAX,
     };
 
-    server->handlers = *handlers;
-    server->connections.handlers = handlers->connection;
+    server->connections.handlers = *handlers;
     server->tick_ns = tick_ns;
     lws_set_log_level(getenv("FIBERPROF_DEBUG") ? LLL_ERR | LLL_WARN : 0, NULL);
     server->library = lws_create_context(&info);
@@ -132,8 +130,6 @@ struct server *server_open(int listener, int64_t tick_ns, const struct server_ha
 
 void server_close(struct server *server)
 {
-    if (!server)
-        return;
     server->tick_ns = FAREWELL_NS / 10;
     if (server->listener)
         lws_rx_flow_control(server->listener, false);
@@ -157,9 +153,7 @@ void server_wake(struct server *server)
     lws_cancel_service(server->library);
 }
 
-struct server_counts server_count(const struct server *server)
+const struct connections *server_connections(const struct server *server)
 {
-    const struct connections *all = &server->connections;
-
-    return (struct server_counts){all->open.count, all->refused, all->dropped};
+    return &server->connections;
 }

@@ -9,18 +9,6 @@
 
 struct server;
 
-/* Each is called within server_run(), and is given the one context. */
-struct server_handlers {
-    struct connection_handlers connection;
-    void (*on_tick)(void *context);
-    void (*on_wake)(void *context);
-};
-
-struct server_counts {
-    size_t connections;
-    uint64_t refused, dropped;
-};
-
 /* Takes over the socket `listener`. */
 struct server *server_open(int listener, int64_t tick_ns, const struct server_handlers *handlers,
                            struct error *error);
@@ -34,4 +22,4 @@ void server_run(struct server *server);
 /* For any thread. */
 void server_wake(struct server *server);
 
-struct server_counts server_count(const struct server *server);
+const struct connections *server_connections(const struct server *server);

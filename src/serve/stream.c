@@ -33,10 +33,7 @@ static struct subscriber *subscriber_of(struct daemon *daemon, const struct conn
 
 void stream_unsubscribe(struct daemon *daemon, const struct connection *connection)
 {
-    struct subscriber *subscriber = subscriber_of(daemon, connection);
-
-    if (subscriber)
-        *subscriber = daemon->subscribers.items[--daemon->subscribers.count];
+    vec_retain(subscriber, &daemon->subscribers, subscriber->connection != connection);
 }
 
 void stream_report(struct daemon *daemon, uid_t owner, const struct snapshot *snapshot)

@@ -57,20 +57,9 @@ static bool collect(struct daemon *daemon, struct served *target)
     return is_live;
 }
 
-static void collect_all(struct daemon *daemon)
-{
-    size_t kept = 0;
-
-    vec_each (target, &daemon->targets) {
-        if (collect(daemon, target))
-            daemon->targets.items[kept++] = *target;
-    }
-    daemon->targets.count = kept;
-}
-
 void targets_update(struct daemon *daemon)
 {
-    collect_all(daemon);
+    vec_retain(target, &daemon->targets, collect(daemon, target));
     for (struct discovered_process *discovered; (discovered = discovery_take(daemon->discovery));)
         add_target(daemon, discovered);
 }
@@ -79,7 +68,7 @@ void targets_end(struct daemon *daemon)
 {
     vec_each (target, &daemon->targets)
         session_end(target->discovered->session);
-    collect_all(daemon);
+    vec_retain(target, &daemon->targets, collect(daemon, target));
     free(daemon->targets.items);
     daemon->targets.items = NULL;
 }

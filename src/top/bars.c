@@ -101,7 +101,7 @@ void bars_draw(const struct snapshot *snapshot, struct canvas *canvas)
     if (count == 0 || room < 1)
         return;
 
-    const struct row **workers = xcalloc(count, sizeof(const struct row *));
+    AUTO_FREE const struct row **workers = xcalloc(count, sizeof *workers);
     for (int i = 0; i < count; i++) {
         int id_width = snprintf(NULL, 0, "%" PRIu64, snapshot->workers.shown.items[i].id);
 
@@ -130,5 +130,4 @@ void bars_draw(const struct snapshot *snapshot, struct canvas *canvas)
         draw_worker(&panel, workers[i], &place);
     }
     canvas->y += down;
-    free(workers);
 }

@@ -63,17 +63,11 @@ void canvas_newline(struct canvas *canvas)
 
 static char in_ascii(uint32_t code)
 {
-    static const struct {
-        wchar_t code;
-        char ascii;
-    } likes[] = {{ELLIPSIS, '>'}, {L'─', '-'}, {L'›', '>'}, {L'▼', 'v'}, {L'▲', '^'},
-                 {L'▇', '#'},     {L'▒', 'x'}, {L'░', '+'}, {L'·', '.'}};
+    static const wchar_t glyphs[] = L"…─›▼▲▇▒░·";
+    static const char ascii[] = ">->v^#x+.";
+    const wchar_t *found = wcschr(glyphs, (wchar_t)code);
 
-    for (size_t i = 0; i < ARRAY_SIZE(likes); i++) {
-        if (likes[i].code == (wchar_t)code)
-            return likes[i].ascii;
-    }
-    return '?';
+    return found ? ascii[found - glyphs] : '?';
 }
 
 static int width_of_code(const char *bytes, size_t length)
@@ -103,7 +97,7 @@ static void put(struct canvas *canvas, enum ink ink, uint32_t code, int width)
 
 void canvas_text(struct canvas *canvas, enum ink ink, const char *text)
 {
-    char *printable = text_printable(text);
+    AUTO_FREE char *printable = text_printable(text);
     bool is_cut = canvas_room(canvas) > 0 && width_of(printable) > canvas_room(canvas);
 
     for (const char *next = printable; *next && canvas_room(canvas) > 0;) {
@@ -119,7 +113,6 @@ void canvas_text(struct canvas *canvas, enum ink ink, const char *text)
         }
         next += length;
     }
-    free(printable);
 }
 
 void canvas_format(struct canvas *canvas, enum ink ink, const char *format, ...)
@@ -135,10 +128,10 @@ void canvas_format(struct canvas *canvas, enum ink ink, const char *format, ...)
 
 void canvas_name(struct canvas *canvas, enum ink ink, const char *name, int width)
 {
-    char *fitted = width_fit(name ?: "(unnamed)", MAX(MIN(width, canvas_room(canvas)), 1));
+    AUTO_FREE char *fitted =
+        width_fit(name ?: "(unnamed)", MAX(MIN(width, canvas_room(canvas)), 1));
 
     canvas_text(canvas, ink, fitted);
-    free(fitted);
 }
 
 void canvas_pad(struct canvas *canvas, enum ink ink, int x)

@@ -216,11 +216,10 @@ static void draw_frame(const char *prefix, const struct dump_frame *frame, struc
     canvas_name(canvas, INK_PLAIN, frame->function,
                 frame->file ? canvas_room(canvas) * 2 / 3 : canvas_room(canvas));
     if (frame->file) {
-        char *place = xasprintf("%s:%" PRId64, frame->file, frame->line);
+        AUTO_FREE char *place = xasprintf("%s:%" PRId64, frame->file, frame->line);
 
         canvas->x = MAX(canvas->x + 2, place_x);
         canvas_name(canvas, INK_FAINT, place, canvas_room(canvas));
-        free(place);
     }
     canvas_newline(canvas);
 }
@@ -228,12 +227,11 @@ static void draw_frame(const char *prefix, const struct dump_frame *frame, struc
 static void draw_stack(const struct fiber_stack *stack, struct canvas *canvas)
 {
     const struct dump_traits *traits = fiber_stack_traits(stack);
-    const char *wait = traits ? traits->reason ?: dump_wait_key(traits->phase) : NULL;
-    char *remark = wait ? xasprintf("waiting: %s", wait) : xstrdup("");
-    const char *note = stack->remark[0] || !traits ? NULL : dump_stack_note(traits->stack_status);
+    const char *wait = traits ? traits->reason ?: dump_wait_keys[traits->phase] : NULL;
+    AUTO_FREE char *remark = wait ? xasprintf("waiting: %s", wait) : xstrdup("");
+    const char *note = stack->remark[0] || !traits ? NULL : dump_stack_notes[traits->stack_status];
 
     canvas_section(canvas, "Stack", remark);
-    free(remark);
     if (stack->remark[0]) {
         canvas->x += 2;
         canvas_paragraph(canvas, INK_FAINT, stack->remark);
@@ -250,7 +248,7 @@ static void draw_stack(const struct fiber_stack *stack, struct canvas *canvas)
 
 static void draw_title(const struct view *view, const struct detail *detail, struct canvas *canvas)
 {
-    const char *state = detail->fiber ? words_fiber_state(detail->fiber->state) : NULL;
+    const char *state = detail->fiber ? fiber_state_words[detail->fiber->state] : NULL;
 
     canvas_text(canvas, INK_FAINT, "Groups › ");
     canvas_name(canvas, INK_PLAIN, view->fiber_group, canvas_room(canvas) / 2);

@@ -110,7 +110,7 @@ static int64_t keep_commonest(struct fiber_stack *stack, const struct profile *p
 {
     struct dump_traits *traits = xcalloc(2, sizeof *traits), *best = traits + 1;
     struct intern seen = {0};
-    VEC(int64_t) counts = {0};
+    AUTO_FREE VEC(int64_t) counts = {0};
     int64_t most = 0;
 
     for (size_t i = 0; i < profile_sample_count(profile); i++) {
@@ -132,7 +132,7 @@ static int64_t keep_commonest(struct fiber_stack *stack, const struct profile *p
         traits->frame_count = depth;
 
         uint32_t index = intern_add(&seen, functions, depth * sizeof *functions);
-        int64_t *count = index < counts.count ? &counts.items[index] : vec_push(&counts);
+        int64_t *count = vec_at(&counts, index);
         *count += sample.count;
         if (*count > most) {
             most = *count;
@@ -143,7 +143,6 @@ static int64_t keep_commonest(struct fiber_stack *stack, const struct profile *p
     if (most)
         dump_add_fiber(&stack->dump, (struct dump_fiber){.id = stack->fiber}, best);
     intern_clear(&seen);
-    free(counts.items);
     free(traits);
     return most;
 }

@@ -25,10 +25,10 @@ static void draw_title(const struct view *view)
 {
     const struct snapshot *snapshot = view->snapshot;
     struct canvas canvas = canvas_for_lines(0, 1);
-    char *period = snapshot->duration_ns ? report_text_period(snapshot) : xstrdup("");
-    char *when = xasprintf("%s%s", snapshot->is_summary ? "whole run  " : "", period);
-    char *what = xasprintf("  pid %d  %s %s", snapshot->pid, snapshot->runtime,
-                           snapshot->runtime_version ?: "");
+    AUTO_FREE char *period = snapshot->duration_ns ? report_text_period(snapshot) : xstrdup("");
+    AUTO_FREE char *when = xasprintf("%s%s", snapshot->is_summary ? "whole run  " : "", period);
+    AUTO_FREE char *what = xasprintf("  pid %d  %s %s", snapshot->pid, snapshot->runtime,
+                                     snapshot->runtime_version ?: "");
 
     if (view->is_paused) {
         canvas_text(&canvas, INK_SORT_KEY, " PAUSED ");
@@ -45,9 +45,6 @@ static void draw_title(const struct view *view)
         canvas.x = canvas.right - (int)strlen(rest);
         canvas_text(&canvas, INK_PLAIN, rest);
     }
-    free(what);
-    free(when);
-    free(period);
 }
 
 static void draw_hint(struct hint hint, struct canvas *canvas)
@@ -98,17 +95,13 @@ static void draw_keys(struct view *view)
 /* Lines on losses, rough estimates and the collector, as a report has them. */
 static char *write_notes(const struct view *view)
 {
-    char *text = NULL;
-    size_t size;
-    FILE *out = open_memstream(&text, &size);
+    struct memstream stream;
+    FILE *out = memstream_open(&stream);
 
-    if (!out)
-        return xstrdup("");
     if (view->notice[0])
         fprintf(out, "%s\n", view->notice);
     report_text_write_notes(out, view->snapshot, view->snapshot->quality.estimated);
-    fclose(out);
-    return text;
+    return memstream_close(&stream);
 }
 
 static void draw_findings(const struct snapshot *snapshot, struct canvas *canvas)

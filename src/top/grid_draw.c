@@ -146,7 +146,7 @@ void grid_draw(struct grid *grid, struct canvas *canvas)
     bool has_extras = canvas->bottom - canvas->y >= LINES_FOR_EXTRAS;
     size_t room = MAX(canvas->bottom - canvas->y - (has_extras ? 4 : 1), 1);
     size_t count = MIN(room, grid->rows.count);
-    struct row *rows = xcalloc(count + 1, sizeof *rows);
+    AUTO_FREE struct row *rows = xcalloc(count + 1, sizeof *rows);
     struct table_layout layout = grid_layout(grid);
     const struct row *totals = totals_of(grid, &layout);
     struct short_names names = short_names_of(grid->snapshot);
@@ -180,5 +180,4 @@ void grid_draw(struct grid *grid, struct canvas *canvas)
         draw_cells(&layout, &layout.totals, INK_PLAIN, canvas);
     }
     short_names_release(&names);
-    free(rows);
 }

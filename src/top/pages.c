@@ -19,7 +19,7 @@ static void draw_subject(const struct snapshot *snapshot, const struct finding *
     struct short_names names = short_names_of(snapshot);
 
     canvas_format(canvas, finding->is_critical ? INK_CRITICAL : INK_WARNING, "%s %s ",
-                  finding_severity(finding), finding_table[finding->kind].name);
+                  finding_severity(finding->is_critical), finding_table[finding->kind].name);
     canvas_text(canvas, INK_BOLD, short_names_fit(&names, finding->subject, MAX(subject_width, 1)));
     short_names_release(&names);
     if (finding->subject_type == SUBJECT_WORKER)
@@ -29,18 +29,15 @@ static void draw_subject(const struct snapshot *snapshot, const struct finding *
 void pages_draw_finding(const struct snapshot *snapshot, const struct finding *finding,
                         struct canvas *canvas)
 {
-    char *message = finding_message(finding);
+    AUTO_FREE char *message = finding_message(finding);
 
     draw_subject(snapshot, finding, canvas_room(canvas) / 4, canvas);
     canvas_format(canvas, INK_PLAIN, ": %s", message);
     canvas_newline(canvas);
-    free(message);
 }
 
 void pages_draw_findings(const struct snapshot *snapshot, struct canvas *canvas)
 {
-    const struct finding *end = snapshot->findings.items;
-
     canvas_section(canvas, "Findings", "");
     if (!snapshot->findings.count) {
         canvas_paragraph(canvas, INK_FAINT,
@@ -48,9 +45,9 @@ void pages_draw_findings(const struct snapshot *snapshot, struct canvas *canvas)
                                               : "None in this interval; t shows the whole run.");
         return;
     }
-    end += snapshot->findings.count;
+    const struct finding *end = snapshot->findings.items + snapshot->findings.count;
     vec_each (finding, &snapshot->findings) {
-        char *message = finding_message(finding);
+        AUTO_FREE char *message = finding_message(finding);
 
         draw_subject(snapshot, finding, canvas_room(canvas) / 2, canvas);
         if (finding->location)
@@ -58,7 +55,6 @@ void pages_draw_findings(const struct snapshot *snapshot, struct canvas *canvas)
         canvas_newline(canvas);
         canvas->x += 2;
         canvas_paragraph(canvas, INK_PLAIN, message);
-        free(message);
         if (finding + 1 < end && finding[1].kind == finding->kind)
             continue;
         if (finding->advice) {

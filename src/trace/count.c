@@ -415,7 +415,7 @@ int trace_count(const char *path, enum stats_by by, struct stats *stats,
 
     /* Which fiber an id stands for depends on the lines before. */
     size_t wanted = by == STATS_BY_FIBER ? 1 : thread_count(), started = 0;
-    struct counter *counters = xcalloc(wanted, sizeof *counters);
+    AUTO_FREE struct counter *counters = xcalloc(wanted, sizeof *counters);
     for (; started < wanted; started++) {
         struct counter *counter = &counters[started];
 
@@ -436,7 +436,6 @@ int trace_count(const char *path, enum stats_by by, struct stats *stats,
     *health = counters[0].health;
     rows_collect(&rows, &counters[0].sums, stats);
     lives_release(&counters[0].lives);
-    free(counters);
     rows_release(&rows);
     stats->lines = health->good_lines = stats->all.count;
     if (trace_input_close(input, health, error) < 0) {

@@ -53,5 +53,5 @@ enum trace_op {
     TRACE_UNKNOWN,
 };
 
-const char *trace_op_name(enum trace_op op);
+extern const char *const trace_op_names[TRACE_UNKNOWN];
 enum trace_op trace_op_named(const char *name, size_t length);

@@ -13,6 +13,7 @@
 #include <sys/param.h>
 
 #include "base/intern.h"
+#include "base/text.h"
 #include "trace/to_timeline.h"
 
 #define KEY_BYTES "abcdefghijklmnopqrstuvwxyz_"
@@ -168,13 +169,10 @@ static void begin_fiber_event(struct from_crystal *crystal, enum trace_op op, in
 /* Threads beyond the timeline's tracks share one more, which it counts as left out. */
 static struct thread *find_thread(struct from_crystal *crystal, const struct crystal_line *line)
 {
-    const uint64_t *address = &line->thread.address;
-    uint32_t index = TIMELINE_TRACKS_MAX;
+    uint32_t index =
+        intern_add_if(&crystal->addresses, &line->thread.address, sizeof(uint64_t),
+                      crystal->threads.count <= TIMELINE_TRACKS_MAX, TIMELINE_TRACKS_MAX);
 
-    if (crystal->threads.count <= TIMELINE_TRACKS_MAX)
-        index = intern_add(&crystal->addresses, address, sizeof *address);
-    else
-        intern_find(&crystal->addresses, address, sizeof *address, &index);
     if (index == crystal->threads.count)
         vec_push(&crystal->threads)->free_since_ns = index ? line->t_ns : 0;
 
@@ -294,7 +292,7 @@ bool from_crystal_add(struct from_crystal *crystal, char *text, const struct tra
         crystal->start_ns = line.t_ns;
     line.t_ns = MAX(line.t_ns - crystal->start_ns, 0);
 
-    bool is_scheduler_line = strncmp(line.op, "sched.", strlen("sched.")) == 0;
+    bool is_scheduler_line = text_starts_with(line.op, "sched.");
     /* So that a trace with nothing to draw has no events at all. */
     if (!crystal->threads.count && !is_scheduler_line && !strstr(line.op, "gc.collect"))
         return true;

@@ -13,6 +13,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "base/threads.h"
 
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)
 
@@ -192,18 +193,16 @@ bool trace_input_next(struct trace_input *input, struct trace_block *block)
 {
     bool has_block = false;
 
-    pthread_mutex_lock(&input->lock);
+    SCOPED_LOCK(&input->lock);
     while (!has_block && !input->is_stopped)
         has_block = read_block(input, block);
-    pthread_mutex_unlock(&input->lock);
     return has_block;
 }
 
 void trace_input_stop(struct trace_input *input)
 {
-    pthread_mutex_lock(&input->lock);
+    SCOPED_LOCK(&input->lock);
     input->is_stopped = true;
-    pthread_mutex_unlock(&input->lock);
 }
 
 static int judge(const struct trace_input *input, const struct trace_health *health,

@@ -3,14 +3,10 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define AMOUNT_MAX (INT64_MAX / 2)
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return memcmp(text, prefix, strlen(prefix)) == 0;
-}
 
 static bool is_letter(char byte)
 {
@@ -38,7 +34,7 @@ static bool is_crystal_section(const char *section, size_t length)
     static const char *const sections[] = {"gc", "sched", "evloop"};
 
     for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
-        if (strlen(sections[i]) == length && starts_with(section, sections[i]))
+        if (strlen(sections[i]) == length && text_starts_with(section, sections[i]))
             return true;
     }
     return false;
@@ -46,7 +42,7 @@ static bool is_crystal_section(const char *section, size_t length)
 
 struct trace_head trace_line_head(const char *line)
 {
-    if (starts_with(line, BYTE_ORDER_MARK))
+    if (text_starts_with(line, BYTE_ORDER_MARK))
         line += strlen(BYTE_ORDER_MARK);
     while (*line != '\n' && trace_ends_value(*line))
         line++;
@@ -61,11 +57,11 @@ struct trace_head trace_line_head(const char *line)
         return head;
     head.length = end - line;
 
-    bool is_keyed = starts_with(end, " t=");
+    bool is_keyed = text_starts_with(end, " t=");
     const char *time = end + (is_keyed ? strlen(" t=") : 1);
     for (head.rest = time; is_digit(*head.rest);)
         head.rest++;
-    if (starts_with(line, "trace.start ") && !is_keyed) {
+    if (text_starts_with(line, "trace.start ") && !is_keyed) {
         /* Whatever a later version does to `t`, its `version` must be found. */
         head.rest = end;
         head.form = TRACE_FORM_KEYED;
@@ -74,7 +70,7 @@ struct trace_head trace_line_head(const char *line)
     } else if (*separator == '.' && is_keyed) {
         head.form = TRACE_FORM_KEYED;
     } else if (*separator == '.' || is_keyed) {
-        if (starts_with(head.rest, is_keyed ? " d=" : " thread=") ||
+        if (text_starts_with(head.rest, is_keyed ? " d=" : " thread=") ||
             is_crystal_section(line, separator - line))
             head.form = is_keyed ? TRACE_FORM_SPACED : TRACE_FORM_POSITIONAL;
     }

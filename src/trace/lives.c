@@ -15,14 +15,10 @@ struct life {
 /* NULL if there are so many ids that a new one could get no row. */
 static struct life *life_of(struct lives *lives, uint64_t id)
 {
-    uint32_t index;
+    bool has_room = lives->latest.count < ROWS_KEYS_MAX;
+    uint32_t index = intern_add_if(&lives->ids, &id, sizeof id, has_room, ROWS_KEYS_MAX);
 
-    if (intern_find(&lives->ids, &id, sizeof id, &index))
-        return &lives->latest.items[index];
-    if (lives->latest.count == ROWS_KEYS_MAX)
-        return NULL;
-    intern_add(&lives->ids, &id, sizeof id);
-    return memset(vec_push(&lives->latest), 0, sizeof(struct life));
+    return index < ROWS_KEYS_MAX ? vec_at(&lives->latest, index) : NULL;
 }
 
 uint32_t lives_follow(struct lives *lives, uint64_t id, const char *operation, bool is_exit,

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/text.h"
+#include "base/threads.h"
 #include "trace/format.h"
 
 #define SLOT_BITS 19
@@ -35,17 +37,12 @@ void rows_release(struct rows *rows)
 uint32_t rows_op(struct rows *rows, const char *name, size_t length)
 {
     char dotted[TRACE_OP_MAX];
-    uint32_t op = ROWS_OTHER_OP;
 
     for (size_t i = 0; i < length; i++)
         dotted[i] = name[i] == ' ' ? '.' : name[i];
-    pthread_mutex_lock(&rows->lock);
-    if (intern_count(&rows->ops) < ROWS_OPS_MAX)
-        op = intern_add(&rows->ops, dotted, length);
-    else
-        intern_find(&rows->ops, dotted, length, &op);
-    pthread_mutex_unlock(&rows->lock);
-    return op;
+    SCOPED_LOCK(&rows->lock);
+    bool has_room = intern_count(&rows->ops) < ROWS_OPS_MAX;
+    return intern_add_if(&rows->ops, dotted, length, has_room, ROWS_OTHER_OP);
 }
 
 /* Returns the row's number plus 1; or 0, with `slot` where it belongs. Needs no lock. */
@@ -65,7 +62,7 @@ static uint32_t add_row(struct rows *rows, struct row_key key, bool *is_new)
 {
     uint32_t slot;
 
-    pthread_mutex_lock(&rows->lock);
+    SCOPED_LOCK(&rows->lock);
     uint32_t entry = probe(rows, key, &slot);
     if (!entry && (rows->count < ROWS_KEYS_MAX || key.subject == STATS_OTHER)) {
         entry = rows->count + 1;
@@ -75,7 +72,6 @@ static uint32_t add_row(struct rows *rows, struct row_key key, bool *is_new)
         rows->count = entry;
         *is_new = key.subject < STATS_NO_ID;
     }
-    pthread_mutex_unlock(&rows->lock);
     return entry;
 }
 
@@ -127,7 +123,7 @@ static void add_to_group(const struct rows *rows, struct stats_group *group, uin
 
     const char *name = intern_bytes(&rows->ops, op);
     /* Only Crystal gives its scheduler's lines a size, for a batch that is queued or stolen. */
-    bool sizes_are_fibers = strncmp(name, "sched.", strlen("sched.")) == 0;
+    bool sizes_are_fibers = text_starts_with(name, "sched.");
 
     *vec_push(&group->rows) = (struct stats_row){xstrdup(name), *sums, sizes_are_fibers};
     group->count += sums->count;

@@ -31,14 +31,10 @@ struct to_profile {
 
 static void id_map_set(struct id_map *map, uint64_t id, uint32_t value)
 {
-    uint32_t index;
+    uint32_t index = intern_add_if(&map->ids, &id, sizeof id, map->values.count < IDS_MAX, IDS_MAX);
 
-    if (intern_find(&map->ids, &id, sizeof id, &index)) {
-        map->values.items[index] = value;
-    } else if (map->values.count < IDS_MAX) {
-        intern_add(&map->ids, &id, sizeof id);
-        *vec_push(&map->values) = value;
-    }
+    if (index < IDS_MAX)
+        *vec_at(&map->values, index) = value;
 }
 
 static bool id_map_get(const struct id_map *map, uint64_t id, uint32_t *value)

@@ -339,12 +339,11 @@ static void on_loss(struct to_timeline *timeline, const struct trace_event *even
 
 static void on_start(struct to_timeline *timeline, const struct trace_event *event)
 {
-    char *name = xasprintf("Workers of %s (pid %" PRIu64 ")",
-                           trace_event_text(event, "command") ?: "the target",
-                           trace_event_number(event, "pid", 0));
+    AUTO_FREE char *name = xasprintf("Workers of %s (pid %" PRIu64 ")",
+                                     trace_event_text(event, "command") ?: "the target",
+                                     trace_event_number(event, "pid", 0));
 
     name_area(timeline, TIMELINE_WORKERS, name);
-    free(name);
 }
 
 static void on_worker_event(struct to_timeline *timeline, const struct trace_event *event,
@@ -382,10 +381,7 @@ void to_timeline_add(struct to_timeline *timeline, const struct trace_event *eve
     case TRACE_STEAL:
         begin_arrow(timeline, event, ARROW_STEAL, "victim");
         break;
-    case TRACE_GC_COLLECT:
-    case TRACE_GC_PAUSE:
-    case TRACE_GC_MARK:
-    case TRACE_GC_SWEEP:
+    case TRACE_GC_COLLECT ... TRACE_GC_SWEEP:
         if (span.end_ns >= span.start_ns)
             on_gc(timeline, event, span);
         break;

@@ -122,7 +122,7 @@ static bool put_key(struct trace_writer *writer, const char *key, size_t value_m
 
 void trace_begin(struct trace_writer *writer, enum trace_op op, int64_t t_ns)
 {
-    writer->next = stpcpy(writer->line, trace_op_name(op));
+    writer->next = stpcpy(writer->line, trace_op_names[op]);
     trace_number(writer, "t", MAX(t_ns, 0));
 }
 
@@ -151,19 +151,12 @@ static bool is_bare(const char *value, size_t length)
 
 static char *put_escape(char *out, unsigned char byte)
 {
-    static const char hex[] = "0123456789abcdef";
+    static const char named[] = "\"\\\n\t\r", names[] = "\"\\ntr";
+    const char *found = strchr(named, byte);
 
-    *out++ = '\\';
-    if (byte == '"' || byte == '\\') {
-        *out++ = (char)byte;
-    } else if (byte == '\n' || byte == '\t' || byte == '\r') {
-        *out++ = byte == '\n' ? 'n' : byte == '\t' ? 't' : 'r';
-    } else {
-        *out++ = 'x';
-        *out++ = hex[byte >> 4];
-        *out++ = hex[byte & 15];
-    }
-    return out;
+    if (found)
+        return out + sprintf(out, "\\%c", names[found - named]);
+    return out + sprintf(out, "\\x%02x", byte);
 }
 
 static char *put_quoted(char *out, const char *value, size_t length)

@@ -164,7 +164,7 @@ static void a_process_outlives_its_main_thread(void **state)
     assert_non_null(vdso);
     assert_int_equal(vdso->start, getauxval(AT_SYSINFO_EHDR));
     assert_int_equal(faccessat(root, "proc", F_OK, 0), 0);
-    vdso_close(vdso);
+    module_free(vdso);
     close(root);
     assert_true(process_read_string(process, (uintptr_t)variable, text, sizeof text));
     assert_string_equal(text, variable);

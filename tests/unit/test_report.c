@@ -59,10 +59,9 @@ static void render_times(enum format format, int times)
     free(output);
     FILE *out = open_memstream(&output, &size);
     options.format = format;
-    struct report *report = report_new(out, &options);
+    struct report report = {out, options, false};
     while (times--)
-        report_write(report, &snapshot);
-    report_free(report);
+        report_write(&report, &snapshot);
     assert_int_equal(fclose(out), 0);
 }
 

@@ -79,7 +79,7 @@ static void take_round(struct scope_poller *poller, int64_t time_ns)
 static void sleep_for(struct scope_poller *poller, int64_t span_ns)
 {
     struct timespec timeout = clock_span(span_ns);
-    struct pollfd end = {scopes_end_fd(poller->scopes), POLLIN, 0};
+    struct pollfd end = {scopes_process(poller->scopes)->pidfd, POLLIN, 0};
 
     poller->has_ended = ppoll(&end, 1, &timeout, NULL) > 0;
 }

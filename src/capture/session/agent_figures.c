@@ -36,12 +36,9 @@ static void write_rows(FILE *out, const char *kind, enum metric_scope scope,
 
 char *agent_figures(const struct snapshot *snapshot)
 {
-    char *text = NULL;
-    size_t size;
-    FILE *out = open_memstream(&text, &size);
+    struct memstream stream;
+    FILE *out = memstream_open(&stream);
 
-    if (!out)
-        return xstrdup("");
     fprintf(out, "report\t%" PRId64 "\t%" PRId64, snapshot->start_unix_ns / NS_PER_MS,
             snapshot->duration_ns);
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
@@ -53,6 +50,5 @@ char *agent_figures(const struct snapshot *snapshot)
     write_rows(out, "group", IN_GROUP, &snapshot->groups);
     write_rows(out, "fiber", IN_FIBER, &snapshot->fibers);
     fputs("end\n", out);
-    fclose(out);
-    return text ? text : xstrdup("");
+    return memstream_close(&stream);
 }

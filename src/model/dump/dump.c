@@ -74,16 +74,13 @@ void dump_finish(struct dump *dump)
 {
     const struct dump_fiber *next = dump->fibers.items;
 
-    if (dump->workers.count)
-        qsort(dump->workers.items, dump->workers.count, sizeof(struct dump_worker), by_tid);
-    if (!dump->fibers.count)
-        return;
-    qsort(dump->fibers.items, dump->fibers.count, sizeof(struct dump_fiber), by_cluster_and_id);
+    vec_sort(&dump->workers, by_tid);
+    vec_sort(&dump->fibers, by_cluster_and_id);
     vec_each (cluster, &dump->clusters) {
         cluster->fibers = next;
         next += cluster->count;
     }
-    qsort(dump->clusters.items, dump->clusters.count, sizeof(struct dump_cluster), by_size);
+    vec_sort(&dump->clusters, by_size);
 }
 
 void dump_release(struct dump *dump)
@@ -107,13 +104,8 @@ enum fiber_state dump_state(enum phase phase)
     return phase <= PHASE_OTHER ? FIBER_PARKED : FIBER_UNKNOWN;
 }
 
-const char *dump_wait_key(enum phase phase)
-{
-    static const char *const keys[PHASE_NONE + 1] = {
-        [PHASE_IO] = "io",           [PHASE_TIMER] = "timer",     [PHASE_LOCK] = "lock",
-        [PHASE_CHANNEL] = "channel", [PHASE_SYSCALL] = "syscall", [PHASE_GC] = "gc",
-        [PHASE_OTHER] = "other",
-    };
-
-    return keys[phase];
-}
+const char *const dump_wait_keys[PHASE_NONE + 1] = {
+    [PHASE_IO] = "io",           [PHASE_TIMER] = "timer",     [PHASE_LOCK] = "lock",
+    [PHASE_CHANNEL] = "channel", [PHASE_SYSCALL] = "syscall", [PHASE_GC] = "gc",
+    [PHASE_OTHER] = "other",
+};

@@ -88,4 +88,4 @@ void dump_release(struct dump *dump);
 enum fiber_state dump_state(enum phase phase);
 
 /* The key under parked_by, or NULL if a fiber in that phase is not parked. */
-const char *dump_wait_key(enum phase phase);
+extern const char *const dump_wait_keys[PHASE_NONE + 1];

@@ -16,16 +16,12 @@ static void add_fiber(const struct entry *entry, void *context)
 {
     struct dump *dump = context;
     struct dump_fiber fiber = {.id = entry->id};
-    struct dump_traits traits;
 
     if (entry->state == FIBER_DONE || !dump_wants(dump, entry->id, entry->name))
         return;
-    traits.name = dump_text(dump, entry->name);
-    traits.reason = NULL;
-    traits.creator = NULL;
-    traits.phase = entry->phase;
-    traits.stack_status = STACK_UNAVAILABLE;
-    traits.frame_count = 0;
+
+    struct dump_traits traits = {dump_text(dump, entry->name), .phase = entry->phase,
+                                 .stack_status = STACK_UNAVAILABLE};
     if (entry->state == FIBER_RUNNING) {
         vec_each (worker, &dump->workers)
             if (worker->fiber == entry->id)

@@ -89,7 +89,5 @@ void findings_evaluate(struct snapshot *snapshot, const struct thresholds *thres
         context.critical_excess = rules[context.kind].critical_excess;
         snapshot->quality.unjudged[context.kind] = apply_rule(&context);
     }
-    if (snapshot->findings.count > 0)
-        qsort(snapshot->findings.items, snapshot->findings.count, sizeof(struct finding),
-              by_urgency);
+    vec_sort(&snapshot->findings, by_urgency);
 }

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/compare.h"
+
 #define NO_PARENT UINT32_MAX
 
 struct edge {
@@ -27,8 +29,7 @@ static uint32_t enter(struct builder *builder, uint32_t parent, const char *text
         *vec_push(&builder->tree.names) = (struct call_name){text, kind};
 
     uint32_t depth = parent == NO_PARENT ? 0 : builder->nodes.items[parent].depth + 1;
-    struct call_node *node =
-        id == builder->nodes.count ? vec_push(&builder->nodes) : &builder->nodes.items[id];
+    struct call_node *node = vec_at(&builder->nodes, id);
     node->name = edge.name;
     node->depth = depth;
     node->total_ns += weight_ns;
@@ -61,9 +62,7 @@ static int by_depth_and_name(const void *left, const void *right, void *context)
     const struct call_node *b = &builder->nodes.items[*(const uint32_t *)right];
     const struct call_name *names = builder->tree.names.items;
 
-    if (a->depth != b->depth)
-        return a->depth < b->depth ? -1 : 1;
-    return strcmp(names[a->name].text, names[b->name].text);
+    return COMPARE(a->depth, b->depth) ?: strcmp(names[a->name].text, names[b->name].text);
 }
 
 static uint32_t parent_of(const struct builder *builder, uint32_t id)
@@ -75,9 +74,9 @@ static uint32_t parent_of(const struct builder *builder, uint32_t id)
 static void lay_out(struct builder *builder)
 {
     size_t count = builder->nodes.count;
-    uint32_t *order = xcalloc(count, sizeof *order);
-    uint32_t *below = xcalloc(count, sizeof *below);
-    uint32_t *next_free = xcalloc(count, sizeof *next_free);
+    AUTO_FREE uint32_t *order = xcalloc(count, sizeof *order);
+    AUTO_FREE uint32_t *below = xcalloc(count, sizeof *below);
+    AUTO_FREE uint32_t *next_free = xcalloc(count, sizeof *next_free);
     uint32_t next_root = 0;
 
     for (size_t id = count; id-- > 0;) {
@@ -97,9 +96,6 @@ static void lay_out(struct builder *builder)
         next_free[id] = *place + 1;
         *place += below[id] + 1;
     }
-    free(order);
-    free(below);
-    free(next_free);
 }
 
 struct call_tree call_tree_build(const struct profile *profile)

@@ -43,23 +43,13 @@ static bool is_full(const struct profile *profile)
            profile->max_bytes;
 }
 
-/* Interns the bytes and returns their index, or `otherwise` if they are new and there is no
- * room. */
-static uint32_t keep(struct intern *table, const void *bytes, size_t size, bool has_room,
-                     uint32_t otherwise)
-{
-    if (has_room)
-        return intern_add(table, bytes, size);
-    intern_find(table, bytes, size, &otherwise);
-    return otherwise;
-}
-
 static const char *keep_string(struct profile *profile, const char *text, bool has_room)
 {
     if (!text)
         return NULL;
     size_t length = strnlen(text, PROFILE_MAX_NAME);
-    return intern_bytes(&profile->strings, keep(&profile->strings, text, length, has_room, 0));
+    return intern_bytes(&profile->strings,
+                        intern_add_if(&profile->strings, text, length, has_room, 0));
 }
 
 struct profile *profile_new(enum profile_kind kind)
@@ -104,7 +94,7 @@ uint32_t profile_add_mapping(struct profile *profile, const struct profile_mappi
 
     key.path = keep_string(profile, mapping->path, has_room);
     key.build_id = keep_string(profile, mapping->build_id, has_room);
-    return keep(&profile->mappings, &key, sizeof key, has_room, UINT32_MAX) + 1;
+    return intern_add_if(&profile->mappings, &key, sizeof key, has_room, UINT32_MAX) + 1;
 }
 
 uint32_t profile_add_location(struct profile *profile, const struct profile_location *location)
@@ -129,18 +119,18 @@ uint32_t profile_add_location(struct profile *profile, const struct profile_loca
     struct location_key key = {
         .address = location->address,
         .mapping = location->mapping <= profile_mapping_count(profile) ? location->mapping : 0,
-        .frame_list = keep(&profile->frame_lists, frames, count * sizeof *frames, has_room, 0),
+        .frame_list =
+            intern_add_if(&profile->frame_lists, frames, count * sizeof *frames, has_room, 0),
         .is_kernel = location->is_kernel,
     };
 
-    return keep(&profile->locations, &key, sizeof key, has_room, LOCATION_OTHER);
+    return intern_add_if(&profile->locations, &key, sizeof key, has_room, LOCATION_OTHER);
 }
 
 static void add_sum(struct profile *profile, struct sample_key key, struct profile_sum sum)
 {
     uint32_t id = intern_add(&profile->keys, &key, sizeof key);
-    struct profile_sum *total =
-        id == profile->sums.count ? vec_push(&profile->sums) : &profile->sums.items[id];
+    struct profile_sum *total = vec_at(&profile->sums, id);
 
     total->count += sum.count;
     total->weight_ns += sum.weight_ns;
@@ -160,7 +150,7 @@ static void drop_tags(struct sample_key *key, enum profile_detail detail)
 static void fold_tags(struct profile *profile)
 {
     struct intern keys = profile->keys;
-    struct profile_sum *sums = profile->sums.items;
+    AUTO_FREE struct profile_sum *sums = profile->sums.items;
 
     profile->detail++;
     profile->keys = (struct intern){0};
@@ -173,7 +163,6 @@ static void fold_tags(struct profile *profile)
         add_sum(profile, key, sums[i]);
     }
     intern_clear(&keys);
-    free(sums);
 }
 
 static uint32_t keep_stack(struct profile *profile, const struct profile_sample *sample,
@@ -192,7 +181,7 @@ static uint32_t keep_stack(struct profile *profile, const struct profile_sample 
         stack[depth++] = LOCATION_TRUNCATED;
         profile->truncated_samples += sample->count;
     }
-    return keep(&profile->stacks, stack, depth * sizeof *stack, has_room, STACK_OTHER);
+    return intern_add_if(&profile->stacks, stack, depth * sizeof *stack, has_room, STACK_OTHER);
 }
 
 static uint32_t keep_labels(struct profile *profile, const struct profile_sample *sample)

@@ -15,28 +15,17 @@ static int compare_rows(const void *left, const void *right)
 static int compare_groups(const void *left, const void *right)
 {
     const struct stats_group *a = left, *b = right;
+    int order = COMPARE(b->count, a->count) ?: COMPARE(a->subject, b->subject);
 
-    if (a->count != b->count)
-        return a->count > b->count ? -1 : 1;
-    if (a->subject != b->subject)
-        return a->subject < b->subject ? -1 : 1;
-    return COMPARE(a->id, b->id) ?: strcmp(a->name ?: "", b->name ?: "");
-}
-
-static void sort_rows(struct stats_group *group)
-{
-    if (group->rows.count)
-        qsort(group->rows.items, group->rows.count, sizeof *group->rows.items, compare_rows);
+    return order ?: COMPARE(a->id, b->id) ?: strcmp(a->name ?: "", b->name ?: "");
 }
 
 void stats_sort(struct stats *stats)
 {
-    sort_rows(&stats->all);
+    vec_sort(&stats->all.rows, compare_rows);
     vec_each (group, &stats->groups)
-        sort_rows(group);
-    if (stats->groups.count)
-        qsort(stats->groups.items, stats->groups.count, sizeof *stats->groups.items,
-              compare_groups);
+        vec_sort(&group->rows, compare_rows);
+    vec_sort(&stats->groups, compare_groups);
 }
 
 static void release_group(struct stats_group *group)

@@ -23,8 +23,9 @@ static void write_figures(FILE *out, const struct cpu_figures *figures, int64_t 
 
 void cpu_write_json(FILE *out, const struct cpu_audit *audit)
 {
-    fprintf(out, "{\"schema\":1,\"type\":\"cpu\",\"pid\":%d,\"command\":", audit->pid);
-    json_text_write(out, audit->command);
+    json_text_header(out, "cpu");
+    json_text_integer(out, ',', "pid", audit->pid);
+    json_text_string(out, ',', "command", audit->command);
     fprintf(out,
             ",\"duration_ns\":%" PRId64 ",\"lost\":%" PRIu64
             ",\"totals\":{\"threads\":%zu,\"threads_began\":%zu,\"threads_exited\":%zu,",
@@ -33,9 +34,8 @@ void cpu_write_json(FILE *out, const struct cpu_audit *audit)
     write_figures(out, &audit->totals, audit->duration_ns);
     fputs("},\"threads\":[", out);
     vec_each (thread, &audit->threads) {
-        fprintf(out, "%s{\"tid\":%d,\"name\":", thread == audit->threads.items ? "" : ",",
-                thread->tid);
-        json_text_write(out, thread->name);
+        fprintf(out, "%s{\"tid\":%d", thread == audit->threads.items ? "" : ",", thread->tid);
+        json_text_string(out, ',', "name", thread->name);
         fprintf(out, ",\"began\":%s,\"exited\":%s,\"estimated\":[%s],",
                 thread->began ? "true" : "false", thread->exited ? "true" : "false",
                 thread->is_task_clock_estimated ? "\"task_clock_ns\",\"unexplained_ns\"" : "");

@@ -139,7 +139,7 @@ static void write_threads(FILE *out, const struct cpu_audit *audit, bool color)
     vec_each (thread, &audit->threads) {
         const int64_t *of = thread->figures.of;
         bool is_estimate = thread->is_task_clock_estimated;
-        char *name = width_fit(thread->name, NAME_COLUMNS);
+        AUTO_FREE char *name = width_fit(thread->name, NAME_COLUMNS);
 
         fprintf(out, "%7d %s%*s", thread->tid, name, NAME_COLUMNS - width_of(name), "");
         for (enum cpu_field field = CPU_TASK_CLOCK; field <= CPU_PROC_STAT; field++)
@@ -150,7 +150,6 @@ static void write_threads(FILE *out, const struct cpu_audit *audit, bool color)
                 thread->exited  ? " gone"
                 : thread->began ? " new"
                                 : "");
-        free(name);
     }
     if (audit->threads.count < audit->thread_count)
         fprintf(out, "and %zu more, which the totals include; --top sets how many are listed\n",
@@ -160,11 +159,10 @@ static void write_threads(FILE *out, const struct cpu_audit *audit, bool color)
 
 void cpu_write_text(FILE *out, const struct cpu_audit *audit, bool color)
 {
-    char *command = width_fit(audit->command, 2 * NAME_COLUMNS);
+    AUTO_FREE char *command = width_fit(audit->command, 2 * NAME_COLUMNS);
 
     fprintf(out, "%s (pid %d), %zu thread%s, %s\n", command, audit->pid, audit->thread_count,
             audit->thread_count == 1 ? "" : "s", units_duration((double)audit->duration_ns).text);
-    free(command);
     write_counters(out, audit, color);
     write_parts(out, audit->totals.of, color);
     write_activity(out, audit);

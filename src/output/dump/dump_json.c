@@ -34,8 +34,8 @@ static void write_traits(FILE *out, const struct dump_traits *traits)
     };
 
     json_text_string(out, ',', "name", traits->name);
-    json_text_string(out, ',', "state", words_fiber_state(dump_state(traits->phase)));
-    json_text_string(out, ',', "wait", dump_wait_key(traits->phase));
+    json_text_string(out, ',', "state", fiber_state_words[dump_state(traits->phase)]);
+    json_text_string(out, ',', "wait", dump_wait_keys[traits->phase]);
     json_text_string(out, ',', "wait_reason", traits->reason);
     fputs(",\"creator\":", out);
     write_frame(out, traits->creator);
@@ -52,25 +52,6 @@ static void write_traits(FILE *out, const struct dump_traits *traits)
     fputc(']', out);
 }
 
-/* So that a million like fibers are escaped once. NULL if there is no memory for it. */
-static char *render_traits(const struct dump_traits *traits)
-{
-    char *text = NULL;
-    size_t size;
-    FILE *memory = open_memstream(&text, &size);
-
-    if (!memory)
-        return NULL;
-    write_traits(memory, traits);
-
-    bool has_failed = ferror(memory);
-
-    if (fclose(memory) == 0 && !has_failed)
-        return text;
-    free(text);
-    return NULL;
-}
-
 static void write_fibers(FILE *out, const struct dump *dump, size_t limit)
 {
     size_t written = 0;
@@ -78,21 +59,20 @@ static void write_fibers(FILE *out, const struct dump *dump, size_t limit)
     fprintf(out, ",\"fibers_total\":%zu,\"fibers\":[", dump->fibers.count);
     for (size_t b = 0; b < dump->clusters.count && written < limit && !ferror(out); b++) {
         const struct dump_cluster *cluster = &dump->clusters.items[b];
-        char *traits = render_traits(cluster->traits);
+        struct memstream stream;
 
+        /* So that a million like fibers are escaped once. */
+        write_traits(memstream_open(&stream), cluster->traits);
+        AUTO_FREE char *traits = memstream_close(&stream);
         for (size_t i = 0; i < cluster->count && written < limit && !ferror(out); i++) {
             const struct dump_fiber *fiber = &cluster->fibers[i];
 
             fprintf(out, "%s{\"id\":\"%" PRIu64 "\"", written++ ? "," : "", fiber->id);
             write_id(out, "parent", fiber->parent);
             json_text_integer(out, ',', "worker", fiber->worker ?: UNKNOWN);
-            if (traits)
-                fputs(traits, out);
-            else
-                write_traits(out, cluster->traits);
+            fputs(traits, out);
             fputc('}', out);
         }
-        free(traits);
     }
     fputc(']', out);
 }
@@ -116,14 +96,13 @@ static void write_worker(FILE *out, const struct dump_worker *worker)
 void dump_write_json(FILE *out, const struct dump *dump, size_t top)
 {
     bool is_complete = !dump->is_seen_only && !dump->unread_fibers && !dump->lacks_workers;
-    char start[TIMESTAMP_SIZE];
 
-    words_timestamp(dump->start_unix_ns, start);
-    fprintf(out, "{\"schema\":1,\"type\":\"dump\",\"pid\":%d", dump->pid);
+    json_text_header(out, "dump");
+    json_text_integer(out, ',', "pid", dump->pid);
     json_text_string(out, ',', "command", dump->command);
     json_text_string(out, ',', "runtime", dump->runtime);
     json_text_string(out, ',', "runtime_version", dump->runtime_version);
-    json_text_string(out, ',', "start", start);
+    json_text_string(out, ',', "start", words_timestamp(dump->start_unix_ns).text);
     json_text_integer(out, ',', "duration_ns", dump->duration_ns);
     json_text_string(out, ',', "source", dump->is_seen_only ? "seen" : "memory");
     json_text_bool(out, ',', "complete", is_complete);

@@ -18,12 +18,10 @@
 /* Returns the columns that it took. */
 static int write_name(FILE *out, const char *name)
 {
-    char *printable = text_printable(name ?: "(unnamed)");
-    int columns = width_of(printable);
+    AUTO_FREE char *printable = text_printable(name ?: "(unnamed)");
 
     fputs(printable, out);
-    free(printable);
-    return columns;
+    return width_of(printable);
 }
 
 static void write_header(FILE *out, const struct dump *dump, bool color)
@@ -41,7 +39,7 @@ static void write_header(FILE *out, const struct dump *dump, bool color)
     for (enum fiber_state state = FIBER_RUNNING; state <= FIBER_PARKED; state++) {
         if (!dump->in_state[state])
             continue;
-        fprintf(out, "%s%zu %s", separator, dump->in_state[state], words_fiber_state(state));
+        fprintf(out, "%s%zu %s", separator, dump->in_state[state], fiber_state_words[state]);
         separator = ", ";
     }
     fprintf(out, "%s\n", style_off(STYLE_BOLD, color));
@@ -123,12 +121,12 @@ static void write_frame(FILE *out, const char *prefix, const struct dump_frame *
 static void write_title(FILE *out, const struct dump_cluster *cluster, bool color)
 {
     const struct dump_traits *traits = cluster->traits;
-    const char *wait = dump_wait_key(traits->phase);
+    const char *wait = dump_wait_keys[traits->phase];
 
     fprintf(out, "\n%s%zu fiber%s  ", style_on(STYLE_BOLD, color), cluster->count,
             text_plural(cluster->count));
     write_name(out, traits->name);
-    fprintf(out, "  %s", words_fiber_state(dump_state(traits->phase)) ?: "state unknown");
+    fprintf(out, "  %s", fiber_state_words[dump_state(traits->phase)] ?: "state unknown");
     if (wait)
         fprintf(out, ": %s", wait);
     if (traits->reason && strcmp(traits->reason, wait ?: "") != 0) {
@@ -162,21 +160,16 @@ static void write_ids(FILE *out, const struct dump_cluster *cluster)
     fputc('\n', out);
 }
 
-const char *dump_stack_note(enum stack_status status)
-{
-    static const char *const notes[] = {
-        [STACK_TRUNCATED] = "outer frames are missing",
-        [STACK_RUNNING] = "no stack while it runs; fiberprof profile samples those",
-        [STACK_CHANGING] = "no stack: it kept changing while it was read",
-        [STACK_UNAVAILABLE] = "no stack: it could not be read",
-    };
-
-    return notes[status];
-}
+const char *const dump_stack_notes[] = {
+    [STACK_TRUNCATED] = "outer frames are missing",
+    [STACK_RUNNING] = "no stack while it runs; fiberprof profile samples those",
+    [STACK_CHANGING] = "no stack: it kept changing while it was read",
+    [STACK_UNAVAILABLE] = "no stack: it could not be read",
+};
 
 static void write_stack(FILE *out, const struct dump_traits *traits, bool color)
 {
-    const char *note = dump_stack_note(traits->stack_status);
+    const char *note = dump_stack_notes[traits->stack_status];
 
     for (size_t i = 0; i < traits->frame_count; i++)
         write_frame(out, "", traits->frames[i], color);

@@ -11,5 +11,5 @@ void dump_write_text(FILE *out, const struct dump *dump, size_t top, bool color)
 /* One line, with at most `top` fibers; 0 for all. */
 void dump_write_json(FILE *out, const struct dump *dump, size_t top);
 
-/* What is lacking in such a stack, or NULL. */
-const char *dump_stack_note(enum stack_status status);
+/* What is lacking in a stack of each status, or NULL. */
+extern const char *const dump_stack_notes[];

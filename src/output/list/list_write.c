@@ -47,7 +47,7 @@ static void write_line(FILE *out, const struct line *line, const int *widths)
 
 void list_write_text(FILE *out, const struct candidate *candidates, size_t count, bool color)
 {
-    struct line *lines = xcalloc(count + 1, sizeof *lines);
+    AUTO_FREE struct line *lines = xcalloc(count + 1, sizeof *lines);
     int widths[FIELD_COUNT] = {0};
 
     for (size_t field = 0; field < FIELD_COUNT; field++)
@@ -67,7 +67,6 @@ void list_write_text(FILE *out, const struct candidate *candidates, size_t count
         for (size_t field = 0; field < FIELD_COUNT; field++)
             free(lines[i].fields[field]);
     }
-    free(lines);
 }
 
 static void write_member(FILE *out, const char *key, const char *text)
@@ -77,7 +76,8 @@ static void write_member(FILE *out, const char *key, const char *text)
 
 void list_write_json(FILE *out, const struct candidate *candidates, size_t count, size_t unreadable)
 {
-    fputs("{\"schema\":1,\"type\":\"list\",\"processes\":[", out);
+    json_text_header(out, "list");
+    fputs(",\"processes\":[", out);
     for (size_t i = 0; i < count; i++) {
         const struct candidate *candidate = &candidates[i];
 

@@ -5,25 +5,23 @@
 
 #include "base/text.h"
 #include "model/profile/call_tree.h"
-#include "output/profile/profile_formats.h"
+#include "output/profile/profile_write.h"
 
 /* The format has no escape for its separator. Its tools know kernel frames by their suffix. */
 static char *folded_name(const struct call_name *name)
 {
-    char *text = text_printable(name->text);
+    AUTO_FREE char *text = text_printable(name->text);
 
     for (char *separator = text; (separator = strchr(separator, ';'));)
         *separator = ':';
 
-    char *result = xasprintf("%s%s", text, name->kind == CALL_KERNEL ? "_[k]" : "");
-    free(text);
-    return result;
+    return xasprintf("%s%s", text, name->kind == CALL_KERNEL ? "_[k]" : "");
 }
 
 void profile_folded_write(FILE *out, const struct profile *profile)
 {
     struct call_tree tree = call_tree_build(profile);
-    char **names = xcalloc(tree.names.count, sizeof *names);
+    AUTO_FREE char **names = xcalloc(tree.names.count, sizeof *names);
     uint32_t path[CALL_TREE_MAX_DEPTH] = {0};
 
     for (size_t i = 0; i < tree.names.count; i++)
@@ -38,6 +36,5 @@ void profile_folded_write(FILE *out, const struct profile *profile)
     }
     for (size_t i = 0; i < tree.names.count; i++)
         free(names[i]);
-    free(names);
     call_tree_free(&tree);
 }

@@ -5,8 +5,8 @@
 
 #include "base/text.h"
 #include "model/profile/call_tree.h"
-#include "output/profile/profile_formats.h"
 #include "output/profile/profile_words.h"
+#include "output/profile/profile_write.h"
 
 static const char page[] = {
 #include "flame_graph/page.html.inc"
@@ -23,7 +23,7 @@ static const char script[] = {
 /* JSON in which no "<" is left to end the script element around it. */
 static void write_string(FILE *out, const char *untrusted)
 {
-    char *text = text_printable(untrusted);
+    AUTO_FREE char *text = text_printable(untrusted);
 
     fputc('"', out);
     for (const char *c = text; *c; c++) {
@@ -33,7 +33,6 @@ static void write_string(FILE *out, const char *untrusted)
             fputc(*c, out);
     }
     fputc('"', out);
-    free(text);
 }
 
 void profile_tree_write(FILE *out, const struct profile *profile)

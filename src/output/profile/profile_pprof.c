@@ -8,8 +8,8 @@
 #include <zlib.h>
 
 #include "base/text.h"
-#include "output/profile/profile_formats.h"
 #include "output/profile/profile_words.h"
+#include "output/profile/profile_write.h"
 #include "pprof.pb-c.h"
 
 #define GZIP_WINDOW (MAX_WBITS + 16)
@@ -60,10 +60,9 @@ static int64_t string_index(struct writer *writer, const char *text)
     uint32_t index = intern_add(&writer->raw_strings, text, text ? strlen(text) : 0);
 
     if (index == known) {
-        char *printable = text_printable(text ?: "");
+        AUTO_FREE char *printable = text_printable(text ?: "");
 
         write_item(writer, strings, printable);
-        free(printable);
     }
     return index;
 }
@@ -182,10 +181,9 @@ static void add_program_label(struct writer *writer, struct label_list *list,
 {
     bool clashes = strcmp(label->key, "fiber") == 0 || strcmp(label->key, "group") == 0 ||
                    strcmp(label->key, "worker") == 0;
-    char *key = xasprintf("%s%s", clashes ? "label:" : "", label->key);
+    AUTO_FREE char *key = xasprintf("%s%s", clashes ? "label:" : "", label->key);
 
     add_label(writer, list, key, label->value);
-    free(key);
 }
 
 static void write_sample(struct writer *writer, const struct profile_sample *source)
@@ -223,7 +221,7 @@ void profile_pprof_write(FILE *out, const struct profile *profile)
 {
     struct writer writer = {
         .sink.append = append, .out = out, .gzip.zalloc = allocate, .profile = profile};
-    bool *has_lines = xcalloc(profile_mapping_count(profile) + 1, sizeof *has_lines);
+    AUTO_FREE bool *has_lines = xcalloc(profile_mapping_count(profile) + 1, sizeof *has_lines);
 
     /* With fixed settings and an allocator that cannot fail, neither can this. */
     deflateInit2(&writer.gzip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW, MAX_MEM_LEVEL,
@@ -246,5 +244,4 @@ void profile_pprof_write(FILE *out, const struct profile *profile)
     deflateEnd(&writer.gzip);
     intern_clear(&writer.raw_strings);
     intern_clear(&writer.functions);
-    free(has_lines);
 }

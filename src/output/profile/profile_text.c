@@ -4,9 +4,10 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/compare.h"
 #include "model/profile/call_tree.h"
-#include "output/profile/profile_formats.h"
 #include "output/profile/profile_words.h"
+#include "output/profile/profile_write.h"
 #include "output/short_names.h"
 #include "output/style.h"
 #include "output/units.h"
@@ -20,8 +21,10 @@
 struct line {
     const struct call_name *name;
     int64_t self_ns, total_ns;
-    size_t first_node, end_node; /* of a group */
+    size_t first_node, end_node; /* of a group or scope */
 };
+
+typedef VEC(struct line) lines;
 
 struct page {
     FILE *out;
@@ -29,7 +32,7 @@ struct page {
     const struct profile_output *options;
     struct call_tree tree;
     struct short_names names;
-    VEC(struct line) functions;
+    lines functions;
     /* By name: its place in `functions` plus one, and the depth of its latest outermost call. */
     struct slot {
         size_t place;
@@ -40,12 +43,9 @@ struct page {
 static int by_time(const void *left, const void *right)
 {
     const struct line *a = left, *b = right;
+    int order = COMPARE(b->self_ns, a->self_ns) ?: COMPARE(b->total_ns, a->total_ns);
 
-    if (a->self_ns != b->self_ns)
-        return a->self_ns > b->self_ns ? -1 : 1;
-    if (a->total_ns != b->total_ns)
-        return a->total_ns > b->total_ns ? -1 : 1;
-    return strcmp(a->name->text, b->name->text);
+    return order ?: strcmp(a->name->text, b->name->text);
 }
 
 /* Sums whole groups' nodes by function. A recursive call adds nothing to its function's total. */
@@ -63,9 +63,7 @@ static void sum_functions(struct page *page, size_t first_node, size_t end_node)
         if (!slot->place)
             slot->place = page->functions.count + 1;
 
-        struct line *line = slot->place > page->functions.count
-                                ? vec_push(&page->functions)
-                                : &page->functions.items[slot->place - 1];
+        struct line *line = vec_at(&page->functions, slot->place - 1);
         bool is_recursive = slot->open_depth && slot->open_depth < node->depth &&
                             path[slot->open_depth] == node->name;
         path[node->depth] = node->name;
@@ -78,17 +76,15 @@ static void sum_functions(struct page *page, size_t first_node, size_t end_node)
     }
     vec_each (line, &page->functions)
         page->slots[line->name - page->tree.names.items] = (struct slot){0};
-    if (page->functions.count)
-        qsort(page->functions.items, page->functions.count, sizeof(struct line), by_time);
+    vec_sort(&page->functions, by_time);
 }
 
 static void write_styled(const struct page *page, enum style style, const char *text)
 {
-    char *fitted = width_fit(text, TEXT_COLUMNS);
+    AUTO_FREE char *fitted = width_fit(text, TEXT_COLUMNS);
 
     fprintf(page->out, "%s%s%s\n", style_on(style, page->options->color), fitted,
             style_off(style, page->options->color));
-    free(fitted);
 }
 
 static void write_heading(const struct page *page, const char *subject)
@@ -148,23 +144,34 @@ static void write_functions(struct page *page)
     write_left_out(page, page->functions.count, "function");
 }
 
-static void write_groups(struct page *page)
+static int by_total(const void *left, const void *right)
 {
-    VEC(struct line) groups = {0};
-    struct line *group = NULL;
+    const struct line *a = left, *b = right;
 
-    for (size_t i = 0; i < page->tree.nodes.count; i++) {
+    return COMPARE(b->total_ns, a->total_ns) ?: by_time(a, b);
+}
+
+/* The nodes of that depth in the range, the largest first. The range begins with such a node. */
+static lines branches_of(const struct page *page, size_t first_node, size_t end_node,
+                         uint32_t depth)
+{
+    lines branches = {0};
+
+    for (size_t i = first_node; i < end_node; i++) {
         const struct call_node *node = &page->tree.nodes.items[i];
 
-        if (!group || node->depth == 0) {
-            group = vec_push(&groups);
-            *group = (struct line){&page->tree.names.items[node->name], 0, node->total_ns, i, i};
-        }
-        group->end_node++;
+        if (!branches.count || node->depth == depth)
+            *vec_push(&branches) = (struct line){&page->tree.names.items[node->name], node->self_ns,
+                                                 node->total_ns, i, i};
+        branches.items[branches.count - 1].end_node++;
     }
-    if (!group)
-        return;
-    qsort(groups.items, groups.count, sizeof *groups.items, by_time);
+    vec_sort(&branches, by_total);
+    return branches;
+}
+
+static void write_groups(struct page *page)
+{
+    AUTO_FREE lines groups = branches_of(page, 0, page->tree.nodes.count, 0);
 
     write_heading(page, "GROUP, AND ITS HOTTEST FUNCTIONS");
     for (size_t i = 0; i < shown_of(page, groups.count); i++) {
@@ -175,43 +182,21 @@ static void write_groups(struct page *page)
                 write_line(page, &page->functions.items[j], 2);
     }
     write_left_out(page, groups.count, "group");
-    free(groups.items);
 }
 
-static int by_total(const void *left, const void *right)
-{
-    const struct line *a = left, *b = right;
-
-    return a->total_ns == b->total_ns ? by_time(a, b) : a->total_ns > b->total_ns ? -1 : 1;
-}
-
-/* The nodes of that depth in the range, the largest first, each with those below it. */
+/* Each of branches_of(), with the nodes below it. */
 // NOLINTNEXTLINE(misc-no-recursion): as deep as a stack of scopes
 static void write_branches(struct page *page, size_t first_node, size_t end_node, uint32_t depth)
 {
-    VEC(struct line) branches = {0};
-    struct line *branch = NULL;
+    AUTO_FREE lines branches = branches_of(page, first_node, end_node, depth);
 
-    for (size_t i = first_node; i < end_node; i++) {
-        const struct call_node *node = &page->tree.nodes.items[i];
-
-        if (!branch || node->depth == depth) {
-            branch = vec_push(&branches);
-            *branch = (struct line){&page->tree.names.items[node->name], node->self_ns,
-                                    node->total_ns, i, i};
-        }
-        branch->end_node++;
-    }
-    if (!branch)
-        return;
-    qsort(branches.items, branches.count, sizeof *branches.items, by_total);
     for (size_t i = 0; i < shown_of(page, branches.count); i++) {
-        branch = &branches.items[i];
+        const struct line *branch = &branches.items[i];
+
         write_line(page, branch, (int)MIN(2 * depth, INDENT_MAX));
         write_branches(page, branch->first_node + 1, branch->end_node, depth + 1);
     }
     write_left_out(page, branches.count, depth ? "scope" : "group");
-    free(branches.items);
 }
 
 void profile_text_write(FILE *out, const struct profile *profile,

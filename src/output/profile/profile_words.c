@@ -19,13 +19,12 @@ static const struct {
 
 struct profile_line profile_title(const struct profile *profile)
 {
-    char *command = text_printable(profile->command), *runtime = text_printable(profile->runtime);
+    AUTO_FREE char *command = text_printable(profile->command);
+    AUTO_FREE char *runtime = text_printable(profile->runtime);
     struct profile_line line;
 
     snprintf(line.text, sizeof line.text, "%s profile of %s (pid %d%s%s)",
              kinds[profile->kind].title, command, profile->pid, *runtime ? ", " : "", runtime);
-    free(command);
-    free(runtime);
     return line;
 }
 

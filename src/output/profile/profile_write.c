@@ -1,7 +1,5 @@
 #include "output/profile/profile_write.h"
 
-#include "output/profile/profile_formats.h"
-
 void profile_write(FILE *out, const struct profile *profile, const struct profile_output *options)
 {
     if (options->format == FORMAT_PPROF)

@@ -16,5 +16,11 @@ struct profile_output {
  * for notes, so print profile_notes() on standard error beside them. */
 void profile_write(FILE *out, const struct profile *profile, const struct profile_output *options);
 
+/* The writers behind profile_write(). */
+void profile_text_write(FILE *out, const struct profile *profile,
+                        const struct profile_output *options);
+void profile_folded_write(FILE *out, const struct profile *profile);
+void profile_html_write(FILE *out, const struct profile *profile);
+void profile_pprof_write(FILE *out, const struct profile *profile);
 /* The JSON that the flame graph's script draws. */
 void profile_tree_write(FILE *out, const struct profile *profile);

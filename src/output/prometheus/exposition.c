@@ -14,9 +14,10 @@
 char *exposition_add_label(char *labels, const char *key, const char *value)
 {
     if (!value || !*value)
-        return labels ? labels : xstrdup("");
+        return labels;
 
-    char *valid = text_valid_utf8(value), *escaped = xcalloc(2 * strlen(valid) + 1, 1);
+    AUTO_FREE char *valid = text_valid_utf8(value);
+    AUTO_FREE char *escaped = xcalloc(2 * strlen(valid) + 1, 1);
     char *end = escaped;
     for (const char *at = valid; *at; at++) {
         if (*at == '\\' || *at == '"' || *at == '\n')
@@ -24,11 +25,8 @@ char *exposition_add_label(char *labels, const char *key, const char *value)
         *end++ = (char)(*at == '\n' ? 'n' : *at);
     }
 
-    char *longer = xasprintf("%s%s%s=\"%s\"", labels ? labels : "", labels && *labels ? "," : "",
-                             key, escaped);
+    char *longer = xasprintf("%s%s%s=\"%s\"", labels, *labels ? "," : "", key, escaped);
     free(labels);
-    free(escaped);
-    free(valid);
     return longer;
 }
 

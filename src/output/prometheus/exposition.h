@@ -14,7 +14,7 @@ struct family {
 };
 
 /* `labels` and then `,key="value"`, or `labels` alone if the value is empty. Any bytes stay text.
- * It frees `labels`, which may be NULL; the result is the caller's to free. */
+ * It frees `labels`; the result is the caller's to free. */
 char *exposition_add_label(char *labels, const char *key, const char *value);
 
 /* `suffix` follows the family's name. `more` are further labels, each after a comma. */

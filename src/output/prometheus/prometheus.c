@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "output/prometheus/exposition.h"
 #include "output/report/finding_words.h"
 #include "output/words.h"
@@ -20,16 +21,11 @@ struct labelled_row {
 
 struct scrape {
     FILE *out;
-    const struct prometheus_target *targets;
-    size_t count;
+    VEC(const struct prometheus_target) targets;
 
     enum row_kind kind; /* of `rows` */
     VEC(struct labelled_row) rows;
 };
-
-#define each_target(target, scrape)                                  \
-    for (const struct prometheus_target *target = (scrape)->targets; \
-         target < (scrape)->targets + (scrape)->count; target++)
 
 static const char *row_word(enum row_kind kind)
 {
@@ -135,8 +131,7 @@ static void write_histogram(const struct scrape *scrape, enum histogram_kind kin
 static void write_rows(struct scrape *scrape, enum row_kind kind)
 {
     scrape->kind = kind;
-    each_target(target, scrape)
-    {
+    vec_each (target, &scrape->targets) {
         vec_each (row, &target->counters->rows[kind])
             *vec_push(&scrape->rows) = (struct labelled_row){
                 target->counters, row,
@@ -167,8 +162,7 @@ static void write_estimated(const struct scrape *scrape)
         false};
     char name[METRIC_NAME_SIZE];
 
-    each_target(target, scrape)
-    {
+    vec_each (target, &scrape->targets) {
         const struct counters *counters = target->counters;
         metric_set known = 0, estimated = 0;
 
@@ -194,23 +188,19 @@ static void write_findings(const struct scrape *scrape)
                           "The length of the intervals that had a finding of this kind.", false};
     char kind_label[NAME_SIZE];
 
-    each_target(target, scrape)
-    {
+    vec_each (target, &scrape->targets) {
         vec_each (held, &target->counters->findings) {
-            struct finding finding = {.is_critical = held->is_critical,
-                                      .subject_type = held->subject_type};
-            char *labels = xstrdup(target->labels);
+            AUTO_FREE char *labels = xstrdup(target->labels);
 
             labels = exposition_add_label(labels, "kind", finding_table[held->kind].name);
-            labels = exposition_add_label(labels, "severity", finding_severity(&finding));
-            labels = exposition_add_label(labels, "subject_type", finding_subject_type(&finding));
+            labels = exposition_add_label(labels, "severity", finding_severity(held->is_critical));
+            labels = exposition_add_label(labels, "subject_type",
+                                          finding_subject_words[held->subject_type]);
             labels = exposition_add_label(labels, "subject", held->subject);
             exposition_sample(&raised, "", labels, "", 1);
-            free(labels);
         }
     }
-    each_target(target, scrape)
-    {
+    vec_each (target, &scrape->targets) {
         for (enum finding_kind kind = 0; kind < FINDING_KINDS; kind++) {
             snprintf(kind_label, sizeof kind_label, ",kind=\"%s\"", finding_table[kind].name);
             exposition_seconds(&time, "", target->labels, kind_label,
@@ -249,10 +239,9 @@ static void write_sums(const struct scrape *scrape)
 
     for (size_t i = 0; i < ARRAY_SIZE(sums); i++) {
         struct family family = {scrape->out, sums[i].name, "counter", sums[i].help, false};
-        bool is_gc = strncmp(sums[i].name, "gc_", strlen("gc_")) == 0;
+        bool is_gc = text_starts_with(sums[i].name, "gc_");
 
-        each_target(target, scrape)
-        {
+        vec_each (target, &scrape->targets) {
             int64_t value = *(const int64_t *)((const char *)target->counters + sums[i].offset);
 
             if (value != UNKNOWN && (!is_gc || counters_show_gc(target->counters)))
@@ -273,23 +262,20 @@ static void write_targets(const struct scrape *scrape)
         "What the last interval cost the target, as a share of its CPU time or of one core.",
         false};
 
-    each_target(target, scrape)
-    {
-        char *labels = exposition_add_label(xstrdup(target->labels), "runtime", target->runtime);
+    vec_each (target, &scrape->targets) {
+        AUTO_FREE char *labels =
+            exposition_add_label(xstrdup(target->labels), "runtime", target->runtime);
 
         labels = exposition_add_label(labels, "runtime_version", target->runtime_version);
         exposition_sample(&info, "", labels, "", 1);
-        free(labels);
     }
-    each_target(target, scrape)
-    {
+    vec_each (target, &scrape->targets) {
         for (enum effective_mode each = 0; target->counters->intervals && each <= EFFECTIVE_MIXED;
              each++)
-            write_flag(&mode, target->labels, "mode", words_effective_mode(each),
+            write_flag(&mode, target->labels, "mode", effective_mode_words[each],
                        each == target->counters->quality.effective_mode);
     }
-    each_target(target, scrape)
-    {
+    vec_each (target, &scrape->targets) {
         if (target->counters->intervals && target->counters->quality.overhead_pct >= 0)
             exposition_sample(&overhead, "", target->labels, "",
                               target->counters->quality.overhead_pct / 100);
@@ -298,7 +284,7 @@ static void write_targets(const struct scrape *scrape)
 
 void prometheus_write(FILE *out, const struct prometheus_target *targets, size_t count)
 {
-    struct scrape scrape = {.out = out, .targets = targets, .count = count};
+    struct scrape scrape = {.out = out, .targets = {targets, count, count}};
 
     write_targets(&scrape);
     write_rows(&scrape, ROW_GROUP);

@@ -154,7 +154,7 @@ struct cell columns_cell(const struct column *column, const struct row *row,
     double value = columns_value(column, row, snapshot);
 
     if (column->form == FORM_STATE) {
-        const char *state = words_fiber_state(row->state);
+        const char *state = fiber_state_words[row->state];
 
         snprintf(cell.text, sizeof cell.text, "%s", state ? state : "");
         return cell;

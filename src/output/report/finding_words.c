@@ -8,52 +8,28 @@
 #include "base/text.h"
 #include "output/units.h"
 
-const char *finding_severity(const struct finding *finding)
+const char *finding_severity(bool is_critical)
 {
-    return finding->is_critical ? "critical" : "warning";
+    return is_critical ? "critical" : "warning";
 }
 
-const char *finding_subject_type(const struct finding *finding)
-{
-    static const char *const words[] = {
-        [SUBJECT_GROUP] = "group",
-        [SUBJECT_WORKER] = "worker",
-        [SUBJECT_PROCESS] = "process",
-    };
-
-    return words[finding->subject_type];
-}
-
-__attribute__((format(printf, 2, 3))) static void append(char **text, const char *format, ...)
-{
-    char more[512];
-    va_list args;
-
-    va_start(args, format);
-    vsnprintf(more, sizeof more, format, args);
-    va_end(args);
-
-    char *longer = xasprintf("%s%s", *text, more);
-    free(*text);
-    *text = longer;
-}
-
-static bool ends_with(const char *name, const char *ending)
-{
-    return strlen(name) >= strlen(ending) && !strcmp(name + strlen(name) - strlen(ending), ending);
-}
+const char *const finding_subject_words[] = {
+    [SUBJECT_GROUP] = "group",
+    [SUBJECT_WORKER] = "worker",
+    [SUBJECT_PROCESS] = "process",
+};
 
 /* A piece of evidence, in the unit that its name gives. */
 static struct figure plain(const struct finding *finding, const char *name)
 {
     double value = finding_evidence(finding, name);
 
-    if (ends_with(name, "_ns"))
+    if (text_ends_with(name, "_ns"))
         return units_duration(value);
-    if (ends_with(name, "_pct"))
+    if (text_ends_with(name, "_pct"))
         return units_percent(value / 100);
-    return ends_with(name, "_per_s") || ends_with(name, "_mean") ? units_rate(value)
-                                                                 : units_count(value);
+    return text_ends_with(name, "_per_s") || text_ends_with(name, "_mean") ? units_rate(value)
+                                                                           : units_count(value);
 }
 
 static struct figure marked(const struct finding *finding, const char *name)
@@ -68,110 +44,109 @@ static struct figure marked(const struct finding *finding, const char *name)
 #define SAY(name) marked(finding, name).text
 #define HAS(name) (finding_evidence(finding, name) >= 0)
 
-static void name_culprits(char **text, const struct finding *finding)
+static void name_culprits(FILE *out, const struct finding *finding)
 {
     for (size_t i = 0; i < finding->culprit_count; i++) {
         const struct competitor *competitor = &finding->culprits[i];
-        char *name = text_printable(competitor->name);
+        AUTO_FREE char *name = text_printable(competitor->name);
 
-        append(text, "%s", i ? ", " : " The CPU went to ");
+        fprintf(out, "%s", i ? ", " : " The CPU went to ");
         if (competitor->kind == COMPETITOR_TARGET)
-            append(text, "its own threads");
+            fprintf(out, "its own threads");
         else if (competitor->kind == COMPETITOR_FIBERPROF)
-            append(text, "fiberprof itself");
+            fprintf(out, "fiberprof itself");
         else if (competitor->pid)
-            append(text, "%s (pid %d)", name, competitor->pid);
+            fprintf(out, "%s (pid %d)", name, competitor->pid);
         else
-            append(text, "%s (outside this PID namespace)", name);
-        append(text, " for ~%s%s", units_duration((double)competitor->taken_ns).text,
-               i + 1 == finding->culprit_count ? "." : "");
-        free(name);
+            fprintf(out, "%s (outside this PID namespace)", name);
+        fprintf(out, " for ~%s%s", units_duration((double)competitor->taken_ns).text,
+                i + 1 == finding->culprit_count ? "." : "");
     }
 }
 
-static void describe_blocking(char **text, const struct finding *finding)
+static void describe_blocking(FILE *out, const struct finding *finding)
 {
-    append(text, "Slept in the kernel while holding a worker:");
+    fprintf(out, "Slept in the kernel while holding a worker:");
     if (HAS("blocked_ns"))
-        append(text, " %s in all%s", SAY("blocked_ns"), HAS("block_max_ns") ? "," : "");
+        fprintf(out, " %s in all%s", SAY("blocked_ns"), HAS("block_max_ns") ? "," : "");
     if (HAS("block_max_ns"))
-        append(text, " up to %s at a time", SAY("block_max_ns"));
-    append(text, ".");
+        fprintf(out, " up to %s at a time", SAY("block_max_ns"));
+    fprintf(out, ".");
 }
 
-static void describe_queue_delay(char **text, const struct finding *finding)
+static void describe_queue_delay(FILE *out, const struct finding *finding)
 {
     if (HAS("wait_floor_ns")) {
-        append(text,
-               "Fibers waited at least %s for a worker on average, with at least %s queued at a "
-               "time. It may be far more; --mode exact measures it.",
-               SAY("wait_floor_ns"), SAY("queue_len_floor"));
+        fprintf(out,
+                "Fibers waited at least %s for a worker on average, with at least %s queued at a "
+                "time. It may be far more; --mode exact measures it.",
+                SAY("wait_floor_ns"), SAY("queue_len_floor"));
         return;
     }
-    append(text, "Fibers waited %s for a worker on average", SAY("wait_mean_ns"));
+    fprintf(out, "Fibers waited %s for a worker on average", SAY("wait_mean_ns"));
     if (HAS("wait_p99_ns"))
-        append(text, " (p99 %s)", SAY("wait_p99_ns"));
-    append(text, ", with %s queued at a time.", SAY("queue_len_mean"));
+        fprintf(out, " (p99 %s)", SAY("wait_p99_ns"));
+    fprintf(out, ", with %s queued at a time.", SAY("queue_len_mean"));
 }
 
-static void describe(char **text, const struct finding *finding)
+static void describe(FILE *out, const struct finding *finding)
 {
     switch (finding->kind) {
     case FINDING_LONG_SLICE:
-        append(text, "Kept a worker for up to %s of CPU time; %s slice%s went past %s.",
-               SAY("slice_cpu_max_ns"), SAY("long_slices"),
-               finding_evidence(finding, "long_slices") == 1 ? "" : "s",
-               plain(finding, "threshold_ns").text);
+        fprintf(out, "Kept a worker for up to %s of CPU time; %s slice%s went past %s.",
+                SAY("slice_cpu_max_ns"), SAY("long_slices"),
+                finding_evidence(finding, "long_slices") == 1 ? "" : "s",
+                plain(finding, "threshold_ns").text);
         break;
     case FINDING_BLOCKING_IN_FIBER:
-        describe_blocking(text, finding);
+        describe_blocking(out, finding);
         break;
     case FINDING_CPU_THROTTLED:
-        append(text, "The CPU quota stopped fibers for %s, %s of the time that they wanted a CPU.",
-               SAY("throttled_ns"), SAY("throttled_pct"));
+        fprintf(out, "The CPU quota stopped fibers for %s, %s of the time that they wanted a CPU.",
+                SAY("throttled_ns"), SAY("throttled_pct"));
         break;
     case FINDING_CPU_CONTENTION:
-        append(text,
-               "Workers waited %s for a CPU in mid-slice, %s of the time that they wanted one.",
-               SAY("preempted_ns"), SAY("preempted_pct"));
-        name_culprits(text, finding);
+        fprintf(out,
+                "Workers waited %s for a CPU in mid-slice, %s of the time that they wanted one.",
+                SAY("preempted_ns"), SAY("preempted_pct"));
+        name_culprits(out, finding);
         break;
     case FINDING_QUEUE_DELAY:
-        describe_queue_delay(text, finding);
+        describe_queue_delay(out, finding);
         break;
     case FINDING_TINY_SLICES:
-        append(text, "%s slices a second do only %s of work each", SAY("slices_per_s"),
-               SAY("slice_cpu_mean_ns"));
+        fprintf(out, "%s slices a second do only %s of work each", SAY("slices_per_s"),
+                SAY("slice_cpu_mean_ns"));
         if (HAS("scheduler_mean_ns"))
-            append(text, ", and the scheduler takes %s for each", SAY("scheduler_mean_ns"));
-        append(text, ".");
+            fprintf(out, ", and the scheduler takes %s for each", SAY("scheduler_mean_ns"));
+        fprintf(out, ".");
         break;
     case FINDING_IMBALANCE:
-        append(text, "Busy %s of the time with %s fibers waiting, while worker %.0f was idle %s.",
-               SAY("busy_pct"), SAY("queue_len_mean"), finding_evidence(finding, "idle_tid"),
-               SAY("idle_pct"));
+        fprintf(out, "Busy %s of the time with %s fibers waiting, while worker %.0f was idle %s.",
+                SAY("busy_pct"), SAY("queue_len_mean"), finding_evidence(finding, "idle_tid"),
+                SAY("idle_pct"));
         break;
     case FINDING_PARK_CHURN:
-        append(text,
-               "Workers park %s times a second and take %s to wake. Spinning %s before parking "
-               "would avoid %s of parks, for about %s of a core.",
-               SAY("parks_per_s"), SAY("wakeup_mean_ns"), plain(finding, "spin_ns").text,
-               SAY("avoided_pct"), plain(finding, "spin_core_pct").text);
+        fprintf(out,
+                "Workers park %s times a second and take %s to wake. Spinning %s before parking "
+                "would avoid %s of parks, for about %s of a core.",
+                SAY("parks_per_s"), SAY("wakeup_mean_ns"), plain(finding, "spin_ns").text,
+                SAY("avoided_pct"), plain(finding, "spin_core_pct").text);
         break;
     case FINDING_GC_PAUSES:
-        append(text, "The world was stopped for %s, %s of the time; the longest pause was %s.",
-               SAY("pause_ns"), SAY("paused_pct"), SAY("pause_max_ns"));
+        fprintf(out, "The world was stopped for %s, %s of the time; the longest pause was %s.",
+                SAY("pause_ns"), SAY("paused_pct"), SAY("pause_max_ns"));
         break;
     default:
-        append(text, "Live fibers rose steadily, by %s in %s (%s a second).", SAY("fibers_gained"),
-               plain(finding, "span_ns").text, SAY("fibers_per_s"));
+        fprintf(out, "Live fibers rose steadily, by %s in %s (%s a second).", SAY("fibers_gained"),
+                plain(finding, "span_ns").text, SAY("fibers_per_s"));
     }
 }
 
 char *finding_message(const struct finding *finding)
 {
-    char *text = xstrdup("");
+    struct memstream stream;
 
-    describe(&text, finding);
-    return text;
+    describe(memstream_open(&stream), finding);
+    return memstream_close(&stream);
 }

@@ -16,21 +16,20 @@ static void write_finding(FILE *out, const struct finding *finding, struct short
                           bool color)
 {
     const char *subject = short_names_fit(names, finding->subject, SUBJECT_COLUMNS);
-    char *message = finding_message(finding);
+    AUTO_FREE char *message = finding_message(finding);
 
-    fprintf(out, "%s%s %s%s: %s", style_on(STYLE_WARNING, color), finding_severity(finding),
-            finding_table[finding->kind].name, style_off(STYLE_WARNING, color), subject);
+    fprintf(out, "%s%s %s%s: %s", style_on(STYLE_WARNING, color),
+            finding_severity(finding->is_critical), finding_table[finding->kind].name,
+            style_off(STYLE_WARNING, color), subject);
     if (finding->subject_type == SUBJECT_WORKER)
         fprintf(out, " (tid %" PRIu64 ")", finding->tid);
     if (finding->location) {
-        char *location = width_fit(finding->location, LOCATION_COLUMNS);
+        AUTO_FREE char *location = width_fit(finding->location, LOCATION_COLUMNS);
 
         fprintf(out, " (%s)", location);
-        free(location);
     }
     fputc('\n', out);
     wrap_write(out, message, "  ", STYLE_PLAIN, color);
-    free(message);
 }
 
 void findings_text_write(FILE *out, const struct snapshot *snapshot, bool color)

@@ -1,25 +1,8 @@
 #include "output/report/report.h"
 
-#include <stdlib.h>
-
 #include "output/report/report_csv.h"
 #include "output/report/report_json.h"
 #include "output/report/report_text.h"
-
-struct report {
-    FILE *out;
-    struct report_options options;
-    bool has_begun;
-};
-
-struct report *report_new(FILE *out, const struct report_options *options)
-{
-    struct report *report = xcalloc(1, sizeof *report);
-
-    report->out = out;
-    report->options = *options;
-    return report;
-}
 
 void report_write(struct report *report, const struct snapshot *snapshot)
 {
@@ -35,9 +18,4 @@ void report_write(struct report *report, const struct snapshot *snapshot)
         report_text_write(report->out, snapshot, &report->options);
     }
     report->has_begun = true;
-}
-
-void report_free(struct report *report)
-{
-    free(report);
 }

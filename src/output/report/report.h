@@ -14,10 +14,12 @@ struct report_options {
     bool color;
 };
 
-struct report *report_new(FILE *out, const struct report_options *options);
+/* Set `out` and `options`, and zero the rest. */
+struct report {
+    FILE *out;
+    struct report_options options;
+    bool has_begun;
+};
 
 /* The caller flushes the stream and checks it for errors. */
 void report_write(struct report *report, const struct snapshot *snapshot);
-
-/* Leaves the stream open. */
-void report_free(struct report *report);

@@ -31,7 +31,7 @@ static bool looks_like_formula(const char *text)
 /* Always quoted, so that an empty name differs from none. */
 static void write_name(FILE *out, const char *name)
 {
-    char *safe = text_printable(name);
+    AUTO_FREE char *safe = text_printable(name);
 
     fputs(looks_like_formula(safe) ? "\"'" : "\"", out);
     for (const char *c = safe; *c; c++) {
@@ -40,7 +40,6 @@ static void write_name(FILE *out, const char *name)
         fputc(*c, out);
     }
     fputc('"', out);
-    free(safe);
 }
 
 static void write_metrics(FILE *out, const struct row *row, enum metric_scope scope,
@@ -67,12 +66,11 @@ static void write_metrics(FILE *out, const struct row *row, enum metric_scope sc
 void report_csv_write(FILE *out, const struct snapshot *snapshot, enum report_by by)
 {
     const struct rows *rows = snapshot_rows(snapshot, by);
-    char start[TIMESTAMP_SIZE];
+    struct timestamp start = words_timestamp(snapshot->start_unix_ns);
 
-    words_timestamp(snapshot->start_unix_ns, start);
     vec_each (row, &rows->shown) {
-        fprintf(out, "%s,%s,%" PRId64 ",%d,", words_type(snapshot), start, snapshot->duration_ns,
-                snapshot->pid);
+        fprintf(out, "%s,%s,%" PRId64 ",%d,", words_type(snapshot), start.text,
+                snapshot->duration_ns, snapshot->pid);
         if (by != BY_GROUP)
             fprintf(out, "%" PRIu64, row->id);
         fputc(',', out);

@@ -9,8 +9,6 @@
 #include "output/report/finding_words.h"
 #include "output/words.h"
 
-#define SCHEMA_VERSION 1
-
 static void write_real(FILE *out, char before, const char *key, double value)
 {
     json_text_key(out, before, key);
@@ -47,8 +45,8 @@ static void write_unjudged(FILE *out, const struct quality *quality)
 static void write_quality(FILE *out, const struct quality *quality)
 {
     json_text_key(out, ',', "quality");
-    json_text_string(out, '{', "mode", words_mode(quality->mode));
-    json_text_string(out, ',', "effective_mode", words_effective_mode(quality->effective_mode));
+    json_text_string(out, '{', "mode", mode_words[quality->mode]);
+    json_text_string(out, ',', "effective_mode", effective_mode_words[quality->effective_mode]);
     write_real(out, ',', "probed_fraction", quality->probed_fraction);
     json_text_integer(out, ',', "sample_hz", quality->sample_hz);
     json_text_integer(out, ',', "samples", quality->samples);
@@ -129,7 +127,7 @@ static void write_row(FILE *out, const struct row *row, enum metric_scope scope)
         json_text_integer(out, '{', "tid", (int64_t)row->id);
     json_text_string(out, scope == IN_GROUP ? '{' : ',', "name", row->name);
     if (scope == IN_FIBER)
-        json_text_string(out, ',', "state", words_fiber_state(row->state));
+        json_text_string(out, ',', "state", fiber_state_words[row->state]);
     write_metrics(out, ',', row, scope);
 }
 
@@ -182,11 +180,11 @@ static void write_culprits(FILE *out, const struct finding *finding)
 
 static void write_finding(FILE *out, const struct finding *finding)
 {
-    char *message = finding_message(finding);
+    AUTO_FREE char *message = finding_message(finding);
 
     json_text_string(out, '{', "kind", finding_table[finding->kind].name);
-    json_text_string(out, ',', "severity", finding_severity(finding));
-    json_text_string(out, ',', "subject_type", finding_subject_type(finding));
+    json_text_string(out, ',', "severity", finding_severity(finding->is_critical));
+    json_text_string(out, ',', "subject_type", finding_subject_words[finding->subject_type]);
     json_text_string(out, ',', "subject", finding->subject);
     if (finding->subject_type == SUBJECT_WORKER)
         json_text_integer(out, ',', "tid", (int64_t)finding->tid);
@@ -198,21 +196,16 @@ static void write_finding(FILE *out, const struct finding *finding)
     json_text_string(out, ',', "message", message);
     json_text_string(out, ',', "advice", finding->advice);
     fputc('}', out);
-    free(message);
 }
 
 void report_json_write(FILE *out, const struct snapshot *snapshot)
 {
-    char start[TIMESTAMP_SIZE];
-
-    words_timestamp(snapshot->start_unix_ns, start);
-    json_text_integer(out, '{', "schema", SCHEMA_VERSION);
-    json_text_string(out, ',', "type", words_type(snapshot));
+    json_text_header(out, words_type(snapshot));
     json_text_integer(out, ',', "pid", snapshot->pid);
     json_text_string(out, ',', "command", snapshot->command);
     json_text_string(out, ',', "runtime", snapshot->runtime);
     json_text_string(out, ',', "runtime_version", snapshot->runtime_version);
-    json_text_string(out, ',', "start", start);
+    json_text_string(out, ',', "start", words_timestamp(snapshot->start_unix_ns).text);
     json_text_integer(out, ',', "duration_ns", snapshot->duration_ns);
     write_quality(out, &snapshot->quality);
     json_text_key(out, ',', "totals");

@@ -46,18 +46,15 @@ write_note(const struct page *page, enum style style, const char *format, ...)
 char *report_text_period(const struct snapshot *snapshot)
 {
     const struct quality *quality = &snapshot->quality;
-    const char *asked = words_mode(quality->mode);
-    const char *done = words_effective_mode(quality->effective_mode);
+    const char *asked = mode_words[quality->mode];
+    const char *done = effective_mode_words[quality->effective_mode];
     time_t start_s = snapshot->start_unix_ns / NS_PER_S;
     struct tm start = {0};
-    char mode[32];
     char cost[32] = "";
 
     localtime_r(&start_s, &start);
-    if (strcmp(asked, done) == 0)
-        snprintf(mode, sizeof mode, "%s", done);
-    else
-        snprintf(mode, sizeof mode, "%s (%s)", asked, done);
+    AUTO_FREE char *mode =
+        strcmp(asked, done) == 0 ? xstrdup(done) : xasprintf("%s (%s)", asked, done);
     if (isfinite(quality->overhead_pct) && quality->overhead_pct >= 0)
         snprintf(cost, sizeof cost, "  cost %s", units_percent(quality->overhead_pct / 100).text);
     return xasprintf("%02d:%02d:%02d +%s  %s%s", start.tm_hour, start.tm_min, start.tm_sec,
@@ -69,22 +66,17 @@ static void write_header(const struct page *page)
     const struct snapshot *snapshot = page->snapshot;
     const char *title = snapshot->is_summary ? "Summary: " : "";
     const char *version = snapshot->runtime_version;
-    char *full_runtime =
-        xasprintf("%s%s%s", snapshot->runtime, version ? " " : "", version ? version : "");
-    char *runtime = width_fit(full_runtime, RUNTIME_COLUMNS);
-    char *period = report_text_period(snapshot);
-    char *rest = xasprintf("  pid %d  %s  %s", snapshot->pid, runtime, period);
-    char *command = width_fit(snapshot->command ? snapshot->command : "(unnamed)",
-                              TEXT_COLUMNS - width_of(title) - width_of(rest));
+    AUTO_FREE char *full_runtime =
+        xasprintf("%s%s%s", snapshot->runtime, version ? " " : "", version ?: "");
+    AUTO_FREE char *runtime = width_fit(full_runtime, RUNTIME_COLUMNS);
+    AUTO_FREE char *period = report_text_period(snapshot);
+    AUTO_FREE char *rest = xasprintf("  pid %d  %s  %s", snapshot->pid, runtime, period);
+    AUTO_FREE char *command = width_fit(snapshot->command ?: "(unnamed)",
+                                        TEXT_COLUMNS - width_of(title) - width_of(rest));
     bool color = page->options->color;
 
     fprintf(page->out, "%s%s%s%s%s\n", style_on(STYLE_BOLD, color), title, command,
             style_off(STYLE_BOLD, color), rest);
-    free(command);
-    free(rest);
-    free(period);
-    free(runtime);
-    free(full_runtime);
 }
 
 static void write_table(struct page *page, enum report_by by, size_t row_limit)
@@ -198,12 +190,11 @@ void report_text_write_notes(FILE *out, const struct snapshot *snapshot, metric_
 
 static void write_children_hint(const struct page *page)
 {
-    char *sentence = xasprintf("This process is idle, but %s.", page->snapshot->children_hint);
-    char *safe = text_printable(sentence);
+    AUTO_FREE char *sentence =
+        xasprintf("This process is idle, but %s.", page->snapshot->children_hint);
+    AUTO_FREE char *safe = text_printable(sentence);
 
     wrap_write(page->out, safe, "", STYLE_PLAIN, page->options->color);
-    free(safe);
-    free(sentence);
 }
 
 /* A period in which fibers only waited for a worker gets its table too. */

@@ -112,13 +112,12 @@ void table_layout_fit(struct table_layout *table, const struct row *rows, size_t
     table->id_width = by == BY_GROUP ? 0 : (int)strlen(by == BY_FIBER ? "FIBER " : "WORKER ");
     for (size_t i = 0; i < row_count; i++) {
         const struct row *row = &rows[i];
-        char *name = width_fit(row->name ?: "(unnamed)", NAME_COLUMNS_WANTED);
+        AUTO_FREE char *name = width_fit(row->name ?: "(unnamed)", NAME_COLUMNS_WANTED);
         int name_width = width_of(name);
         int id_width = by == BY_GROUP ? 0 : snprintf(NULL, 0, "%" PRIu64 " ", row->id);
 
         name_wanted = MAX(name_wanted, name_width);
         table->id_width = MAX(table->id_width, id_width);
-        free(name);
     }
 
     table->name_width = line_columns - table->id_width;

@@ -21,11 +21,6 @@ static const char *subject_word(const struct stats *stats)
     return stats->by == STATS_BY_FIBER ? "fiber" : "thread";
 }
 
-static size_t listed_groups(const struct stats *stats, size_t top)
-{
-    return top ? MIN(top, stats->groups.count) : stats->groups.count;
-}
-
 static struct label decimal(unsigned __int128 value)
 {
     struct label digits, label;
@@ -76,7 +71,7 @@ static void text_rows(FILE *out, const struct stats_group *group, int name_colum
 
 void stats_write_text(FILE *out, const struct stats *stats, size_t top)
 {
-    size_t listed = listed_groups(stats, top);
+    size_t listed = MIN(top ?: SIZE_MAX, stats->groups.count);
     int columns = strlen("operation");
     struct short_names names = {0};
 
@@ -118,7 +113,7 @@ static void json_running_stats(FILE *out, const char *key, const struct running_
 
 static void json_events(FILE *out, const struct stats_group *group)
 {
-    fputs("\"events\":{", out);
+    fputs(",\"events\":{", out);
     vec_each (row, &group->rows) {
         fputs(row == group->rows.items ? "" : ",", out);
         json_text_write(out, row->operation);
@@ -141,11 +136,9 @@ static void json_groups(FILE *out, const struct stats *stats, size_t listed)
         const struct stats_group *group = &stats->groups.items[i];
         struct label id = id_of(group);
 
-        fputs(i ? ",{\"id\":" : "{\"id\":", out);
-        json_text_write(out, group->subject == STATS_NO_ID ? NULL : id.text);
-        fputs(",\"name\":", out);
-        json_text_write(out, group->name);
-        fputc(',', out);
+        fputs(i ? "," : "", out);
+        json_text_string(out, '{', "id", group->subject == STATS_NO_ID ? NULL : id.text);
+        json_text_string(out, ',', "name", group->name);
         json_events(out, group);
         fputc('}', out);
     }
@@ -156,11 +149,11 @@ void stats_write_json(FILE *out, const struct stats *stats, size_t top)
 {
     fprintf(out,
             "{\"schema\":%d,\"lines\":%" PRIu64 ",\"skipped_lines\":%" PRIu64
-            ",\"overflowed_lines\":%" PRIu64 ",\"lost\":%" PRIu64 ",\"incomplete\":%s,",
+            ",\"overflowed_lines\":%" PRIu64 ",\"lost\":%" PRIu64 ",\"incomplete\":%s",
             SCHEMA_VERSION, stats->lines, stats->skipped_lines, stats->overflowed_lines,
             stats->lost_events, stats->is_incomplete ? "true" : "false");
     json_events(out, &stats->all);
     if (stats->by)
-        json_groups(out, stats, listed_groups(stats, top));
+        json_groups(out, stats, MIN(top ?: SIZE_MAX, stats->groups.count));
     fputs("}\n", out);
 }

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/compare.h"
+#include "base/text.h"
 #include "runtimes/crystal/x86_code.h"
 #include "target/unwind/frame_rules.h"
 
@@ -78,20 +79,13 @@ struct search {
     VEC(struct crystal_return) returns;
 };
 
-static bool ends_with(const char *text, const char *end)
-{
-    size_t length = strlen(text);
-
-    return length >= strlen(end) && strcmp(text + length - strlen(end), end) == 0;
-}
-
 static const struct rule *rule_for(const struct symbol_frame *frame)
 {
     AUTO_FREE char *name = crystal_demangle(frame->function);
     const char *method = crystal_method_name(name);
 
     for (const struct rule *rule = rules; rule < rules + ARRAY_SIZE(rules); rule++) {
-        bool is_there = (frame->file && ends_with(frame->file, rule->file)) ||
+        bool is_there = (frame->file && text_ends_with(frame->file, rule->file)) ||
                         (frame->function[0] == '*' && strstr(frame->function, rule->symbol));
 
         if (is_there && strncmp(method, rule->method, strlen(rule->method)) == 0)

@@ -89,8 +89,7 @@ bool go_image_load_relocations(struct go_image *image)
     }
     if (!image->relocations.items)
         return false;
-    qsort(image->relocations.items, image->relocations.count, sizeof(struct go_relocation),
-          compare_address);
+    vec_sort(&image->relocations, compare_address);
     return true;
 }
 

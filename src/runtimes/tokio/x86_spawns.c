@@ -234,8 +234,7 @@ size_t tokio_sites_find_spawns(const struct tokio_program *program, struct runti
 
     vec_each (use, &uses)
         examine_use(&search, use->place, use->index);
-    if (search.fills.count)
-        qsort(search.fills.items, search.fills.count, sizeof *search.fills.items, compare_address);
+    vec_sort(&search.fills, compare_address);
     if (search.fills.count && search.fills.items[search.fills.count - 1].returned_by) {
         code_each_reference (call, program->image.file, program->image.text, TOKIO_BRANCHES)
             examine_call(&search, call.place, tokio_image_callee(&program->image, &call));

@@ -89,12 +89,7 @@ static uint64_t lowest_code_address(Elf *elf)
 /* lld keeps the note of a function that it discards, as if that began at address 0. */
 static void drop_discarded(struct usdt_notes *notes, uint64_t lowest_address)
 {
-    size_t kept = 0;
-
-    vec_each (note, &notes->list)
-        if (note->address >= lowest_address)
-            notes->list.items[kept++] = *note;
-    notes->list.count = kept;
+    vec_retain(note, &notes->list, note->address >= lowest_address);
 }
 
 bool usdt_notes_read(const struct elf_file *file, struct usdt_notes *notes)

@@ -23,11 +23,6 @@ bool elf_chunk_next(struct elf_chunk *chunk)
     return elf_file_read(chunk->file, chunk->address, chunk->bytes, size);
 }
 
-void elf_chunk_free(struct elf_chunk *chunk)
-{
-    free(chunk->bytes);
-}
-
 uint64_t elf_find_in(const struct elf_file *file, struct elf_section range, const char *text)
 {
     elf_each_chunk (chunk, file, range) {

@@ -1,6 +1,7 @@
 /* Reading a large part of an ELF file in pieces, to search it. */
 #pragma once
 
+#include "base/memory.h"
 #include "target/elf/elf_file.h"
 
 /* A multiple of the size of a relocation. */
@@ -9,20 +10,18 @@
 #define ELF_CHUNK_OVERLAP 96
 
 struct elf_chunk {
+    uint8_t *bytes; /* first, for AUTO_FREE */
     const struct elf_file *file;
     struct elf_section range;
     uint64_t address;
-    uint8_t *bytes;
     size_t size;
 };
 
 /* A loop over the chunks of the first gigabyte of `range`, as far as they can be read. */
-#define elf_each_chunk(chunk, file, range)                                                         \
-    for (__attribute__((cleanup(elf_chunk_free))) struct elf_chunk chunk = {file, range, 0, 0, 0}; \
-         elf_chunk_next(&chunk);)
+#define elf_each_chunk(chunk, file, range) \
+    for (AUTO_FREE struct elf_chunk chunk = {NULL, file, range, 0, 0}; elf_chunk_next(&chunk);)
 
 bool elf_chunk_next(struct elf_chunk *chunk);
-void elf_chunk_free(struct elf_chunk *chunk);
 
 /* The address of the first `text` in `range`, or 0. Its length is at most ELF_CHUNK_OVERLAP. */
 uint64_t elf_find_in(const struct elf_file *file, struct elf_section range, const char *text);

@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/descriptors.h"
+
 /* A sparse file can claim any size, so its length alone bounds nothing. */
 #define SEGMENTS_MAX 256
 #define SECTIONS_MAX (1 << 17)
@@ -183,7 +185,7 @@ static struct elf_file *open_copy(int fd, off_t offset)
             return NULL;
         }
     }
-    return copy < 0 ? NULL : elf_file_open(copy);
+    return elf_file_open(copy);
 }
 
 /* Linkers put the section headers last, and what is to be mapped must begin on a page. */
@@ -209,8 +211,7 @@ void elf_file_close(struct elf_file *file)
     if (!file)
         return;
     elf_end(file->libelf);
-    if (file->fd >= 0)
-        close(file->fd);
+    descriptor_close_at(&file->fd);
     free(file->loads.items);
     free(file);
 }

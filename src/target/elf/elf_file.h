@@ -29,7 +29,7 @@ struct elf_section {
     uint64_t size;
 };
 
-/* Takes over `fd`. NULL, with `fd` closed, if it is not an ELF file for our architecture. */
+/* Takes over `fd`, which may be -1. NULL, with `fd` closed, unless it is ELF for our machine. */
 struct elf_file *elf_file_open(int fd);
 
 /* A private copy of a second ELF file that was appended to this one, at `*offset`; or NULL. */

@@ -38,8 +38,8 @@ static int by_start(const void *left, const void *right)
 
 void range_table_sort(struct range_table *table)
 {
-    if (!table->is_sorted && table->ranges.count)
-        qsort(table->ranges.items, table->ranges.count, sizeof(struct range), by_start);
+    if (!table->is_sorted)
+        vec_sort(&table->ranges, by_start);
     table->is_sorted = true;
 }
 

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "target/proc/procfs.h"
 
 #define HEX "0123456789abcdef"
@@ -17,10 +18,8 @@
 /* "ID", "ENGINE-ID.scope", or "SLICE:ENGINE:ID" where containerd and systemd both manage. */
 static void parse_id(struct container *container, const char *part)
 {
-    size_t length = strlen(part);
+    size_t length = strlen(part) - (text_ends_with(part, ".scope") ? strlen(".scope") : 0);
 
-    if (length > strlen(".scope") && strcmp(part + length - strlen(".scope"), ".scope") == 0)
-        length -= strlen(".scope");
     /* conmon watches a container of CRI-O's or Podman's from outside. */
     if (length < ID_LENGTH || strstr(part, "conmon-"))
         return;

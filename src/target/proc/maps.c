@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "target/proc/procfs.h"
 
 /* A process that keeps mapping memory could keep the list going. */
@@ -41,10 +42,9 @@ static bool parse_line(char *line, char permission, struct code_mapping *mapping
     mapping->file.inode = take_number(&line, 10);
 
     line += strspn(line, " ");
-    size_t length = strcspn(line, "\n");
-    line[length] = '\0';
-    if (length > strlen(deleted) && strcmp(line + length - strlen(deleted), deleted) == 0)
-        line[length - strlen(deleted)] = '\0';
+    line[strcspn(line, "\n")] = '\0';
+    if (text_ends_with(line, deleted))
+        line[strlen(line) - strlen(deleted)] = '\0';
     mapping->path = line;
     return line[0] == '/';
 }

@@ -5,13 +5,6 @@
 
 #include "target/proc/maps.h"
 
-struct open_module {
-    struct module module;
-    struct file_identity file;
-    uint64_t start_in_file; /* 0 unless it was appended to the program */
-    uint64_t mapped_start, mapped_end;
-};
-
 struct scan {
     struct modules *modules;
     int dir;
@@ -48,13 +41,12 @@ static bool place_module(struct module *module, const struct code_mapping *mappi
 static bool is_known(const struct modules *modules, const struct code_mapping *mapping)
 {
     const struct module *module = modules_at(modules, mapping->start);
-    const struct open_module *open = (const struct open_module *)module;
 
-    if (!module || !same_file(&open->file, &mapping->file))
+    if (!module || !same_file(&module->file, &mapping->file))
         return false;
     vec_each (load, &module->elf->loads)
         if (module->bias + load->p_vaddr - load->p_offset ==
-            mapping->start - (mapping->offset - open->start_in_file))
+            mapping->start - (mapping->offset - module->start_in_file))
             return true;
     return false;
 }
@@ -62,8 +54,7 @@ static bool is_known(const struct modules *modules, const struct code_mapping *m
 /* A self-contained program can be a runtime with a second ELF file after it, which the runtime maps
  * itself. That file then takes the place of the module's own. It costs a copy, so only one is
  * tried. */
-static bool place_appended(struct scan *scan, struct module *module, struct code_mapping mapping,
-                           uint64_t *start_in_file)
+static bool place_appended(struct scan *scan, struct module *module, struct code_mapping mapping)
 {
     struct stat program;
 
@@ -72,12 +63,12 @@ static bool place_appended(struct scan *scan, struct module *module, struct code
         return false;
     scan->modules->has_sought_appended = true;
 
-    struct elf_file *appended = elf_file_open_appended(module->elf, start_in_file);
+    struct elf_file *appended = elf_file_open_appended(module->elf, &module->start_in_file);
     if (!appended)
         return false;
     elf_file_close(module->elf);
     module->elf = appended;
-    mapping.offset -= *start_in_file;
+    mapping.offset -= module->start_in_file;
     return place_module(module, &mapping);
 }
 
@@ -92,7 +83,7 @@ static const struct module *first_of_file(const struct modules *modules,
                                           const struct file_identity *file)
 {
     vec_each (module, modules) {
-        if (same_file(&((struct open_module *)*module)->file, file))
+        if (same_file(&(*module)->file, file))
             return *module;
     }
     return NULL;
@@ -106,45 +97,36 @@ static void add_mapping(const struct code_mapping *mapping, void *context)
         same_file(&mapping->file, &scan->rejected) || is_known(scan->modules, mapping))
         return;
 
-    int fd = maps_open_file(scan->dir, mapping);
-    struct module module = {.elf = fd < 0 ? NULL : elf_file_open(fd)};
-    if (!module.elf) {
+    struct module *module = xcalloc(1, sizeof *module);
+    *module = (struct module){
+        xstrdup(mapping->path), elf_file_open(maps_open_file(scan->dir, mapping)),
+        .file = mapping->file, .mapped_start = mapping->start, .mapped_end = mapping->end};
+    if (!module->elf)
         scan->rejected = mapping->file;
+    if (!module->elf ||
+        !(place_module(module, mapping) || place_appended(scan, module, *mapping)) ||
+        !fits_table_limit(scan->modules, module->elf)) {
+        module_free(module);
         return;
     }
-    uint64_t start_in_file = 0;
-    bool is_placed =
-        place_module(&module, mapping) || place_appended(scan, &module, *mapping, &start_in_file);
-    if (!is_placed || !fits_table_limit(scan->modules, module.elf)) {
-        elf_file_close(module.elf);
-        return;
-    }
-    module.path = xstrdup(mapping->path);
-    module.original = start_in_file ? NULL : first_of_file(scan->modules, &mapping->file);
-    module.is_executable = module.bias + module.elf->entry == scan->entry;
-
-    struct open_module *kept = xcalloc(1, sizeof *kept);
-    *kept =
-        (struct open_module){module, mapping->file, start_in_file, mapping->start, mapping->end};
-    *vec_push(scan->modules) = &kept->module;
+    module->original = module->start_in_file ? NULL : first_of_file(scan->modules, &mapping->file);
+    module->is_executable = module->bias + module->elf->entry == scan->entry;
+    *vec_push(scan->modules) = module;
 }
 
 /* A second mapping of a part of a file's code covers only its own range. A library that was loaded
  * twice does not count: each copy is mapped from the start of its code. */
-static void narrow_if_remapped(const struct modules *modules, struct open_module *open)
+static void narrow_if_remapped(const struct modules *modules, struct module *module)
 {
-    struct module *module = &open->module;
-
-    if (module->is_executable || open->start_in_file || open->mapped_start == module->start)
+    if (module->is_executable || module->start_in_file || module->mapped_start == module->start)
         return;
     vec_each (other, modules)
-        module->is_remapped |=
-            *other != module && same_file(&((struct open_module *)*other)->file, &open->file);
+        module->is_remapped |= *other != module && same_file(&(*other)->file, &module->file);
     if (!module->is_remapped)
         return;
-    module->file_offset += open->mapped_start - module->start;
-    module->start = open->mapped_start;
-    module->end = open->mapped_end;
+    module->file_offset += module->mapped_start - module->start;
+    module->start = module->mapped_start;
+    module->end = module->mapped_end;
 }
 
 void modules_scan(struct modules *modules, int dir, uint64_t entry)
@@ -154,16 +136,22 @@ void modules_scan(struct modules *modules, int dir, uint64_t entry)
 
     maps_each(dir, 'x', add_mapping, &scan);
     for (size_t i = known; i < modules->count; i++)
-        narrow_if_remapped(modules, (struct open_module *)modules->items[i]);
+        narrow_if_remapped(modules, modules->items[i]);
+}
+
+void module_free(struct module *module)
+{
+    if (!module)
+        return;
+    elf_file_close(module->elf);
+    free(module->path);
+    free(module);
 }
 
 void modules_close(struct modules *modules)
 {
-    vec_each (module, modules) {
-        elf_file_close((*module)->elf);
-        free((*module)->path);
-        free(*module);
-    }
+    vec_each (module, modules)
+        module_free(*module);
     free(modules->items);
 }
 

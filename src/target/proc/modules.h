@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "target/elf/elf_file.h"
+#include "target/proc/maps.h"
 
 #define MODULES_MAX 4096
 
@@ -20,6 +21,9 @@ struct module {
     bool is_remapped;     /* a part of another module's code, mapped once more, as V8 does */
     /* The first module of the same file, or NULL if this is it. A uprobe is in all of them. */
     const struct module *original;
+    struct file_identity file;
+    uint64_t start_in_file;            /* 0 unless it was appended to the program */
+    uint64_t mapped_start, mapped_end; /* of the mapping in which it was found */
 };
 
 /* A VEC that only ever grows, and in which a module never moves. Zeroed, it is empty. */
@@ -34,6 +38,8 @@ struct modules {
 /* Appends those that are new. `dir` is the process's in /proc, and `entry` is where it starts. */
 void modules_scan(struct modules *modules, int dir, uint64_t entry);
 void modules_close(struct modules *modules);
+/* Takes NULL too. */
+void module_free(struct module *module);
 
 /* In any loaded segment. */
 bool module_has_address(const struct module *module, uint64_t address);

@@ -18,29 +18,22 @@
 #define EXEC_WAIT_MS 200
 #define OVERFULL "the symbol tables of its files exceed %d MB"
 
-struct open_process {
-    struct process process;
-    /* /proc/PID/mem. Unlike a thread's id, it outlives that thread and never names a stranger. */
-    int memory;
-};
-
 /* Reads give 0 bytes, rather than an error, once exec or exit has done away with the memory. */
 bool process_has_execed(const struct process *process)
 {
-    return pread(((const struct open_process *)process)->memory, &(char){0}, 1, 0) == 0;
+    return pread(process->memory, &(char){0}, 1, 0) == 0;
 }
 
-static int follow_memory(struct open_process *self, int dir)
+static int follow_memory(struct process *process, int dir)
 {
-    if (self->memory >= 0 && !process_has_execed(&self->process))
+    if (process->memory >= 0 && !process_has_execed(process))
         return 0;
 
     int memory = openat(dir, "mem", O_RDONLY | O_CLOEXEC);
     if (memory < 0)
         return -errno;
-    if (self->memory >= 0)
-        close(self->memory);
-    self->memory = memory;
+    descriptor_close_at(&process->memory);
+    process->memory = memory;
     return 0;
 }
 
@@ -57,7 +50,7 @@ size_t process_scan_modules(struct process *process)
      * is 0 until exec has mapped the program. */
     uint64_t entry = process_has_ended(process) ? 0 : procfs_auxiliary(dir, AT_ENTRY);
 
-    if (entry && follow_memory((struct open_process *)process, dir) == 0)
+    if (entry && follow_memory(process, dir) == 0)
         modules_scan(&process->modules, dir, entry);
     if (before && !was_overfull && process->modules.is_overfull)
         notice("further libraries of process %d are not read: " OVERFULL, process->pid,
@@ -119,9 +112,8 @@ static int open_pidfd(struct process *process, struct error *error)
     return refuse(process->pid, cause == EINVAL ? ESRCH : cause, error);
 }
 
-static int check_program(struct open_process *self, int dir, struct error *error)
+static int check_program(struct process *process, int dir, struct error *error)
 {
-    const struct process *process = &self->process;
     char ident[EI_NIDENT] = "";
 
     if (procfs_is_kernel_thread(dir))
@@ -129,7 +121,7 @@ static int check_program(struct open_process *self, int dir, struct error *error
                     "%d (%s) is a kernel thread, which runs no fibers; choose a user process",
                     process->pid, process->command);
 
-    int result = follow_memory(self, dir);
+    int result = follow_memory(process, dir);
     if (result < 0)
         return refuse(process->pid, -result, error);
 
@@ -142,10 +134,8 @@ static int check_program(struct open_process *self, int dir, struct error *error
     return 0;
 }
 
-static int open_parts(struct open_process *self, struct error *error)
+static int open_parts(struct process *process, struct error *error)
 {
-    struct process *process = &self->process;
-
     if (descriptors_check_room(error) < 0)
         return -1;
     if (!procfs_is_ours())
@@ -160,7 +150,7 @@ static int open_parts(struct open_process *self, struct error *error)
     AUTO_CLOSE int dir = procfs_open_live(process->pid);
     if (dir < 0)
         return refuse(process->pid, -dir, error);
-    if (check_program(self, dir, error))
+    if (check_program(process, dir, error))
         return -1;
 
     /* A process caught in the middle of exec has nothing mapped yet. */
@@ -188,26 +178,24 @@ static int open_parts(struct open_process *self, struct error *error)
 
 struct process *process_open(pid_t pid, struct error *error)
 {
-    struct open_process *self = xcalloc(1, sizeof *self);
+    struct process *process = xcalloc(1, sizeof *process);
 
-    *self = (struct open_process){.process = {.pid = pid, .pidfd = -1}, .memory = -1};
-    if (open_parts(self, error)) {
-        process_close(&self->process);
+    *process = (struct process){.pid = pid, .pidfd = -1, .memory = -1};
+    if (open_parts(process, error)) {
+        process_close(process);
         return NULL;
     }
-    return &self->process;
+    return process;
 }
 
 void process_close(struct process *process)
 {
-    struct open_process *self = (struct open_process *)process;
-
     if (!process)
         return;
     modules_close(&process->modules);
     descriptor_close_at(&process->pidfd);
-    descriptor_close_at(&self->memory);
-    free(self);
+    descriptor_close_at(&process->memory);
+    free(process);
 }
 
 const struct module *process_module_at(const struct process *process, uint64_t address)
@@ -244,14 +232,9 @@ bool process_has_lost_main_thread(const struct process *process)
     return procfs_has_live_thread(process->pid);
 }
 
-static ssize_t read_memory(const struct process *process, uint64_t address, void *out, size_t size)
-{
-    return pread(((const struct open_process *)process)->memory, out, size, (off_t)address);
-}
-
 bool process_read(const struct process *process, uint64_t address, void *out, size_t size)
 {
-    return read_memory(process, address, out, size) == (ssize_t)size;
+    return pread(process->memory, out, size, (off_t)address) == (ssize_t)size;
 }
 
 uint64_t process_read_word(const struct process *process, uint64_t address)
@@ -284,7 +267,7 @@ bool process_read_string(const struct process *process, uint64_t address, char *
     /* A page at a time, so that no page beyond the string's end is brought in. */
     for (size_t used = 0; used < size - 1;) {
         size_t wanted = MIN(PAGE_BYTES - (address + used) % PAGE_BYTES, size - 1 - used);
-        ssize_t got = read_memory(process, address + used, out + used, wanted);
+        ssize_t got = pread(process->memory, out + used, wanted, (off_t)(address + used));
         if (got <= 0)
             got = read_constant(process, address + used, out + used, wanted);
         if (got <= 0) {

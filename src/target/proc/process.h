@@ -11,6 +11,8 @@
 struct process {
     pid_t pid;
     int pidfd; /* readable once the process has ended */
+    /* /proc/PID/mem. Unlike a thread's id, it outlives that thread and never names a stranger. */
+    int memory;
     char command[64];
     struct modules modules;
 };

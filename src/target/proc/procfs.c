@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 
 /* Flags of a task, from the kernel's include/linux/sched.h. */
 #define PF_EXITING 0x4
@@ -77,7 +78,7 @@ static long status_number(int dir, const char *key, long absent)
     if (!status)
         return -ESRCH;
     while (!is_found && getline(&line, &capacity, status) > 0)
-        is_found = strncmp(line, key, strlen(key)) == 0 && strchr(line, '\t');
+        is_found = text_starts_with(line, key) && strchr(line, '\t');
 
     long number = is_found         ? strtol(strrchr(line, '\t'), NULL, 10)
                   : ferror(status) ? -ESRCH

@@ -27,8 +27,7 @@ thread_ids thread_ids_read(pid_t pid)
         *vec_push(&ids) = id;
     }
     closedir(tasks);
-    if (ids.count)
-        qsort(ids.items, ids.count, sizeof *ids.items, compare_address);
+    vec_sort(&ids, compare_address);
     return ids;
 }
 

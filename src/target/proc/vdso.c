@@ -19,10 +19,8 @@ struct module *vdso_open(const struct process *process)
 
     size_t size = image->e_shoff + (size_t)image->e_shnum * image->e_shentsize;
     int fd = memfd_create("vdso", MFD_CLOEXEC);
-    if (fd < 0)
-        return NULL;
     if (write(fd, image, size) != (ssize_t)size) {
-        close(fd);
+        descriptor_close_at(&fd);
         return NULL;
     }
 
@@ -34,15 +32,6 @@ struct module *vdso_open(const struct process *process)
     *vdso =
         (struct module){xstrdup("[vdso]"), elf, .bias = start, .start = start, .end = start + size};
     return vdso;
-}
-
-void vdso_close(struct module *vdso)
-{
-    if (!vdso)
-        return;
-    elf_file_close(vdso->elf);
-    free(vdso->path);
-    free(vdso);
 }
 
 const struct module *vdso_or_module_at(const struct module *vdso, const struct process *process,

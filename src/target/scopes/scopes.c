@@ -242,14 +242,9 @@ bool scopes_exist(const struct scopes *scopes)
     return scopes->board_count > 0;
 }
 
-int scopes_end_fd(const struct scopes *scopes)
+const struct process *scopes_process(const struct scopes *scopes)
 {
-    return scopes->process->pidfd;
-}
-
-const char *scopes_program(const struct scopes *scopes)
-{
-    return scopes->process->command;
+    return scopes->process;
 }
 
 size_t scopes_count_stacks(struct scopes *scopes)

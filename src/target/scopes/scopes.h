@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "target/proc/process.h"
 #include "target/scopes/scope_paths.h"
 
 enum scope_outcome {
@@ -41,9 +42,8 @@ int scopes_refresh(struct scopes *scopes, struct error *error);
 /* Whether any scopes have been found so far. */
 bool scopes_exist(const struct scopes *scopes);
 
-/* Readable once the process has ended. */
-int scopes_end_fd(const struct scopes *scopes);
-const char *scopes_program(const struct scopes *scopes);
+/* It lasts until the next scopes_refresh. */
+const struct process *scopes_process(const struct scopes *scopes);
 
 /* Takes in stacks that are new, and returns how many there are. Their numbers never change. */
 size_t scopes_count_stacks(struct scopes *scopes);

@@ -50,12 +50,12 @@ static struct elf_file *try_path(const struct search *search, char *path)
     struct elf_file *found = NULL;
 
     for (size_t i = 0; i < ARRAY_SIZE(search->roots) && !found; i++) {
-        int fd = root_open_file(search->roots[i], path, 0);
-        struct elf_file *elf = fd < 0 ? NULL : elf_file_open(fd);
+        struct elf_file *elf = elf_file_open(root_open_file(search->roots[i], path, 0));
 
         if (!elf)
             continue;
-        if (*search->build_id ? strcmp(elf->build_id, search->build_id) == 0 : has_crc(search, fd))
+        if (*search->build_id ? strcmp(elf->build_id, search->build_id) == 0
+                              : has_crc(search, elf->fd))
             found = elf;
         else
             elf_file_close(elf);
@@ -195,8 +195,7 @@ struct debug_file *debug_file_open(const struct module *module, int root_fd, enu
 
     if (elf_file_section(module->elf, wanted, &section)) {
         /* A handle of its own, because loading changes it. */
-        int fd = fcntl(module->elf->fd, F_DUPFD_CLOEXEC, 0);
-        elf = fd < 0 ? NULL : elf_file_open(fd);
+        elf = elf_file_open(fcntl(module->elf->fd, F_DUPFD_CLOEXEC, 0));
     } else {
         elf = find_by_build_id(&search) ?: find_by_debuglink(&search, module);
     }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "target/elf/range_table.h"
 
 #define MAX_NESTING 128
@@ -138,7 +139,7 @@ static const char *plain_path(const char *path)
 
     if (!path || path[0] != '/' || path[1 + strcspn(path + 1, ":/")] != ':')
         return path;
-    return path + (strncmp(path, file_uri, strlen(file_uri)) == 0 ? strlen(file_uri) : 1);
+    return path + (text_starts_with(path, file_uri) ? strlen(file_uri) : 1);
 }
 
 static void set_call_site(struct symbol_frame *caller, Dwarf_Die *unit, Dwarf_Die *call)

@@ -62,7 +62,7 @@ void symbols_close(struct symbols *symbols)
     free(symbols->modules.items);
     range_table_clear(&symbols->kernel);
     perf_map_close(symbols->perf_map);
-    vdso_close(symbols->vdso);
+    module_free(symbols->vdso);
     descriptor_close_at(&symbols->root_fd);
     free(symbols);
 }

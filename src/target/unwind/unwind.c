@@ -54,7 +54,7 @@ void unwinder_close(struct unwinder *unwinder)
     vec_each (entry, &unwinder->modules)
         frame_rules_close(entry->rules);
     free(unwinder->modules.items);
-    vdso_close(unwinder->vdso);
+    module_free(unwinder->vdso);
     descriptor_close_at(&unwinder->root_fd);
     free(unwinder);
 }

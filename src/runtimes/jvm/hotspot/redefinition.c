@@ -63,8 +63,7 @@ struct redefinition_loss hotspot_redefinition_loss(const struct hotspot *vm,
 
     for (size_t i = 0; i < count; i++)
         hotspot_class_methods(vm, classes[i], &scan.redefined);
-    if (scan.redefined.count)
-        qsort(scan.redefined.items, scan.redefined.count, sizeof(uint64_t), compare_address);
+    vec_sort(&scan.redefined, compare_address);
     if (cache)
         code_cache_each_blob(cache, count_method, &scan);
     free(scan.redefined.items);
