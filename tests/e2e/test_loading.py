@@ -1,13 +1,14 @@
 """Which BPF programs a run loads and when, and what -v tells of that."""
 
 import json
+import os
 import re
 import shutil
 import signal
 
 import go_builds
 import pytest
-from c_targets import MS, ON_ONE_CPU, own_sum, start_demo
+from c_targets import MS, ON_ONE_CPU, build, own_sum, start_demo
 from harness import DEMO, FIBERPROF, TARGETS, Profiler, cached_build, named, run
 from inspection import children_of, proc_stat_ns, program_names, switch_hooks
 
@@ -66,6 +67,17 @@ def test_a_run_loads_only_what_it_can_need(start, children, args, wanted):
     optional = {"usdt_probe", "go_probe", "sample", "switch_hook", "gap_stack_hook", "stack_visit"}
     children.append(profiler := Profiler(*args, "-p", start_demo(start).pid))
     assert optional & set(program_names(profiler.pid)) == wanted
+
+
+def test_a_libbpf_with_more_options_than_at_build_time_loads_them_too(start, tmp_path):
+    library = build(tmp_path / "newer.so", "-shared", "-fPIC", "newer_libbpf.c")
+    settings = {"LD_PRELOAD": str(library)}
+    settings["ASAN_OPTIONS"] = f"{os.environ.get('ASAN_OPTIONS', '')}:verify_asan_link_order=0"
+    done = run("-p", start_demo(start).pid, "-d", "50ms", env=os.environ | settings)
+
+    assert done.returncode == 0, done.stderr
+    assert "lengthened" in done.stderr
+    assert "cannot" not in done.stderr
 
 
 @pytest.fixture

@@ -163,7 +163,7 @@ static int load(struct objects *objects, enum runtime_id runtime, struct error *
         result = enter_handovers(object, runtime);
     if (result < 0) {
         if (load.late)
-            parallel_finish(load.late, true);
+            parallel_finish(load.late);
         bpf_object__close(object);
         return host_fail(error, "load the BPF programs", -result);
     }
@@ -189,15 +189,13 @@ bool objects_are_complete(struct objects *objects, bool waits)
 {
     struct error error;
 
-    if (!objects->late)
-        return !objects->late_result;
-    objects->late_result = parallel_finish(objects->late, waits);
-    if (objects->late_result == -EBUSY)
-        return false;
-    objects->late = NULL;
-    if (objects->late_result < 0 && host_fail(&error, "load the fiber scan", -objects->late_result))
-        notice("%s", error.message);
-    return !objects->late_result;
+    if (objects->late && (waits || parallel_is_done(objects->late))) {
+        objects->late_errno = -parallel_finish(objects->late);
+        objects->late = NULL;
+        if (objects->late_errno && host_fail(&error, "load the fiber scan", objects->late_errno))
+            notice("%s", error.message);
+    }
+    return !objects->late && !objects->late_errno;
 }
 
 void objects_release(struct objects *objects)

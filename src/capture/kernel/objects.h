@@ -28,7 +28,7 @@ struct objects {
     struct bpf_object *first_with_runtime; /* has the scheduler hooks and the sampler */
     int links[4];
     struct load_job *late; /* see objects_are_complete */
-    int late_result;
+    int late_errno;
 };
 
 /* Does nothing if the runtime's object is there. Any thread may call it. */

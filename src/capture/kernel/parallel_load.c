@@ -89,11 +89,17 @@ static void verify_all(void)
     priority_restore(was_raised);
 }
 
-/* Points libbpf's descriptor of the stand-in at the real program. */
-int parallel_finish(struct load_job *job, bool waits)
+bool parallel_is_done(struct load_job *job)
 {
-    if (job->thread && (waits ? pthread_join : pthread_tryjoin_np)(job->thread, NULL) != 0)
-        return -EBUSY;
+    if (job->thread && pthread_tryjoin_np(job->thread, NULL) == 0)
+        job->thread = 0;
+    return !job->thread;
+}
+
+/* Points libbpf's descriptor of the stand-in at the real program. */
+int parallel_finish(struct load_job *job)
+{
+    threads_join(&job->thread);
 
     int result = job->fd < 0                                                   ? job->fd
                  : dup3(job->fd, bpf_program__fd(job->program), O_CLOEXEC) < 0 ? -errno
@@ -113,7 +119,9 @@ static int take_program(struct bpf_program *program, struct bpf_prog_load_opts *
     *job = (struct load_job){program, .instructions = xcalloc(count, sizeof *job->instructions),
                              count, .fd = -EAGAIN};
     memcpy(job->instructions, bpf_program__insns(program), count * sizeof *job->instructions);
-    memcpy(&job->options, options, sizeof *options);
+    /* The libbpf that we run with may have more options than the one that we were built with. */
+    memcpy(&job->options, options, MIN(options->sz, sizeof *options));
+    job->options.sz = sizeof *options;
     job->options.prog_flags |= flags;
     options->func_info = options->line_info = NULL;
     options->func_info_cnt = options->line_info_cnt = 0;
@@ -200,12 +208,12 @@ int parallel_load(struct parallel_load *load, int result)
     if (result == 0)
         verify_all();
     vec_each (job, &queue.jobs) {
-        int own_result = parallel_finish(*job, true);
+        int own_result = parallel_finish(*job);
 
         result = result ?: own_result;
     }
-    if (load->late && result == 0)
-        priority_start_thread(&load->late->thread, verify, load->late);
+    if (load->late && result == 0 && priority_start_thread(&load->late->thread, verify, load->late))
+        verify(load->late);
     free(queue.jobs.items);
     queue = (struct queue){0};
     return result;

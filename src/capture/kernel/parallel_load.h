@@ -17,12 +17,15 @@ struct parallel_load {
     struct load_job *late; /* its job, for parallel_finish */
 };
 
-/* As bpf_object__open_mem, with every program turned off. All three return a negative errno. */
+/* As bpf_object__open_mem, with every program turned off. Each int here is 0 or a negative errno.
+ */
 int parallel_open(struct parallel_load *load, const void *elf, size_t size, const char *name);
 
 /* As bpf_object__load. Unless an earlier step's `result` is 0, it only cleans up and returns that.
  */
 int parallel_load(struct parallel_load *load, int result);
 
-/* Frees the job, unless it returns -EBUSY because it was not to wait. */
-int parallel_finish(struct load_job *job, bool waits);
+bool parallel_is_done(struct load_job *job);
+
+/* Waits for the job, and frees it. */
+int parallel_finish(struct load_job *job);
