@@ -33,6 +33,10 @@ struct worker *reader_thread(struct reader *reader, size_t number)
 
 void reader_skip_history(struct reader *reader)
 {
+    struct scheduler_counters since_open = {0};
+
+    runtime_read_counters(reader->runtime, false, &since_open);
+    free(since_open.workers.items);
     workers_claim(reader);
     vec_each (worker, &reader->workers) {
         worker->counts[WORKER_OWN_SLICES] = worker->record->counts[WORKER_OWN_SLICES];
