@@ -75,6 +75,10 @@ int host_fail(struct error *error, const char *action, int code)
     if (code == EMFILE || code == ENFILE || code == ENOMEM)
         return fail(error, STATUS_FAILED, "cannot %s: %s; raise the limit%s", action,
                     strerror(code), code == EMFILE ? " with ulimit -n" : "");
+    if (code == KERNEL_BTF_TOO_NEW)
+        return fail(error, STATUS_HOST,
+                    "cannot %s: " KERNEL_BTF " has an unknown kind of type; update fiberprof",
+                    action);
     if (uname(&system) == 0 && strverscmp(system.release, OLDEST_KERNEL) < 0)
         return fail(error, STATUS_HOST,
                     "cannot %s: %s; fiberprof needs Linux " OLDEST_KERNEL " or later", action,

@@ -1,11 +1,13 @@
 /* What this machine must allow, found by trying it. */
 #pragma once
 
+#include <errno.h>
 #include <linux/bpf.h>
 
 #include "base/error.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
+#define KERNEL_BTF_TOO_NEW EBADMSG /* as an errno, which bpf(2) never gives */
 
 /* Each is 0, or -1 with the cause and the fix. */
 int host_check_privilege(struct error *error);

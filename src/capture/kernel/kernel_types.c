@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/descriptors.h"
 #include "capture/kernel/host.h"
 
 /* The kernel's BTF, read in place: libbpf would copy its megabytes first. */
@@ -21,19 +22,23 @@ struct kernel_btf {
 /* Before Linux 6.16 the file cannot be mapped. */
 static int read_file(struct kernel_btf *kernel)
 {
-    int fd = open(KERNEL_BTF, O_RDONLY | O_CLOEXEC);
-    ssize_t got = 1;
+    AUTO_CLOSE int fd = open(KERNEL_BTF, O_RDONLY | O_CLOEXEC);
 
+    if (fd < 0)
+        return -errno;
     kernel->size = lseek(fd, 0, SEEK_END);
     kernel->bytes = mmap(NULL, kernel->size, PROT_READ, MAP_PRIVATE, fd, 0);
-    if (kernel->bytes == MAP_FAILED) {
-        kernel->bytes =
-            mmap(NULL, kernel->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        for (size_t done = 0; done < kernel->size && got > 0; done += got)
-            got = pread(fd, kernel->bytes + done, kernel->size - done, (off_t)done);
+    if (kernel->bytes != MAP_FAILED)
+        return 0;
+    kernel->bytes =
+        mmap(NULL, kernel->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (kernel->bytes == MAP_FAILED)
+        return -errno;
+    for (ssize_t done = 0, got; done < (ssize_t)kernel->size; done += got) {
+        if ((got = pread(fd, kernel->bytes + done, kernel->size - done, done)) <= 0)
+            return got ? -errno : -EIO;
     }
-    close(fd);
-    return got > 0 ? 0 : -EIO;
+    return 0;
 }
 
 static int index_types(struct kernel_btf *kernel)
@@ -55,7 +60,7 @@ static int index_types(struct kernel_btf *kernel)
          sizeof(struct btf_type) + once[btf_kind(at)] + (size_t)each[btf_kind(at)] * btf_vlen(at))
         *vec_push(&kernel->types) = at;
     kernel->new_ids = xcalloc(kernel->types.count, sizeof *kernel->new_ids);
-    return at == end ? 0 : -EOPNOTSUPP;
+    return at == end ? 0 : -KERNEL_BTF_TOO_NEW;
 }
 
 /* With all that it holds by value. CO-RE follows no pointer, and looks through the other kinds. */
@@ -106,9 +111,10 @@ int kernel_types_extract(const struct btf *own, int fd, const struct intern *nam
     for (uint32_t id = 1; id < btf__type_cnt(own); id++) {
         const struct btf_type *type = btf__type_by_id(own, id);
         const char *name = btf__name_by_offset(own, type->name_off);
+        const char *flavor = strstr(name, "___"); /* CO-RE ignores such a suffix */
 
         if (btf_is_composite(type) && *name)
-            intern_add(&structs, name, strlen(name));
+            intern_add(&structs, name, flavor ? (size_t)(flavor - name) : strlen(name));
     }
     for (uint32_t id = 1; result >= 0 && id < kernel.types.count; id++) {
         const struct btf_type *type = kernel.types.items[id];

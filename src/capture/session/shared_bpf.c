@@ -9,6 +9,7 @@
 #include "base/priority.h"
 #include "base/threads.h"
 #include "base/verbose.h"
+#include "capture/kernel/host.h"
 
 static void *load_and_dispatch(void *argument)
 {
@@ -51,8 +52,10 @@ struct shared_bpf *shared_bpf_open(const struct objects_options *options, enum r
     *shared = (struct shared_bpf){*options, runtime, .stop_fd = eventfd(0, EFD_CLOEXEC)};
     sem_init(&shared->is_loaded, 0, 0);
 
-    int code = priority_start_thread(&shared->thread, load_and_dispatch, shared);
-    if (code)
+    int code = 0;
+    if (shared->stop_fd < 0)
+        host_fail(&shared->error, "load the BPF programs", errno);
+    else if ((code = priority_start_thread(&shared->thread, load_and_dispatch, shared)))
         error_set(&shared->error, STATUS_FAILED, "cannot start a thread: %s", strerror(code));
     return shared;
 }
