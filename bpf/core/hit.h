@@ -79,7 +79,7 @@ static __always_inline bool hit_begin(struct pt_regs *regs, struct hit *hit)
 }
 
 /* In its place, for the hit of a watchpoint. */
-static __always_inline bool watch_begin(struct hit *hit)
+static __always_inline bool hit_begin_at_watchpoint(struct hit *hit)
 {
     struct worker *worker = worker_of(bpf_get_current_task_btf());
 

@@ -15,7 +15,7 @@ struct list_pick {
     __u64 fibers; /* that it stands for */
 };
 
-/* The list is cut into `count` stretches, and each step picks at random from its own. */
+/* The list is cut into `count` ranges, and each step picks at random from its own. */
 static __always_inline struct list_pick list_pick(struct list_pass *pass, __u32 step)
 {
     __u64 first = step * pass->length / pass->count;

@@ -1,4 +1,4 @@
-/* The maps, and taking records from their globals.pools. */
+/* The maps, and taking records from their pools. */
 #pragma once
 
 #include "vmlinux/vmlinux.h"

@@ -47,24 +47,24 @@ static __always_inline void token_bucket_charge(struct target *target, struct wo
                                                 enum token_bucket_id id, __u64 cost_ns,
                                                 __u64 now_ns)
 {
-    struct token_bucket *token_bucket = &target->token_buckets[id];
+    struct token_bucket *bucket = &target->token_buckets[id];
     __u64 total_ns = worker->counts[WORKER_COST_NS + id] += cost_ns;
     __u64 bill_ns = total_ns - worker->billed_ns[id];
 
     if (bill_ns < BILL_NS)
         return;
     worker->billed_ns[id] = total_ns;
-    atomic_add(token_bucket->total_ns, bill_ns);
-    if (!token_bucket->ns_per_token)
+    atomic_add(bucket->total_ns, bill_ns);
+    if (!bucket->ns_per_token)
         return;
 
     /* If the swap fails, another CPU has just moved it on. */
-    __u64 due_ns = ONCE(token_bucket->due_ns);
+    __u64 due_ns = ONCE(bucket->due_ns);
     if (due_ns < now_ns)
-        (void)atomic_swap_if(token_bucket->due_ns, due_ns, now_ns);
-    atomic_add(token_bucket->due_ns, bill_ns * token_bucket->ns_per_token);
-    if (ONCE(token_bucket->due_ns) <= now_ns + token_bucket->depth_ns || token_bucket->spent_ns ||
-        !atomic_swap_if(token_bucket->spent_ns, 0, now_ns))
+        (void)atomic_swap_if(bucket->due_ns, due_ns, now_ns);
+    atomic_add(bucket->due_ns, bill_ns * bucket->ns_per_token);
+    if (ONCE(bucket->due_ns) <= now_ns + bucket->depth_ns || bucket->spent_ns ||
+        !atomic_swap_if(bucket->spent_ns, 0, now_ns))
         return;
     if (id != TOKEN_BUCKET_GC_PROBES)
         stop_probing(target, now_ns);

@@ -7,7 +7,7 @@
 #include "cli/invocation.h"
 #include "cli/profile_output.h"
 
-#define STRETCH_NS (50 * NS_PER_MS)
+#define CHECK_EVERY_NS (50 * NS_PER_MS)
 
 static bool has_lost_reader(FILE *out)
 {
@@ -24,7 +24,7 @@ static void record(const struct options *options, struct scopes *scopes, pid_t p
     scope_recording_begin(&recording, scopes, options->frequency_hz);
     while (now_ns() < deadline_ns && !poller->has_ended && !invocation_is_interrupted() &&
            !has_lost_reader(output->file) &&
-           scope_poller_run(poller, MIN(deadline_ns, now_ns() + STRETCH_NS), error) == 0)
+           scope_poller_run(poller, MIN(deadline_ns, now_ns() + CHECK_EVERY_NS), error) == 0)
         ;
 
     struct profile *profile =

@@ -16,7 +16,7 @@ static void a_second_holds_at_most_its_share_and_one_window(void **state)
 {
     unsigned short seed[3] = {1, 2, 3};
     struct token_bucket token_bucket = {0};
-    struct duty_cycle duty_cycle = {.token_bucket = &token_bucket, .share = {0.25, 0.5}};
+    struct duty_cycle duty_cycle = {.bucket = &token_bucket, .share = {0.25, 0.5}};
     int64_t opened_ns[WINDOWS], cost_ns[WINDOWS], time_ns = 0;
 
     (void)state;
@@ -52,7 +52,7 @@ static void what_a_constant_duty_overspent_is_paid_for_in_full(void **state)
 {
     const int64_t overspent_ns = 80 * NS_PER_MS;
     struct token_bucket token_bucket = {0};
-    struct duty_cycle duty_cycle = {.token_bucket = &token_bucket, .share = {0.25, 0.5}};
+    struct duty_cycle duty_cycle = {.bucket = &token_bucket, .share = {0.25, 0.5}};
 
     (void)state;
     duty_cycle_go_constant(&duty_cycle, BUDGET, 0);

@@ -58,7 +58,7 @@ SEC("perf_event")
 int jvm_probe(struct bpf_perf_event_data *context)
 {
     struct hit hit;
-    if (!watch_begin(&hit))
+    if (!hit_begin_at_watchpoint(&hit))
         return 0;
 
     struct event event = {0};

@@ -19,86 +19,83 @@
 #define QUIET_WINDOWS_MAX 24
 #define LASTING_NS (3 * NS_PER_S)
 
-static void arm(struct token_bucket *token_bucket, int64_t depth_ns, int64_t now_ns)
+static void arm(struct token_bucket *bucket, int64_t depth_ns, int64_t now_ns)
 {
-    token_bucket->due_ns = now_ns;
-    token_bucket->depth_ns = depth_ns;
+    bucket->due_ns = now_ns;
+    bucket->depth_ns = depth_ns;
 }
 
-void duty_cycle_reset(struct duty_cycle *duty_cycle)
+void duty_cycle_reset(struct duty_cycle *duty)
 {
-    __atomic_store_n(&duty_cycle->token_bucket->spent_ns, 0, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&duty->bucket->spent_ns, 0, __ATOMIC_SEQ_CST);
 }
 
-void duty_cycle_go_constant(struct duty_cycle *duty_cycle, double budget, int64_t now_ns)
+void duty_cycle_go_constant(struct duty_cycle *duty, double budget, int64_t now_ns)
 {
-    duty_cycle->token_bucket->is_constant = duty_cycle->is_constant = true;
-    duty_cycle->since_ns = now_ns;
-    duty_cycle_refresh(duty_cycle, budget);
-    arm(duty_cycle->token_bucket, DEPTH_NS, now_ns);
+    duty->bucket->is_constant = duty->is_constant = true;
+    duty->since_ns = now_ns;
+    duty_cycle_refresh(duty, budget);
+    arm(duty->bucket, DEPTH_NS, now_ns);
 }
 
-void duty_cycle_refresh(struct duty_cycle *duty_cycle, double budget)
+void duty_cycle_refresh(struct duty_cycle *duty, double budget)
 {
-    if (duty_cycle->is_constant)
-        duty_cycle->token_bucket->ns_per_token =
-            budget > 0 ? (uint32_t)MIN(1 / (budget * duty_cycle->share[1]) + 1, 1e9) : 0;
+    if (duty->is_constant)
+        duty->bucket->ns_per_token =
+            budget > 0 ? (uint32_t)MIN(1 / (budget * duty->share[1]) + 1, 1e9) : 0;
 }
 
-void duty_cycle_let_save(struct duty_cycle *duty_cycle, bool saves)
+void duty_cycle_let_save(struct duty_cycle *duty, bool saves)
 {
-    if (duty_cycle->is_constant)
-        duty_cycle->token_bucket->depth_ns = saves ? SAVER_DEPTH_NS : DEPTH_NS;
+    if (duty->is_constant)
+        duty->bucket->depth_ns = saves ? SAVER_DEPTH_NS : DEPTH_NS;
 }
 
-void duty_cycle_fall_back(struct duty_cycle *duty_cycle, int64_t now_ns)
+void duty_cycle_fall_back(struct duty_cycle *duty, int64_t now_ns)
 {
-    bool lasted = now_ns - duty_cycle->since_ns > LASTING_NS || duty_cycle->quiet_needed == 0;
-    int64_t overdraft_ns = MAX(
-        (int64_t)(duty_cycle->token_bucket->due_ns - duty_cycle->token_bucket->depth_ns) - now_ns,
-        0);
+    bool lasted = now_ns - duty->since_ns > LASTING_NS || duty->quiet_needed == 0;
+    int64_t overdraft_ns =
+        MAX((int64_t)(duty->bucket->due_ns - duty->bucket->depth_ns) - now_ns, 0);
 
-    if (duty_cycle->is_constant && duty_cycle->token_bucket->ns_per_token)
-        duty_cycle->total_paid_ns = duty_cycle->token_bucket->total_ns -
-                                    overdraft_ns / duty_cycle->token_bucket->ns_per_token;
-    duty_cycle->token_bucket->is_constant = duty_cycle->is_constant = false;
-    duty_cycle->token_bucket->ns_per_token = 0;
-    duty_cycle->quiet_windows = 0;
-    duty_cycle->quiet_needed =
-        lasted ? QUIET_WINDOWS_MIN : MIN(duty_cycle->quiet_needed * 2, QUIET_WINDOWS_MAX);
+    if (duty->is_constant && duty->bucket->ns_per_token)
+        duty->total_paid_ns = duty->bucket->total_ns - overdraft_ns / duty->bucket->ns_per_token;
+    duty->bucket->is_constant = duty->is_constant = false;
+    duty->bucket->ns_per_token = 0;
+    duty->quiet_windows = 0;
+    duty->quiet_needed =
+        lasted ? QUIET_WINDOWS_MIN : MIN(duty->quiet_needed * 2, QUIET_WINDOWS_MAX);
 }
 
-void duty_cycle_open(struct duty_cycle *duty_cycle, double budget, int64_t cycle_ns, int64_t now_ns)
+void duty_cycle_open(struct duty_cycle *duty, double budget, int64_t cycle_ns, int64_t now_ns)
 {
-    duty_cycle->since_ns = now_ns;
-    duty_cycle->total_at_open_ns = duty_cycle->token_bucket->total_ns;
-    duty_cycle->token_bucket->ns_per_token = WINDOW_NS_PER_TOKEN;
-    arm(duty_cycle->token_bucket,
-        (int64_t)(budget * duty_cycle->share[0] * (double)cycle_ns) * WINDOW_NS_PER_TOKEN, now_ns);
+    duty->since_ns = now_ns;
+    duty->total_at_open_ns = duty->bucket->total_ns;
+    duty->bucket->ns_per_token = WINDOW_NS_PER_TOKEN;
+    arm(duty->bucket, (int64_t)(budget * duty->share[0] * (double)cycle_ns) * WINDOW_NS_PER_TOKEN,
+        now_ns);
 }
 
-void duty_cycle_close(struct duty_cycle *duty_cycle, double budget, int64_t now_ns)
+void duty_cycle_close(struct duty_cycle *duty, double budget, int64_t now_ns)
 {
-    double cost_ns = (double)(duty_cycle->token_bucket->total_ns - duty_cycle->total_at_open_ns);
-    double affordable_ns = budget * duty_cycle->share[1] * (double)(now_ns - duty_cycle->since_ns);
+    double cost_ns = (double)(duty->bucket->total_ns - duty->total_at_open_ns);
+    double affordable_ns = budget * duty->share[1] * (double)(now_ns - duty->since_ns);
 
-    duty_cycle->token_bucket->ns_per_token = 0;
-    duty_cycle->quiet_windows =
-        cost_ns <= affordable_ns * QUIET_SHARE ? duty_cycle->quiet_windows + 1 : 0;
+    duty->bucket->ns_per_token = 0;
+    duty->quiet_windows = cost_ns <= affordable_ns * QUIET_SHARE ? duty->quiet_windows + 1 : 0;
 }
 
-int64_t duty_cycle_pay(struct duty_cycle *duty_cycle, double budget, int64_t extra_ns)
+int64_t duty_cycle_pay(struct duty_cycle *duty, double budget, int64_t extra_ns)
 {
-    uint64_t total_ns = duty_cycle->token_bucket->total_ns;
-    double cost_ns = (double)(total_ns - duty_cycle->total_paid_ns) + (double)extra_ns;
+    uint64_t total_ns = duty->bucket->total_ns;
+    double cost_ns = (double)(total_ns - duty->total_paid_ns) + (double)extra_ns;
 
-    duty_cycle->total_paid_ns = total_ns;
-    return (int64_t)(cost_ns / (budget * duty_cycle->share[0]));
+    duty->total_paid_ns = total_ns;
+    return (int64_t)(cost_ns / (budget * duty->share[0]));
 }
 
-int64_t duty_cycle_depth_earning_ns(const struct duty_cycle *duty_cycle)
+int64_t duty_cycle_depth_earning_ns(const struct duty_cycle *duty)
 {
-    return (int64_t)(DEPTH_NS * duty_cycle->share[1] / duty_cycle->share[0]);
+    return (int64_t)(DEPTH_NS * duty->share[1] / duty->share[0]);
 }
 
 int64_t duty_cycle_pause_ns(int64_t earning_ns)

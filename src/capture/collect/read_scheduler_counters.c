@@ -4,14 +4,14 @@
 #define WORKER_COUNTS (METRIC_BIT(METRIC_PARKS) | METRIC_BIT(METRIC_HANDOFFS))
 
 /* The counters go on while they cannot be read, so the next read makes up for that time. */
-static void catch_up(struct reader *reader, bool is_missed, struct poll_period *poll_period)
+static void catch_up(struct reader *reader, bool is_missed, struct poll_period *period)
 {
     if (is_missed) {
-        reader->counters_missed_ns += poll_period->duration_ns;
+        reader->counters_missed_ns += period->duration_ns;
     } else if (reader->counters_missed_ns) {
-        poll_period->late = WORKER_COUNTS | METRIC_BIT(METRIC_STEALS);
-        poll_period->late_ns = reader->counters_missed_ns;
-        poll_period->estimated |= poll_period->late;
+        period->late = WORKER_COUNTS | METRIC_BIT(METRIC_STEALS);
+        period->late_ns = reader->counters_missed_ns;
+        period->estimated |= period->late;
         reader->counters_missed_ns = 0;
     }
 }
@@ -19,17 +19,17 @@ static void catch_up(struct reader *reader, bool is_missed, struct poll_period *
 void scheduler_counters_read(struct poll *poll)
 {
     struct runtime *runtime = poll->reader->runtime;
-    struct poll_period *poll_period = &poll->period;
+    struct poll_period *period = &poll->period;
     struct scheduler_counters *counters = &poll->counters;
     int64_t values[METRIC_COUNT];
 
     runtime_read_counters(runtime, poll->is_last, counters);
-    poll_period->known[ROW_WORKER] |= counters->has_worker_counts ? WORKER_COUNTS : 0;
-    poll_period->known[ROW_TOTALS] |= counters->has_steals ? METRIC_BIT(METRIC_STEALS) : 0;
-    catch_up(poll->reader, counters->is_missed, poll_period);
+    period->known[ROW_WORKER] |= counters->has_worker_counts ? WORKER_COUNTS : 0;
+    period->known[ROW_TOTALS] |= counters->has_steals ? METRIC_BIT(METRIC_STEALS) : 0;
+    catch_up(poll->reader, counters->is_missed, period);
     /* Counts go with a queue, so those of the thread that handed it off go to the next. */
     vec_each (worker, &counters->workers)
-        poll_period->estimated |= worker->handoffs ? WORKER_COUNTS : 0;
+        period->estimated |= worker->handoffs ? WORKER_COUNTS : 0;
 
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
         values[metric] = metric == METRIC_STEALS ? counters->steals : UNKNOWN;
