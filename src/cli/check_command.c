@@ -1,13 +1,11 @@
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/text.h"
 #include "capture/budget/calibrate.h"
 #include "capture/kernel/host.h"
-#include "capture/kernel/sampler.h"
 #include "capture/kernel/targets.h"
 #include "cli/children.h"
 #include "cli/commands.h"
@@ -20,10 +18,9 @@ __attribute__((format(printf, 3, 4))) static void say(const char *verdict, const
     va_list args;
 
     va_start(args, format);
-    char *safe = text_printable_message(format, args);
+    AUTO_FREE char *safe = text_printable_message(format, args);
     va_end(args);
     printf("%-5s %-13s %s\n", verdict, subject, safe);
-    free(safe);
 }
 
 /* Keeps the first failure's exit code in *status. */
@@ -73,7 +70,7 @@ static void check_programs(bool has_uprobes, enum status *status)
         return;
     }
     check_iterators(loader, status);
-    judge(hooks_try(loader->hooks, &error) == 0, "scheduler",
+    judge(hooks_try(&loader->hooks, &error) == 0, "scheduler",
           "it can be hooked, and each CPU can be sampled", &error, status);
     if (loader->objects.has_multi_links)
         say("ok", "bursts", "probes can be attached and taken off together");

@@ -99,7 +99,7 @@ static char *describe(pid_t pid, const struct runtime_options *wanted)
 char *children_hint(const struct options *options, pid_t pid)
 {
     struct runtime_options wanted = {.name = options->runtime.name, .use = RUNTIME_NAMES};
-    pid_list all = descendants_of(pid);
+    AUTO_FREE pid_list all = descendants_of(pid);
     size_t count = 0;
     pid_t first = 0;
     struct memstream stream;
@@ -107,12 +107,11 @@ char *children_hint(const struct options *options, pid_t pid)
 
     fputs("its descendants have a runtime: ", out);
     for (size_t i = 0; i < all.count && i < EXAMINED_MAX && count <= NAMED_MAX; i++) {
-        char *child = describe(all.items[i], &wanted);
+        AUTO_FREE char *child = describe(all.items[i], &wanted);
 
         if (child && count++ < NAMED_MAX)
             fprintf(out, "%s%s", first ? ", " : "", child);
         first = first ?: child ? all.items[i] : 0;
-        free(child);
     }
     fprintf(out, "%s; ", count > NAMED_MAX ? " and more" : "");
     if (options->command == COMMAND_REPORT)
@@ -120,7 +119,6 @@ char *children_hint(const struct options *options, pid_t pid)
     else
         fprintf(out, "use -p %d", first);
     char *text = memstream_close(&stream);
-    free(all.items);
     if (count)
         return text;
     free(text);
@@ -135,11 +133,10 @@ void children_explain(const struct options *options, struct error *error)
     struct error ignored;
     struct process *process = process_open(options->pid, &ignored);
     bool has_own = process && runtime_detect(process, &options->runtime, &ignored);
-    char *hint = process && !has_own ? children_hint(options, options->pid) : NULL;
+    AUTO_FREE char *hint = process && !has_own ? children_hint(options, options->pid) : NULL;
 
     if (hint)
         error_set(error, STATUS_NO_RUNTIME, "no supported runtime in %s (pid %d), but %s",
                   process->command, process->pid, hint);
-    free(hint);
     process_close(process);
 }

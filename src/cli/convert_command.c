@@ -97,11 +97,8 @@ static int convert_to_profile(const struct options *options, struct trace_reader
 
     if (close_reader(reader, &error) == 0)
         write_profile(options, profile, reader->crystal_lines > 0, &output, &error);
-
-    int status = invocation_end(&output, NULL, &error);
-
     profile_free(profile);
-    return status;
+    return invocation_end(&output, NULL, &error);
 }
 
 int convert_command(const struct options *options)

@@ -54,19 +54,17 @@ char *grammar_list_runtimes(void)
     return list_words(words, ARRAY_SIZE(words), ALL_WORDS);
 }
 
-/* Returns the index of `value` among the allowed words. */
+/* Sets `*index`, which may be an enum, to that of `value` among the allowed words. */
 static int choose(const char *value, const char *const *words, size_t count, unsigned allowed,
-                  struct error *error)
+                  unsigned *index, struct error *error)
 {
-    for (size_t i = 0; i < count; i++) {
-        if ((allowed & BIT(i)) && strcmp(value, words[i]) == 0)
-            return (int)i;
+    for (*index = 0; *index < count; ++*index) {
+        if ((allowed & BIT(*index)) && strcmp(value, words[*index]) == 0)
+            return 0;
     }
 
-    char *list = list_words(words, count, allowed);
-    error_set(error, STATUS_USAGE, "expected %s", list);
-    free(list);
-    return -1;
+    AUTO_FREE char *list = list_words(words, count, allowed);
+    return expected(error, "%s", list);
 }
 
 static int set_pid(struct options *options, const char *value, struct error *error)
@@ -125,26 +123,21 @@ static int set_sections(struct options *options, const char *value, struct error
     static const char *const words[] = {"sched", "os", "gc", "alloc", "cpu"};
     static const enum trace_section sections[] = {SECTION_SCHED, SECTION_OS, SECTION_GC,
                                                   SECTION_ALLOC, SECTION_CPU};
-    char *list = xstrdup(value), *rest = list;
-    int index = 0;
+    AUTO_FREE char *list = xstrdup(value);
+    unsigned index;
 
     options->sections = 0;
-    while (rest &&
-           (index = choose(strsep(&rest, ","), words, ARRAY_SIZE(words), ALL_WORDS, error)) >= 0)
-        options->sections |= sections[index];
-    free(list);
-    return index < 0 ? -1 : 0;
+    for (char *rest = list; rest; options->sections |= sections[index]) {
+        if (choose(strsep(&rest, ","), words, ARRAY_SIZE(words), ALL_WORDS, &index, error) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 static int set_format(struct options *options, const char *value, struct error *error)
 {
-    int format = choose(value, format_words, ARRAY_SIZE(format_words),
-                        grammar_command(options->command)->formats, error);
-
-    if (format < 0)
-        return -1;
-    options->format = format;
-    return 0;
+    return choose(value, format_words, ARRAY_SIZE(format_words),
+                  grammar_command(options->command)->formats, &options->format, error);
 }
 
 static int set_output(struct options *options, const char *value, struct error *error)
@@ -162,23 +155,16 @@ static int set_by(struct options *options, const char *value, struct error *erro
         [BY_FIBER] = "fiber",
         [BY_WORKER] = "worker",
     };
-    int by = choose(value, words, ARRAY_SIZE(words), ALL_WORDS, error);
 
-    if (by < 0)
-        return -1;
-    options->by = by;
-    return 0;
+    return choose(value, words, ARRAY_SIZE(words), ALL_WORDS, &options->by, error);
 }
 
 static int set_stats_by(struct options *options, const char *value, struct error *error)
 {
     static const char *const words[] = {[STATS_BY_FIBER] = "fiber", [STATS_BY_THREAD] = "thread"};
-    int by = choose(value, words, ARRAY_SIZE(words), ~BIT(STATS_BY_NOTHING), error);
 
-    if (by < 0)
-        return -1;
-    options->stats_by = by;
-    return 0;
+    return choose(value, words, ARRAY_SIZE(words), ~BIT(STATS_BY_NOTHING), &options->stats_by,
+                  error);
 }
 
 static int set_group_by(struct options *options, const char *value, struct error *error)
@@ -197,12 +183,9 @@ static int set_group_by(struct options *options, const char *value, struct error
 static int set_sort(struct options *options, const char *value, struct error *error)
 {
     struct suggestion suggestion = {.typed = value};
-    char *with_unit = xasprintf("%s_ns", value);
-    bool found = metric_named(value, &options->ranking.key) ||
-                 metric_named(with_unit, &options->ranking.key);
+    AUTO_FREE char *in_ns = xasprintf("%s_ns", value);
 
-    free(with_unit);
-    if (found)
+    if (metric_named(value, &options->ranking.key) || metric_named(in_ns, &options->ranking.key))
         return 0;
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
         values_suggest(&suggestion, metric_table[metric].name);
@@ -223,12 +206,8 @@ static int set_top(struct options *options, const char *value, struct error *err
 
 static int set_mode(struct options *options, const char *value, struct error *error)
 {
-    int mode = choose(value, mode_words, ARRAY_SIZE(mode_words), ALL_WORDS, error);
 
-    if (mode < 0)
-        return -1;
-    options->mode = mode;
-    return 0;
+    return choose(value, mode_words, ARRAY_SIZE(mode_words), ALL_WORDS, &options->mode, error);
 }
 
 static int set_budget(struct options *options, const char *value, struct error *error)
@@ -254,15 +233,13 @@ static int set_frequency(struct options *options, const char *value, struct erro
 
 static int set_runtime(struct options *options, const char *value, struct error *error)
 {
-    if (adapter_named(value)) {
-        options->runtime.name = value;
-        return 0;
-    }
+    AUTO_FREE char *list = grammar_list_runtimes();
 
-    char *list = grammar_list_runtimes();
-    error_set(error, STATUS_USAGE, "this version does not support that runtime; expected %s", list);
-    free(list);
-    return -1;
+    options->runtime.name = value;
+    if (adapter_named(value))
+        return 0;
+    return fail(error, STATUS_USAGE, "this version does not support that runtime; expected %s",
+                list);
 }
 
 static int set_fiber(struct options *options, const char *value, struct error *error)

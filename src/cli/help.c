@@ -1,6 +1,5 @@
 #include "cli/help.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #define LABEL_COLUMNS 24
@@ -178,13 +177,12 @@ static void print_usage(FILE *out, const struct command_spec *command)
 
 char *help_of_option(const struct command_spec *command, const struct option_spec *option)
 {
-    char *choices = strcmp(option->name, "format") == 0    ? grammar_list_formats(command->formats)
-                    : strcmp(option->name, "runtime") == 0 ? grammar_list_runtimes()
-                                                           : xstrdup("");
-    char *help = xasprintf("%s%s", choices, option->help);
+    AUTO_FREE char *choices = strcmp(option->name, "format") == 0
+                                  ? grammar_list_formats(command->formats)
+                              : strcmp(option->name, "runtime") == 0 ? grammar_list_runtimes()
+                                                                     : xstrdup("");
 
-    free(choices);
-    return help;
+    return xasprintf("%s%s", choices, option->help);
 }
 
 static void print_options(FILE *out, const struct command_spec *command)
@@ -198,11 +196,9 @@ static void print_options(FILE *out, const struct command_spec *command)
         if (spec->letter)
             snprintf(letter, sizeof letter, "-%c,", spec->letter);
 
-        char *label = xasprintf("%-3s --%s %s", letter, spec->name, spec->value ? spec->value : "");
-        char *help = help_of_option(command, spec);
+        AUTO_FREE char *label = xasprintf("%-3s --%s %s", letter, spec->name, spec->value ?: "");
+        AUTO_FREE char *help = help_of_option(command, spec);
         fprintf(out, "  %-*s%s\n", LABEL_COLUMNS, label, help);
-        free(help);
-        free(label);
     }
     fprintf(out, "  %-*s%s\n", LABEL_COLUMNS, "-h, --help", "show this help");
     fprintf(out, "  %-*s%s\n\n", LABEL_COLUMNS, "-V, --version", "show the version");

@@ -1,6 +1,5 @@
 #include "cli/invocation.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <sys/param.h>
 #include <unistd.h>

@@ -1,6 +1,5 @@
 #include "cli/options.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -140,7 +139,7 @@ static int parse_option(struct parser *parser, const char *argument)
         snprintf(name, sizeof name, "-%c", spec->letter);
     if (!(spec->commands & BIT(parser->command->command)))
         return usage(error, "%s does not apply to %s; see %s --help", name,
-                     parser->command->name ? parser->command->name : "the report", parser->title);
+                     parser->command->name ?: "the report", parser->title);
 
     if (!spec->value) {
         if (value)
@@ -265,7 +264,7 @@ int options_parse(int argc, char **argv, struct options *options, struct error *
     else
         parser.command = grammar_command(COMMAND_REPORT);
     snprintf(parser.title, sizeof parser.title, "fiberprof%s%s", parser.command->name ? " " : "",
-             parser.command->name ? parser.command->name : "");
+             parser.command->name ?: "");
     options->command = options->help_topic = parser.command->command;
     if (options->command == COMMAND_DUMP) {
         options->ranking.top = 0;

@@ -6,18 +6,18 @@
 #include "cli/profile_output.h"
 #include "cli/run.h"
 
-static void refuse_terminal(struct error *error)
+static int refuse_terminal(const struct options *options, int fd, struct error *error)
 {
-    error_set(error, STATUS_USAGE,
-              "will not write pprof, which is binary, to a terminal; give -o FILE");
+    if (options->format != FORMAT_PPROF || !isatty(fd))
+        return 0;
+    return fail(error, STATUS_USAGE,
+                "will not write pprof, which is binary, to a terminal; give -o FILE");
 }
 
 static void record(struct run *run, struct stacks *stacks)
 {
-    if (run->options->format == FORMAT_PPROF && isatty(fileno(run->output.file))) {
-        refuse_terminal(&run->error);
+    if (refuse_terminal(run->options, fileno(run->output.file), &run->error) < 0)
         return;
-    }
     run_wait(run, INT64_MAX);
     session_end(run->session);
     session_status(run->session, &run->status);
@@ -35,10 +35,8 @@ int profile_command(const struct options *options)
     struct options adjusted = *options;
     struct run run;
 
-    if (options->format == FORMAT_PPROF && !options->output && isatty(STDOUT_FILENO)) {
-        refuse_terminal(&run.error);
+    if (!options->output && refuse_terminal(options, STDOUT_FILENO, &run.error) < 0)
         return invocation_end(NULL, NULL, &run.error);
-    }
     if (options->scopes)
         return scopes_command(options);
 

@@ -26,8 +26,6 @@ int stats_command(const struct options *options)
         stats_write_json(out, &stats, options->ranking.top);
     else if (out)
         stats_write_text(out, &stats, options->ranking.top);
-
-    int status = invocation_end(&output, NULL, &error);
     stats_release(&stats);
-    return status;
+    return invocation_end(&output, NULL, &error);
 }

@@ -41,8 +41,7 @@ static bool begin(struct top *top, const struct options *options)
 
     for (int stream = 0; stream < (int)ARRAY_SIZE(saved); stream++)
         captured_undivert(stream, saved[stream]);
-    if (nothing >= 0)
-        close(nothing);
+    close(nothing);
     output_open(&top->run.output, NULL, &top->run.error);
     return has_begun;
 }

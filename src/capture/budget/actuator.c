@@ -12,26 +12,25 @@
 #define COUNTS_LAPSE_MAX 0.02
 #define GAPS_LAPSE_MAX 0.25
 
-static int64_t unless_spent_before(const struct duty_cycle *duty_cycle, int64_t end_ns)
+static int64_t unless_spent_before(const struct duty_cycle *duty, int64_t end_ns)
 {
-    int64_t spent_ns = duty_cycle_spent_ns(duty_cycle);
+    int64_t spent_ns = duty_cycle_spent_ns(duty);
 
     return spent_ns ? MIN(spent_ns, end_ns) : end_ns;
 }
 
-static bool has_lapsed(const struct duty_cycle *duty_cycle, const struct sources *sources,
-                       double share)
+static bool has_lapsed(const struct duty_cycle *duty, const struct sources *sources, double share)
 {
-    int64_t lapse_ns = sources->end_ns - unless_spent_before(duty_cycle, sources->end_ns);
+    int64_t lapse_ns = sources->end_ns - unless_spent_before(duty, sources->end_ns);
 
-    return duty_cycle->is_constant && lapse_ns > HANDOVER_MAX_NS &&
+    return duty->is_constant && lapse_ns > HANDOVER_MAX_NS &&
            (double)lapse_ns > share * (double)sources->duration_ns;
 }
 
 void actuator_count_burst_time(struct governor *governor, int64_t end_ns)
 {
     const struct target *target = governor->target;
-    int64_t start_ns = MAX((int64_t)target->window.start_ns, governor->poll_period_start_ns);
+    int64_t start_ns = MAX((int64_t)target->window.start_ns, governor->period_start_ns);
 
     if (!__atomic_load_n(&target->window.probing, __ATOMIC_ACQUIRE))
         end_ns = MIN(end_ns, (int64_t)target->window.end_ns);
@@ -40,7 +39,7 @@ void actuator_count_burst_time(struct governor *governor, int64_t end_ns)
 
 static void count_gap_time(struct governor *governor, int64_t end_ns)
 {
-    int64_t start_ns = MAX(governor->gaps_since_ns, governor->poll_period_start_ns);
+    int64_t start_ns = MAX(governor->gaps_since_ns, governor->period_start_ns);
 
     governor->sources.gaps_ns +=
         MAX(unless_spent_before(&governor->switches, end_ns) - start_ns, 0);
@@ -82,7 +81,7 @@ int64_t actuator_predict_patching_ns(struct governor *governor)
     int64_t cpu_before_ns = thread_cpu_ns();
     struct error ignored;
 
-    *probes = loader_empty_probes(governor->loader, guard_pid(governor->loader->guard));
+    *probes = loader_probes(governor->loader, "empty_probe", guard_pid(governor->loader->guard));
     probes_attach(probes, runtime->sites.items, runtime->sites.count, SITES_ALL, &ignored);
     int64_t cost_ns =
         patch_cost_ns(&probes->price, probes->last_added, thread_cpu_ns() - cpu_before_ns);
@@ -129,7 +128,7 @@ int actuator_prepare_gaps(struct governor *governor, struct error *error)
 
     if (governor->options.skips_gaps)
         return 0;
-    if (hooks_prepare_gaps(governor->loader->hooks, governor->target, error) < 0)
+    if (hooks_prepare_gaps(&governor->loader->hooks, governor->target, error) < 0)
         return -1;
     charge_patching(governor, &governor->gaps_price, 1, cpu_before_ns);
     return 0;
@@ -141,7 +140,7 @@ int actuator_follow_gaps(struct governor *governor, bool on, struct error *error
 
     if (on == governor->has_gaps || governor->options.skips_gaps)
         return 0;
-    if (hooks_follow_gaps(governor->loader->hooks, governor->target, on, error) < 0)
+    if (hooks_follow_gaps(&governor->loader->hooks, governor->target, on, error) < 0)
         return -1;
     if (on)
         charge_patching(governor, &governor->gaps_price, 1, cpu_before_ns);
@@ -193,7 +192,7 @@ static bool is_extrapolated(bool is_seen, int64_t *seen_ns, int64_t end_ns)
 void actuator_end_poll(struct governor *governor, int64_t end_ns, bool is_last)
 {
     struct sources *sources = &governor->sources;
-    int64_t start_ns = governor->poll_period_start_ns;
+    int64_t start_ns = governor->period_start_ns;
     int64_t cpu_ns = process_cpu_ns(governor->runtime->process);
 
     actuator_count_watchpoints(governor);
@@ -213,8 +212,8 @@ void actuator_end_poll(struct governor *governor, int64_t end_ns, bool is_last)
     sources->follows_gc =
         governor->gc.is_constant && !has_lapsed(&governor->gc, sources, COUNTS_LAPSE_MAX);
     sources->is_seeding = governor->scans.seed_at_ns != 0;
-    if (cpu_ns < governor->poll_period_cpu_ns) /* the process is gone */
-        cpu_ns = governor->poll_period_cpu_ns;
+    if (cpu_ns < governor->period_cpu_ns) /* the process is gone */
+        cpu_ns = governor->period_cpu_ns;
     sources->extrapolates_gaps =
         is_extrapolated(sources->gaps_ns > 0, &governor->saw_gaps_ns, end_ns) &&
         sources->mode != EFFECTIVE_EXACT && sources->abilities & SHOWS_CURRENT_FIBER;
@@ -225,7 +224,7 @@ void actuator_end_poll(struct governor *governor, int64_t end_ns, bool is_last)
     bool saw_slices = sources->probed_ns > (int64_t)governor->target->settings.burst_ns / 4;
     sources->extrapolates_slices = is_extrapolated(saw_slices, &governor->saw_slices_ns, end_ns) &&
                                    sources->mode == EFFECTIVE_BURST;
-    sources->cpu_ns = cpu_ns - governor->poll_period_cpu_ns;
+    sources->cpu_ns = cpu_ns - governor->period_cpu_ns;
     sources->basis_ns =
         MAX(sources->cpu_ns, (int64_t)(governor->least_cores * (double)sources->duration_ns));
 
@@ -235,8 +234,8 @@ void actuator_end_poll(struct governor *governor, int64_t end_ns, bool is_last)
         0;
     sources->late_workers = 0;
     sources->is_blind = false;
-    governor->poll_period_start_ns = end_ns;
-    governor->poll_period_cpu_ns = cpu_ns;
+    governor->period_start_ns = end_ns;
+    governor->period_cpu_ns = cpu_ns;
 }
 
 int actuator_keep_steals(struct governor *governor, struct error *error)

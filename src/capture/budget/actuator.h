@@ -19,11 +19,10 @@ struct governor {
     struct periodic_scans scans;
 
     struct probes hot, standing, collector;
-    struct probes cleaner; /* see actuator_clean_children */
-    struct probes dry_run; /* see actuator_predict_patching_ns */
-    bool was_closing;      /* one of those two; see give_up_probes_if_removed */
-    struct watchpoints
-        *watchpoints; /* in place of `hot`, if the runtime has watchpoints; or NULL */
+    struct probes cleaner;           /* see actuator_clean_children */
+    struct probes dry_run;           /* see actuator_predict_patching_ns */
+    bool was_closing;                /* one of those two; see give_up_probes_if_removed */
+    struct watchpoints *watchpoints; /* in place of `hot`, if the runtime has them; or NULL */
     struct duty_cycle probes, steals, gc, switches;
     bool is_bursting, has_gaps;
     int64_t window_at_ns, window_deadline_ns, gc_retry_ns;
@@ -36,10 +35,9 @@ struct governor {
     int64_t calm_ns; /* how long it has used next to no CPU, in whichever mode */
 
     struct sources sources; /* of the poll period so far */
-    int64_t poll_period_start_ns, poll_period_cpu_ns;
+    int64_t period_start_ns, period_cpu_ns;
     int64_t gaps_since_ns;
-    int64_t saw_gaps_ns, saw_steals_ns,
-        saw_slices_ns; /* the end of the last poll period that did */
+    int64_t saw_gaps_ns, saw_steals_ns, saw_slices_ns; /* the end of the last period that did */
 };
 
 /* Attaches the chosen sites from number `first` on, and counts what the patching cost. */

@@ -7,11 +7,11 @@
 #include <sys/auxv.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 #include "arch/arch.h"
 #include "base/clock.h"
 #include "base/compare.h"
+#include "base/descriptors.h"
 #include "capture/kernel/sampler.h"
 #include "capture/kernel/watchpoint.h"
 
@@ -29,16 +29,9 @@
 #define TIMER_PERIOD_NS (100 * NS_PER_US)
 #define INTERRUPTION_MIN_NS 400
 
-static int ascending(const void *left, const void *right)
-{
-    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
-
-    return COMPARE(a, b);
-}
-
 static int64_t median(int64_t times_ns[ROUNDS])
 {
-    qsort(times_ns, ROUNDS, sizeof *times_ns, ascending);
+    qsort(times_ns, ROUNDS, sizeof *times_ns, compare_address); /* none is negative */
     return times_ns[ROUNDS / 2];
 }
 
@@ -80,7 +73,7 @@ static void time_probes(struct probes *scratch, struct costs *costs)
  * every context switch on the machine dearer, until a second after it was closed. */
 static void time_samples(struct costs *costs)
 {
-    int timer = sampler_open_timer(sched_getcpu(), TIMER_PERIOD_NS);
+    AUTO_CLOSE int timer = sampler_open_timer(sched_getcpu(), TIMER_PERIOD_NS);
     int64_t jumps_ns[ROUNDS];
     int count = 0;
 
@@ -94,7 +87,6 @@ static void time_samples(struct costs *costs)
             jumps_ns[count++] = time_ns - last_ns;
         last_ns = time_ns;
     }
-    close(timer);
     if (count == ROUNDS)
         costs->sample_ns = median(jumps_ns) + SAMPLE_PROGRAM_NS;
 }

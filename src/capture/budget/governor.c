@@ -73,8 +73,7 @@ static int start_clock(struct governor *governor, struct error *error)
     if (actuator_follow_gaps(governor, true, error) < 0)
         return -1;
     reader_skip_history(governor->reader);
-    governor->poll_period_start_ns = governor->gaps_since_ns = governor->sources.exact_end_ns =
-        start_ns;
+    governor->period_start_ns = governor->gaps_since_ns = governor->sources.exact_end_ns = start_ns;
     return 0;
 }
 
@@ -86,7 +85,7 @@ static int begin_exact(struct governor *governor, bool is_start, struct error *e
     allow_for_pulses(governor);
     if (actuator_keep_steals(governor, error) < 0 || actuator_keep_gc(governor, error) < 0 ||
         actuator_attach(governor, &governor->hot, 0, SITES_HOT, error) < 0 ||
-        hooks_sample(governor->loader->hooks, governor->target, 0, error) < 0)
+        hooks_sample(&governor->loader->hooks, governor->target, 0, error) < 0)
         return -1;
     watchpoints_set_scope(governor->watchpoints, WATCHPOINTS_ALL);
     if (is_start && start_clock(governor, error) < 0)
@@ -115,7 +114,7 @@ static int begin_sampling(struct governor *governor, struct error *error)
     periodic_scans_begin_sampling(&governor->scans, start_ns);
     if (governor->options.skips_samples)
         return 0;
-    return hooks_sample(governor->loader->hooks, governor->target,
+    return hooks_sample(&governor->loader->hooks, governor->target,
                         governor->sources.sample_period_ns, error);
 }
 
@@ -191,14 +190,14 @@ static int open_window(struct governor *governor, struct error *error)
 /* Sets the time of the next window by what this one cost. */
 static void pay_for_window(struct governor *governor)
 {
-    struct duty_cycle *duties[] = {&governor->probes, &governor->steals, &governor->switches};
+    struct duty_cycle *duty_cycles[] = {&governor->probes, &governor->steals, &governor->switches};
 
     actuator_count_watchpoints(governor);
     int64_t cycle_ns = 0, extra_ns = governor->window_cost_ns;
 
-    for (size_t i = can_burst(governor) ? 0 : 2; i < ARRAY_SIZE(duties); i++) {
-        if (!duties[i]->is_constant) {
-            int64_t earning_ns = duty_cycle_pay(duties[i], governor->budget, extra_ns);
+    for (size_t i = can_burst(governor) ? 0 : 2; i < ARRAY_SIZE(duty_cycles); i++) {
+        if (!duty_cycles[i]->is_constant) {
+            int64_t earning_ns = duty_cycle_pay(duty_cycles[i], governor->budget, extra_ns);
             cycle_ns = MAX(earning_ns, cycle_ns);
             extra_ns = 0;
         }
@@ -207,7 +206,7 @@ static void pay_for_window(struct governor *governor)
     governor->window_at_ns = now_ns() + duty_cycle_pause_ns(cycle_ns);
 }
 
-static int tend_window(struct governor *governor, struct error *error)
+static int end_window_if_over(struct governor *governor, struct error *error)
 {
     struct duty_cycle *steals = &governor->steals, *switches = &governor->switches;
     bool is_over = now_ns() >= governor->window_deadline_ns ||
@@ -291,7 +290,7 @@ static bool can_be_exact(const struct governor *governor)
 
 static void poll_if_older(struct governor *governor, int64_t age_ns)
 {
-    if (now_ns() - governor->poll_period_start_ns >= age_ns)
+    if (now_ns() - governor->period_start_ns >= age_ns)
         governor_poll(governor, false);
 }
 
@@ -423,7 +422,7 @@ int governor_serve(struct governor *governor, int64_t *next_ns, struct error *er
         if (!governor->window_deadline_ns && now_ns() >= governor->window_at_ns &&
             next_window(governor, error) < 0)
             return -1;
-        if (governor->window_deadline_ns && tend_window(governor, error) < 0)
+        if (governor->window_deadline_ns && end_window_if_over(governor, error) < 0)
             return -1;
     }
 
@@ -440,7 +439,7 @@ int governor_serve(struct governor *governor, int64_t *next_ns, struct error *er
     *next_ns = MIN(*next_ns, MIN(governor->review_at_ns, watchpoints_due_ns));
     if (!governor->probes.is_constant)
         *next_ns = MIN(*next_ns, governor->window_at_ns);
-    int64_t jitter_at_ns = hooks_jitter_samples(governor->loader->hooks);
+    int64_t jitter_at_ns = hooks_jitter_samples(&governor->loader->hooks);
     if (governor->target->settings.is_sampled && !is_nearly_idle(governor))
         *next_ns = MIN(*next_ns, jitter_at_ns);
     return 0;
@@ -459,7 +458,7 @@ int64_t governor_poll(struct governor *governor, bool is_last)
     int64_t end_ns = now_ns();
     actuator_end_poll(governor, target->news.ended_ns ? (int64_t)target->news.ended_ns : end_ns,
                       is_last);
-    return governor->poll_period_start_ns;
+    return governor->period_start_ns;
 }
 
 bool governor_is_in_window(const struct governor *governor)
@@ -540,7 +539,7 @@ struct governor *governor_start(const struct governor_options *options, const st
         .hot = loader_runtime_probes(loader, target, pid),
         .standing = loader_runtime_probes(loader, target, pid),
         .collector = loader_runtime_probes(loader, target, pid),
-        .cleaner = loader_empty_probes(loader, pid),
+        .cleaner = loader_probes(loader, "empty_probe", pid),
         .probes = {&target->token_buckets[TOKEN_BUCKET_PROBES],
                    {PROBES_SHARE_IN_WINDOWS, PROBES_SHARE}},
         .steals = {&target->token_buckets[TOKEN_BUCKET_STEAL_PROBES], {STEALS_SHARE, STEALS_SHARE}},
@@ -550,7 +549,7 @@ struct governor *governor_start(const struct governor_options *options, const st
         .review_at_ns = now_ns() + REVIEW_EVERY_NS / 3,
         .reviewed_ns = now_ns(),
         .reviewed_cpu_ns = cpu_ns,
-        .poll_period_cpu_ns = cpu_ns,
+        .period_cpu_ns = cpu_ns,
         .sources = {.sample_period_ns = sample_period_ns(options, costs),
                     .sample_cost_ns = costs->sample_ns},
     };
@@ -581,7 +580,7 @@ void governor_stop(struct governor *governor)
     actuator_end_probing(governor);
     probes_detach(&governor->standing);
     probes_detach(&governor->collector);
-    hooks_drop_target(governor->loader->hooks, governor->target);
+    hooks_drop_target(&governor->loader->hooks, governor->target);
 }
 
 bool governor_is_closing(struct governor *governor)

@@ -22,7 +22,7 @@
 struct watchpoint {
     struct worker *worker;
     uint32_t kernel_tid;
-    int watchpoint;      /* -1: none */
+    int fd;              /* -1: none */
     struct lease *lease; /* while it is on */
     int64_t met_ns, retry_ns;
     struct thread_site site;
@@ -31,13 +31,12 @@ struct watchpoint {
 };
 
 struct watchpoints {
-    struct guard *guard;
-    int program;
+    const struct probes *probes; /* for their guard and program */
     struct target *target;
     struct runtime *runtime;
     struct reader *reader;
     enum watchpoint_scope scope;
-    bool has_begun, has_failed;
+    bool has_begun;
     int64_t new_threads_paid_ns; /* see charge_new_threads */
     VEC(struct watchpoint) threads;
     struct watchpoint_counts news;
@@ -47,204 +46,185 @@ struct watchpoints {
 struct watchpoints *watchpoints_new(const struct probes *probes, struct runtime *runtime,
                                     struct reader *reader)
 {
-    struct watchpoints *watchpoints = xcalloc(1, sizeof *watchpoints);
+    struct watchpoints *set = xcalloc(1, sizeof *set);
 
-    *watchpoints = (struct watchpoints){.guard = probes->guard,
-                                        .program = probes->program,
-                                        .target = probes->target,
-                                        .runtime = runtime,
-                                        .reader = reader};
-    return watchpoints;
+    *set = (struct watchpoints){probes, probes->target, .runtime = runtime, .reader = reader};
+    return set;
 }
 
-static void close_watchpoint(struct watchpoint *watchpoint)
+static void close_watchpoint(struct watchpoint *thread)
 {
-    lease_cancel(watchpoint->lease);
-    watchpoint->lease = NULL;
-    if (watchpoint->watchpoint >= 0)
-        close(watchpoint->watchpoint);
-    watchpoint->watchpoint = -1;
+    lease_cancel(thread->lease);
+    thread->lease = NULL;
+    close(thread->fd);
+    thread->fd = -1;
 }
 
-void watchpoints_free(struct watchpoints *watchpoints)
+void watchpoints_free(struct watchpoints *set)
 {
-    if (!watchpoints)
+    if (!set)
         return;
-    vec_each (watchpoint, &watchpoints->threads)
-        close_watchpoint(watchpoint);
-    free(watchpoints->threads.items);
-    free(watchpoints);
+    vec_each (thread, &set->threads)
+        close_watchpoint(thread);
+    free(set->threads.items);
+    free(set);
 }
 
 /* The reader may have put an exited thread's record back, and another may have it now. */
-static bool has_record(const struct watchpoints *watchpoints, const struct watchpoint *watchpoint)
+static bool has_record(const struct watchpoints *set, const struct watchpoint *thread)
 {
-    return watchpoint->worker->target == watchpoints->target->index &&
-           watchpoint->worker->kernel_tid == watchpoint->kernel_tid;
+    return thread->worker->target == set->target->index &&
+           thread->worker->kernel_tid == thread->kernel_tid;
 }
 
-static bool is_worker(const struct watchpoints *watchpoints, const struct watchpoint *watchpoint)
+static bool is_worker(const struct watchpoints *set, const struct watchpoint *thread)
 {
-    return watchpoint->site.is_worker ||
-           (has_record(watchpoints, watchpoint) && watchpoint->worker->news.is_worker);
+    return thread->site.is_worker || (has_record(set, thread) && thread->worker->news.is_worker);
 }
 
-static void drop_exited(struct watchpoints *watchpoints)
+static void drop_exited(struct watchpoints *set)
 {
     size_t kept = 0;
 
-    vec_each (watchpoint, &watchpoints->threads) {
-        bool has_exited =
-            !has_record(watchpoints, watchpoint) || watchpoint->worker->news.has_exited;
-        bool went_unwatched =
-            has_exited && !watchpoint->is_located && watchpoints->scope == WATCHPOINTS_ALL;
+    vec_each (thread, &set->threads) {
+        bool has_exited = !has_record(set, thread) || thread->worker->news.has_exited;
+        bool went_unwatched = has_exited && !thread->is_located && set->scope == WATCHPOINTS_ALL;
         /* With the process went every means to tell what the thread was. */
-        bool is_unknown =
-            went_unwatched && watchpoints->target->news.ended_ns && !watchpoint->is_foreign;
+        bool is_unknown = went_unwatched && set->target->news.ended_ns && !thread->is_foreign;
 
-        if (is_unknown ||
-            ((watchpoint->is_late || went_unwatched) && is_worker(watchpoints, watchpoint))) {
-            watchpoints->news.late_workers++;
-            watchpoint->is_late = false;
+        if (is_unknown || ((thread->is_late || went_unwatched) && is_worker(set, thread))) {
+            set->news.late_workers++;
+            thread->is_late = false;
         }
         if (has_exited)
-            close_watchpoint(watchpoint);
+            close_watchpoint(thread);
         else
-            watchpoints->threads.items[kept++] = *watchpoint;
+            set->threads.items[kept++] = *thread;
     }
-    watchpoints->threads.count = kept;
+    set->threads.count = kept;
 }
 
-static void meet_threads(struct watchpoints *watchpoints, int64_t met_ns)
+static void meet_threads(struct watchpoints *set, int64_t met_ns)
 {
     struct worker *worker;
 
-    for (size_t i = 0; (worker = reader_thread(watchpoints->reader, i)); i++) {
+    for (size_t i = 0; (worker = reader_thread(set->reader, i)); i++) {
         if (worker->watchpoint != THREAD_UNMET)
             continue;
         worker->watchpoint = THREAD_UNWATCHED;
-        *vec_push(&watchpoints->threads) = (struct watchpoint){
-            .worker = worker, .kernel_tid = worker->kernel_tid, .watchpoint = -1, .met_ns = met_ns};
+        *vec_push(&set->threads) = (struct watchpoint){
+            .worker = worker, .kernel_tid = worker->kernel_tid, .fd = -1, .met_ns = met_ns};
     }
-    drop_exited(watchpoints);
+    drop_exited(set);
 }
 
-static void locate(struct watchpoints *watchpoints, struct watchpoint *watchpoint)
+static void locate(struct watchpoints *set, struct watchpoint *thread)
 {
-    struct runtime *runtime = watchpoints->runtime;
-    int64_t time_ns = now_ns(), age_ns = time_ns - watchpoint->met_ns;
+    struct runtime *runtime = set->runtime;
+    int64_t time_ns = now_ns(), age_ns = time_ns - thread->met_ns;
 
-    if (runtime->watchpoints->locate(runtime, watchpoint->worker->news.thread_pointer,
-                                     &watchpoint->site)) {
-        watchpoint->is_located = true;
+    if (runtime->watchpoints->locate(runtime, thread->worker->news.thread_pointer, &thread->site)) {
+        thread->is_located = true;
     } else if (age_ns < FOREIGN_AFTER_NS) {
-        watchpoint->retry_ns = time_ns + MIN(MAX(age_ns / 8, RETRY_MIN_NS), RETRY_MAX_NS);
+        thread->retry_ns = time_ns + MIN(MAX(age_ns / 8, RETRY_MIN_NS), RETRY_MAX_NS);
     } else { /* all at once, for one wake-up */
-        watchpoint->retry_ns = time_ns - time_ns % FOREIGN_RETRY_NS + FOREIGN_RETRY_NS;
-        watchpoint->is_foreign = true;
+        thread->retry_ns = time_ns - time_ns % FOREIGN_RETRY_NS + FOREIGN_RETRY_NS;
+        thread->is_foreign = true;
     }
 }
 
-static void open_watchpoint(struct watchpoints *watchpoints, struct watchpoint *watchpoint)
+static void open_watchpoint(struct watchpoints *set, struct watchpoint *thread)
 {
-    if (!watchpoint->is_located || !watchpoint->site.address || watchpoint->watchpoint >= 0 ||
-        watchpoints->has_failed)
+    if (!thread->is_located || !thread->site.address || thread->fd >= 0 || set->failure.status)
         return;
 
-    int result = watchpoint_open((pid_t)watchpoint->worker->tid, watchpoint->site.address,
-                                 watchpoints->program);
-    if (result >= 0) {
-        watchpoint->watchpoint = result;
-    } else if (result != -ESRCH) {
-        watchpoint_fail(-result, &watchpoints->failure);
-        watchpoints->has_failed = true;
-    }
+    int result =
+        watchpoint_open((pid_t)thread->worker->tid, thread->site.address, set->probes->program);
+    if (result >= 0)
+        thread->fd = result;
+    else if (result != -ESRCH)
+        watchpoint_fail(-result, &set->failure);
 }
 
-static void switch_watchpoint(struct watchpoints *watchpoints, struct watchpoint *watchpoint,
-                              bool on)
+static void switch_watchpoint(struct watchpoints *set, struct watchpoint *thread, bool on)
 {
-    bool has_own_record = has_record(watchpoints, watchpoint);
-
-    if (watchpoint->watchpoint < 0 || !has_own_record ||
-        (watchpoint->worker->watchpoint == THREAD_WATCHED) == on)
+    if (thread->fd < 0 || !has_record(set, thread) ||
+        (thread->worker->watchpoint == THREAD_WATCHED) == on)
         return;
-    struct lease_terms terms = {watchpoints->target, 1U << TOKEN_BUCKET_PROBES,
-                                .is_watchpoint = true};
+    struct lease_terms terms = {set->target, 1U << TOKEN_BUCKET_PROBES, .is_watchpoint = true};
 
-    lease_cancel(watchpoint->lease);
-    watchpoint->lease = on ? lease_new(watchpoints->guard, terms) : NULL;
-    if (watchpoint->lease)
-        lease_hold(watchpoint->lease, watchpoint->watchpoint);
-    watchpoint_switch(watchpoint->watchpoint, on);
-    watchpoint->worker->watchpoint = on ? THREAD_WATCHED : THREAD_UNWATCHED;
-    watchpoints->news.interruptions += is_worker(watchpoints, watchpoint);
+    lease_cancel(thread->lease);
+    thread->lease = on ? lease_new(set->probes->guard, terms) : NULL;
+    if (thread->lease)
+        lease_hold(thread->lease, thread->fd);
+    watchpoint_switch(thread->fd, on);
+    thread->worker->watchpoint = on ? THREAD_WATCHED : THREAD_UNWATCHED;
+    set->news.interruptions += is_worker(set, thread);
 }
 
 /* For a thread that should have been watched from its start. Only what it says once its watchpoint
  * is on can prove that nothing was missed. */
-static void judge_lateness(struct watchpoints *watchpoints, struct watchpoint *watchpoint)
+static void judge_lateness(struct watchpoints *set, struct watchpoint *thread)
 {
-    if (!watchpoint->is_located || !watchpoint->site.address)
+    if (!thread->is_located || !thread->site.address)
         return;
-    locate(watchpoints, watchpoint);
-    watchpoint->is_late = !watchpoint->site.is_unstarted;
+    locate(set, thread);
+    thread->is_late = !thread->site.is_unstarted;
 }
 
-static bool is_in_scope(const struct watchpoints *watchpoints, const struct watchpoint *watchpoint)
+static bool is_in_scope(const struct watchpoints *set, const struct watchpoint *thread)
 {
-    return watchpoints->scope == WATCHPOINTS_ALL ||
-           (watchpoints->scope == WATCHPOINTS_WORKERS && is_worker(watchpoints, watchpoint));
+    return set->scope == WATCHPOINTS_ALL ||
+           (set->scope == WATCHPOINTS_WORKERS && is_worker(set, thread));
 }
 
-static void turn_off(struct watchpoints *watchpoints)
+static void turn_off(struct watchpoints *set)
 {
-    vec_each (watchpoint, &watchpoints->threads)
-        switch_watchpoint(watchpoints, watchpoint, false);
+    vec_each (thread, &set->threads)
+        switch_watchpoint(set, thread, false);
     /* Even a watchpoint that is off adds a little to its thread's context switches. */
-    vec_each (watchpoint, &watchpoints->threads) {
-        if (!is_worker(watchpoints, watchpoint) || watchpoints->has_failed)
-            close_watchpoint(watchpoint);
+    vec_each (thread, &set->threads) {
+        if (!is_worker(set, thread) || set->failure.status)
+            close_watchpoint(thread);
     }
 }
 
 /* Opening is the slow part, and a busy worker must not be trapped all the while. */
-static void turn_on(struct watchpoints *watchpoints)
+static void turn_on(struct watchpoints *set)
 {
-    bool is_from_start = watchpoints->target->settings.holds && !watchpoints->has_begun;
+    bool is_from_start = set->target->settings.holds && !set->has_begun;
 
     /* Those that are there already get little more time to make themselves known. */
-    meet_threads(watchpoints, now_ns() - FOREIGN_AFTER_NS + 10 * RETRY_MAX_NS);
-    vec_each (watchpoint, &watchpoints->threads) {
-        if (!is_in_scope(watchpoints, watchpoint))
+    meet_threads(set, now_ns() - FOREIGN_AFTER_NS + 10 * RETRY_MAX_NS);
+    vec_each (thread, &set->threads) {
+        if (!is_in_scope(set, thread))
             continue;
-        if (!watchpoint->is_located)
-            locate(watchpoints, watchpoint);
-        open_watchpoint(watchpoints, watchpoint);
+        if (!thread->is_located)
+            locate(set, thread);
+        open_watchpoint(set, thread);
     }
-    vec_each (watchpoint, &watchpoints->threads) {
-        switch_watchpoint(watchpoints, watchpoint, is_in_scope(watchpoints, watchpoint));
+    vec_each (thread, &set->threads) {
+        switch_watchpoint(set, thread, is_in_scope(set, thread));
         if (is_from_start)
-            judge_lateness(watchpoints, watchpoint);
+            judge_lateness(set, thread);
     }
     /* A command with several threads is not held for us, and its first workers may be gone. It is
      * asked only now, as it may have made them since it was opened. */
-    watchpoints->news.late_workers +=
-        is_from_start && !watchpoints->runtime->watchpoints->is_unused(watchpoints->runtime);
-    watchpoints->has_begun = true;
+    set->news.late_workers += is_from_start && !set->runtime->watchpoints->is_unused(set->runtime);
+    set->has_begun = true;
 }
 
-void watchpoints_set_scope(struct watchpoints *watchpoints, enum watchpoint_scope scope)
+void watchpoints_set_scope(struct watchpoints *set, enum watchpoint_scope scope)
 {
-    if (!watchpoints || scope == watchpoints->scope)
+    if (!set || scope == set->scope)
         return;
-    watchpoints->scope = scope;
-    __atomic_store_n(&watchpoints->target->settings.announces_threads, scope == WATCHPOINTS_ALL,
+    set->scope = scope;
+    __atomic_store_n(&set->target->settings.announces_threads, scope == WATCHPOINTS_ALL,
                      __ATOMIC_SEQ_CST);
     if (scope == WATCHPOINTS_NONE)
-        turn_off(watchpoints);
+        turn_off(set);
     else
-        turn_on(watchpoints);
+        turn_on(set);
 }
 
 /*
@@ -252,54 +232,54 @@ void watchpoints_set_scope(struct watchpoints *watchpoints, enum watchpoint_scop
  * rate of the probes' token bucket. When it is empty the token bucket is overdrawn, so its next
  * charge ends exact mode, and bursts watch no new thread.
  */
-static void charge_new_threads(struct watchpoints *watchpoints, int64_t cpu_ns)
+static void charge_new_threads(struct watchpoints *set, int64_t cpu_ns)
 {
-    struct token_bucket *token_bucket = &watchpoints->target->token_buckets[TOKEN_BUCKET_PROBES];
+    struct token_bucket *bucket = &set->target->token_buckets[TOKEN_BUCKET_PROBES];
     int64_t time_ns = now_ns();
 
-    watchpoints->new_threads_paid_ns =
-        MAX(watchpoints->new_threads_paid_ns, time_ns) + cpu_ns * token_bucket->ns_per_token;
-    if (watchpoints->new_threads_paid_ns > time_ns + NEW_THREADS_DEPTH_NS)
-        __atomic_store_n(&token_bucket->due_ns, time_ns + token_bucket->depth_ns + OVERDRAFT_NS,
+    set->new_threads_paid_ns =
+        MAX(set->new_threads_paid_ns, time_ns) + cpu_ns * bucket->ns_per_token;
+    if (set->new_threads_paid_ns > time_ns + NEW_THREADS_DEPTH_NS)
+        __atomic_store_n(&bucket->due_ns, time_ns + bucket->depth_ns + OVERDRAFT_NS,
                          __ATOMIC_RELAXED);
 }
 
-int64_t watchpoints_update(struct watchpoints *watchpoints)
+int64_t watchpoints_update(struct watchpoints *set)
 {
     int64_t next_ns = INT64_MAX, time_ns = now_ns();
 
-    if (!watchpoints || watchpoints->scope != WATCHPOINTS_ALL)
+    if (!set || set->scope != WATCHPOINTS_ALL)
         return next_ns;
 
     int64_t cpu_before_ns = thread_cpu_ns();
 
-    meet_threads(watchpoints, time_ns);
-    vec_each (watchpoint, &watchpoints->threads) {
-        if (!watchpoint->is_located && time_ns >= watchpoint->retry_ns) {
-            locate(watchpoints, watchpoint);
-            open_watchpoint(watchpoints, watchpoint);
-            switch_watchpoint(watchpoints, watchpoint, true);
-            judge_lateness(watchpoints, watchpoint);
+    meet_threads(set, time_ns);
+    vec_each (thread, &set->threads) {
+        if (!thread->is_located && time_ns >= thread->retry_ns) {
+            locate(set, thread);
+            open_watchpoint(set, thread);
+            switch_watchpoint(set, thread, true);
+            judge_lateness(set, thread);
         }
-        if (!watchpoint->is_located)
-            next_ns = MIN(next_ns, watchpoint->retry_ns);
+        if (!thread->is_located)
+            next_ns = MIN(next_ns, thread->retry_ns);
     }
-    charge_new_threads(watchpoints, thread_cpu_ns() - cpu_before_ns);
+    charge_new_threads(set, thread_cpu_ns() - cpu_before_ns);
     return next_ns;
 }
 
-const struct error *watchpoints_failure(const struct watchpoints *watchpoints)
+const struct error *watchpoints_failure(const struct watchpoints *set)
 {
-    return watchpoints && watchpoints->has_failed ? &watchpoints->failure : NULL;
+    return set && set->failure.status ? &set->failure : NULL;
 }
 
-struct watchpoint_counts watchpoints_take_counts(struct watchpoints *watchpoints)
+struct watchpoint_counts watchpoints_take_counts(struct watchpoints *set)
 {
-    if (!watchpoints)
+    if (!set)
         return (struct watchpoint_counts){0};
-    meet_threads(watchpoints, now_ns());
+    meet_threads(set, now_ns());
 
-    struct watchpoint_counts news = watchpoints->news;
-    watchpoints->news = (struct watchpoint_counts){0};
+    struct watchpoint_counts news = set->news;
+    set->news = (struct watchpoint_counts){0};
     return news;
 }

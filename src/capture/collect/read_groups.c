@@ -84,7 +84,7 @@ void groups_read(struct poll *poll)
 static void fit_to_own_counts(struct poll *poll)
 {
     struct reader *reader = poll->reader;
-    int64_t(*values)[METRIC_COUNT] = xcalloc(reader->groups.count, sizeof *values);
+    AUTO_FREE int64_t(*values)[METRIC_COUNT] = xcalloc(reader->groups.count, sizeof *values);
 
     for (size_t i = 0; i < reader->groups.count; i++) {
         const struct tracked_group *group = &reader->groups.items[i];
@@ -92,7 +92,6 @@ static void fit_to_own_counts(struct poll *poll)
     }
     estimator_fit(&poll->estimator, (const int64_t(*)[METRIC_COUNT])values, reader->groups.count,
                   poll->activity.own_slices);
-    free(values);
 }
 
 /* Most short-lived fibers begin and end between bursts, and no sample meets them. */
@@ -205,7 +204,7 @@ void groups_aggregate(struct poll *poll)
     if (uses_own_counts(poll->sources) && poll->sources->mode == EFFECTIVE_BURST)
         fit_to_own_counts(poll);
 
-    int64_t(*rows)[METRIC_COUNT] = estimate_groups(poll);
+    AUTO_FREE int64_t(*rows)[METRIC_COUNT] = estimate_groups(poll);
     vec_each (group, &reader->groups) {
         int64_t *values = rows[group - reader->groups.items];
 
@@ -228,5 +227,4 @@ void groups_aggregate(struct poll *poll)
         }
         poll_add_row(poll, ROW_TOTALS, totals, values);
     }
-    free(rows);
 }

@@ -11,10 +11,7 @@ struct reader *reader_new(struct loader *loader, struct target *target, struct r
 {
     struct reader *reader = xcalloc(1, sizeof *reader);
 
-    reader->loader = loader;
-    reader->target = target;
-    reader->runtime = runtime;
-    reader->aggregator = aggregator;
+    *reader = (struct reader){loader, target, runtime, .aggregator = aggregator};
     reader->misses = objects_misses(&loader->objects);
 
     /* BPF leaves a free group for each target. */

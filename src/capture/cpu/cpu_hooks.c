@@ -14,7 +14,7 @@
 #include "base/priority.h"
 #include "capture/kernel/host.h"
 #include "capture/kernel/iterator.h"
-#include "capture/kernel/misses.h"
+#include "capture/kernel/objects.h"
 #include "cpu_audit.skel.h"
 
 #define SPARE_SLOTS 16384
@@ -36,13 +36,12 @@ static void skip_absent_tracepoints(struct bpf_object *object)
     bpf_object__for_each_program(program, object)
     {
         const char *name = bpf_program__name(program);
-        char *type = xasprintf("btf_trace_%s", name);
+        AUTO_FREE char *type = xasprintf("btf_trace_%s", name);
 
         /* Only the interrupts' programs are named after their tracepoints. */
         if (strcmp(strchr(bpf_program__section_name(program), '/') + 1, name) == 0)
             bpf_program__set_autoload(program,
                                       btf__find_by_name_kind(kernel, type, BTF_KIND_TYPEDEF) > 0);
-        free(type);
     }
     btf__free(kernel);
 }
@@ -117,7 +116,7 @@ struct cpu_hooks_status cpu_hooks_status(const struct cpu_hooks *hooks)
 
 uint64_t cpu_hooks_lost_events(const struct cpu_hooks *hooks)
 {
-    return hooks->bpf->bss->lost_events + misses_count(hooks->bpf->obj, NULL);
+    return hooks->bpf->bss->lost_events + object_misses(hooks->bpf->obj);
 }
 
 struct audit_record cpu_hooks_read(const struct cpu_hooks *hooks, uint32_t slot)

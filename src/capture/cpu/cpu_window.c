@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -82,10 +81,8 @@ static bool has_inherited(const struct cpu_window *window, const struct audit_re
 
 static void close_families(struct cpu_window *window)
 {
-    vec_each (family, &window->families) {
-        if (family->event >= 0)
-            close(family->event);
-    }
+    vec_each (family, &window->families)
+        close(family->event);
     window->families.count = 0;
 }
 
@@ -110,8 +107,7 @@ static void forget(struct cpu_window *window, uint32_t slot)
 {
     struct tracked *tracked = &window->by_slot.items[slot];
 
-    if (tracked->event >= 0)
-        close(tracked->event);
+    close(tracked->event);
     *tracked = (struct tracked){.event = -1};
 }
 
@@ -190,8 +186,7 @@ static void take_last_reading(struct cpu_window *window, uint32_t slot)
     cpu_audit_add(window->audit, thread);
 }
 
-/* Returns how many threads live. */
-static size_t update_threads(struct cpu_window *window)
+size_t cpu_window_update(struct cpu_window *window)
 {
     size_t count = count_slots(window), alive = 0;
 
@@ -210,19 +205,9 @@ static size_t update_threads(struct cpu_window *window)
     return alive;
 }
 
-void cpu_window_update(struct cpu_window *window)
-{
-    update_threads(window);
-}
-
 int cpu_window_end_fd(const struct cpu_window *window)
 {
     return window->pidfd;
-}
-
-static bool has_ended(const struct cpu_window *window)
-{
-    return poll(&(struct pollfd){window->pidfd, POLLIN, 0}, 1, 0) > 0;
 }
 
 static int open_process(struct cpu_window *window, pid_t pid, struct error *error)
@@ -239,7 +224,7 @@ static int open_process(struct cpu_window *window, pid_t pid, struct error *erro
         window->dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (window->dir < 0 && errno != ESRCH)
         return fail(error, STATUS_FAILED, "cannot open %s: %s", path, strerror(errno));
-    if (window->dir < 0 || has_ended(window))
+    if (window->dir < 0 || pidfd_has_ended(window->pidfd))
         return fail(error, STATUS_NO_PROCESS, "no process %d is running; pgrep finds one by name",
                     pid);
     return 0;
@@ -251,10 +236,8 @@ static void window_free(struct cpu_window *window)
     for (uint32_t slot = 0; slot < window->by_slot.count; slot++)
         forget(window, slot);
     close_families(window);
-    if (window->dir >= 0)
-        close(window->dir);
-    if (window->pidfd >= 0)
-        close(window->pidfd);
+    close(window->dir);
+    close(window->pidfd);
     free(window->by_slot.items);
     free(window->families.items);
     free(window);
@@ -315,7 +298,9 @@ void cpu_window_close(struct cpu_window *window)
     int64_t *totals = audit->totals.of;
 
     /* A process is reported dead a little before its threads leave the CPU for good. */
-    for (int ms = 0; update_threads(window) && has_ended(window) && ms < LAST_SWITCH_WAIT_MS; ms++)
+    for (int ms = 0;
+         cpu_window_update(window) && pidfd_has_ended(window->pidfd) && ms < LAST_SWITCH_WAIT_MS;
+         ms++)
         usleep(1000);
 
     /* In the order of the first readings, so that each counter's window is as long. */

@@ -12,8 +12,8 @@ struct cpu_window *cpu_window_open(pid_t pid, struct cpu_audit *audit, struct er
 /* Readable once the process has ended. */
 int cpu_window_end_fd(const struct cpu_window *window);
 
-/* Takes note of threads that began or exited. Call it every CPU_WINDOW_UPDATE_MS. */
-void cpu_window_update(struct cpu_window *window);
+/* Notes threads that began or exited, and counts the living. Call it every CPU_WINDOW_UPDATE_MS. */
+size_t cpu_window_update(struct cpu_window *window);
 
 /* Takes the last readings, and frees the window. */
 void cpu_window_close(struct cpu_window *window);

@@ -45,12 +45,11 @@ static const char *name_at(struct dumper *dumper, uint64_t address)
     struct place *place = place_at(dumper, address);
 
     if (!place->is_named) {
-        char *name =
+        AUTO_FREE char *name =
             runtime_name_group(dumper->runtime, &(struct group_key){.address = address}, NULL);
 
         place->is_named = true;
         place->name = dump_text(dumper->dump, name);
-        free(name);
     }
     return place->name;
 }

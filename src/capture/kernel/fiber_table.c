@@ -2,17 +2,16 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/threads.h"
 
 #define FORGET_BATCH 2048
 
 void fiber_table_release(struct fiber_table *table)
 {
-    if (table->is_growing)
-        pthread_join(table->grower, NULL);
+    threads_join(&table->grower);
     if (table->large)
         close(table->large);
 }
@@ -36,7 +35,7 @@ static void *add_large(void *argument)
 void fiber_table_grow(struct fiber_table *table)
 {
     if (!atomic_exchange(&table->is_growing, true))
-        table->is_growing = pthread_create(&table->grower, NULL, add_large, table) == 0;
+        table->is_growing = threads_start(&table->grower, add_large, table) == 0;
 }
 
 void fiber_table_forget(struct fiber_table *table, const struct target *target, uint64_t id)

@@ -20,6 +20,8 @@ bool holds_is_held(int holds, pid_t pid)
 
 void holds_resume(int holds, pid_t pid)
 {
+    if (!holds_is_held(holds, pid))
+        return;
     /* The stop may still be on its way, and would then outlast the signal to go on. */
     for (int step = 0; step < STOP_WAIT_STEPS && procfs_is_running(pid); step++)
         usleep(STOP_WAIT_STEP_US);

@@ -11,5 +11,5 @@
 
 /* `holds` is the map's descriptor. */
 bool holds_is_held(int holds, pid_t pid);
-void holds_resume(int holds, pid_t pid);
+void holds_resume(int holds, pid_t pid); /* if it is held */
 void holds_resume_older(int holds, int64_t age_ns);

@@ -1,42 +1,9 @@
 #include "capture/kernel/hooks.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
-#include "base/memory.h"
 #include "base/threads.h"
 #include "capture/kernel/host.h"
-#include "capture/kernel/sampler.h"
-
-#define SCHEDULER_HOOKS 2
-
-struct hooks {
-    const struct objects *objects;
-    struct globals *globals;
-    struct guard *guard;
-    struct target *targets;
-
-    pthread_mutex_t lock; /* over the scheduler's links and the sampler */
-    struct lease *links[SCHEDULER_HOOKS][TARGETS_MAX]; /* each target holds a copy of each */
-    struct sampler *sampler;
-};
-
-struct hooks *hooks_new(const struct objects *objects, struct globals *globals, struct guard *guard,
-                        struct target *targets)
-{
-    struct hooks *hooks = xcalloc(1, sizeof *hooks);
-
-    *hooks = (struct hooks){objects, globals, guard, targets, .lock = PTHREAD_MUTEX_INITIALIZER};
-    return hooks;
-}
-
-void hooks_free(struct hooks *hooks)
-{
-    if (!hooks)
-        return;
-    sampler_close(hooks->sampler);
-    free(hooks);
-}
 
 static int hook_scheduler(struct hooks *hooks, struct target *target, struct error *error)
 {

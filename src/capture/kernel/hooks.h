@@ -1,20 +1,24 @@
 /* What all targets share in the kernel: the scheduler's tracepoints, and a timer on each CPU. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-
-#include "base/error.h"
 #include "bpf/abi/tables.h"
 #include "capture/kernel/lease.h"
 #include "capture/kernel/objects.h"
+#include "capture/kernel/sampler.h"
 
-struct hooks;
+#define SCHEDULER_HOOKS 2
 
-/* `targets` is the whole table. Nothing can be turned on until a runtime's object is loaded. */
-struct hooks *hooks_new(const struct objects *objects, struct globals *globals, struct guard *guard,
-                        struct target *targets);
-void hooks_free(struct hooks *hooks);
+/* Nothing can be turned on until a runtime's object is loaded. */
+struct hooks {
+    const struct objects *objects;
+    struct globals *globals;
+    struct guard *guard;
+    struct target *targets; /* the whole table */
+
+    pthread_mutex_t lock; /* over the scheduler's links and the sampler */
+    struct lease *links[SCHEDULER_HOOKS][TARGETS_MAX]; /* each target holds a copy of each */
+    struct sampler *sampler;
+};
 
 /* The scheduler is hooked, and each CPU is sampled, for as long as any target wants it. A period of
  * 0 wants no samples. Any thread may call these. */

@@ -2,7 +2,6 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/capability.h"
+#include "base/descriptors.h"
 #include "base/memory.h"
 #include "target/proc/procfs.h"
 
@@ -22,27 +22,18 @@ struct bpf_insn host_return_zero[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
 
 int host_check_privilege(struct error *error)
 {
-    static const struct {
-        int number;
-        const char *name;
-    } needed[] = {{CAP_BPF, "CAP_BPF"}, {CAP_PERFMON, "CAP_PERFMON"}};
+    const char *missing = !capability_is_ours(CAP_BPF) ? "CAP_BPF" : "CAP_PERFMON";
 
-    if (capability_is_ours(CAP_SYS_ADMIN))
+    if (capability_is_ours(CAP_SYS_ADMIN) ||
+        (capability_is_ours(CAP_BPF) && capability_is_ours(CAP_PERFMON)))
         return 0;
-    for (size_t i = 0; i < ARRAY_SIZE(needed); i++) {
-        if (!capability_is_ours(needed[i].number))
-            return fail(error, STATUS_HOST, "cannot load BPF programs: missing %s; run with sudo",
-                        needed[i].name);
-    }
-    return 0;
+    return fail(error, STATUS_HOST, "cannot load BPF programs: missing %s; run with sudo", missing);
 }
 
-static bool can_load(const struct bpf_insn *instructions, size_t count)
+static bool can_load(const struct bpf_insn *code, size_t count)
 {
-    int program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", instructions, count, NULL);
+    AUTO_CLOSE int program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", code, count, NULL);
 
-    if (program >= 0)
-        close(program);
     return program >= 0;
 }
 

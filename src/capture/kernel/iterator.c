@@ -3,7 +3,8 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <string.h>
-#include <unistd.h>
+
+#include "base/descriptors.h"
 
 int iterator_attach(int program, pid_t pid)
 {
@@ -21,15 +22,14 @@ int iterator_attach(int program, pid_t pid)
 
 int iterator_run(int link)
 {
-    int tasks = bpf_iter_create(link);
-    ssize_t result;
+    AUTO_CLOSE int tasks = bpf_iter_create(link);
     char none;
 
     if (tasks < 0)
         return -errno;
-    while ((result = read(tasks, &none, 1)) < 0 && (errno == EAGAIN || errno == EINTR))
-        ;
-    result = result < 0 ? -errno : 0;
-    close(tasks);
-    return (int)result;
+    while (read(tasks, &none, 1) < 0) {
+        if (errno != EAGAIN && errno != EINTR)
+            return -errno;
+    }
+    return 0;
 }

@@ -51,9 +51,10 @@ static int start_listening(struct loader *loader, struct error *error)
                                     objects->options.holds ? loader->holds : -1,
                                     &loader->globals->are_holds_suspended};
 
-    loader->doorbell = doorbell_open(object_map(objects->first, "doorbell"), error);
-    loader->guard = loader->doorbell ? guard_start(&guarded, error) : NULL;
-    loader->hooks = hooks_new(objects, loader->globals, loader->guard, loader->targets);
+    if (doorbell_open(&loader->doorbell, object_map(objects->first, "doorbell"), error) == 0)
+        loader->guard = guard_start(&guarded, error);
+    loader->hooks = (struct hooks){objects, loader->globals, loader->guard, loader->targets,
+                                   .lock = PTHREAD_MUTEX_INITIALIZER};
     return loader->guard ? 0 : -1;
 }
 
@@ -85,35 +86,23 @@ void loader_close(struct loader *loader)
         munmap(mapping->address, mapping->size);
     free(loader->mappings.items);
     fiber_table_release(&loader->fibers);
-    hooks_free(loader->hooks);
+    sampler_close(loader->hooks.sampler);
     guard_stop(loader->guard);
-    doorbell_close(loader->doorbell);
+    ring_buffer__free(loader->doorbell.buffer);
     objects_release(&loader->objects);
     free(loader);
 }
 
-static struct probes probes_for(const struct loader *loader, int program, pid_t pid,
-                                struct target *target)
+struct probes loader_runtime_probes(const struct loader *loader, struct target *target, pid_t pid)
 {
-    return (struct probes){.guard = loader->guard,
-                           .program = program,
-                           .uses_multi_links = loader->objects.has_multi_links,
-                           .pid = pid,
+    int program = object_probe(loader->objects.by_runtime[target->settings.runtime]);
+
+    return (struct probes){loader->guard, program, loader->objects.has_multi_links, pid,
                            .target = target};
 }
 
-struct probes loader_runtime_probes(const struct loader *loader, struct target *target, pid_t pid)
+struct probes loader_probes(const struct loader *loader, const char *program, pid_t pid)
 {
-    return probes_for(loader, object_probe(loader->objects.by_runtime[target->settings.runtime]),
-                      pid, target);
-}
-
-struct probes loader_ldso_probes(const struct loader *loader, pid_t pid)
-{
-    return probes_for(loader, object_program(loader->objects.first, "ldso_hook"), pid, NULL);
-}
-
-struct probes loader_empty_probes(const struct loader *loader, pid_t pid)
-{
-    return probes_for(loader, object_program(loader->objects.first, "empty_probe"), pid, NULL);
+    return (struct probes){loader->guard, object_program(loader->objects.first, program),
+                           loader->objects.has_multi_links, .pid = pid};
 }

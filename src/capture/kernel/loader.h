@@ -26,9 +26,9 @@ struct loader {
     struct table tables[TABLES];
     struct fiber_table fibers;
     int holds; /* the map, for capture/kernel/holds.h */
-    struct doorbell *doorbell;
+    struct doorbell doorbell;
     struct guard *guard;
-    struct hooks *hooks;
+    struct hooks hooks;
     VEC(struct mapping) mappings;
 
     /* For capture/kernel/targets.h. */
@@ -50,7 +50,6 @@ static inline bool loader_is_shared(const struct loader *loader)
     return loader->objects.options.bpf.has_unrelated_targets;
 }
 
-/* Empty sets, for the sites of a target's runtime, its dynamic loader, and our own calibration. */
+/* Empty sets: for the sites of a target's runtime, and for ldso_hook or empty_probe. */
 struct probes loader_runtime_probes(const struct loader *loader, struct target *target, pid_t pid);
-struct probes loader_ldso_probes(const struct loader *loader, pid_t pid);
-struct probes loader_empty_probes(const struct loader *loader, pid_t pid);
+struct probes loader_probes(const struct loader *loader, const char *program, pid_t pid);

@@ -4,8 +4,8 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -13,10 +13,12 @@
 #include "base/verbose.h"
 #include "capture/kernel/embedded.h"
 #include "capture/kernel/host.h"
-#include "capture/kernel/misses.h"
 #include "capture/kernel/parallel_load.h"
-#include "capture/kernel/ring.h"
 #include "capture/kernel/uprobe_link.h"
+
+#define RING_BYTES_MIN (4U << 20)
+#define RING_BYTES_MAX (64U << 20)
+#define RING_BYTES_PER_CPU (1U << 20)
 
 /* Attached for as long as the objects are loaded. */
 static const char *const standing_hooks[] = {"fork_hook", "exit_hook", "exec_hook", "tick_hook"};
@@ -75,15 +77,19 @@ static void resize(struct bpf_object *object, const char *name, uint32_t entries
 
 static void size_maps(const struct objects_options *options, struct bpf_object *object)
 {
+    uint32_t ring_bytes = RING_BYTES_MIN, cpus = MAX(libbpf_num_possible_cpus(), 1);
+
+    while (ring_bytes < MIN(RING_BYTES_MAX, RING_BYTES_PER_CPU * sysconf(_SC_NPROCESSORS_ONLN)))
+        ring_bytes *= 2;
     resize(object, "targets", options->targets + 1);
     if (options->bpf.has_unrelated_targets) {
         resize(object, "workers", WORKERS_MAX * SHARED_SCALE);
         resize(object, "histograms", HISTOGRAMS_MAX * SHARED_SCALE);
     }
     if (options->bpf.trace_sections || options->bpf.stack_sources)
-        resize(object, "ring", ring_map_bytes());
+        resize(object, "ring", ring_bytes);
     if (options->bpf.stack_sources)
-        resize(object, "stack_drafts", ring_stack_drafts());
+        resize(object, "stack_drafts", STACK_DRAFTS * MIN(cpus, STACK_DRAFT_CPUS));
 }
 
 /* An object keeps for itself its adapter's maps, its constants, and its other variables. */
@@ -209,17 +215,30 @@ void objects_release(struct objects *objects)
         bpf_object__close(objects->by_runtime[runtime]);
 }
 
+uint64_t object_misses(const struct bpf_object *object)
+{
+    struct bpf_program *program;
+    uint64_t count = 0;
+
+    bpf_object__for_each_program(program, object)
+    {
+        struct bpf_prog_info info = {0};
+
+        /* tick_hook makes up for a miss at the next tick. */
+        if (bpf_program__autoload(program) &&
+            strcmp(bpf_program__name(program), "tick_hook") != 0 &&
+            bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &(__u32){sizeof info}) == 0)
+            count += info.recursion_misses;
+    }
+    return count;
+}
+
 uint64_t objects_misses(const struct objects *objects)
 {
     uint64_t count = 0;
 
-    for (enum runtime_id runtime = 0; runtime < RUNTIME_COUNT; runtime++) {
-        const struct bpf_object *object = objects->by_runtime[runtime];
-
-        /* tick_hook makes up for a miss at the next tick. */
-        if (object)
-            count += misses_count(object, bpf_object__find_program_by_name(object, "tick_hook"));
-    }
+    for (enum runtime_id runtime = 0; runtime < RUNTIME_COUNT; runtime++)
+        count += objects->by_runtime[runtime] ? object_misses(objects->by_runtime[runtime]) : 0;
     return count;
 }
 

@@ -39,7 +39,9 @@ int objects_load(struct objects *objects, enum runtime_id runtime, struct error 
 bool objects_are_complete(struct objects *objects, bool waits);
 void objects_release(struct objects *objects);
 
-/* See capture/kernel/misses.h. */
+/* The kernel skips a BPF program that is already running on the same CPU, and only counts that.
+ * These sum that count, recursion_misses. */
+uint64_t object_misses(const struct bpf_object *object);
 uint64_t objects_misses(const struct objects *objects);
 
 /* Descriptors, by name; negative if the object has no such thing loaded. */

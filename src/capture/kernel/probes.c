@@ -28,9 +28,8 @@ static int fail_to_attach(const struct probes *probes, int link, const struct mo
 static int add_link(struct probes *probes, unsigned token_buckets, const struct module *module,
                     const struct uprobe_spot *first, size_t count)
 {
-    struct lease *lease =
-        lease_new(probes->guard,
-                  (struct lease_terms){probes->target, token_buckets, .program = probes->program});
+    struct lease_terms terms = {probes->target, token_buckets, .program = probes->program};
+    struct lease *lease = lease_new(probes->guard, terms);
     if (!lease)
         return -errno;
 

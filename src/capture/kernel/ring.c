@@ -6,16 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/memory.h"
 #include "base/threads.h"
-#include "bpf/abi/stack.h"
 
-#define MAP_BYTES_MIN (4U << 20)
-#define MAP_BYTES_MAX (64U << 20)
-#define MAP_BYTES_PER_CPU (1U << 20)
 #define DRAIN_EVERY_MS 40
 
 struct queued {
@@ -40,20 +35,6 @@ struct ring {
     struct ring_drops drops;
     bool is_closing;
 };
-
-uint32_t ring_map_bytes(void)
-{
-    uint32_t bytes = MAP_BYTES_MIN;
-
-    while (bytes < MAP_BYTES_MAX && bytes / MAP_BYTES_PER_CPU < sysconf(_SC_NPROCESSORS_ONLN))
-        bytes *= 2;
-    return bytes;
-}
-
-uint32_t ring_stack_drafts(void)
-{
-    return STACK_DRAFTS * MIN(MAX(libbpf_num_possible_cpus(), 1), STACK_DRAFT_CPUS);
-}
 
 static void *enqueue(struct ring *ring, const void *record, size_t size)
 {

@@ -18,12 +18,6 @@ struct loss_record {
 
 typedef void ring_consumer(void *context, const struct record_header *record, size_t size);
 
-/* A size for the BPF map that suits this machine. */
-uint32_t ring_map_bytes(void);
-
-/* Likewise for the map in which stacks are put together. */
-uint32_t ring_stack_drafts(void);
-
 /* The map may be closed before the ring is. */
 struct ring *ring_open(int map_fd, size_t queue_bytes, ring_consumer *consume, void *context,
                        struct error *error);

@@ -88,10 +88,8 @@ void sampler_close(struct sampler *sampler)
 {
     if (!sampler)
         return;
-    vec_each (timer, &sampler->timers) {
-        if (*timer >= 0)
-            close(*timer);
-    }
+    vec_each (timer, &sampler->timers)
+        close(*timer);
     free(sampler->timers.items);
     free(sampler);
 }

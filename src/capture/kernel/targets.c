@@ -2,10 +2,9 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "base/descriptors.h"
 #include "base/threads.h"
 #include "capture/kernel/host.h"
 #include "capture/kernel/iterator.h"
@@ -61,14 +60,13 @@ static int register_target(struct loader *loader, struct target *target, pid_t p
     struct scanners *scanners = &loader->scanners[target->index];
 
     scanners->threads = iterator_attach(object_program(object, "thread_scan"), pid);
-    int introducer =
+    AUTO_CLOSE int introducer =
         scanners->threads < 0 ? -1 : iterator_attach(object_program(object, "introduce"), pid);
     if (introducer < 0)
         return host_fail(error, "iterate over a process's threads", errno);
 
     loader->globals->visited_target = target->index;
     int result = iterator_run(introducer);
-    close(introducer);
     if (result < 0)
         return host_fail(error, "iterate over a process's threads", -result);
     if (!target->kernel_tgid)
@@ -101,7 +99,7 @@ struct target *loader_add_target(struct loader *loader, pid_t pid, enum hold_pol
     if (target) {
         put_back_strays(loader, target->index);
         target->settings.holds = holds;
-        doorbell_route(loader->doorbell, target->index, bell_fd);
+        doorbell_route(&loader->doorbell, target->index, bell_fd);
         is_registered = register_target(loader, target, pid, error) == 0;
     }
     pthread_mutex_unlock(&loader->targets_lock);
@@ -154,7 +152,7 @@ void loader_remove_target(struct loader *loader, struct target *target)
     int by_tgid = object_map(loader->objects.first, "target_by_tgid");
     uint32_t owner = 0;
 
-    hooks_drop_target(loader->hooks, target);
+    hooks_drop_target(&loader->hooks, target);
     forget_groups(loader, target);
     close_scanners(&loader->scanners[target->index]);
 
@@ -167,6 +165,6 @@ void loader_remove_target(struct loader *loader, struct target *target)
         loader->globals->process_filter[target->kernel_tgid % PROCESS_FILTER_SIZE]--;
     }
     put_back_strays(loader, target->index);
-    doorbell_route(loader->doorbell, target->index, 0);
+    doorbell_route(&loader->doorbell, target->index, 0);
     memset(target, 0, sizeof *target);
 }

@@ -5,8 +5,8 @@
 #include <linux/perf_event.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
+#include "base/descriptors.h"
 #include "base/memory.h"
 #include "capture/kernel/host.h"
 
@@ -50,14 +50,13 @@ int uprobe_link_one(int program, pid_t pid, const char *path, const struct uprob
         .uprobe_path = (uintptr_t)path,
         .probe_offset = spot->offset,
     };
-    int fd = (int)syscall(SYS_perf_event_open, &event, pid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    AUTO_CLOSE int fd =
+        (int)syscall(SYS_perf_event_open, &event, pid, -1, -1, PERF_FLAG_FD_CLOEXEC);
     if (fd < 0)
         return -errno;
 
     LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = spot->cookie);
-    int link = bpf_link_create(program, fd, BPF_PERF_EVENT, &options);
-    close(fd);
-    return link;
+    return bpf_link_create(program, fd, BPF_PERF_EVENT, &options);
 }
 
 bool uprobe_link_many_works(void)
@@ -67,8 +66,8 @@ bool uprobe_link_many_works(void)
     /* Lets tests walk the path of older kernels. */
     if (getenv("FIBERPROF_SINGLE_UPROBES"))
         return false;
-    int program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", host_return_zero,
-                                ARRAY_SIZE(host_return_zero), &options);
+    AUTO_CLOSE int program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", host_return_zero,
+                                           ARRAY_SIZE(host_return_zero), &options);
     if (program < 0)
         return false;
 
@@ -78,6 +77,5 @@ bool uprobe_link_many_works(void)
     struct uprobe_spot spot = {0};
     bool exists = uprobe_link_many(program, 0, "/", &spot, 1) == -EBADF;
     bool filters_by_process = uprobe_link_many(program, -1, "/", &spot, 1) == -EINVAL;
-    close(program);
     return exists && filters_by_process;
 }

@@ -2,7 +2,6 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <stdlib.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
@@ -38,13 +37,12 @@ static struct switch_rate count_switches(const struct gap_hook *hook)
 
 bool gap_hook_attach(struct gap_hook *hook)
 {
-    struct switch_rate counts = count_switches(hook);
+    hook->counts = count_switches(hook);
+
     struct lease_terms terms = {hook->target,
                                 .program = object_program(hook->object, "gap_stack_hook")};
     int64_t cpu_ns = thread_cpu_ns();
 
-    hook->switches = counts.switches;
-    hook->stacks = counts.stacks;
     hook->loader->globals->stack_settings.gap_cycle = hook->cycle;
     hook->link = lease_tracepoint(hook->loader->guard, terms, NULL, 0);
     if (!hook->link)
@@ -74,16 +72,15 @@ int64_t gap_hook_review(struct gap_hook *hook, int64_t time_ns)
     int64_t cpu_ns = process_cpu_ns(hook->process), length_ns = MAX(time_ns - hook->since_ns, 1);
     double least_ns = governor_least_cores(hook->target) * (double)length_ns;
     double allowed_ns = hook->budget * MAX((double)(cpu_ns - hook->since_cpu_ns), least_ns);
-    double switches_ns = (double)(counts.switches - hook->switches) * SWITCH_COST_NS;
-    double cost_ns = switches_ns + (double)(counts.stacks - hook->stacks) * STACK_COST_NS +
+    double switches_ns = (double)(counts.switches - hook->counts.switches) * SWITCH_COST_NS;
+    double cost_ns = switches_ns + (double)(counts.stacks - hook->counts.stacks) * STACK_COST_NS +
                      (double)hook->own_cost_ns;
     bool was_constant = hook->cycle == 1;
     bool fits = switches_ns <= allowed_ns * CONSTANT_SHARE * (was_constant ? 1 : 0.5);
 
     hook->covered_ns = was_constant ? time_ns : hook->covered_ns + hook->cycle * length_ns;
     hook->cycle = fits ? 1 : 2 + (uint32_t)MIN(cost_ns / (allowed_ns * WINDOWS_SHARE), CYCLE_MAX);
-    hook->switches = counts.switches;
-    hook->stacks = counts.stacks;
+    hook->counts = counts;
     hook->since_ns = time_ns;
     hook->since_cpu_ns = cpu_ns;
     hook->own_cost_ns = 0;

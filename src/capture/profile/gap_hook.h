@@ -23,7 +23,7 @@ struct gap_hook {
 
     /* Since the hook came on, or was last reviewed. */
     int64_t since_ns, since_cpu_ns, own_cost_ns;
-    uint64_t switches, stacks;
+    struct switch_rate counts;
 };
 
 #define GAP_WINDOW_NS 10000000

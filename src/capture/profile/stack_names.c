@@ -262,15 +262,13 @@ void stack_names_locate(struct stack_names *names, const struct stack_record *re
 {
     uint64_t addresses[PROFILE_MAX_DEPTH];
 
-    pthread_mutex_lock(&names->lock);
+    SCOPED_LOCK(&names->lock);
     catch_up(names, profile, (int64_t)record->header.time_ns);
 
     size_t depth = locate_kernel(names, record, profile, locations);
     struct unwind_result user = unwind_record(names, record, addresses, PROFILE_MAX_DEPTH - depth);
     for (size_t i = 0; i < user.count; i++)
         locations[depth++] = location_of(names, profile, addresses[i]);
-    pthread_mutex_unlock(&names->lock);
-
     sample->stack = locations;
     sample->depth = depth;
     sample->is_truncated = user.is_truncated || user.count == 0;

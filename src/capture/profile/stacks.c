@@ -73,15 +73,12 @@ void stacks_configure(const struct stacks *stacks, struct objects_options *optio
 /* Records come in the order of their images, so those before this one are done with. */
 static struct stack_names *names_of(struct stacks *stacks, uint32_t image)
 {
-    struct stack_names *names = NULL;
-
     SCOPED_LOCK(&stacks->lock);
-    if (image > stacks->closed_images && image <= stacks->images.count) {
-        while (stacks->closed_images + 1 < image)
-            stack_names_close(stacks->images.items[stacks->closed_images++]);
-        names = stacks->images.items[image - 1];
-    }
-    return names;
+    if (image <= stacks->closed_images || image > stacks->images.count)
+        return NULL;
+    while (stacks->closed_images + 1 < image)
+        stack_names_close(stacks->images.items[stacks->closed_images++]);
+    return stacks->images.items[image - 1];
 }
 
 /* A cut carries the drops so far, which tell whether the stays still open really are. */
@@ -166,14 +163,6 @@ static int64_t visit(struct stacks *stacks)
     return thread_cpu_ns() - cpu_ns;
 }
 
-static void direct_governor(const struct stacks *stacks, struct governor_options *governor)
-{
-    governor->mode = stacks->history.probes_parks ? MODE_AUTO : MODE_SAMPLE;
-    governor->keeps_frequency = true;
-    governor->skips_samples = stacks->options.kind != PROFILE_CPU;
-    governor->skips_gaps = true;
-}
-
 int stacks_begin_image(struct stacks *stacks, struct loader *loader, struct target *target,
                        const struct runtime *runtime, struct governor_options *governor,
                        struct error *error)
@@ -201,7 +190,9 @@ int stacks_begin_image(struct stacks *stacks, struct loader *loader, struct targ
     stacks->budget = governor->budget;
     stacks->history.probes_parks =
         options->kind == PROFILE_PARKED && !(runtime->abilities & SHOWS_FIBER_LIST);
-    direct_governor(stacks, governor);
+    governor->mode = stacks->history.probes_parks ? MODE_AUTO : MODE_SAMPLE;
+    governor->keeps_frequency = governor->skips_gaps = true;
+    governor->skips_samples = options->kind != PROFILE_CPU;
     stacks->is_exact = stacks->history.probes_parks;
     stacks->image_start_ns = stacks->visited_ns = stacks->visit_at_ns = now_ns();
     if (!stacks->start_ns) {
@@ -272,7 +263,7 @@ static void end_gaps_if_hook_was_taken(struct stacks *stacks)
     gap_hook_detach(hook);
 }
 
-static int64_t tend_gaps(struct stacks *stacks)
+static int64_t serve_gaps(struct stacks *stacks)
 {
     struct gap_hook *hook = &stacks->gap_hook;
     int64_t time_ns = now_ns(), attach_at_ns;
@@ -307,7 +298,7 @@ int64_t stacks_serve(struct stacks *stacks)
     end_gaps_if_hook_was_taken(stacks);
     if (now_ns() >= stacks->visit_at_ns)
         stacks->visit_at_ns = stacks->options.kind == PROFILE_OFF_CPU
-                                  ? tend_gaps(stacks)
+                                  ? serve_gaps(stacks)
                                   : visit_within(stacks, VISIT_EVERY_NS, VISITS_SHARE);
     gap_hook_renew(&stacks->gap_hook, stacks->visit_at_ns);
     return stacks->visit_at_ns;

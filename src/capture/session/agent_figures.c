@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -12,7 +11,7 @@
 
 static void write_row(FILE *out, const char *kind, enum metric_scope scope, const struct row *row)
 {
-    char *name = text_printable(row->name ? row->name : "");
+    AUTO_FREE char *name = text_printable(row->name ? row->name : "");
 
     fprintf(out, "%s\t", kind);
     if (scope != IN_GROUP)
@@ -24,7 +23,6 @@ static void write_row(FILE *out, const char *kind, enum metric_scope scope, cons
             fprintf(out, "%" PRId64, row->values[metric]);
     }
     fputc('\n', out);
-    free(name);
 }
 
 static void write_rows(FILE *out, const char *kind, enum metric_scope scope,

@@ -21,11 +21,8 @@ struct image *image_new(const struct session_options *setup, struct error *error
         return NULL;
 
     struct image *image = xcalloc(1, sizeof *image);
-    image->setup = setup;
-    image->target = target;
-    image->start_ns = now_ns();
-    image->costs = setup->shared_bpf->costs;
-    image->ldso = loader_ldso_probes(setup->loader, setup->pid);
+    *image = (struct image){setup, target, .start_ns = now_ns(), .costs = setup->shared_bpf->costs,
+                            .ldso = loader_probes(setup->loader, "ldso_hook", setup->pid)};
     return image;
 }
 

@@ -1,6 +1,5 @@
 #include "capture/session/process_tracker.h"
 
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,24 +22,18 @@ static bool is_over(const struct process_tracker *tracker)
     return tracker->status.state >= TRACKER_ENDED;
 }
 
-static bool has_exited(const struct process_tracker *tracker)
-{
-    struct pollfd process = {tracker->pidfd, POLLIN, 0};
-
-    return poll(&process, 1, 0) > 0;
-}
-
 /* Time in which the process had no runtime, and so no fibers. */
-static void book_empty_time(struct process_tracker *tracker, int64_t end_ns)
+static void aggregate_empty_time(struct process_tracker *tracker)
 {
+    int64_t end_ns = now_ns();
     struct sources sources = {.mode = EFFECTIVE_EXACT, .abilities = tracker->abilities};
-    struct poll_period poll_period = {0};
+    struct poll_period period = {0};
 
     if (tracker->status.state != TRACKER_MEASURING || end_ns <= tracker->aggregated_ns)
         return;
     sources.duration_ns = sources.probed_ns = sources.basis_ns = end_ns - tracker->aggregated_ns;
-    sources_describe(&sources, &poll_period);
-    aggregator_end_poll(tracker->setup.aggregator, &poll_period);
+    sources_describe(&sources, &period);
+    aggregator_end_poll(tracker->setup.aggregator, &period);
     tracker->aggregated_ns = end_ns;
 }
 
@@ -49,7 +42,7 @@ static void poll_image(struct process_tracker *tracker, bool is_last)
     if (tracker->image->governor)
         tracker->aggregated_ns = governor_poll(tracker->image->governor, is_last);
     else
-        book_empty_time(tracker, now_ns());
+        aggregate_empty_time(tracker);
 }
 
 static void retire_image(struct process_tracker *tracker)
@@ -83,7 +76,7 @@ static int look(struct process_tracker *tracker, bool rescans, struct error *err
     bool was_measured = image->governor;
 
     if (!was_measured)
-        book_empty_time(tracker, now_ns());
+        aggregate_empty_time(tracker);
     int result = image_look(image, rescans, error);
     if (image->process && (image->runtime || !tracker->status.runtime)) {
         snprintf(tracker->status.command, sizeof tracker->status.command, "%s",
@@ -120,7 +113,8 @@ static int wait_until_started(struct process_tracker *tracker, struct error *err
     if (tracker->image->is_starting)
         notice("%s (pid %d) is still starting; waiting for it", tracker->status.command,
                tracker->setup.pid);
-    while (tracker->image->is_starting && now_ns() < deadline_ns && !has_exited(tracker)) {
+    while (tracker->image->is_starting && now_ns() < deadline_ns &&
+           !pidfd_has_ended(tracker->pidfd)) {
         usleep(STARTING_LOOK_EVERY_NS / NS_PER_US);
         if (look(tracker, may_rescan(tracker->image), error) < 0)
             return -1;
@@ -157,9 +151,8 @@ int tracker_start(struct process_tracker *tracker, struct error *error)
         tracker->opened = NULL;
     }
     drop_opened(tracker);
-    if (look(tracker, false, error) < 0 || wait_until_started(tracker, error) < 0)
-        return -1;
-    if (tracker->status.state != TRACKER_MEASURING)
+    if (look(tracker, false, error) < 0 || wait_until_started(tracker, error) < 0 ||
+        tracker->status.state != TRACKER_MEASURING)
         return -1;
     /* An earlier look may have said why there was no runtime. */
     *error = (struct error){0};
@@ -230,12 +223,10 @@ static int serve_image(struct process_tracker *tracker, int64_t *next_ns, struct
 
 static void end_as(struct process_tracker *tracker, enum tracker_state state)
 {
-    int holds = tracker->setup.loader->holds;
-
     retire_image(tracker);
     tracker->status.state = state;
-    if (tracker->setup.holds && holds_is_held(holds, tracker->setup.pid))
-        holds_resume(holds, tracker->setup.pid);
+    if (tracker->setup.holds)
+        holds_resume(tracker->setup.loader->holds, tracker->setup.pid);
 }
 
 int64_t tracker_serve(struct process_tracker *tracker)
@@ -248,10 +239,11 @@ int64_t tracker_serve(struct process_tracker *tracker)
     const struct target *target = tracker->image->target;
     bool has_ended = (__atomic_load_n(&target->news.ended_ns, __ATOMIC_ACQUIRE) &&
                       (tracker->setup.ends_at_exec || !target->news.has_execed)) ||
-                     has_exited(tracker);
+                     pidfd_has_ended(tracker->pidfd);
     /* What fails because the process is on its way out is no failure. */
     if (!has_ended && serve_image(tracker, &next_ns, &tracker->status.error) < 0) {
-        has_ended = tracker->status.error.status == STATUS_NO_PROCESS || has_exited(tracker);
+        has_ended =
+            tracker->status.error.status == STATUS_NO_PROCESS || pidfd_has_ended(tracker->pidfd);
         if (!has_ended)
             end_as(tracker, TRACKER_FAILED);
     }
@@ -260,12 +252,6 @@ int64_t tracker_serve(struct process_tracker *tracker)
     else if (!is_over(tracker))
         free_past_images(tracker, TRACKER_IMAGES);
     return next_ns;
-}
-
-void tracker_poll(struct process_tracker *tracker)
-{
-    tracker_serve(tracker);
-    tracker_aggregate(tracker);
 }
 
 void tracker_aggregate(struct process_tracker *tracker)

@@ -136,6 +136,7 @@ static int64_t admit(struct process_tree *tree, pid_t pid)
     struct arrival arrival;
     struct error error = {0};
 
+    SCOPED_LOCK(&tree->lock);
     if (bpf_map_lookup_elem(tree->arrivals, &pid, &arrival) < 0)
         return INT64_MAX;
 
@@ -159,8 +160,7 @@ static int64_t admit(struct process_tree *tree, pid_t pid)
     }
     if (is_wanted && error.status != STATUS_NO_PROCESS && tree->omitted.lost++ == 0)
         tree->omitted.failure = error;
-    if (holds_is_held(tree->holds, pid))
-        holds_resume(tree->holds, pid);
+    holds_resume(tree->holds, pid);
     return INT64_MAX;
 }
 
@@ -174,9 +174,7 @@ static int64_t admit_arrivals(struct process_tree *tree)
          last = &pid)
         *vec_push(&pids) = pid;
     vec_each (pid, &pids) {
-        pthread_mutex_lock(&tree->lock);
         int64_t again_ns = admit(tree, *pid);
-        pthread_mutex_unlock(&tree->lock);
         next_ns = MIN(next_ns, again_ns);
     }
     return next_ns;
@@ -224,7 +222,7 @@ struct process_tree *process_tree_open(const struct session_options *first,
     tree->options.shared_bpf = shared_bpf;
     tree->options.is_descendant = tree->options.awaits_runtime = true;
     pthread_mutex_init(&tree->lock, NULL);
-    doorbell_route(loader->doorbell, DOORBELL_ARRIVALS, tree->bell_fd);
+    doorbell_route(&loader->doorbell, DOORBELL_ARRIVALS, tree->bell_fd);
     if (!enter_descendant(tree, tree->root, !first->launch)) {
         error_set(error, STATUS_FAILED, "cannot follow child processes: %s; try --no-children",
                   strerror(errno));
@@ -344,7 +342,7 @@ void process_tree_close(struct process_tree *tree)
     process_tree_end(tree);
     while (tree->children.count)
         process_tree_drop(tree, tree->children.items[0]);
-    doorbell_route(tree->options.shared_bpf->loader->doorbell, DOORBELL_ARRIVALS, 0);
+    doorbell_route(&tree->options.shared_bpf->loader->doorbell, DOORBELL_ARRIVALS, 0);
     close(tree->bell_fd);
     close(tree->epoll_fd);
     free(tree->children.items);

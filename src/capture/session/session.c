@@ -28,7 +28,7 @@ struct session {
     bool owns_bpf;
     bool was_raised; /* the caller's priority, from session_open to the end of session_attach */
     _Atomic int64_t end_by_ns;
-    atomic_bool ends_unless_measuring, is_ending;
+    atomic_bool ends_unless_measuring;
 
     int64_t deliver_at_ns;
     _Atomic(struct delivery *) delivery;
@@ -119,7 +119,7 @@ static void *measure(void *argument)
             tracker_end(&session->tracker);
         int64_t deliver_at_ns = deliver_if_due(session);
         enum tracker_state state = session->tracker.status.state;
-        session->is_ending = state >= TRACKER_ENDED;
+        session->is_over = state >= TRACKER_ENDED;
         pthread_mutex_unlock(&session->lock);
 
         if (state != told)
@@ -128,7 +128,6 @@ static void *measure(void *argument)
         if (state < TRACKER_ENDED)
             wait_for_work(session, MIN(MIN(next_ns, deliver_at_ns), session->end_by_ns));
     }
-    session->is_over = true;
     return NULL;
 }
 
@@ -269,7 +268,7 @@ void session_end_unless_measuring(struct session *session)
 bool session_look_again(struct session *session)
 {
     eventfd_write(session->nudge_fd, 1);
-    return !session->is_ending;
+    return !session->is_over;
 }
 
 void session_free(struct session *session)
@@ -320,7 +319,8 @@ void session_snapshot(struct session *session, enum period period, struct sessio
     struct process_tracker *tracker = &session->tracker;
 
     pthread_mutex_lock(&session->lock);
-    tracker_poll(tracker);
+    tracker_serve(tracker);
+    tracker_aggregate(tracker);
     take_snapshot(session, period, status, snapshot);
     pthread_mutex_unlock(&session->lock);
     findings_evaluate(snapshot, &tracker->setup.thresholds);
@@ -351,8 +351,9 @@ void session_dump_seen(struct session *session, struct dump *dump)
 {
     struct process_tracker *tracker = &session->tracker;
 
-    pthread_mutex_lock(&session->lock);
-    tracker_poll(tracker);
+    SCOPED_LOCK(&session->lock);
+    tracker_serve(tracker);
+    tracker_aggregate(tracker);
     dump->pid = tracker->setup.pid;
     dump->command = dump_text(dump, tracker->status.command);
     dump->runtime = tracker->status.runtime;
@@ -361,6 +362,5 @@ void session_dump_seen(struct session *session, struct dump *dump)
     dump->start_unix_ns = tracker->start_unix_ns;
     dump->duration_ns = now_ns() - tracker->start_ns;
     dump_seen(dump, tracker->setup.aggregator);
-    pthread_mutex_unlock(&session->lock);
     eventfd_write(session->nudge_fd, 1);
 }

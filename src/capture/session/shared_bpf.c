@@ -18,7 +18,7 @@ static void *load_and_dispatch(void *argument)
     priority_raise();
     shared->loader = loader_open(&shared->options, shared->runtime, &shared->error);
     if (shared->loader) {
-        shared->calibration = loader_empty_probes(shared->loader, getpid());
+        shared->calibration = loader_probes(shared->loader, "empty_probe", getpid());
         shared->costs = calibrate(shared->options.probes ? &shared->calibration : NULL,
                                   shared->options.samples);
         verbose("calibrated: a probe's hit costs %.1f us, and a sample %.1f us",
@@ -29,10 +29,10 @@ static void *load_and_dispatch(void *argument)
         return NULL;
 
     struct pollfd sources[] = {{shared->stop_fd, POLLIN, 0},
-                               {doorbell_fd(shared->loader->doorbell), POLLIN, 0}};
+                               {shared->loader->doorbell.map_fd, POLLIN, 0}};
     while (!sources[0].revents) {
         poll(sources, ARRAY_SIZE(sources), -1);
-        doorbell_answer(shared->loader->doorbell);
+        doorbell_answer(&shared->loader->doorbell);
     }
     return NULL;
 }

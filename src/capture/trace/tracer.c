@@ -91,16 +91,11 @@ void tracer_free(struct tracer *tracer)
     free(tracer);
 }
 
-static bool takes_samples(const struct tracer *tracer)
-{
-    return tracer->options.sections & SECTION_CPU;
-}
-
 void tracer_configure(const struct tracer *tracer, struct objects_options *options)
 {
     if (!tracer)
         return;
-    options->samples = takes_samples(tracer);
+    options->samples = tracer->options.sections & SECTION_CPU;
     options->bpf.stack_sources = options->samples ? STACKS_CPU : 0;
     options->bpf.trace_sections = tracer->options.sections;
     options->bpf.trace_filter = tracer->options.filter;
@@ -181,13 +176,13 @@ static int set_sampling(struct tracer *tracer, bool on, struct error *error)
         .fiber = tracer->options.filter.fiber,
     };
     int result =
-        hooks_sample(tracer->loader->hooks, tracer->target, on ? note.period_ns : 0, error);
+        hooks_sample(&tracer->loader->hooks, tracer->target, on ? note.period_ns : 0, error);
     if (!on)
         send(tracer, RECORD_SAMPLING_OFF, now_ns(), note);
     return result;
 }
 
-static int tend_sampling(struct tracer *tracer, int64_t *next_ns, struct error *error)
+static int update_sampling(struct tracer *tracer, int64_t *next_ns, struct error *error)
 {
     const struct tracer_options *options = &tracer->options;
     int64_t from_ns = tracer->start_ns + options->sample_after_ns, time_ns = now_ns();
@@ -212,7 +207,7 @@ int tracer_begin_image(struct tracer *tracer, struct loader *loader, struct targ
                                  tracer, error);
     if (!tracer->ring)
         return -1;
-    if (takes_samples(tracer)) {
+    if (tracer->options.sections & SECTION_CPU) {
         tracer->names = stack_names_open(runtime, tracer->options.runtime, error);
         if (!tracer->names)
             return -1;
@@ -226,7 +221,7 @@ int tracer_begin_image(struct tracer *tracer, struct loader *loader, struct targ
     tracer->told_groups = 0;
     tracer->start_ns = tracer->start_ns ?: start_ns;
     send(tracer, RECORD_IMAGE, start_ns, (struct note_record){.image = image});
-    return tend_sampling(tracer, &(int64_t){0}, error);
+    return update_sampling(tracer, &(int64_t){0}, error);
 }
 
 void tracer_see_new_code(struct tracer *tracer)
@@ -266,7 +261,7 @@ int tracer_serve(struct tracer *tracer, int64_t *next_ns, struct error *error)
         tick(tracer, RECORD_TICK, now_ns());
     }
     *next_ns = MIN(*next_ns, tracer->tick_at_ns);
-    return tend_sampling(tracer, next_ns, error);
+    return update_sampling(tracer, next_ns, error);
 }
 
 static void send_unfinished(struct tracer *tracer, enum trace_section section,

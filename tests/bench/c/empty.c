@@ -70,7 +70,7 @@ int main(int argc, char **argv)
         loader_open(&(struct loader_options){.targets = 1, .probes = true}, &error);
     if (!loader)
         errx(1, "%s", error.message);
-    floor.probes = loader_empty_probes(loader, process->pid);
+    floor.probes = loader_probes(loader, "empty_probe", process->pid);
     floor.hook_program = load_empty_hook();
 
     setvbuf(stdout, NULL, _IOLBF, 0);
