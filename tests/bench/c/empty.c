@@ -67,7 +67,7 @@ int main(int argc, char **argv)
     if (!floor.runtime)
         errx(1, "process %d has no supported runtime", process->pid);
     struct loader *loader =
-        loader_open(&(struct loader_options){.targets = 1, .probes = true}, &error);
+        loader_open(&(struct objects_options){.targets = 1, .probes = true}, RUNTIME_NONE, &error);
     if (!loader)
         errx(1, "%s", error.message);
     floor.probes = loader_probes(loader, "empty_probe", process->pid);
