@@ -16,9 +16,9 @@ enum finding_input {
     INPUT_BLOCK_MAX_NS,
     INPUT_LONG_SLICES,
     INPUT_BURST_STOPS,
-    INPUT_BURST_YIELDS, /* those that left the fiber runnable */
-    INPUT_QUEUED_SCANS, /* fiber scans that found one of its fibers queued */
-    INPUT_UNMARKED_NS,  /* CPU time in samples that could not tell one slice from the next */
+    INPUT_BURST_REQUEUES, /* those that left the fiber runnable */
+    INPUT_QUEUED_SCANS,   /* fiber scans that found one of its fibers queued */
+    INPUT_UNMARKED_NS,    /* CPU time in samples that could not tell one slice from the next */
     GROUP_INPUTS,
 
     /* Of a worker. */

@@ -197,7 +197,7 @@ __noinline int on_stop(struct target *target, struct worker *worker, struct even
     if (current->id && target->window.probing == PROBING_BURST) {
         input_add(current->group, INPUT_BURST_STOPS, 1);
         if (event->kind == EVENT_STOP && event->phase == PHASE_QUEUED)
-            input_add(current->group, INPUT_BURST_YIELDS, 1);
+            input_add(current->group, INPUT_BURST_REQUEUES, 1);
     }
     if (event->kind == EVENT_EXIT)
         atomic_add(worker->inputs[INPUT_EXITS], 1);
@@ -391,7 +391,7 @@ __noinline int state_machine_record(struct target *target, struct worker *worker
     if (!load_acquire(target->window.probing))
         return 0;
 
-    /* With no current fiber to read, only the probes below tell what this thread is doing. */
+    /* With no current fiber to read, only these events tell what this thread is doing. */
     worker->locked.window = target->window.number;
     if (kind <= EVENT_NEST)
         on_run(target, worker, event, now_ns);

@@ -10,7 +10,7 @@ HANDOVER_MAP(samples);
 
 ARRAY(last_sample_ns, BPF_MAP_TYPE_PERCPU_ARRAY, __u64, 1);
 
-/* The time that a sample stands for. User space keeps changing the period, which restarts it. */
+/* The time that a sample stands for. User space jitters the period, which restarts the timer. */
 static __always_inline __u64 sample_weight_ns(__u64 period_ns)
 {
     __u32 zero = 0;

@@ -29,8 +29,8 @@ static void take_dump(struct run *run, struct dump *dump)
     case DUMPER_DONE:
         break;
     case DUMPER_CANNOT_LIST:
-        if (!run_open_process(run, options->pid, (struct session_options){0}) || !run_load(run) ||
-            !run_attach(run))
+        if (!run_open_process(run, options->pid, (struct session_options){0}) ||
+            !run_await_load(run) || !run_attach(run))
             return;
         run_wait(run, INT64_MAX);
         session_dump_seen(run->session, dump);

@@ -280,7 +280,7 @@ const struct command_spec grammar_commands[] = {
      BIT(FORMAT_PPROF) | BIT(FORMAT_FOLDED) | BIT(FORMAT_HTML) | BIT(FORMAT_TIMELINE),
      "Make a timeline, a flame graph or a pprof file from a trace"},
     {"serve", COMMAND_SERVE, false, 0,
-     "Measure many processes for good, and serve metrics, reports and a web page"},
+     "Keep measuring many processes, and serve metrics, reports and a web page"},
     {"list", COMMAND_LIST, false, BIT(FORMAT_TEXT) | BIT(FORMAT_JSON),
      "List the processes that have a supported runtime, without attaching"},
     {"check", COMMAND_CHECK, false, 0,

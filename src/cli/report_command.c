@@ -131,7 +131,7 @@ int report_command(const struct options *options)
     struct reporter reporter = {0};
     struct run *run = &reporter.run;
 
-    if (!run_open(run, options, (struct session_options){0}) || !run_load(run) ||
+    if (!run_open(run, options, (struct session_options){0}) || !run_await_load(run) ||
         !run_attach(run)) {
         if (options->fail_on && run->error.status == STATUS_OK)
             error_set(

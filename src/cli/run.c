@@ -148,9 +148,9 @@ bool run_open_process(struct run *run, pid_t pid, struct session_options session
     return run->session;
 }
 
-bool run_load(struct run *run)
+bool run_await_load(struct run *run)
 {
-    struct shared_bpf *shared_bpf = session_load(run->session, &run->error);
+    struct shared_bpf *shared_bpf = session_await_load(run->session, &run->error);
 
     if (shared_bpf && run->options->follows_children)
         return (run->tree = process_tree_open(&run->session_options, shared_bpf, &run->error));
@@ -173,7 +173,7 @@ bool run_attach(struct run *run)
 
 bool run_begin(struct run *run, const struct options *options, struct session_options session)
 {
-    return run_open(run, options, session) && run_load(run) && run_attach(run);
+    return run_open(run, options, session) && run_await_load(run) && run_attach(run);
 }
 
 void run_flush(struct run *run)

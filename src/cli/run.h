@@ -44,12 +44,12 @@ bool run_open(struct run *run, const struct options *options, struct session_opt
 bool run_open_process(struct run *run, pid_t pid, struct session_options session);
 
 /* Returns once the BPF programs are loaded. */
-bool run_load(struct run *run);
+bool run_await_load(struct run *run);
 
 /* Returns once measuring has begun, and says so; false if it never will. */
 bool run_attach(struct run *run);
 
-/* run_open, run_load and run_attach. */
+/* run_open, run_await_load and run_attach. */
 bool run_begin(struct run *run, const struct options *options, struct session_options session);
 
 void run_start_clock(struct run *run);

@@ -192,6 +192,7 @@ def test_a_websocket_that_says_too_much_is_closed(daemon):
 
 def test_websockets_and_requests_beyond_the_limits_are_refused_at_once(demo, serve):
     daemon = serve([demo.pid], "--runtime", "usdt", interval="1s")
+    descriptors = len(os.listdir(f"/proc/{daemon.pid}/fd"))
     with contextlib.ExitStack() as held:
         sockets = [held.enter_context(daemon.connect()) for _ in range(65)]
         for bare in sockets:
@@ -203,7 +204,7 @@ def test_websockets_and_requests_beyond_the_limits_are_refused_at_once(demo, ser
         asked = [daemon.ask("/icon.svg") for _ in range(50)]
         return 429 in [connection.getresponse().status for connection in asked]
 
-    wait_until(lambda: len(os.listdir(f"/proc/{daemon.pid}/fd")) < 100)
+    wait_until(lambda: len(os.listdir(f"/proc/{daemon.pid}/fd")) < descriptors + 20)
     wait_until(is_limited)
     assert daemon.get("/healthz")[0] == 200
 

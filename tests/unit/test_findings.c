@@ -204,9 +204,9 @@ static void queueing_is_inferred_only_for_fibers_that_never_park(void **state)
 
     (void)state;
     group->inputs[INPUT_FIBERS_MET] = 21;
-    group->inputs[INPUT_BURST_STOPS] = group->inputs[INPUT_BURST_YIELDS] = 500;
+    group->inputs[INPUT_BURST_STOPS] = group->inputs[INPUT_BURST_REQUEUES] = 500;
     expect_evidence(FINDING_QUEUE_DELAY, "wait_floor_ns", 20 * MS);
-    group->inputs[INPUT_BURST_YIELDS] = 480;
+    group->inputs[INPUT_BURST_REQUEUES] = 480;
     assert_null(drawn(FINDING_QUEUE_DELAY));
 }
 

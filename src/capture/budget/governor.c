@@ -28,8 +28,8 @@
 #define WINDOW_MAX_NS (40 * NS_PER_MS)
 #define QUOTA_PERIOD_NS (100 * NS_PER_MS) /* the usual one */
 
-/* Each pause earns a little more than its window cost, which pays for this much of the start by and
- * by. One long pause for it would leave an interval with no window. */
+/* Attaching may cost what the budget earns in this time. The pauses between windows repay that in
+ * instalments, since one long pause would leave an interval with no window. */
 #define START_CREDIT_NS (500 * NS_PER_MS)
 
 #define CALM_CORES 0.05
@@ -306,7 +306,7 @@ static int next_window(struct governor *governor, struct error *error)
         governor_poll(governor, false);
         return begin_exact(governor, false, error);
     }
-    /* At any other time it would leave a poll period with no window, in which little is known. */
+    /* Poll just before a window, so that every poll period contains one. */
     poll_if_older(governor, POLL_EVERY_NS);
     if (can_burst(governor) && !governor->steals.is_constant &&
         duty_cycle_is_quiet(&governor->steals)) {

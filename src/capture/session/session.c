@@ -208,7 +208,7 @@ struct session *session_open(const struct session_options *options, struct error
     return NULL;
 }
 
-struct shared_bpf *session_load(struct session *session, struct error *error)
+struct shared_bpf *session_await_load(struct session *session, struct error *error)
 {
     struct session_options *setup = &session->tracker.setup;
 
@@ -236,7 +236,7 @@ struct session *session_start(const struct session_options *options, struct erro
 {
     struct session *session = session_open(options, error);
 
-    if (!session || (session_load(session, error) && session_attach(session, error) == 0))
+    if (!session || (session_await_load(session, error) && session_attach(session, error) == 0))
         return session;
     session_free(session);
     return NULL;

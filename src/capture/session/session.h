@@ -23,12 +23,12 @@ struct session;
 struct session *session_open(const struct session_options *options, struct error *error);
 
 /* Waits until BPF is loaded. Further sessions may share the result, if they are freed first. */
-struct shared_bpf *session_load(struct session *session, struct error *error);
+struct shared_bpf *session_await_load(struct session *session, struct error *error);
 
 /* Begins to measure the process, or to wait for it to show a runtime. */
 int session_attach(struct session *session, struct error *error);
 
-/* session_open, session_load and session_attach. */
+/* session_open, session_await_load and session_attach. */
 struct session *session_start(const struct session_options *options, struct error *error);
 void session_free(struct session *session);
 

@@ -27,7 +27,7 @@ static bool is_exact(const struct estimator *estimator)
     return estimator->sources->mode == EFFECTIVE_EXACT;
 }
 
-static bool is_readable(const struct estimator *estimator)
+static bool shows_current_fiber(const struct estimator *estimator)
 {
     return estimator->sources->abilities & SHOWS_CURRENT_FIBER;
 }
@@ -42,14 +42,15 @@ struct estimator estimator_new(const struct sources *sources, const struct activ
     estimator.fading = exp(-duration_ns / MEMORY_NS);
     estimator.fiber_scan_scale = ratio(duration_ns, (double)sources->fiber_scan_ns);
     estimator.wall_scale = ratio(duration_ns, (double)sources->probed_ns);
-    estimator.gap_scale = is_readable(&estimator) ? ratio(duration_ns, (double)sources->gaps_ns)
-                                                  : estimator.wall_scale;
+    estimator.gap_scale = shows_current_fiber(&estimator)
+                              ? ratio(duration_ns, (double)sources->gaps_ns)
+                              : estimator.wall_scale;
 
     /* Probes slow what they count, so events go by the CPU time that was left for the target. */
     int64_t unprobed_ns =
         MAX(activity->burst_cpu_ns - activity->burst_cost_ns, activity->burst_cpu_ns / 16);
     estimator.burst_scale = estimator.wall_scale;
-    if (unprobed_ns > 0 && is_readable(&estimator))
+    if (unprobed_ns > 0 && shows_current_fiber(&estimator))
         estimator.burst_scale = MAX(1, ratio((double)activity->sampled_ns, (double)unprobed_ns));
     else if (unprobed_ns > 0)
         estimator.burst_scale *= ratio((double)activity->burst_cpu_ns, (double)unprobed_ns);
@@ -70,10 +71,13 @@ void estimator_remember(const struct estimator *estimator, struct burst_memory *
 {
     const int64_t *counts = reading->counts;
     float kept = (float)estimator->fading;
+    bool saw_burst = counts[COUNT_MET_ONCE];
 
+    each_metric (metric)
+        saw_burst |= metric_counts_slices(metric) && counts[metric_table[metric].index];
     if (is_exact(estimator)) {
         *memory = (struct burst_memory){0};
-    } else if (counts[COUNT_SLICES] || counts[COUNT_MET_ONCE] || counts[COUNT_PREEMPTIONS]) {
+    } else if (saw_burst) {
         for (enum counter counter = 0; counter < COUNTERS; counter++)
             memory->counts[counter] = memory->counts[counter] * kept + (float)counts[counter];
     }
@@ -99,7 +103,7 @@ static int64_t estimate_slices(const struct estimator *estimator, const struct r
     int64_t met = counts[COUNT_SAMPLED_SLICES];
     int64_t met_once = MAX(met - counts[COUNT_SPANNING_SLICES], 0);
 
-    if (!is_readable(estimator))
+    if (!shows_current_fiber(estimator))
         return scaled(counts[COUNT_SLICES], estimator->burst_scale);
     if (memory->counts[COUNT_MET_ONCE] <= 0)
         return met_once * 2 > met ? UNKNOWN : MAX(met, counts[COUNT_SLICES]);
@@ -151,8 +155,9 @@ static inline int64_t scale_up(const struct estimator *estimator, const struct r
 
 static int64_t cpu_time_ns(const struct estimator *estimator, int64_t probed_ns, int64_t sampled_ns)
 {
-    return is_exact(estimator) || !is_readable(estimator) ? scaled(probed_ns, estimator->wall_scale)
-                                                          : sampled_ns;
+    return is_exact(estimator) || !shows_current_fiber(estimator)
+               ? scaled(probed_ns, estimator->wall_scale)
+               : sampled_ns;
 }
 
 void estimate_add_up(int64_t values[METRIC_COUNT])
@@ -186,8 +191,8 @@ bool estimate_group(const struct estimator *estimator, const struct reading *rea
                     const struct burst_memory *memory, int64_t values[METRIC_COUNT])
 {
     double seen = (double)reading->counts[COUNT_SLICES];
-    /* A spike must not be scaled up. The runtime's own count can rule one out; failing that, only
-     * what earlier bursts saw as well is steady. */
+    /* A spike must not be scaled up. Unless the runtime's own count rules one out, scale only as
+     * many slices as earlier bursts also saw. */
     bool is_typical = estimator->own_scale > estimator->wall_scale / 2;
     double steady = is_typical ? seen : MIN(seen, memory->counts[COUNT_SLICES] - seen);
     /* Probes only slow a target, so of two scales the lower is the safer. */
@@ -270,7 +275,7 @@ int64_t estimate_worker(const struct estimator *estimator, const struct reading 
 int64_t estimate_unattributed_ns(const struct estimator *estimator, const struct reading *reading,
                                  const int64_t counts[WORKER_COUNTERS])
 {
-    if (is_exact(estimator) || is_readable(estimator) || estimator->sources->probed_ns == 0)
+    if (is_exact(estimator) || shows_current_fiber(estimator) || estimator->sources->probed_ns == 0)
         return 0;
 
     int64_t sampled_ns = counts[WORKER_SAMPLED_SCHEDULER_NS];

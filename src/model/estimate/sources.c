@@ -22,8 +22,8 @@ static bool is_measured(const struct sources *sources, const struct metric_info 
 {
     bool is_shown = (sources->abilities & info->needs) == info->needs;
     bool has_probes = sources->mode != EFFECTIVE_SAMPLE;
-    bool is_readable = sources->abilities & SHOWS_CURRENT_FIBER;
-    bool has_times = is_readable || sources->probed_ns > 0;
+    bool shows_current_fiber = sources->abilities & SHOWS_CURRENT_FIBER;
+    bool has_times = shows_current_fiber || sources->probed_ns > 0;
 
     if (sources->mode == EFFECTIVE_EXACT && info->source != FROM_STEAL_PROBES)
         return is_shown;
@@ -33,7 +33,7 @@ static bool is_measured(const struct sources *sources, const struct metric_info 
     case FROM_SAMPLES:
         return has_times;
     case FROM_GAP_HOOK:
-        return is_readable ? sources->gaps_ns > 0 : has_times;
+        return shows_current_fiber ? sources->gaps_ns > 0 : has_times;
     case FROM_SLICE_BURSTS:
         return is_shown && has_probes && has_times;
     case FROM_WORKER_BURSTS:

@@ -15,7 +15,7 @@
 static double inferred_queued_ns(const struct rule_context *context, const struct subject *group)
 {
     double stops = (double)group->inputs[INPUT_BURST_STOPS];
-    double departures = stops - (double)group->inputs[INPUT_BURST_YIELDS];
+    double departures = stops - (double)group->inputs[INPUT_BURST_REQUEUES];
     double fibers = (double)group->inputs[INPUT_FIBERS_MET];
     double slices = (double)group->values[METRIC_SLICES];
 

@@ -153,7 +153,7 @@ static void fill_finding_inputs(const struct aggregator *aggregator, enum period
         struct subject *group = vec_push(&inputs->groups);
         fill_subject(aggregator, ROW_GROUP, *entry, period, known, group);
         if (group->values[METRIC_QUEUED] == UNKNOWN &&
-            group->inputs[INPUT_BURST_YIELDS] >= BURST_STOPS_MIN)
+            group->inputs[INPUT_BURST_REQUEUES] >= BURST_STOPS_MIN)
             group->inputs[INPUT_FIBERS_MET] = count_fibers_met(aggregator, *entry, period);
     }
     known = coverage_known(&aggregator->coverage[period], ROW_WORKER);

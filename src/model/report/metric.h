@@ -61,6 +61,8 @@ struct metric_info {
     unsigned needs; /* the runtime's abilities without which no probe shows it */
 };
 
+/* SHARE is for a count of some slices, and COUNTER for any other. A WORKER_EVENT needs the ability
+ * of the same name. */
 #define DERIVED .store = STORE_NONE
 #define CLOCK(phase) .store = STORE_PHASE_CLOCK, .index = PHASE_##phase
 #define WAIT(phase) CLOCK(phase), .needs = SHOWS_READY
