@@ -22,14 +22,14 @@ struct watchpoints *watchpoints_new(const struct probes *probes, struct runtime 
                                     struct reader *reader);
 
 /* These all take NULL, for a runtime with no watchpoints. */
-void watchpoints_free(struct watchpoints *watchpoints);
+void watchpoints_free(struct watchpoints *set);
 
-void watchpoints_set_scope(struct watchpoints *watchpoints, enum watchpoint_scope scope);
+void watchpoints_set_scope(struct watchpoints *set, enum watchpoint_scope scope);
 
 /* Takes in the threads that have started. Call at each doorbell, and by the time returned. */
-int64_t watchpoints_update(struct watchpoints *watchpoints);
+int64_t watchpoints_update(struct watchpoints *set);
 
 /* Why some thread could not be watched, or NULL. */
-const struct error *watchpoints_failure(const struct watchpoints *watchpoints);
+const struct error *watchpoints_failure(const struct watchpoints *set);
 
-struct watchpoint_counts watchpoints_take_counts(struct watchpoints *watchpoints);
+struct watchpoint_counts watchpoints_take_counts(struct watchpoints *set);

@@ -19,26 +19,27 @@ struct kernel_btf {
     int *new_ids;                       /* likewise; 0 until that type is copied */
 };
 
-/* Before Linux 6.16 the file cannot be mapped. */
-static int read_file(struct kernel_btf *kernel)
+/* Before Linux 6.16 the file cannot be mapped. Sets errno if it fails. */
+static bool read_file(struct kernel_btf *kernel)
 {
     AUTO_CLOSE int fd = open(KERNEL_BTF, O_RDONLY | O_CLOEXEC);
 
     if (fd < 0)
-        return -errno;
+        return false;
     kernel->size = lseek(fd, 0, SEEK_END);
     kernel->bytes = mmap(NULL, kernel->size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (kernel->bytes != MAP_FAILED)
-        return 0;
+        return true;
     kernel->bytes =
         mmap(NULL, kernel->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (kernel->bytes == MAP_FAILED)
-        return -errno;
+        return false;
     for (ssize_t done = 0, got; done < (ssize_t)kernel->size; done += got) {
+        errno = EIO; /* for an early end */
         if ((got = pread(fd, kernel->bytes + done, kernel->size - done, done)) <= 0)
-            return got ? -errno : -EIO;
+            return false;
     }
-    return 0;
+    return true;
 }
 
 static int index_types(struct kernel_btf *kernel)
@@ -105,7 +106,7 @@ int kernel_types_extract(const struct btf *own, int fd, const struct intern *nam
     struct kernel_btf kernel = {0};
     struct btf *part = btf__new_empty();
     struct intern structs = {0};
-    int result = read_file(&kernel) ?: index_types(&kernel);
+    int result = read_file(&kernel) ? index_types(&kernel) : -errno;
     uint32_t index, size = 0;
 
     for (uint32_t id = 1; id < btf__type_cnt(own); id++) {
