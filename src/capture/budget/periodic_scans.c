@@ -98,7 +98,6 @@ int64_t periodic_scans_run(struct periodic_scans *scans, int64_t now_ns)
 
 void periodic_scans_catch_up(struct periodic_scans *scans, int64_t now_ns)
 {
-    objects_are_complete(&scans->loader->objects, scans->has_list);
     if (scans->seed_at_ns && scans->target->window.probing == PROBING_EXACT)
         seed(scans, now_ns);
     if (scans->fiber_scan_at_ns && scans->fiber_scan_ns == 0)

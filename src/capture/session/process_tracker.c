@@ -254,6 +254,14 @@ int64_t tracker_serve(struct process_tracker *tracker)
     return next_ns;
 }
 
+void tracker_poll(struct process_tracker *tracker)
+{
+    /* Probes can run out of tokens during this wait, so it comes before the governor looks. */
+    objects_are_complete(&tracker->setup.loader->objects, tracker->abilities & SHOWS_FIBER_LIST);
+    tracker_serve(tracker);
+    tracker_aggregate(tracker);
+}
+
 void tracker_aggregate(struct process_tracker *tracker)
 {
     if (!is_over(tracker))

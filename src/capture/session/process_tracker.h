@@ -42,7 +42,10 @@ int tracker_start(struct process_tracker *tracker, struct error *error);
 /* Call at each doorbell, when `pidfd` is readable, and by the time returned. */
 int64_t tracker_serve(struct process_tracker *tracker);
 
-/* Brings the aggregator up to now. Call it just after tracker_serve. */
+/* Brings the aggregator up to now. */
+void tracker_poll(struct process_tracker *tracker);
+
+/* The same, just after tracker_serve. */
 void tracker_aggregate(struct process_tracker *tracker);
 
 /* Is a short window of probes or hooks open? */

@@ -319,8 +319,7 @@ void session_snapshot(struct session *session, enum period period, struct sessio
     struct process_tracker *tracker = &session->tracker;
 
     pthread_mutex_lock(&session->lock);
-    tracker_serve(tracker);
-    tracker_aggregate(tracker);
+    tracker_poll(tracker);
     take_snapshot(session, period, status, snapshot);
     pthread_mutex_unlock(&session->lock);
     findings_evaluate(snapshot, &tracker->setup.thresholds);
@@ -352,8 +351,7 @@ void session_dump_seen(struct session *session, struct dump *dump)
     struct process_tracker *tracker = &session->tracker;
 
     SCOPED_LOCK(&session->lock);
-    tracker_serve(tracker);
-    tracker_aggregate(tracker);
+    tracker_poll(tracker);
     dump->pid = tracker->setup.pid;
     dump->command = dump_text(dump, tracker->status.command);
     dump->runtime = tracker->status.runtime;
