@@ -7,8 +7,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/threads.h"
-
 /* From Linux 6.12, EEVDF lets a waking thread preempt one that has a longer slice. The default is
  * at least 0.7 ms. Placing probes, during which the target traps, mostly fits in one slice. */
 #define SLICE_NS 650000
@@ -22,13 +20,18 @@ struct scheduling {
     uint64_t slice_ns, deadline_ns, period_ns;
 };
 
-bool priority_raise(void)
+static bool raise_thread(pid_t tid)
 {
     struct scheduling high = {sizeof high, .flags = SCHED_FLAG_RESET_ON_FORK, .nice = PRIO_MIN,
                               .slice_ns = SLICE_NS};
 
-    return sched_getscheduler(0) == SCHED_OTHER && getpriority(PRIO_PROCESS, gettid()) == 0 &&
-           syscall(SYS_sched_setattr, 0, &high, 0) == 0;
+    return sched_getscheduler(tid) == SCHED_OTHER && getpriority(PRIO_PROCESS, tid) == 0 &&
+           syscall(SYS_sched_setattr, tid, &high, 0) == 0;
+}
+
+bool priority_raise(void)
+{
+    return raise_thread(gettid());
 }
 
 void priority_restore(bool was_raised)
@@ -39,18 +42,11 @@ void priority_restore(bool was_raised)
         syscall(SYS_sched_setattr, 0, &normal, 0);
 }
 
-int priority_start_thread(pthread_t *thread, void *(*run)(void *), void *argument)
+void priority_raise_thread(pthread_t thread)
 {
-    struct scheduling own = {0};
-    bool is_raised = syscall(SYS_sched_getattr, 0, &own, sizeof own, 0) == 0 &&
-                     own.policy == SCHED_OTHER && own.nice == PRIO_MIN;
-    struct scheduling inherited = own;
+    clockid_t clock;
 
-    inherited.flags = 0;
-    if (is_raised)
-        syscall(SYS_sched_setattr, 0, &inherited, 0);
-    int code = threads_start(thread, run, argument);
-    if (is_raised)
-        syscall(SYS_sched_setattr, 0, &own, 0);
-    return code;
+    /* glibc has no call for a thread's id, but the kernel numbers its CPU clock ~tid << 3 | 6. */
+    if (thread && pthread_getcpuclockid(thread, &clock) == 0)
+        raise_thread(~(clock >> 3));
 }

@@ -12,6 +12,6 @@
 bool priority_raise(void);
 void priority_restore(bool was_raised);
 
-/* As threads_start, but the thread inherits a raised priority. If it had to raise its own, it would
- * first wait behind every busy thread. */
-int priority_start_thread(pthread_t *thread, void *(*run)(void *), void *argument);
+/* The same for another thread, unless that is 0. Threads that share the loading are raised only
+ * once they are waited for, so that we take just one CPU from a busy target. */
+void priority_raise_thread(pthread_t thread);

@@ -1,7 +1,6 @@
 #include "base/verbose.h"
 
 #include <stdarg.h>
-#include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/error.h"

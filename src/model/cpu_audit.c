@@ -1,7 +1,5 @@
 #include "model/cpu_audit.h"
 
-#include <stdlib.h>
-
 #define EXITED_ROWS_MAX 10000
 
 int64_t cpu_difference(int64_t after, int64_t before)

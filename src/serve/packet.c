@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/error.h"
 #include "base/memory.h"
 
 struct packet *packet_new(void)

@@ -1,7 +1,6 @@
 #include "serve/request_read.h"
 
 #include <libwebsockets.h>
-#include <string.h>
 
 #define FETCH_SITE "sec-fetch-site:"
 

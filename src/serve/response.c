@@ -1,6 +1,5 @@
 #include "serve/response.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"

@@ -1,7 +1,6 @@
 #include "serve/selection.h"
 
 #include <fnmatch.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"

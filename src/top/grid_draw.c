@@ -1,7 +1,6 @@
 #include "top/grid_draw.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 

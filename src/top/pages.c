@@ -1,7 +1,6 @@
 #include "top/pages.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <sys/param.h>
 
 #include "output/report/finding_words.h"

@@ -5,7 +5,6 @@
 #include "trace/count.h"
 
 #include <sched.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <uthash.h>

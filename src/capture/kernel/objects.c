@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/priority.h"
 #include "base/threads.h"
 #include "base/verbose.h"
 #include "capture/kernel/embedded.h"
@@ -186,9 +187,12 @@ static int load(struct objects *objects, enum runtime_id runtime, struct error *
 int objects_load(struct objects *objects, enum runtime_id runtime, struct error *error)
 {
     SCOPED_LOCK(&objects->lock);
-    if (!objects->by_runtime[runtime] && load(objects, runtime, error) < 0)
-        return -1;
-    return attach_standing_hooks(objects, objects->by_runtime[runtime], error);
+    /* The first object is loaded beside other work, on a thread that is raised once awaited. */
+    bool was_raised = objects->first && priority_raise();
+    int result = objects->by_runtime[runtime] ? 0 : load(objects, runtime, error);
+
+    priority_restore(was_raised);
+    return result ?: attach_standing_hooks(objects, objects->by_runtime[runtime], error);
 }
 
 bool objects_are_complete(struct objects *objects, bool waits)

@@ -78,15 +78,15 @@ static int longest_first(const void *left, const void *right)
 static void verify_all(void)
 {
     pthread_t threads[THREADS_MAX] = {0};
-    bool was_raised = priority_raise();
 
     qsort(queue.jobs.items, queue.jobs.count, sizeof *queue.jobs.items, longest_first);
     for (long i = 1; i < MIN(sysconf(_SC_NPROCESSORS_ONLN), THREADS_MAX); i++)
-        priority_start_thread(&threads[i], verify_queued, &queue);
+        threads_start(&threads[i], verify_queued, &queue);
     verify_queued(&queue);
-    for (int i = 1; i < THREADS_MAX; i++)
+    for (int i = 1; i < THREADS_MAX; i++) {
+        priority_raise_thread(threads[i]);
         threads_join(&threads[i]);
-    priority_restore(was_raised);
+    }
 }
 
 bool parallel_is_done(struct load_job *job)
@@ -99,6 +99,7 @@ bool parallel_is_done(struct load_job *job)
 /* Points libbpf's descriptor of the stand-in at the real program. */
 int parallel_finish(struct load_job *job)
 {
+    priority_raise_thread(job->thread);
     threads_join(&job->thread);
 
     int result = job->fd < 0                                                   ? job->fd
@@ -212,7 +213,7 @@ int parallel_load(struct parallel_load *load, int result)
 
         result = result ?: own_result;
     }
-    if (load->late && result == 0 && priority_start_thread(&load->late->thread, verify, load->late))
+    if (load->late && result == 0 && threads_start(&load->late->thread, verify, load->late))
         verify(load->late);
     free(queue.jobs.items);
     queue = (struct queue){0};

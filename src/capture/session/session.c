@@ -106,9 +106,6 @@ static void *measure(void *argument)
     struct session *session = argument;
     enum tracker_state told = TRACKER_WAITING;
 
-    /* While this thread waits behind a busy worker, nothing is sampled after exact mode, no new
-     * thread is watched, and a held process stays stopped. */
-    priority_raise();
     session->deliver_at_ns = now_ns() + session->tracker.setup.delivers_every_ns;
     while (told < TRACKER_ENDED) {
         pthread_mutex_lock(&session->lock);
@@ -225,6 +222,9 @@ int session_attach(struct session *session, struct error *error)
     pthread_sigmask(SIG_BLOCK, &all, &before);
     int result = tracker_start(&session->tracker, error);
     int code = result ?: threads_start(&session->thread, measure, session);
+    /* While that thread waits behind a busy worker, nothing is sampled after exact mode, no new
+     * thread is watched, and a held process stays stopped. */
+    priority_raise_thread(session->thread);
     priority_restore(session->was_raised);
     session->was_raised = false;
     pthread_sigmask(SIG_SETMASK, &before, NULL);

@@ -15,8 +15,8 @@ static void *load_and_dispatch(void *argument)
 {
     struct shared_bpf *shared = argument;
 
-    priority_raise();
     shared->loader = loader_open(&shared->options, shared->runtime, &shared->error);
+    priority_raise();
     if (shared->loader) {
         shared->calibration = loader_probes(shared->loader, "empty_probe", getpid());
         shared->costs = calibrate(shared->options.probes ? &shared->calibration : NULL,
@@ -55,13 +55,14 @@ struct shared_bpf *shared_bpf_open(const struct objects_options *options, enum r
     int code = 0;
     if (shared->stop_fd < 0)
         host_fail(&shared->error, "load the BPF programs", errno);
-    else if ((code = priority_start_thread(&shared->thread, load_and_dispatch, shared)))
+    else if ((code = threads_start(&shared->thread, load_and_dispatch, shared)))
         error_set(&shared->error, STATUS_FAILED, "cannot start a thread: %s", strerror(code));
     return shared;
 }
 
 struct loader *shared_bpf_wait(struct shared_bpf *shared, struct error *error)
 {
+    priority_raise_thread(shared->thread);
     while (shared->thread && sem_wait(&shared->is_loaded) < 0)
         ;
     sem_post(&shared->is_loaded); /* for the next session */

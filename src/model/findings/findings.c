@@ -1,7 +1,6 @@
 #include "model/findings/findings.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 

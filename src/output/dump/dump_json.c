@@ -1,5 +1,4 @@
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "output/dump/dump_write.h"
 #include "output/json_text.h"

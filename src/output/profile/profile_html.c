@@ -1,6 +1,5 @@
 /* The page in flame_graph/, with its style, script and data put in place of its markers. */
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"

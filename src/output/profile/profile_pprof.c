@@ -1,7 +1,6 @@
 /* Protocol buffers merge when concatenated, so each item goes out as a message of its own and the
  * whole file is never in memory. */
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define ZLIB_CONST

@@ -1,7 +1,6 @@
 #include "output/report/findings_text.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "output/report/finding_words.h"
 #include "output/short_names.h"

@@ -1,7 +1,6 @@
 #include "output/report/report_csv.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"

@@ -1,7 +1,6 @@
 #include "output/report/table_layout.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 

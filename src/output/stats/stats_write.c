@@ -1,7 +1,6 @@
 #include "output/stats/stats_write.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 

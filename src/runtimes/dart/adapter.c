@@ -1,7 +1,6 @@
 /* Unmodified Dart programs, compiled ahead of time or not. The fibers are the isolates. */
 #include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "runtimes/dart/isolates.h"

@@ -1,6 +1,5 @@
 /* Unmodified Go code. The layout is read from its files, as the runtime may not have started. */
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "runtimes/go/build_info.h"

@@ -5,7 +5,6 @@
  */
 #include "runtimes/go/goroutines.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 

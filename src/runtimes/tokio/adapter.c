@@ -1,6 +1,5 @@
 /* Tokio in unmodified programs and libraries. The fibers are its tasks, and a slice is a poll. */
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "runtimes/runtime.h"

@@ -1,7 +1,6 @@
 /* The adapter for any runtime that fires the USDT probes of provider "fiberprof". */
 #include "runtimes/usdt/usdt.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"

@@ -1,6 +1,5 @@
 #include "target/elf/chunks.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 

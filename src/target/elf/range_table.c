@@ -1,7 +1,6 @@
 #include "target/elf/range_table.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/compare.h"
 

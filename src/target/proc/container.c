@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <stdbool.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"

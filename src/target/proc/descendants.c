@@ -1,7 +1,5 @@
 #include "target/proc/descendants.h"
 
-#include <stdlib.h>
-
 #include "target/proc/procfs.h"
 #include "target/proc/scan.h"
 

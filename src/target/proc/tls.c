@@ -1,7 +1,5 @@
 #include "target/proc/tls.h"
 
-#include <stdlib.h>
-
 #define RELOCATION_BYTES_MAX (256U << 20)
 /* Stage 3 of musl's loader. The loader looks it up by name, so it is never stripped. */
 #define MUSL_SYMBOL "__dls3"

@@ -1,6 +1,5 @@
 #include "target/proc/vdso.h"
 
-#include <stdlib.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <unistd.h>

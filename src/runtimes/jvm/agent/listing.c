@@ -5,7 +5,6 @@
 
 #include "runtimes/jvm/agent/socket.h"
 #include "runtimes/jvm/agent/state.h"
-#include "runtimes/jvm/hotspot/open.h"
 #include "runtimes/jvm/hotspot/threads.h"
 
 #define FRAMES_MAX (1 << 16)

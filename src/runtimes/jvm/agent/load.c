@@ -16,7 +16,6 @@
 #include "runtimes/jvm/agent/library.h"
 #include "runtimes/jvm/agent/listener.h"
 #include "runtimes/jvm/agent/socket.h"
-#include "runtimes/jvm/hotspot/open.h"
 #include "sdk/jvm/native/abi.h"
 
 #define RESULT_PREFIX "return code: "

@@ -5,7 +5,6 @@
 #include "runtimes/jvm/agent/agent.h"
 #include "runtimes/jvm/hotspot/classes.h"
 #include "runtimes/jvm/hotspot/methods.h"
-#include "runtimes/jvm/hotspot/open.h"
 #include "runtimes/jvm/hotspot/threads.h"
 
 #define CLASSES_MAX 4

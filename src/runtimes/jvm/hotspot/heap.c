@@ -1,7 +1,5 @@
 #include "runtimes/jvm/hotspot/heap.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "bpf/abi/utf8.h"

@@ -1,7 +1,6 @@
 #include "runtimes/jvm/hotspot/ref_path.h"
 
 #include "runtimes/jvm/hotspot/classes.h"
-#include "runtimes/jvm/hotspot/threads.h"
 
 static uint64_t follow(const struct hotspot *vm, uint64_t slot, bool is_handle)
 {

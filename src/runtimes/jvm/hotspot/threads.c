@@ -1,6 +1,5 @@
 #include "runtimes/jvm/hotspot/threads.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "runtimes/jvm/hotspot/classes.h"

@@ -1,7 +1,5 @@
 #include "runtimes/jvm/hotspot/zgc.h"
 
-#include <stdlib.h>
-
 #define MAX_HEAP_STRUCT_BYTES (1 << 17)
 #define MAX_PROBES 4096
 #define ATTEMPTS 3

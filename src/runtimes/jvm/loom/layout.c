@@ -1,6 +1,5 @@
 #include "runtimes/jvm/loom/layout.h"
 
-#include <stdlib.h>
 #include <sys/param.h>
 
 #include "runtimes/jvm/hotspot/search.h"

@@ -1,6 +1,5 @@
 #include "runtimes/jvm/loom/entry.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "runtimes/jvm/hotspot/code_cache.h"
