@@ -15,7 +15,8 @@ OLDEST = "6.1"
 SECOND = 1_000_000_000
 QUOTA = "/sys/fs/cgroup/quota"
 BUSY = "fiberprof-demo --pin --workers 1 --duration 3 --group busy:1:0:never"
-UNEVEN = "fiberprof-demo --json --workers 1 --duration 2 --group a:3:3000:yield"
+# Emulated, auto takes 0.1 s to leave exact mode. That must be well under a tenth of a load.
+UNEVEN = "fiberprof-demo --json --workers 1 --duration 3 --group a:3:3000:yield"
 UNEVEN += " --group b:1:3000:yield"
 
 
@@ -38,7 +39,7 @@ def under_quota(profiler, load):
 HOTPLUG = f"""
 cpu=/sys/devices/system/cpu/cpu1/online; mkfifo /go; exec 3<>/go
 await() {{ until grep -qs $1 $2; do sleep 0.2; done; }}
-echo 0 >$cpu; {UNEVEN} --wait --duration 3 <&3 >/own & demo=$!; await ready /own
+echo 0 >$cpu; {UNEVEN} --wait <&3 >/own & demo=$!; await ready /own
 {report("sample")} -p $demo >/report 2>/first & await fiberprof: /first; echo 1 >$cpu
 {fiberprof("profile -d 0 --format folded")} -p $demo >/stacks 2>/second & await fiberprof: /second
 echo 0 >$cpu; echo 1 >$cpu; for t in $(ls /proc/$demo/task); do taskset -p 2 $t; done
@@ -49,7 +50,7 @@ STEPS = {
     "demo-exact": f"{report('exact')} -- fiberprof-demo --json --rounds 50 --group a:3:2000:yield",
     "go-exact": f"echo | {report('exact', 'go')} -- loads names",
     **{f"demo-{mode}": f"{report(mode)} -- {UNEVEN}" for mode in ("auto", "sample")},
-    **{f"go-{mode}": f"echo | {report(mode, 'go')} -- loads busy 1" for mode in ("auto", "sample")},
+    **{f"go-{mode}": f"echo | {report(mode, 'go')} -- loads busy 3" for mode in ("auto", "sample")},
     "quota": f"echo +cpu > /sys/fs/cgroup/cgroup.subtree_control; mkdir {QUOTA}; "
     f"echo 20000 100000 > {QUOTA}/cpu.max",
     "demo-quota": under_quota(report("exact"), BUSY),

@@ -157,11 +157,15 @@ def only_child(pid):
 @contextlib.contextmanager
 def stuck(pid):
     """Halts all threads but the first, so that the process does not show as stopped."""
-    tids = [tid for tid in threads_of(pid) if tid != pid]
-    for tid in tids:
-        assert LIBC.ptrace(PTRACE_SEIZE, tid, 0, 0) == LIBC.ptrace(PTRACE_INTERRUPT, tid, 0, 0) == 0
-        os.waitpid(tid, WAIT_FOR_THREADS)
+    tids = []
     try:
+        for tid in set(threads_of(pid)) - {pid}:
+            # A thread that only helped with the loading may end at any moment.
+            if LIBC.ptrace(PTRACE_SEIZE, tid, 0, 0) == 0:
+                LIBC.ptrace(PTRACE_INTERRUPT, tid, 0, 0)
+                if os.WIFSTOPPED(os.waitpid(tid, WAIT_FOR_THREADS)[1]):
+                    tids.append(tid)
+        assert len(tids) >= 2  # those that measure and that answer the doorbell
         yield
     finally:
         for tid in tids:
