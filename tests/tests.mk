@@ -5,7 +5,7 @@ PYTEST ?= $(or $(wildcard /usr/bin/pytest),pytest)
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 
-.PHONY: test quick unit unit-programs e2e e2e-shared e2e-quiet e2e-sanitized
+.PHONY: test quick unit e2e e2e-shared e2e-quiet e2e-sanitized
 
 $(BUILD)/sanitized/%.o: %.c | $(GENERATED)
 	@mkdir -p $(@D)
@@ -24,10 +24,8 @@ $(filter $(BUILD)/tests/unit/test_hotspot%,$(UNIT_TESTS)): $(BUILD)/sanitized/te
 
 include tests/unit/chain/chain.mk tests/unit/tls/tls.mk tests/unit/state_machine/state_machine.mk
 
-unit-programs: $(UNIT_TESTS)
-
 # Shows the totals of a program that passes, and the whole output of one that fails.
-unit: unit-programs
+unit: $(UNIT_TESTS)
 	@status=0; for test in $(UNIT_TESTS); do \
 		if said=$$($$test 2>&1); then echo "$$said" | sed -nE "/PASSED|SKIPPED.*,/s|$$| $$test|p"; \
 		else printf '%s\n' "$$said" "$$test failed"; status=1; fi; \
