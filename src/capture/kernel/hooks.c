@@ -5,6 +5,12 @@
 #include "base/threads.h"
 #include "capture/kernel/host.h"
 
+static void free_link(struct lease **link)
+{
+    lease_free(*link);
+    *link = NULL;
+}
+
 static int hook_scheduler(struct hooks *hooks, struct target *target, struct error *error)
 {
     static const char *const names[SCHEDULER_HOOKS] = {"wakeup_hook", "switch_hook"};
@@ -15,6 +21,8 @@ static int hook_scheduler(struct hooks *hooks, struct target *target, struct err
             target, 1U << TOKEN_BUCKET_SWITCHES,
             .program = object_program(hooks->objects->first_with_runtime, names[hook])};
 
+        if (links[target->index] && links[target->index]->expires_ns)
+            free_link(&links[target->index]);
         if (!links[target->index])
             links[target->index] = lease_tracepoint(hooks->guard, terms, links, TARGETS_MAX);
         if (!links[target->index])
@@ -38,9 +46,10 @@ int hooks_follow_gaps(struct hooks *hooks, struct target *target, bool on, struc
         target->gaps.window++;
     }
     __atomic_store_n(&target->gaps.are_followed, on, __ATOMIC_SEQ_CST);
-    for (int hook = SCHEDULER_HOOKS; !on && hook-- > 0;) {
-        lease_free(hooks->links[hook][target->index]);
-        hooks->links[hook][target->index] = NULL;
+    /* The guard closes them: where another tracer has the same tracepoint, that waits for RCU. */
+    for (int hook = 0; !on && hook < SCHEDULER_HOOKS; hook++) {
+        if (hooks->links[hook][target->index])
+            lease_end(hooks->links[hook][target->index]);
     }
     return 0;
 }
@@ -77,7 +86,10 @@ void hooks_drop_target(struct hooks *hooks, struct target *target)
     struct error ignored;
 
     hooks_sample(hooks, target, 0, &ignored);
-    hooks_follow_gaps(hooks, target, false, &ignored);
+    SCOPED_LOCK(&hooks->lock);
+    __atomic_store_n(&target->gaps.are_followed, false, __ATOMIC_SEQ_CST);
+    for (int hook = SCHEDULER_HOOKS; hook-- > 0;)
+        free_link(&hooks->links[hook][target->index]);
 }
 
 int64_t hooks_jitter_samples(struct hooks *hooks)
