@@ -450,7 +450,6 @@ int64_t governor_poll(struct governor *governor, bool is_last)
     const struct target *target = governor->target;
     struct error ignored;
 
-    objects_are_complete(&governor->loader->objects, governor->scans.has_list);
     /* Its allowance may have run out long before it ended, if we were stopped or stuck. */
     if (is_last)
         shed_load(governor, &ignored);

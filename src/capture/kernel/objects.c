@@ -152,9 +152,7 @@ static int load(struct objects *objects, enum runtime_id runtime, struct error *
     verbose("loading the BPF object for runtime %s", embedded_name(runtime));
     AUTO_FREE void *elf =
         embedded_unpack(runtime, options->trace_sections || options->stack_sources, &size);
-    /* With samples, the first fiber scan comes some 50 ms after the attach. */
-    struct parallel_load load = {
-        .late_name = !objects->first && objects->options.samples ? "fiber_scan" : NULL};
+    struct parallel_load load;
     int result = parallel_open(&load, elf, size, embedded_name(runtime));
     struct bpf_object *object = load.object;
 
@@ -169,15 +167,11 @@ static int load(struct objects *objects, enum runtime_id runtime, struct error *
     if (result == 0 && runtime != RUNTIME_NONE)
         result = enter_handovers(object, runtime);
     if (result < 0) {
-        if (load.late)
-            parallel_finish(load.late);
         bpf_object__close(object);
         return host_fail(error, "load the BPF programs", -result);
     }
-    if (!objects->first) {
+    if (!objects->first)
         objects->first = object;
-        objects->late = load.late;
-    }
     if (!objects->first_with_runtime && runtime != RUNTIME_NONE)
         objects->first_with_runtime = object;
     objects->by_runtime[runtime] = object;
@@ -195,22 +189,8 @@ int objects_load(struct objects *objects, enum runtime_id runtime, struct error 
     return result ?: attach_standing_hooks(objects, objects->by_runtime[runtime], error);
 }
 
-bool objects_are_complete(struct objects *objects, bool waits)
-{
-    struct error error;
-
-    if (objects->late && (waits || parallel_is_done(objects->late))) {
-        objects->late_errno = -parallel_finish(objects->late);
-        objects->late = NULL;
-        if (objects->late_errno && host_fail(&error, "load the fiber scan", objects->late_errno))
-            notice("%s", error.message);
-    }
-    return !objects->late && !objects->late_errno;
-}
-
 void objects_release(struct objects *objects)
 {
-    objects_are_complete(objects, true);
     for (size_t i = 0; i < ARRAY_SIZE(standing_hooks); i++) {
         if (objects->links[i] > 0)
             close(objects->links[i]);

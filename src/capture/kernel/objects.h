@@ -27,16 +27,10 @@ struct objects {
     struct bpf_object *first;
     struct bpf_object *first_with_runtime; /* has the scheduler hooks and the sampler */
     int links[4];
-    struct load_job *late; /* see objects_are_complete */
-    int late_errno;
 };
 
 /* Does nothing if the runtime's object is there. Any thread may call it. */
 int objects_load(struct objects *objects, enum runtime_id runtime, struct error *error);
-
-/* Has fiber_scan been loaded? If the first object is a runtime's, and so has a single user, that
- * goes on after objects_load. If it fails, this says so once, and stays false. */
-bool objects_are_complete(struct objects *objects, bool waits);
 void objects_release(struct objects *objects);
 
 /* The kernel skips a BPF program that is already running on the same CPU, and only counts that.

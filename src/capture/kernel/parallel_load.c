@@ -31,8 +31,7 @@ struct load_job {
     struct bpf_prog_load_opts options;
     struct bpf_insn *instructions;
     size_t count;
-    pthread_t thread; /* of a late job */
-    int fd;           /* or a negative errno */
+    int fd; /* or a negative errno */
 };
 
 static _Thread_local struct queue {
@@ -89,19 +88,9 @@ static void verify_all(void)
     }
 }
 
-bool parallel_is_done(struct load_job *job)
+/* Points libbpf's descriptor of the stand-in at the real program, and frees the job. */
+static int finish(struct load_job *job)
 {
-    if (job->thread && pthread_tryjoin_np(job->thread, NULL) == 0)
-        job->thread = 0;
-    return !job->thread;
-}
-
-/* Points libbpf's descriptor of the stand-in at the real program. */
-int parallel_finish(struct load_job *job)
-{
-    priority_raise_thread(job->thread);
-    threads_join(&job->thread);
-
     int result = job->fd < 0                                                   ? job->fd
                  : dup3(job->fd, bpf_program__fd(job->program), O_CLOEXEC) < 0 ? -errno
                                                                                : 0;
@@ -195,26 +184,17 @@ int parallel_load(struct parallel_load *load, int result)
             kernel_types_extract(bpf_object__btf(load->object), load->types_fd, &hooks, hook_ids);
     }
     result = result ?: bpf_object__load(load->object);
-    for (size_t i = queue.jobs.count; i-- > 0;) {
-        struct load_job *job = queue.jobs.items[i];
-
-        job->options.attach_btf_id = hook_ids[hook_of(&hooks, job->program)];
-        if (load->late_name && strcmp(bpf_program__name(job->program), load->late_name) == 0) {
-            load->late = job;
-            queue.jobs.items[i] = queue.jobs.items[--queue.jobs.count];
-        }
-    }
+    vec_each (job, &queue.jobs)
+        (*job)->options.attach_btf_id = hook_ids[hook_of(&hooks, (*job)->program)];
     close(load->types_fd);
     intern_clear(&hooks);
     if (result == 0)
         verify_all();
     vec_each (job, &queue.jobs) {
-        int own_result = parallel_finish(*job);
+        int own_result = finish(*job);
 
         result = result ?: own_result;
     }
-    if (load->late && result == 0 && threads_start(&load->late->thread, verify, load->late))
-        verify(load->late);
     free(queue.jobs.items);
     queue = (struct queue){0};
     return result;

@@ -5,16 +5,11 @@
  */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
-
-struct load_job;
 
 struct parallel_load {
     struct bpf_object *object;
     int types_fd;
-    const char *late_name; /* optional: a program that is verified after the others, unawaited */
-    struct load_job *late; /* its job, for parallel_finish */
 };
 
 /* As bpf_object__open_mem, with every program turned off. Each int here is 0 or a negative errno.
@@ -24,8 +19,3 @@ int parallel_open(struct parallel_load *load, const void *elf, size_t size, cons
 /* As bpf_object__load. Unless an earlier step's `result` is 0, it only cleans up and returns that.
  */
 int parallel_load(struct parallel_load *load, int result);
-
-bool parallel_is_done(struct load_job *job);
-
-/* Waits for the job, and frees it. */
-int parallel_finish(struct load_job *job);

@@ -28,7 +28,7 @@ bool loader_scan_fibers(struct loader *loader, const struct target *target, bool
     struct scanners *scanners = &loader->scanners[target->index];
     const struct bpf_object *object = loader->objects.by_runtime[target->settings.runtime];
 
-    if (scanners->fibers <= 0 && objects_are_complete(&loader->objects, false))
+    if (scanners->fibers <= 0)
         scanners->fibers = iterator_attach(object_program(object, "fiber_scan"), scanners->pid);
     if (scanners->fibers <= 0 || (in_turn && atomic_exchange(&loader->is_turn_taken, true)))
         return false;

@@ -256,8 +256,6 @@ int64_t tracker_serve(struct process_tracker *tracker)
 
 void tracker_poll(struct process_tracker *tracker)
 {
-    /* Probes can run out of tokens during this wait, so it comes before the governor looks. */
-    objects_are_complete(&tracker->setup.loader->objects, tracker->abilities & SHOWS_FIBER_LIST);
     tracker_serve(tracker);
     tracker_aggregate(tracker);
 }
