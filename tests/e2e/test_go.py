@@ -11,7 +11,7 @@ import pytest
 from c_targets import MS, output_of
 from go_builds import DEBIAN, MIDDLE, NEWEST, OLDEST, PREVIOUS, build, go, toolchain, traced_slices
 from harness import Reports, named, run
-from inspection import LIBC, code_pages, peek, proc_stat_ns
+from inspection import LIBC, CodePages, peek, proc_stat_ns
 
 each_end = pytest.mark.parametrize("release", [DEBIAN, NEWEST])
 
@@ -267,13 +267,13 @@ def test_a_layout_that_cannot_be_verified_is_refused(load, tmp_path, original, r
     target = load(altered(tmp_path, renamed("1.99.1"), (original, replacement)), "idle")
     target.process.send_signal(signal.SIGSTOP)
     os.waitpid(target.pid, os.WUNTRACED)
-    before = code_pages(target.pid)
+    code = CodePages(target.pid)
 
     done = run("-p", target.pid, "-d", "100ms", "--mode", "exact", "--group-by", "label:route")
 
     assert_refused(done, cause)
     assert "Go 1.99.1" in done.stderr
-    assert code_pages(target.pid) == before
+    assert not code.have_changed()
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ import pytest
 from c_targets import build, output_of
 from cats_builds import QUICK, CatsLoad
 from harness import FIBERPROF, TIMEOUT_S, TOOLCHAINS, missing, named, need, run
-from inspection import code_pages
+from inspection import CodePages
 from jvm_builds import BEFORE_VIRTUAL_THREADS, CARRIERS, NEWEST, join_paths
 
 LATER_JDK = 27
@@ -28,13 +28,13 @@ def run_on_stopped(pid):
     """A short run, and whether it placed a probe in the code or a watchpoint on a thread."""
     os.kill(pid, signal.SIGSTOP)
     os.waitpid(pid, os.WUNTRACED)
-    threads, before = set(os.listdir(f"/proc/{pid}/task")), code_pages(pid)
+    threads, code = set(os.listdir(f"/proc/{pid}/task")), CodePages(pid)
     with tempfile.NamedTemporaryFile("r") as log:
         strace = [need("strace"), "-f", "-o", log.name, "-e", "trace=perf_event_open"]
         command = [*strace, FIBERPROF, "-p", str(pid), "-d", "100ms"]
         done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S)
         watched = re.findall(r"PERF_TYPE_BREAKPOINT.*\}, (\d+),", log.read())
-    was_probed = code_pages(pid) != before or not threads.isdisjoint(watched)
+    was_probed = code.have_changed() or not threads.isdisjoint(watched)
     os.kill(pid, signal.SIGCONT)
     return done, was_probed
 

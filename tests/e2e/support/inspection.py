@@ -12,6 +12,7 @@ from pathlib import Path
 from c_targets import output_of
 from harness import BUILD
 
+MAP_LOCKED = 0x2000
 LIBC = ctypes.CDLL(None)
 # As in the Makefile.
 BPFTOOL = max(Path("/usr/lib/linux-tools").glob("*/bpftool"), default="/usr/sbin/bpftool")
@@ -43,10 +44,26 @@ def patched_bytes(pid):
     return count
 
 
-def code_pages(pid):
+class CodePages:
     """Placing a probe replaces a page of code, and removing it does not map the old one again."""
-    smaps = Path(f"/proc/{pid}/smaps").read_text()
-    return re.findall(r" r-xp .*?Rss: +(\d+).*?Anonymous: +(\d+)", smaps, re.S)
+
+    def __init__(self, pid):
+        self.smaps = Path(f"/proc/{pid}/smaps")
+        paths = set(re.findall(r" r-xp \S+ \S+ \d+ +(/.*)", self.smaps.read_text()))
+        self.locked = [self.lock(path) for path in paths]
+        self.before = self.count()
+
+    @staticmethod
+    def lock(path):
+        """Or a host that reclaims idle pages would unmap some too."""
+        with open(path, "rb") as file:
+            return mmap.mmap(file.fileno(), 0, mmap.MAP_SHARED | MAP_LOCKED, mmap.PROT_READ)
+
+    def count(self):
+        return re.findall(r" r-xp .*?Rss: +(\d+).*?Anonymous: +(\d+)", self.smaps.read_text(), re.S)
+
+    def have_changed(self):
+        return self.count() != self.before
 
 
 def bpf_objects(pid):

@@ -83,28 +83,34 @@ static long call(const char *file, const char *name, long argument)
     return function(argument);
 }
 
-static pthread_barrier_t world_stopped;
+struct pause {
+    pthread_barrier_t has_begun;
+    unsigned long ms, extra_ms;
+};
 
-static void *stop_world(void *ms)
+static void *stop_world(void *argument)
 {
+    struct pause *pause = argument;
+
     FIBERPROF_GC(1, 1);
-    pthread_barrier_wait(&world_stopped);
-    usleep(*(unsigned long *)ms * 1000);
+    pthread_barrier_wait(&pause->has_begun);
+    usleep(pause->ms * 1000);
     FIBERPROF_GC(1, 0);
+    usleep(pause->extra_ms * 1000);
     return NULL;
 }
 
 static void sleep_through_pause(unsigned long ms, int extra_ms)
 {
+    struct pause pause = {.ms = ms, .extra_ms = extra_ms};
     pthread_t stopper;
 
-    pthread_barrier_init(&world_stopped, NULL, 2);
-    if (pthread_create(&stopper, NULL, stop_world, &ms) != 0)
+    pthread_barrier_init(&pause.has_begun, NULL, 2);
+    if (pthread_create(&stopper, NULL, stop_world, &pause) != 0)
         errx(1, "no thread");
-    pthread_barrier_wait(&world_stopped);
-    usleep((ms + extra_ms) * 1000);
+    pthread_barrier_wait(&pause.has_begun);
     pthread_join(stopper, NULL);
-    pthread_barrier_destroy(&world_stopped);
+    pthread_barrier_destroy(&pause.has_begun);
 }
 
 static void obey(const char *verb, unsigned long number, const char *word, const char *file)
