@@ -77,8 +77,9 @@ def awake_cpus(start):
 def attach(children):
     """Attaches fiberprof to a process, with every row in JSON."""
 
-    def attach_to(pid, *args, mode="exact"):
-        children.append(Profiler("-p", pid, "--mode", mode, "--format", "json", "--top", 0, *args))
+    def attach_to(pid, *args, mode="exact", under=()):
+        options = ["--mode", mode, "--format", "json", "--top", 0]
+        children.append(Profiler("-p", pid, *options, *args, under=under))
         return children[-1]
 
     return attach_to

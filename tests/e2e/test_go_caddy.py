@@ -3,15 +3,21 @@
 import re
 import subprocess
 
+import pytest
 from harness import TIMEOUT_S, named, need
 
 CONNECTIONS = 32
 
 
-def test_short_intervals_between_windows_keep_gaps_and_steals(caddy, attach, start):
+@pytest.mark.parametrize("closes_slowly", [False, True])
+def test_short_intervals_between_windows_keep_gaps_and_steals(caddy, attach, start, closes_slowly):
+    """Where another tracer hooks the scheduler too, closing a link waits for RCU."""
     server, url = caddy
+    delay = [need("strace"), "-Dfqq", "--seccomp-bpf", "-o/dev/null", "-edup3"]
+    under = [*delay, "-einject=dup3:delay_exit=100ms"] if closes_slowly else []
     start(need("wrk"), "--threads=1", f"--connections={CONNECTIONS}", "--duration=30s", url)
-    reports = attach(server.pid, "-i", "100ms", "-d", "3s", "--budget=0.3", mode="auto").reports()
+    options = ["-i", "100ms", "-d", "3s", "--budget=0.3"]
+    reports = attach(server.pid, *options, mode="auto", under=under).reports()
 
     assert "steals" in reports.summary["quality"]["estimated"]
     for report in [*reports.intervals, reports.summary]:
