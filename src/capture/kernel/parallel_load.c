@@ -18,7 +18,6 @@
 #include "capture/kernel/host.h"
 #include "capture/kernel/kernel_types.h"
 
-#define HOOKS_MAX 16
 #define THREADS_MAX 5
 #define LOG_BYTES ((1 << 24) - 1)
 
@@ -169,27 +168,29 @@ static uint32_t hook_of(struct intern *hooks, const struct bpf_program *program)
     AUTO_FREE char *name =
         xasprintf("%s_%s", is_iterator ? "bpf_iter" : "btf_trace", hook ? hook + 1 : "");
 
-    return intern_add(hooks, name, strlen(name)) % HOOKS_MAX;
+    return intern_add(hooks, name, strlen(name));
 }
 
 int parallel_load(struct parallel_load *load, int result)
 {
-    uint32_t hook_ids[HOOKS_MAX] = {0};
+    AUTO_FREE uint32_t *hook_ids = NULL;
     struct intern hooks = {0};
     struct bpf_program *program;
 
     if (result == 0) {
         bpf_object__for_each_program(program, load->object) hook_of(&hooks, program);
+        hook_ids = xcalloc(intern_count(&hooks), sizeof *hook_ids);
         result =
             kernel_types_extract(bpf_object__btf(load->object), load->types_fd, &hooks, hook_ids);
     }
     result = result ?: bpf_object__load(load->object);
-    vec_each (job, &queue.jobs)
-        (*job)->options.attach_btf_id = hook_ids[hook_of(&hooks, (*job)->program)];
+    if (result == 0) {
+        vec_each (job, &queue.jobs)
+            (*job)->options.attach_btf_id = hook_ids[hook_of(&hooks, (*job)->program)];
+        verify_all();
+    }
     close(load->types_fd);
     intern_clear(&hooks);
-    if (result == 0)
-        verify_all();
     vec_each (job, &queue.jobs) {
         int own_result = finish(*job);
 
