@@ -102,13 +102,19 @@ struct task_group {
     struct cfs_bandwidth cfs_bandwidth;
 };
 
+struct thread_info {
+    __u32 cpu;
+};
+
 struct sched_entity {
+    __u64 exec_start;
     __u64 prev_sum_exec_runtime;
     __u64 sum_exec_runtime;
     struct cfs_rq *cfs_rq;
 };
 
 struct task_struct {
+    struct thread_info thread_info;
     unsigned int __state;
     unsigned int flags;
     unsigned int ptrace;

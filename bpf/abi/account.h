@@ -22,15 +22,36 @@ enum counter {
     COUNT_STEALS,
     COUNT_MIGRATIONS,
     COUNT_RETURNS, /* slices whose fiber's last worker was known, so that a migration would show */
-    COUNT_SAMPLED_NS,
     COUNT_SAMPLED_SLICES,  /* slices that a sample met */
-    COUNT_SPANNING_SLICES, /* those that several met */
+    COUNT_SPANNING_SLICES, /* those that several met, or in which the worker blocked */
     /* Sums over a burst's whole slices of the chance that samples meet one never, and just once.
      * Both are scaled by the sampling period. */
     COUNT_MET_NEVER,
     COUNT_MET_ONCE,
+    /* Sampled times, each with the sum of the squares of its terms, which estimates its variance.
+     */
+    COUNT_CPU_NS,
+    COUNT_CPU_SQUARES,
+    COUNT_QUEUED_NS,
+    COUNT_QUEUED_SQUARES,
+    COUNT_DELAY_NS,
+    COUNT_DELAY_SQUARES,
+    COUNT_BLOCKED_NS,
+    COUNT_BLOCKED_SQUARES,
+    COUNT_SYSCALL_NS,
+    COUNT_SYSCALL_SQUARES,
     COUNTERS,
 };
+
+/* A term is squared in this unit, and is cut at 2^28 of them, so that the sums do not overflow. */
+#define SQUARE_UNIT_NS 16384
+
+static inline __u64 sample_square(__u64 ns)
+{
+    __u64 units = ns / SQUARE_UNIT_NS;
+
+    return units >> 28 ? 1ULL << 56 : units * units;
+}
 
 /* User space resets the maxima as it reads. */
 struct account {
@@ -41,5 +62,5 @@ struct account {
 
 struct histograms {
     __u32 target;
-    __u32 buckets[HISTOGRAM_KINDS][HISTOGRAM_BUCKETS];
+    __u32 buckets[BPF_HISTOGRAM_KINDS][HISTOGRAM_BUCKETS];
 };

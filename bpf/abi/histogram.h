@@ -10,6 +10,10 @@ enum histogram_kind {
     HISTOGRAM_SLICE,
     HISTOGRAM_QUEUED,
     HISTOGRAM_KINDS,
+    /* Only in BPF: the slices that samples have timed, where HISTOGRAM_SLICE has those of probes.
+     */
+    HISTOGRAM_LONG_SLICE = HISTOGRAM_KINDS,
+    BPF_HISTOGRAM_KINDS,
 };
 
 /* Branch-free, so that the verifier has one path to follow. The last bucket starts at 4 minutes. */

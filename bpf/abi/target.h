@@ -35,8 +35,9 @@ struct fiber_scan {
 /* Written by user space. */
 struct target_settings {
     __u32 runtime;
-    __u32 other_group;   /* takes the fibers whose group finds no room */
-    __u32 is_readable;   /* the runtime shows each thread's current fiber in memory */
+    __u32 other_group; /* takes the fibers whose group finds no room */
+    __u32 is_readable; /* the runtime shows each thread's current fiber in memory */
+    __u32 shows_queues;
     __u32 groups_change; /* a fiber's group may have changed whenever no probe was looking */
     __u32 reuses_ids;    /* a finished fiber's id may go to a new one */
     __u32 preempts;      /* see struct advice */
@@ -48,6 +49,7 @@ struct target_settings {
     __u32 announces_threads; /* ring the doorbell for each new thread */
     __u32 is_sampled;
     __u64 sample_period_ns;
+    __u64 offcpu_weight_ns; /* the time that the next off-CPU scan stands for */
     __u64 long_slice_ns;
     __u64 burst_ns;     /* how long bursts tend to be */
     __u64 polled_ns;    /* the end of the last poll period: nothing is backdated beyond it */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/abi/fiber.h"
+#include "bpf/abi/queues.h"
 #include "bpf/abi/token_bucket.h"
 
 /* The fiber that a worker is running. */
@@ -78,7 +79,20 @@ struct worker_gap_stack {
 struct worker_sampler {
     __u64 id, mark, run_ns;
     __u64 held_ns, runtime_ns; /* for long_slice: the samples' weights, and sum_exec_runtime */
-    __u32 times, is_long;
+    __u64 first_ns;            /* the first sample's weight, which run_ns leaves out */
+    __u32 group, times, is_spanning, is_long;
+};
+
+struct slice_sighting {
+    __u64 id, mark;
+    __u32 group, row;
+};
+
+/* Written by the off-CPU scan. */
+struct worker_offcpu {
+    __u64 runtime_ns; /* sum_exec_runtime, when it last looked */
+    __u64 asleep_ns;  /* since the first scan that met this sleep */
+    __u32 times, is_idle;
 };
 
 /* Written by the state machine, under worker.lock. */
@@ -117,6 +131,8 @@ struct worker {
     struct worker_probes probes;
     struct worker_sched sched;
     struct worker_sampler sampler;
+    struct worker_offcpu offcpu;
+    struct worker_queues queues;
     struct worker_gap_stack gap_stack;
     struct worker_news news;
 

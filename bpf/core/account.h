@@ -66,6 +66,14 @@ __noinline int account_count(struct worker *worker, __u32 group_index, __u32 row
     return 0;
 }
 
+/* Adds one term to a sampled time. */
+static __always_inline void account_sample(struct worker *worker, __u32 group, __u32 row,
+                                           __u32 counter, __u64 ns)
+{
+    account_count(worker, group, row, counter, ns);
+    account_count(worker, group, row, counter + 1, sample_square(ns));
+}
+
 static __always_inline void raise_maximum(__u64 *maximum, __u64 ns)
 {
     UNROLLED
@@ -97,7 +105,7 @@ __noinline int account_length(struct worker *worker, __u32 group_index, __u32 ro
 
 /* Histograms are large, so their owner gets them on first use. Without, percentiles are null. */
 static __always_inline void add_to_histogram(__u32 *owner, __u32 target, __u32 kind, __u32 bucket,
-                                             bool is_shared)
+                                             __u32 times, bool is_shared)
 {
     if (!ONCE(*owner)) {
         __u32 index = pool_take(TABLE_HISTOGRAMS, 0, target);
@@ -109,23 +117,24 @@ static __always_inline void add_to_histogram(__u32 *owner, __u32 target, __u32 k
     struct histograms *owned = histograms_at(*owner);
     if (!owned)
         return;
-    __u32 *count = &owned->buckets[kind % HISTOGRAM_KINDS][bucket % HISTOGRAM_BUCKETS];
+    __u32 *count = &owned->buckets[kind][bucket % HISTOGRAM_BUCKETS];
     if (is_shared)
-        atomic_add(*count, 1);
+        atomic_add(*count, times);
     else
-        ++*count;
+        *count += times;
 }
 
-__noinline int account_histogram(struct worker *worker, __u32 group_index, __u32 kind, __u64 ns)
+__noinline int account_histogram(struct worker *worker, __u32 group_index, __u32 kind, __u64 ns,
+                                 __u32 times)
 {
-    if (!worker)
+    if (!worker || kind >= BPF_HISTOGRAM_KINDS)
         return 0;
 
     __u32 bucket = histogram_bucket(ns);
     barrier_var(bucket);
-    add_to_histogram(&worker->histograms, worker->target, kind, bucket, false);
+    add_to_histogram(&worker->histograms, worker->target, kind, bucket, times, false);
     struct group *group = group_at(group_index);
     if (group)
-        add_to_histogram(&group->histograms, worker->target, kind, bucket, true);
+        add_to_histogram(&group->histograms, worker->target, kind, bucket, times, true);
     return 0;
 }

@@ -98,6 +98,15 @@ struct runtime_ops {
     void (*listed)(config_t *config, reader_t reader, __u64 list, __u64 index,
                    struct fiber_snapshot *snapshot);
 
+    /* Fills in the run queue of that number, from 0, among those that the thread's worker takes
+     * fibers from. False after the last, and for a thread that is no worker or sleeps for lack of
+     * work. `queue` comes zeroed, and may be left so. */
+    bool (*queue)(config_t *config, reader_t reader, __u64 tls, __u32 number,
+                  struct queue_snapshot *queue);
+    /* The ref of the fiber at a position from the head, or 0. Not asked of a linked list. */
+    __u64 (*queued)(config_t *config, reader_t reader, struct queue_snapshot *queue,
+                    __u32 position);
+
     /* The registers of a fiber's own stack, if it has no thread (`tls` is 0) or its thread is on
      * another stack. Otherwise, or if unknown, they stay zero. If the fiber has just left this
      * thread, and its frames are still there below sp, they are the thread's own with that sp. */
@@ -117,5 +126,7 @@ static const struct runtime_ops runtime_ops;
 #define runtime_group_key(...) RUNTIME_CALL(group_key, (void)0, __VA_ARGS__)
 #define runtime_list(...) RUNTIME_CALL(list, 0, __VA_ARGS__)
 #define runtime_listed(...) RUNTIME_CALL(listed, (void)0, __VA_ARGS__)
+#define runtime_queue(...) RUNTIME_CALL(queue, false, __VA_ARGS__)
+#define runtime_queued(...) RUNTIME_CALL(queued, 0, __VA_ARGS__)
 #define runtime_resting(...) RUNTIME_CALL(resting, (void)0, __VA_ARGS__)
 #define runtime_labels(...) RUNTIME_CALL(labels, 0, __VA_ARGS__)

@@ -22,8 +22,9 @@ struct event {
     __u64 id, ref; /* as in a snapshot */
     union {
         __s64 queue_len;
-        __u64 other; /* a spawn's parent, a steal's victim as it knows itself, or the size of an
-                        allocation or of the heap */
+        __u64 other; /* a spawn's parent, a steal's victim as it knows itself, the size of an
+                        allocation or of the heap, or the wait before a run if the runtime has
+                        timed it */
     };
     /* For EVENT_WORKER, PHASE_SYSCALL is as in a snapshot, for the rest of the slice. */
     __u8 kind, phase, counter;

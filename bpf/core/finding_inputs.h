@@ -28,9 +28,9 @@ static __always_inline void input_long_slice(__u32 group, __u64 held_ns, __u32 *
 static __always_inline void input_slice_held(struct target *target, struct worker *worker,
                                              __u32 group, __s64 held_ns)
 {
-    /* Where there are samples, they count long slices, also those in a burst. */
+    /* In a burst, samples count long slices if they can. */
     if (held_ns >= (__s64)target->settings.long_slice_ns &&
-        !(target->settings.is_sampled && target->settings.is_readable))
+        (target->window.probing == PROBING_EXACT || !target->settings.is_readable))
         input_long_slice(group, held_ns, &worker->locked.current.is_long);
 }
 

@@ -49,7 +49,7 @@ __noinline int end_slice(struct target *target, struct worker *worker, __u64 now
     if (current->is_whole && target->window.probing == PROBING_BURST)
         weigh_burst_slice(target, worker);
     if (current->is_whole)
-        account_histogram(worker, current->group, HISTOGRAM_SLICE, current->run_ns);
+        account_histogram(worker, current->group, HISTOGRAM_SLICE, current->run_ns, 1);
     account_length(worker, current->group, current->row, false, current->run_ns);
     input_slice_held(target, worker, current->group, current->cpu_ns - current->excused_ns);
     current->id = 0;
@@ -135,7 +135,9 @@ __noinline int on_run(struct target *target, struct worker *worker, struct event
         account_count(worker, fiber->group, fiber->row, COUNT_SLICES, 1);
     if (queued_ns >= 0) {
         worker->account.phase_clocks[PHASE_QUEUED] += queued_ns << PHASE_CLOCK_SHIFT;
-        account_histogram(worker, fiber->group, HISTOGRAM_QUEUED, queued_ns);
+        account_histogram(worker, fiber->group, HISTOGRAM_QUEUED, queued_ns, 1);
+    } else if (event->other && target->window.probing == PROBING_BURST) {
+        account_histogram(worker, fiber->group, HISTOGRAM_QUEUED, event->other, 1);
     }
     if (!last_worker || last_worker == WORKER_FORGOTTEN)
         return 0;

@@ -23,7 +23,7 @@ static __always_inline void measure_open_slice(struct target *target, struct wor
     account_length(worker, group, row, false, run_ns);
     if (is_clock_stopped)
         return;
-    /* Only tick_hook can tell whether a slice that makes calls is in one now. */
+    /* Only a sample can tell whether a slice that makes calls is in one now. */
     if (!target->settings.preempts || !worker->locked.current.excused_ns)
         input_slice_held(target, worker, group, held_ns);
     if (phase != PHASE_CPU)

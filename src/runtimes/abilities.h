@@ -27,6 +27,9 @@ enum ability {
     SHOWS_WORKERS_ONLY = 1 << 15,
     SHOWS_LABELS = 1 << 16, /* so it can be grouped by runtime_options.label_key */
 
+    SHOWS_QUEUES = 1 << 20,      /* its run queues, to samples */
+    SHOWS_TIMED_WAITS = 1 << 21, /* it times some waits itself, and a probe on a run tells them */
+
     REUSES_IDS = 1 << 17,        /* a finished fiber's id may go to a new one, as an address does */
     SHARES_FIBER_LIST = 1 << 18, /* BPF copies the list to one buffer, so targets must take turns */
     HAS_AGENT = 1 << 19,         /* it is read through the JVM agent: see jvm/agent/agent.h */

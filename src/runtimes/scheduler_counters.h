@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/memory.h"
+#include "bpf/abi/histogram.h"
 
 struct worker_counters {
     uint64_t thread_pointer;
@@ -14,9 +15,13 @@ struct worker_counters {
 
 /* Release it with free(counters.workers.items). Zeroed, it tells nothing. */
 struct scheduler_counters {
-    bool has_steals;
-    bool has_worker_counts; /* parks and handoffs */
-    bool is_missed;         /* the read failed, so the next will count this period too */
+    bool has_steals, has_parks, has_handoffs;
+    bool is_missed; /* the read failed, so the next will count this period too */
     int64_t steals;
+    /* Of all fibers. The runtime counts one in `slice_step` at random, and none if that is 0. */
+    int64_t slices, slice_step;
+    /* The waits for a worker that it has timed, at random, by the buckets of a BPF histogram. */
+    bool has_waits;
+    double waits[HISTOGRAM_BUCKETS];
     VEC(struct worker_counters) workers;
 };

@@ -141,7 +141,7 @@ static void look_at_workers(struct runtime *runtime)
     runtime_read_counters(runtime, false, &counters);
     require(!counters.has_steals || counters.steals >= 0);
     vec_each (worker, &counters.workers)
-        require(!counters.has_worker_counts || (worker->parks >= 0 && worker->handoffs >= 0));
+        require(!counters.has_parks || (worker->parks >= 0 && worker->handoffs >= 0));
     free(counters.workers.items);
 }
 

@@ -79,17 +79,38 @@ static __always_inline void go_inspect(struct go_config *config, reader_t reader
     __u64 m = go_m(config, reader, tls);
     __u64 p = m ? PEEK(reader, __u64, m + config->m_p) : 0;
 
-    if (reader) {
-        __u32 head = p ? PEEK(reader, __u32, p + config->p_runqhead) : 0;
-        __u32 length = p ? PEEK(reader, __u32, p + config->p_runqtail) - head : 0;
-        if (length <= GO_RUNQ_SIZE)
-            view->queue_len = length + (p && PEEK(reader, __u64, p + config->p_runnext));
+    if (reader)
         return;
-    }
     /* schedtick stands still while goroutines hand the P to one another; trackingSeq wraps. */
     __u64 g = PEEK(reader, __u64, m + config->m_curg);
     view->mark = (__u64)PEEK(reader, __u32, p + config->p_schedtick) << 8 |
                  PEEK(reader, __u8, g + config->g_tracking_seq);
+}
+
+static __always_inline bool go_queue(struct go_config *config, reader_t reader, __u64 tls,
+                                     __u32 number, struct queue_snapshot *queue)
+{
+    __u64 m = go_m(config, reader, tls);
+    __u64 p = m ? PEEK(reader, __u64, m + config->m_p) : 0;
+
+    if (!p || number > 1)
+        return false;
+    if (number == 0) {
+        queue->entries = p + config->p_runnext;
+        queue->length = PEEK(reader, __u64, queue->entries) != 0;
+        return true;
+    }
+    queue->entries = p + config->p_runq;
+    queue->head = PEEK(reader, __u32, p + config->p_runqhead);
+    queue->length = PEEK(reader, __u32, p + config->p_runqtail) - queue->head;
+    queue->fifo = p >> 4;
+    return true;
+}
+
+static __always_inline __u64 go_queued(struct go_config *config, reader_t reader,
+                                       struct queue_snapshot *queue, __u32 position)
+{
+    return PEEK(reader, __u64, queue->entries + 8ULL * ((queue->head + position) % GO_RUNQ_SIZE));
 }
 
 static __always_inline void go_group_key(struct go_config *config, reader_t reader, __u64 ref,
@@ -311,5 +332,7 @@ static const struct runtime_ops runtime_ops = {.current = go_current,
                                                .group_key = go_group_key,
                                                .list = go_list,
                                                .listed = go_listed,
+                                               .queue = go_queue,
+                                               .queued = go_queued,
                                                .resting = go_resting,
                                                .labels = go_labels};

@@ -85,7 +85,9 @@ static int begin_exact(struct governor *governor, bool is_start, struct error *e
     allow_for_pulses(governor);
     if (actuator_keep_steals(governor, error) < 0 || actuator_keep_gc(governor, error) < 0 ||
         actuator_attach(governor, &governor->hot, 0, SITES_HOT, error) < 0 ||
-        hooks_sample(&governor->loader->hooks, governor->target, 0, error) < 0)
+        (!governor->options.skips_samples &&
+         hooks_sample(&governor->loader->hooks, governor->target,
+                      governor->sources.sample_period_ns, error) < 0))
         return -1;
     watchpoints_set_scope(governor->watchpoints, WATCHPOINTS_ALL);
     if (is_start && start_clock(governor, error) < 0)

@@ -34,7 +34,7 @@ static enum fiber_state read_state(const struct poll *poll, const struct fiber_r
                                    const struct reading *reading)
 {
     struct runtime *runtime = poll->reader->runtime;
-    bool is_prominent = reading->counts[COUNT_SAMPLED_NS] * 100 > poll->activity.sampled_ns;
+    bool is_prominent = reading->counts[COUNT_CPU_NS] * 100 > poll->activity.sampled_ns;
     enum phase phase;
 
     if (!(is_prominent || poll->is_last) || !runtime_read_phase(runtime, row->id, row->ref, &phase))

@@ -24,7 +24,8 @@ void scheduler_counters_read(struct poll *poll)
     int64_t values[METRIC_COUNT];
 
     runtime_read_counters(runtime, poll->is_last, counters);
-    period->known[ROW_WORKER] |= counters->has_worker_counts ? WORKER_COUNTS : 0;
+    period->known[ROW_WORKER] |= (counters->has_parks ? METRIC_BIT(METRIC_PARKS) : 0) |
+                                 (counters->has_handoffs ? METRIC_BIT(METRIC_HANDOFFS) : 0);
     period->known[ROW_TOTALS] |= counters->has_steals ? METRIC_BIT(METRIC_STEALS) : 0;
     catch_up(poll->reader, counters->is_missed, period);
     /* Counts go with a queue, so those of the thread that handed it off go to the next. */

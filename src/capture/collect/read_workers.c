@@ -71,8 +71,7 @@ void workers_read(struct poll *poll)
         const int64_t *gains = worker->gains;
 
         read_worker(poll, worker);
-        activity->sampled_ns +=
-            reading->counts[COUNT_SAMPLED_NS] + gains[WORKER_SAMPLED_SCHEDULER_NS];
+        activity->sampled_ns += reading->counts[COUNT_CPU_NS] + gains[WORKER_SAMPLED_SCHEDULER_NS];
         activity->burst_cpu_ns += reading->ns[PHASE_CPU] + reading->ns[PHASE_SCHEDULER];
         activity->burst_cost_ns += gains[WORKER_WINDOW_COST_NS];
         activity->burst_slices += reading->counts[COUNT_SLICES];

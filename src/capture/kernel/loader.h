@@ -16,7 +16,7 @@ struct mapping {
 
 /* Links of a target's iterators; 0 if there is none. */
 struct scanners {
-    int threads, fibers;
+    int threads, fibers, offcpu;
     pid_t pid;
 };
 

@@ -22,7 +22,7 @@
 #define RING_BYTES_PER_CPU (1U << 20)
 
 /* Attached for as long as the objects are loaded. */
-static const char *const standing_hooks[] = {"fork_hook", "exit_hook", "exec_hook", "tick_hook"};
+static const char *const standing_hooks[] = {"fork_hook", "exit_hook", "exec_hook"};
 
 static struct bpf_program *find_probe(const struct bpf_object *object)
 {
@@ -49,7 +49,7 @@ static void choose_programs(const struct objects *objects, struct bpf_object *ob
         {"exit_hook", true},
         {"thread_scan", true},
         {"fiber_scan", has_runtime},
-        {"tick_hook", has_runtime},
+        {"offcpu_scan", has_runtime && options->samples},
         {"switch_hook", has_runtime && options->gaps},
         {"wakeup_hook", has_runtime && options->gaps && !objects->first_with_runtime},
         {"sample", has_runtime && options->samples},
@@ -208,9 +208,7 @@ uint64_t object_misses(const struct bpf_object *object)
     {
         struct bpf_prog_info info = {0};
 
-        /* tick_hook makes up for a miss at the next tick. */
         if (bpf_program__autoload(program) &&
-            strcmp(bpf_program__name(program), "tick_hook") != 0 &&
             bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &(__u32){sizeof info}) == 0)
             count += info.recursion_misses;
     }

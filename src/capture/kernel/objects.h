@@ -26,7 +26,7 @@ struct objects {
     _Atomic(struct bpf_object *) by_runtime[RUNTIME_COUNT];
     struct bpf_object *first;
     struct bpf_object *first_with_runtime; /* has the scheduler hooks and the sampler */
-    int links[4];
+    int links[3];
 };
 
 /* Does nothing if the runtime's object is there. Any thread may call it. */

@@ -13,12 +13,24 @@ static void close_scanners(struct scanners *scanners)
 {
     close(scanners->threads ?: -1);
     close(scanners->fibers ?: -1);
+    close(scanners->offcpu ?: -1);
     *scanners = (struct scanners){0};
 }
 
 void loader_scan_threads(struct loader *loader, const struct target *target)
 {
     iterator_run(loader->scanners[target->index].threads);
+}
+
+void loader_scan_offcpu(struct loader *loader, struct target *target, int64_t weight_ns)
+{
+    struct scanners *scanners = &loader->scanners[target->index];
+    const struct bpf_object *object = loader->objects.by_runtime[target->settings.runtime];
+
+    if (scanners->offcpu <= 0)
+        scanners->offcpu = iterator_attach(object_program(object, "offcpu_scan"), scanners->pid);
+    target->settings.offcpu_weight_ns = weight_ns;
+    iterator_run(scanners->offcpu);
 }
 
 bool loader_scan_fibers(struct loader *loader, const struct target *target, bool in_turn,

@@ -19,8 +19,9 @@ void loader_forget_group(struct loader *loader, const struct target *target,
 /* The target's probes must be gone, and its records put back. */
 void loader_remove_target(struct loader *loader, struct target *target);
 
-/* See bpf/progs/thread_scan.bpf.c and bpf/progs/fiber_scan.bpf.c. */
+/* Each runs the program of that name in bpf/progs/. */
 void loader_scan_threads(struct loader *loader, const struct target *target);
+void loader_scan_offcpu(struct loader *loader, struct target *target, int64_t weight_ns);
 
 /* Does nothing and returns false while its program is still loading, or with `in_turn` while
  * another such scan is under way. It never waits: that one may be stuck on its target's memory. */

@@ -40,9 +40,8 @@ static void *load_and_dispatch(void *argument)
 struct objects_options shared_bpf_options(enum mode mode, const struct runtime_options *runtime,
                                           uint32_t targets)
 {
-    return (struct objects_options){targets, .probes = mode != MODE_SAMPLE,
-                                    .samples = mode != MODE_EXACT, .gaps = true,
-                                    .bpf.groups_by_label = runtime->label_key};
+    return (struct objects_options){targets, .probes = mode != MODE_SAMPLE, .samples = true,
+                                    .gaps = true, .bpf.groups_by_label = runtime->label_key};
 }
 
 struct shared_bpf *shared_bpf_open(const struct objects_options *options, enum runtime_id runtime)

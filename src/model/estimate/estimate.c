@@ -173,8 +173,12 @@ void estimate(const struct estimator *estimator, const struct reading *reading,
     each_metric (metric)
         values[metric] = scale_up(estimator, reading, metric);
     values[METRIC_CPU] =
-        cpu_time_ns(estimator, reading->ns[PHASE_CPU], reading->counts[COUNT_SAMPLED_NS]);
+        cpu_time_ns(estimator, reading->ns[PHASE_CPU], reading->counts[COUNT_CPU_NS]);
     estimate_add_up(values);
+    values[METRIC_DELAY_CAUSED] = reading->counts[COUNT_DELAY_NS];
+    if (estimator->sources->abilities & SHOWS_QUEUES &&
+        (!is_exact(estimator) || !(estimator->sources->abilities & SHOWS_READY)))
+        values[METRIC_QUEUED] = reading->counts[COUNT_QUEUED_NS];
     values[METRIC_PARKED] = 0;
     for (enum metric reason = METRIC_PARKED_IO; reason <= METRIC_PARKED_OTHER; reason++)
         values[METRIC_PARKED] += values[reason];

@@ -25,6 +25,12 @@ static bool is_measured(const struct sources *sources, const struct metric_info 
     bool shows_current_fiber = sources->abilities & SHOWS_CURRENT_FIBER;
     bool has_times = shows_current_fiber || sources->probed_ns > 0;
 
+    if (sources->abilities & SHOWS_QUEUES &&
+        (info->source == FROM_QUEUE_SAMPLES || info == &metric_table[METRIC_QUEUED] ||
+         info == &metric_table[METRIC_QUEUED_P99]))
+        return true;
+    if (info->source == FROM_QUEUE_SAMPLES)
+        return false;
     if (sources->mode == EFFECTIVE_EXACT && info->source != FROM_STEAL_PROBES)
         return is_shown;
     switch (info->source) {

@@ -37,6 +37,7 @@ enum metric_source {
     FROM_WORKER_BURSTS, /* bursts of probes, scaled by CPU time */
     FROM_STEAL_PROBES,  /* these stay on between bursts while the budget allows */
     FROM_FIBER_SCANS,   /* random picks from the runtime's list of fibers */
+    FROM_QUEUE_SAMPLES,
     FROM_EXACT_ONLY,
 };
 
@@ -105,6 +106,7 @@ struct metric_info {
     X(STEALS, "steals", KIND_COUNT, IN_ALL, FROM_STEAL_PROBES, COUNTER(STEALS), \
       .needs = SHOWS_STEALS) \
     X(MIGRATIONS, "migrations", KIND_COUNT, IN_ALL, FROM_SLICE_BURSTS, SHARE(MIGRATIONS, RETURNS)) \
+    X(DELAY_CAUSED, "delay_caused_ns", KIND_TIME, IN_GROUP | IN_FIBER, FROM_QUEUE_SAMPLES, DERIVED) \
     X(SCHEDULER, "scheduler_ns", KIND_TIME, IN_WORKER, FROM_SAMPLES, DERIVED) \
     X(IDLE, "idle_ns", KIND_TIME, IN_WORKER, FROM_SAMPLES, DERIVED) \
     X(PARKS, "parks", KIND_COUNT, IN_WORKER, FROM_WORKER_BURSTS, WORKER_EVENT(PARKS)) \

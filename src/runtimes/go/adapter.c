@@ -138,7 +138,8 @@ static enum open_result go_open(struct runtime *runtime, const struct runtime_op
     struct go_version version;
     struct error cause;
 
-    runtime->abilities = SHOWS_CURRENT_FIBER | SHOWS_FIBER_LIST | SHOWS_LABELS | GO_PROBE_ABILITIES;
+    runtime->abilities =
+        SHOWS_CURRENT_FIBER | SHOWS_FIBER_LIST | SHOWS_QUEUES | SHOWS_LABELS | GO_PROBE_ABILITIES;
     go->options = *options;
     if (read_version(runtime->module, &version, error) < 0 ||
         set_label_key(&runtime->config.go, options->label_key, error) < 0)

@@ -151,7 +151,7 @@ static void cats_read_counters(struct runtime *runtime, bool is_last,
 
     if (!config->worker_class) {
         /* No pool has started, and its first read will count from zero. */
-        counters->has_steals = counters->has_worker_counts = !cats->is_mismatched;
+        counters->has_steals = counters->has_parks = counters->has_handoffs = !cats->is_mismatched;
         return;
     }
     if (!read_counts(cats, is_last ? GC_WAIT_NS : 0, &now)) {
@@ -166,9 +166,9 @@ static void cats_read_counters(struct runtime *runtime, bool is_last,
     if (now.pools && !now.steals)
         counters->has_steals &=
             cats_is_tracing(cats->vm, &cats->constants_class, config->worker_class);
-    counters->has_worker_counts &= cats->layout.pool_metrics >= 0;
+    counters->has_handoffs = counters->has_parks &= cats->layout.pool_metrics >= 0;
     if (!cats->has_baseline)
-        counters->has_steals = counters->has_worker_counts = false;
+        counters->has_steals = counters->has_parks = counters->has_handoffs = false;
     cats->has_baseline = true;
     free(cats->counts.slots.items);
     cats->counts = now;

@@ -185,11 +185,11 @@ void cats_counts_compare(const struct cats_counts *before, struct cats_counts *n
 {
     counters->steals = now->steals - before->steals;
     counters->has_steals = now->pools >= before->pools && is_plausible(counters->steals);
-    counters->has_worker_counts = true;
+    counters->has_parks = true;
     vec_each (slot, &now->slots) {
         struct cats_slot old = slot_before(before, slot);
 
-        counters->has_worker_counts &=
+        counters->has_parks &=
             is_plausible(slot->parks - old.parks) && is_plausible(slot->handoffs - old.handoffs);
         if (slot->thread_pointer) {
             *vec_push(&counters->workers) =

@@ -1,0 +1,56 @@
+/* What is kept from one sample of a worker's run queues to the next. */
+#pragma once
+
+#include <linux/types.h>
+
+#define QUEUES_MAX 8
+
+/* One of the run queues that a worker takes fibers from. */
+struct queue_snapshot {
+    __u64 entries; /* the adapter's own; in a linked list, the ref of the first fiber */
+    __u32 length;
+    /* 0 in a worker's own queue. In a shared one, the workers that are awake, this one included. */
+    __u32 sharers;
+    __u32 multiple;    /* it was picked at random from this many, and stands for them all; 0: 1 */
+    __u32 next_offset; /* in a linked list: from a fiber's ref to the word with the next one's */
+    __u32 head;        /* the adapter's own, unless it has a `fifo` */
+    /* Not 0 if fibers leave in the order of arrival, and `head` counts those that have. It changes
+     * when another queue takes this one's number. */
+    __u32 fifo;
+};
+
+/* Where one sample has got to. It is not on the stack, so the verifier knows none of its values. */
+struct queue_pass {
+    struct queue_snapshot queue;
+    __u64 pick_ns;  /* the queued time that each pick stands for */
+    __u64 total_ns; /* of all queues so far */
+    __u32 number, fibers;
+    __u32 picks, picked;
+    __u32 position; /* of queue.entries, in a linked list */
+    __u32 arrivals; /* since the last sample, if one of them is yet to be marked */
+};
+
+struct queue_indices {
+    __u32 fifo, head, tail;
+    __u32 last_head; /* at the sample before */
+};
+
+/* A queued fiber whose wait is being timed: it ends when the queue's head passes `index`. */
+#define WAIT_MARKS 32
+struct wait_mark {
+    __u32 since_us, index;
+    __u16 group;
+    __u16 waits; /* that it stands for; 0: the slot is free */
+    __u32 queue;
+};
+
+struct worker_queues {
+    struct queue_pass passes[2]; /* of a timer sample and of an off-CPU scan, which can overlap */
+    struct queue_indices indices[QUEUES_MAX];
+    struct wait_mark marks[WAIT_MARKS];
+    __u64 sampled_ns, rests; /* at the last sample */
+    __u32 span_us;           /* in which the worker was awake since the sample before */
+    __u32 previous_us;
+    __u32 pending;     /* marks */
+    __u32 walk_credit; /* steps that may be taken in linked lists */
+};
