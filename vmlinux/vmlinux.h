@@ -113,6 +113,10 @@ struct sched_entity {
     struct cfs_rq *cfs_rq;
 };
 
+typedef struct cpumask {
+    unsigned long bits[1];
+} cpumask_t;
+
 struct task_struct {
     struct thread_info thread_info;
     unsigned int __state;
@@ -122,6 +126,7 @@ struct task_struct {
     bool throttled;
     struct sched_entity se;
     struct task_group *sched_task_group;
+    cpumask_t cpus_mask;
     struct mm_struct *mm;
     int pid, tgid;
     struct task_struct *group_leader, *real_parent;

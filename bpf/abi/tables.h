@@ -16,6 +16,9 @@
 /* Thread groups are first filtered by the low bits of their id, which needs no helper call. */
 #define PROCESS_FILTER_SIZE 4096
 
+/* The CPUs that a set can name, as in cpu_set_t. Any beyond them are always sampled. */
+#define CPUS_MAX 1024
+
 #define DOORBELL_BYTES 4096
 
 /* The free indices of a table. BPF takes them at `head`; user space puts them back at `tail`. */

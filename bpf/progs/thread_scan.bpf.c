@@ -96,6 +96,20 @@ static __always_inline void inspect(struct target *target, struct worker *worker
     bpf_probe_read_kernel(worker->news.name, sizeof worker->news.name, task->comm);
 }
 
+/* The mask has both the affinity and the cpuset. Where it is shorter than ours, the bits that
+ * follow it name CPUs that cannot exist. */
+static __noinline void note_cpus(struct target *target, struct task_struct *task)
+{
+    __u64 mask[CPUS_MAX / 64];
+
+    if (bpf_core_read(mask, sizeof mask, &task->cpus_mask) < 0)
+        return;
+    UNROLLED
+    for (int word = 0; word < CPUS_MAX / 64; word++)
+        target->news.cpus[word] |= mask[word];
+    clear_r0();
+}
+
 /* User space knows the process only by its number in its own namespace. */
 SEC("iter/task")
 int introduce(struct bpf_iter__task *ctx)
@@ -128,6 +142,7 @@ int thread_scan(struct bpf_iter__task *ctx)
     /* A process's first thread gets one only some time after its exec. */
     worker->news.thread_pointer = thread_pointer(task);
     notice_new_code(target, task);
+    note_cpus(target, task);
     if (target->settings.wants_quota)
         read_quota(target, task);
     if (trace_sections)

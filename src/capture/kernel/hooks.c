@@ -1,7 +1,10 @@
 #include "capture/kernel/hooks.h"
 
 #include <errno.h>
+#include <string.h>
+#include <sys/param.h>
 
+#include "base/clock.h"
 #include "base/threads.h"
 #include "capture/kernel/host.h"
 
@@ -54,31 +57,58 @@ int hooks_follow_gaps(struct hooks *hooks, struct target *target, bool on, struc
     return 0;
 }
 
+/* Runs the timers at the shortest period that any target wants, on all of those targets' CPUs. */
+static int run_sampler(struct hooks *hooks, struct error *error)
+{
+    int64_t shortest_ns = 0;
+    cpu_set_t cpus = {0};
+
+    for (uint32_t index = 0; index <= hooks->objects->options.targets; index++) {
+        const struct target_settings *settings = &hooks->targets[index].settings;
+
+        if (!settings->is_sampled)
+            continue;
+        shortest_ns = MIN(shortest_ns ?: INT64_MAX, (int64_t)settings->sample_period_ns);
+        if (CPU_COUNT(&hooks->cpus[index]))
+            CPU_OR(&cpus, &cpus, &hooks->cpus[index]);
+        else
+            memset(&cpus, 0xff, sizeof cpus);
+    }
+    if (shortest_ns)
+        hooks->globals->timer_period_ns = shortest_ns;
+    return hooks->sampler ? sampler_run(hooks->sampler, shortest_ns, &cpus, error) : 0;
+}
+
 int hooks_sample(struct hooks *hooks, struct target *target, int64_t period_ns, struct error *error)
 {
     SCOPED_LOCK(&hooks->lock);
     if (period_ns) {
         if (!hooks->sampler)
             hooks->sampler =
-                sampler_open(object_program(hooks->objects->first_with_runtime, "sample"), error);
-        if (!hooks->sampler)
-            return -1;
+                sampler_open(object_program(hooks->objects->first_with_runtime, "sample"));
         target->settings.sample_period_ns = period_ns;
     }
     __atomic_store_n(&target->settings.is_sampled, period_ns > 0, __ATOMIC_RELEASE);
+    return run_sampler(hooks, error) < 0 ? -1 : 0;
+}
 
-    int64_t shortest_ns = 0;
-    for (uint32_t index = 1; index <= hooks->objects->options.targets; index++) {
-        const struct target *other = &hooks->targets[index];
-        if (other->settings.is_sampled &&
-            (!shortest_ns || (int64_t)other->settings.sample_period_ns < shortest_ns))
-            shortest_ns = (int64_t)other->settings.sample_period_ns;
-    }
-    if (shortest_ns)
-        hooks->globals->timer_period_ns = shortest_ns;
-    if (hooks->sampler)
-        sampler_run(hooks->sampler, shortest_ns);
-    return 0;
+void hooks_follow_cpus(struct hooks *hooks, struct target *target)
+{
+    cpu_set_t cpus;
+    struct error ignored;
+
+    _Static_assert(sizeof cpus == sizeof target->news.cpus, "CPUS_MAX must be CPU_SETSIZE");
+    memcpy(&cpus, target->news.cpus, sizeof cpus);
+    memset(target->news.cpus, 0, sizeof cpus);
+    if (!CPU_COUNT(&cpus) || CPU_EQUAL(&cpus, &hooks->cpus[target->index]))
+        return;
+
+    SCOPED_LOCK(&hooks->lock);
+    hooks->cpus[target->index] = cpus;
+    /* Since the last scan, the target may have run where there was no timer. */
+    if (target->settings.is_sampled && run_sampler(hooks, &ignored) != 0 &&
+        target->window.probing != PROBING_EXACT)
+        __atomic_fetch_add(&target->news.lost, 1, __ATOMIC_RELAXED);
 }
 
 void hooks_drop_target(struct hooks *hooks, struct target *target)
@@ -87,6 +117,7 @@ void hooks_drop_target(struct hooks *hooks, struct target *target)
 
     hooks_sample(hooks, target, 0, &ignored);
     SCOPED_LOCK(&hooks->lock);
+    CPU_ZERO(&hooks->cpus[target->index]);
     __atomic_store_n(&target->gaps.are_followed, false, __ATOMIC_SEQ_CST);
     for (int hook = SCHEDULER_HOOKS; hook-- > 0;)
         free_link(&hooks->links[hook][target->index]);
@@ -106,7 +137,7 @@ int hooks_try(struct hooks *hooks, struct error *error)
     struct target *nobody = &hooks->targets[0];
     int result = hooks_follow_gaps(hooks, nobody, true, error) < 0
                      ? -1
-                     : hooks_sample(hooks, nobody, 1, error);
+                     : hooks_sample(hooks, nobody, NS_PER_S, error);
 
     hooks_drop_target(hooks, nobody);
     return result;

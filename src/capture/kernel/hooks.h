@@ -1,4 +1,4 @@
-/* What all targets share in the kernel: the scheduler's tracepoints, and a timer on each CPU. */
+/* What all targets share in the kernel: the scheduler's tracepoints, and the CPUs' timers. */
 #pragma once
 
 #include "bpf/abi/tables.h"
@@ -18,13 +18,17 @@ struct hooks {
     pthread_mutex_t lock; /* over the scheduler's links and the sampler */
     struct lease *links[SCHEDULER_HOOKS][TARGETS_MAX]; /* each target holds a copy of each */
     struct sampler *sampler;
+    cpu_set_t cpus[TARGETS_MAX]; /* that each target can use; empty while unknown */
 };
 
-/* The scheduler is hooked, and each CPU is sampled, for as long as any target wants it. A period of
- * 0 wants no samples. Any thread may call these. */
+/* The scheduler is hooked for as long as any target wants it, and a CPU is sampled while a target
+ * that can use it wants that. A period of 0 wants no samples. Any thread may call these. */
 int hooks_follow_gaps(struct hooks *hooks, struct target *target, bool on, struct error *error);
 int hooks_sample(struct hooks *hooks, struct target *target, int64_t period_ns,
                  struct error *error);
+
+/* After a thread scan: takes the CPUs that it found the target's threads able to use. */
+void hooks_follow_cpus(struct hooks *hooks, struct target *target);
 
 /* Does the slow part of following gaps beforehand. */
 int hooks_prepare_gaps(struct hooks *hooks, struct target *target, struct error *error);

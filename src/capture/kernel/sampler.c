@@ -27,8 +27,9 @@
 
 struct sampler {
     int program;
-    VEC(int) timers; /* by CPU; -1 for one that was offline */
-    long open_count;
+    VEC(int) timers; /* by CPU; -1 for one that is unwanted, or was offline */
+    cpu_set_t cpus;
+    long open_count, wanted_count;
     int64_t period_ns, jitter_at_ns, check_at_ns;
     uint32_t turn; /* where the period is in its range */
 };
@@ -46,10 +47,15 @@ int sampler_open_timer(int cpu, int64_t period_ns)
     return (int)syscall(SYS_perf_event_open, &event, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
-/* False, with errno set, if it fails. ENODEV says that the CPU is offline. */
-static bool add_timer(struct sampler *sampler, int cpu)
+static bool is_wanted(const struct sampler *sampler, size_t cpu)
 {
-    int timer = sampler_open_timer(cpu, sampler->period_ns ?: NS_PER_S);
+    return sampler->period_ns && (cpu >= CPU_SETSIZE || CPU_ISSET(cpu, &sampler->cpus));
+}
+
+/* False, with errno set, if it fails. ENODEV says that the CPU is offline. */
+static bool add_timer(struct sampler *sampler, size_t cpu)
+{
+    int timer = sampler_open_timer((int)cpu, sampler->period_ns);
 
     if (timer < 0)
         return false;
@@ -57,30 +63,27 @@ static bool add_timer(struct sampler *sampler, int cpu)
         close(timer);
         return false;
     }
-    if (sampler->period_ns)
-        ioctl(timer, PERF_EVENT_IOC_ENABLE, 0);
+    ioctl(timer, PERF_EVENT_IOC_ENABLE, 0);
     sampler->timers.items[cpu] = timer;
     sampler->open_count++;
     return true;
 }
 
-struct sampler *sampler_open(int program, struct error *error)
+static void remove_timer(struct sampler *sampler, int *timer)
+{
+    close(*timer);
+    *timer = -1;
+    sampler->open_count--;
+}
+
+struct sampler *sampler_open(int program)
 {
     struct sampler *sampler = xcalloc(1, sizeof *sampler);
 
     sampler->program = program;
     sampler->turn = (uint32_t)random_near(INT32_MAX, 1);
-    for (int cpu = 0; cpu < libbpf_num_possible_cpus(); cpu++) {
+    for (int cpu = 0; cpu < libbpf_num_possible_cpus(); cpu++)
         *vec_push(&sampler->timers) = -1;
-        if (!add_timer(sampler, cpu) && errno != ENODEV) {
-            error_set(error, STATUS_HOST,
-                      "cannot sample CPU %d: %s; run with sudo where perf events are allowed, or "
-                      "use --mode exact",
-                      cpu, strerror(errno));
-            sampler_close(sampler);
-            return NULL;
-        }
-    }
     return sampler;
 }
 
@@ -92,14 +95,6 @@ void sampler_close(struct sampler *sampler)
         close(*timer);
     free(sampler->timers.items);
     free(sampler);
-}
-
-static void control_timers(struct sampler *sampler, unsigned long request, const void *argument)
-{
-    vec_each (timer, &sampler->timers) {
-        if (*timer >= 0)
-            ioctl(*timer, request, argument);
-    }
 }
 
 /* The kernel stops a CPU's events for good when it goes offline (perf_event_exit_cpu). A running
@@ -114,32 +109,51 @@ static bool is_running(int timer)
 
 static void follow_hotplug(struct sampler *sampler)
 {
-    long online = sysconf(_SC_NPROCESSORS_ONLN);
+    long online = sysconf(_SC_NPROCESSORS_ONLN), most = MIN(online, sampler->wanted_count);
 
-    if (online == sampler->open_count && now_ns() < sampler->check_at_ns)
+    if (most == sampler->open_count && now_ns() < sampler->check_at_ns)
         return;
     sampler->check_at_ns = now_ns() + CHECK_EVERY_NS;
     vec_each (timer, &sampler->timers) {
-        if (*timer < 0 || is_running(*timer))
-            continue;
-        close(*timer);
-        *timer = -1;
-        sampler->open_count--;
+        if (*timer >= 0 && !is_running(*timer))
+            remove_timer(sampler, timer);
     }
-    for (size_t cpu = 0; cpu < sampler->timers.count && sampler->open_count != online; cpu++) {
-        if (sampler->timers.items[cpu] < 0)
-            add_timer(sampler, (int)cpu);
+    for (size_t cpu = 0; cpu < sampler->timers.count && sampler->open_count != most; cpu++) {
+        if (sampler->timers.items[cpu] < 0 && is_wanted(sampler, cpu))
+            add_timer(sampler, cpu);
     }
 }
 
-void sampler_run(struct sampler *sampler, int64_t period_ns)
+int sampler_run(struct sampler *sampler, int64_t period_ns, const cpu_set_t *cpus,
+                struct error *error)
 {
-    if (period_ns == sampler->period_ns)
-        return;
+    int added = 0, result = 0;
+
+    if (period_ns == sampler->period_ns && CPU_EQUAL(cpus, &sampler->cpus) && sampler->open_count)
+        return 0;
+    if (period_ns != sampler->period_ns)
+        sampler->jitter_at_ns = 0;
     sampler->period_ns = period_ns;
-    sampler->jitter_at_ns = 0;
-    control_timers(sampler, period_ns ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, NULL);
+    sampler->cpus = *cpus;
+    sampler->wanted_count = 0;
+    for (size_t cpu = 0; cpu < sampler->timers.count; cpu++) {
+        int *timer = &sampler->timers.items[cpu];
+
+        sampler->wanted_count += is_wanted(sampler, cpu);
+        if (is_wanted(sampler, cpu) == (*timer >= 0))
+            continue;
+        if (*timer >= 0)
+            remove_timer(sampler, timer);
+        else if (add_timer(sampler, cpu))
+            added++;
+        else if (errno != ENODEV)
+            result = fail(error, STATUS_HOST,
+                          "cannot sample CPU %zu: %s; run with sudo where perf events are allowed, "
+                          "or use --mode exact",
+                          cpu, strerror(errno));
+    }
     sampler_jitter(sampler);
+    return result ?: added;
 }
 
 int64_t sampler_jitter(struct sampler *sampler)
@@ -153,7 +167,10 @@ int64_t sampler_jitter(struct sampler *sampler)
     sampler->turn += GOLDEN_STEP;
     double change = JITTER * (2.0 * sampler->turn / UINT32_MAX - 1);
     uint64_t period_ns = (uint64_t)((double)sampler->period_ns * (1 + change));
-    control_timers(sampler, PERF_EVENT_IOC_PERIOD, &period_ns);
+    vec_each (timer, &sampler->timers) {
+        if (*timer >= 0)
+            ioctl(*timer, PERF_EVENT_IOC_PERIOD, &period_ns);
+    }
 
     int64_t every_ns = MAX(JITTER_EVERY_NS, JITTER_SAMPLES_MIN * sampler->period_ns);
     return sampler->jitter_at_ns = now_ns() + random_near(every_ns, 0.2);

@@ -1,18 +1,21 @@
-/* A timer on each CPU that runs a BPF program. One on each thread would slow its every switch. */
+/* Timers on CPUs, which run a BPF program. One on each thread would slow its every switch. */
 #pragma once
 
+#include <sched.h>
 #include <stdint.h>
 
 #include "base/error.h"
 
 struct sampler;
 
-/* The timers start out stopped. */
-struct sampler *sampler_open(int program, struct error *error);
+/* It starts out with no timers. */
+struct sampler *sampler_open(int program);
 void sampler_close(struct sampler *sampler);
 
-/* A period of 0 stops the timers. */
-void sampler_run(struct sampler *sampler, int64_t period_ns);
+/* Keeps a timer on those CPUs and no others, or with a period of 0 on none. Returns how many timers
+ * it had to add, or -1. */
+int sampler_run(struct sampler *sampler, int64_t period_ns, const cpu_set_t *cpus,
+                struct error *error);
 
 /* Picks a new period near the one asked for if that is due, so that periodic work is not aliased.
  * It then also starts timers on CPUs that have come online. Returns when it is next due. */

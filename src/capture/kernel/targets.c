@@ -19,7 +19,8 @@ static void close_scanners(struct scanners *scanners)
 
 void loader_scan_threads(struct loader *loader, const struct target *target)
 {
-    iterator_run(loader->scanners[target->index].threads);
+    if (iterator_run(loader->scanners[target->index].threads) == 0)
+        hooks_follow_cpus(&loader->hooks, &loader->targets[target->index]);
 }
 
 void loader_scan_offcpu(struct loader *loader, struct target *target, int64_t weight_ns)
