@@ -9,6 +9,7 @@
 #include "bpf/abi/group_key.h"
 #include "bpf/abi/phase.h"
 #include "bpf/abi/runtimes.h"
+#include "runtimes/gc_counters.h"
 #include "runtimes/listing.h"
 #include "runtimes/scheduler_counters.h"
 #include "runtimes/stacks.h"
@@ -53,6 +54,9 @@ struct adapter {
     /* Called at each poll. `counters` comes zeroed. The last call may take seconds. */
     void (*read_counters)(struct runtime *runtime, bool is_last,
                           struct scheduler_counters *counters);
+
+    /* Called at each poll, so it must be quick. False if the counters cannot be read now. */
+    bool (*read_gc)(struct runtime *runtime, struct gc_counters *counters);
 
     /* The name of a group whose key has an address, or NULL. Unless `location` is NULL, it may set
      * that to the "file:line" where the group's code starts. The caller frees both. */

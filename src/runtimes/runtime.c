@@ -46,6 +46,11 @@ void runtime_read_counters(struct runtime *runtime, bool is_last,
         runtime->adapter->read_counters(runtime, is_last, counters);
 }
 
+bool runtime_read_gc(struct runtime *runtime, struct gc_counters *counters)
+{
+    return runtime->adapter->read_gc && runtime->adapter->read_gc(runtime, counters);
+}
+
 char *runtime_name_group(struct runtime *runtime, const struct group_key *key, char **location)
 {
     if (key->address && runtime && runtime->adapter->name_group)

@@ -64,6 +64,7 @@ int runtime_add_module(struct runtime *runtime, const struct module *module, str
 bool runtime_refresh(struct runtime *runtime);
 void runtime_read_counters(struct runtime *runtime, bool is_last,
                            struct scheduler_counters *counters);
+bool runtime_read_gc(struct runtime *runtime, struct gc_counters *counters);
 char *runtime_name_group(struct runtime *runtime, const struct group_key *key, char **location);
 bool runtime_name_worker(struct runtime *runtime, uint64_t thread_pointer, char *out, size_t size);
 bool runtime_read_phase(struct runtime *runtime, uint64_t id, uint64_t ref, enum phase *phase);

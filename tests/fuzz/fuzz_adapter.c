@@ -138,6 +138,7 @@ static void look_at_workers(struct runtime *runtime)
         if (runtime_name_worker(runtime, pointer, name, sizeof name))
             use_text(name);
     }
+    runtime_read_gc(runtime, &(struct gc_counters){0});
     runtime_read_counters(runtime, false, &counters);
     require(!counters.has_steals || counters.steals >= 0);
     vec_each (worker, &counters.workers)

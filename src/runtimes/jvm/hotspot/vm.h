@@ -6,6 +6,7 @@
 #pragma once
 
 #include "bpf/abi/runtimes/jvm.h"
+#include "runtimes/jvm/hotspot/gc_stats.h"
 #include "runtimes/jvm/hotspot/tables.h"
 #include "target/proc/process.h"
 
@@ -16,6 +17,7 @@ struct hotspot {
     int major;        /* 21 */
     char version[32]; /* "21.0.10" */
     struct jvm_heap heap;
+    struct hotspot_gc_stats gc_stats;
     struct {
         int64_t value, coder;
     } string; /* the offsets of java.lang.String's fields */
