@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "runtimes/go/build_info.h"
+#include "runtimes/go/gc_stats.h"
 #include "runtimes/go/globals.h"
 #include "runtimes/go/goroutines.h"
 #include "runtimes/go/names.h"
@@ -23,6 +24,7 @@ struct go_runtime {
     struct runtime runtime;
     struct runtime_options options;
     struct go_files files;
+    struct go_gc_stats gc_stats;
     const struct go_file *file; /* of runtime.module */
     bool is_paged_in;
     go_wait_reasons wait_words;
@@ -160,8 +162,10 @@ static enum open_result go_open(struct runtime *runtime, const struct runtime_op
         runtime->sites.count = 0;
         runtime->abilities &= ~GO_PROBE_ABILITIES;
     }
-    if (options->use == RUNTIME_MEASURES)
+    if (options->use == RUNTIME_MEASURES) {
+        go_gc_stats_find(go->file, version.minor, &go->gc_stats);
         go_refresh(runtime);
+    }
     return OPEN_DONE;
 }
 
@@ -189,6 +193,11 @@ static char *go_name_group(struct runtime *runtime, const struct group_key *key,
 
     find_code(go, key->address);
     return go_names_start(&go->files, key->address, location);
+}
+
+static bool go_read_gc(struct runtime *runtime, struct gc_counters *counters)
+{
+    return go_gc_stats_read(&((struct go_runtime *)runtime)->gc_stats, runtime->process, counters);
 }
 
 static size_t go_locate(struct runtime *runtime, uint64_t address, struct code_location *frames,
@@ -267,4 +276,5 @@ const struct adapter go_adapter = {
     .list = go_list,
     .unwind = go_unwind_stack,
     .locate = go_locate,
+    .read_gc = go_read_gc,
 };

@@ -38,6 +38,11 @@ static bool agent_name_worker(struct runtime *runtime, uint64_t thread_pointer, 
     return runtime_name_worker(agent_of(runtime)->plain, thread_pointer, out, size);
 }
 
+static bool agent_read_gc(struct runtime *runtime, struct gc_counters *counters)
+{
+    return runtime_read_gc(agent_of(runtime)->plain, counters);
+}
+
 static size_t agent_locate(struct runtime *runtime, uint64_t address, struct code_location *frames,
                            size_t capacity)
 {
@@ -102,6 +107,7 @@ static struct agent_runtime *wrap(struct runtime *plain)
         .name_worker = agent_name_worker,
         .unwind = agent_unwind,
         .locate = agent_locate,
+        .read_gc = agent_read_gc,
     };
     agent->runtime.adapter = &agent->adapter;
     agent->runtime.process = plain->process;

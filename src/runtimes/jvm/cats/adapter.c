@@ -235,6 +235,11 @@ static char *cats_name_group(struct runtime *runtime, const struct group_key *ke
     return xstrdup("(all fibers)");
 }
 
+static bool cats_read_gc(struct runtime *runtime, struct gc_counters *counters)
+{
+    return hotspot_gc_stats_read(cats_of(runtime)->vm, counters);
+}
+
 static size_t cats_locate(struct runtime *runtime, uint64_t address, struct code_location *frames,
                           size_t capacity)
 {
@@ -267,4 +272,5 @@ const struct adapter cats_adapter = {
     .list = cats_list,
     .unwind = cats_unwind,
     .locate = cats_locate,
+    .read_gc = cats_read_gc,
 };

@@ -120,6 +120,11 @@ static bool jvm_name_worker(struct runtime *runtime, uint64_t thread_pointer, ch
            epoch >= 0 && epoch == hotspot_heap_epoch(jvm->vm);
 }
 
+static bool jvm_read_gc(struct runtime *runtime, struct gc_counters *counters)
+{
+    return hotspot_gc_stats_read(jvm_of(runtime)->vm, counters);
+}
+
 static size_t jvm_locate(struct runtime *runtime, uint64_t address, struct code_location *frames,
                          size_t capacity)
 {
@@ -145,4 +150,5 @@ const struct adapter jvm_adapter = {
     .list = jvm_list,
     .unwind = jvm_unwind,
     .locate = jvm_locate,
+    .read_gc = jvm_read_gc,
 };
