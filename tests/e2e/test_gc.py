@@ -1,11 +1,16 @@
-"""Collections and pauses, held against runtime.MemStats and against a target's own clock."""
+"""Collections and pauses, held against a runtime's own reports and a target's own clock."""
 
+import re
+
+import jvm_builds
 import pytest
 from c_targets import EXIT, MS, perform
+from cats_builds import CatsLoad
 from go_builds import DEBIAN, MIDDLE, NEWEST, OLDEST, Load, build
 from harness import Profiler, named
 
 CYCLE, PAUSE, MARK, SWEEP = range(4)
+PERF_DATA = ["-XX:+UsePerfData", "-XX:+PerfDisableSharedMem"]
 
 
 @pytest.mark.parametrize("release", [OLDEST, DEBIAN, MIDDLE, NEWEST])
@@ -38,6 +43,116 @@ def test_auto_sees_every_collection_of_a_program_that_steals_heavily(children, a
     assert (gc["cycles"], gc["estimated"]) == (own["cycles"], False)
     assert 2 * own["cycles"] <= gc["pauses"] <= 3 * own["cycles"]
     assert gc["pause_ns"] == pytest.approx(own["pause_ns"], rel=0.25, abs=20 * MS)
+
+
+@pytest.mark.parametrize(
+    ("release", "variant"),
+    [(OLDEST, "stripped"), (DEBIAN, "stripped"), (MIDDLE, "stripped"), (NEWEST, "pie")],
+)
+def test_go_counts_its_collections_with_no_probe(children, attach, release, variant):
+    children.append(target := Load(build(release, variant), "collect", preemptible=False))
+    profiler = attach(target.pid, "-i", "100ms", mode="sample")
+    own = target.run()
+    gc = profiler.interrupt().summary["gc"]
+
+    assert (gc["cycles"], gc["mark_ns"], gc["sweep_ns"]) == (own["cycles"], None, None)
+    assert 2 * own["cycles"] <= gc["pauses"] <= 3 * own["cycles"] + 1
+    if release < MIDDLE:
+        assert gc["pause_ns"] == own["pause_ns"]
+    else:  # which also times the pause of ReadMemStats
+        assert own["pause_ns"] < gc["pause_ns"] < own["pause_ns"] + 20 * MS
+
+
+@pytest.mark.parametrize("release", [OLDEST, NEWEST])
+def test_a_long_pause_in_go_is_found_with_no_probe(children, attach, release):
+    children.append(target := Load(build(release), "held-up-collection", preemptible=False))
+    profiler = attach(target.pid, "-i", 0, "--threshold=gc_pauses=100ms", mode="sample")
+    own = target.run()
+    summary = profiler.interrupt().summary
+
+    assert summary["gc"]["pause_max_ns"] == pytest.approx(own["pause_ns"], rel=0.15)
+    assert "gc_pauses" in [finding["kind"] for finding in summary["findings"]]
+
+
+def test_auto_keeps_the_figures_when_go_collects_too_often_for_probes(children, attach):
+    children.append(target := Load(build(), "frequent-gc", "2"))
+    profiler = attach(target.pid, "-i", "500ms", mode="auto")
+    own = target.run()
+    reports = profiler.interrupt()
+
+    gc = reports.summary["gc"]
+    assert own["cycles"] > 200
+    assert (gc["mark_ns"], gc["sweep_ns"]) == (None, None)
+    assert gc["cycles"] == pytest.approx(own["cycles"], abs=1)
+    assert 2 * own["cycles"] <= gc["pauses"] <= 3 * own["cycles"]
+    assert gc["pause_ns"] == pytest.approx(own["pause_ns"], rel=0.1, abs=10 * MS)
+    assert all(interval["gc"]["cycles"] > 0 for interval in reports.intervals[:3])
+
+
+def logging_safepoints(folder):
+    return [*PERF_DATA, f"-Xlog:safepoint:file={folder / 'log'}"]
+
+
+def logged_safepoints(folder):
+    return [int(ns) for ns in re.findall(r"Total: (\d+) ns", (folder / "log").read_text())]
+
+
+def watch_safepoints(folder, attach, target, work, *options):
+    """Holds the summary against the JVM's log. Returns it, and the load's own counts."""
+    unwatched = len(logged_safepoints(folder))
+    profiler = attach(target.pid, "-i", 0, "--threshold=gc_pauses=1ms", *options, mode="auto")
+    idle = len(logged_safepoints(folder))
+    own = work()
+    least = logged_safepoints(folder)[idle:]
+    summary = profiler.interrupt().summary
+    most = logged_safepoints(folder)[unwatched:]
+
+    gc = summary["gc"]
+    assert 0 < len(least) <= gc["pauses"] <= len(most)
+    assert sum(least) <= gc["pause_ns"] <= sum(most)
+    assert (gc["mark_ns"], gc["sweep_ns"], gc["estimated"]) == (None, None, False)
+    if gc["pause_max_ns"] is not None:
+        assert 0.88 * max(least) <= gc["pause_max_ns"] <= 1.13 * max(most)
+    for finding in summary["findings"]:
+        assert finding["evidence"].get("pause_max_low_ns", 0) <= max(most)
+    return summary, own
+
+
+@pytest.mark.parametrize(
+    ("release", "collector", "options"),
+    [
+        (jvm_builds.OLDEST, "G1", []),
+        (jvm_builds.NEWEST, "Serial", ["--agent"]),
+        (jvm_builds.NEWEST, "Z", []),
+        (jvm_builds.OLDEST, "Shenandoah", []),
+    ],
+)
+def test_a_jvm_agrees_with_its_log_and_beans(java, attach, tmp_path, release, collector, options):
+    flags = [*logging_safepoints(tmp_path), f"-XX:+Use{collector}GC", "-Xmx64m"]
+    target = java(release, "Pauses", flags=flags)
+
+    summary, own = watch_safepoints(tmp_path, attach, target, target.run, *options)
+
+    cycles = None if collector == "Shenandoah" else pytest.approx(own["cycles"], abs=1)
+    assert summary["gc"]["cycles"] == cycles
+    if collector in ("G1", "Serial"):
+        assert "gc_pauses" in [finding["kind"] for finding in summary["findings"]]
+
+
+def test_cats_effect_agrees_with_its_jvms_log(children, attach, tmp_path):
+    children.append(target := CatsLoad("3.6.3", 17, flags=logging_safepoints(tmp_path)))
+
+    summary, _ = watch_safepoints(tmp_path, attach, target, lambda: target.run("collects", 300))
+
+    assert "gc_pauses" in [finding["kind"] for finding in summary["findings"]]
+
+
+def test_a_jvm_without_performance_counters_has_no_figures(java, attach):
+    target = java(jvm_builds.OLDEST, "Pauses", 50, flags=["-XX:-UsePerfData"])
+    profiler = attach(target.pid, "-i", 0, mode="auto")
+
+    assert target.run()["cycles"] > 0
+    assert profiler.interrupt().summary["gc"] is None
 
 
 def test_phases_last_as_long_as_the_targets_clock_says(puppet, attach):

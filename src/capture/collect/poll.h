@@ -67,6 +67,8 @@ struct reader {
     int64_t fibers_gained; /* spawns less exits */
     uint64_t gc_ns[GC_PHASES], gc_counts[GC_PHASES]; /* read so far */
     int64_t gc_withheld_ns[GC_PHASES];
+    struct gc_counters gc_counters; /* read so far, if gc_has_counters */
+    bool gc_has_counters;
     int64_t counters_missed_ns; /* since the scheduler's counters could last be read */
     int64_t unprobed_slices; /* what the runtime has counted in exact mode, less what probes did */
     int64_t recompiled_ns, slowed_until_ns;
@@ -126,3 +128,4 @@ void finding_inputs_read_worker(struct poll *poll, struct entry *entry, struct w
 void recompilation_read(struct poll *poll);
 void finding_inputs_read(struct poll *poll);
 void gc_read(struct poll *poll);
+void gc_skip_history(struct reader *reader);

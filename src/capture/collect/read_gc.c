@@ -50,17 +50,66 @@ static int64_t if_shown(const struct poll *poll, enum ability ability, int64_t v
     return poll->sources->follows_gc && poll->sources->abilities & ability ? value : UNKNOWN;
 }
 
-void gc_read(struct poll *poll)
+static struct gc_figures read_probes(struct poll *poll)
 {
     struct reader *reader = poll->reader;
-    int64_t longest_ns = take_longest_pause(&reader->target->gc, poll->time.now_ns);
-
-    poll->period.gc = (struct gc_figures){
+    int64_t longest_ns =
+        if_shown(poll, SHOWS_GC_PAUSES, take_longest_pause(&reader->target->gc, poll->time.now_ns));
+    struct gc_figures figures = {
         .cycles = if_shown(poll, SHOWS_GC_CYCLES, take_count(reader, GC_CYCLE)),
         .pauses = if_shown(poll, SHOWS_GC_PAUSES, take_count(reader, GC_PAUSE)),
         .pause_ns = if_shown(poll, SHOWS_GC_PAUSES, take_ns(poll, GC_PAUSE)),
-        .pause_max_ns = if_shown(poll, SHOWS_GC_PAUSES, longest_ns),
         .mark_ns = if_shown(poll, SHOWS_GC_MARK, take_ns(poll, GC_MARK)),
         .sweep_ns = if_shown(poll, SHOWS_GC_SWEEP, take_ns(poll, GC_SWEEP)),
     };
+
+    gc_bound_longest(&figures, longest_ns, longest_ns);
+    return figures;
+}
+
+/* A read that races with the runtime can run ahead, so the next may be lower. */
+static int64_t take_gain(uint64_t total, uint64_t *read)
+{
+    uint64_t gain = total > *read ? total - *read : 0;
+
+    *read += gain;
+    return (int64_t)gain;
+}
+
+static struct gc_figures read_counters(struct reader *reader)
+{
+    struct gc_figures figures = gc_unknown();
+    struct gc_counters now, *read = &reader->gc_counters;
+    bool has_baseline = reader->gc_has_counters;
+
+    reader->gc_has_counters = runtime_read_gc(reader->runtime, &now) &&
+                              (now.cycles | now.pauses | now.pause_ns) < GC_COUNTER_MAX;
+    if (!reader->gc_has_counters)
+        return figures;
+    if (!has_baseline) {
+        *read = now;
+        return figures;
+    }
+    figures.cycles = now.lacks_cycles ? UNKNOWN : take_gain(now.cycles, &read->cycles);
+    figures.pauses = take_gain(now.pauses, &read->pauses);
+    figures.pause_ns = take_gain(now.pause_ns, &read->pause_ns);
+
+    uint64_t high_ns = MIN(now.longest_high_ns, (uint64_t)figures.pause_ns);
+
+    gc_bound_longest(&figures, (int64_t)MIN(now.longest_low_ns, high_ns), (int64_t)high_ns);
+    return figures;
+}
+
+void gc_skip_history(struct reader *reader)
+{
+    read_counters(reader);
+}
+
+/* Probes show more than counters: the phases, each pause's length, and a pause that is under way.
+ */
+void gc_read(struct poll *poll)
+{
+    struct gc_figures probed = read_probes(poll), counted = read_counters(poll->reader);
+
+    poll->period.gc = probed.pauses != UNKNOWN || !gc_is_known(&counted) ? probed : counted;
 }

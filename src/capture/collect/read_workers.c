@@ -37,6 +37,7 @@ void reader_skip_history(struct reader *reader)
 
     runtime_read_counters(reader->runtime, false, &since_open);
     free(since_open.workers.items);
+    gc_skip_history(reader);
     workers_claim(reader);
     vec_each (worker, &reader->workers) {
         worker->counts[WORKER_OWN_SLICES] = worker->record->counts[WORKER_OWN_SLICES];
