@@ -193,9 +193,23 @@ static void waiting_out_a_stopped_world_is_no_queue_delay(void **state)
     (void)state;
     add_crowd()->values[METRIC_QUEUED] = 12 * NS_PER_S;
     assert_non_null(drawn(FINDING_QUEUE_DELAY));
-    snapshot.gc = (struct gc_figures){.pauses = 2, .pause_ns = 400 * MS, .pause_max_ns = 200 * MS};
+    snapshot.gc = (struct gc_figures){.pauses = 2, .pause_ns = 400 * MS};
+    gc_bound_longest(&snapshot.gc, 200 * MS, 200 * MS);
     assert_null(drawn(FINDING_QUEUE_DELAY));
     expect_evidence(FINDING_GC_PAUSES, "paused_pct", 40);
+}
+
+static void a_longest_pause_that_is_only_bounded_is_judged_by_its_lower_bound(void **state)
+{
+    (void)state;
+    add_crowd();
+    snapshot.gc = (struct gc_figures){.pauses = 3, .pause_ns = 30 * MS};
+    gc_bound_longest(&snapshot.gc, 8 * MS, 30 * MS);
+    assert_int_equal(snapshot.gc.pause_max_ns, UNKNOWN);
+    assert_null(drawn(FINDING_GC_PAUSES));
+    assert_int_not_equal(snapshot.quality.unjudged[FINDING_GC_PAUSES], JUDGED);
+    gc_bound_longest(&snapshot.gc, 12 * MS, 30 * MS);
+    expect_evidence(FINDING_GC_PAUSES, "pause_max_low_ns", 12 * MS);
 }
 
 static void queueing_is_inferred_only_for_fibers_that_never_park(void **state)
@@ -419,6 +433,7 @@ int main(void)
         TEST(contention_names_its_culprits_in_order),
         TEST(one_unlucky_fiber_scan_is_no_queue_delay),
         TEST(waiting_out_a_stopped_world_is_no_queue_delay),
+        TEST(a_longest_pause_that_is_only_bounded_is_judged_by_its_lower_bound),
         TEST(queueing_is_inferred_only_for_fibers_that_never_park),
         TEST(reported_queue_lengths_give_a_delay_and_an_imbalance),
         TEST(a_spin_costs_the_parks_it_avoids_and_its_length_for_the_rest),

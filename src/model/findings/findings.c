@@ -79,7 +79,7 @@ void findings_evaluate(struct snapshot *snapshot, const struct thresholds *thres
         .inputs = &snapshot->inputs,
         .period_ns = (double)snapshot->duration_ns,
         .pause_ns = (double)MAX(snapshot->gc.pause_ns, 0),
-        .pause_max_ns = (double)MAX(snapshot->gc.pause_max_ns, 0),
+        .pause_max_ns = (double)MAX(snapshot->gc.longest_high_ns, 0),
     };
 
     snapshot->findings.count = 0;

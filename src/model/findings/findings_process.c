@@ -121,20 +121,25 @@ enum unjudged find_park_churn(const struct rule_context *context)
 
 enum unjudged find_gc_pauses(const struct rule_context *context)
 {
+    const struct gc_figures *gc = &context->snapshot->gc;
+    bool has_longest = gc->pause_max_ns != UNKNOWN;
+    double longest_ns = (double)(has_longest ? gc->pause_max_ns : gc->longest_low_ns);
     double per_second_ns = context->pause_ns / fmax(context->period_ns / 1e9, 1);
-    double excess = fmax(context->pause_max_ns, per_second_ns / PAUSES_PER_S) / context->threshold;
+    double excess = fmax(longest_ns, per_second_ns / PAUSES_PER_S) / context->threshold;
 
-    if (context->snapshot->gc.pause_ns == UNKNOWN && !context->inputs->advice->has_no_collector)
+    if (gc->pause_ns == UNKNOWN && !context->inputs->advice->has_no_collector)
         return rule_why_unknown(context, SHOWS_GC_PAUSES);
     if (excess < 1)
-        return JUDGED;
+        return has_longest || context->pause_max_ns < context->threshold
+                   ? JUDGED
+                   : rule_why_unknown(context, SHOWS_GC_PAUSES);
 
     struct finding *finding = rule_raise(context, SUBJECT_PROCESS, NULL, excess);
-    finding->is_estimate = context->snapshot->gc.is_estimated;
-    rule_add_evidence(finding, "pauses", (double)context->snapshot->gc.pauses);
+    finding->is_estimate = gc->is_estimated;
+    rule_add_evidence(finding, "pauses", (double)gc->pauses);
     rule_add_evidence(finding, "pause_ns", context->pause_ns);
-    rule_add_evidence(finding, "pause_max_ns", context->pause_max_ns);
-    rule_add_evidence(finding, "paused_pct", 100 * context->pause_ns / context->period_ns);
+    rule_add_evidence(finding, has_longest ? "pause_max_ns" : "pause_max_low_ns", longest_ns);
+    rule_add_evidence(finding, "paused_pct", 100 * fmin(context->pause_ns / context->period_ns, 1));
     return JUDGED;
 }
 

@@ -17,7 +17,7 @@ struct rule_context {
     double threshold;
     double critical_excess; /* a finding of this many times the threshold is critical; 0: never */
     double period_ns;
-    double pause_ns, pause_max_ns; /* of a stopped world; 0 if unknown */
+    double pause_ns, pause_max_ns; /* of a stopped world, the longest at most; 0 if unknown */
 };
 
 /* Adds a finding of the context's kind, for the caller to fill in. `subject` is NULL for the

@@ -225,6 +225,11 @@ static void add_gc(struct counters *counters, const struct gc_figures *gc)
     if (!counters->gc_known_in)
         counters->gc = gc_unknown();
     gc_add(&counters->gc, gc);
+    /* Only probes show these. When the probes are back, the counters start again. */
+    if (counters->gc.mark_ns == UNKNOWN && counters->gc.sweep_ns == UNKNOWN) {
+        counters->gc.mark_ns = gc->mark_ns;
+        counters->gc.sweep_ns = gc->sweep_ns;
+    }
     counters->gc_known_in = counters->intervals;
 }
 

@@ -132,8 +132,9 @@ static void describe(FILE *out, const struct finding *finding)
                 SAY("avoided_pct"), plain(finding, "spin_core_pct").text);
         break;
     case FINDING_GC_PAUSES:
-        fprintf(out, "The world was stopped for %s, %s of the time; the longest pause was %s.",
-                SAY("pause_ns"), SAY("paused_pct"), SAY("pause_max_ns"));
+        fprintf(out, "The world was stopped for %s, %s of the time; the longest pause was %s%s.",
+                SAY("pause_ns"), SAY("paused_pct"), HAS("pause_max_ns") ? "" : "at least ",
+                SAY(HAS("pause_max_ns") ? "pause_max_ns" : "pause_max_low_ns"));
         break;
     default:
         fprintf(out, "Live fibers rose steadily, by %s in %s (%s a second).", SAY("fibers_gained"),
