@@ -8,10 +8,10 @@ import time
 
 import loads
 from children import BUILD, ROOT, Failure, Fiberprof, observer_cpus
-from observers import Phase, loads_of
+from confidence import trimmed_mean
 from page import progress
-from phases import PAIRS_MIN, Cell, Pair
 
+JVMS = 5
 PHASE_S = 1
 # For the JVM to compile again what the agent has rewritten, or has switched on or off.
 RECOMPILE_S = 2
@@ -30,14 +30,16 @@ METHOD = (
 )
 
 
-def measure_jvm(name, options, cells):
+def measure_jvm(name, options, results):
     phase_s = options.phase or PHASE_S
     with loads.running(name, options, 0) as load:
         before = load.during(phase_s)
 
         def measure(stage, settle_s):
             time.sleep(settle_s)
-            cells[stage].pairs.append(Pair(before, Phase(load.during(phase_s))))
+            during = load.during(phase_s)
+            lost = 1 - during.rate / before.rate
+            results[stage].append((100 * lost, lost * during.cpu_s * 1e9 / during.units))
 
         measure("control", 0)
         for mode in ("auto", "exact"):
@@ -52,15 +54,14 @@ def measure_jvm(name, options, cells):
 
 def run_cost(page, options):
     rows = []
-    for name in [name for name in loads_of("jvm") if name in (options.load or [name])]:
-        cells = {stage: Cell() for stage in STAGES}
-        progress(f"{name}: {options.pairs or PAIRS_MIN} JVMs")
-        for _ in range(options.pairs or PAIRS_MIN):
-            measure_jvm(name, options, cells)
-        rows += [
-            (name, STAGES[stage], f"{cell.lost_pct:.1f}", f"{cell.cost_ns:.0f}")
-            for stage, cell in cells.items()
-        ]
+    for name in [name for name in ("jvm-pingpong", "jvm-work") if name in (options.load or [name])]:
+        results = {stage: [] for stage in STAGES}
+        progress(f"{name}: {options.pairs or JVMS} JVMs")
+        for _ in range(options.pairs or JVMS):
+            measure_jvm(name, options, results)
+        for stage, figures in results.items():
+            lost_pct, cost_ns = map(trimmed_mean, zip(*figures))
+            rows.append((name, STAGES[stage], f"{lost_pct:.1f}", f"{cost_ns:.0f}"))
     page.table("The JVM agent", METHOD, ("load", "agent", "lost, %", "ns a switch"), rows)
 
 

@@ -8,7 +8,7 @@ BENCH_CC = $(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS)
 bench: bench-programs
 	@FIBERPROF_BUILD=$(abspath $(BUILD)) tests/bench/run.py $(BENCH_ARGS)
 
-bench-programs: all $(addprefix $(BENCH)/,goload workers crowd header header-disabled empty)
+bench-programs: all $(addprefix $(BENCH)/,goload workers crowd header header-disabled bystander)
 bench-programs: $(BENCH)/scopes $(BENCH)/scopes-disabled
 
 $(BENCH)/goload: $(wildcard tests/bench/go/*)
@@ -32,13 +32,22 @@ $(BENCH)/tokio-busy: tests/targets/rust/src/busy.rs $(wildcard tests/targets/rus
 		--manifest-path tests/targets/rust/newest/Cargo.toml
 	cp $(BENCH)/cargo/release/busy $@
 
-BENCH_JDK ?= $(or $(FIBERPROF_TOOLCHAINS),/opt/fiberprof-toolchains)/jdk-25/lib/jvm
+BENCH_TOOLS := $(or $(FIBERPROF_TOOLCHAINS),/opt/fiberprof-toolchains)
+BENCH_JDK ?= $(BENCH_TOOLS)/jdk-25/lib/jvm
 
 bench-programs: $(BENCH)/java/JvmLoad.class
 
 $(BENCH)/java/JvmLoad.class: tests/bench/java/JvmLoad.java
 	$(BENCH_JDK)/bin/javac -Xlint:all -Werror -d $(@D) $<
 	ln -sfn $(BENCH_JDK) $(BENCH)/jdk
+
+bench-programs: $(BENCH)/cats/CatsLoad.class
+
+$(BENCH)/cats/CatsLoad.class: tests/bench/cats/CatsLoad.scala $(BENCH)/java/JvmLoad.class
+	@mkdir -p $(@D)
+	ln -sfn $(BENCH_TOOLS)/cats-effect_2.13-3.6.3 $(BENCH)/cats-effect
+	$(BENCH_JDK)/bin/java -XX:TieredStopAtLevel=1 -cp '$(BENCH_TOOLS)/scala-compiler-2.13.16/*' \
+		scala.tools.nsc.Main -Werror -classpath '$(BENCH)/java:$(BENCH)/cats-effect/*' -d $(@D) $<
 
 bench-programs: $(BENCH)/crystal-pingpong
 
@@ -53,8 +62,3 @@ $(BENCH)/%: tests/bench/c/%.c $(wildcard include/fiberprof/*.h)
 $(BENCH)/%-disabled: tests/bench/c/%.c $(wildcard include/fiberprof/*.h)
 	@mkdir -p $(@D)
 	$(BENCH_CC) -DFIBERPROF_DISABLE $< -o $@
-
-$(BENCH)/empty: $(BUILD)/obj/tests/bench/c/empty.o $(LIBRARY_SOURCES:%.c=$(BUILD)/obj/%.o) \
-		$(BUILD)/generated/pprof.pb-c.o
-	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@

@@ -35,6 +35,11 @@ def observer_cpus(options):
     return load_cpus(options) if options.share_cpu else other_cpus(options)
 
 
+def cpu_s(pid):
+    # The id that clock_getcpuclockid gives. It is finer than /proc/PID/stat.
+    return time.clock_gettime(~pid << 3 | 2)
+
+
 class Child:
     """A process whose output is drained all the time, so that it never waits for us."""
 
@@ -121,8 +126,7 @@ class Child:
         return self.line()
 
     def cpu_s(self):
-        # The id that clock_getcpuclockid gives. It is finer than /proc/PID/stat.
-        return time.clock_gettime(~self.pid << 3 | 2)
+        return cpu_s(self.pid)
 
     def interrupt(self):
         """Sends Ctrl-C, and returns the seconds until the process had gone."""
@@ -147,6 +151,12 @@ class Fiberprof(Child):
         super().__init__([FIBERPROF, "-p", pid, *options, *flags], cpus)
         self.greeting = self.first_line("fiberprof: attached to ", self.stderr)
         self.attach_s = time.monotonic() - self.launched_s
+
+    def cpu_s(self):
+        """With its guard's."""
+        lists = Path(f"/proc/{self.pid}/task").glob("*/children")
+        guards = [int(pid) for path in lists for pid in path.read_text().split()]
+        return sum(map(cpu_s, [self.pid, *guards]))
 
     def report(self):
         return json.loads(self.line())

@@ -8,6 +8,8 @@ from kernel import memory_mb
 from page import progress
 
 FLAT_GROWTH = 0.05
+OWN_CPU_MAX_PCT, OWN_MAX_MB = 0.5, 40
+OWN_SECONDS = 4
 HEADER = ("fibers", "mode", "CPU, % of a core", "resident, MB", "maps, MB", "both over time, MB")
 NOTE = "Memory is at its highest. Mapped BPF arrays count among the maps, and only there."
 
@@ -33,23 +35,23 @@ class Usage:
 
 
 def sleepers(page, options, what, command, mode):
-    """Each fiber wakes once a second, so that every row has news in every interval."""
     with Child(command, load_cpus(options)) as load:
         load.line("running")
         with Fiberprof(load.pid, mode, other_cpus(options)) as fiberprof:
             fiberprof.report()
             usage = Usage(fiberprof)
-            for _ in range(max(1, round(4 * options.scale))):
+            for _ in range(max(1, round(OWN_SECONDS * options.scale))):
                 fiberprof.report()
                 usage.look()
             fiberprof.interrupt()
     most_mb = max(usage.totals_mb)
-    page.target(
-        f"fiberprof itself: {what}, {mode}",
-        "≤ 1% of a core, ≤ 50 MB",
-        f"{usage.cpu_pct:.2f}%, {most_mb:.0f} MB",
-        usage.cpu_pct <= 1 and most_mb <= 50,
-    )
+    if mode == "auto":
+        page.target(
+            f"fiberprof itself: {what}",
+            f"≤ {OWN_CPU_MAX_PCT}% of a core, ≤ {OWN_MAX_MB} MB",
+            f"{usage.cpu_pct:.2f}%, {most_mb:.0f} MB",
+            usage.cpu_pct <= OWN_CPU_MAX_PCT and most_mb <= OWN_MAX_MB,
+        )
     return what, mode, *usage.cells()
 
 
@@ -91,11 +93,15 @@ def crowd(page, options, what, commands):
 def run_sleepers(page, options):
     go = [PROGRAMS / "goload", "sleepers", 10_000]
     demo = [DEMO, "--duration", 0, "--workers", 1, "--group", "sleeper:10000:0:sleep=1000000"]
+    count = max(1, round(1_000_000 * options.scale))
+    idle, busy = ([PROGRAMS / "goload", kind, count] for kind in ("idle", "pingpong"))
     rows = [
-        sleepers(page, options, "10,000 goroutines", go, "auto"),
-        sleepers(page, options, "10,000 demo fibers", demo, "exact"),
+        sleepers(page, options, f"{count:,} idle goroutines", idle, "auto"),
+        sleepers(page, options, f"{count:,} idle goroutines and 2 busy", busy, "auto"),
+        sleepers(page, options, "10,000 dozing goroutines", go, "auto"),
+        sleepers(page, options, "10,000 dozing demo fibers", demo, "exact"),
     ]
-    page.table("fiberprof itself", f"Each fiber wakes once a second. {NOTE}", HEADER, rows)
+    page.table("fiberprof itself", f"A dozing fiber wakes once a second. {NOTE}", HEADER, rows)
 
 
 def run_crowds(page, options):

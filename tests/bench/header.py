@@ -1,7 +1,7 @@
 """What the header costs a runtime that nobody profiles."""
 
 from children import PROGRAMS, Child, load_cpus
-from estimates import trimmed_mean
+from confidence import trimmed_mean
 
 
 def switch_ns(program, options):

@@ -15,49 +15,42 @@ CONNECTIONS = 64
 
 @dataclass(frozen=True)
 class Kind:
-    about: str
     runtime: str
     command: tuple
     unit: str = "switch"
     has_workers: bool = True  # else it uses one CPU, whatever --workers says
+    connections: int = CONNECTIONS
 
 
 def demo(group):
     return (DEMO, "--duration", 0, "--group", group)
 
 
-def java(kind):
+def java(*main, class_path=PROGRAMS / "java"):
     """With the collector that a server would have, which one CPU alone would not get."""
     flags = ("-Xmx256m", "-XX:+UseG1GC", "-XX:-UsePerfData")
     repository = f"-XX:FlightRecorderOptions:repository={PROGRAMS / 'recordings'}"
-    program = ("-cp", PROGRAMS / "java", "JvmLoad", kind)
-    return (PROGRAMS / "jdk" / "bin" / "java", *flags, repository, *program)
+    return (PROGRAMS / "jdk" / "bin" / "java", *flags, repository, "-cp", class_path, *main)
 
 
+CATS_PATH = f"{PROGRAMS}/java:{PROGRAMS}/cats:{PROGRAMS}/cats-effect/*"
+
+# docs/benchmark.md says what each does.
 LOADS = {
-    "pingpong": Kind("Go, channel ping-pong", "go", (PROGRAMS / "goload", "pingpong")),
-    "http": Kind("Go, net/http under wrk", "go", (PROGRAMS / "goload", "http"), "request"),
-    "dart": Kind("Dart, isolate ping-pong", "dart", (PROGRAMS / "dart-pingpong",), "message"),
-    "crystal": Kind(
-        "Crystal, channel ping-pong", "crystal", (PROGRAMS / "crystal-pingpong",), has_workers=False
-    ),
-    "jvm-pingpong": Kind("virtual threads, semaphore ping-pong", "jvm", java("pingpong")),
-    "jvm-work": Kind("virtual threads, slices of some 10 µs", "jvm", java("work")),
-    "tokio-pingpong": Kind(
-        "Tokio, channel ping-pong", "tokio", (PROGRAMS / "tokio-busy", "pingpong")
-    ),
-    "tokio-work": Kind("Tokio, polls of some 10 µs", "tokio", (PROGRAMS / "tokio-busy", "work")),
-    "relay": Kind(
-        "each slice blocks in the kernel",
-        "usdt",
-        (PROGRAMS / "workers", "relay"),
-        has_workers=False,
-    ),
-    "demo-tiny": Kind("the demo, fibers that only yield", "usdt", demo("tiny:64:0:yield")),
-    "demo-10us": Kind("the demo, slices of 10 µs", "usdt", demo("short:64:10:yield")),
-    "paced": Kind(
-        "slices of 1 µs by the clock", "usdt", (PROGRAMS / "workers", "paced"), has_workers=False
-    ),
+    "pingpong": Kind("go", (PROGRAMS / "goload", "pingpong")),
+    "http": Kind("go", (PROGRAMS / "goload", "http"), "request"),
+    "http-light": Kind("go", (PROGRAMS / "goload", "http"), "request", connections=1),
+    "tokio-pingpong": Kind("tokio", (PROGRAMS / "tokio-busy", "pingpong")),
+    "tokio-work": Kind("tokio", (PROGRAMS / "tokio-busy", "work")),
+    "jvm-pingpong": Kind("jvm", java("JvmLoad", "pingpong")),
+    "jvm-work": Kind("jvm", java("JvmLoad", "work")),
+    "cats-work": Kind("cats", java("CatsLoad", class_path=CATS_PATH)),
+    "crystal": Kind("crystal", (PROGRAMS / "crystal-pingpong",), has_workers=False),
+    "dart": Kind("dart", (PROGRAMS / "dart-pingpong",), "message"),
+    "demo": Kind("usdt", demo("short:64:10:yield")),
+    "demo-tiny": Kind("usdt", demo("tiny:64:0:yield")),
+    "relay": Kind("usdt", (PROGRAMS / "workers", "relay"), has_workers=False),
+    "paced": Kind("usdt", (PROGRAMS / "workers", "paced"), has_workers=False),
 }
 
 
@@ -76,9 +69,6 @@ class Stretch:
     def __sub__(self, other):
         return Stretch(*(a - b for a, b in zip(vars(self).values(), vars(other).values())))
 
-    def __str__(self):
-        return f"{self.rate:,.0f}/s with {self.cores:.3f} cores for {self.seconds:.3f} s"
-
     @property
     def cores(self):
         return self.cpu_s / self.seconds
@@ -86,7 +76,7 @@ class Stretch:
     @property
     def rate(self):
         if self.work <= 0:
-            raise Failure("the load did no work in a phase; try a longer --phase")
+            raise Failure("the load did no work for a while")
         return self.work / self.seconds
 
 
@@ -121,8 +111,8 @@ class GoLoad(Load):
         return Stretch(time.monotonic(), done, done, self.cpu_s())
 
 
-def wrk(url, options, at_most_s):
-    limits = ["--threads=1", f"--connections={CONNECTIONS}", f"--duration={int(at_most_s) + 10}s"]
+def wrk(url, options, at_most_s, connections=CONNECTIONS):
+    limits = ["--threads=1", f"--connections={connections}", f"--duration={int(at_most_s) + 10}s"]
     return Child(["wrk", *limits, url], other_cpus(options))
 
 
@@ -135,6 +125,6 @@ def running(name, options, at_most_s):
         start = GoLoad if kind.runtime == "go" else Load
         load = stack.enter_context(start([*kind.command, *workers], cpus))
         for url in load.urls:
-            stack.enter_context(wrk(url, options, at_most_s))
+            stack.enter_context(wrk(url, options, at_most_s, kind.connections))
         time.sleep(WARM_UP_S)
         yield load

@@ -39,6 +39,7 @@ class Page:
 
     def __init__(self):
         self.targets = []
+        self.timers = None  # the percentage of a CPU that they take, once that is measured
 
     def text(self, paragraph):
         print(f"{paragraph}\n", flush=True)

@@ -1,15 +1,14 @@
 #!/usr/bin/env python3
 """Measures what fiberprof costs, and prints Markdown. Run as root on a quiet machine.
 
-With no options it runs every part, in about 20 minutes. A missed target is a result, not an error:
-the exit status is 1 only if something could not be measured.
+With no options it runs every part, in about 45 minutes. A missed target is a result, not an error:
+the exit status is 1 only if something could not be measured. docs/benchmark.md has the method.
 
 examples:
-  run.py --load pingpong --observer none,auto --pairs 8
-  run.py --load demo-tiny --observer exact,empty,bpftrace
+  run.py --load http --observer none,auto --busy saturated --seconds 100
+  run.py --part timers,hooks,exact,sleepers
   run.py --part programs --load relay --observer exact
   run.py --part startup --baseline ../old/build/fiberprof
-  run.py --part crowds --scale 0.1
 """
 
 import argparse
@@ -23,6 +22,7 @@ import agent
 import fleet
 import footprint
 import header
+import neighbours
 import programs
 import scopes
 import soak
@@ -35,7 +35,10 @@ from observers import OBSERVERS
 from page import Page, machine, progress
 
 PARTS = {
-    "throughput": throughput.run,
+    "timers": neighbours.run_timers,
+    "hooks": neighbours.run_hooks,
+    "twins": throughput.run,
+    "exact": throughput.run_exact,
     "agent": agent.run_cost,
     "header": header.run,
     "scopes": scopes.run,
@@ -75,17 +78,20 @@ def parse_options():
     add("--part", **some_of(PARTS | LONG_PARTS))
     add("--load", **some_of(LOADS))
     add("--observer", **some_of(OBSERVERS))
-    add("--pairs", type=between(int, 1, 10_000), metavar="N", help="pairs a cell, or repetitions")
-    add("--phase", type=between(float, 0.05, 30), metavar="S", help="seconds on, and seconds off")
+    add("--busy", **some_of(throughput.BUSY))
+    add("--seconds", type=between(float, 2, 3600), metavar="S", help="for each row of twins (30)")
+    add("--pairs", type=between(int, 1, 10_000), metavar="N", help="rounds, in the other parts")
+    add("--phase", type=between(float, 0.05, 30), metavar="S", help="seconds of a round's phases")
     add("--scale", type=between(float, 0.001, 3), default=1, help="of crowds, sleepers and serve")
     add("--workers", type=between(int, 1, len(CPUS)), default=1, help="CPUs for the load (1)")
     add("--baseline", metavar="FILE", help="an older fiberprof, for startup to compare with")
     add("--share-cpu", action="store_true", help="run observers on the load's CPUs")
-    add("--verbose", action="store_true", help="print each pair on standard error")
     options = parser.parse_args()
     if os.geteuid() != 0:
         parser.error("loading BPF programs needs root; run with sudo")
-    options.part = options.part or (["throughput"] if options.load or options.observer else PARTS)
+    is_narrowed = options.load or options.observer or options.busy
+    chosen = options.part or (("timers", "twins") if is_narrowed else PARTS)
+    options.part = [part for part in PARTS | LONG_PARTS if part in chosen]
     return options
 
 

@@ -4,7 +4,7 @@ import re
 import sys
 
 from children import FIBERPROF, PROGRAMS, ROOT, Child, Failure, load_cpus, observer_cpus
-from estimates import trimmed_mean
+from confidence import trimmed_mean
 
 sys.path.append(str(ROOT / "tests" / "e2e" / "support"))
 

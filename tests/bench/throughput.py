@@ -1,102 +1,112 @@
-"""What each observer takes from each load."""
+"""What each observer takes from each load, by the method of twins."""
 
+import statistics
+
+import twins
 from children import Failure
 from loads import LOADS
 from observers import OBSERVERS
-from phases import measure_load
+from page import progress
 
+LOST_MAX_PCT, RULED_OUT_PCT = 0.7, 1
+SECONDS, EXACT_SECONDS = 30, 2
+SETTING_UP_MAX_S = 60
+USUAL_LOADS = ("pingpong", "http", "tokio-work", "jvm-work", "cats-work", "crystal", "dart", "demo")
+USUAL_OBSERVERS = ("none", "auto", "trace", "pprof", "jfr", "perf")
+EXACT_OBSERVERS = ("exact", "trace", "bpftrace")
+BUSY = ("saturated", "half")
 METHOD = (
-    "A pair is a phase with the observer between two half phases without it, in one process. "
-    "Figures are 20% trimmed means over pairs, with 95% confidence intervals. "
-    "*Reported* is fiberprof's `overhead_pct` for the same phases. "
-    "*Own CPU* is its user-space process, as a share of a core; {placement}. "
-    "The empty programs are on exact mode's probes and scheduler hooks; "
-    "bpftrace sums run time per fiber on `run` and `stop` alone."
+    "Two copies of the load take turns of 20 ms on one CPU, and one is watched. "
+    "Figures are means over batches of turns, with 95% confidence intervals. "
+    "*More CPU* is CPU time for the same work. "
+    "*Reported* is fiberprof's `overhead_pct`."
 )
-HEADER = (
-    *("load", "observer", "pairs", "throughput", "lost, %", "reported, %"),
-    *("ns per switch or request", "own CPU, %"),
+TIMERS = (
+    " fiberprof's timer interrupts both twins, so *with timers* adds that cost from its own table. "
+    "*Own CPU* is fiberprof's processes, as a share of a core."
 )
 
 
-def optional(value):
-    return "" if value is None else f"{value:.2f}"
+def observers_for(name, chosen):
+    for who in chosen:
+        plan = OBSERVERS[who]
+        if plan.is_missing:
+            progress(f"{name}: skipping {plan.about}, since {plan.program} is not installed")
+        elif LOADS[name].runtime in plan.runtimes or not plan.runtimes:
+            yield who
 
 
-def cell_row(name, who, cell):
-    about = OBSERVERS[who].about + (f" ({', '.join(cell.modes)})" if who == "auto" else "")
-    return (
-        *(name, about, len(cell.pairs), f"{cell.ratio.value:.3f}", f"{cell.lost_pct:.2f}"),
-        *(optional(cell.reported_pct), f"{cell.cost_ns:.0f}", optional(cell.own_cpu_pct)),
-    )
+def comparisons(chosen, busy, seconds, options, failures):
+    for name in options.load or USUAL_LOADS:
+        cells = [(how, who) for who in observers_for(name, chosen) for how in busy]
+        if not cells:
+            continue
+        try:
+            with twins.started(
+                name, options, len(cells) * (3 * seconds + SETTING_UP_MAX_S)
+            ) as pair:
+                for how, who in cells:
+                    result = twins.compare(pair, who, seconds, how == "saturated", options)
+                    progress(f"{name}, {how}, {who}: lost {result.lost_pct:.2f}%")
+                    yield name, how, who, result
+        except Failure as failure:
+            failures.append(f"{name}: {failure}")
 
 
-def load_row(name, cells):
-    first, *rest = [pair.off for cell in cells.values() for pair in cell.pairs]
-    off = sum(rest, first)
-    rate = f"{off.units / off.seconds:,.0f}"
-    return name, LOADS[name].about, LOADS[name].unit, rate, f"{off.cores:.2f}"
+def reported_pct(result):
+    costs = result.reported_pcts
+    return statistics.fmean(costs) if costs and None not in costs else None
 
 
-def judge_default_mode(page, name, cells):
-    lost = cells["auto"].lost_pct
-    what = f"default mode, throughput lost: {name}"
-    page.target(what, "≤ 1%, and 2% ruled out", f"{lost:.2f}", lost.value <= 1 and lost.high < 2)
-    if "trace" in cells:
-        peer = cells["trace"].lost_pct
-        measured = f"{lost.value:.2f} against {peer.value:.2f}"
-        page.target(what, "less than runtime/trace", measured, lost.value < peer.value)
+def optional(value, spec=".2f"):
+    return "" if value is None else f"{value:{spec}}"
 
 
-def judge_reported(page, name, mode, cell):
-    lost, reported = cell.lost_pct.value, cell.reported_pct
-    goal, slack = ("within 1 point", 1) if mode == "auto" else ("within a quarter", lost / 4)
-    measured = f"{optional(reported) or 'null'} against {lost:.2f}"
-    is_met = reported is not None and abs(reported - lost) <= slack
-    page.target(f"reported against measured, {mode}: {name}", goal, measured, is_met)
-
-
-def judge_exact_cost(page, name, cells):
-    for peer, most in (("empty", 1.25), ("bpftrace", 1.15)):
-        if peer in cells:
-            ratio = cells["exact"].cost_ns.over(cells[peer].cost_ns)
-            goal = f"≤ {most} × {OBSERVERS[peer].about}"
-            is_met = 0 < ratio.value <= most
-            page.target(f"exact mode, cost per switch: {name}", goal, f"{ratio:.2f}", is_met)
-
-
-def judge(page, results):
-    for name, cells in results.items():
-        if "auto" in cells:
-            judge_default_mode(page, name, cells)
-    for mode in ("auto", "exact"):
-        for name, cells in results.items():
-            if mode in cells:
-                judge_reported(page, name, mode, cells[mode])
-    for name, cells in results.items():
-        if "exact" in cells:
-            judge_exact_cost(page, name, cells)
+def judge(page, what, lost, reported):
+    what += ", timers included" if page.timers else ", without timers"
+    is_cheap = lost.value <= LOST_MAX_PCT and lost.high < RULED_OUT_PCT
+    page.target(what, f"≤ {LOST_MAX_PCT}%, and {RULED_OUT_PCT}% ruled out", f"{lost:.2f}", is_cheap)
+    if reported is not None:
+        measured = f"{lost:.2f} against {reported:.2f}"
+        page.target(what, "not clearly more than reported", measured, lost.low <= reported)
 
 
 def run(page, options):
-    results, failures = {}, []
-    for name in options.load or LOADS:
-        chosen = [who for who in options.observer or OBSERVERS if name in OBSERVERS[who].loads]
-        try:
-            cells = measure_load(name, chosen, options) if chosen else {}
-        except Failure as failure:
-            failures.append(f"{name}: {failure}")
-            continue
-        failures += [f"{name}, {who}: {c.failure}" for who, c in cells.items() if c.failure]
-        if measured := {who: cell for who, cell in cells.items() if not cell.failure}:
-            results[name] = measured
-
-    header = ("load", "what", "counts each", "a second, unobserved", "cores used")
-    note = "A load that used less than its CPUs was disturbed or underfed: distrust its rows."
-    page.table("Loads", note, header, [load_row(name, cells) for name, cells in results.items()])
-    placement = "it shares the load's CPUs" if options.share_cpu else "it runs on other CPUs"
-    rows = [cell_row(name, *item) for name, cells in results.items() for item in cells.items()]
-    page.table("Cost to the target", METHOD.format(placement=placement), HEADER, rows)
-    judge(page, results)
-    if failures or not results:
+    rows, failures = [], []
+    chosen, seconds = options.observer or USUAL_OBSERVERS, options.seconds or SECONDS
+    for name, how, who, result in comparisons(
+        chosen, options.busy or BUSY, seconds, options, failures
+    ):
+        ours = ("",) * 4
+        if result.own_mbs:
+            whole = result.lost_pct + page.timers if page.timers else None
+            own_pct = 100 * result.own_cpu_s / result.seconds
+            figures = (whole, reported_pct(result), own_pct)
+            ours = (*map(optional, figures), f"{max(result.own_mbs):.0f}")
+            if who == "auto":
+                judge(page, f"lost: {name}, {how}", whole or result.lost_pct, reported_pct(result))
+        losses = (f"{result.lost_pct:.2f}", f"{result.more_cpu_pct:.2f}")
+        rows.append((name, how, OBSERVERS[who].about, *losses, *ours))
+    header = (
+        *("load", "CPU", "observer", "lost, %", "more CPU, %"),
+        *("with timers, %", "reported, %", "own CPU, %", "own MB"),
+    )
+    page.table("Cost to the target", f"{METHOD}{TIMERS} {seconds:g} s a row.", header, rows)
+    if failures or not rows:
         raise Failure("; ".join(failures) or "none of those observers applies to those loads")
+
+
+def run_exact(page, options):
+    """These costs are so large that a few seconds show them."""
+    rows, failures = [], []
+    chosen = [who for who in EXACT_OBSERVERS if who in (options.observer or [who])]
+    for name, _, who, result in comparisons(chosen, BUSY[:1], EXACT_SECONDS, options, failures):
+        alone, unit = result.unwatched, LOADS[name].unit
+        cost_ns = result.more_cpu_pct.value / 100 * alone.cpu_s * 1e9 / alone.units
+        rate, cost = f"{alone.units / alone.seconds:,.0f}", f"{cost_ns:,.0f} a {unit}"
+        figures = (f"{result.lost_pct:.1f}", optional(reported_pct(result), ".1f"), cost)
+        rows.append((name, rate, OBSERVERS[who].about, *figures))
+    header = ("load", "a second, unwatched", "observer", "lost, %", "reported, %", "ns")
+    page.table("Seeing every switch", METHOD, header, rows)
+    if failures:
+        raise Failure("; ".join(failures))

@@ -3,6 +3,7 @@ package main
 
 import (
 	"bufio"
+	"flag"
 	"fmt"
 	"io"
 	"log"
@@ -13,6 +14,7 @@ import (
 	"runtime/pprof"
 	"runtime/trace"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -77,24 +79,42 @@ func check(err error) {
 	}
 }
 
-func start(args []string) {
-	switch {
-	case len(args) == 1 && args[0] == "pingpong":
+func idle(parked *sync.WaitGroup, never <-chan int) {
+	parked.Done()
+	<-never
+}
+
+func startIdlers(count int) {
+	var parked sync.WaitGroup
+	never := make(chan int)
+	parked.Add(count)
+	for i := 0; i < count; i++ {
+		go idle(&parked, never)
+	}
+	parked.Wait()
+	runtime.GC() // so that none is under way afterwards
+}
+
+func start(kind string, count int) {
+	switch kind {
+	case "idle":
+		startIdlers(count)
+		fmt.Println("running")
+	case "pingpong":
+		startIdlers(count)
 		for i := 0; i < runtime.GOMAXPROCS(0); i++ {
 			go ping()
 		}
 		fmt.Println("running")
-	case len(args) == 1 && args[0] == "http":
+	case "http":
 		fmt.Printf("running http://%s/\n", serve())
-	case len(args) == 2 && args[0] == "sleepers":
-		count, err := strconv.Atoi(args[1])
-		check(err)
+	case "sleepers":
 		for i := 0; i < count; i++ {
 			go doze(time.Second * time.Duration(i) / time.Duration(count))
 		}
 		fmt.Println("running")
 	default:
-		log.Fatal("usage: goload pingpong | http | sleepers COUNT")
+		log.Fatal("usage: goload pingpong [IDLERS] | idle IDLERS | http | sleepers COUNT")
 	}
 }
 
@@ -102,7 +122,9 @@ func main() {
 	if path := os.Getenv("GOLOAD_PROGRESS"); path != "" {
 		shareProgress(path)
 	}
-	start(os.Args[1:])
+	flag.Parse()
+	count, _ := strconv.Atoi(flag.Arg(1))
+	start(flag.Arg(0), count)
 	// A blocking read would keep its P from the load until sysmon took it back, up to 20 ms later.
 	check(syscall.SetNonblock(syscall.Stdin, true))
 	input := os.NewFile(uintptr(syscall.Stdin), "standard input")

@@ -15,8 +15,8 @@ import jdk.jfr.consumer.RecordingFile;
  * "count" with its progress, and "start SETTINGS" and "stop" for a flight recording.
  */
 final class JvmLoad {
+  static final int WORKING_THREADS = 64;
   private static final int WARM_UP_MS = 3000;
-  private static final int WORKING_THREADS = 64;
   private static final int STEPS_PER_SLICE = 5000;
   private static final LongAdder slices = new LongAdder();
   private static volatile long result;
@@ -29,7 +29,7 @@ final class JvmLoad {
     to.release();
   }
 
-  private static void work() {
+  static void compute() {
     long state = result | 1;
     for (int i = 0; i < STEPS_PER_SLICE; i++) {
       state ^= state << 13;
@@ -38,6 +38,10 @@ final class JvmLoad {
     }
     result = state;
     slices.increment();
+  }
+
+  private static void work() {
+    compute();
     Thread.yield();
   }
 
@@ -80,6 +84,10 @@ final class JvmLoad {
 
   public static void main(String[] args) throws Exception {
     start(args[0]);
+    obey();
+  }
+
+  static void obey() throws Exception {
     Thread.sleep(WARM_UP_MS);
     System.out.println("running");
 

@@ -1,4 +1,4 @@
-"""Robust means with 95% confidence intervals."""
+"""Means with 95% confidence intervals."""
 
 import math
 import statistics
@@ -25,13 +25,11 @@ class Estimate:
         """`function` must be monotonic."""
         return Estimate(function(self.value), *sorted((function(self.low), function(self.high))))
 
-    def over(self, other):
-        """The ratio of two independent estimates. Unbounded if the divisor could be zero."""
-        ratio = self.value / other.value
-        if other.low <= 0:
-            return Estimate(ratio, -math.inf, math.inf)
-        margin = math.hypot(self.high - self.low, ratio * (other.high - other.low)) / 2
-        return Estimate(ratio, ratio - margin / other.value, ratio + margin / other.value)
+    def __add__(self, other):
+        """Of two independent estimates."""
+        margin = math.hypot(self.high - self.low, other.high - other.low) / 2
+        value = self.value + other.value
+        return Estimate(value, value - margin, value + margin)
 
     def __format__(self, spec):
         if math.isinf(self.low) or math.isinf(self.high):
@@ -39,15 +37,20 @@ class Estimate:
         return f"{self.value:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
 
 
-def trimmed_mean(values):
+def trimmed_mean(values, share=TRIMMED_SHARE):
     """Drops the highest and lowest fifth. The interval is Tukey and McLaughlin's."""
     ordered = sorted(values)
-    cut = int(len(ordered) * TRIMMED_SHARE)
+    cut = int(len(ordered) * share)
     kept = ordered[cut : len(ordered) - cut]
-    mean = statistics.fmean(kept)
+    middle = statistics.fmean(kept)
     if len(kept) < 2:
-        return Estimate(mean, -math.inf, math.inf)
+        return Estimate(middle, -math.inf, math.inf)
     winsorized = [kept[0]] * cut + kept + [kept[-1]] * cut
     squares = statistics.variance(winsorized) * (len(ordered) - 1)
     margin = student_t(len(kept) - 1) * math.sqrt(squares / (len(kept) * (len(kept) - 1)))
-    return Estimate(mean, mean - margin, mean + margin)
+    return Estimate(middle, middle - margin, middle + margin)
+
+
+def mean(values):
+    """For costs that come in rare lumps, which trimming would hide."""
+    return trimmed_mean(values, 0)

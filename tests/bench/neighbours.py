@@ -1,0 +1,77 @@
+"""What fiberprof costs a process that is not its target: by its timers, and by its hooks."""
+
+import time
+from contextlib import contextmanager, nullcontext
+
+from children import DEMO, PROGRAMS, Child, Fiberprof, load_cpus, other_cpus
+from confidence import trimmed_mean
+
+PHASE_S = 0.15
+ROUNDS = 8
+SETTLE_S = 0.05
+SWITCH_MAX_NS = 120
+METHOD = (
+    "Each round is a phase with fiberprof between two without it. "
+    "Figures are 20% trimmed means over rounds, with 95% confidence intervals."
+)
+
+
+@contextmanager
+def quiet_target(cpus):
+    command = [DEMO, "--duration", 0, "--workers", 1, "--group", "idle:1:0:sleep=100000"]
+    with Child(command, cpus) as target:
+        target.line("running")
+        yield target
+
+
+@contextmanager
+def profiling(target, mode, options):
+    with Fiberprof(target.pid, mode, other_cpus(options)) as fiberprof:
+        yield
+        fiberprof.interrupt()
+
+
+def compare(command, target_cpus, mode, options):
+    """The bystander's figure without fiberprof, and what fiberprof adds. No mode is the control."""
+    bases, gains = [], []
+    with (
+        Child([PROGRAMS / "bystander"], load_cpus(options)[-1:]) as bystander,
+        quiet_target(target_cpus) as target,
+    ):
+
+        def measure():
+            time.sleep(SETTLE_S)
+            return float(bystander.ask(f"{command} {options.phase or PHASE_S}"))
+
+        for _ in range(options.pairs or ROUNDS):
+            before = measure()
+            with profiling(target, mode, options) if mode else nullcontext():
+                during = measure()
+            bases.append((before + measure()) / 2)
+            gains.append(during - bases[-1])
+    return trimmed_mean(bases).value, trimmed_mean(gains)
+
+
+def run_timers(page, options):
+    _, control = compare("spin", load_cpus(options), None, options)
+    _, used = compare("spin", load_cpus(options), "sample", options)
+    rows = [("with no profiler (control)", f"{control:.3f}"), ("the target can use", f"{used:.3f}")]
+    if other_cpus(options) != load_cpus(options):
+        _, spared = compare("spin", other_cpus(options), "sample", options)
+        rows.append(("the target cannot use", f"{spared:.3f}"))
+        is_spared = spared.value < used.value / 5
+        page.target("a CPU that the target cannot use", "no timer", f"{spared:.3f}%", is_spared)
+    note = f"A spinning bystander sums the gaps in its own clock. {METHOD}"
+    page.table("Timers", note, ("on a CPU", "lost, %"), rows)
+    page.timers = used
+
+
+def run_hooks(page, options):
+    rows = []
+    for what, mode in (("nothing (control)", None), ("fiberprof auto", "auto")):
+        base_ns, added = compare("pipe", other_cpus(options), mode, options)
+        rows.append((what, f"{base_ns:.0f}", f"{added:.0f}"))
+    note = f"A stranger's pipe ping-pong. The target is quiet, so the hooks stay on. {METHOD}"
+    page.table("Hooks", note, ("observer", "ns a context switch", "ns more"), rows)
+    goal = f"≤ {SWITCH_MAX_NS} ns more"
+    page.target("a stranger's context switch", goal, f"{added:.0f}", added.value <= SWITCH_MAX_NS)
