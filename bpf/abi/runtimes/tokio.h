@@ -66,6 +66,34 @@ struct tokio_scheduler {
     __u16 context_core, core_tick;
 };
 
+/* The first two are also the tags of scheduler::Context. */
+enum tokio_flavour {
+    TOKIO_CURRENT_THREAD,
+    TOKIO_MULTI_THREAD,
+    TOKIO_LOCAL_SET,
+    TOKIO_FLAVOURS,
+};
+
+#define TOKIO_CONTEXT_WORDS 32
+/* In the allocation of an Arc, queue::Inner has its head and its buffer, in either order, and then
+ * its tail. */
+#define TOKIO_QUEUE_TAIL 32
+#define TOKIO_UNPARKED_SHIFT 16
+
+/* The way from a thread to one flavour's queues. A LocalSet's Shared counts as a Handle. */
+struct tokio_queues {
+    __s32 context_tls;
+    __u16 is_tagged;     /* both flavours use that variable, and a Context starts with its tag */
+    __u16 context_owner; /* the Worker, or if `worker_handle` is 0, the Handle */
+    __u16 worker_handle;
+    __u16 context_core; /* 0 for a LocalSet */
+    __u16 core_lifo, core_queue;
+    __u16 own_deque; /* in place of those two: in the Core, or else in the Handle */
+    __u16 inject_head, inject_length, idle; /* in the Handle */
+    __u16 remote_deque;                     /* in place of those three */
+    __u16 deferred;                         /* BPF finds it: see tokio_read_deferred */
+};
+
 /* How far a library's thread-local block lies above the place that each _tls counts from. */
 #define TOKIO_BLOCK_OFFSET 64
 
@@ -82,8 +110,12 @@ struct tokio_config {
     __s32 has_id_tls;     /* the tag of the Option, where an id is not a NonZero */
     __s32 has_budget_tls; /* clear in block_in_place */
     __s32 queue_buffer;   /* in the allocation that holds a local queue */
+    /* A Vec starts with its capacity and its buffer, which is this word. A VecDeque does too, and
+     * has its head between those and its length. */
+    __u32 buffer_word;
     /* The vtables of the tasks that are the workers, each as 1 + its distance from the first. */
     __u32 worker_types[TOKIO_WORKER_TYPES_MAX];
     struct tokio_boxed_type boxed_types[TOKIO_BOXED_TYPES_MAX];
     struct tokio_scheduler schedulers[TOKIO_SCHEDULERS_MAX];
+    struct tokio_queues flavours[TOKIO_FLAVOURS];
 };

@@ -1,7 +1,7 @@
 /* The BPF half of the Tokio adapter. A ref is the address of a task's header. */
 
 #include "bpf/core/hit.h"
-#include "bpf/runtimes/tokio/current.h"
+#include "bpf/runtimes/tokio/queues.h"
 
 static __always_inline void tokio_inspect(struct tokio_config *config, reader_t reader, __u64 tls,
                                           struct worker_snapshot *view)
@@ -23,8 +23,7 @@ __noinline __u32 tokio_boxed_offset(struct tokio_config *config, __u64 vtable)
 static __always_inline void tokio_group_key(struct tokio_config *config, reader_t reader,
                                             __u64 header, struct group_key *key)
 {
-    peek(reader, &key->address, sizeof key->address,
-         header + __builtin_offsetof(struct tokio_header, vtable));
+    peek(reader, &key->address, sizeof key->address, TOKIO_VTABLE_OF(header));
 
     __u32 offset = tokio_boxed_offset(config, key->address);
     /* The output takes the future's place. */
@@ -158,5 +157,8 @@ int tokio_probe(struct pt_regs *regs)
     return hit_end(hit);
 }
 
-static const struct runtime_ops runtime_ops = {
-    .current = tokio_current, .inspect = tokio_inspect, .group_key = tokio_group_key};
+static const struct runtime_ops runtime_ops = {.current = tokio_current,
+                                               .inspect = tokio_inspect,
+                                               .group_key = tokio_group_key,
+                                               .queue = tokio_queue,
+                                               .queued = tokio_queued};

@@ -18,6 +18,13 @@ struct tokio_task {
     __u32 state, is_blocking;
 };
 
+#define TOKIO_VTABLE_OF(header) ((header) + __builtin_offsetof(struct tokio_header, vtable))
+
+static __always_inline bool tokio_is_vtable(struct tokio_config *config, __u64 address)
+{
+    return address - config->first_vtable <= config->last_vtable - config->first_vtable;
+}
+
 /* False if there is no task at `address`. */
 static __always_inline bool tokio_read_task(struct tokio_config *config, reader_t reader,
                                             __u64 address, struct tokio_task *task)
@@ -28,7 +35,7 @@ static __always_inline bool tokio_read_task(struct tokio_config *config, reader_
     } read;
 
     if (!peek(reader, &read.header, sizeof read.header, address) ||
-        read.header.vtable - config->first_vtable > config->last_vtable - config->first_vtable)
+        !tokio_is_vtable(config, read.header.vtable))
         return false;
     task->vtable = read.header.vtable;
     task->state = read.header.state;

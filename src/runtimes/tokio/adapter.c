@@ -5,6 +5,7 @@
 #include "runtimes/runtime.h"
 #include "runtimes/tokio/boxed.h"
 #include "runtimes/tokio/names.h"
+#include "runtimes/tokio/queues.h"
 #include "runtimes/tokio/sites.h"
 #include "runtimes/tokio/tasks.h"
 #include "runtimes/tokio/ticks.h"
@@ -121,6 +122,8 @@ static int prepare(struct tokio_runtime *tokio, const struct module *module, enu
     config->last_vtable = module->bias + program->types.items[program->types.count - 1].address;
     tokio_boxed_find(program, module->bias, config);
     tokio_ticks_find(program, module->bias, config);
+    if (use == RUNTIME_MEASURES && tokio_queues_find(program, module->bias, config))
+        runtime->abilities |= SHOWS_QUEUES;
     if (use == RUNTIME_MEASURES && find_sites(tokio, error) < 0)
         return -1;
     tokio->names = tokio_names_open(program, runtime->process, module);

@@ -52,6 +52,7 @@ enum emulator_action {
     EMULATOR_WRITE,
     EMULATOR_SWAP,
     EMULATOR_COMPARE_EXCHANGE,
+    EMULATOR_COMPARE,      /* of `place` with `value` */
     EMULATOR_TAKE_ADDRESS, /* of `place` */
     EMULATOR_CALL,         /* of `place` */
 };
@@ -103,6 +104,11 @@ bool emulator_step(struct emulator *emulator, size_t steps_max);
 static inline void emulator_drop_path(struct emulator *emulator)
 {
     emulator->has_path = false;
+}
+
+static inline void emulator_drop_other_paths(struct emulator *emulator)
+{
+    emulator->next_waiting = emulator->waiting.count;
 }
 
 /* Up to 8 bytes, on that path. */

@@ -349,7 +349,9 @@ static void run_arithmetic(struct emulator *emulator, unsigned id)
 
     if (id == X86_INS_NOT)
         emulator->path.flags = flags;
-    if (id != X86_INS_CMP && id != X86_INS_TEST)
+    if (id == X86_INS_CMP)
+        note(emulator, EMULATOR_COMPARE, left.bits, 0, right);
+    else if (id != X86_INS_TEST)
         put(emulator, 0, result);
 }
 

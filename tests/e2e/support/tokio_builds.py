@@ -22,9 +22,9 @@ FORMS = {
     ),
     "newest-debug": ("newest", "dev", ["--bin", "load"], ""),
     "oldest": ("oldest", "release", [], ""),
-    "oldest-lto": ("oldest", "lto", [], ""),
+    "oldest-lto": ("oldest", "lto", ["--bin", "load"], ""),
 }
-PROGRAMS = ("load", "crowd", "busy", "server", "examples/liblibrary.so")
+PROGRAMS = ("load", "crowd", "busy", "waits", "server", "examples/liblibrary.so")
 
 
 @functools.cache
