@@ -104,7 +104,7 @@ __noinline int account_length(struct worker *worker, __u32 group_index, __u32 ro
 }
 
 /* Histograms are large, so their owner gets them on first use. Without, percentiles are null. */
-static __always_inline void add_to_histogram(__u32 *owner, __u32 target, __u32 kind, __u32 bucket,
+static __always_inline void add_to_histogram(__u32 *owner, __u32 target, __u64 kind, __u32 bucket,
                                              __u32 times, bool is_shared)
 {
     if (!ONCE(*owner)) {
@@ -115,7 +115,9 @@ static __always_inline void add_to_histogram(__u32 *owner, __u32 target, __u32 k
     }
 
     struct histograms *owned = histograms_at(*owner);
-    if (!owned)
+    /* Linux 6.1 forgets the bounds of a 32-bit value that was spilled across a call. */
+    barrier_var(kind);
+    if (!owned || kind >= BPF_HISTOGRAM_KINDS)
         return;
     __u32 *count = &owned->buckets[kind][bucket % HISTOGRAM_BUCKETS];
     if (is_shared)
@@ -127,7 +129,7 @@ static __always_inline void add_to_histogram(__u32 *owner, __u32 target, __u32 k
 __noinline int account_histogram(struct worker *worker, __u32 group_index, __u32 kind, __u64 ns,
                                  __u32 times)
 {
-    if (!worker || kind >= BPF_HISTOGRAM_KINDS)
+    if (!worker)
         return 0;
 
     __u32 bucket = histogram_bucket(ns);
