@@ -104,7 +104,7 @@ __noinline int account_length(struct worker *worker, __u32 group_index, __u32 ro
 }
 
 /* Histograms are large, so their owner gets them on first use. Without, percentiles are null. */
-static __always_inline void add_to_histogram(__u32 *owner, __u32 target, __u64 kind, __u32 bucket,
+static __always_inline void add_to_histogram(__u32 *owner, __u32 target, __u32 kind, __u32 bucket,
                                              __u32 times, bool is_shared)
 {
     if (!ONCE(*owner)) {
@@ -115,11 +115,14 @@ static __always_inline void add_to_histogram(__u32 *owner, __u32 target, __u64 k
     }
 
     struct histograms *owned = histograms_at(*owner);
-    /* Linux 6.1 forgets the bounds of a 32-bit value that was spilled across a call. */
-    barrier_var(kind);
-    if (!owned || kind >= BPF_HISTOGRAM_KINDS)
+    if (!owned)
         return;
-    __u32 *count = &owned->buckets[kind][bucket % HISTOGRAM_BUCKETS];
+    /* Linux 6.1 forgets the bounds of a spilled value, so this one is made where it is checked. */
+    __u64 index = (__u64)kind * HISTOGRAM_BUCKETS + bucket % HISTOGRAM_BUCKETS;
+    barrier_var(index);
+    if (index >= sizeof owned->buckets / sizeof(__u32))
+        return;
+    __u32 *count = (__u32 *)owned->buckets + index;
     if (is_shared)
         atomic_add(*count, times);
     else
