@@ -117,6 +117,23 @@ typedef struct cpumask {
     unsigned long bits[1];
 } cpumask_t;
 
+struct timespec64 {
+    long long tv_sec;
+    long tv_nsec;
+};
+
+struct timens_offsets {
+    struct timespec64 monotonic;
+};
+
+struct time_namespace {
+    struct timens_offsets offsets;
+};
+
+struct nsproxy {
+    struct time_namespace *time_ns;
+};
+
 struct task_struct {
     struct thread_info thread_info;
     unsigned int __state;
@@ -132,6 +149,7 @@ struct task_struct {
     struct task_struct *group_leader, *real_parent;
     struct pid *thread_pid;
     struct hlist_node pid_links[4];
+    struct nsproxy *nsproxy;
     struct signal_struct *signal;
     struct sighand_struct *sighand;
     struct list_head thread_node;

@@ -140,6 +140,7 @@ static void look_at_workers(struct runtime *runtime)
     }
     runtime_read_gc(runtime, &(struct gc_counters){0});
     runtime_read_counters(runtime, false, &counters);
+    require(counters.slices >= 0);
     require(!counters.has_steals || counters.steals >= 0);
     vec_each (worker, &counters.workers)
         require(!counters.has_parks || (worker->parks >= 0 && worker->handoffs >= 0));

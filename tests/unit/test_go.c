@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "runtimes/go/build_info.h"
+#include "runtimes/go/counters.h"
 #include "runtimes/go/globals.h"
 #include "runtimes/runtime.h"
 
@@ -79,6 +80,62 @@ static void a_goroutine_of_a_c_thread_has_ended_once_its_call_returns(void **sta
     process_close(runtime.process);
 }
 
+/* The variables of a runtime from 1.20 to 1.25, with one P. */
+static struct {
+    uint64_t time_to_run[160], goidgen, allgs[2], allp[2], p;
+    uint32_t syscalltick;
+} fake;
+
+static struct scheduler_counters read_fake(struct go_counters *own)
+{
+    struct go_config config = {.allgs = (uintptr_t)fake.allgs, .allp = (uintptr_t)fake.allp};
+    struct scheduler_counters counters = {0};
+    struct error error;
+    struct process *process = process_open(getpid(), &error);
+
+    fake.p = (uintptr_t)&fake.syscalltick;
+    fake.allp[0] = (uintptr_t)&fake.p;
+    fake.allp[1] = 1;
+    own->sched = (struct go_sched){.time_to_run = (uintptr_t)fake.time_to_run,
+                                   .form = {160, 4, 64},
+                                   .goidgen = (uintptr_t)&fake.goidgen};
+    go_counters_read(own, process, &config, &counters);
+    process_close(process);
+    return counters;
+}
+
+static void timed_waits_keep_their_length_and_zeros_are_left_out(void **state)
+{
+    struct go_counters own = {0};
+    double sum = 0;
+
+    (void)state;
+    assert_false(read_fake(&own).has_waits);
+    fake.time_to_run[0] += 500;
+    fake.time_to_run[13] += 100; /* /sched/latencies gives it as 1,280 to 1,536 ns */
+
+    struct scheduler_counters counters = read_fake(&own);
+    for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)
+        sum += counters.waits[i];
+    assert_true(counters.has_waits && sum == 100);
+    assert_true(counters.waits[histogram_bucket(1280)] == 50);
+    assert_true(counters.waits[histogram_bucket(1535)] == 50);
+    assert_int_equal(counters.slices, 800);
+}
+
+static void slices_are_not_counted_among_many_system_calls(void **state)
+{
+    struct go_counters own = {0};
+
+    (void)state;
+    read_fake(&own);
+    fake.time_to_run[13] += 100;
+    fake.syscalltick += 400;
+    assert_int_equal(read_fake(&own).slice_step, 0);
+    fake.time_to_run[13] += 100;
+    assert_int_equal(read_fake(&own).slice_step, 8);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -86,6 +143,8 @@ int main(void)
         cmocka_unit_test(text_that_names_no_release_is_not_a_version),
         cmocka_unit_test(wait_reasons_fall_under_the_common_keys),
         cmocka_unit_test(a_goroutine_of_a_c_thread_has_ended_once_its_call_returns),
+        cmocka_unit_test(timed_waits_keep_their_length_and_zeros_are_left_out),
+        cmocka_unit_test(slices_are_not_counted_among_many_system_calls),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

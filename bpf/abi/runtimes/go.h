@@ -59,6 +59,9 @@ enum go_labels_form {
 #define GO_WAIT_REASONS 64
 #define GO_LABEL_KEY_MAX 64
 #define GO_RUNQ_SIZE 256
+#define GO_RUNQ_LENGTH_OFFSET 16 /* from sched.runq, after its head and tail */
+#define GO_PROCS_MAX 4096
+#define GO_P_STOPPED 3 /* _Pgcstop, in p.status */
 
 #define GO_WRAPPERS_NESTED 3
 #define GO_WRAPPER_PATH_MAX 3
@@ -89,15 +92,19 @@ struct go_text {
 
 /* Each g_, m_ and p_ member is that field's offset in the runtime's structure. */
 struct go_config {
-    __u64 allgs;              /* address, in the process, of the slice of all goroutines */
-    __u64 tls_offset_address; /* for a library: where the loader puts tls_offset */
-    __s32 tls_offset;         /* of the current g, from the thread pointer */
+    __u64 allgs, allp; /* addresses, in the process, of the slices of all goroutines and Ps */
+    __u64 sched_runq, sched_npidle; /* and of these fields */
+    __u64 tls_offset_address;       /* for a library: where the loader puts tls_offset */
+    __s32 tls_offset;               /* of the current g, from the thread pointer */
     __u32 g_goid, g_atomicstatus, g_waitreason, g_startpc, g_m, g_preempt, g_labels;
-    __u32 g_async_safe_point, g_stack, g_sched_ctxt;
-    __u32 g_tracking_seq;                     /* one byte that moves when g stops running */
+    __u32 g_async_safe_point, g_stack, g_sched_ctxt, g_schedlink;
+    __u32 g_wait_stamp;   /* trackingStamp, or up to 1.19 runnableStamp; 0 if there is neither */
+    __u32 g_tracking_seq; /* one byte that moves when g stops running */
     __u32 g_sched_sp, g_sched_pc, g_sched_fp; /* where a goroutine that is not running stands */
     __u32 m_curg, m_p, m_procid, m_ncgo, m_incgo, m_locks;
+    __u32 m_nextp, m_oldp, m_syscalltick, m_lockedg;
     __u32 p_runqhead, p_runqtail, p_runq, p_runnext, p_schedtick, p_m;
+    __u32 p_status, p_syscalltick;
     __u8 wait_phase[GO_WAIT_REASONS]; /* the enum phase of each wait reason */
     __u8 labels_form;
     __u8 label_key_length;                                        /* 0: group by start function */

@@ -2,19 +2,12 @@
 
 #include "bpf/core/hit.h"
 #include "bpf/runtimes/go/labels.h"
+#include "bpf/runtimes/go/queues.h"
 #include "bpf/runtimes/go/stacks.h"
 #include "bpf/runtimes/go/unwrap.h"
 
 /* In a ref: the rest is the address of a set of labels, which no g holds yet. */
 #define GO_REF_LABELS 1
-
-/* Signal handlers and the scheduler run on a g of their own, so go by way of the m. */
-static __always_inline __u64 go_m(struct go_config *config, reader_t reader, __u64 tls)
-{
-    __u64 g = go_thread_g(config, reader, tls);
-
-    return g ? PEEK(reader, __u64, g + config->g_m) : 0;
-}
 
 static __always_inline __u32 go_status(struct go_config *config, reader_t reader, __u64 g)
 {
@@ -76,41 +69,16 @@ static __always_inline void go_current(struct go_config *config, reader_t reader
 static __always_inline void go_inspect(struct go_config *config, reader_t reader, __u64 tls,
                                        struct worker_snapshot *view)
 {
-    __u64 m = go_m(config, reader, tls);
-    __u64 p = m ? PEEK(reader, __u64, m + config->m_p) : 0;
-
     if (reader)
         return;
-    /* schedtick stands still while goroutines hand the P to one another; trackingSeq wraps. */
+
+    /* schedtick stands still while goroutines hand the P to one another. trackingSeq wraps, and up
+     * to 1.25 also moves at each system call. */
+    __u64 m = go_m(config, reader, tls);
+    __u64 p = PEEK(reader, __u64, m + config->m_p);
     __u64 g = PEEK(reader, __u64, m + config->m_curg);
     view->mark = (__u64)PEEK(reader, __u32, p + config->p_schedtick) << 8 |
                  PEEK(reader, __u8, g + config->g_tracking_seq);
-}
-
-static __always_inline bool go_queue(struct go_config *config, reader_t reader, __u64 tls,
-                                     __u32 number, struct queue_snapshot *queue)
-{
-    __u64 m = go_m(config, reader, tls);
-    __u64 p = m ? PEEK(reader, __u64, m + config->m_p) : 0;
-
-    if (!p || number > 1)
-        return false;
-    if (number == 0) {
-        queue->entries = p + config->p_runnext;
-        queue->length = PEEK(reader, __u64, queue->entries) != 0;
-        return true;
-    }
-    queue->entries = p + config->p_runq;
-    queue->head = PEEK(reader, __u32, p + config->p_runqhead);
-    queue->length = PEEK(reader, __u32, p + config->p_runqtail) - queue->head;
-    queue->fifo = p >> 4;
-    return true;
-}
-
-static __always_inline __u64 go_queued(struct go_config *config, reader_t reader,
-                                       struct queue_snapshot *queue, __u32 position)
-{
-    return PEEK(reader, __u64, queue->entries + 8ULL * ((queue->head + position) % GO_RUNQ_SIZE));
 }
 
 static __always_inline void go_group_key(struct go_config *config, reader_t reader, __u64 ref,
@@ -211,6 +179,29 @@ static __always_inline void go_gc_event(__u32 site, struct event *event)
     }
 }
 
+/* How far this thread's CLOCK_MONOTONIC is ahead of the kernel's, in a time namespace. */
+static __always_inline __s64 go_clock_offset_ns(void)
+{
+    if (!bpf_core_field_exists(struct time_namespace, offsets))
+        return 0;
+
+    struct time_namespace *space = bpf_get_current_task_btf()->nsproxy->time_ns;
+    return space->offsets.monotonic.tv_sec * 1000000000 + space->offsets.monotonic.tv_nsec;
+}
+
+/* The wait that ends now, if it is the one in eight that Go has stamped; or 0. */
+static __always_inline __u64 go_timed_wait_ns(struct hit *hit, __u64 g)
+{
+    __u32 offset = hit->target->config.go.g_wait_stamp;
+    __u64 since_ns = offset ? PEEK(NULL, __u64, g + offset) : 0;
+
+    if (!since_ns)
+        return 0;
+
+    __s64 wait_ns = hit->now_ns + go_clock_offset_ns() - since_ns;
+    return wait_ns > 0 ? wait_ns : 0;
+}
+
 static __always_inline void go_event(struct hit *hit, __u64 g, struct event *event)
 {
     struct go_config *config = &hit->target->config.go;
@@ -219,6 +210,10 @@ static __always_inline void go_event(struct hit *hit, __u64 g, struct event *eve
     event->phase = PHASE_QUEUED;
     switch (hit->cookie) {
     case GO_SITE_RUN:
+        event->kind = EVENT_RUN;
+        if (hit->target->window.probing == PROBING_BURST)
+            event->other = go_timed_wait_ns(hit, g);
+        break;
     case GO_SITE_COROUTINE:
     case GO_SITE_CALL_FROM_C:
         event->kind = EVENT_RUN;

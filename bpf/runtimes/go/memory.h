@@ -25,3 +25,11 @@ static __always_inline __u64 go_thread_g(struct go_config *config, reader_t read
         config->tls_offset = PEEK(reader, __s32, config->tls_offset_address);
     return config->tls_offset ? PEEK(reader, __u64, tls + config->tls_offset) : 0;
 }
+
+/* Signal handlers and the scheduler run on a g of their own, so go by way of the m. */
+static __always_inline __u64 go_m(struct go_config *config, reader_t reader, __u64 tls)
+{
+    __u64 g = go_thread_g(config, reader, tls);
+
+    return g ? PEEK(reader, __u64, g + config->g_m) : 0;
+}

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "runtimes/go/build_info.h"
+#include "runtimes/go/counters.h"
 #include "runtimes/go/gc_stats.h"
 #include "runtimes/go/globals.h"
 #include "runtimes/go/goroutines.h"
@@ -28,6 +29,7 @@ struct go_runtime {
     const struct go_file *file; /* of runtime.module */
     bool is_paged_in;
     go_wait_reasons wait_words;
+    struct go_counters counters;
 };
 
 static void go_close(struct runtime *runtime)
@@ -77,6 +79,10 @@ static int discover(struct go_runtime *go, int minor, struct error *error)
         go->runtime.stack_traits.caveat = "Labels are left out: " UNKNOWN_LABELS ".";
     for (size_t i = 0; i < GO_WAIT_REASONS; i++)
         go->runtime.wait_words[i] = go->wait_words[i][0] ? go->wait_words[i] : NULL;
+    if (go->options.use == RUNTIME_MEASURES && go_sched_find(go->file, config, &go->counters.sched))
+        go->runtime.abilities |= SHOWS_QUEUES;
+    if (!config->g_wait_stamp)
+        go->runtime.abilities &= ~SHOWS_TIMED_WAITS;
     go_image_drop_relocations(go->file->data.image);
     return 0;
 }
@@ -96,6 +102,8 @@ static void take_in(struct go_runtime *go, const struct module *module)
 
     if (file && go->options.use != RUNTIME_NAMES)
         go_wrappers_add(file, &runtime->config.go);
+    if (file && go->options.use == RUNTIME_MEASURES)
+        go_counters_add_file(&go->counters, file);
     go->is_paged_in = false;
     if (runtime->why_no_sites.status ||
         (file && go_sites_find(file, &go->options, runtime, &cause) == 0))
@@ -127,6 +135,15 @@ static bool go_refresh(struct runtime *runtime)
     return false;
 }
 
+static void go_read_counters(struct runtime *runtime, bool is_last,
+                             struct scheduler_counters *counters)
+{
+    struct go_runtime *go = (struct go_runtime *)runtime;
+
+    (void)is_last;
+    go_counters_read(&go->counters, runtime->process, &runtime->config.go, counters);
+}
+
 static bool go_is_in(const struct module *module, struct error *why)
 {
     (void)why;
@@ -140,8 +157,7 @@ static enum open_result go_open(struct runtime *runtime, const struct runtime_op
     struct go_version version;
     struct error cause;
 
-    runtime->abilities =
-        SHOWS_CURRENT_FIBER | SHOWS_FIBER_LIST | SHOWS_QUEUES | SHOWS_LABELS | GO_PROBE_ABILITIES;
+    runtime->abilities = SHOWS_CURRENT_FIBER | SHOWS_FIBER_LIST | SHOWS_LABELS | GO_PROBE_ABILITIES;
     go->options = *options;
     if (read_version(runtime->module, &version, error) < 0 ||
         set_label_key(&runtime->config.go, options->label_key, error) < 0)
@@ -271,6 +287,7 @@ const struct adapter go_adapter = {
     .close = go_close,
     .add_module = go_add_module,
     .refresh = go_refresh,
+    .read_counters = go_read_counters,
     .name_group = go_name_group,
     .read_phase = go_read_phase,
     .list = go_list,

@@ -14,6 +14,8 @@ struct go_use {
         GO_USE_ADDRESS,
         GO_USE_CALL,
     } kind;
+    uint64_t variable;     /* any that it reads, writes or takes the address of; or 0 */
+    uint8_t variable_size; /* that it reads or writes */
 };
 
 /* The caller frees it, as with AUTO_FREE. */

@@ -114,14 +114,19 @@ bool go_name_starts(struct go_name name, const char *const *prefixes)
     return *prefixes;
 }
 
-bool go_pclntab_function_named(const struct go_moduledata *module, const char *name,
-                               struct go_function *function)
+bool go_pclntab_has_name(const struct go_moduledata *module, const char *part)
 {
     struct elf_section names = {module->function_names,
                                 module->unit_files - module->function_names};
 
+    return elf_find_in(module->elf, names, part);
+}
+
+bool go_pclntab_function_named(const struct go_moduledata *module, const char *name,
+                               struct go_function *function)
+{
     /* To miss in the table of names is much quicker than to visit every function. */
-    if (!elf_find_in(module->elf, names, name))
+    if (!go_pclntab_has_name(module, name))
         return false;
     for (uint32_t i = 0; go_pclntab_function(module, i, function); i++)
         if (strcmp(go_pclntab_name(module, function->name).text, name) == 0)

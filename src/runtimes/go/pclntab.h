@@ -50,6 +50,9 @@ struct go_name go_pclntab_name(const struct go_moduledata *module, uint64_t addr
 /* Whether the name starts with one of `prefixes`, a list that ends with NULL. */
 bool go_name_starts(struct go_name name, const char *const *prefixes);
 
+/* Whether any function's name has that part. */
+bool go_pclntab_has_name(const struct go_moduledata *module, const char *part);
+
 /* Searches from the start, where the runtime's functions are. */
 bool go_pclntab_function_named(const struct go_moduledata *module, const char *name,
                                struct go_function *function);

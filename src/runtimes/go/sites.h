@@ -5,7 +5,8 @@
 #include "runtimes/runtime.h"
 
 /* All that probes can show. */
-#define GO_PROBE_ABILITIES (SHOWS_READY | SHOWS_STEALS | SHOWS_PARKS | SHOWS_IO_POLLS | SHOWS_GC)
+#define GO_PROBE_ABILITIES \
+    (SHOWS_READY | SHOWS_STEALS | SHOWS_PARKS | SHOWS_IO_POLLS | SHOWS_GC | SHOWS_TIMED_WAITS)
 
 /* Appends the file's sites, and takes from `abilities` what it has no sites for. It fails, and
  * changes nothing, unless every switch has one. */

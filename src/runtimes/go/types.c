@@ -235,6 +235,16 @@ static void check_labels_form(const struct reader *reader, __u8 *form)
                     : GO_LABELS_UNKNOWN;
 }
 
+static __u32 find_wait_stamp(const struct reader *reader, const struct type *g)
+{
+    struct type type;
+    __u32 offset;
+    bool is_found = find_field(reader, g, "trackingStamp", &offset, &type) ||
+                    find_field(reader, g, "runnableStamp", &offset, &type);
+
+    return is_found && type.size == 8 ? offset : 0;
+}
+
 int go_types_find_offsets(const struct go_moduledata *module, struct go_config *config,
                           struct error *error)
 {
@@ -248,6 +258,7 @@ int go_types_find_offsets(const struct go_moduledata *module, struct go_config *
         {"asyncSafePoint", 1, &config->g_async_safe_point},
         {"labels", 8, &config->g_labels},
         {"trackingSeq", 1, &config->g_tracking_seq},
+        {"schedlink", 8, &config->g_schedlink},
         {0},
     };
     const struct wanted_field m_fields[] = {
@@ -257,6 +268,10 @@ int go_types_find_offsets(const struct go_moduledata *module, struct go_config *
         {"ncgo", 4, &config->m_ncgo},
         {"incgo", 1, &config->m_incgo},
         {"locks", 4, &config->m_locks},
+        {"nextp", 8, &config->m_nextp},
+        {"oldp", 8, &config->m_oldp},
+        {"syscalltick", 4, &config->m_syscalltick},
+        {"lockedg", 8, &config->m_lockedg},
         {0},
     };
     const struct wanted_field p_fields[] = {
@@ -266,6 +281,8 @@ int go_types_find_offsets(const struct go_moduledata *module, struct go_config *
         {"runnext", 8, &config->p_runnext},
         {"schedtick", 4, &config->p_schedtick},
         {"m", 8, &config->p_m},
+        {"status", 4, &config->p_status},
+        {"syscalltick", 4, &config->p_syscalltick},
         {0},
     };
     struct reader reader;
@@ -280,6 +297,7 @@ int go_types_find_offsets(const struct go_moduledata *module, struct go_config *
     if (!find_struct(&reader, &procresize, "runtime.p", &p))
         return fail(error, STATUS_NO_RUNTIME,
                     "runtime.procresize does not lead to the type runtime.p");
+    config->g_wait_stamp = find_wait_stamp(&reader, &g);
     check_labels_form(&reader, &config->labels_form);
     return find_fields(&reader, &p, "p", p_fields);
 }

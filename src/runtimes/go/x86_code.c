@@ -53,14 +53,20 @@ go_uses go_code_uses(const struct go_moduledata *module, const struct go_functio
     X86_CODE code = go_code_decode(module, function);
 
     vec_each (at, &code) {
-        struct go_use use = {at->address, at->second.value, GO_USE_OTHER};
+        struct go_use use = {.address = at->address, .target = at->second.value};
+        const struct x86_operand *memory =
+            at->first.kind == X86_OPERAND_GLOBAL ? &at->first : &at->second;
 
         if (loads_global_word(at) && go_range_holds(module->bss, use.target))
             use.kind = GO_USE_LOAD;
         else if (at->operation == X86_LOAD_ADDRESS && at->second.kind == X86_OPERAND_GLOBAL)
             use.kind = GO_USE_ADDRESS;
         else if (at->operation == X86_CALL)
-            use = (struct go_use){at->address, at->first.value, GO_USE_CALL};
+            use = (struct go_use){at->address, at->first.value, .kind = GO_USE_CALL};
+        if (memory->kind == X86_OPERAND_GLOBAL) {
+            use.variable = memory->value;
+            use.variable_size = use.kind == GO_USE_ADDRESS ? 0 : memory->size;
+        }
         *vec_push(&uses) = use;
     }
     return uses;

@@ -21,6 +21,7 @@ VARIANTS = {
     "pie": ["-buildmode=pie", STRIP],
     # The compiler's own profile has casgstatus inlined into the scheduler.
     "pgo": ["-gcflags=runtime=-pgoprofile={root}/src/cmd/compile/default.pgo", STRIP],
+    "no-pull": ["-tags=nopull", STRIP],
     "server": ["-tags=server", STRIP],
     "cgo": ["-tags=foreign", "-buildmode=pie", f"{STRIP} -linkmode=external"],
     "c-shared": ["-buildmode=c-shared", STRIP],
