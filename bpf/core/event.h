@@ -18,6 +18,9 @@ enum event_kind {
     EVENT_ALLOC,   /* only for traces */
 };
 
+/* As the wait before a run: the runtime times some waits, but has not timed this one. */
+#define WAIT_UNTIMED (~0ULL)
+
 struct event {
     __u64 id, ref; /* as in a snapshot */
     union {

@@ -133,12 +133,13 @@ __noinline int on_run(struct target *target, struct worker *worker, struct event
 
     if (!carried_ns)
         account_count(worker, fiber->group, fiber->row, COUNT_SLICES, 1);
-    if (queued_ns >= 0) {
+    if (queued_ns >= 0)
         worker->account.phase_clocks[PHASE_QUEUED] += queued_ns << PHASE_CLOCK_SHIFT;
+    /* A burst sees both ends of short waits alone. The runtime's own sample has no such bias. */
+    if (event->other && target->window.probing == PROBING_BURST)
+        queued_ns = (__s64)event->other;
+    if (queued_ns >= 0)
         account_histogram(worker, fiber->group, HISTOGRAM_QUEUED, queued_ns, 1);
-    } else if (event->other && target->window.probing == PROBING_BURST) {
-        account_histogram(worker, fiber->group, HISTOGRAM_QUEUED, event->other, 1);
-    }
     if (!last_worker || last_worker == WORKER_FORGOTTEN)
         return 0;
     if (target->window.probing == PROBING_BURST)

@@ -189,17 +189,16 @@ static __always_inline __s64 go_clock_offset_ns(void)
     return space->offsets.monotonic.tv_sec * 1000000000 + space->offsets.monotonic.tv_nsec;
 }
 
-/* The wait that ends now, if it is the one in eight that Go has stamped; or 0. */
+/* The wait that ends now, if it is the one in eight that Go has stamped. */
 static __always_inline __u64 go_timed_wait_ns(struct hit *hit, __u64 g)
 {
-    __u32 offset = hit->target->config.go.g_wait_stamp;
-    __u64 since_ns = offset ? PEEK(NULL, __u64, g + offset) : 0;
+    __u64 since_ns = PEEK(NULL, __u64, g + hit->target->config.go.g_wait_stamp);
 
     if (!since_ns)
-        return 0;
+        return WAIT_UNTIMED;
 
     __s64 wait_ns = hit->now_ns + go_clock_offset_ns() - since_ns;
-    return wait_ns > 0 ? wait_ns : 0;
+    return wait_ns > 0 ? wait_ns : WAIT_UNTIMED;
 }
 
 static __always_inline void go_event(struct hit *hit, __u64 g, struct event *event)
@@ -211,7 +210,7 @@ static __always_inline void go_event(struct hit *hit, __u64 g, struct event *eve
     switch (hit->cookie) {
     case GO_SITE_RUN:
         event->kind = EVENT_RUN;
-        if (hit->target->window.probing == PROBING_BURST)
+        if (hit->target->window.probing == PROBING_BURST && config->g_wait_stamp)
             event->other = go_timed_wait_ns(hit, g);
         break;
     case GO_SITE_COROUTINE:
