@@ -52,7 +52,8 @@ def test_queued_time_agrees_with_the_loads_clock(measure, release, variant, name
 def test_the_queues_of_a_stopped_world_count(measure):
     own, summary = measure([build(NEWEST)], "stops", procs=2, mode="sample")
 
-    assert_agree(own, summary, "queued_ns", sched=0.2)
+    # The stopping thread's own P has about 0.6 of it.
+    assert_agree(own, summary, "queued_ns", sched=0.3)
 
 
 def test_long_waits_show_among_idle_goroutines_and_in_a_time_namespace(measure):

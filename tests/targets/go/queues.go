@@ -24,8 +24,14 @@ func init() {
 	loads["queues-global"] = load{run: func() counts { return usual.run(spin, true) }}
 	loads["queues-short"] = load{run: func() counts { return short.run(spin, false) }}
 	loads["queues-syscalls"] = load{run: func() counts { return usual.run(readZeros(), false) }}
-	loads["queues-stops"] = load{run: func() counts { return usual.run(stopWorld(), false) }}
-	loads["queues-crowd"] = load{parkCrowd, func() counts { return crowded.run(spin, true) }}
+	loads["queues-stops"] = load{
+		prepare: func() { parkCrowd(1000) },
+		run:     func() counts { return usual.run(stopWorld(), false) },
+	}
+	loads["queues-crowd"] = load{
+		prepare: func() { parkCrowd(100000) },
+		run:     func() counts { return crowded.run(spin, true) },
+	}
 }
 
 func readZeros() func(time.Duration) {
@@ -52,9 +58,9 @@ func stopWorld() func(time.Duration) {
 	}
 }
 
-func parkCrowd() {
+func parkCrowd(size int) {
 	var started sync.WaitGroup
-	for i := 0; i < 100000; i++ {
+	for i := 0; i < size; i++ {
 		started.Add(1)
 		go joinCrowd(&started)
 	}
