@@ -15,6 +15,9 @@
 /* A group can have more open stays than a byte holds, so it also keeps their number roughly. */
 #define STAYS_STEP 16
 
+/* What a brief slice in a burst counts for. One that is less likely to fit counts for more. */
+#define BURST_SLICE_WEIGHT 16
+
 enum counter {
     COUNT_SLICES,
     COUNT_GAPS,
@@ -25,9 +28,10 @@ enum counter {
     COUNT_SAMPLED_SLICES,  /* slices that a sample met */
     COUNT_SPANNING_SLICES, /* those that several met, or in which the worker blocked */
     /* Sums over a burst's whole slices of the chance that samples meet one never, and just once.
-     * Both are scaled by the sampling period. */
+     * Both are scaled by the sampling period. Then the probes' own time in those slices. */
     COUNT_MET_NEVER,
     COUNT_MET_ONCE,
+    COUNT_PROBE_NS,
     /* Sampled times, each with the sum of the squares of its terms, which estimates its variance.
      */
     COUNT_CPU_NS,

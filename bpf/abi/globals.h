@@ -19,10 +19,11 @@ struct load_options {
 struct globals {
     __u8 process_filter[PROCESS_FILTER_SIZE];
     struct pool pools[TABLES];
-    __u32 visited_target;  /* of the programs introduce and stack_visit */
-    __u32 pid_level;       /* the depth of fiberprof's own PID namespace */
-    __u64 pid_namespace;   /* its address */
-    __u64 timer_period_ns; /* a perf event only tells the period that it was opened with */
+    __u8 touched_rows[ROWS_MAX]; /* so that the poll after a window need not read the others */
+    __u32 visited_target;        /* of the programs introduce and stack_visit */
+    __u32 pid_level;             /* the depth of fiberprof's own PID namespace */
+    __u64 pid_namespace;         /* its address */
+    __u64 timer_period_ns;       /* a perf event only tells the period that it was opened with */
     struct stack_settings stack_settings;
     struct ring_drops ring_drops;
 

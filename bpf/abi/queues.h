@@ -26,8 +26,9 @@ struct queue_pass {
     __u64 total_ns; /* of all queues so far */
     __u32 number, fibers;
     __u32 picks, picked;
-    __u32 position; /* of queue.entries, in a linked list */
-    __u32 arrivals; /* since the last sample, if one of them is yet to be marked */
+    __u32 skips_marks; /* probes time the waits */
+    __u32 position;    /* of queue.entries, in a linked list */
+    __u32 arrivals;    /* since the last sample, if one of them is yet to be marked */
 };
 
 struct queue_indices {

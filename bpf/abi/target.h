@@ -36,9 +36,9 @@ struct fiber_scan {
 /* Written by user space. */
 struct target_settings {
     __u32 runtime;
-    __u32 other_group; /* takes the fibers whose group finds no room */
-    __u32 is_readable; /* the runtime shows each thread's current fiber in memory */
-    __u32 shows_queues;
+    __u32 other_group;               /* takes the fibers whose group finds no room */
+    __u32 is_readable;               /* the runtime shows each thread's current fiber in memory */
+    __u32 shows_queues, shows_ready; /* see enum ability */
     __u32 groups_change; /* a fiber's group may have changed whenever no probe was looking */
     __u32 reuses_ids;    /* a finished fiber's id may go to a new one */
     __u32 preempts;      /* see struct advice */
@@ -59,7 +59,7 @@ struct target_settings {
 
 /* What each event costs the target. Written by user space. */
 struct target_prices {
-    __u64 hit_ns, stepped_hit_ns, switch_ns;
+    __u64 hit_ns, stepped_hit_ns, switch_ns, sample_ns;
     __u64 trap_ns, stepped_trap_ns; /* a hit with no program and warm caches */
     __u64 watchpoint_switch_ns;     /* what a watchpoint adds to a switch */
 };
@@ -67,6 +67,7 @@ struct target_prices {
 /* Summed by the probes. User space takes them to correct the prices. */
 struct target_timings {
     __u64 timed_hits, timed_ns; /* how long the program took, in a share of the hits */
+    __u64 samples, sample_ns;   /* the same for timer samples */
     __u64 close_hits, close_ns; /* hits just after another, and the time between */
 };
 
@@ -106,7 +107,7 @@ struct target {
     struct probing_window window;
     struct gap_tracking gaps;
     struct target_timings timings;
-    struct token_bucket token_buckets[TOKEN_BUCKETS];
+    struct token_bucket token_bucket;
     struct collector gc;
     struct fiber_scan fiber_scan;
     struct target_news news;

@@ -15,6 +15,7 @@ struct current_fiber {
     __u16 is_whole;  /* its start was seen */
     __u16 may_block; /* a probe has said that a sleep holds up nobody */
     __u32 is_long;
+    __u32 is_met;    /* it has blocked, and so been counted among the sampled slices */
     __u64 traced_ns; /* when a trace saw it run or resume; 0 if it has seen it stop since */
 };
 
@@ -37,8 +38,8 @@ enum worker_counter {
     WORKER_OWN_SLICES, /* the runtime's own counts */
     WORKER_OWN_STEALS,
     WORKER_WINDOW_COST_NS, /* of the hits that came while probing was on */
-    WORKER_COST_NS,        /* one for each token bucket */
-    WORKER_COUNTERS = WORKER_COST_NS + TOKEN_BUCKETS,
+    WORKER_COST_NS,        /* one for each enum cost_source */
+    WORKER_COUNTERS = WORKER_COST_NS + COST_SOURCES,
 };
 
 /* Where a runtime has watchpoints. */
@@ -140,6 +141,6 @@ struct worker {
     __u32 histograms;
     struct account account;
     __u64 counts[WORKER_COUNTERS];
-    __u64 billed_ns[TOKEN_BUCKETS]; /* how much of counts[WORKER_COST_NS + id] has been charged */
+    __u64 billed_ns[COST_SOURCES]; /* how much of counts[WORKER_COST_NS + id] has been charged */
     __u64 inputs[WORKER_INPUTS];
 };

@@ -63,6 +63,8 @@ __noinline int account_count(struct worker *worker, __u32 group_index, __u32 row
     struct fiber_row *row = fiber_row_at(row_index);
     if (row)
         row->account.counts[counter] += amount;
+    if (row_index < ROWS_MAX && !globals.touched_rows[row_index])
+        globals.touched_rows[row_index] = true;
     return 0;
 }
 

@@ -35,15 +35,15 @@ static __always_inline bool hit_begin_with(__u64 cookie, struct hit *hit)
     worker->counts[WORKER_HITS]++;
     cost_time_spacing(target, worker, now_ns);
     if (cookie & COOKIE_GC)
-        token_bucket_charge(target, worker, TOKEN_BUCKET_GC_PROBES, cost_ns, now_ns);
+        token_bucket_charge(target, worker, COST_GC_PROBES, cost_ns, now_ns);
     else if (cookie & COOKIE_STANDING)
-        token_bucket_charge(target, worker, TOKEN_BUCKET_STEAL_PROBES, cost_ns, now_ns);
+        token_bucket_charge(target, worker, COST_STEAL_PROBES, cost_ns, now_ns);
     else
-        token_bucket_charge(target, worker, TOKEN_BUCKET_PROBES, cost_ns, now_ns);
+        token_bucket_charge(target, worker, COST_PROBES, cost_ns, now_ns);
     /* Probes take a while to go on and come off, and a steal outside a burst is not part of it. */
     bool stands =
         cookie & COOKIE_GC ||
-        (cookie & COOKIE_STANDING && target->token_buckets[TOKEN_BUCKET_STEAL_PROBES].is_constant);
+        (cookie & COOKIE_STANDING && target->token_bucket.meters[COST_STEAL_PROBES].is_constant);
     if (!load_acquire(target->window.probing) && !stands)
         return false;
 

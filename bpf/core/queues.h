@@ -45,6 +45,8 @@ __noinline int queue_plan(struct worker *worker, struct queue_pass *pass, __u64 
 
     pass->total_ns += queued_ns;
     pass->fibers += (fibers + sharers - 1) / sharers;
+    if (pass->skips_marks)
+        queue->fifo = 0;
     pass->arrivals = wait_marks_follow(worker, pass->number, queue);
     if (queue->next_offset && span > WALK_STEPS) {
         worker->queues.walk_credit += (WALK_STEPS << 16) / span;
@@ -154,7 +156,9 @@ static __always_inline __u64 queues_sample(struct target *target, struct worker 
     struct queue_sample sample = {target, worker, reader, thread_pointer(task), weight_ns};
     struct queue_pass *pass = &worker->queues.passes[reader != NULL];
 
-    *pass = (struct queue_pass){.number = -1};
+    *pass = (struct queue_pass){.number = -1,
+                                .skips_marks = target->settings.shows_ready &&
+                                               target->window.probing == PROBING_EXACT};
     wait_marks_begin(worker, task->nvcsw - worker->sched.sleeps_in_slices, weight_ns);
     READER_LOOP(reader, PASS_STEPS, queue_step, &sample);
     wait_marks_end(worker);

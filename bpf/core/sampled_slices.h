@@ -56,3 +56,25 @@ __noinline int sampled_slice_meet(struct target *target, struct worker *worker,
         account_length(worker, seen->group, seen->row, false, slice->run_ns);
     return 0;
 }
+
+/* The thread that we are running on goes to sleep in a slice. Samples would miss most slices that
+ * only block, but while the hooks are constant they meet every one. */
+__noinline int sampled_slice_block(struct target *target, struct worker *worker)
+{
+    if (!target || !worker || target->window.probing == PROBING_EXACT ||
+        !target->token_bucket.meters[COST_SWITCHES].is_constant || worker->locked.is_in_syscall ||
+        worker->locked.is_paused || worker->locked.is_in_runtime)
+        return 0;
+
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct current_fiber *current = &worker->locked.current;
+    struct worker_snapshot view = {.rests = task->nvcsw - worker->sched.sleeps_in_slices};
+
+    runtime_inspect(target, NULL, thread_pointer(task), &view);
+    if (view.mark == MARK_UNKNOWN)
+        return 0;
+    current->is_met = true;
+    return sampled_slice_meet(
+        target, worker,
+        &(struct slice_sighting){current->id, view.mark, current->group, current->row}, 0);
+}

@@ -55,8 +55,7 @@ static __noinline void follow_park(struct target *target, struct worker *worker,
     draft->record.stay = event->id;
     draft->record.phase = event->phase;
     stack_send_here(draft, target, &snapshot);
-    token_bucket_charge(target, worker, TOKEN_BUCKET_PROBES, STACK_COST_NS * stack_cost_units(),
-                        now_ns);
+    token_bucket_charge(target, worker, COST_PROBES, STACK_COST_NS * stack_cost_units(), now_ns);
 }
 
 /* Sees each event before the state machine does. */

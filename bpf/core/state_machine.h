@@ -26,15 +26,24 @@ static __always_inline void weigh_burst_slice(struct target *target, struct work
     /* A long slice is less likely to fit in a burst, so it stands for more of its kind. */
     __u64 burst_ns = later(target->settings.burst_ns, 4);
     __u64 room_ns = burst_ns > current->run_ns ? burst_ns - current->run_ns : 0;
-    __u64 weight = 16 * burst_ns / later(room_ns, burst_ns / 4);
+    __u64 weight = BURST_SLICE_WEIGHT * burst_ns / later(room_ns, burst_ns / 4);
+
+    __u64 never_ns = cpu_ns < period_ns ? period_ns - cpu_ns : 0;
+    __u64 once_ns = cpu_ns < period_ns       ? cpu_ns
+                    : cpu_ns < 2 * period_ns ? 2 * period_ns - cpu_ns
+                                             : 0;
 
     current->run_ns -= probe_ns;
-    if (cpu_ns < period_ns)
-        account_count(worker, current->group, current->row, COUNT_MET_NEVER,
-                      weight * (period_ns - cpu_ns));
-    if (cpu_ns < 2 * period_ns)
-        account_count(worker, current->group, current->row, COUNT_MET_ONCE,
-                      weight * (cpu_ns < period_ns ? cpu_ns : 2 * period_ns - cpu_ns));
+    if (!target->settings.is_readable) {
+        account_histogram(worker, current->group, HISTOGRAM_SLICE, current->run_ns, weight);
+    } else if (!current->is_met) {
+        account_count(worker, current->group, current->row, COUNT_MET_NEVER, weight * never_ns);
+        account_count(worker, current->group, current->row, COUNT_MET_ONCE, weight * once_ns);
+        account_count(worker, current->group, current->row, COUNT_PROBE_NS, weight * probe_ns);
+        /* Those that samples meet twice are in their histogram. */
+        account_histogram(worker, current->group, HISTOGRAM_SLICE, current->run_ns,
+                          (weight * (never_ns + once_ns) + period_ns / 2) / (period_ns ?: 1));
+    }
 }
 
 __noinline int end_slice(struct target *target, struct worker *worker, __u64 now_ns)
@@ -48,7 +57,7 @@ __noinline int end_slice(struct target *target, struct worker *worker, __u64 now
         trace_stop(worker, NULL, now_ns);
     if (current->is_whole && target->window.probing == PROBING_BURST)
         weigh_burst_slice(target, worker);
-    if (current->is_whole)
+    else if (current->is_whole)
         account_histogram(worker, current->group, HISTOGRAM_SLICE, current->run_ns, 1);
     account_length(worker, current->group, current->row, false, current->run_ns);
     input_slice_held(target, worker, current->group, current->cpu_ns - current->excused_ns);

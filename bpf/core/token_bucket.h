@@ -1,9 +1,9 @@
-/* Counting what we cost the target, and stopping when a token bucket is empty. */
+/* Counting what we cost the target, and stopping a source of cost that has run out. */
 #pragma once
 
 #include "bpf/core/maps.h"
 
-/* A token bucket is shared by all CPUs, so each worker runs up this much before it pays. */
+/* The token bucket is shared by all CPUs, so each worker runs up this much before it pays. */
 #define BILL_NS 12000
 
 /* A prime, so that every kind of probe in a repeating pattern gets its turn. */
@@ -43,32 +43,39 @@ static __always_inline void cost_time_spacing(struct target *target, struct work
     }
 }
 
-static __always_inline void token_bucket_charge(struct target *target, struct worker *worker,
-                                                enum token_bucket_id id, __u64 cost_ns,
-                                                __u64 now_ns)
+static __always_inline bool runs_out(struct token_bucket *bucket, struct cost_meter *meter,
+                                     __u64 bill_ns, __u64 now_ns)
 {
-    struct token_bucket *bucket = &target->token_buckets[id];
-    __u64 total_ns = worker->counts[WORKER_COST_NS + id] += cost_ns;
-    __u64 bill_ns = total_ns - worker->billed_ns[id];
-
-    if (bill_ns < BILL_NS)
-        return;
-    worker->billed_ns[id] = total_ns;
-    atomic_add(bucket->total_ns, bill_ns);
+    if (!meter->is_constant)
+        return meter->limit_ns && meter->total_ns > meter->limit_ns;
     if (!bucket->ns_per_token)
-        return;
+        return false;
 
     /* If the swap fails, another CPU has just moved it on. */
     __u64 due_ns = ONCE(bucket->due_ns);
     if (due_ns < now_ns)
         (void)atomic_swap_if(bucket->due_ns, due_ns, now_ns);
     atomic_add(bucket->due_ns, bill_ns * bucket->ns_per_token);
-    if (ONCE(bucket->due_ns) <= now_ns + bucket->depth_ns || bucket->spent_ns ||
-        !atomic_swap_if(bucket->spent_ns, 0, now_ns))
+    return ONCE(bucket->due_ns) > now_ns + meter->depth_ns;
+}
+
+static __always_inline void token_bucket_charge(struct target *target, struct worker *worker,
+                                                enum cost_source id, __u64 cost_ns, __u64 now_ns)
+{
+    struct cost_meter *meter = &target->token_bucket.meters[id];
+    __u64 total_ns = worker->counts[WORKER_COST_NS + id] += cost_ns;
+    __u64 bill_ns = total_ns - worker->billed_ns[id];
+
+    if (bill_ns < BILL_NS)
         return;
-    if (id != TOKEN_BUCKET_GC_PROBES)
+    worker->billed_ns[id] = total_ns;
+    atomic_add(meter->total_ns, bill_ns);
+    if (meter->spent_ns || !runs_out(&target->token_bucket, meter, bill_ns, now_ns) ||
+        !atomic_swap_if(meter->spent_ns, 0, now_ns))
+        return;
+    if (id != COST_GC_PROBES)
         stop_probing(target, now_ns);
-    if (id == TOKEN_BUCKET_SWITCHES)
+    if (id == COST_SWITCHES)
         store_release(target->gaps.are_followed, false);
     bpf_ringbuf_output(&alarm, &target->index, sizeof target->index, BPF_RB_FORCE_WAKEUP);
     ring_doorbell(target);

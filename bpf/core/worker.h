@@ -70,7 +70,7 @@ static __always_inline __u64 followed_until(struct target *target, __u64 now_ns)
 {
     if (load_acquire(target->gaps.are_followed))
         return now_ns;
-    return target->token_buckets[TOKEN_BUCKET_SWITCHES].spent_ns ?: now_ns;
+    return target->token_bucket.meters[COST_SWITCHES].spent_ns ?: now_ns;
 }
 
 static __always_inline void worker_explain_sleep(struct worker *worker, __u32 snapshot_phase)

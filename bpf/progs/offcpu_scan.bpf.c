@@ -57,7 +57,7 @@ int offcpu_scan(struct bpf_iter__task *ctx)
     worker->news.is_worker = true;
     if (queued_ns)
         account_sample(worker, fiber->group, fiber->row, COUNT_DELAY_NS, queued_ns);
-    if (os == OS_SLEEPING && !target->token_buckets[TOKEN_BUCKET_SWITCHES].is_constant &&
+    if (os == OS_SLEEPING && !target->token_bucket.meters[COST_SWITCHES].is_constant &&
         snapshot.phase != SNAPSHOT_PAUSED && !target->gc.since_ns[GC_PAUSE])
         sample_sleep(worker, fiber, snapshot.phase, !has_run, weight_ns);
     return 0;

@@ -12,14 +12,13 @@ HANDOVER_MAP(samples);
 ARRAY(last_sample_ns, BPF_MAP_TYPE_PERCPU_ARRAY, __u64, 1);
 
 /* The time that a sample stands for. User space jitters the period, which restarts the timer. */
-static __always_inline __u64 sample_weight_ns(__u64 period_ns)
+static __always_inline __u64 sample_weight_ns(__u64 period_ns, __u64 now_ns)
 {
     __u32 zero = 0;
     __u64 *last_ns = bpf_map_lookup_elem(&last_sample_ns, &zero);
     if (!last_ns)
         return period_ns;
 
-    __u64 now_ns = bpf_ktime_get_ns();
     __u64 elapsed_ns = now_ns - *last_ns;
     *last_ns = now_ns;
     return elapsed_ns < 3 * period_ns ? elapsed_ns : period_ns;
@@ -74,7 +73,8 @@ int sample(struct bpf_perf_event_data *ctx)
 
     hand_over(ctx, &samples, target);
 
-    __u64 weight_ns = sample_weight_ns(globals.timer_period_ns);
+    __u64 now_ns = bpf_ktime_get_ns(),
+          weight_ns = sample_weight_ns(globals.timer_period_ns, now_ns);
     if (!target || !load_acquire(target->settings.is_sampled))
         return 0;
     worker->counts[WORKER_SAMPLES]++;
@@ -97,5 +97,7 @@ int sample(struct bpf_perf_event_data *ctx)
     } else if (!gc_is_stopped_by(target, worker)) {
         sample_fiber_here(target, worker, &snapshot, weight_ns, queued_ns);
     }
+    atomic_add(target->timings.sample_ns, bpf_ktime_get_ns() - now_ns);
+    atomic_add(target->timings.samples, 1);
     return 0;
 }

@@ -4,6 +4,7 @@
 
 #include <bpf/bpf_tracing.h>
 
+#include "bpf/core/sampled_slices.h"
 #include "bpf/core/token_bucket.h"
 #include "bpf/core/unseen.h"
 #include "bpf/progs/finding_inputs_os.h"
@@ -25,10 +26,10 @@ __noinline int on_switch_out(struct target *target, struct worker *worker, __u32
         return 0;
 
     trace_note_cpu(&worker->sched.left_cpu);
-    token_bucket_charge(target, worker, TOKEN_BUCKET_SWITCHES, target->prices.switch_ns, now_ns);
+    token_bucket_charge(target, worker, COST_SWITCHES, target->prices.switch_ns, now_ns);
     if (worker->watchpoint == THREAD_WATCHED)
-        token_bucket_charge(target, worker, TOKEN_BUCKET_PROBES,
-                            target->prices.watchpoint_switch_ns, now_ns);
+        token_bucket_charge(target, worker, COST_PROBES, target->prices.watchpoint_switch_ns,
+                            now_ns);
     if (!worker_lock(target, worker)) {
         if (!worker->sched.missed_from_ns) {
             worker->sched.missed_os = os;
@@ -49,8 +50,10 @@ __noinline int on_switch_out(struct target *target, struct worker *worker, __u32
             __u32 phase = worker_sync_here(target, worker, now_ns);
             worker_explain_sleep(worker, os == OS_SLEEPING ? phase : PHASE_CPU);
         }
-        if (os == OS_SLEEPING && worker->locked.current.id)
+        if (os == OS_SLEEPING && worker->locked.current.id) {
             worker->sched.sleeps_in_slices++;
+            sampled_slice_block(target, worker);
+        }
     } else if (os == OS_SLEEPING && worker->locked.current.may_block) {
         worker_explain_sleep(worker, PHASE_SYSCALL);
     }

@@ -21,7 +21,9 @@ ORDER = [
     ["src/runtimes/detect.c"],  # which chooses among them
     ["src/model"],
     ["src/model/report", "src/model/profile", "src/model/trace"],
-    ["src/model/estimate", "src/model/findings", "src/model/dump"],
+    ["src/model/estimate"],
+    ["src/model/aggregate"],
+    ["src/model/findings", "src/model/dump"],
     ["src/trace"],
     ["src/capture/kernel", "src/output"],
     ["src/capture/collect", "src/capture/cpu", "src/output/report"],

@@ -82,8 +82,8 @@ static void report_period(struct reporter *reporter, struct session *session,
         report_write(&reporter->report, &snapshot);
         run_flush(run);
     }
-    if (snapshot.quality.overhead_pct > RUN_COSTLY_PCT && snapshot.duration_ns > 50 * NS_PER_MS &&
-        !reporter->has_warned)
+    if (snapshot.quality.budget_used_pct > RUN_COSTLY_PCT &&
+        snapshot.duration_ns > 50 * NS_PER_MS && !reporter->has_warned)
         reporter->has_warned = warn_of_cost(run, status->has_agent, snapshot.quality.overhead_pct);
     if (period == PERIOD_RUN && !(run->tree && is_launcher(status, &snapshot))) {
         reporter->has_seen_program = true;

@@ -55,7 +55,7 @@ static void take_snapshot(struct top *top, enum period period)
 
 static void warn_of_cost(struct top *top)
 {
-    double cost_pct = top->snapshots[PERIOD_INTERVAL].quality.overhead_pct;
+    double cost_pct = top->snapshots[PERIOD_INTERVAL].quality.budget_used_pct;
 
     if (top->run.options->mode != MODE_EXACT && top->run.status.has_agent &&
         cost_pct > RUN_COSTLY_PCT)

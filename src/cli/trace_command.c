@@ -24,7 +24,7 @@ static double cost_pct(struct run *run, enum period period)
 
     session_snapshot(run->session, period, &run->status, &snapshot);
     snapshot_release(&snapshot);
-    return snapshot.quality.overhead_pct;
+    return snapshot.quality.budget_used_pct;
 }
 
 static void trace_until_stopped(struct run *run, const struct tracer *tracer)

@@ -1,7 +1,7 @@
 /* What the parts of the daemon share. Only the server's thread touches it. */
 #pragma once
 
-#include "model/report/counters.h"
+#include "model/aggregate/counters.h"
 #include "serve/discovery.h"
 #include "serve/gate.h"
 #include "serve/job.h"

@@ -100,7 +100,7 @@ static char *write_notes(const struct view *view)
 
     if (view->notice[0])
         fprintf(out, "%s\n", view->notice);
-    report_text_write_notes(out, view->snapshot, view->snapshot->quality.estimated);
+    report_text_write_notes(out, view->snapshot);
     return memstream_close(&stream);
 }
 

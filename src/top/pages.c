@@ -101,7 +101,7 @@ void pages_draw_help(struct canvas *canvas)
                 "preempted by another thread, or throttled by a CPU quota"},
         {"queued", "ready to run, and waiting for a worker"},
         {"cost", "what measuring takes from the target"},
-        {"~ and -", "an estimate, and what was not measured"},
+        {"~ and -", "uncertain by over 10%; not measured, or too uncertain"},
     };
 
     draw_terms("Keys", keys, ARRAY_SIZE(keys), canvas);

@@ -6,7 +6,7 @@
 #include <cmocka.h>
 
 #include "base/clock.h"
-#include "model/report/aggregator.h"
+#include "model/aggregate/aggregator.h"
 
 #define ALL (~(metric_set)0)
 

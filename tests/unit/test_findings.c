@@ -13,8 +13,8 @@
 
 #include "base/clock.h"
 #include "cli/finding_options.h"
+#include "model/aggregate/input_sums.h"
 #include "model/findings/findings.h"
-#include "model/report/input_sums.h"
 #include "output/report/finding_words.h"
 #include "output/report/findings_text.h"
 #include "runtimes/runtime.h"

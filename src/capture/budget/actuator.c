@@ -4,45 +4,17 @@
 
 #include "base/clock.h"
 
-/* For how long the rates of a window stand in for those of poll periods that have none. */
-#define EXTRAPOLATION_NS (8 * NS_PER_S)
+#define EXACT_SAMPLING_DIVISOR 3
 
-/* The share of a poll period for which what was meant to be on throughout may have been off. Counts
- * are taken as they are, and gaps are scaled up. */
-#define COUNTS_LAPSE_MAX 0.02
-#define GAPS_LAPSE_MAX 0.25
+/* The share of a poll period for which a constant source may have been off, and still count. */
+#define LAPSE_SHARE_MAX 0.02
 
-static int64_t unless_spent_before(const struct duty_cycle *duty, int64_t end_ns)
+static int64_t unless_spent_before(const struct governor *governor, enum cost_source source,
+                                   int64_t end_ns)
 {
-    int64_t spent_ns = duty_cycle_spent_ns(duty);
+    int64_t spent_ns = budget_spent_ns(&governor->budget, source);
 
     return spent_ns ? MIN(spent_ns, end_ns) : end_ns;
-}
-
-static bool has_lapsed(const struct duty_cycle *duty, const struct sources *sources, double share)
-{
-    int64_t lapse_ns = sources->end_ns - unless_spent_before(duty, sources->end_ns);
-
-    return duty->is_constant && lapse_ns > HANDOVER_MAX_NS &&
-           (double)lapse_ns > share * (double)sources->duration_ns;
-}
-
-void actuator_count_burst_time(struct governor *governor, int64_t end_ns)
-{
-    const struct target *target = governor->target;
-    int64_t start_ns = MAX((int64_t)target->window.start_ns, governor->period_start_ns);
-
-    if (!__atomic_load_n(&target->window.probing, __ATOMIC_ACQUIRE))
-        end_ns = MIN(end_ns, (int64_t)target->window.end_ns);
-    governor->sources.probed_ns += MAX(end_ns - start_ns, 0);
-}
-
-static void count_gap_time(struct governor *governor, int64_t end_ns)
-{
-    int64_t start_ns = MAX(governor->gaps_since_ns, governor->period_start_ns);
-
-    governor->sources.gaps_ns +=
-        MAX(unless_spent_before(&governor->switches, end_ns) - start_ns, 0);
 }
 
 /* Of a patch's cost, this much is always taken to be the target's own. */
@@ -55,7 +27,7 @@ static void charge_patching(struct governor *governor, struct patch_price *price
 {
     int64_t cost_ns = patch_cost_ns(price, sites, thread_cpu_ns() - cpu_before_ns);
 
-    governor->window_cost_ns += cost_ns;
+    budget_charge(&governor->budget, cost_ns);
     governor->sources.own_cost_ns +=
         MAX(cost_ns - (int64_t)sites * governor->visits_per_site_ns, MIN(cost_ns, OWN_PATCHING_NS));
 }
@@ -98,7 +70,7 @@ int64_t actuator_predict_patching_ns(struct governor *governor)
  */
 void actuator_clean_children(struct governor *governor)
 {
-    enum site_choice staying = (governor->probes.is_constant ? SITES_HOT : 0) |
+    enum site_choice staying = (governor->state == STATE_EXACT ? SITES_HOT : 0) |
                                (governor->standing.links.count ? SITES_STEAL : 0) |
                                (governor->collector.links.count ? SITES_GC : 0);
     struct error ignored;
@@ -111,13 +83,13 @@ void actuator_clean_children(struct governor *governor)
     governor->was_closing = true;
 }
 
-void actuator_count_watchpoints(struct governor *governor)
+static void count_watchpoints(struct governor *governor)
 {
     struct watchpoint_counts news = watchpoints_take_counts(governor->watchpoints);
     int64_t cost_ns =
         news.interruptions * (governor->costs.sample_ns + governor->costs.watchpoint_switch_ns);
 
-    governor->window_cost_ns += cost_ns;
+    budget_charge(&governor->budget, cost_ns);
     governor->sources.own_cost_ns += cost_ns;
     governor->sources.late_workers += news.late_workers;
 }
@@ -151,8 +123,57 @@ int actuator_follow_gaps(struct governor *governor, bool on, struct error *error
     /* The gaps that were open have gone on until this thread scan, so the window has too, unless
      * its allowance ran out. */
     if (!on)
-        count_gap_time(governor, now_ns());
+        governor->sources.gaps_ns = MAX(
+            unless_spent_before(governor, COST_SWITCHES, now_ns()) - governor->gaps_since_ns, 0);
     return 0;
+}
+
+int actuator_sample(struct governor *governor, bool is_exact, struct error *error)
+{
+    int64_t period_ns =
+        governor->sources.sample_period_ns * (is_exact ? EXACT_SAMPLING_DIVISOR : 1);
+    bool has_use = !is_exact || governor->runtime->abilities & SHOWS_QUEUES ||
+                   governor->target->settings.preempts;
+
+    if (governor->options.skips_samples)
+        return 0;
+    return hooks_sample(&governor->loader->hooks, governor->target, has_use ? period_ns : 0, error);
+}
+
+int actuator_keep(struct governor *governor, enum cost_source source, struct error *error)
+{
+    if (budget_is_constant(&governor->budget, source))
+        return 0;
+    budget_keep(&governor->budget, source, now_ns());
+    switch (source) {
+    case COST_PROBES:
+        return actuator_attach(governor, &governor->hot, 0, SITES_HOT, error);
+    case COST_STEAL_PROBES:
+        return actuator_attach(governor, &governor->standing, 0, SITES_STEAL, error);
+    case COST_GC_PROBES:
+        if (actuator_attach(governor, &governor->collector, 0, SITES_GC, error) < 0)
+            return -1;
+        reader_follow_gc(governor->reader, true);
+        return 0;
+    default:
+        return actuator_follow_gaps(governor, true, error);
+    }
+}
+
+void actuator_take_off(struct governor *governor, enum cost_source source)
+{
+    struct error ignored;
+
+    if (source == COST_STEAL_PROBES) {
+        probes_detach(&governor->standing);
+    } else if (source == COST_GC_PROBES) {
+        reader_follow_gc(governor->reader, false);
+        probes_detach(&governor->collector);
+    } else {
+        actuator_end_probing(governor);
+    }
+    if (source == COST_SWITCHES)
+        actuator_follow_gaps(governor, false, &ignored);
 }
 
 void actuator_begin_probing(struct governor *governor, enum probing probing, int64_t start_ns)
@@ -170,10 +191,10 @@ int64_t actuator_end_probing(struct governor *governor)
     struct target *target = governor->target;
 
     if (__atomic_load_n(&target->window.probing, __ATOMIC_ACQUIRE)) {
-        int64_t end_ns = unless_spent_before(&governor->probes, now_ns());
+        int64_t end_ns = unless_spent_before(governor, COST_PROBES, now_ns());
 
-        end_ns = unless_spent_before(&governor->steals, end_ns);
-        end_ns = unless_spent_before(&governor->switches, end_ns);
+        end_ns = unless_spent_before(governor, COST_STEAL_PROBES, end_ns);
+        end_ns = unless_spent_before(governor, COST_SWITCHES, end_ns);
         target->window.end_ns = MAX(end_ns, (int64_t)target->window.start_ns);
         __atomic_store_n(&target->window.probing, PROBING_OFF, __ATOMIC_SEQ_CST);
     }
@@ -182,85 +203,70 @@ int64_t actuator_end_probing(struct governor *governor)
     return (int64_t)target->window.end_ns;
 }
 
-static bool is_extrapolated(bool is_seen, int64_t *seen_ns, int64_t end_ns)
+static bool was_on_throughout(const struct governor *governor, enum cost_source source)
 {
-    if (is_seen)
-        *seen_ns = end_ns;
-    return !is_seen && *seen_ns && end_ns - *seen_ns < EXTRAPOLATION_NS;
+    const struct sources *sources = &governor->sources;
+    int64_t lapse_ns = sources->end_ns - unless_spent_before(governor, source, sources->end_ns);
+
+    return budget_is_constant(&governor->budget, source) &&
+           (lapse_ns <= HANDOVER_MAX_NS ||
+            (double)lapse_ns <= LAPSE_SHARE_MAX * (double)sources->duration_ns);
 }
 
-void actuator_end_poll(struct governor *governor, int64_t end_ns, bool is_last)
+static enum source_state state_of(const struct governor *governor, enum cost_source source)
+{
+    if (!budget_is_constant(&governor->budget, source))
+        return SOURCE_IN_WINDOWS;
+    return was_on_throughout(governor, source) ? SOURCE_CONSTANT : SOURCE_LAPSED;
+}
+
+int64_t actuator_own_cpu_ns(const struct governor *governor)
+{
+    clockid_t guard;
+
+    return clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) +
+           (clock_getcpuclockid(guard_pid(governor->loader->guard), &guard) ? 0
+                                                                            : clock_read_ns(guard));
+}
+
+void actuator_end_poll(struct governor *governor, int64_t end_ns, enum poll_kind kind)
 {
     struct sources *sources = &governor->sources;
-    int64_t start_ns = governor->period_start_ns;
-    int64_t cpu_ns = process_cpu_ns(governor->runtime->process);
+    /* That of a process which is gone reads as 0. */
+    int64_t cpu_ns = MAX(process_cpu_ns(governor->runtime->process), governor->period_cpu_ns);
+    int64_t own_cpu_ns = MAX(actuator_own_cpu_ns(governor), governor->period_own_cpu_ns);
 
-    actuator_count_watchpoints(governor);
-    sources->end_ns = end_ns = MAX(end_ns, start_ns);
-    sources->duration_ns = end_ns - start_ns;
+    count_watchpoints(governor);
+    sources->own_cpu_ns = own_cpu_ns - governor->period_own_cpu_ns;
+    governor->period_own_cpu_ns = own_cpu_ns;
+    sources->end_ns = end_ns = MAX(end_ns, governor->period_start_ns);
+    sources->duration_ns = end_ns - governor->period_start_ns;
     sources->abilities = governor->runtime->abilities;
+    sources->mode = governor->state == STATE_EXACT        ? EFFECTIVE_EXACT
+                    : governor->options.mode == MODE_AUTO ? EFFECTIVE_BURST
+                                                          : EFFECTIVE_SAMPLE;
     if (sources->mode == EFFECTIVE_EXACT)
         sources->probed_ns = sources->duration_ns;
-    else if (governor->is_bursting)
-        actuator_count_burst_time(governor, end_ns);
-    if (governor->has_gaps)
-        count_gap_time(governor, end_ns);
+    sources->gaps = state_of(governor, COST_SWITCHES);
+    sources->steals = state_of(governor, COST_STEAL_PROBES);
+    sources->follows_gc = was_on_throughout(governor, COST_GC_PROBES);
+    sources->is_blind |= sources->gaps == SOURCE_LAPSED;
     sources->fiber_scan_ns = governor->scans.fiber_scan_ns;
-    sources->counts_all_steals = governor->steals.is_constant;
-    sources->misses_steals = has_lapsed(&governor->steals, sources, COUNTS_LAPSE_MAX);
-    sources->is_blind |= has_lapsed(&governor->switches, sources, GAPS_LAPSE_MAX);
-    sources->follows_gc =
-        governor->gc.is_constant && !has_lapsed(&governor->gc, sources, COUNTS_LAPSE_MAX);
     sources->is_seeding = governor->scans.seed_at_ns != 0;
-    if (cpu_ns < governor->period_cpu_ns) /* the process is gone */
-        cpu_ns = governor->period_cpu_ns;
-    sources->extrapolates_gaps =
-        is_extrapolated(sources->gaps_ns > 0, &governor->saw_gaps_ns, end_ns) &&
-        sources->mode != EFFECTIVE_EXACT && sources->abilities & SHOWS_CURRENT_FIBER;
-    sources->extrapolates_steals =
-        is_extrapolated(sources_saw_steals(sources), &governor->saw_steals_ns, end_ns) &&
-        sources->mode == EFFECTIVE_BURST;
-    /* A poll may cut off a sliver of a burst, which sees too little to go by. */
-    bool saw_slices = sources->probed_ns > (int64_t)governor->target->settings.burst_ns / 4;
-    sources->extrapolates_slices = is_extrapolated(saw_slices, &governor->saw_slices_ns, end_ns) &&
-                                   sources->mode == EFFECTIVE_BURST;
+    sources->is_sampled = governor->target->settings.is_sampled;
+    sources->sample_cost_ns = (int64_t)governor->target->prices.sample_ns;
+    sources->offcpu_period_ns = governor->offcpu_scans.due_ns - governor->offcpu_scans.last_ns;
     sources->cpu_ns = cpu_ns - governor->period_cpu_ns;
-    sources->basis_ns =
-        MAX(sources->cpu_ns, (int64_t)(governor->least_cores * (double)sources->duration_ns));
+    sources->basis_ns = MAX(sources->cpu_ns, (int64_t)(governor_least_cores(governor->target) *
+                                                       (double)sources->duration_ns));
 
     governor->target->settings.polled_ns = end_ns;
-    reader_poll(governor->reader, sources, is_last);
-    sources->probed_ns = sources->gaps_ns = sources->own_cost_ns = governor->scans.fiber_scan_ns =
-        0;
-    sources->late_workers = 0;
-    sources->is_blind = false;
+    reader_poll(governor->reader, sources, kind);
+    *sources = (struct sources){.sample_period_ns = sources->sample_period_ns,
+                                .exact_end_ns = sources->exact_end_ns};
+    governor->scans.fiber_scan_ns = 0;
     governor->period_start_ns = end_ns;
     governor->period_cpu_ns = cpu_ns;
-}
-
-int actuator_keep_steals(struct governor *governor, struct error *error)
-{
-    if (governor->steals.is_constant)
-        return 0;
-    duty_cycle_reset(&governor->steals);
-    duty_cycle_go_constant(&governor->steals, governor->budget, now_ns());
-    return actuator_attach(governor, &governor->standing, 0, SITES_STEAL, error);
-}
-
-int actuator_keep_gc(struct governor *governor, struct error *error)
-{
-    if (governor->gc.is_constant)
-        return 0;
-    duty_cycle_reset(&governor->gc);
-    duty_cycle_go_constant(&governor->gc, governor->budget, now_ns());
-    if (actuator_attach(governor, &governor->collector, 0, SITES_GC, error) < 0)
-        return -1;
-    reader_follow_gc(governor->reader, true);
-    return 0;
-}
-
-void actuator_detach_gc(struct governor *governor)
-{
-    reader_follow_gc(governor->reader, false);
-    probes_detach(&governor->collector);
+    if (kind != POLL_WINDOW)
+        governor->full_poll_ns = end_ns;
 }

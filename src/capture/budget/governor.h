@@ -17,11 +17,8 @@ struct governor_options {
 
 struct governor;
 
-/* One core, or the target's CPU quota if that is less. */
-static inline double governor_least_cores(const struct target *target)
-{
-    return (double)(target->news.quota ?: QUOTA_ONE_CORE) / QUOTA_ONE_CORE;
-}
+/* The least CPU time, in cores, that the budget is a share of. */
+double governor_least_cores(const struct target *target);
 
 /* Starts measuring. The governor polls `reader` whenever the set of sources changes. */
 struct governor *governor_start(const struct governor_options *options, const struct costs *costs,
@@ -46,5 +43,5 @@ int governor_add_sites(struct governor *governor, size_t first, struct error *er
 int governor_give_up_probes(struct governor *governor, const struct error *failure,
                             struct error *error);
 
-/* Ends the poll period, and has it read. Returns when it ended. */
+/* Ends any window and the poll period, and has it read. Returns when it ended. */
 int64_t governor_poll(struct governor *governor, bool is_last);

@@ -79,12 +79,6 @@ int64_t periodic_scans_run(struct periodic_scans *scans, int64_t now_ns)
     if (scans->target->window.probing == PROBING_EXACT &&
         (int64_t)scans->target->news.unlisted_fibers >= MORE_FIBERS_AFTER)
         fiber_table_grow(&scans->loader->fibers);
-    if (scans->target->settings.is_sampled && now_ns >= scans->offcpu_at_ns) {
-        if (scans->last_offcpu_ns)
-            loader_scan_offcpu(scans->loader, scans->target, now_ns - scans->last_offcpu_ns);
-        scans->last_offcpu_ns = now_ns;
-        scans->offcpu_at_ns = now_ns + random_near(25 * NS_PER_MS, 0.3);
-    }
     if (is_due(scans->seed_at_ns, now_ns))
         seed(scans, now_ns);
     if (is_due(scans->fiber_scan_at_ns, now_ns))
@@ -95,8 +89,7 @@ int64_t periodic_scans_run(struct periodic_scans *scans, int64_t now_ns)
         scans->forget_at_ns = has_more ? now_ns + 4 * UNHURRIED_PAUSE_NS : 0;
     }
 
-    const int64_t times_ns[] = {scans->seed_at_ns, scans->fiber_scan_at_ns, scans->forget_at_ns,
-                                scans->target->settings.is_sampled ? scans->offcpu_at_ns : 0};
+    const int64_t times_ns[] = {scans->seed_at_ns, scans->fiber_scan_at_ns, scans->forget_at_ns};
     int64_t next_ns = INT64_MAX;
     for (size_t i = 0; i < ARRAY_SIZE(times_ns); i++)
         next_ns = times_ns[i] ? MIN(next_ns, times_ns[i]) : next_ns;

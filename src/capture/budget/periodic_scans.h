@@ -11,7 +11,6 @@ struct periodic_scans {
     bool lists_in_turn;
     bool is_nearly_idle; /* little changes, so fewer fiber scans will do */
 
-    int64_t offcpu_at_ns, last_offcpu_ns;
     int64_t seed_at_ns; /* 0: nothing to seed */
     uint64_t seed_next;
     int64_t fiber_scan_at_ns; /* 0: no fiber scan */

@@ -151,7 +151,7 @@ static void switch_watchpoint(struct watchpoints *set, struct watchpoint *thread
     if (thread->fd < 0 || !has_record(set, thread) ||
         (thread->worker->watchpoint == THREAD_WATCHED) == on)
         return;
-    struct lease_terms terms = {set->target, 1U << TOKEN_BUCKET_PROBES, .is_watchpoint = true};
+    struct lease_terms terms = {set->target, 1U << COST_PROBES, .is_watchpoint = true};
 
     lease_cancel(thread->lease);
     thread->lease = on ? lease_new(set->probes->guard, terms) : NULL;
@@ -229,18 +229,19 @@ void watchpoints_set_scope(struct watchpoints *set, enum watchpoint_scope scope)
 
 /*
  * Each new thread takes tens of microseconds of our own CPU time. That has a token bucket with the
- * rate of the probes' token bucket. When it is empty the token bucket is overdrawn, so its next
- * charge ends exact mode, and bursts watch no new thread.
+ * rate of the target's. When it is empty the target's is overdrawn, so the next
+ * hit ends exact mode, and bursts watch no new thread.
  */
 static void charge_new_threads(struct watchpoints *set, int64_t cpu_ns)
 {
-    struct token_bucket *bucket = &set->target->token_buckets[TOKEN_BUCKET_PROBES];
+    struct token_bucket *bucket = &set->target->token_bucket;
     int64_t time_ns = now_ns();
 
     set->new_threads_paid_ns =
-        MAX(set->new_threads_paid_ns, time_ns) + cpu_ns * bucket->ns_per_token;
+        MAX(set->new_threads_paid_ns, time_ns) + cpu_ns * (int64_t)bucket->ns_per_token;
     if (set->new_threads_paid_ns > time_ns + NEW_THREADS_DEPTH_NS)
-        __atomic_store_n(&bucket->due_ns, time_ns + bucket->depth_ns + OVERDRAFT_NS,
+        __atomic_store_n(&bucket->due_ns,
+                         time_ns + bucket->meters[COST_PROBES].depth_ns + OVERDRAFT_NS,
                          __ATOMIC_RELAXED);
 }
 

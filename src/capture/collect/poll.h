@@ -5,41 +5,27 @@
 #pragma once
 
 #include "capture/collect/reader.h"
-#include "model/estimate/estimate.h"
-#include "model/estimate/extrapolation.h"
 
 /* What is kept from poll to poll about any record that has an account. */
 struct tracked {
     uint32_t index;
     struct entry *entry;
     struct read_cursor cursor;
-    struct burst_memory bursts;
     struct histograms *histograms_read; /* NULL until it has histograms */
-};
-
-/* A group's last poll periods, as long as no burst has counted its slices. */
-struct uncounted {
-    int64_t cpu_ns, duration_ns;
 };
 
 struct tracked_group {
     struct group *record;
     struct tracked base;
     struct reading reading;
-    struct extrapolation extrapolation;
-    struct turnover turnover;
     uint64_t fibers_seen, fibers_ended, fibers_moved;
     int64_t newly_seen, newly_ended;
-    int64_t unseen_ends, unmet_fibers; /* estimates, over the whole run */
-    struct uncounted uncounted;
-    bool is_missed; /* by samples, nearly, but not by the bursts of this poll period */
 };
 
 struct tracked_worker {
     struct worker *record;
     struct tracked base;
     struct reading reading;
-    struct extrapolation extrapolation;
     uint64_t counts[WORKER_COUNTERS];
     int64_t gains[WORKER_COUNTERS];
     bool has_exited;
@@ -49,6 +35,7 @@ struct tracked_fiber {
     struct fiber_row *record;
     struct tracked base;
     uint32_t idle_polls;
+    bool has_open_stay;
     bool has_ended;    /* as the runtime's memory tells; no probe saw it */
     bool is_forgotten; /* BPF can no longer find it, so its row goes back at the next poll */
 };
@@ -80,21 +67,27 @@ struct poll {
     const struct sources *sources;
     struct read_time time;
     struct activity activity;
-    struct estimator estimator;
+    struct weights weights;
     struct poll_period period;
     struct scheduler_counters counters;
-    bool is_last;
+    enum poll_kind kind;
 };
 
 #define PHASES_UP_TO(last) ((2U << (last)) - 1)
 
-/* Adds the figures that this kind of row can have in this poll period. */
+/* Adds to an entry what was counted, and the evidence for what is inferred. */
 void poll_add_row(const struct poll *poll, enum row_kind kind, struct entry *entry,
-                  int64_t values[METRIC_COUNT]);
+                  const struct observation *seen);
 
-/* Adds what a record's histograms have gained to its entry, and to `also` unless that is NULL. */
+/* Adds one counted figure. */
+void poll_add_value(struct entry *entry, enum metric metric, int64_t value);
+
+/* Adds what a record's histograms have gained to its entry, and to `totals` unless that is NULL. */
 void poll_add_histograms(const struct poll *poll, struct tracked *tracked, uint32_t histograms,
-                         const struct reading *reading, int64_t slices, struct entry *also);
+                         const struct reading *reading, struct entry *totals);
+
+/* What windows of the scheduler hooks saw is multiplied by this. */
+double poll_gap_scale(const struct poll *poll);
 
 /* Counts `cut_ns` of impossible time that was taken off a figure, if that is more than 0. */
 void poll_count_clamp(struct poll *poll, int64_t cut_ns);
@@ -120,8 +113,8 @@ void fibers_poll(struct poll *poll);
 void scheduler_counters_read(struct poll *poll);
 const struct worker_counters *scheduler_counters_of(const struct poll *poll,
                                                     const struct worker *worker);
-void scheduler_counters_describe(const struct poll *poll, const struct worker *worker,
-                                 int64_t values[METRIC_COUNT]);
+void scheduler_counters_add(const struct poll *poll, const struct worker *worker,
+                            struct entry *entry);
 
 /* For findings. A thread that is no worker has no entry. */
 void finding_inputs_read_worker(struct poll *poll, struct entry *entry, struct worker *worker);

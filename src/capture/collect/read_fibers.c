@@ -8,6 +8,8 @@
 #define SHARED_ROWS_HIGH 1024
 /* With more rows than this, the runtime is asked whether the idle ones have ended. */
 #define ROWS_UNCHECKED 512
+/* What windows see of a fiber is kept once it has had this many samples in an interval. */
+#define POOLED_SAMPLES_MIN 4
 #define CACHE_LINE_BYTES 64
 
 void fibers_claim(struct reader *reader)
@@ -37,7 +39,8 @@ static enum fiber_state read_state(const struct poll *poll, const struct fiber_r
     bool is_prominent = reading->counts[COUNT_CPU_NS] * 100 > poll->activity.sampled_ns;
     enum phase phase;
 
-    if (!(is_prominent || poll->is_last) || !runtime_read_phase(runtime, row->id, row->ref, &phase))
+    if (!(is_prominent || poll->kind == POLL_LAST) ||
+        !runtime_read_phase(runtime, row->id, row->ref, &phase))
         return FIBER_UNKNOWN;
     return phase == PHASE_NONE ? FIBER_DONE : state_in(phase);
 }
@@ -54,24 +57,29 @@ static void aggregate_as_unnamed(struct poll *poll, const struct entry *fiber)
     aggregator_count_fibers(group, 1, 0, 1);
 }
 
+static bool is_worth_pooling(const struct poll *poll, const struct entry *entry,
+                             const struct reading *reading)
+{
+    double sampled_ns = (double)reading->counts[COUNT_CPU_NS];
+
+    if (entry->evidence && entry->sums[PERIOD_INTERVAL].is_active)
+        sampled_ns += entry->evidence[PERIOD_INTERVAL].counts[COUNT_CPU_NS];
+    return reading->counts[COUNT_BLOCKED_NS] ||
+           sampled_ns >= POOLED_SAMPLES_MIN * (double)poll->sources->sample_period_ns;
+}
+
 static void aggregate_fiber(struct poll *poll, struct tracked *tracked, const struct fiber_row *row,
                             struct reading *reading)
 {
-    int64_t values[METRIC_COUNT];
-
     if (!tracked->entry)
         tracked->entry = aggregator_add_fiber(poll->reader->aggregator, row->id);
     tracked->entry->name = reader_group_name(poll->reader, row->group);
     reading_limit(reading, &tracked->cursor, PHASES_UP_TO(PHASE_OTHER), poll->sources->duration_ns);
-    estimator_remember(&poll->estimator, &tracked->bursts, reading);
-    estimate(&poll->estimator, reading, &tracked->bursts, values);
-    poll_count_clamp(poll, estimate_cap(&poll->estimator, values));
-    if (poll->sources->mode != EFFECTIVE_EXACT &&
-        (tracked->bursts.counts[COUNT_SLICES] == 0 || estimate_is_swamped(values)))
-        estimate_set_slices(&tracked->bursts, UNKNOWN, values);
+    if (poll->sources->mode != EFFECTIVE_EXACT)
+        tracked->entry->has_pools |= is_worth_pooling(poll, tracked->entry, reading);
 
     bool was_met = tracked->entry->sums[PERIOD_INTERVAL].is_active;
-    poll_add_row(poll, ROW_FIBER, tracked->entry, values);
+    poll_add_row(poll, ROW_FIBER, tracked->entry, &(struct observation){.reading = reading});
     if (!was_met && tracked->entry->sums[PERIOD_INTERVAL].is_active && tracked->entry->name)
         aggregator_count_met(aggregator_group(poll->reader->aggregator, tracked->entry->name));
 }
@@ -89,6 +97,30 @@ static bool has_ended_unseen(const struct poll *poll, const struct tracked_fiber
            runtime_read_phase(runtime, row->id, row->ref, &phase) && phase == PHASE_NONE;
 }
 
+static void read_fiber(struct poll *poll, struct tracked_fiber *fiber, struct reading *reading)
+{
+    struct tracked *tracked = &fiber->base;
+
+    poll->reader->loader->globals->touched_rows[tracked->index] = false;
+    reading_take(reading, &fiber->record->account, NULL, &tracked->cursor, poll->time);
+    if (!reading->is_empty && !(poll->sources->abilities & SHOWS_WORKERS_ONLY))
+        aggregate_fiber(poll, tracked, fiber->record, reading);
+    poll_count_withheld(poll, reading->withheld_ns, &tracked->cursor.withheld_ns, 1);
+    fiber->has_open_stay = reading->open_stays > 0;
+    if (!reading->is_empty)
+        fiber->idle_polls = 0;
+}
+
+static void poll_touched_fibers(struct poll *poll)
+{
+    struct reading reading;
+
+    vec_each (fiber, &poll->reader->fibers) {
+        if (fiber->has_open_stay || poll->reader->loader->globals->touched_rows[fiber->base.index])
+            read_fiber(poll, fiber, &reading);
+    }
+}
+
 /* Returns whether the row can go back. */
 static bool poll_fiber(struct poll *poll, struct tracked_fiber *fiber, bool needs_room)
 {
@@ -98,10 +130,7 @@ static bool poll_fiber(struct poll *poll, struct tracked_fiber *fiber, bool need
     int64_t done_ns = (int64_t)__atomic_load_n(&row->done_ns, __ATOMIC_ACQUIRE);
     struct reading reading;
 
-    reading_take(&reading, &row->account, NULL, &tracked->cursor, poll->time);
-    if (!reading.is_empty && !(poll->sources->abilities & SHOWS_WORKERS_ONLY))
-        aggregate_fiber(poll, tracked, row, &reading);
-    poll_count_withheld(poll, reading.withheld_ns, &tracked->cursor.withheld_ns, 1);
+    read_fiber(poll, fiber, &reading);
     if (tracked->entry) {
         tracked->entry->phase = reading.open_phase;
         tracked->entry->state = done_ns || fiber->has_ended || reader->target->news.ended_ns
@@ -109,11 +138,11 @@ static bool poll_fiber(struct poll *poll, struct tracked_fiber *fiber, bool need
                                     : state_in(reading.open_phase);
         if (tracked->entry->state == FIBER_UNKNOWN)
             tracked->entry->state = read_state(poll, row, &reading);
-        if (poll->is_last && !row->group)
+        if (poll->kind == POLL_LAST && !row->group)
             aggregate_as_unnamed(poll, tracked->entry);
     }
 
-    fiber->idle_polls = reading.is_empty ? fiber->idle_polls + 1 : 0;
+    fiber->idle_polls += reading.is_empty;
     if (reading.open_stays > 0)
         return false;
     /* What happened after this poll period's end is left for the next one, and needs the row. */
@@ -146,6 +175,10 @@ void fibers_poll(struct poll *poll)
     size_t kept = 0;
 
     fibers_claim(reader);
+    if (poll->kind == POLL_WINDOW) {
+        poll_touched_fibers(poll);
+        return;
+    }
     vec_each (fiber, &reader->fibers) {
         if (fiber + 1 < reader->fibers.items + reader->fibers.count)
             prefetch(fiber + 1);

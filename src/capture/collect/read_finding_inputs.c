@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "capture/collect/poll.h"
-#include "model/report/input_sums.h"
+#include "model/aggregate/input_sums.h"
 
 void finding_inputs_read_worker(struct poll *poll, struct entry *entry, struct worker *worker)
 {
@@ -11,7 +11,7 @@ void finding_inputs_read_worker(struct poll *poll, struct entry *entry, struct w
         int64_t value = reading_take_word(&worker->inputs[input]);
 
         if (input >= INPUT_WAKEUPS)
-            value = llround((double)value * poll->estimator.gap_scale);
+            value = llround((double)value * poll_gap_scale(poll));
         if (entry)
             input_sums_add(entry, input, value);
         poll->reader->fibers_gained += input == INPUT_SPAWNS  ? value
@@ -52,7 +52,7 @@ static void read_competitors(struct poll *poll, struct input_sums *input_sums)
             continue;
         }
         /* Competitors are seen only while gaps are, and must compare with the estimate of those. */
-        competitor.taken_ns = llround((double)competitor.taken_ns * poll->estimator.gap_scale);
+        competitor.taken_ns = llround((double)competitor.taken_ns * poll_gap_scale(poll));
         competitor.key = slot->id.kernel_tgid;
         competitor.pid = (pid_t)slot->id.pid;
         competitor.kind = competitor.key == reader->target->kernel_tgid ? COMPETITOR_TARGET

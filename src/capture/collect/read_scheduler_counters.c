@@ -1,4 +1,6 @@
-/* The counters of a runtime that shows only its workers. */
+/* What a runtime counts for itself, which is preferred to an estimate. */
+#include <string.h>
+
 #include "capture/collect/poll.h"
 
 #define WORKER_COUNTS (METRIC_BIT(METRIC_PARKS) | METRIC_BIT(METRIC_HANDOFFS))
@@ -16,25 +18,58 @@ static void catch_up(struct reader *reader, bool is_missed, struct poll_period *
     }
 }
 
+/* Takes those of the metrics that probes do not count in this poll period. */
+static void prefer_own(struct poll_period *period, enum row_kind kind, metric_set metrics)
+{
+    metrics &= ~period->known[kind] | period->inferred[kind];
+    period->known[kind] |= metrics;
+    period->own[kind] |= metrics;
+    period->inferred[kind] &= ~metrics;
+}
+
+static void take_waits(struct poll *poll)
+{
+    const struct scheduler_counters *counters = &poll->counters;
+    struct length_sample sample = {.is_scaled = true};
+    struct distribution waits;
+
+    memcpy(waits.weights, counters->waits, sizeof waits.weights);
+    distribution_add(&sample.lengths, &waits, (double)counters->slice_step);
+    sample.observations = distribution_count(&waits);
+    entry_sample_lengths(aggregator_totals(poll->reader->aggregator), HISTOGRAM_QUEUED, &sample);
+}
+
 void scheduler_counters_read(struct poll *poll)
 {
-    struct runtime *runtime = poll->reader->runtime;
     struct poll_period *period = &poll->period;
     struct scheduler_counters *counters = &poll->counters;
-    int64_t values[METRIC_COUNT];
 
-    runtime_read_counters(runtime, poll->is_last, counters);
-    period->known[ROW_WORKER] |= (counters->has_parks ? METRIC_BIT(METRIC_PARKS) : 0) |
-                                 (counters->has_handoffs ? METRIC_BIT(METRIC_HANDOFFS) : 0);
-    period->known[ROW_TOTALS] |= counters->has_steals ? METRIC_BIT(METRIC_STEALS) : 0;
+    runtime_read_counters(poll->reader->runtime, poll->kind == POLL_LAST, counters);
+    if (poll->sources->is_blind)
+        return;
+    prefer_own(period, ROW_WORKER,
+               (counters->has_parks ? METRIC_BIT(METRIC_PARKS) : 0) |
+                   (counters->has_handoffs ? METRIC_BIT(METRIC_HANDOFFS) : 0));
+    period->estimated &= ~period->own[ROW_WORKER] | ~WORKER_COUNTS;
+    if (counters->has_steals && !(period->known[ROW_TOTALS] & METRIC_BIT(METRIC_STEALS))) {
+        prefer_own(period, ROW_TOTALS, METRIC_BIT(METRIC_STEALS));
+        poll_add_value(aggregator_totals(poll->reader->aggregator), METRIC_STEALS,
+                       counters->steals);
+    }
     catch_up(poll->reader, counters->is_missed, period);
     /* Counts go with a queue, so those of the thread that handed it off go to the next. */
     vec_each (worker, &counters->workers)
         period->estimated |= worker->handoffs ? WORKER_COUNTS : 0;
 
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-        values[metric] = metric == METRIC_STEALS ? counters->steals : UNKNOWN;
-    poll_add_row(poll, ROW_TOTALS, aggregator_totals(poll->reader->aggregator), values);
+    if (poll->sources->mode == EFFECTIVE_EXACT || !counters->slice_step)
+        return;
+    poll->activity.own_slices = counters->slices;
+    poll->activity.slice_step = counters->slice_step;
+    period->known[ROW_TOTALS] |= METRIC_BIT(METRIC_SLICES);
+    period->inferred[ROW_TOTALS] |= METRIC_BIT(METRIC_SLICES);
+    period->estimated |= counters->slice_step > 1 ? METRIC_BIT(METRIC_SLICES) : 0;
+    if (counters->has_waits)
+        take_waits(poll);
 }
 
 const struct worker_counters *scheduler_counters_of(const struct poll *poll,
@@ -47,15 +82,15 @@ const struct worker_counters *scheduler_counters_of(const struct poll *poll,
     return NULL;
 }
 
-void scheduler_counters_describe(const struct poll *poll, const struct worker *worker,
-                                 int64_t values[METRIC_COUNT])
+void scheduler_counters_add(const struct poll *poll, const struct worker *worker,
+                            struct entry *entry)
 {
-    const struct worker_counters *counters =
-        scheduler_counters_of(poll, worker) ?: &(struct worker_counters){0};
+    const struct worker_counters *counters = scheduler_counters_of(poll, worker);
 
-    if (!poll->counters.workers.count)
-        return;
-    values[METRIC_PARKS] = counters->parks;
-    values[METRIC_HANDOFFS] = counters->handoffs;
-    values[METRIC_QUEUE_LEN] = counters->queue_len < 0 ? UNKNOWN : counters->queue_len;
+    if (counters && poll->period.own[ROW_WORKER] & METRIC_BIT(METRIC_PARKS))
+        poll_add_value(entry, METRIC_PARKS, counters->parks);
+    if (counters && poll->period.own[ROW_WORKER] & METRIC_BIT(METRIC_HANDOFFS))
+        poll_add_value(entry, METRIC_HANDOFFS, counters->handoffs);
+    if (poll->counters.workers.count && (!counters || counters->queue_len >= 0))
+        poll_add_value(entry, METRIC_QUEUE_LEN, counters ? counters->queue_len : 0);
 }

@@ -1,5 +1,6 @@
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "capture/collect/poll.h"
 #include "runtimes/jvm/agent/agent.h"
@@ -62,6 +63,24 @@ static void read_worker(struct poll *poll, struct tracked_worker *worker)
     }
 }
 
+/* Probes stop when their source runs out, a little before the poll that ends exact mode. Only the
+ * runtime has counted the slices in between, and they go to the next poll period. */
+static void take_own_slices(struct poll *poll)
+{
+    struct activity *activity = &poll->activity;
+    int64_t *unprobed = &poll->reader->unprobed_slices;
+
+    activity->slice_step = 1;
+    if (poll->sources->abilities & HAS_AGENT)
+        poll->period.cost_ns += activity->own_slices * AGENT_SLICE_COST_NS;
+    if (poll->sources->mode == EFFECTIVE_EXACT) {
+        *unprobed += activity->own_slices - activity->burst_slices;
+    } else {
+        activity->own_slices += MAX(*unprobed, 0);
+        *unprobed = 0;
+    }
+}
+
 void workers_read(struct poll *poll)
 {
     struct activity *activity = &poll->activity;
@@ -76,36 +95,15 @@ void workers_read(struct poll *poll)
         activity->burst_cpu_ns += reading->ns[PHASE_CPU] + reading->ns[PHASE_SCHEDULER];
         activity->burst_cost_ns += gains[WORKER_WINDOW_COST_NS];
         activity->burst_slices += reading->counts[COUNT_SLICES];
-        activity->burst_steals += reading->counts[COUNT_STEALS];
         activity->own_slices += gains[WORKER_OWN_SLICES];
         activity->own_steals += gains[WORKER_OWN_STEALS];
         poll->period.samples += gains[WORKER_SAMPLES];
         poll->period.probe_hits += gains[WORKER_HITS];
-        for (enum token_bucket_id id = 0; id < TOKEN_BUCKETS; id++)
+        for (enum cost_source id = 0; id < COST_SOURCES; id++)
             poll->period.cost_ns += gains[WORKER_COST_NS + id];
     }
-}
-
-/* With probes alone, a slice that outlasts a burst is never seen, but samples show its CPU time. */
-static void aggregate_unattributed(struct poll *poll, const struct tracked_worker *worker,
-                                   int64_t values[METRIC_COUNT])
-{
-    int64_t missing_ns =
-        estimate_unattributed_ns(&poll->estimator, &worker->reading, worker->gains);
-    int64_t room_ns = poll->sources->duration_ns - values[METRIC_RUN];
-    int64_t missing[METRIC_COUNT];
-
-    if (missing_ns <= 0)
-        return;
-    poll_count_clamp(poll, missing_ns - room_ns);
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-        missing[metric] = UNKNOWN;
-    missing[METRIC_RUN] = missing[METRIC_CPU] = missing_ns < room_ns ? missing_ns : room_ns;
-    values[METRIC_RUN] += missing[METRIC_RUN];
-    values[METRIC_CPU] += missing[METRIC_CPU];
-    poll_add_row(poll, ROW_GROUP, aggregator_group(poll->reader->aggregator, "(unattributed)"),
-                 missing);
-    poll_add_row(poll, ROW_TOTALS, aggregator_totals(poll->reader->aggregator), missing);
+    if (poll->sources->abilities & SHOWS_WORKER_COUNTS)
+        take_own_slices(poll);
 }
 
 /* The kernel keeps a name's start. From JDK 26, a JVM gives it both ends around "..". */
@@ -139,27 +137,23 @@ static void name_worker(struct runtime *runtime, struct entry *entry, const stru
 static void aggregate_worker(struct poll *poll, struct tracked_worker *worker)
 {
     const struct worker *record = worker->record;
-    int64_t values[METRIC_COUNT];
+    struct reading *reading = &worker->reading;
 
     if (!worker->base.entry)
         worker->base.entry = aggregator_add_worker(poll->reader->aggregator, record->tid);
     name_worker(poll->reader->runtime, worker->base.entry, record);
     worker->base.entry->fiber =
         poll->sources->mode == EFFECTIVE_EXACT ? record->locked.current.id : 0;
-    estimator_remember(&poll->estimator, &worker->base.bursts, &worker->reading);
-    estimate(&poll->estimator, &worker->reading, &worker->base.bursts, values);
-    extrapolate(&worker->extrapolation, poll->sources, values);
-    poll_count_clamp(poll, estimate_cap(&poll->estimator, values));
-    aggregate_unattributed(poll, worker, values);
-    poll_count_clamp(poll,
-                     estimate_worker(&poll->estimator, &worker->reading, worker->gains, values));
-    if (values[METRIC_SLICES] > 0 && poll->sources->abilities & HAS_AGENT)
-        poll->period.cost_ns += values[METRIC_SLICES] * AGENT_SLICE_COST_NS;
-    values[METRIC_QUEUE_LEN] = record->news.queue_len < 0 ? UNKNOWN : record->news.queue_len;
-    scheduler_counters_describe(poll, record, values);
-    poll_add_row(poll, ROW_WORKER, worker->base.entry, values);
-    poll_add_histograms(poll, &worker->base, record->histograms, &worker->reading,
-                        values[METRIC_SLICES], NULL);
+    poll_add_histograms(poll, &worker->base, record->histograms, reading, NULL);
+    poll_add_row(poll, ROW_WORKER, worker->base.entry,
+                 &(struct observation){reading, .worker_counts = worker->gains});
+    if (poll->period.own[ROW_WORKER] & METRIC_BIT(METRIC_SLICES))
+        poll_add_value(worker->base.entry, METRIC_SLICES, worker->gains[WORKER_OWN_SLICES]);
+    if (poll->period.own[ROW_WORKER] & METRIC_BIT(METRIC_STEALS))
+        poll_add_value(worker->base.entry, METRIC_STEALS, worker->gains[WORKER_OWN_STEALS]);
+    if (!poll->sources->is_blind && record->news.queue_len >= 0)
+        poll_add_value(worker->base.entry, METRIC_QUEUE_LEN, record->news.queue_len);
+    scheduler_counters_add(poll, record, worker->base.entry);
 }
 
 void workers_aggregate(struct poll *poll)

@@ -1,7 +1,9 @@
 #include "capture/collect/reader.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "capture/collect/poll.h"
@@ -56,14 +58,14 @@ static void count_misses(struct reader *reader)
     reader->misses = misses;
 }
 
-void reader_poll(struct reader *reader, const struct sources *sources, bool is_last)
+void reader_poll(struct reader *reader, const struct sources *sources, enum poll_kind kind)
 {
     const struct target *target = reader->target;
     struct poll poll = {
         .reader = reader,
         .sources = sources,
         .time = {sources->end_ns, sources->exact_end_ns},
-        .is_last = is_last,
+        .kind = kind,
     };
 
     sources_describe(sources, &poll.period);
@@ -72,7 +74,9 @@ void reader_poll(struct reader *reader, const struct sources *sources, bool is_l
     scheduler_counters_read(&poll);  /* it may wait, and BPF goes on counting meanwhile */
     if (poll.counters.workers.count) /* they may be of threads that have started since */
         workers_claim(reader);
-    poll.estimator = estimator_new(sources, &poll.activity);
+    poll.weights = weights_of(sources, &poll.activity);
+    aggregator_observe(reader->aggregator, sources, &poll.activity,
+                       poll.period.inferred[ROW_TOTALS]);
     groups_aggregate(&poll);
     workers_aggregate(&poll);
     fibers_poll(&poll);
@@ -82,7 +86,11 @@ void reader_poll(struct reader *reader, const struct sources *sources, bool is_l
     free(poll.counters.workers.items);
     reader->last_lag_ns = now_ns() - sources->end_ns;
 
-    poll.period.cost_ns += poll.period.samples * sources->sample_cost_ns + sources->own_cost_ns;
+    /* Patching holds up the target only while it runs. */
+    double busy = fmin((double)sources->cpu_ns / (double)MAX(sources->duration_ns, 1), 1);
+    poll.period.cost_ns += poll.period.samples * sources->sample_cost_ns +
+                           llround((double)sources->own_cost_ns * busy);
+    poll.period.own_cpu_ns = sources->own_cpu_ns;
     count_misses(reader);
     poll.period.lost =
         reading_take_count(&target->news.lost, &reader->lost) + sources->late_workers;

@@ -2,10 +2,16 @@
 #pragma once
 
 #include "capture/kernel/targets.h"
+#include "model/aggregate/aggregator.h"
 #include "model/estimate/sources.h"
-#include "model/report/aggregator.h"
 
 struct reader;
+
+enum poll_kind {
+    POLL_WINDOW, /* after a window: of the fibers, only those that it or a sample met are read */
+    POLL_FULL,
+    POLL_LAST,
+};
 
 /* Also gives the target its "(other)" group. */
 struct reader *reader_new(struct loader *loader, struct target *target, struct runtime *runtime,
@@ -36,4 +42,4 @@ const char *reader_group_name(struct reader *reader, uint32_t index);
 void reader_follow_gc(struct reader *reader, bool on);
 
 /* Reads the poll period that has just ended. */
-void reader_poll(struct reader *reader, const struct sources *sources, bool is_last);
+void reader_poll(struct reader *reader, const struct sources *sources, enum poll_kind kind);

@@ -71,9 +71,9 @@ bool guard_is_due(const struct lease *lease)
 
     if (lease->state != LEASE_HELD)
         return false;
-    for (enum token_bucket_id id = 0; target && id < TOKEN_BUCKETS; id++) {
-        if (lease->terms.token_buckets >> id & 1 &&
-            __atomic_load_n(&target->token_buckets[id].spent_ns, __ATOMIC_ACQUIRE))
+    for (enum cost_source id = 0; target && id < COST_SOURCES; id++) {
+        if (lease->terms.sources >> id & 1 &&
+            __atomic_load_n(&target->token_bucket.meters[id].spent_ns, __ATOMIC_ACQUIRE))
             return true;
     }
     return expires_ns && now_ns() >= expires_ns;
@@ -170,15 +170,15 @@ static void find_link(const struct guard *guard, struct lease *lease)
 
 /* As BPF does in token_bucket_charge, so that the owner will know since when nothing was measured.
  */
-static void spend(struct target *target, enum token_bucket_id id)
+static void spend(struct target *target, enum cost_source id)
 {
     int64_t time_ns = now_ns();
 
     target->window.was_revoked = true;
-    __atomic_store_n(&target->token_buckets[id].spent_ns, time_ns, __ATOMIC_SEQ_CST);
-    if (id == TOKEN_BUCKET_SWITCHES)
+    __atomic_store_n(&target->token_bucket.meters[id].spent_ns, time_ns, __ATOMIC_SEQ_CST);
+    if (id == COST_SWITCHES)
         __atomic_store_n(&target->gaps.are_followed, false, __ATOMIC_RELEASE);
-    if (id == TOKEN_BUCKET_GC_PROBES || !target->window.probing)
+    if (id == COST_GC_PROBES || !target->window.probing)
         return;
     target->window.end_ns = time_ns;
     __atomic_store_n(&target->window.probing, PROBING_OFF, __ATOMIC_SEQ_CST);
@@ -188,11 +188,11 @@ static void revoke_lease(const struct guard *guard, struct lease *lease)
 {
     struct target *target = lease->terms.target;
 
-    for (enum token_bucket_id id = 0; id < TOKEN_BUCKETS; id++) {
-        if (lease->terms.token_buckets >> id & 1 && !target->token_buckets[id].spent_ns)
+    for (enum cost_source id = 0; id < COST_SOURCES; id++) {
+        if (lease->terms.sources >> id & 1 && !target->token_bucket.meters[id].spent_ns)
             spend(target, id);
     }
-    if (!lease->terms.token_buckets)
+    if (!lease->terms.sources)
         lease->expires_ns = now_ns();
     if (lease->state == LEASE_PENDING && !lease->terms.is_watchpoint)
         find_link(guard, lease);

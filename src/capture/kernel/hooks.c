@@ -21,7 +21,7 @@ static int hook_scheduler(struct hooks *hooks, struct target *target, struct err
     for (int hook = 0; hook < SCHEDULER_HOOKS; hook++) {
         struct lease **links = hooks->links[hook];
         struct lease_terms terms = {
-            target, 1U << TOKEN_BUCKET_SWITCHES,
+            target, 1U << COST_SWITCHES,
             .program = object_program(hooks->objects->first_with_runtime, names[hook])};
 
         if (links[target->index] && links[target->index]->expires_ns)

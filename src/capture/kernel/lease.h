@@ -22,10 +22,10 @@ enum lease_state {
 };
 
 struct lease_terms {
-    struct target *target;  /* NULL if only lease_end ends it */
-    unsigned token_buckets; /* it ends when one of these is spent; bits by enum token_bucket_id */
-    int program;            /* of a link */
-    bool is_watchpoint;     /* then it is disabled, and never closed */
+    struct target *target; /* NULL if only lease_end ends it */
+    unsigned sources;      /* it ends when one of these is spent; a bit for each cost_source */
+    int program;           /* of a link */
+    bool is_watchpoint;    /* then it is disabled, and never closed */
 };
 
 struct lease {

@@ -25,10 +25,10 @@ static int fail_to_attach(const struct probes *probes, int link, const struct mo
 }
 
 /* Returns a negative errno if it fails. */
-static int add_link(struct probes *probes, unsigned token_buckets, const struct module *module,
+static int add_link(struct probes *probes, unsigned sources, const struct module *module,
                     const struct uprobe_spot *first, size_t count)
 {
-    struct lease_terms terms = {probes->target, token_buckets, .program = probes->program};
+    struct lease_terms terms = {probes->target, sources, .program = probes->program};
     struct lease *lease = lease_new(probes->guard, terms);
     if (!lease)
         return -errno;
@@ -52,13 +52,13 @@ static int add_link(struct probes *probes, unsigned token_buckets, const struct 
 static int attach_in_module(struct probes *probes, enum site_choice choice,
                             const struct module *module, const spots *chosen, struct error *error)
 {
-    unsigned token_buckets = (choice & SITES_HOT ? 1U << TOKEN_BUCKET_PROBES : 0) |
-                             (choice & SITES_STEAL ? 1U << TOKEN_BUCKET_STEAL_PROBES : 0) |
-                             (choice & SITES_GC ? 1U << TOKEN_BUCKET_GC_PROBES : 0);
+    unsigned sources = (choice & SITES_HOT ? 1U << COST_PROBES : 0) |
+                       (choice & SITES_STEAL ? 1U << COST_STEAL_PROBES : 0) |
+                       (choice & SITES_GC ? 1U << COST_GC_PROBES : 0);
     size_t step = probes->uses_multi_links ? chosen->count : 1;
 
     for (size_t i = 0; i < chosen->count; i += step) {
-        int result = add_link(probes, token_buckets, module, &chosen->items[i], step);
+        int result = add_link(probes, sources, module, &chosen->items[i], step);
 
         if (result < 0)
             return fail_to_attach(probes, result, module, error);

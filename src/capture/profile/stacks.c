@@ -231,7 +231,7 @@ static void follow_probing(struct stacks *stacks)
     stacks->is_exact = __atomic_load_n(&target->window.probing, __ATOMIC_ACQUIRE) == PROBING_EXACT;
     if (was_exact && !stacks->is_exact) {
         stacks->history.exact_ns += (int64_t)(target->window.end_ns - target->window.start_ns);
-        stacks->history.has_left_exact |= target->token_buckets[TOKEN_BUCKET_PROBES].spent_ns != 0;
+        stacks->history.has_left_exact |= target->token_bucket.meters[COST_PROBES].spent_ns != 0;
         stacks->history.was_stopped |= target->window.was_revoked;
         cut_stays(stacks, (int64_t)target->window.end_ns);
     }

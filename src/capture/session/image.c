@@ -46,6 +46,7 @@ static void publish_config(struct image *image)
     image->target->settings.long_slice_ns = (uint64_t)finding_threshold(
         &image->setup->thresholds, runtime->adapter->advice, FINDING_LONG_SLICE);
     image->target->settings.is_readable = (runtime->abilities & SHOWS_CURRENT_FIBER) != 0;
+    image->target->settings.shows_ready = (runtime->abilities & SHOWS_READY) != 0;
     image->target->settings.shows_queues =
         runtime->abilities & SHOWS_QUEUES && !image->setup->stacks && !image->setup->tracer;
     __atomic_store_n(&image->target->settings.runtime, runtime->adapter->id, __ATOMIC_SEQ_CST);

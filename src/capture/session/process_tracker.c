@@ -26,7 +26,8 @@ static bool is_over(const struct process_tracker *tracker)
 static void aggregate_empty_time(struct process_tracker *tracker)
 {
     int64_t end_ns = now_ns();
-    struct sources sources = {.mode = EFFECTIVE_EXACT, .abilities = tracker->abilities};
+    struct sources sources = {
+        .mode = EFFECTIVE_EXACT, .abilities = tracker->abilities, .is_sampled = true};
     struct poll_period period = {0};
 
     if (tracker->status.state != TRACKER_MEASURING || end_ns <= tracker->aggregated_ns)

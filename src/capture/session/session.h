@@ -6,9 +6,9 @@
 
 #include "capture/session/process_tracker.h"
 #include "capture/session/shared_bpf.h"
+#include "model/aggregate/deltas.h"
 #include "model/dump/dump.h"
 #include "model/profile/profile.h"
-#include "model/report/deltas.h"
 
 /* One report, whole. A summary has no deltas. */
 struct delivery {

@@ -8,7 +8,7 @@ static void add_worker(const struct entry *entry, void *context)
         .tid = (pid_t)entry->id,
         .name = dump_text(dump, entry->name),
         .fiber = entry->fiber,
-        .queue_len = entry_value(entry, PERIOD_RUN, METRIC_BIT(METRIC_QUEUE_LEN), METRIC_QUEUE_LEN),
+        .queue_len = entry->sums[PERIOD_RUN].values[METRIC_QUEUE_LEN],
     };
 }
 

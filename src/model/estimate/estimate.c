@@ -5,323 +5,319 @@
 
 #include "base/clock.h"
 
-#define MEMORY_NS (2 * NS_PER_S)
-#define ROUGH_BELOW_NS (9 * NS_PER_US)
-/* The doubt in the cost of a hit, and so in the length of a slice. */
-#define LENGTH_DOUBT_NS 1500
-/* Samples that met fewer slices than this tell less than bursts that saw twice as many. */
-#define FEW_SLICES 10
+/* Standard deviations of the probes' time in a slice, as shares of it: the error in the price of a
+ * hit, and the difference between one group's hits and another's. */
+#define PRICE_DOUBT 0.25
+#define PRICE_SPREAD 0.05
 
-static double ratio(double part, double whole)
+/* What a window's next observation of a time is taken to be. */
+#define TIME_UNIT_NS (100 * NS_PER_US)
+
+/* A figure's upper bound is this many units above it when nothing was observed. */
+#define UNITS_IN_BOUND 3.7
+
+#define FITTED_TIMES                                                                      \
+    (METRIC_BIT(METRIC_CPU) | METRIC_BIT(METRIC_BLOCKED) | METRIC_BIT(METRIC_PREEMPTED) | \
+     METRIC_BIT(METRIC_THROTTLED) | METRIC_BIT(METRIC_SCHEDULER) | METRIC_BIT(METRIC_IDLE))
+
+static struct pool_sums pool_of(const struct row_evidence *evidence, int index)
 {
-    return whole > 0 ? part / whole : 0;
+    return evidence->pools ? evidence->pools[index] : (struct pool_sums){0};
 }
 
-static int64_t scaled(int64_t value, double scale)
+double estimate_slowdown(const struct basis *basis)
 {
-    return scale == 1 ? value : llround((double)value * scale);
+    return 1 / fmax(1 - ratio_of(&basis->probe_share), 1.0 / 16);
 }
 
-static bool is_exact(const struct estimator *estimator)
+double estimate_length_doubt_ns(const struct basis *basis, const struct row_evidence *evidence)
 {
-    return estimator->sources->mode == EFFECTIVE_EXACT;
+    double slices = pool_of(evidence, POOL_MISSED).sums.y + pool_of(evidence, POOL_MISSED).sums.x;
+    double probe_ns = pool_of(evidence, POOL_PROBE_TIME).sums.y;
+
+    return slices > 0 ? 2 * PRICE_DOUBT * probe_ns / slices * basis->sample_period_ns : 0;
 }
 
-static bool shows_current_fiber(const struct estimator *estimator)
+/* The sum of a sample's terms. */
+static struct estimate sampled(const struct row_evidence *evidence, enum counter sum,
+                               double unit_ns)
 {
-    return estimator->sources->abilities & SHOWS_CURRENT_FIBER;
+    double squares = fmax(evidence->counts[sum + 1], 0) * SQUARE_UNIT_NS * SQUARE_UNIT_NS;
+
+    return (struct estimate){.more = evidence->counts[sum], .variance = squares, .unit = unit_ns};
 }
 
-struct estimator estimator_new(const struct sources *sources, const struct activity *activity)
+/* What windows saw, times X / x. An interval goes by its own windows if it has any. */
+static struct estimate expanded(const struct basis *basis, const struct row_evidence *evidence,
+                                enum metric metric, enum expansion by)
 {
-    struct estimator estimator = {sources, 1, 1, 1, 1, 1, 0, 0, 0};
-    double duration_ns = (double)sources->duration_ns;
+    const struct expansion_sums *sums = &basis->expansions[by];
+    struct pool_sums pool = pool_of(evidence, metric);
+    bool is_time = metric_table[metric].kind == KIND_TIME;
 
-    if (is_exact(&estimator))
-        return estimator;
-    estimator.fading = exp(-duration_ns / MEMORY_NS);
-    estimator.fiber_scan_scale = ratio(duration_ns, (double)sources->fiber_scan_ns);
-    estimator.wall_scale = ratio(duration_ns, (double)sources->probed_ns);
-    estimator.gap_scale = shows_current_fiber(&estimator)
-                              ? ratio(duration_ns, (double)sources->gaps_ns)
-                              : estimator.wall_scale;
+    /* With no window, a time could fill the period, and a count be one each microsecond. */
+    if (sums->windows.x <= 0)
+        return (struct estimate){.unit = fmax(sums->whole / (is_time ? UNITS_IN_BOUND : 1000), 1)};
+    pool.sums.x = sums->windows.x;
+    pool.sums.xx = sums->windows.xx;
 
-    /* Probes slow what they count, so events go by the CPU time that was left for the target. */
-    int64_t unprobed_ns =
-        MAX(activity->burst_cpu_ns - activity->burst_cost_ns, activity->burst_cpu_ns / 16);
-    estimator.burst_scale = estimator.wall_scale;
-    if (unprobed_ns > 0 && shows_current_fiber(&estimator))
-        estimator.burst_scale = MAX(1, ratio((double)activity->sampled_ns, (double)unprobed_ns));
-    else if (unprobed_ns > 0)
-        estimator.burst_scale *= ratio((double)activity->burst_cpu_ns, (double)unprobed_ns);
+    double ratio = sums->own.x > 0 ? pool.own_y / sums->own.x : ratio_of(&pool.sums);
+    double windows = ratio_windows(&sums->windows), own = fmax(ratio_windows(&sums->own), 1);
+    double scale = fmax(sums->whole * ratio_of(&sums->windows) / own, 1);
+    struct estimate estimate = {.more = ratio * sums->whole,
+                                .variance = ratio_variance(&pool.sums) * fmax(windows / own, 1) *
+                                            pow(sums->whole, 2),
+                                .unit = scale * (is_time ? TIME_UNIT_NS : 1)};
 
-    if (sources->abilities & SHOWS_WORKER_COUNTS)
-        estimator.own_scale = ratio((double)activity->own_slices, (double)activity->burst_slices);
-    if (sources->counts_all_steals)
-        estimator.steal_scale = 1;
-    else if (sources->abilities & SHOWS_WORKER_COUNTS)
-        estimator.steal_scale = ratio((double)activity->own_steals, (double)activity->burst_steals);
-    else
-        estimator.steal_scale = estimator.burst_scale;
-    return estimator;
-}
-
-void estimator_remember(const struct estimator *estimator, struct burst_memory *memory,
-                        const struct reading *reading)
-{
-    const int64_t *counts = reading->counts;
-    float kept = (float)estimator->fading;
-    bool saw_burst = counts[COUNT_MET_ONCE];
-
-    each_metric (metric)
-        saw_burst |= metric_counts_slices(metric) && counts[metric_table[metric].index];
-    if (is_exact(estimator)) {
-        *memory = (struct burst_memory){0};
-    } else if (saw_burst) {
-        for (enum counter counter = 0; counter < COUNTERS; counter++)
-            memory->counts[counter] = memory->counts[counter] * kept + (float)counts[counter];
-    }
-}
-
-static double unbias(double slices, double cpu_ns, double bias_ns)
-{
-    if (slices <= 0 || cpu_ns <= 0)
-        return slices;
-
-    double length_ns = cpu_ns / slices;
-    return cpu_ns / MAX(length_ns + bias_ns, length_ns / 64);
+    /* Probes slow the work that fills a CPU, but not the work that timers or clients bring on. */
+    if (by == BY_BURSTS || by == BY_STEAL_BURSTS)
+        estimate.variance += pow(estimate.more * log(estimate_slowdown(basis)) / 2, 2) +
+                             estimate.more * ratio * basis->sample_period_ns;
+    return estimate;
 }
 
 /*
- * Samples count the slices that they meet, which is all the long ones. Bursts see the short ones
- * whole, and so tell how many go unmet for each one that is met exactly once.
+ * Samples and the scheduler hook count the slices that they meet, which is all the long ones.
+ * Bursts see the short ones whole, and so tell how many are missed for each that is met exactly
+ * once.
  */
-static int64_t estimate_slices(const struct estimator *estimator, const struct reading *reading,
-                               const struct burst_memory *memory, int64_t cpu_ns)
+static struct estimate slices_by_samples(const struct row_evidence *evidence)
 {
-    const int64_t *counts = reading->counts;
-    int64_t met = counts[COUNT_SAMPLED_SLICES];
-    int64_t met_once = MAX(met - counts[COUNT_SPANNING_SLICES], 0);
+    double met = evidence->counts[COUNT_SAMPLED_SLICES];
+    double once = fmax(met - evidence->counts[COUNT_SPANNING_SLICES], 0);
+    struct ratio_sums missed = pool_of(evidence, POOL_MISSED).sums;
+    struct ratio_sums probe_time = pool_of(evidence, POOL_PROBE_TIME).sums;
+    double ratio = ratio_of(&missed), doubt = once * (1 + ratio) * ratio_of(&probe_time);
 
-    if (!shows_current_fiber(estimator))
-        return scaled(counts[COUNT_SLICES], estimator->burst_scale);
-    if (memory->counts[COUNT_MET_ONCE] <= 0)
-        return met_once * 2 > met ? UNKNOWN : MAX(met, counts[COUNT_SLICES]);
-
-    double slices = (double)met + (double)met_once * memory->counts[COUNT_MET_NEVER] /
-                                      memory->counts[COUNT_MET_ONCE];
-    slices = unbias(slices, (double)cpu_ns, estimator->length_bias_ns);
-    return MAX(llround(slices), counts[COUNT_SLICES]);
+    if (missed.x <= 0)
+        return (struct estimate){(int64_t)met, .unit = fmax(once, 0.1)};
+    return (struct estimate){(int64_t)met, once * ratio,
+                             once * ratio * (1 + ratio) + once * once * ratio_variance(&missed) +
+                                 pow(PRICE_SPREAD * doubt, 2),
+                             PRICE_DOUBT * doubt, fmax(ratio, 0.1)};
 }
 
-static int64_t share_of(int64_t slices, double part, double whole)
+static struct estimate slices_of(const struct basis *basis, const struct row_evidence *evidence)
 {
-    if (slices == UNKNOWN || (slices > 0 && whole <= 0))
-        return UNKNOWN;
-    return scaled(slices, MIN(ratio(part, whole), 1));
+    struct estimate by_samples = slices_by_samples(evidence);
+    struct estimate by_bursts = expanded(basis, evidence, METRIC_SLICES, BY_BURSTS);
+
+    if (!(basis->abilities & SHOWS_CURRENT_FIBER) || by_samples.sure == 0)
+        return by_bursts;
+    by_bursts.sure = by_samples.sure;
+    by_bursts.more -= (double)by_samples.sure;
+    return by_bursts.more > 0 ? estimate_better(by_samples, by_bursts) : by_samples;
 }
 
-void estimate_set_slices(const struct burst_memory *memory, int64_t slices,
-                         int64_t values[METRIC_COUNT])
+/* Windows are good for many short sleeps, and off-CPU scans for a few long ones. */
+static struct estimate sleep_of(const struct basis *basis, const struct row_evidence *evidence,
+                                enum metric metric)
 {
-    each_metric (metric) {
-        const struct metric_info *info = &metric_table[metric];
+    struct estimate by_windows = expanded(basis, evidence, metric, BY_GAP_WINDOWS);
+    struct estimate by_scans =
+        sampled(evidence, metric_table[metric].sampled, basis->offcpu_period_ns / UNITS_IN_BOUND);
 
-        if (metric_counts_slices(metric))
-            values[metric] =
-                share_of(slices, memory->counts[info->index], memory->counts[info->per]);
+    if (by_scans.more <= 0)
+        return by_windows;
+    if (estimate_bounds(by_scans).low > estimate_bounds(by_windows).high)
+        return by_scans;
+    return estimate_better(by_windows, by_scans);
+}
+
+static struct estimate infer(const struct basis *basis, const struct row_evidence *evidence,
+                             enum metric metric)
+{
+    enum expansion by = expansion_of(metric, basis->abilities);
+    double period_ns = basis->sample_period_ns;
+
+    if (metric == METRIC_SLICES)
+        return slices_of(basis, evidence);
+    if (metric == METRIC_BLOCKED || metric == METRIC_PARKED_SYSCALL)
+        return sleep_of(basis, evidence, metric);
+    if (by < EXPANSIONS)
+        return expanded(basis, evidence, metric, by);
+    if (metric == METRIC_SCHEDULER)
+        return (struct estimate){.more = evidence->scheduler_ns,
+                                 .variance = evidence->scheduler_ns * period_ns,
+                                 .unit = period_ns};
+    /* The longest is known only from the first to the last sample or scan that met it. */
+    if (metric_table[metric].kind == KIND_MAXIMUM && !(basis->abilities & SHOWS_CURRENT_FIBER))
+        return (struct estimate){.unit = basis->expansions[BY_GAP_WINDOWS].whole};
+    if (metric == METRIC_SLICE_MAX)
+        return (struct estimate){.unit = 2 * period_ns / UNITS_IN_BOUND};
+    if (metric == METRIC_GAP_MAX)
+        return (struct estimate){.unit =
+                                     2 * fmax(basis->offcpu_period_ns, period_ns) / UNITS_IN_BOUND};
+    if (metric_table[metric].sampled)
+        return sampled(evidence, metric_table[metric].sampled, period_ns);
+    return (struct estimate){0};
+}
+
+/* The estimated share of some slices, such as those that were preempted. */
+static struct estimate share_of(struct estimate slices, struct ratio_sums share)
+{
+    double count = (double)estimate_value(slices), ratio = fmin(ratio_of(&share), 1);
+
+    return (struct estimate){.more = count * ratio,
+                             .variance = count * count * ratio_variance(&share) +
+                                         ratio * ratio * (slices.variance + pow(slices.doubt, 2)),
+                             .unit = fmax(slices.unit, 1)};
+}
+
+static void estimate_shares(struct figures *row)
+{
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+        if (metric_table[metric].source == FROM_SLICE_SHARES && row->inferred & METRIC_BIT(metric))
+            row->of[metric] = share_of(row->of[METRIC_SLICES], pool_of(row->evidence, metric).sums);
     }
-    values[METRIC_SLICES] = slices;
+    row->ends = share_of(row->of[METRIC_SLICES], pool_of(row->evidence, POOL_ENDS).sums);
 }
 
-/* A raw value of an account, scaled up by the share of the time for which its source was on. */
-static inline int64_t scale_up(const struct estimator *estimator, const struct reading *reading,
-                               enum metric metric)
+void estimate_row(const struct basis *basis, struct figures *row)
 {
-    const struct metric_info *info = &metric_table[metric];
-
-    if (info->store != STORE_PHASE_CLOCK && info->store != STORE_COUNTER)
-        return UNKNOWN;
-
-    int64_t raw = (info->store == STORE_COUNTER ? reading->counts : reading->ns)[info->index];
-    if (is_exact(estimator))
-        return raw;
-    if (metric_is_timed_by_gap_hook(metric))
-        return scaled(raw, estimator->gap_scale);
-    if (info->source == FROM_FIBER_SCANS)
-        return scaled(raw, estimator->fiber_scan_scale);
-    return info->source == FROM_STEAL_PROBES ? scaled(raw, estimator->steal_scale) : UNKNOWN;
-}
-
-static int64_t cpu_time_ns(const struct estimator *estimator, int64_t probed_ns, int64_t sampled_ns)
-{
-    return is_exact(estimator) || !shows_current_fiber(estimator)
-               ? scaled(probed_ns, estimator->wall_scale)
-               : sampled_ns;
-}
-
-void estimate_add_up(int64_t values[METRIC_COUNT])
-{
-    values[METRIC_OFFCPU] =
-        values[METRIC_BLOCKED] + values[METRIC_PREEMPTED] + values[METRIC_THROTTLED];
-    values[METRIC_RUN] = values[METRIC_CPU] + values[METRIC_OFFCPU];
-}
-
-void estimate(const struct estimator *estimator, const struct reading *reading,
-              const struct burst_memory *memory, int64_t values[METRIC_COUNT])
-{
-    each_metric (metric)
-        values[metric] = scale_up(estimator, reading, metric);
-    values[METRIC_CPU] =
-        cpu_time_ns(estimator, reading->ns[PHASE_CPU], reading->counts[COUNT_CPU_NS]);
-    estimate_add_up(values);
-    values[METRIC_DELAY_CAUSED] = reading->counts[COUNT_DELAY_NS];
-    if (estimator->sources->abilities & SHOWS_QUEUES &&
-        (!is_exact(estimator) || !(estimator->sources->abilities & SHOWS_READY)))
-        values[METRIC_QUEUED] = reading->counts[COUNT_QUEUED_NS];
-    values[METRIC_PARKED] = 0;
-    for (enum metric reason = METRIC_PARKED_IO; reason <= METRIC_PARKED_OTHER; reason++)
-        values[METRIC_PARKED] += values[reason];
-    values[METRIC_GAP_MAX] = reading->gap_max_ns;
-    /* Samples can tell only of slices that span two of them. */
-    if (reading->slice_max_ns || is_exact(estimator))
-        values[METRIC_SLICE_MAX] = reading->slice_max_ns;
-    if (estimator->sources->mode == EFFECTIVE_BURST)
-        estimate_set_slices(memory, estimate_slices(estimator, reading, memory, values[METRIC_CPU]),
-                            values);
-}
-
-bool estimate_group(const struct estimator *estimator, const struct reading *reading,
-                    const struct burst_memory *memory, int64_t values[METRIC_COUNT])
-{
-    double seen = (double)reading->counts[COUNT_SLICES];
-    /* A spike must not be scaled up. Unless the runtime's own count rules one out, scale only as
-     * many slices as earlier bursts also saw. */
-    bool is_typical = estimator->own_scale > estimator->wall_scale / 2;
-    double steady = is_typical ? seen : MIN(seen, memory->counts[COUNT_SLICES] - seen);
-    /* Probes only slow a target, so of two scales the lower is the safer. */
-    double scale = MIN(estimator->wall_scale, estimator->own_scale ?: estimator->burst_scale);
-    int64_t slices = llround(steady * scale);
-
-    estimate(estimator, reading, memory, values);
-    bool is_missed = estimator->sources->mode == EFFECTIVE_BURST && steady >= 2 * FEW_SLICES &&
-                     reading->counts[COUNT_SAMPLED_SLICES] < FEW_SLICES;
-    if (is_missed && slices > values[METRIC_SLICES])
-        estimate_set_slices(memory, slices, values);
-    return is_missed;
-}
-
-int64_t estimate_ends(const struct estimator *estimator, struct turnover *turnover,
-                      const struct reading *reading, int64_t ended, int64_t slices)
-{
-    float kept = (float)estimator->fading;
-
-    turnover->slices = turnover->slices * kept + (float)reading->counts[COUNT_SLICES];
-    turnover->ends = turnover->ends * kept + (float)ended;
-    return MAX(share_of(slices, turnover->ends, turnover->slices), ended);
-}
-
-int64_t estimate_cap_sum(int64_t (*rows)[METRIC_COUNT], size_t count, int64_t room_ns)
-{
-    static const enum metric parts[] = {METRIC_BLOCKED, METRIC_THROTTLED, METRIC_PREEMPTED,
-                                        METRIC_CPU};
-    int64_t cut_ns = 0;
-
-    for (size_t part = 0; part < ARRAY_SIZE(parts); part++) {
-        int64_t wanted_ns = 0, allowed_ns = room_ns;
-
-        for (size_t i = 0; i < count; i++)
-            wanted_ns += rows[i][parts[part]];
-        for (size_t i = 0; i < count; i++) {
-            int64_t *ns = &rows[i][parts[part]];
-
-            if (wanted_ns > allowed_ns)
-                *ns = (int64_t)((__int128)*ns * allowed_ns / wanted_ns);
-            room_ns -= *ns;
-        }
-        cut_ns += wanted_ns - (allowed_ns - room_ns);
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+        if (row->inferred & METRIC_BIT(metric))
+            row->of[metric] = infer(basis, row->evidence, metric);
     }
-    for (size_t i = 0; i < count; i++)
-        estimate_add_up(rows[i]);
-    return cut_ns;
+    if (row->inferred & METRIC_BIT(METRIC_SLICES))
+        estimate_shares(row);
 }
 
-int64_t estimate_cap(const struct estimator *estimator, int64_t values[METRIC_COUNT])
+struct estimate estimate_unattributed(const struct basis *basis)
 {
-    return estimate_cap_sum((int64_t(*)[METRIC_COUNT])values, 1, estimator->sources->duration_ns);
-}
-
-int64_t estimate_worker(const struct estimator *estimator, const struct reading *reading,
-                        const int64_t counts[WORKER_COUNTERS], int64_t values[METRIC_COUNT])
-{
-    int64_t room_ns = estimator->sources->duration_ns - values[METRIC_RUN];
-    int64_t scheduler_ns =
-        cpu_time_ns(estimator, reading->ns[PHASE_SCHEDULER], counts[WORKER_SAMPLED_SCHEDULER_NS]);
-    int64_t idle_ns =
-        scaled(reading->ns[PHASE_IDLE] + reading->ns[PHASE_SYSCALL], estimator->gap_scale);
-
-    values[METRIC_SCHEDULER] = MIN(scheduler_ns, room_ns);
-    room_ns -= values[METRIC_SCHEDULER];
-    values[METRIC_IDLE] = estimator->gap_scale > 0 ? MIN(idle_ns, room_ns) : room_ns;
-    each_metric (metric) {
-        if (metric_table[metric].store == STORE_WORKER_COUNTER)
-            values[metric] = scaled(counts[metric_table[metric].index], estimator->burst_scale);
-    }
-
-    if (!is_exact(estimator) && estimator->sources->abilities & SHOWS_WORKER_COUNTS) {
-        values[METRIC_SLICES] = counts[WORKER_OWN_SLICES];
-        if (!estimator->sources->counts_all_steals)
-            values[METRIC_STEALS] = counts[WORKER_OWN_STEALS];
-    }
-    return scheduler_ns - values[METRIC_SCHEDULER] + MAX(idle_ns - room_ns, 0);
-}
-
-int64_t estimate_unattributed_ns(const struct estimator *estimator, const struct reading *reading,
-                                 const int64_t counts[WORKER_COUNTERS])
-{
-    if (is_exact(estimator) || shows_current_fiber(estimator) || estimator->sources->probed_ns == 0)
-        return 0;
-
-    int64_t sampled_ns = counts[WORKER_SAMPLED_SCHEDULER_NS];
-    int64_t seen_ns = reading->ns[PHASE_CPU] + reading->ns[PHASE_SCHEDULER];
-    int64_t missing_ns = sampled_ns - scaled(seen_ns, estimator->wall_scale);
+    double whole_ns = basis->expansions[BY_GAP_WINDOWS].whole;
+    struct estimate missing = {.more = basis->sampled_ns - ratio_of(&basis->burst_cores) * whole_ns,
+                               .variance =
+                                   ratio_variance(&basis->burst_cores) * whole_ns * whole_ns,
+                               .unit = basis->sample_period_ns};
     /* A little is only chance. */
-    return missing_ns > sampled_ns / 4 ? missing_ns : 0;
+    bool is_real = !(basis->abilities & SHOWS_CURRENT_FIBER) && basis->burst_cores.x > 0 &&
+                   missing.more > basis->sampled_ns / 4;
+
+    return is_real ? missing : (struct estimate){0};
 }
 
-void estimator_fit(struct estimator *estimator, const int64_t (*groups)[METRIC_COUNT], size_t count,
-                   int64_t own_slices)
+static void fit(struct figures *rows, size_t count, metric_set metrics, int64_t room_ns)
 {
-    double low_ns = -LENGTH_DOUBT_NS, high_ns = LENGTH_DOUBT_NS;
+    double wanted_ns = 0;
 
-    for (int step = 0; step < 16; step++) {
-        double slices = 0;
-
-        estimator->length_bias_ns = (low_ns + high_ns) / 2;
-        for (size_t i = 0; i < count; i++) {
-            if (groups[i][METRIC_SLICES] > 0)
-                slices += unbias((double)groups[i][METRIC_SLICES], (double)groups[i][METRIC_CPU],
-                                 estimator->length_bias_ns);
+    for (struct figures *row = rows; row < rows + count; row++) {
+        for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+            if (metrics & METRIC_BIT(metric)) {
+                room_ns -= MAX(row->counted[metric], 0);
+                wanted_ns += row->of[metric].more;
+            }
         }
-        if (slices > (double)own_slices)
-            low_ns = estimator->length_bias_ns;
-        else
-            high_ns = estimator->length_bias_ns;
+    }
+    for (struct figures *row = rows; row < rows + count && wanted_ns > (double)room_ns; row++) {
+        for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+            if (metrics & METRIC_BIT(metric) && row->of[metric].more > 0)
+                row->of[metric].more *= (double)MAX(room_ns - 1, 0) / wanted_ns;
+        }
     }
 }
 
-bool estimate_is_swamped(const int64_t values[METRIC_COUNT])
+void estimate_fit(struct figures *rows, size_t count, int64_t room_ns)
 {
-    return values[METRIC_CPU] > 0 && values[METRIC_CPU] < values[METRIC_SLICES] * LENGTH_DOUBT_NS;
+    fit(rows, count, FITTED_TIMES, room_ns);
 }
 
-bool estimate_is_rough(const struct estimator *estimator, const int64_t values[METRIC_COUNT])
+static struct estimate sum_of(const struct figures *groups, size_t count, enum metric metric)
 {
-    /* Fitting also makes up for chance in the samples, so it alone cannot make slices short. */
-    double below_ns = ROUGH_BELOW_NS + MIN(estimator->length_bias_ns, 0);
+    struct estimate sum = {0};
 
-    /* A group that hardly runs does not put the whole report in doubt. */
-    return estimator->sources->mode == EFFECTIVE_BURST &&
-           values[METRIC_CPU] > estimator->sources->duration_ns / 20 &&
-           (double)values[METRIC_CPU] < (double)values[METRIC_SLICES] * below_ns;
+    for (const struct figures *group = groups; group < groups + count; group++)
+        sum = estimate_add(sum, group->of[metric]);
+    return sum;
+}
+
+/* The Kalman update for an observed sum: each group takes a part of the difference by how much its
+ * error has in common with that of the sum. */
+static void calibrate(struct figures *groups, size_t count, enum metric metric,
+                      const struct own_count *own)
+{
+    struct estimate sum = sum_of(groups, count, metric);
+    double difference = own->count - (double)estimate_value(sum);
+    double variance = sum.variance + sum.doubt * sum.doubt;
+
+    for (struct figures *group = groups; group < groups + count && variance > 0; group++) {
+        struct estimate *part = &group->of[metric];
+        double gain = (part->variance + part->doubt * sum.doubt) / variance;
+        double left = part->variance + part->doubt * part->doubt - gain * gain * variance;
+
+        part->more = fmax(part->more + gain * difference, 0);
+        part->variance = fmax(left, 0) + gain * gain * own->variance;
+        part->doubt = 0;
+        part->unit = fmax(part->unit * (1 - gain), 0.1);
+    }
+    /* What samples met may lie just beyond the period's end. */
+    sum = sum_of(groups, count, metric);
+    double room = fmax(own->count - (double)sum.sure, 0);
+    for (struct figures *group = groups; group < groups + count; group++) {
+        struct estimate *part = &group->of[metric];
+
+        part->sure = MIN(part->sure, (int64_t)own->count);
+        if (sum.more > room)
+            part->more *= room / sum.more;
+    }
+}
+
+static const struct own_count *own_count_of(const struct basis *basis, enum metric metric)
+{
+    const struct own_count *own = metric == METRIC_SLICES   ? &basis->own_slices
+                                  : metric == METRIC_STEALS ? &basis->own_steals
+                                                            : NULL;
+
+    return own && !own->missing_ns ? own : NULL;
+}
+
+void estimate_reconcile(const struct basis *basis, struct figures *groups, size_t count,
+                        struct figures *totals)
+{
+    int64_t queued_ns = MAX(totals->counted[METRIC_QUEUED], 0) +
+                        estimate_value(sum_of(groups, count, METRIC_QUEUED));
+
+    fit(groups, count, METRIC_BIT(METRIC_DELAY_CAUSED), queued_ns);
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+        const struct own_count *own = own_count_of(basis, metric);
+        struct estimate *total = &totals->of[metric];
+
+        if (!(totals->inferred & METRIC_BIT(metric)) || metric_table[metric].kind > KIND_COUNT)
+            continue;
+        if (own) {
+            calibrate(groups, count, metric, own);
+            *total = own->variance ? (struct estimate){0, own->count, own->variance, .unit = 1}
+                                   : (struct estimate){.sure = (int64_t)own->count};
+        } else {
+            /* The groups' errors partly cancel, so the sum has the relative error of the whole. */
+            struct estimate sum = sum_of(groups, count, metric);
+
+            if (total->more > 0 && metric_table[metric].source != FROM_SLICE_SHARES) {
+                struct estimate whole = estimate_scale(*total, sum.more / total->more);
+
+                if (whole.variance + pow(whole.doubt, 2) < pow(sum.more / 4, 2)) {
+                    sum.variance = whole.variance;
+                    sum.doubt = whole.doubt;
+                }
+            }
+            sum.unit = fmax(total->unit, 0.1);
+            *total = sum;
+        }
+        for (size_t i = 0; metric == METRIC_SLICES && i < count; i++)
+            estimate_shares(&groups[i]);
+    }
+}
+
+void estimate_complete(struct figures *row)
+{
+    struct estimate *of = row->of;
+
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+        of[metric].sure += MAX(row->counted[metric], 0);
+    of[METRIC_OFFCPU] =
+        estimate_add(of[METRIC_BLOCKED], estimate_add(of[METRIC_PREEMPTED], of[METRIC_THROTTLED]));
+    of[METRIC_RUN] = estimate_add(of[METRIC_CPU], of[METRIC_OFFCPU]);
+    of[METRIC_PARKED] = (struct estimate){0};
+    for (enum metric cause = METRIC_PARKED_IO; cause <= METRIC_PARKED_OTHER; cause++)
+        of[METRIC_PARKED] = estimate_add(of[METRIC_PARKED], of[cause]);
 }

@@ -4,6 +4,12 @@
 
 #define M(identifier) METRIC_BIT(METRIC_##identifier)
 
+enum knowledge {
+    NOT_MEASURED,
+    COUNTED,
+    INFERRED, /* from samples or windows */
+};
+
 static metric_set when(bool condition, metric_set metrics)
 {
     return condition ? metrics : 0;
@@ -18,86 +24,88 @@ static metric_set in_scope(enum metric_scope scope)
     return metrics;
 }
 
-static bool is_measured(const struct sources *sources, const struct metric_info *info)
+static enum knowledge inferred_if(bool condition)
 {
-    bool is_shown = (sources->abilities & info->needs) == info->needs;
-    bool has_probes = sources->mode != EFFECTIVE_SAMPLE;
-    bool shows_current_fiber = sources->abilities & SHOWS_CURRENT_FIBER;
-    bool has_times = shows_current_fiber || sources->probed_ns > 0;
-
-    if (sources->abilities & SHOWS_QUEUES &&
-        (info->source == FROM_QUEUE_SAMPLES || info == &metric_table[METRIC_QUEUED] ||
-         info == &metric_table[METRIC_QUEUED_P99]))
-        return true;
-    if (info->source == FROM_QUEUE_SAMPLES)
-        return false;
-    if (sources->mode == EFFECTIVE_EXACT && info->source != FROM_STEAL_PROBES)
-        return is_shown;
-    switch (info->source) {
-    case FROM_POLL:
-        return true;
-    case FROM_SAMPLES:
-        return has_times;
-    case FROM_GAP_HOOK:
-        return shows_current_fiber ? sources->gaps_ns > 0 : has_times;
-    case FROM_SLICE_BURSTS:
-        return is_shown && has_probes && has_times;
-    case FROM_WORKER_BURSTS:
-        return is_shown && sources->probed_ns > 0;
-    case FROM_STEAL_PROBES:
-        return is_shown && has_probes && sources_saw_steals(sources);
-    case FROM_FIBER_SCANS:
-        return sources->fiber_scan_ns > 0;
-    default:
-        return false;
-    }
+    return condition ? INFERRED : NOT_MEASURED;
 }
 
-static metric_set estimated(const struct sources *sources, metric_set known)
+static enum knowledge knowledge_of(const struct sources *sources, enum metric metric)
 {
-    if (sources->late_workers)
-        return known & ~M(QUEUE_LEN);
-    if (sources->mode == EFFECTIVE_EXACT)
-        return when(sources->is_seeding, M(FIBERS) | metrics_from(FROM_FIBER_SCANS));
+    const struct metric_info *info = &metric_table[metric];
+    unsigned abilities = sources->abilities;
+    bool is_shown = (abilities & info->needs) == info->needs;
+    bool has_bursts = sources->mode == EFFECTIVE_BURST;
+    bool is_readable = abilities & SHOWS_CURRENT_FIBER;
+    bool has_all_gaps = is_readable && sources->gaps == SOURCE_CONSTANT;
+    bool has_queues = abilities & SHOWS_QUEUES && sources->is_sampled;
 
-    bool has_all_gaps =
-        sources->abilities & SHOWS_CURRENT_FIBER && sources->gaps_ns >= sources->duration_ns;
-    bool has_own_counts =
-        sources->mode == EFFECTIVE_SAMPLE && sources->abilities & SHOWS_WORKER_COUNTS;
-    return known & ~(M(QUEUE_LEN) | when(has_all_gaps, metrics_from(FROM_GAP_HOOK)) |
-                     when(sources->counts_all_steals, M(STEALS)) |
-                     when(has_own_counts, M(SLICES) | M(STEALS)));
+    if (sources->mode == EFFECTIVE_EXACT && is_shown && metric != METRIC_DELAY_CAUSED)
+        return COUNTED;
+    switch (info->source) {
+    case FROM_POLL:
+        return COUNTED;
+    case FROM_SAMPLES:
+        return inferred_if(is_readable || has_bursts);
+    case FROM_GAP_HOOK:
+        return has_all_gaps ? COUNTED : inferred_if(is_readable || has_bursts);
+    case FROM_QUEUE_SAMPLES:
+        return inferred_if(has_queues);
+    case FROM_STEAL_PROBES:
+        if (is_shown && has_bursts && sources->steals != SOURCE_IN_WINDOWS)
+            return sources->steals == SOURCE_CONSTANT ? COUNTED : NOT_MEASURED;
+        return inferred_if(is_shown && has_bursts);
+    case FROM_FIBER_SCANS:
+        if (sources->mode == EFFECTIVE_EXACT || !(abilities & SHOWS_FIBER_LIST))
+            return NOT_MEASURED;
+        return has_all_gaps && metric_is_timed_by_gap_hook(metric) ? COUNTED : INFERRED;
+    default:
+        return inferred_if(is_shown && has_bursts);
+    }
 }
 
 void sources_describe(const struct sources *sources, struct poll_period *poll_period)
 {
+    static const enum metric_scope scopes[ROW_KINDS] = {IN_GROUP, IN_GROUP, IN_FIBER, IN_WORKER};
+    unsigned abilities = sources->abilities;
     bool is_exact = sources->mode == EFFECTIVE_EXACT;
-    metric_set known = 0, waits = metrics_from(FROM_FIBER_SCANS);
-    metric_set own_counts = when(sources->abilities & SHOWS_WORKER_COUNTS,
-                                 M(SLICES) | when(sources->abilities & SHOWS_STEALS, M(STEALS)));
-    /* A fiber scan looks at too few fibers to speak for any one of them. */
-    metric_set by_fiber_scan = when(!is_exact, waits);
-    /* Nor do a few windows. */
-    metric_set extrapolated =
-        when(sources->extrapolates_gaps, metrics_from(FROM_GAP_HOOK)) |
-        when(sources->extrapolates_steals && sources->abilities & SHOWS_STEALS, M(STEALS));
+    metric_set known = 0, inferred = 0, parks = metrics_from(FROM_FIBER_SCANS);
 
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-        known |= when(is_measured(sources, &metric_table[metric]), METRIC_BIT(metric));
-    known |= extrapolated;
-    known &= ~when(sources->misses_steals, M(STEALS)) & ~when(sources->is_blind, ~M(FIBERS));
-    known &= ~when(sources->abilities & SHOWS_WORKERS_ONLY, M(FIBERS) | M(SCHEDULER));
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+        enum knowledge knowledge = knowledge_of(sources, metric);
+
+        known |= when(knowledge != NOT_MEASURED, METRIC_BIT(metric));
+        inferred |= when(knowledge == INFERRED, METRIC_BIT(metric));
+    }
+    known &= ~when(abilities & SHOWS_WORKERS_ONLY, M(FIBERS) | M(SCHEDULER));
+
+    metric_set own_counts = when(
+        !is_exact && abilities & SHOWS_WORKER_COUNTS,
+        M(SLICES) | when(abilities & SHOWS_STEALS && !(known & ~inferred & M(STEALS)), M(STEALS)));
+    metric_set by_kind[ROW_KINDS] = {
+        [ROW_TOTALS] = known | own_counts,
+        [ROW_GROUP] = known,
+        /* Picks from a queue or a list are too few to speak for any one fiber. */
+        [ROW_FIBER] = known & ~when(!is_exact, parks) & ~(inferred & M(QUEUED)),
+        /* A parked fiber is on no worker. */
+        [ROW_WORKER] = (known | own_counts) & ~parks,
+    };
+    for (enum row_kind kind = 0; kind < ROW_KINDS; kind++) {
+        poll_period->known[kind] =
+            by_kind[kind] & in_scope(scopes[kind]) & ~when(sources->is_blind, ~M(FIBERS));
+        poll_period->inferred[kind] = poll_period->known[kind] & inferred;
+    }
+    poll_period->inferred[ROW_TOTALS] |= own_counts & poll_period->known[ROW_TOTALS];
+    poll_period->inferred[ROW_WORKER] &= ~own_counts;
+    poll_period->own[ROW_WORKER] = own_counts & poll_period->known[ROW_WORKER];
+
     poll_period->duration_ns = sources->duration_ns;
     poll_period->mode = sources->mode;
     poll_period->probed_ns = sources->probed_ns;
+    poll_period->cpu_ns = sources->cpu_ns;
     poll_period->basis_ns = sources->basis_ns;
     poll_period->sample_hz =
         is_exact ? 0 : (NS_PER_S + sources->sample_period_ns / 2) / sources->sample_period_ns;
-    poll_period->known[ROW_GROUP] = known & in_scope(IN_GROUP);
-    poll_period->known[ROW_TOTALS] = poll_period->known[ROW_GROUP] | own_counts;
-    poll_period->known[ROW_FIBER] = known & in_scope(IN_FIBER) & ~by_fiber_scan & ~extrapolated;
-    /* A parked fiber is on no worker. */
-    poll_period->known[ROW_WORKER] =
-        (known | own_counts) & in_scope(IN_WORKER) & ~by_fiber_scan & ~(waits & ~M(QUEUED));
-    poll_period->estimated = estimated(sources, known | own_counts);
+    poll_period->estimated = (known & inferred) | when(!is_exact, M(FIBERS)) |
+                             when(sources->late_workers, known & ~M(QUEUE_LEN)) |
+                             when(is_exact && sources->is_seeding, M(FIBERS) | M(QUEUED) | parks);
 }

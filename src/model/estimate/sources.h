@@ -1,7 +1,13 @@
-/* Which sources were on during a poll period, and so which metrics are known or estimated. */
+/* Which sources were on during a poll period, and so how each metric is known. */
 #pragma once
 
 #include "model/report/coverage.h"
+
+enum source_state {
+    SOURCE_CONSTANT,
+    SOURCE_IN_WINDOWS,
+    SOURCE_LAPSED, /* it was meant to be constant, but came off well before the end */
+};
 
 struct sources {
     enum effective_mode mode; /* never mixed */
@@ -9,25 +15,22 @@ struct sources {
     int64_t end_ns, duration_ns;
     int64_t exact_end_ns; /* when exact probing last ended; 0 while it goes on */
 
-    /* For how much of the poll period each source was on. */
-    int64_t probed_ns, gaps_ns, fiber_scan_ns;
-    bool counts_all_steals, follows_gc;
-    bool misses_steals; /* their probes came off well before its end */
-    bool is_blind;      /* much of it went unseen, as while fiberprof was stopped */
-    bool extrapolates_gaps, extrapolates_steals,
-        extrapolates_slices; /* no window fell in the poll period, but one did lately */
-    bool is_seeding;         /* some fibers that were waiting all along have yet to be found */
-    int64_t late_workers;    /* that may have run fibers before they were watched */
+    enum source_state gaps, steals;
+    bool is_sampled, follows_gc;
+    int64_t fiber_scan_ns; /* the time that fiber scans stood for */
 
-    int64_t sample_period_ns, sample_cost_ns;
-    int64_t own_cost_ns; /* of attaching and detaching */
-    int64_t cpu_ns, basis_ns;
+    /* A poll period has at most one window. It stands for the time since the one before. */
+    int64_t window_weight_ns;
+    int64_t probed_ns, gaps_ns; /* for how long it had probes, and the scheduler hooks */
+
+    bool is_blind;        /* much of it went unseen, as while fiberprof was stopped */
+    bool is_seeding;      /* some fibers that were waiting all along have yet to be found */
+    int64_t late_workers; /* that may have run fibers before they were watched */
+
+    int64_t sample_period_ns, offcpu_period_ns;
+    int64_t sample_cost_ns, own_cost_ns;  /* the latter of attaching and detaching */
+    int64_t cpu_ns, own_cpu_ns, basis_ns; /* as in struct poll_period */
 };
 
-static inline bool sources_saw_steals(const struct sources *sources)
-{
-    return sources->counts_all_steals || sources->probed_ns > 0;
-}
-
-/* Sets the poll period's known and estimated metrics, its duration and its mode. */
+/* Fills in how the poll period knows each metric, and its duration and mode. */
 void sources_describe(const struct sources *sources, struct poll_period *poll_period);

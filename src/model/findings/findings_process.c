@@ -21,7 +21,7 @@ static enum unjudged why_no_gap_rates(const struct rule_context *context)
 /* The time that fibers had a CPU or wanted one. */
 static double demand_ns(const struct rule_context *context)
 {
-    const int64_t *totals = context->snapshot->totals.values;
+    const int64_t *totals = context->inputs->totals.values;
 
     return fmax((double)(totals[METRIC_CPU] + totals[METRIC_PREEMPTED] + totals[METRIC_THROTTLED]),
                 1);
@@ -29,11 +29,12 @@ static double demand_ns(const struct rule_context *context)
 
 enum unjudged find_throttling(const struct rule_context *context)
 {
-    const int64_t *totals = context->snapshot->totals.values;
-    double throttled_ns = (double)totals[METRIC_THROTTLED];
+    const struct subject *totals = &context->inputs->totals;
+    double throttled_ns = (double)totals->values[METRIC_THROTTLED];
+    double least_ns = rule_low(totals, METRIC_THROTTLED);
     double share = throttled_ns / demand_ns(context);
 
-    if (throttled_ns < THROTTLED_MIN_NS || share < context->threshold)
+    if (least_ns < fmax(THROTTLED_MIN_NS, context->threshold * demand_ns(context)))
         return rule_why_no_gaps(context);
 
     struct finding *finding =
@@ -41,8 +42,8 @@ enum unjudged find_throttling(const struct rule_context *context)
     finding->is_estimate = rule_is_estimated(context, METRIC_CPU);
     rule_add_evidence(finding, "throttled_ns", throttled_ns);
     rule_add_evidence(finding, "throttled_pct", 100 * share);
-    rule_add_evidence(finding, "cpu_ns", (double)totals[METRIC_CPU]);
-    rule_add_evidence(finding, "gap_max_ns", (double)totals[METRIC_GAP_MAX]);
+    rule_add_evidence(finding, "cpu_ns", rule_value(totals, METRIC_CPU));
+    rule_add_evidence(finding, "gap_max_ns", rule_value(totals, METRIC_GAP_MAX));
     return JUDGED;
 }
 
@@ -55,12 +56,14 @@ static int by_time_taken(const void *left, const void *right)
 
 enum unjudged find_contention(const struct rule_context *context)
 {
-    double preempted_ns = (double)context->snapshot->totals.values[METRIC_PREEMPTED];
+    double preempted_ns = (double)context->inputs->totals.values[METRIC_PREEMPTED];
+    double least_ns = rule_low(&context->inputs->totals, METRIC_PREEMPTED);
     double share = preempted_ns / demand_ns(context);
 
     /* A program that hardly runs loses little, however large the share. */
-    if (context->period_ns < RULE_PERIOD_MIN_NS || share < context->threshold ||
-        preempted_ns < fmax(PREEMPTED_MIN_NS, context->period_ns * context->threshold / 2))
+    if (context->period_ns < RULE_PERIOD_MIN_NS ||
+        least_ns < context->threshold * demand_ns(context) ||
+        least_ns < fmax(PREEMPTED_MIN_NS, context->period_ns * context->threshold / 2))
         return why_no_gap_rates(context);
 
     struct finding *finding =

@@ -4,7 +4,6 @@
 #include "model/findings/rule_context.h"
 
 #define WAITS_MIN 5
-#define FIBER_SCANS_MIN 3
 #define QUEUE_REPORTS_MIN 10
 #define BUSY_CORES_MIN 0.2
 #define TAIL_FACTOR 5
@@ -17,7 +16,7 @@ static double inferred_queued_ns(const struct rule_context *context, const struc
     double stops = (double)group->inputs[INPUT_BURST_STOPS];
     double departures = stops - (double)group->inputs[INPUT_BURST_REQUEUES];
     double fibers = (double)group->inputs[INPUT_FIBERS_MET];
-    double slices = (double)group->values[METRIC_SLICES];
+    double slices = rule_high(group, METRIC_SLICES);
 
     if (stops < BURST_STOPS_MIN || fibers <= 0 || slices <= 0)
         return UNKNOWN;
@@ -25,18 +24,7 @@ static double inferred_queued_ns(const struct rule_context *context, const struc
      * period. */
     if ((2 * departures + 3) / stops * slices / fibers > 1)
         return UNKNOWN;
-    return fmax(fibers * context->period_ns - (double)group->values[METRIC_RUN], 0);
-}
-
-static double queued_ns_of(const struct rule_context *context, const struct subject *group)
-{
-    if (group->values[METRIC_QUEUED] == UNKNOWN)
-        return inferred_queued_ns(context, group);
-    /* A single fiber scan that meets a brief rush is scaled to the whole time between scans. */
-    if (group->values[METRIC_QUEUED_P99] == UNKNOWN && rule_is_estimated(context, METRIC_CPU) &&
-        group->inputs[INPUT_QUEUED_SCANS] < FIBER_SCANS_MIN)
-        return UNKNOWN;
-    return (double)group->values[METRIC_QUEUED];
+    return fmax(fibers * context->period_ns - rule_high(group, METRIC_RUN), 0);
 }
 
 static double mean_queue_length(const struct subject *worker)
@@ -62,41 +50,80 @@ static void note_waits(struct finding *finding, double mean_ns, double length, b
     rule_add_evidence(finding, "queue_len_floor", is_floor ? length : UNKNOWN);
 }
 
+/* A group's mean wait, at its best estimate and at the least. Both are UNKNOWN if nothing tells. */
+struct mean_wait {
+    double best_ns, least_ns;
+};
+
+static struct mean_wait mean_wait_of(const struct rule_context *context, const struct subject *row,
+                                     double queued_ns, double least_queued_ns)
+{
+    /* Fibers that never get a worker have no slices, and wait all the longer. */
+    double stuck = ceil(queued_ns / context->period_ns);
+
+    if (row->values[METRIC_SLICES] != UNKNOWN)
+        return (struct mean_wait){queued_ns / fmax((double)row->values[METRIC_SLICES], stuck),
+                                  least_queued_ns / fmax(rule_high(row, METRIC_SLICES), stuck)};
+
+    const struct subject *totals = &context->inputs->totals;
+    /* With no count of its slices: the waits that were timed, if they are most of its queued time
+     * and there is a queue on average; or else the waits of all fibers. */
+    if (row->timed_waits_ns > queued_ns / 2 && least_queued_ns > context->period_ns)
+        return (struct mean_wait){row->timed_waits_ns / row->timed_waits,
+                                  row->timed_waits_ns / row->timed_waits * least_queued_ns /
+                                      queued_ns};
+    if (totals->values[METRIC_SLICES] == UNKNOWN || totals->values[METRIC_QUEUED] == UNKNOWN)
+        return (struct mean_wait){UNKNOWN, UNKNOWN};
+
+    double slices = fmax((double)totals->values[METRIC_SLICES], stuck);
+    double most_slices = fmax(rule_high(totals, METRIC_SLICES), stuck);
+    return (struct mean_wait){(double)totals->values[METRIC_QUEUED] / slices,
+                              rule_low(totals, METRIC_QUEUED) / most_slices};
+}
+
+/* Returns false if the bounds leave it open. */
 static bool judge_group(const struct rule_context *context, const struct subject *group)
 {
-    double queued_ns = queued_ns_of(context, group);
-    double slices = (double)group->values[METRIC_SLICES];
-    double tail_ns = (double)group->values[METRIC_QUEUED_P99];
+    bool is_floor = group->values[METRIC_QUEUED] == UNKNOWN;
+    double queued_ns =
+        is_floor ? inferred_queued_ns(context, group) : (double)group->values[METRIC_QUEUED];
+    double least_queued_ns = is_floor ? queued_ns : rule_low(group, METRIC_QUEUED);
 
-    if (queued_ns < WAITS_MIN * context->threshold || slices < 0 || !rule_can_blame(context, group))
+    if (least_queued_ns < WAITS_MIN * context->threshold || !rule_can_blame(context, group))
+        return true;
+
+    struct mean_wait mean = mean_wait_of(context, group, queued_ns, least_queued_ns);
+    if (mean.best_ns < 0)
         return false;
 
-    /* Fibers that never get a worker have no slices, and wait all the longer. */
-    double waits = fmax(slices, ceil(queued_ns / context->period_ns));
-    double mean_ns = queued_ns / waits;
     /* A pause lengthens only the waits that it meets, each by no more than itself. */
-    double waiting = (double)group->values[METRIC_FIBERS];
-    mean_ns -= fmin(context->pause_max_ns, context->pause_ns * fmax(waiting, 1) / waits);
-    double excess = mean_ns / context->threshold;
-    if (slices >= TAIL_WAITS_MIN)
-        excess = fmax(excess, (tail_ns - context->pause_max_ns) / TAIL_FACTOR / context->threshold);
+    double waiting = fmax((double)group->values[METRIC_FIBERS], 1);
+    double paused_ns =
+        fmin(context->pause_max_ns, context->pause_ns * waiting * mean.best_ns / queued_ns);
+    double excess = (mean.least_ns - paused_ns) / context->threshold;
+    if (rule_low(group, METRIC_SLICES) >= TAIL_WAITS_MIN)
+        excess = fmax(excess, (rule_low(group, METRIC_QUEUED_P99) - context->pause_max_ns) /
+                                  TAIL_FACTOR / context->threshold);
     if (excess < 1)
-        return false;
+        return mean.best_ns - paused_ns < context->threshold;
 
     struct finding *finding = rule_raise(context, SUBJECT_GROUP, group, excess);
-    finding->is_estimate = rule_is_estimated(context, METRIC_CPU) || context->pause_ns > 0;
-    note_waits(finding, fmax(mean_ns, 0), queued_ns / context->period_ns,
-               group->values[METRIC_QUEUED] == UNKNOWN);
-    rule_add_evidence(finding, "wait_p99_ns", tail_ns);
-    rule_add_evidence(finding, "slices", slices);
+    finding->is_estimate = rule_is_estimated(context, METRIC_CPU) ||
+                           rule_is_estimated(context, METRIC_QUEUED) || context->pause_ns > 0;
+    /* A loose count of slices could make the best estimate many times too long. */
+    is_floor |= mean.best_ns > 2 * mean.least_ns;
+    note_waits(finding, fmax((is_floor ? mean.least_ns : mean.best_ns) - paused_ns, 0),
+               (is_floor ? least_queued_ns : queued_ns) / context->period_ns, is_floor);
+    rule_add_evidence(finding, "wait_p99_ns", rule_value(group, METRIC_QUEUED_P99));
+    rule_add_evidence(finding, "slices", rule_value(group, METRIC_SLICES));
     return true;
 }
 
 /* Little's law: mean wait = queue length / slices per second. */
 static void judge_worker(const struct rule_context *context, const struct subject *worker)
 {
-    double length = mean_queue_length(worker), slices = (double)worker->values[METRIC_SLICES];
-    double busy_ns = (double)worker->values[METRIC_RUN] * moving_share(context);
+    double length = mean_queue_length(worker), slices = rule_high(worker, METRIC_SLICES);
+    double busy_ns = rule_low(worker, METRIC_RUN) * moving_share(context);
 
     /* A worker reports its queue only while awake, so the rate is per second of time in fibers. */
     if (length < 1 || slices < WAITS_MIN || length * busy_ns / slices < context->threshold)
@@ -114,16 +141,9 @@ static void judge_worker(const struct rule_context *context, const struct subjec
 /* Queue lengths and lower bounds can prove a delay, but not its absence. */
 static enum unjudged why_no_waits(const struct rule_context *context)
 {
-    if (!rule_is_known(context, METRIC_QUEUED) || !rule_is_known(context, METRIC_SLICES))
+    if (!rule_is_known(context, METRIC_QUEUED))
         return rule_why_unknown(context, SHOWS_READY);
     return context->period_ns < RULE_PERIOD_MIN_NS ? UNJUDGED_BRIEF : JUDGED;
-}
-
-/* A group was queued long enough for a delay, but has no count of slices to give a mean wait. */
-static bool has_uncounted_waits(const struct rule_context *context, const struct subject *group)
-{
-    return group->values[METRIC_SLICES] == UNKNOWN && rule_can_blame(context, group) &&
-           queued_ns_of(context, group) >= WAITS_MIN * context->threshold;
 }
 
 enum unjudged find_queue_delay(const struct rule_context *context)
@@ -131,17 +151,16 @@ enum unjudged find_queue_delay(const struct rule_context *context)
     double busy_ns =
         rule_sum_metric(context, METRIC_RUN) + rule_sum_metric(context, METRIC_SCHEDULER);
     enum unjudged why = why_no_waits(context);
-    bool has_found = false;
+    size_t findings = context->snapshot->findings.count;
 
     /* A program that starts many fibers at once, and then rests, has no lasting queue. */
     if (context->period_ns < RULE_PERIOD_MIN_NS || busy_ns < context->period_ns * BUSY_CORES_MIN)
         return why;
     vec_each (group, &context->inputs->groups) {
-        has_found |= judge_group(context, group);
-        if (why == JUDGED && has_uncounted_waits(context, group))
-            why = UNJUDGED_MODE;
+        if (!judge_group(context, group) && why == JUDGED)
+            why = rule_why_unknown(context, 0);
     }
-    if (has_found || context->snapshot->totals.values[METRIC_QUEUED] != UNKNOWN)
+    if (context->snapshot->findings.count > findings || rule_is_known(context, METRIC_QUEUED))
         return why;
     vec_each (worker, &context->inputs->workers)
         judge_worker(context, worker);
@@ -151,7 +170,7 @@ enum unjudged find_queue_delay(const struct rule_context *context)
 static double backlog_of(const struct rule_context *context, const struct subject *worker)
 {
     if (worker->values[METRIC_QUEUED] != UNKNOWN)
-        return (double)worker->values[METRIC_QUEUED] / context->period_ns;
+        return rule_low(worker, METRIC_QUEUED) / context->period_ns;
 
     double length = mean_queue_length(worker), queued_ns = 0;
     if (length >= 0)
@@ -180,9 +199,9 @@ enum unjudged find_imbalance(const struct rule_context *context)
     if (!busiest || !idlest)
         return JUDGED;
 
-    double busy = (double)(busiest->values[METRIC_RUN] + busiest->values[METRIC_SCHEDULER]) /
-                  context->period_ns;
-    double idle = (double)idlest->values[METRIC_IDLE] / context->period_ns;
+    double busy =
+        (rule_low(busiest, METRIC_RUN) + rule_low(busiest, METRIC_SCHEDULER)) / context->period_ns;
+    double idle = rule_low(idlest, METRIC_IDLE) / context->period_ns;
     /* One worker was busy and the other idle at once for at least this share of the period. */
     double overlap = busy + idle - 1 - (1 - moving_share(context));
     double backlog = backlog_of(context, busiest);

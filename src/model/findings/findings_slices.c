@@ -51,7 +51,7 @@ enum unjudged find_long_slices(const struct rule_context *context)
         /* A slice is counted when it becomes long, which may have been in an earlier interval. */
         rule_add_evidence(finding, "long_slices",
                           fmax((double)group->inputs[INPUT_LONG_SLICES], 1));
-        rule_add_evidence(finding, "cpu_ns", (double)group->values[METRIC_CPU]);
+        rule_add_evidence(finding, "cpu_ns", rule_value(group, METRIC_CPU));
     }
     return why_no_long_slices(context);
 }
@@ -62,22 +62,21 @@ enum unjudged find_blocking(const struct rule_context *context)
     double seconds = fmax(context->period_ns / 1e9, 1);
 
     vec_each (group, &context->inputs->groups) {
-        double blocked_ns = (double)group->values[METRIC_BLOCKED];
+        double blocked_ns = rule_low(group, METRIC_BLOCKED);
         double longest_ns = (double)group->inputs[INPUT_BLOCK_MAX_NS];
         double excess = longest_ns / context->threshold;
 
-        /* Brief waits for locks add up on many cores, and an estimate can multiply a single one. */
-        if (blocked_ns >= 0.1 * (double)group->values[METRIC_RUN])
-            excess =
-                fmax(excess, blocked_ns / seconds / context->threshold / (is_estimate ? 2 : 1));
+        /* Brief waits for locks add up on many cores. */
+        if (blocked_ns >= 0.1 * rule_low(group, METRIC_RUN))
+            excess = fmax(excess, blocked_ns / seconds / context->threshold);
         if (excess < 1 || !rule_can_blame(context, group))
             continue;
 
         struct finding *finding = rule_raise(context, SUBJECT_GROUP, group, excess);
         finding->is_estimate = is_estimate;
-        rule_add_evidence(finding, "blocked_ns", blocked_ns > 0 ? blocked_ns : UNKNOWN);
+        rule_add_evidence(finding, "blocked_ns", rule_value(group, METRIC_BLOCKED) ?: UNKNOWN);
         rule_add_evidence(finding, "block_max_ns", longest_ns > 0 ? longest_ns : UNKNOWN);
-        rule_add_evidence(finding, "run_ns", (double)group->values[METRIC_RUN]);
+        rule_add_evidence(finding, "run_ns", rule_value(group, METRIC_RUN));
     }
     return rule_why_no_gaps(context);
 }
@@ -86,14 +85,15 @@ enum unjudged find_tiny_slices(const struct rule_context *context)
 {
     double scheduler_ns = rule_sum_metric(context, METRIC_SCHEDULER);
     double all_ns = scheduler_ns + rule_sum_metric(context, METRIC_CPU);
-    double all_slices = (double)context->snapshot->totals.values[METRIC_SLICES];
+    double all_slices = (double)context->inputs->totals.values[METRIC_SLICES];
 
     if (!rule_is_known(context, METRIC_SLICES) || context->snapshot->quality.probed_fraction <= 0)
         return rule_why_unknown(context, 0);
     if (context->period_ns < RULE_PERIOD_MIN_NS)
         return UNJUDGED_BRIEF;
     vec_each (group, &context->inputs->groups) {
-        double slices = (double)group->values[METRIC_SLICES];
+        /* A count that is too loose to show still has a lower bound. */
+        double slices = fmax(rule_value(group, METRIC_SLICES), rule_low(group, METRIC_SLICES));
         double cpu_ns = (double)group->values[METRIC_CPU];
         double rate = slices / context->period_ns * 1e9;
         if (rate < TINY_SLICES_MIN_PER_S || cpu_ns <= 0 || !rule_can_blame(context, group))
@@ -102,7 +102,7 @@ enum unjudged find_tiny_slices(const struct rule_context *context)
         double probe_ns = (double)group->inputs[INPUT_PROBE_NS];
         double its_scheduler_ns = scheduler_ns * slices / fmax(all_slices, slices);
         double mean_ns = fmax(cpu_ns - probe_ns, cpu_ns / 16) / slices;
-        if (mean_ns >= context->threshold ||
+        if (mean_ns * slices / rule_low(group, METRIC_SLICES) >= context->threshold ||
             cpu_ns + its_scheduler_ns <
                 fmax(all_ns * TINY_SHARE_MIN, context->period_ns * TINY_CORES_MIN))
             continue;

@@ -3,6 +3,8 @@
 #include <assert.h>
 #include <sys/param.h>
 
+#include "model/estimate/bounds.h"
+
 struct finding *rule_raise(const struct rule_context *context, enum subject_type type,
                            const struct subject *subject, double excess)
 {
@@ -39,6 +41,23 @@ void rule_add_evidence(struct finding *finding, const char *name, double value)
         count++;
     assert(count < EVIDENCE_MAX - 1);
     finding->evidence[count] = (struct evidence){name, value};
+}
+
+double rule_low(const struct subject *subject, enum metric metric)
+{
+    struct bounds bounds = subject->bounds[metric];
+
+    return (double)(bounds.high ? bounds.low : subject->values[metric]);
+}
+
+double rule_high(const struct subject *subject, enum metric metric)
+{
+    return (double)(subject->bounds[metric].high ?: subject->values[metric]);
+}
+
+double rule_value(const struct subject *subject, enum metric metric)
+{
+    return (double)bounds_shown(subject->bounds[metric], subject->values[metric]);
 }
 
 bool rule_is_estimated(const struct rule_context *context, enum metric metric)

@@ -26,6 +26,13 @@ struct finding *rule_raise(const struct rule_context *context, enum subject_type
                            const struct subject *subject, double excess);
 void rule_add_evidence(struct finding *finding, const char *name, double value);
 
+/* The bounds of a figure. A rule raises a finding only if it holds at the less favourable one. */
+double rule_low(const struct subject *subject, enum metric metric);
+double rule_high(const struct subject *subject, enum metric metric);
+
+/* As a report shows it: UNKNOWN if it could be off by a factor of two. */
+double rule_value(const struct subject *subject, enum metric metric);
+
 bool rule_is_estimated(const struct rule_context *context, enum metric metric);
 bool rule_can_blame(const struct rule_context *context, const struct subject *group);
 

@@ -8,9 +8,6 @@
 /* The moment that auto spends in exact mode before it finds a target busy is not "mixed". */
 #define NEGLIGIBLE_EXACT_SHARE 0.05
 
-/* Nor does one short, noisy poll period, such as a run's last, make a report rough. */
-#define NEGLIGIBLE_ROUGH_SHARE 0.02
-
 void coverage_add(struct coverage *coverage, const struct poll_period *poll_period)
 {
     struct poll_period *sum = &coverage->sum;
@@ -39,13 +36,13 @@ void coverage_add(struct coverage *coverage, const struct poll_period *poll_peri
     sum->cost_ns += poll_period->cost_ns;
     sum->basis_ns += poll_period->basis_ns;
     sum->estimated |= poll_period->estimated;
-    sum->rough |= poll_period->rough;
-    sum->slices += poll_period->slices;
-    coverage->rough_slices += poll_period->rough ? poll_period->slices : 0;
+    sum->cpu_ns += poll_period->cpu_ns;
+    sum->own_cpu_ns += poll_period->own_cpu_ns;
 
     coverage->mode_ns[poll_period->mode] += poll_period->duration_ns;
     for (enum row_kind kind = 0; kind < ROW_KINDS; kind++) {
         sum->known[kind] |= poll_period->known[kind];
+        sum->inferred[kind] |= poll_period->inferred[kind];
         for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
             if (poll_period->known[kind] & METRIC_BIT(metric))
                 coverage->known_ns[kind][metric] += poll_period->duration_ns;
@@ -111,11 +108,16 @@ static double ratio(int64_t part, int64_t whole, double if_empty)
     return whole > 0 ? (double)part / (double)whole : if_empty;
 }
 
+double coverage_missing(const struct coverage *coverage, enum row_kind kind, enum metric metric)
+{
+    int64_t known_ns = coverage->known_ns[kind][metric];
+
+    return ratio(MAX(coverage->sum.duration_ns - known_ns, 0), known_ns, 0);
+}
+
 struct quality coverage_quality(const struct coverage *coverage, enum mode mode)
 {
     const struct poll_period *sum = &coverage->sum;
-    metric_set estimated = estimated_metrics(coverage);
-    bool is_rough = ratio(coverage->rough_slices, sum->slices, 1) > NEGLIGIBLE_ROUGH_SHARE;
 
     return (struct quality){
         .mode = mode,
@@ -124,15 +126,19 @@ struct quality coverage_quality(const struct coverage *coverage, enum mode mode)
         .sample_hz = sum->sample_hz ? sum->sample_hz : UNKNOWN,
         .samples = sum->samples,
         .probe_hits = sum->probe_hits,
-        .overhead_pct = 100 * ratio(MIN(sum->cost_ns, sum->basis_ns), sum->basis_ns, -1),
+        .overhead_pct = 100 * ratio(MIN(sum->cost_ns, sum->cpu_ns), sum->cpu_ns,
+                                    sum->cost_ns || !sum->duration_ns ? -1 : 0),
+        .budget_used_pct = 100 * ratio(MIN(sum->cost_ns, sum->basis_ns), sum->basis_ns, -1),
+        .overhead_ns = sum->cost_ns,
+        .target_cpu_ns = sum->cpu_ns,
+        .own_cpu_ns = sum->own_cpu_ns,
         .lost = sum->lost,
         .clamps = sum->clamps,
         .clamped_ns = sum->clamped_ns,
         .unlisted_fibers = sum->unlisted_fibers > 0 ? sum->unlisted_fibers : 0,
         .unlisted_workers = sum->unlisted_workers,
         .ungrouped_fibers = sum->ungrouped_fibers,
-        .estimated = estimated,
-        .rough = is_rough ? sum->rough & estimated : 0,
+        .estimated = estimated_metrics(coverage),
     };
 }
 

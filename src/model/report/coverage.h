@@ -20,11 +20,13 @@ struct poll_period {
     int64_t sample_hz; /* 0 if nothing was sampled */
     int64_t samples, probe_hits, lost, unlisted_fibers, unlisted_workers, ungrouped_fibers;
     int64_t clamps, clamped_ns;
-    int64_t slices;   /* of the groups that have a count */
-    int64_t cost_ns;  /* to the target */
-    int64_t basis_ns; /* the CPU time that the cost is a share of */
+    int64_t cost_ns;            /* to the target */
+    int64_t cpu_ns, own_cpu_ns; /* that the target used, and that fiberprof did */
+    int64_t basis_ns;           /* the CPU time that the budget is a share of */
     metric_set known[ROW_KINDS];
-    metric_set estimated, rough;
+    metric_set inferred[ROW_KINDS]; /* of those: from samples or windows, and not counted */
+    metric_set own[ROW_KINDS];      /* of those: counted by the runtime, and not by BPF */
+    metric_set estimated;           /* inferred, or in doubt for another reason */
     metric_set late; /* these also cover the `late_ns` before, when they were unknown */
     int64_t late_ns;
     struct gc_figures gc;
@@ -36,7 +38,6 @@ struct coverage {
     int64_t mode_ns[EFFECTIVE_MIXED];
     int64_t known_ns[ROW_KINDS][METRIC_COUNT];
     int64_t gc_known_ns;
-    int64_t rough_slices;
 };
 
 void coverage_add(struct coverage *coverage, const struct poll_period *poll_period);
@@ -44,6 +45,9 @@ bool coverage_is_exact(const struct coverage *coverage);
 
 /* The metrics that were measured for so much of the period that a figure can be given. */
 metric_set coverage_known(const struct coverage *coverage, enum row_kind kind);
+
+/* The time for which a known metric was not measured, over the time for which it was. */
+double coverage_missing(const struct coverage *coverage, enum row_kind kind, enum metric metric);
 
 struct quality coverage_quality(const struct coverage *coverage, enum mode mode);
 struct gc_figures coverage_gc(const struct coverage *coverage);

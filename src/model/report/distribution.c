@@ -1,26 +1,27 @@
 #include "model/report/distribution.h"
 
-#include "model/report/metric.h"
-
-void distribution_add(struct distribution *sum, const uint32_t counts[HISTOGRAM_BUCKETS],
-                      double weight)
+void distribution_add(struct distribution *sum, const struct distribution *part, double weight)
 {
     for (int i = 0; i < HISTOGRAM_BUCKETS; i++)
-        sum->weights[i] += counts[i] * weight;
+        sum->weights[i] += part->weights[i] * weight;
 }
 
-int64_t distribution_percentile(const struct distribution *distribution, double share)
+double distribution_count(const struct distribution *distribution)
 {
-    double total = 0, below = 0;
+    double count = 0;
 
     for (int i = 0; i < HISTOGRAM_BUCKETS; i++)
-        total += distribution->weights[i];
-    for (int i = 0; i < HISTOGRAM_BUCKETS && total > 0; i++) {
-        below += distribution->weights[i];
-        if (below >= total * share)
-            return (int64_t)histogram_middle_ns(i);
-    }
-    return UNKNOWN;
+        count += distribution->weights[i];
+    return count;
+}
+
+double distribution_sum_ns(const struct distribution *distribution)
+{
+    double sum_ns = 0;
+
+    for (int i = 0; i < HISTOGRAM_BUCKETS; i++)
+        sum_ns += distribution->weights[i] * (double)histogram_middle_ns(i);
+    return sum_ns;
 }
 
 int64_t distribution_bucket_start_ns(int bucket)

@@ -16,8 +16,10 @@
 /* A group or a worker. Its strings are untrusted, and its own. */
 struct subject {
     uint64_t id;
-    char *name, *location; /* NULL if it has none */
-    int64_t values[METRIC_COUNT];
+    char *name, *location;        /* NULL if it has none */
+    int64_t values[METRIC_COUNT]; /* the best estimates, however loose */
+    struct bounds bounds[METRIC_COUNT];
+    double timed_waits, timed_waits_ns; /* those that samples or the runtime have timed */
     int64_t inputs[INPUT_COUNT];
     int64_t fibers_gained; /* since the run began */
 };
@@ -69,6 +71,7 @@ struct finding_inputs {
     const struct advice *advice; /* NULL if no runtime was found */
     unsigned abilities;          /* the runtime's */
     metric_set known;            /* the metrics that the period measured for groups */
+    struct subject totals;
     VEC(struct subject) groups, workers;
     int64_t slowed_ns; /* see struct poll_period */
     struct competitors competitors;

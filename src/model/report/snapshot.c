@@ -22,9 +22,13 @@ void snapshot_release(struct snapshot *snapshot)
 
 bool snapshot_is_active(const struct snapshot *snapshot)
 {
-    const int64_t *totals = snapshot->totals.values;
+    static const enum metric signs[] = {METRIC_RUN, METRIC_SLICES, METRIC_QUEUED};
+    bool is_active = false;
 
-    return totals[METRIC_RUN] > 0 || totals[METRIC_SLICES] > 0 || totals[METRIC_QUEUED] > 0;
+    for (size_t i = 0; i < ARRAY_SIZE(signs); i++)
+        is_active |=
+            snapshot->totals.values[signs[i]] > 0 || snapshot->totals.bounds[signs[i]].high;
+    return is_active;
 }
 
 const struct rows *snapshot_rows(const struct snapshot *snapshot, enum report_by by)

@@ -41,7 +41,9 @@ struct quality {
     int64_t sample_hz;      /* UNKNOWN if nothing was sampled */
     int64_t samples;
     int64_t probe_hits;
-    double overhead_pct;        /* negative if unknown */
+    double overhead_pct;    /* of the target's CPU time; negative if unknown */
+    double budget_used_pct; /* the same, but of no less CPU time than the budget's floor */
+    int64_t overhead_ns, target_cpu_ns, own_cpu_ns;
     int64_t lost;               /* events that could not be counted */
     int64_t unlisted_fibers;    /* counted in their group, but left with no row of their own */
     int64_t unlisted_workers;   /* finished, and their rows dropped */
@@ -58,6 +60,7 @@ struct row {
     const char *name; /* NULL for a fiber or group that has none */
     enum fiber_state state;
     int64_t values[METRIC_COUNT];
+    struct bounds bounds[METRIC_COUNT]; /* also of an estimate that is too loose to have a value */
     struct distribution *slice_lengths; /* a group's; NULL if it has no percentiles */
 };
 

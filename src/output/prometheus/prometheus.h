@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "model/report/counters.h"
+#include "model/aggregate/counters.h"
 
 struct prometheus_target {
     const char *labels; /* those on its every series, from exposition_add_label */

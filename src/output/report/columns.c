@@ -1,5 +1,6 @@
 #include "output/report/columns.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -9,6 +10,9 @@
 /* Gaps are highlighted when they take this share of both the row's run time and the period. */
 #define NOTABLE_SHARE_OF_RUN 0.1
 #define NOTABLE_SHARE_OF_PERIOD 0.01
+
+/* An estimate is marked if its bounds reach further than this share of it. */
+#define MARKED_REACH 0.1
 
 #define COLUMN(upper, lower, name, shown_as, rank)                                        \
     {                                                                                     \
@@ -146,6 +150,15 @@ double columns_value(const struct column *column, const struct row *row,
     return value < 0 || divisor <= 0 ? UNKNOWN : (double)value / (double)divisor;
 }
 
+/* How far the bounds reach from the value, as a share of it. */
+static double reach_of(const struct row *row, enum metric metric)
+{
+    struct bounds bounds = row->bounds[metric];
+    double value = (double)row->values[metric];
+
+    return bounds.high ? (double)(bounds.high - bounds.low) / 2 / value : 0;
+}
+
 struct cell columns_cell(const struct column *column, const struct row *row,
                          const struct snapshot *snapshot)
 {
@@ -166,7 +179,9 @@ struct cell columns_cell(const struct column *column, const struct row *row,
         return cell;
     }
 
-    cell.estimates = inputs & snapshot->quality.estimated;
+    double reach = hypot(reach_of(row, column->metric),
+                         column->form == FORM_PER_SLICE ? reach_of(row, METRIC_SLICES) : 0);
+    cell.estimates = reach > MARKED_REACH ? inputs : 0;
     snprintf(cell.text, sizeof cell.text, "%s%s", cell.estimates ? "~" : "",
              figure_of(column, value).text);
     if (value > 0)

@@ -51,6 +51,9 @@ static void write_quality(FILE *out, const struct quality *quality)
     json_text_integer(out, ',', "samples", quality->samples);
     json_text_integer(out, ',', "probe_hits", quality->probe_hits);
     write_real(out, ',', "overhead_pct", quality->overhead_pct);
+    json_text_integer(out, ',', "overhead_ns", quality->overhead_ns);
+    json_text_integer(out, ',', "target_cpu_ns", quality->target_cpu_ns);
+    json_text_integer(out, ',', "own_cpu_ns", quality->own_cpu_ns);
     json_text_integer(out, ',', "lost", quality->lost);
     json_text_integer(out, ',', "clamps", quality->clamps);
     json_text_integer(out, ',', "clamped_ns", quality->clamped_ns);
@@ -97,6 +100,21 @@ static enum metric write_nested(FILE *out, const struct row *row, enum metric fi
     return end - 1;
 }
 
+static void write_bounds(FILE *out, const struct row *row)
+{
+    const char *separator = "";
+
+    fputs_unlocked(",\"bounds\":{", out);
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+        if (!row->bounds[metric].high)
+            continue;
+        fprintf(out, "%s\"%s\":[%" PRId64 ",%" PRId64 "]", separator, metric_table[metric].name,
+                row->bounds[metric].low, row->bounds[metric].high);
+        separator = ",";
+    }
+    putc_unlocked('}', out);
+}
+
 /* Ends the object. */
 static void write_metrics(FILE *out, char before, const struct row *row, enum metric_scope scope)
 {
@@ -115,6 +133,7 @@ static void write_metrics(FILE *out, char before, const struct row *row, enum me
         }
         before = ',';
     }
+    write_bounds(out, row);
     putc_unlocked('}', out);
 }
 

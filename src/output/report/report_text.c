@@ -50,14 +50,17 @@ char *report_text_period(const struct snapshot *snapshot)
     time_t start_s = snapshot->start_unix_ns / NS_PER_S;
     struct tm start = {0};
     char cost[32] = "";
+    bool is_sampled =
+        quality->effective_mode == EFFECTIVE_BURST || quality->effective_mode == EFFECTIVE_MIXED;
 
     localtime_r(&start_s, &start);
     AUTO_FREE char *mode =
         strcmp(asked, done) == 0 ? xstrdup(done) : xasprintf("%s (%s)", asked, done);
     if (isfinite(quality->overhead_pct) && quality->overhead_pct >= 0)
         snprintf(cost, sizeof cost, "  cost %s", units_percent(quality->overhead_pct / 100).text);
-    return xasprintf("%02d:%02d:%02d +%s  %s%s", start.tm_hour, start.tm_min, start.tm_sec,
-                     units_duration((double)snapshot->duration_ns).text, mode, cost);
+    return xasprintf("%02d:%02d:%02d +%s  %s%s%s", start.tm_hour, start.tm_min, start.tm_sec,
+                     units_duration((double)snapshot->duration_ns).text, mode,
+                     is_sampled ? ", sampled" : "", cost);
 }
 
 static void write_header(const struct page *page)
@@ -106,22 +109,6 @@ static void write_table(struct page *page, enum report_by by, size_t row_limit)
                    text_plural(more), nouns[by]);
 }
 
-static void write_rough_note(const struct page *page, metric_set rough)
-{
-    char line[TEXT_COLUMNS + 1] = "~ Slices are too short to estimate well. Rough:";
-    char name[METRIC_NAME_SIZE];
-
-    while (words_take_metric(&rough, name)) {
-        if (strlen(line) + strlen(name) + 2 > TEXT_COLUMNS) {
-            write_note(page, STYLE_WARNING, "%s", line);
-            snprintf(line, sizeof line, " ");
-        }
-        size_t used = strlen(line);
-        snprintf(line + used, sizeof line - used, " %s%c", name, rough ? ',' : '.');
-    }
-    write_note(page, STYLE_WARNING, "%s", line);
-}
-
 static void write_gc(struct page *page)
 {
     const struct gc_figures *gc = &page->snapshot->gc;
@@ -152,17 +139,18 @@ static void write_gc(struct page *page)
 static void write_legend(const struct page *page)
 {
     if (page->snapshot->is_summary && (page->estimates || page->has_unknown))
-        write_note(page, STYLE_FAINT, "%s%s%s", page->estimates ? "~ estimated" : "",
+        write_note(page, STYLE_FAINT, "%s%s%s", page->estimates ? "~ uncertain by over 10%" : "",
                    page->estimates && page->has_unknown ? "   " : "",
-                   page->has_unknown ? "- not measured" : "");
+                   page->has_unknown ? "- not measured, or too uncertain" : "");
 }
 
 static void write_notes(const struct page *page)
 {
     const struct quality *quality = &page->snapshot->quality;
 
-    if (page->estimates & quality->rough)
-        write_rough_note(page, page->estimates & quality->rough);
+    if (quality->rough && page->snapshot->is_summary)
+        write_note(page, STYLE_FAINT,
+                   "Slices are so short that probes disturb them, which widens their bounds.");
     if (quality->lost > 0)
         write_note(page, STYLE_WARNING, "%" PRId64 " event%s lost: figures may be too low.",
                    quality->lost, text_plural(quality->lost));
@@ -179,9 +167,9 @@ static void write_notes(const struct page *page)
                    quality->ungrouped_fibers, text_plural(quality->ungrouped_fibers));
 }
 
-void report_text_write_notes(FILE *out, const struct snapshot *snapshot, metric_set estimates)
+void report_text_write_notes(FILE *out, const struct snapshot *snapshot)
 {
-    struct page page = {out, snapshot, &(struct report_options){0}, .estimates = estimates};
+    struct page page = {out, snapshot, .options = &(struct report_options){0}};
 
     write_gc(&page);
     write_notes(&page);

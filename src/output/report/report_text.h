@@ -9,5 +9,5 @@ void report_text_write(FILE *out, const struct snapshot *snapshot,
 /* Such as "14:02:11 +1.00s  auto (burst)  cost 0.7%", for the caller to free. */
 char *report_text_period(const struct snapshot *snapshot);
 
-/* The lines below a table that showed these estimates: the collector, losses and rough figures. */
-void report_text_write_notes(FILE *out, const struct snapshot *snapshot, metric_set estimates);
+/* The lines below a table: the collector and losses. */
+void report_text_write_notes(FILE *out, const struct snapshot *snapshot);

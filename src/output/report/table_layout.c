@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "model/estimate/bounds.h"
 #include "output/width.h"
 
 /* Columns are dropped rather than cut names shorter than this. */
@@ -15,23 +16,28 @@
 
 #define RULE "--------------------"
 
-/* The snapshot's totals are those of fibers, and lack what only workers have. */
-static void add_worker_totals(struct row *totals, const struct rows *workers)
+/* An estimate that is too loose to show adds its bounds, so that a sum of others survives it. */
+static void add_up_workers(struct row *totals, const struct snapshot *snapshot, enum metric metric)
 {
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-        int64_t sum = 0;
+    bool is_estimated = snapshot->quality.estimated & METRIC_BIT(metric);
+    double sum = 0, low = 0, high = 0;
 
-        if (metric_table[metric].scope != IN_WORKER)
-            continue;
-        vec_each (worker, &workers->shown) {
-            if (worker->values[metric] < 0 ||
-                __builtin_add_overflow(sum, worker->values[metric], &sum)) {
-                sum = UNKNOWN;
-                break;
-            }
-        }
-        totals->values[metric] = workers->shown.count < workers->total ? UNKNOWN : sum;
+    totals->values[metric] = UNKNOWN;
+    vec_each (worker, &snapshot->workers.shown) {
+        struct bounds bounds = worker->bounds[metric];
+        int64_t value = worker->values[metric];
+
+        if (value < 0 && !is_estimated)
+            return;
+        sum += (double)(value < 0 ? (bounds.low + bounds.high) / 2 : value);
+        low += (double)(bounds.high ? bounds.low : MAX(value, 0));
+        high += (double)(bounds.high ?: MAX(value, 0));
     }
+    if (high >= (double)INT64_MAX || (is_estimated && high == 0) ||
+        snapshot->workers.shown.count < snapshot->workers.total)
+        return;
+    totals->bounds[metric] = (struct bounds){(int64_t)low, (int64_t)high};
+    totals->values[metric] = bounds_shown(totals->bounds[metric], (int64_t)sum);
 }
 
 struct table_layout table_layout_begin(const struct snapshot *snapshot, enum report_by by,
@@ -40,7 +46,11 @@ struct table_layout table_layout_begin(const struct snapshot *snapshot, enum rep
     struct table_layout table = {.snapshot = snapshot, .by = by, .totals = snapshot->totals};
 
     table.totals.state = FIBER_UNKNOWN;
-    add_worker_totals(&table.totals, &snapshot->workers);
+    /* The snapshot's totals are those of fibers, and lack what only workers have. */
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+        if (metric_table[metric].scope == IN_WORKER)
+            add_up_workers(&table.totals, snapshot, metric);
+    }
     table.column_count = columns_choose(snapshot, by, sort, table.columns);
     return table;
 }

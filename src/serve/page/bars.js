@@ -2,7 +2,7 @@
 
 import { figure, percent, printable } from "./figures.js";
 import { element } from "./flame_graph.js";
-import { isEstimated, ratio, WORKER_PARTS } from "./report.js";
+import { isUncertain, ratio, WORKER_PARTS } from "./report.js";
 
 /** @import { Report, Worker } from "./report.js" */
 
@@ -12,7 +12,7 @@ function cellsOf(worker, report) {
   const figures = WORKER_PARTS.map(({ name, metric }) => {
     const share = ratio(worker[metric], report.duration_ns);
     const part = bar.appendChild(element("div", { className: name }));
-    const text = figure(share, percent, isEstimated(report, metric));
+    const text = figure(share, percent, isUncertain(worker, metric));
     part.style.width = `${100 * (share ?? 0)}%`;
     return element("span", { className: share ? "" : "faint" }, text);
   });

@@ -2,7 +2,7 @@
 
 import { count, duration, figure, percent, printable, rate } from "./figures.js";
 import { element } from "./flame_graph.js";
-import { isEstimated, ratio } from "./report.js";
+import { isUncertain, ratio } from "./report.js";
 
 /**
  * @import { Group, Metrics, Report } from "./report.js"
@@ -54,7 +54,7 @@ function lineOf(label, row, report) {
     const inputs = each.per === "slice" ? [each.metric, "slices"] : [each.metric];
     const isNotable = GAPS.includes(each.metric) && (value ?? 0) >= notableNs;
     const className = isNotable ? "notable" : value ? "" : "faint";
-    return element("td", { className }, figure(value, each.format, isEstimated(report, ...inputs)));
+    return element("td", { className }, figure(value, each.format, isUncertain(row, ...inputs)));
   });
   return element("tr", {}, label, ...cells);
 }

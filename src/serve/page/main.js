@@ -67,6 +67,7 @@ function describe({ runtime, runtime_version, quality }) {
   return [
     printable(`${runtime} ${runtime_version ?? ""}`.trim()),
     mode === effective_mode ? mode : `${mode} (${effective_mode})`,
+    ...(["burst", "mixed"].includes(effective_mode) ? ["sampled"] : []),
     `cost ${overhead_pct === null ? "-" : percent(overhead_pct / 100)}`,
   ].join(" · ");
 }
@@ -75,7 +76,7 @@ function describe({ runtime, runtime_version, quality }) {
 function caveatsOf({ quality: { lost, rough, ungrouped_fibers }, duration_ns }) {
   return [
     lost > 0 && `${lost} events were lost in ${duration(duration_ns)}: figures may be too low.`,
-    rough.length > 0 && `Slices are too short to estimate well. Rough: ${rough.join(", ")}.`,
+    rough.length > 0 && "Slices are so short that probes disturb them, which widens their bounds.",
     ungrouped_fibers > 0 && `The group table was full: ${ungrouped_fibers} fibers are in (other).`,
   ].flatMap((caveat) => (caveat ? [element("li", {}, caveat)] : []));
 }

@@ -1,7 +1,7 @@
 // The parts of a JSON report that the page reads. docs/reference.md describes them.
 
 /**
- * @typedef {Record<string, number | null>} Metrics
+ * @typedef {Record<string, number | null> & { bounds: Record<string, number[]> }} Metrics
  * @typedef {Metrics & { name: string | null }} Group
  * @typedef {Metrics & { tid: number, name: string | null }} Worker
  *
@@ -53,9 +53,17 @@ export const WORKER_PARTS = [
  */
 export const ratio = (value, divisor) => (value === null || !divisor ? null : value / divisor);
 
-/** @type {(report: Report, ...metrics: string[]) => boolean} */
-export const isEstimated = (report, ...metrics) =>
-  metrics.some((metric) => report.quality.estimated.includes(metric));
+/**
+ * Whether a figure made of these metrics has bounds that reach further than a tenth of it.
+ * @type {(row: Metrics, ...metrics: string[]) => boolean}
+ */
+export const isUncertain = (row, ...metrics) =>
+  Math.hypot(
+    ...metrics.map((metric) => {
+      const [low, high] = row.bounds[metric] ?? [0, 0];
+      return ratio((high - low) / 2, row[metric]) ?? 0;
+    }),
+  ) > 0.1;
 
 /**
  * When its period ended, in seconds since 1970.

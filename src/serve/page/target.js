@@ -1,9 +1,9 @@
 // What the page remembers of one process.
 
-import { endOf, isEstimated, ratio, WORKER_PARTS } from "./report.js";
+import { endOf, isUncertain, ratio, WORKER_PARTS } from "./report.js";
 
 /**
- * @import { Finding, Report } from "./report.js"
+ * @import { Finding, Report, Worker } from "./report.js"
  * @typedef {{ value: number | null, isEstimate: boolean }} Reading
  * @typedef {{ at: number, parts: Reading[], workers: Map<number, Reading> }} Moment
  */
@@ -13,21 +13,29 @@ const FINDINGS_KEPT_S = 60;
 
 /** @type {(report: Report) => Moment} */
 function momentOf(report) {
-  /** @type {(metric: string, ns: number | null) => Reading} */
-  const reading = (metric, ns) => ({
-    value: ratio(ns, report.duration_ns),
-    isEstimate: isEstimated(report, metric),
+  /** @type {(worker: Worker, metric: string) => Reading} */
+  const reading = (worker, metric) => ({
+    value: ratio(worker[metric], report.duration_ns),
+    isEstimate: isUncertain(worker, metric),
   });
-  /** @param {string} metric */
-  const sum = (metric) =>
-    report.workers.some((worker) => worker[metric] === null)
-      ? null
-      : report.workers.reduce((total, worker) => total + (worker[metric] ?? 0), 0);
+  /**
+   * An estimate that is too loose to show counts as the middle of its bounds.
+   * @type {(metric: string) => Reading}
+   */
+  const sum = (metric) => {
+    const isEstimate = report.quality.estimated.includes(metric);
+    const parts = report.workers.map((worker) => {
+      const [low, high] = worker.bounds[metric] ?? [0, 0];
+      return worker[metric] ?? (isEstimate ? (low + high) / 2 : NaN);
+    });
+    const ns = parts.reduce((total, part) => total + part, 0);
+    return { value: Number.isNaN(ns) ? null : ratio(ns, report.duration_ns), isEstimate };
+  };
 
   return {
     at: endOf(report),
-    parts: WORKER_PARTS.map(({ metric }) => reading(metric, sum(metric))),
-    workers: new Map(report.workers.map(({ tid, run_ns }) => [tid, reading("run_ns", run_ns)])),
+    parts: WORKER_PARTS.map(({ metric }) => sum(metric)),
+    workers: new Map(report.workers.map((worker) => [worker.tid, reading(worker, "run_ns")])),
   };
 }
 

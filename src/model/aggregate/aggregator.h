@@ -1,7 +1,7 @@
 /* The aggregator sums one process's poll periods into the current interval and the whole run. */
 #pragma once
 
-#include "model/report/entry.h"
+#include "model/aggregate/entry.h"
 
 /* Finished fibers, and finished workers, keep their entries up to this number. Beyond it, those
  * that rank lowest make room, and are counted as unlisted. */
@@ -39,6 +39,10 @@ void aggregator_name_worker(struct entry *entry, const char *name);
 /* Call after the poll period's figures have been added to the entries. */
 void aggregator_end_poll(struct aggregator *aggregator, const struct poll_period *poll_period);
 
+/* Adds what all rows' evidence of a poll period is relative to. */
+void aggregator_observe(struct aggregator *aggregator, const struct sources *sources,
+                        const struct activity *activity, metric_set inferred);
+
 /* Fills in the figures, quality and duration. The rows are the snapshot's own. */
 void aggregator_snapshot(const struct aggregator *aggregator, enum period period,
                          struct snapshot *snapshot);
@@ -49,12 +53,6 @@ void aggregator_next_interval(struct aggregator *aggregator);
 void aggregator_trim(struct aggregator *aggregator);
 
 const struct coverage *aggregator_coverage(const struct aggregator *aggregator, enum period period);
-
-/* Visits each group that had fibers or figures in the interval, or each worker. */
-void aggregator_each_in_interval(const struct aggregator *aggregator, enum row_kind kind,
-                                 void (*visit)(enum row_kind kind, const struct entry *entry,
-                                               const int64_t values[METRIC_COUNT], void *context),
-                                 void *context);
 
 /* Visits the entries that are not closed. */
 void aggregator_each_open(const struct aggregator *aggregator, enum row_kind kind,

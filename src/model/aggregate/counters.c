@@ -1,4 +1,4 @@
-#include "model/report/counters.h"
+#include "model/aggregate/counters.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,7 +1,8 @@
-/* What one interval adds to a daemon's counters: every group and worker, with histograms. */
+/* What one interval adds to a daemon's counters: every group and worker, with histograms.
+ * The values are the best estimates, however loose, since their errors cancel in a sum. */
 #pragma once
 
-#include "model/report/aggregator.h"
+#include "model/aggregate/aggregator.h"
 
 /* Each bucket ends at four times the one before, from 1,024 ns to 17 s. The last has no end. */
 #define COARSE_BUCKETS 14

@@ -1,4 +1,4 @@
-#include "model/report/input_sums.h"
+#include "model/aggregate/input_sums.h"
 
 #include <string.h>
 #include <sys/param.h>

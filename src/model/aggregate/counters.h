@@ -5,8 +5,8 @@
 #pragma once
 
 #include "base/clock.h"
-#include "model/report/deltas.h"
-#include "model/report/top_rows.h"
+#include "model/aggregate/deltas.h"
+#include "model/aggregate/top_rows.h"
 
 /* Scrapes are rarer than intervals, so a finding or flag of one interval is shown for this long. */
 #define COUNTERS_HOLD_NS (60 * NS_PER_S)

@@ -1,7 +1,7 @@
 /* The running sums of finding inputs, which the aggregator keeps beside their figures. */
 #pragma once
 
-#include "model/report/entry.h"
+#include "model/aggregate/entry.h"
 
 /* What an entry has for findings. Only groups and workers have one. */
 struct entry_inputs {

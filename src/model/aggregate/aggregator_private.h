@@ -3,8 +3,8 @@
 
 #include <uthash.h>
 
-#include "model/report/aggregator.h"
-#include "model/report/input_sums.h"
+#include "model/aggregate/aggregator.h"
+#include "model/aggregate/input_sums.h"
 
 struct group_entry {
     struct entry entry;
@@ -21,7 +21,8 @@ struct aggregator {
     enum mode mode;
     struct ranking ranking;
     struct coverage coverage[PERIODS];
-    struct entry totals;
+    struct basis bases[PERIODS];
+    struct entry totals, *unattributed;
     struct input_sums input_sums;
     entries lists[ROW_KINDS];
     size_t outranked_fibers; /* finished and dropped, since no summary could show them */
@@ -30,7 +31,8 @@ struct aggregator {
 
 struct ranked {
     struct entry *entry;
-    int64_t key, tie_break;
+    size_t index;    /* in its list */
+    int64_t rank[2]; /* the key, and the tie-break */
 };
 
 /* Compares two of struct ranked, for qsort: the greater key comes first. */

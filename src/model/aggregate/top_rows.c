@@ -1,4 +1,4 @@
-#include "model/report/top_rows.h"
+#include "model/aggregate/top_rows.h"
 
 #include <math.h>
 #include <stdlib.h>

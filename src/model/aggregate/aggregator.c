@@ -1,10 +1,11 @@
-#include "model/report/aggregator.h"
+#include "model/aggregate/aggregator.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "model/report/aggregator_private.h"
+#include "model/aggregate/aggregator_private.h"
+#include "model/aggregate/figures.h"
 
 #define TRIMMED_CLOSED_MAX 256
 #define RANKED_CLOSED_MAX 1024
@@ -21,7 +22,7 @@ struct aggregator *aggregator_new(enum mode mode, struct ranking ranking)
     aggregator->mode = mode;
     aggregator->ranking = ranking;
     entry_init(&aggregator->totals, 0, NULL);
-    aggregator->totals.is_group = true;
+    aggregator->totals.has_pools = true;
     return aggregator;
 }
 
@@ -76,7 +77,7 @@ struct entry *aggregator_group(struct aggregator *aggregator, const char *name)
         return &group->entry;
 
     group = add_entry(aggregator, ROW_GROUP, sizeof *group, 0);
-    group->entry.is_group = true;
+    group->entry.has_pools = true;
     if (name) {
         group->entry.name = xstrdup(name);
         HASH_ADD_KEYPTR(hh, aggregator->group_by_name, group->entry.name, strlen(name), group);
@@ -116,7 +117,10 @@ struct entry *aggregator_add_fiber(struct aggregator *aggregator, uint64_t id)
 
 struct entry *aggregator_add_worker(struct aggregator *aggregator, uint64_t tid)
 {
-    return add_entry(aggregator, ROW_WORKER, sizeof(struct worker_entry), tid);
+    struct entry *entry = add_entry(aggregator, ROW_WORKER, sizeof(struct worker_entry), tid);
+
+    entry->has_pools = true;
+    return entry;
 }
 
 void aggregator_name_worker(struct entry *entry, const char *name)
@@ -131,10 +135,10 @@ int aggregator_by_rank(const void *left, const void *right)
 {
     const struct ranked *a = left, *b = right;
 
-    if (a->key != b->key)
-        return a->key > b->key ? -1 : 1;
-    if (a->tie_break != b->tie_break)
-        return a->tie_break > b->tie_break ? -1 : 1;
+    for (size_t i = 0; i < ARRAY_SIZE(a->rank); i++) {
+        if (a->rank[i] != b->rank[i])
+            return a->rank[i] > b->rank[i] ? -1 : 1;
+    }
     if (a->entry->id != b->entry->id)
         return a->entry->id < b->entry->id ? -1 : 1;
     return strcmp(a->entry->name ? a->entry->name : "", b->entry->name ? b->entry->name : "");
@@ -159,11 +163,17 @@ static int64_t make_room(struct aggregator *aggregator, enum row_kind kind, size
         return 0;
 
     struct ranked *order = xcalloc(closed, sizeof *order), *next = order;
+    struct period_figures all;
+    figures_of_period(&all, aggregator, PERIOD_RUN);
+    for (size_t i = 0; i < list->count; i++) {
+        if (list->items[i]->is_closed) {
+            next->entry = list->items[i];
+            figures_rank(&all, kind, i, aggregator->ranking.key, next++->rank);
+        }
+    }
+    free(all.groups);
     vec_each (entry, list) {
-        const int64_t *values = (*entry)->sums[PERIOD_RUN].values;
-        if ((*entry)->is_closed)
-            *next++ = (struct ranked){*entry, values[aggregator->ranking.key], values[METRIC_RUN]};
-        else
+        if (!(*entry)->is_closed)
             list->items[kept++] = *entry;
     }
     qsort(order, closed, sizeof *order, aggregator_by_rank);
@@ -182,17 +192,29 @@ static int64_t make_room(struct aggregator *aggregator, enum row_kind kind, size
 
 void aggregator_end_poll(struct aggregator *aggregator, const struct poll_period *poll_period)
 {
-    struct poll_period counted = *poll_period;
-
     vec_each (entry, &aggregator->lists[ROW_GROUP]) {
         struct group_entry *group = (struct group_entry *)*entry;
         group->live = group->live_now;
         group->live_now = 0;
     }
-    counted.unlisted_fibers += make_room(aggregator, ROW_FIBER, AGGREGATOR_CLOSED_MAX);
-    counted.unlisted_workers += make_room(aggregator, ROW_WORKER, AGGREGATOR_CLOSED_MAX);
     for (enum period period = 0; period < PERIODS; period++)
-        coverage_add(&aggregator->coverage[period], &counted);
+        coverage_add(&aggregator->coverage[period], poll_period);
+
+    int64_t fibers = make_room(aggregator, ROW_FIBER, AGGREGATOR_CLOSED_MAX);
+    int64_t workers = make_room(aggregator, ROW_WORKER, AGGREGATOR_CLOSED_MAX);
+    for (enum period period = 0; period < PERIODS; period++) {
+        aggregator->coverage[period].sum.unlisted_fibers += fibers;
+        aggregator->coverage[period].sum.unlisted_workers += workers;
+    }
+}
+
+void aggregator_observe(struct aggregator *aggregator, const struct sources *sources,
+                        const struct activity *activity, metric_set inferred)
+{
+    for (enum period period = 0; period < PERIODS; period++)
+        basis_add(&aggregator->bases[period], sources, activity, inferred);
+    if (sources->mode == EFFECTIVE_BURST && !(sources->abilities & SHOWS_CURRENT_FIBER))
+        aggregator->unattributed = aggregator_group(aggregator, "(unattributed)");
 }
 
 void aggregator_each_open(const struct aggregator *aggregator, enum row_kind kind,
@@ -228,16 +250,19 @@ static void drop_outranked(struct aggregator *aggregator)
 
 void aggregator_next_interval(struct aggregator *aggregator)
 {
+    int64_t interval_ns = aggregator->coverage[PERIOD_INTERVAL].sum.duration_ns;
+
     drop_outranked(aggregator);
+    basis_next_interval(&aggregator->bases[PERIOD_INTERVAL], interval_ns);
     aggregator->coverage[PERIOD_INTERVAL] = (struct coverage){0};
-    entry_next_interval(&aggregator->totals);
+    entry_next_interval(&aggregator->totals, interval_ns);
     aggregator->input_sums.competitors[PERIOD_INTERVAL].count = 0;
     for (enum row_kind kind = 0; kind < ROW_KINDS; kind++) {
         vec_each (entry, &aggregator->lists[kind]) {
-            if (kind == ROW_FIBER)
+            if (kind == ROW_FIBER && !(*entry)->has_pools)
                 entry_outdate(*entry);
             else if (!(*entry)->is_closed || (*entry)->sums[PERIOD_INTERVAL].is_active)
-                entry_next_interval(*entry);
+                entry_next_interval(*entry, interval_ns);
         }
     }
     vec_each (entry, &aggregator->lists[ROW_GROUP]) {
