@@ -22,7 +22,8 @@ $(BUILD)/tests/unit/%: $(BUILD)/sanitized/tests/unit/%.o $(BUILD)/sanitized/libf
 
 $(filter $(BUILD)/tests/unit/test_hotspot%,$(UNIT_TESTS)): $(BUILD)/sanitized/tests/unit/fake_jvm.o
 
-include tests/unit/chain/chain.mk tests/unit/tls/tls.mk tests/unit/state_machine/state_machine.mk
+include tests/unit/chain/chain.mk tests/unit/tls/tls.mk tests/unit/state_machine/state_machine.mk \
+	tests/unit/simulator/simulator.mk
 
 # Shows the totals of a program that passes, and the whole output of one that fails.
 unit: $(UNIT_TESTS)

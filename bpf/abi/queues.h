@@ -4,6 +4,7 @@
 #include <linux/types.h>
 
 #define QUEUES_MAX 8
+#define PICK_COUNTERS 16
 
 /* One of the run queues that a worker takes fibers from. */
 struct queue_snapshot {
@@ -26,9 +27,11 @@ struct queue_pass {
     __u64 total_ns; /* of all queues so far */
     __u32 number, fibers;
     __u32 picks, picked;
-    __u32 skips_marks; /* probes time the waits */
-    __u32 position;    /* of queue.entries, in a linked list */
-    __u32 arrivals;    /* since the last sample, if one of them is yet to be marked */
+    __u8 picks_by_group[PICK_COUNTERS];
+    __u8 is_scan, goes_on;
+    __u8 skips_marks; /* probes time the waits */
+    __u32 position;   /* of queue.entries, in a linked list */
+    __u32 arrivals;   /* since the last sample, if one of them is yet to be marked */
 };
 
 struct queue_indices {

@@ -10,12 +10,13 @@
 
 #define ARRAY_PICKS 2
 #define LIST_PICKS 4
+#define SCAN_PICKS 8 /* an off-CPU scan is rarer than a sample, and costs the target nothing */
 /* A linked list is walked this far for each sample, on average. A longer one is walked less often,
  * and the picks then stand for more. Its first WALK_MAX fibers stand for the rest. */
 #define WALK_STEPS 16
 #define WALK_MAX 512
 #define QUEUE_LENGTH_BITS 24
-#define PASS_STEPS (QUEUES_MAX * (LIST_PICKS + 1))
+#define PASS_STEPS (QUEUES_MAX * (SCAN_PICKS + 2))
 
 struct queue_sample {
     struct target *target;
@@ -41,7 +42,7 @@ __noinline int queue_plan(struct worker *worker, struct queue_pass *pass, __u64 
 
     __u64 fibers = (__u64)queue->length * (queue->multiple ?: 1), sharers = queue->sharers ?: 1;
     __u64 queued_ns = weight_ns * fibers / sharers, span = walk_span(queue);
-    __u32 picks = queue->next_offset ? LIST_PICKS : ARRAY_PICKS;
+    __u32 picks = pass->is_scan ? SCAN_PICKS : queue->next_offset ? LIST_PICKS : ARRAY_PICKS;
 
     pass->total_ns += queued_ns;
     pass->fibers += (fibers + sharers - 1) / sharers;
@@ -102,12 +103,15 @@ __noinline int queue_count_pick(struct worker *worker, struct queue_pass *pass, 
         return 0;
     }
     pass->picked++;
-    /* The picks of one sample rise and fall together, which multiplies their variance. */
-    if (group)
-        account_sample(worker, group, 0, COUNT_QUEUED_NS, pass->pick_ns);
-    if (group && pass->picks > 1)
-        account_count(worker, group, 0, COUNT_QUEUED_SQUARES,
-                      (pass->picks - 1) * sample_square(pass->pick_ns));
+    if (!group)
+        return 0;
+
+    /* The variance is the square of all that a sample gives the group: (n + 1)^2 - n^2 = 2n + 1. If
+     * the worker has stood still since the last, only the luck of the picks is left. */
+    __u32 earlier = pass->goes_on ? 0 : pass->picks_by_group[group % PICK_COUNTERS]++;
+    account_count(worker, group, 0, COUNT_QUEUED_NS, pass->pick_ns);
+    account_count(worker, group, 0, COUNT_QUEUED_SQUARES,
+                  (2 * earlier + 1) * sample_square(pass->pick_ns));
     return 0;
 }
 
@@ -147,7 +151,7 @@ READER_CALLBACKS(queue_step, struct queue_sample)
 
 /* Samples the queues of a thread's worker. Returns the time that fibers were queued for it. */
 static __always_inline __u64 queues_sample(struct target *target, struct worker *worker,
-                                           reader_t reader, __u64 weight_ns)
+                                           reader_t reader, __u64 weight_ns, bool goes_on)
 {
     if (!runtime_ops.queue || !target->settings.shows_queues)
         return 0;
@@ -157,6 +161,8 @@ static __always_inline __u64 queues_sample(struct target *target, struct worker 
     struct queue_pass *pass = &worker->queues.passes[reader != NULL];
 
     *pass = (struct queue_pass){.number = -1,
+                                .is_scan = reader != NULL,
+                                .goes_on = goes_on,
                                 .skips_marks = target->settings.shows_ready &&
                                                target->window.probing == PROBING_EXACT};
     wait_marks_begin(worker, task->nvcsw - worker->sched.sleeps_in_slices, weight_ns);
@@ -171,5 +177,5 @@ static __always_inline __u64 queues_sample(struct target *target, struct worker 
 
 __noinline __u64 queues_sample_here(struct target *target, struct worker *worker, __u64 weight_ns)
 {
-    return target && worker ? queues_sample(target, worker, NULL, weight_ns) : 0;
+    return target && worker ? queues_sample(target, worker, NULL, weight_ns, false) : 0;
 }

@@ -44,7 +44,7 @@ int offcpu_scan(struct bpf_iter__task *ctx)
     worker->offcpu.runtime_ns = task_runtime_ns(task);
     runtime_current(target, task, thread_pointer(task), &snapshot);
 
-    __u64 queued_ns = queues_sample(target, worker, task, weight_ns);
+    __u64 queued_ns = queues_sample(target, worker, task, weight_ns, !has_run);
     worker->offcpu.is_idle = !snapshot.id && !worker->queues.passes[1].number;
     if (!snapshot.id) {
         if (os == OS_SLEEPING)
@@ -55,8 +55,9 @@ int offcpu_scan(struct bpf_iter__task *ctx)
     struct fiber spare;
     struct fiber *fiber = fiber_get(target, task, snapshot.id, snapshot.ref, true, &spare);
     worker->news.is_worker = true;
-    if (queued_ns)
-        account_sample(worker, fiber->group, fiber->row, COUNT_DELAY_NS, queued_ns);
+    account_count(worker, fiber->group, fiber->row, COUNT_DELAY_NS, queued_ns);
+    account_count(worker, fiber->group, fiber->row, COUNT_DELAY_SQUARES,
+                  sample_square(has_run ? queued_ns : queued_ns / 4));
     if (os == OS_SLEEPING && !target->token_bucket.meters[COST_SWITCHES].is_constant &&
         snapshot.phase != SNAPSHOT_PAUSED && !target->gc.since_ns[GC_PAUSE])
         sample_sleep(worker, fiber, snapshot.phase, !has_run, weight_ns);

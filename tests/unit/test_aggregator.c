@@ -100,74 +100,58 @@ static void a_late_count_makes_up_for_what_each_period_missed_and_no_more(void *
     assert_int_equal(waits_shown(PERIOD_INTERVAL), UNKNOWN);
 }
 
-static void slices_are_null_where_much_of_the_time_had_none_counted(void **state)
+/* A second of samples, each of which met a slice of its own, in that many of them. */
+static const struct row *row_sampled(int64_t samples)
 {
-    struct entry *mostly_counted = aggregator_add_fiber(aggregator, 1),
-                 *uncounted = aggregator_add_fiber(aggregator, 2);
+    const int64_t period_ns = 2 * NS_PER_MS;
+    struct sources sources = {EFFECTIVE_SAMPLE, SHOWS_CURRENT_FIBER, .duration_ns = NS_PER_S,
+                              .sample_period_ns = period_ns};
+    struct reading reading = {
+        .counts = {[COUNT_CPU_NS] = samples * period_ns,
+                   [COUNT_CPU_SQUARES] = samples * (int64_t)sample_square(period_ns)}};
+    struct entry *group = aggregator_group(aggregator, "a");
+    struct poll_period period = {0};
 
-    (void)state;
-    add(mostly_counted, 950, 9, 0);
-    add(mostly_counted, 50, UNKNOWN, 0);
-    add(uncounted, 10, 1, 0);
-    add(uncounted, 500, UNKNOWN, 0);
-    end(EFFECTIVE_BURST, 1000, ALL);
-    take(PERIOD_INTERVAL);
-    assert_int_equal(snapshot.fibers.shown.items[0].values[METRIC_SLICES], 9);
-    assert_int_equal(snapshot.fibers.shown.items[1].values[METRIC_SLICES], UNKNOWN);
-}
-
-static int64_t slices_shown(struct entry *entry, int64_t slices, int64_t uncounted_ms)
-{
-    add(entry, 2 * NS_PER_MS, slices, 0);
-    add(entry, uncounted_ms * NS_PER_MS, UNKNOWN, 0);
-    return entry_value(entry, PERIOD_RUN, ALL, METRIC_SLICES);
-}
-
-static void one_stray_sample_does_not_void_what_bursts_counted_of_a_group(void **state)
-{
-    (void)state;
-    assert_int_equal(slices_shown(aggregator_group(aggregator, "stray"), 35000, 2), 35000);
-    assert_int_equal(slices_shown(aggregator_totals(aggregator), 35000, 2), 35000);
-    assert_int_equal(slices_shown(aggregator_group(aggregator, "few slices"), 3000, 2), UNKNOWN);
-    assert_int_equal(slices_shown(aggregator_group(aggregator, "many samples"), 1000000, 20),
-                     UNKNOWN);
-    assert_int_equal(slices_shown(aggregator_add_fiber(aggregator, 1), 35000, 2), UNKNOWN);
-}
-
-static void add_and_count_late(struct entry *entry, int64_t uncounted_ms)
-{
-    int64_t values[METRIC_COUNT] = {[METRIC_CPU] = 500 * NS_PER_MS,
-                                    [METRIC_SLICES] = 1000,
-                                    [METRIC_PREEMPTIONS] = 100,
-                                    [METRIC_MIGRATIONS] = UNKNOWN};
-
-    entry_add(entry, values);
-    entry_count_late(entry, uncounted_ms * NS_PER_MS, values);
-}
-
-static void time_before_a_groups_first_burst_is_counted_in_the_periods_that_hold_it(void **state)
-{
-    struct entry *group = aggregator_group(aggregator, "late");
-
-    (void)state;
-    add(group, 1000 * NS_PER_MS, UNKNOWN, 0);
     aggregator_next_interval(aggregator);
-    add(group, 250 * NS_PER_MS, UNKNOWN, 0);
-    add_and_count_late(group, 1250);
-    assert_int_equal(entry_value(group, PERIOD_RUN, ALL, METRIC_SLICES), 3500);
-    assert_int_equal(entry_value(group, PERIOD_RUN, ALL, METRIC_PREEMPTIONS), 350);
-    assert_int_equal(entry_value(group, PERIOD_RUN, ALL, METRIC_MIGRATIONS), 0);
-    assert_int_equal(entry_value(group, PERIOD_INTERVAL, ALL, METRIC_SLICES), 1500);
+    sources_describe(&sources, &period);
+    aggregator_observe(aggregator, &sources, &(struct activity){0}, period.inferred[ROW_TOTALS]);
+    entry_observe(group, &(struct observation){.reading = &reading}, &(struct weights){0},
+                  period.inferred[ROW_GROUP]);
+    aggregator_end_poll(aggregator, &period);
+    take(PERIOD_INTERVAL);
+    return &snapshot.groups.shown.items[0];
 }
 
-static void one_poll_period_does_not_speak_for_a_long_time_before_it(void **state)
+/* Garwood's exact interval for a Poisson count is 1.62 to 11.67 for 5, and 81.4 to 121.6 for 100.
+ */
+static void few_samples_give_bounds_but_no_figure(void **state)
 {
-    struct entry *group = aggregator_group(aggregator, "very late");
+    const struct row *row = row_sampled(5);
 
     (void)state;
-    add(group, 10000 * NS_PER_MS, UNKNOWN, 0);
-    add_and_count_late(group, 10000);
-    assert_int_equal(entry_value(group, PERIOD_RUN, ALL, METRIC_SLICES), UNKNOWN);
+    assert_int_equal(row->values[METRIC_CPU], UNKNOWN);
+    assert_float_equal((double)row->bounds[METRIC_CPU].low / 2e6, 1.62, 0.03);
+    assert_float_equal((double)row->bounds[METRIC_CPU].high / 2e6, 11.67, 0.03);
+
+    row = row_sampled(100);
+    assert_int_equal(row->values[METRIC_CPU], 200 * NS_PER_MS);
+    assert_float_equal((double)row->bounds[METRIC_CPU].low / 2e6, 81.4, 0.1);
+    assert_float_equal((double)row->bounds[METRIC_CPU].high / 2e6, 121.6, 0.1);
+}
+
+static void a_slice_that_is_still_open_counts_in_the_percentiles(void **state)
+{
+    struct distribution lengths = {0};
+    struct entry *group = aggregator_group(aggregator, "stuck");
+
+    (void)state;
+    lengths.weights[histogram_bucket(12 * NS_PER_US)] = 20;
+    entry_add_lengths(group, HISTOGRAM_SLICE, &lengths);
+    entry_add(group, (int64_t[METRIC_COUNT]){[METRIC_SLICE_MAX] = 2 * NS_PER_S});
+    end(EFFECTIVE_EXACT, 3000, ALL);
+    take(PERIOD_RUN);
+    assert_in_range(snapshot.groups.shown.items[0].values[METRIC_SLICE_P50], 11000, 13000);
+    assert_in_range(snapshot.groups.shown.items[0].values[METRIC_SLICE_P99], 1.8e9, 2e9);
 }
 
 static void an_interval_holds_only_what_happened_in_it(void **state)
@@ -286,12 +270,12 @@ static void aggregator_that_are_kept_for_weeks_neither_grow_nor_overflow(void **
 
 static void a_slice_that_ends_during_a_poll_gives_no_percentile_beyond_the_longest(void **state)
 {
-    uint32_t counts[HISTOGRAM_BUCKETS] = {[HISTOGRAM_BUCKETS / 2] = 1};
+    struct distribution lengths = {{[HISTOGRAM_BUCKETS / 2] = 1}};
     struct entry *group = aggregator_group(aggregator, "late");
 
     (void)state;
     add(group, 100, 1, 0);
-    entry_add_lengths(group, HISTOGRAM_SLICE, counts, 1);
+    entry_add_lengths(group, HISTOGRAM_SLICE, &lengths);
     end(EFFECTIVE_EXACT, 1000, ALL);
     take(PERIOD_INTERVAL);
     assert_int_equal(snapshot.groups.shown.items[0].values[METRIC_SLICE_P99], UNKNOWN);
@@ -308,10 +292,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_metric_that_was_measured_for_most_of_a_period_is_an_estimate_and_else_null),
         TEST(a_late_count_makes_up_for_what_each_period_missed_and_no_more),
-        TEST(slices_are_null_where_much_of_the_time_had_none_counted),
-        TEST(one_stray_sample_does_not_void_what_bursts_counted_of_a_group),
-        TEST(time_before_a_groups_first_burst_is_counted_in_the_periods_that_hold_it),
-        TEST(one_poll_period_does_not_speak_for_a_long_time_before_it),
+        TEST(few_samples_give_bounds_but_no_figure),
+        TEST(a_slice_that_is_still_open_counts_in_the_percentiles),
         TEST(an_interval_holds_only_what_happened_in_it),
         TEST(a_slice_that_ends_during_a_poll_gives_no_percentile_beyond_the_longest),
         TEST(the_finished_fibers_that_make_room_are_the_least_and_are_counted),

@@ -55,7 +55,7 @@ static int set_up(void **state)
     snapshot.inputs.abilities = SHOWS_CURRENT_FIBER | SHOWS_READY;
     snapshot.quality.probed_fraction = 1;
     snapshot.totals.values[METRIC_RUN] = 1;
-    snapshot.totals.values[METRIC_QUEUED] = UNKNOWN;
+    snapshot.inputs.totals.values[METRIC_QUEUED] = UNKNOWN;
     thresholds = (struct thresholds){0};
     advice = (struct advice){0};
     return 0;
@@ -120,14 +120,14 @@ static void the_runtimes_own_groups_are_not_blamed(void **state)
     assert_null(drawn(FINDING_LONG_SLICE));
 }
 
-static void an_estimate_of_blocking_needs_more_room(void **state)
+static void blocking_is_judged_by_its_lower_bound(void **state)
 {
     struct subject *group = add_group("reader");
 
     (void)state;
     group->values[METRIC_BLOCKED] = group->values[METRIC_RUN] = 60 * MS;
     assert_non_null(drawn(FINDING_BLOCKING_IN_FIBER));
-    snapshot.quality.estimated = METRIC_BIT(METRIC_BLOCKED);
+    group->bounds[METRIC_BLOCKED] = (struct bounds){40 * MS, 90 * MS};
     assert_null(drawn(FINDING_BLOCKING_IN_FIBER));
     group->inputs[INPUT_BLOCK_MAX_NS] = 55 * MS;
     assert_non_null(drawn(FINDING_BLOCKING_IN_FIBER));
@@ -151,7 +151,8 @@ static void contention_names_its_culprits_in_order(void **state)
     struct competitors *competitors = &snapshot.inputs.competitors;
 
     (void)state;
-    snapshot.totals.values[METRIC_CPU] = snapshot.totals.values[METRIC_PREEMPTED] = 500 * MS;
+    snapshot.inputs.totals.values[METRIC_CPU] = snapshot.inputs.totals.values[METRIC_PREEMPTED] =
+        500 * MS;
     competitors_add(competitors, &(struct competitor){1, 7, "server", COMPETITOR_TARGET, 100 * MS});
     competitors_add(competitors, &(struct competitor){2, 9, "cc\033", COMPETITOR_OTHER, 100 * MS});
     competitors_add(competitors, &(struct competitor){3, 0, "far", COMPETITOR_OTHER, 50 * MS});
@@ -160,7 +161,7 @@ static void contention_names_its_culprits_in_order(void **state)
     expect_message(FINDING_CPU_CONTENTION,
                    "cc\\x1b (pid 9) for ~300ms, its own threads for ~100ms, far (outside");
     assert_null(drawn(FINDING_CPU_THROTTLED));
-    snapshot.totals.values[METRIC_THROTTLED] = 250 * MS;
+    snapshot.inputs.totals.values[METRIC_THROTTLED] = 250 * MS;
     expect_evidence(FINDING_CPU_THROTTLED, "throttled_pct", 20);
 }
 
@@ -175,16 +176,17 @@ static struct subject *add_crowd(void)
     return group;
 }
 
-static void one_unlucky_fiber_scan_is_no_queue_delay(void **state)
+static void a_queue_delay_must_hold_at_the_bounds(void **state)
 {
     struct subject *group = add_crowd();
 
     (void)state;
     snapshot.quality.estimated = METRIC_BIT(METRIC_CPU) | METRIC_BIT(METRIC_QUEUED);
     group->values[METRIC_QUEUED] = 20 * NS_PER_S;
-    group->inputs[INPUT_QUEUED_SCANS] = 1;
+    group->bounds[METRIC_QUEUED] = (struct bounds){NS_PER_S, 100 * NS_PER_S};
     assert_null(drawn(FINDING_QUEUE_DELAY));
-    group->inputs[INPUT_QUEUED_SCANS] = 9;
+    assert_int_equal(snapshot.quality.unjudged[FINDING_QUEUE_DELAY], UNJUDGED_MODE);
+    group->bounds[METRIC_QUEUED] = (struct bounds){18 * NS_PER_S, 22 * NS_PER_S};
     expect_evidence(FINDING_QUEUE_DELAY, "wait_mean_ns", 20 * MS);
 }
 
@@ -229,6 +231,7 @@ static void reported_queue_lengths_give_a_delay_and_an_imbalance(void **state)
     struct subject *worker = add_worker("busy", NS_PER_S);
 
     (void)state;
+    snapshot.inputs.known &= ~METRIC_BIT(METRIC_QUEUED);
     worker->values[METRIC_SLICES] = 10000;
     worker->inputs[INPUT_QUEUE_REPORTS] = 20;
     worker->inputs[INPUT_QUEUE_LENGTHS] = 6000;
@@ -296,7 +299,7 @@ static enum unjudged why(enum finding_kind kind)
     return snapshot.quality.unjudged[kind];
 }
 
-static void waits_with_no_count_of_slices_are_unjudged(void **state)
+static void waits_with_no_count_of_slices_are_unjudged_unless_timed(void **state)
 {
     struct subject *group = add_crowd();
 
@@ -307,6 +310,11 @@ static void waits_with_no_count_of_slices_are_unjudged(void **state)
     assert_int_equal(why(FINDING_QUEUE_DELAY), UNJUDGED_MODE);
     group->values[METRIC_QUEUED] = MS;
     assert_int_equal(why(FINDING_QUEUE_DELAY), JUDGED);
+
+    group->values[METRIC_QUEUED] = 20 * NS_PER_S;
+    group->timed_waits = 900;
+    group->timed_waits_ns = 18e9;
+    expect_evidence(FINDING_QUEUE_DELAY, "wait_mean_ns", 20 * MS);
 }
 
 static void what_our_slowdown_can_explain_is_unjudged(void **state)
@@ -314,7 +322,8 @@ static void what_our_slowdown_can_explain_is_unjudged(void **state)
     struct subject *group = add_group("hog");
 
     (void)state;
-    snapshot.totals.values[METRIC_CPU] = snapshot.totals.values[METRIC_PREEMPTED] = NS_PER_S;
+    snapshot.inputs.totals.values[METRIC_CPU] = snapshot.inputs.totals.values[METRIC_PREEMPTED] =
+        NS_PER_S;
     group->inputs[INPUT_SLOWED_HELD_MAX_NS] = 30 * MS;
     group->inputs[INPUT_BLOCK_MAX_NS] = 100 * MS;
     snapshot.inputs.slowed_ns = NS_PER_S / 2;
@@ -428,17 +437,17 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(the_users_threshold_overrules_the_adapters),
         TEST(the_runtimes_own_groups_are_not_blamed),
-        TEST(an_estimate_of_blocking_needs_more_room),
+        TEST(blocking_is_judged_by_its_lower_bound),
         TEST(a_short_last_interval_proves_no_rate),
         TEST(contention_names_its_culprits_in_order),
-        TEST(one_unlucky_fiber_scan_is_no_queue_delay),
+        TEST(a_queue_delay_must_hold_at_the_bounds),
         TEST(waiting_out_a_stopped_world_is_no_queue_delay),
         TEST(a_longest_pause_that_is_only_bounded_is_judged_by_its_lower_bound),
         TEST(queueing_is_inferred_only_for_fibers_that_never_park),
         TEST(reported_queue_lengths_give_a_delay_and_an_imbalance),
         TEST(a_spin_costs_the_parks_it_avoids_and_its_length_for_the_rest),
         TEST(only_a_rising_floor_is_growth),
-        TEST(waits_with_no_count_of_slices_are_unjudged),
+        TEST(waits_with_no_count_of_slices_are_unjudged_unless_timed),
         TEST(what_our_slowdown_can_explain_is_unjudged),
         TEST(an_idle_worker_beside_an_unknown_queue_is_unjudged),
         TEST(a_kind_that_was_raised_was_judged),

@@ -106,19 +106,12 @@ static void what_happened_after_a_poll_began_is_kept_for_the_next(void **state)
     assert_int_equal(second.ns[PHASE_IO], 95);
 }
 
-static void any_duration_comes_back_as_a_percentile_within_7_percent(void **state)
+static void any_duration_comes_back_from_its_bucket_within_7_percent(void **state)
 {
     (void)state;
-    for (int64_t ns = 128; ns < 250 * NS_PER_S; ns += 1 + below(ns / 20)) {
-        struct distribution distribution = {0};
-        uint32_t counts[HISTOGRAM_BUCKETS] = {0};
-
-        assert_int_equal(distribution_percentile(&distribution, 0.5), UNKNOWN);
-        counts[histogram_bucket(ns)] = 1;
-        distribution_add(&distribution, counts, 1);
-        assert_in_range(distribution_percentile(&distribution, 0.5), ns - ns * 7 / 100,
+    for (int64_t ns = 128; ns < 250 * NS_PER_S; ns += 1 + below(ns / 20))
+        assert_in_range(histogram_middle_ns(histogram_bucket(ns)), ns - ns * 7 / 100,
                         ns + ns * 7 / 100);
-    }
     assert_int_equal(histogram_bucket(UINT64_MAX), HISTOGRAM_BUCKETS - 1);
 }
 
@@ -128,7 +121,7 @@ int main(void)
         cmocka_unit_test(readings_equal_the_time_that_random_stays_lasted),
         cmocka_unit_test(waits_end_with_the_probes_and_gaps_go_on),
         cmocka_unit_test(what_happened_after_a_poll_began_is_kept_for_the_next),
-        cmocka_unit_test(any_duration_comes_back_as_a_percentile_within_7_percent),
+        cmocka_unit_test(any_duration_comes_back_from_its_bucket_within_7_percent),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -156,13 +156,22 @@ static void estimates_are_named_in_every_format(void **state)
     assert_string_equal(json_at("/quality/estimated"), "[\"slices\",\"parked_by\"]");
     render(FORMAT_CSV);
     assert_has(output, ",slices parked_by\n");
+}
+
+static void text_marks_only_the_figures_whose_bounds_are_wide(void **state)
+{
+    (void)state;
+    snapshot.quality.effective_mode = EFFECTIVE_BURST;
+    groups[0].bounds[METRIC_SLICES] = (struct bounds){4600, 5400};
+    render_squeezed();
+    assert_has(output, "(burst), sampled");
+    assert_has(output, "main.worker 3 500ms 25% 0 0 0 2.5k 0 70us -\n");
+
+    groups[0].bounds[METRIC_SLICES] = (struct bounds){4400, 5700};
     render_squeezed();
     assert_has(output, "main.worker 3 500ms 25% 0 0 0 ~2.5k 0 ~70us -\n");
-    assert_lacks(output, "Rough");
-
-    snapshot.quality.rough = METRIC_BIT(METRIC_SLICES);
-    render(FORMAT_TEXT);
-    assert_has(output, "Rough: slices.");
+    render_and_parse_json();
+    assert_string_equal(json_at("/groups/0/bounds"), "{\"slices\":[4400,5700]}");
 }
 
 static void json_escapes_what_steers_a_terminal_and_loses_nothing(void **state)
@@ -182,8 +191,8 @@ static void csv_has_one_header_and_empty_cells_for_null(void **state)
     assert_ptr_equal(strstr(output, "type,start,duration_ns,pid,id,name,run_ns,"), output);
     assert_lacks(output + 1, "type,");
     assert_has(output, "\ninterval,2026-03-01T14:02:11.250Z,2000000000,4121,17,\"main.worker\",5");
-    assert_has(output, ",preemptions,steals,migrations,estimated\n");
-    assert_has(output, ",0,,0,\n");
+    assert_has(output, ",preemptions,steals,migrations,delay_caused_ns,estimated\n");
+    assert_has(output, ",0,,0,0,\n");
 }
 
 static void csv_names_are_no_formulas(void **state)
@@ -441,6 +450,7 @@ int main(void)
         TEST(json_has_the_public_fields),
         TEST(json_gives_null_for_what_is_unknown),
         TEST(estimates_are_named_in_every_format),
+        TEST(text_marks_only_the_figures_whose_bounds_are_wide),
         TEST(json_escapes_what_steers_a_terminal_and_loses_nothing),
         TEST(csv_has_one_header_and_empty_cells_for_null),
         TEST(csv_names_are_no_formulas),

@@ -101,6 +101,11 @@ void budget_shed(struct budget *budget, enum cost_source source, int64_t now_ns)
     struct source_history *history = &budget->history[source];
     bool lasted = now_ns - history->since_ns > LASTING_NS || history->quiet_needed == 0;
 
+    /* What was drawn in one go comes out of the share that is not spent on average. */
+    settle(budget, now_ns);
+    if (lasted && budget->savings_ns < 0)
+        budget->savings_ns =
+            fmin(budget->savings_ns + budget->window_ns * (double)depths_ns[source] / WINDOW_NS, 0);
     budget->bucket->meters[source].is_constant = false;
     history->quiet_windows = 0;
     history->quiet_needed =

@@ -13,8 +13,9 @@
 #define POLL_EVERY_NS (1100 * NS_PER_MS)
 #define REVIEW_EVERY_NS (250 * NS_PER_MS)
 
-#define PAUSE_MIN_NS (150 * NS_PER_MS) /* by then the kernel has let go of the last window's link \
-                                        */
+#define PAUSE_MIN_NS                                                             \
+    (150 * NS_PER_MS) /* by then the kernel has let go of the last window's link \
+                       */
 #define WINDOW_MAX_NS (40 * NS_PER_MS)
 #define QUOTA_PERIOD_NS (100 * NS_PER_MS) /* the usual one */
 

@@ -95,6 +95,8 @@ void workers_read(struct poll *poll)
         activity->burst_cpu_ns += reading->ns[PHASE_CPU] + reading->ns[PHASE_SCHEDULER];
         activity->burst_cost_ns += gains[WORKER_WINDOW_COST_NS];
         activity->burst_slices += reading->counts[COUNT_SLICES];
+        activity->queued_ns += reading->counts[COUNT_QUEUED_NS];
+        activity->queued_squares += reading->counts[COUNT_QUEUED_SQUARES];
         activity->own_slices += gains[WORKER_OWN_SLICES];
         activity->own_steals += gains[WORKER_OWN_STEALS];
         poll->period.samples += gains[WORKER_SAMPLES];

@@ -10,6 +10,9 @@
 #define PRICE_DOUBT 0.25
 #define PRICE_SPREAD 0.05
 
+/* Likewise, by how much the patching and the probes in a window change the target's gaps. */
+#define WINDOW_DOUBT 0.02
+
 /* What a window's next observation of a time is taken to be. */
 #define TIME_UNIT_NS (100 * NS_PER_US)
 
@@ -69,6 +72,8 @@ static struct estimate expanded(const struct basis *basis, const struct row_evid
                                             pow(sums->whole, 2),
                                 .unit = scale * (is_time ? TIME_UNIT_NS : 1)};
 
+    if (by == BY_GAP_WINDOWS)
+        estimate.doubt = estimate.more * WINDOW_DOUBT;
     /* Probes slow the work that fills a CPU, but not the work that timers or clients bring on. */
     if (by == BY_BURSTS || by == BY_STEAL_BURSTS)
         estimate.variance += pow(estimate.more * log(estimate_slowdown(basis)) / 2, 2) +
@@ -88,13 +93,16 @@ static struct estimate slices_by_samples(const struct row_evidence *evidence)
     struct ratio_sums missed = pool_of(evidence, POOL_MISSED).sums;
     struct ratio_sums probe_time = pool_of(evidence, POOL_PROBE_TIME).sums;
     double ratio = ratio_of(&missed), doubt = once * (1 + ratio) * ratio_of(&probe_time);
+    /* One slice may belong to the period before. If bursts saw none of the brief ones, then the
+     * more of them samples met, the more each may stand for. */
+    struct estimate slices = {(int64_t)met - 1, 1, 0.25,
+                              .unit = fmax(missed.x > 0 ? ratio : once * once, 0.1)};
 
-    if (missed.x <= 0)
-        return (struct estimate){(int64_t)met, .unit = fmax(once, 0.1)};
-    return (struct estimate){(int64_t)met, once * ratio,
-                             once * ratio * (1 + ratio) + once * once * ratio_variance(&missed) +
-                                 pow(PRICE_SPREAD * doubt, 2),
-                             PRICE_DOUBT * doubt, fmax(ratio, 0.1)};
+    return estimate_add(slices, (struct estimate){0, once * ratio,
+                                                  once * ratio * (1 + ratio) +
+                                                      once * once * ratio_variance(&missed) +
+                                                      pow(PRICE_SPREAD * doubt, 2),
+                                                  .doubt = PRICE_DOUBT * doubt});
 }
 
 static struct estimate slices_of(const struct basis *basis, const struct row_evidence *evidence)
@@ -102,7 +110,7 @@ static struct estimate slices_of(const struct basis *basis, const struct row_evi
     struct estimate by_samples = slices_by_samples(evidence);
     struct estimate by_bursts = expanded(basis, evidence, METRIC_SLICES, BY_BURSTS);
 
-    if (!(basis->abilities & SHOWS_CURRENT_FIBER) || by_samples.sure == 0)
+    if (!(basis->abilities & SHOWS_CURRENT_FIBER) || by_samples.sure < 0)
         return by_bursts;
     by_bursts.sure = by_samples.sure;
     by_bursts.more -= (double)by_samples.sure;
@@ -148,6 +156,10 @@ static struct estimate infer(const struct basis *basis, const struct row_evidenc
     if (metric == METRIC_GAP_MAX)
         return (struct estimate){.unit =
                                      2 * fmax(basis->offcpu_period_ns, period_ns) / UNITS_IN_BOUND};
+    /* A pick from a long queue stands for much time, and a group may have been passed over. */
+    if (metric == METRIC_QUEUED && basis->queued_ns > 0)
+        period_ns = fmax(period_ns, basis->queued_squares / basis->queued_ns * SQUARE_UNIT_NS *
+                                        SQUARE_UNIT_NS / UNITS_IN_BOUND);
     if (metric_table[metric].sampled)
         return sampled(evidence, metric_table[metric].sampled, period_ns);
     return (struct estimate){0};
@@ -236,6 +248,10 @@ static struct estimate sum_of(const struct figures *groups, size_t count, enum m
 static void calibrate(struct figures *groups, size_t count, enum metric metric,
                       const struct own_count *own)
 {
+    /* A group with nothing to go by has no variance, but can be all the further off. */
+    for (struct figures *group = groups; group < groups + count; group++)
+        group->of[metric].variance += group->of[metric].sure ? pow(group->of[metric].unit, 2) : 0;
+
     struct estimate sum = sum_of(groups, count, metric);
     double difference = own->count - (double)estimate_value(sum);
     double variance = sum.variance + sum.doubt * sum.doubt;

@@ -23,6 +23,7 @@ struct activity {
     int64_t sampled_ns;
     int64_t burst_cpu_ns, burst_cost_ns;
     int64_t burst_slices;
+    int64_t queued_ns, queued_squares;
     /* The runtime's own counts. It counts one slice in `slice_step`, and none if that is 0. */
     int64_t own_slices, slice_step, own_steals;
 };
@@ -50,6 +51,7 @@ struct basis {
     struct ratio_sums probe_share; /* of the CPU time in bursts */
     struct ratio_sums burst_cores; /* that time, over the bursts' length */
     double sampled_ns;
+    double queued_ns, queued_squares; /* from which follows the size of a pick from a queue */
     struct own_count {
         double count, variance;
         int64_t missing_ns; /* in which the metric was inferred, and the runtime gave no count */

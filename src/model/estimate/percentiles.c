@@ -6,7 +6,8 @@
 /* A percentile among sampled durations needs this many observations beyond it. */
 #define TAIL_OBSERVATIONS_MIN 2
 
-/* The share of the queued time that may lie in waits which nothing timed, and which may be long. */
+/* The share of a row's time that may lie in slices or waits which nothing timed, and which may be
+ * long. */
 #define UNTIMED_SHARE_MAX 0.3
 
 /* Waits that marks have timed. The rest were too brief, or in a queue with no indices. */
@@ -19,8 +20,8 @@ static void add_untimed_waits(struct lengths *lengths, const struct basis *basis
     lengths->observations = queued.more * queued.more / fmax(queued.variance, 1);
     lengths->sampled_doubt_ns = basis->sample_period_ns / 2;
     lengths->lacks_long_ones = untimed_ns > UNTIMED_SHARE_MAX * queued.more;
-    if (untimed >= 1)
-        lengths->untimed = (struct untimed){untimed, fmax(untimed_ns, 0) / untimed};
+    if (lengths->slices > 0)
+        lengths->untimed = (struct untimed){untimed, fmax(untimed_ns, 0) / fmax(untimed, 1)};
 }
 
 void lengths_estimate(struct lengths *lengths, const struct basis *basis, const struct figures *row,
@@ -49,8 +50,14 @@ void lengths_estimate(struct lengths *lengths, const struct basis *basis, const 
         lengths->observations = sample->observations;
     }
     if (is_slices) {
-        lengths->lacks_long_ones = estimate_unattributed(basis).more > 0;
-        lengths->counted_doubt_ns = basis->sample_period_ns;
+        double timed_ns = distribution_sum_ns(&lengths->counted) +
+                          distribution_sum_ns(&lengths->sampled) + (double)lengths->longest_ns;
+
+        lengths->lacks_long_ones =
+            timed_ns < (1 - UNTIMED_SHARE_MAX) * (double)estimate_bounds(row->of[METRIC_RUN]).low;
+        lengths->counted_doubt_ns =
+            basis->sample_period_ns +
+            (row->evidence->counts[COUNT_BLOCKED_NS] > 0 ? 2 * basis->offcpu_period_ns : 0);
         lengths->sampled_doubt_ns = estimate_length_doubt_ns(basis, row->evidence);
     } else if (!(basis->abilities & SHOWS_TIMED_WAITS)) {
         add_untimed_waits(lengths, basis, row, rest - seen);
@@ -120,8 +127,12 @@ int64_t lengths_percentile(const struct lengths *lengths, double quantile, struc
 struct distribution lengths_merged(const struct lengths *lengths)
 {
     struct distribution merged = lengths->counted;
+    /* Marks can come to more waits than there were slices. */
+    double excess =
+        fmax(-lengths->untimed.count, 0) / fmax(distribution_count(&lengths->sampled), 1);
 
-    distribution_add(&merged, &lengths->sampled, 1);
-    merged.weights[histogram_bucket((uint64_t)lengths->untimed.mean_ns)] += lengths->untimed.count;
+    distribution_add(&merged, &lengths->sampled, fmax(1 - excess, 0));
+    merged.weights[histogram_bucket((uint64_t)lengths->untimed.mean_ns)] +=
+        fmax(lengths->untimed.count, 0);
     return merged;
 }

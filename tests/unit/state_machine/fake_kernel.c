@@ -32,6 +32,8 @@ struct pt_regs;
 #include "bpf/core/hit.h"
 #include "bpf/progs/fiber_scan.bpf.c"
 #include "bpf/progs/lifecycle.bpf.c"
+#include "bpf/progs/offcpu_scan.bpf.c"
+#include "bpf/progs/sampler.bpf.c"
 #include "bpf/progs/scheduler.bpf.c"
 #include "bpf/progs/thread_scan.bpf.c"
 
@@ -64,8 +66,34 @@ static void fake_listed(config_t *config, reader_t reader, __u64 list, __u64 ind
     copy_fiber(&fake.list[index], snapshot);
 }
 
-static const struct runtime_ops runtime_ops = {
-    .current = fake_current, .group_key = fake_group_key, .list = fake_list, .listed = fake_listed};
+static void fake_inspect(config_t *config, reader_t reader, __u64 tls, struct worker_snapshot *view)
+{
+    view->mark = fake.queues[tls].head;
+    view->slices = fake.shows_counts ? view->mark : 0;
+}
+
+static bool fake_queue(config_t *config, reader_t reader, __u64 tls, __u32 number,
+                       struct queue_snapshot *queue)
+{
+    const struct fake_queue *own = &fake.queues[tls];
+
+    *queue = (struct queue_snapshot){tls, own->tail - own->head, .head = own->head, .fifo = 1};
+    return number == 0 && own->is_awake;
+}
+
+static __u64 fake_queued(config_t *config, reader_t reader, struct queue_snapshot *queue,
+                         __u32 position)
+{
+    return fake.queues[queue->entries].refs[(queue->head + position) % FAKE_QUEUE_SIZE];
+}
+
+static const struct runtime_ops runtime_ops = {.inspect = fake_inspect,
+                                               .queue = fake_queue,
+                                               .queued = fake_queued,
+                                               .current = fake_current,
+                                               .group_key = fake_group_key,
+                                               .list = fake_list,
+                                               .listed = fake_listed};
 
 #pragma GCC diagnostic pop
 
@@ -109,6 +137,8 @@ static struct kernel {
 static void *add_map(const void *definition, size_t key_size, size_t value_size, size_t capacity,
                      bool is_array)
 {
+    value_size =
+        is_array ? (value_size + 7) / 8 * 8 : value_size; /* as the kernel lays out an array */
     char *array = is_array ? xcalloc(capacity, value_size) : NULL;
 
     *vec_push(&kernel.maps) =
@@ -213,6 +243,7 @@ void fake_switch_out(int thread, enum os_state state)
     task->__state = state == OS_SLEEPING ? TASK_INTERRUPTIBLE : TASK_RUNNING;
     task->throttled = state == OS_THROTTLED;
     switch_hook(NULL, state != OS_SLEEPING, task, &kernel.idle.task, task->__state);
+    task->nvcsw += state == OS_SLEEPING;
     task->on_cpu = false;
 }
 
@@ -290,6 +321,20 @@ void fake_scan_threads(void)
         thread_scan(&(struct bpf_iter__task){task_of(thread)});
 }
 
+void fake_scan_offcpu(void)
+{
+    kernel.current = &kernel.idle.task;
+    for (int thread = 0; thread < FAKE_THREADS; thread++)
+        offcpu_scan(&(struct bpf_iter__task){task_of(thread)});
+}
+
+void fake_sample(int thread, int64_t period_ns)
+{
+    kernel.current = task_of(thread);
+    globals.timer_period_ns = period_ns;
+    sample(NULL);
+}
+
 void fake_seed_fibers(void)
 {
     target_at(TARGET)->fiber_scan = (struct fiber_scan){.is_seeding = true, .limit = ENOUGH};
@@ -318,6 +363,7 @@ struct target *fake_boot(const struct fake_sizes *sizes)
     fake = (struct fake_kernel){.now_ns = UPTIME_NS};
     kernel = (struct kernel){.signal.live.counter = 1};
     memset(&globals, 0, sizeof globals);
+    fake_set_globals(&globals);
     ADD_TABLE(TABLE_WORKERS, workers, FAKE_THREADS);
     ADD_TABLE(TABLE_GROUPS, groups, ENOUGH);
     ADD_TABLE(TABLE_ROWS, rows, ROWS_RESERVED + ENOUGH);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "bpf/abi/fiber.h"
+#include "bpf/abi/globals.h"
 #include "bpf/abi/target.h"
 #include "bpf/abi/worker.h"
 #include "bpf/core/event.h"
@@ -20,9 +21,19 @@ struct fake_fiber {
     enum phase phase;
 };
 
+/* A worker's run queue. Its head counts the slices that have begun. */
+#define FAKE_QUEUE_SIZE 256
+struct fake_queue {
+    uint32_t head, tail;
+    uint64_t refs[FAKE_QUEUE_SIZE];
+    bool is_awake;
+};
+
 struct fake_kernel {
     int64_t now_ns;
     struct fake_fiber current[FAKE_THREADS], list[FAKE_LIST_LENGTH];
+    struct fake_queue queues[FAKE_THREADS];
+    bool shows_counts; /* of slices */
 };
 
 extern struct fake_kernel fake;
@@ -53,10 +64,13 @@ enum hit_moment {
 /* One hit of a probe. At `moment`, the thread is preempted for `gap_ns`. */
 void fake_hit(int thread, struct event event, enum hit_moment moment, int64_t gap_ns);
 
+void fake_sample(int thread, int64_t period_ns);
 void fake_scan_threads(void);
+void fake_scan_offcpu(void);
 void fake_seed_fibers(void);
 void fake_forget_fiber(uint64_t id);
 
 /* In fake_loader.c. */
 struct loader *fake_get_loader(void);
 struct table *fake_table(enum table_id id);
+void fake_set_globals(struct globals *globals);

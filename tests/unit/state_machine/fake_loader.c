@@ -18,6 +18,11 @@ struct table *fake_table(enum table_id id)
     return &fake_loader.tables[id];
 }
 
+void fake_set_globals(struct globals *globals)
+{
+    fake_loader.globals = globals;
+}
+
 uint64_t objects_misses(const struct objects *objects)
 {
     return 0;

@@ -31,7 +31,6 @@ void run_start(unsigned seed, unsigned features, struct fake_sizes sizes)
         .abilities = SHOWS_READY | SHOWS_STEALS | SHOWS_GC_PAUSES |
                      (features & WITH_MEMORY ? SHOWS_CURRENT_FIBER | SHOWS_FIBER_LIST : 0),
         .end_ns = fake.now_ns,
-        .counts_all_steals = true,
         .follows_gc = true,
         .sample_period_ns = 1000000,
     };
@@ -81,7 +80,9 @@ void run_report(enum period period)
     check_signs(&run.report.groups);
     check_signs(&run.report.fibers);
     check_signs(&run.report.workers);
-    assert_int_equal(sum_over(&run.report.groups, TIMES), sum_of(&run.report.totals, TIMES));
+    /* A group's estimate can be too loose to show where the total's is not. */
+    metric_set counted = TIMES & ~run.report.quality.estimated;
+    assert_int_equal(sum_over(&run.report.groups, counted), sum_of(&run.report.totals, counted));
 }
 
 void run_poll_after(int late_steps)
@@ -89,11 +90,11 @@ void run_poll_after(int late_steps)
     struct sources *sources = &run.sources;
 
     fake_scan_threads();
-    sources->duration_ns = sources->gaps_ns = fake.now_ns - sources->end_ns;
+    sources->duration_ns = sources->window_weight_ns = fake.now_ns - sources->end_ns;
     sources->probed_ns = sources->mode == EFFECTIVE_SAMPLE ? 0 : sources->duration_ns;
     run.target->settings.polled_ns = sources->end_ns = fake.now_ns;
     schedule_run(late_steps);
-    reader_poll(run.reader, sources, false);
+    reader_poll(run.reader, sources, POLL_FULL);
     run.polls++;
     run_report(PERIOD_INTERVAL);
     aggregator_next_interval(run.aggregator);

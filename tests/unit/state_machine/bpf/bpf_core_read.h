@@ -13,3 +13,4 @@
 #define bpf_core_field_exists(...) true
 #define bpf_core_field_offset offsetof
 #define bpf_core_type_size sizeof
+#define bpf_core_read(out, size, from) (memcpy(out, from, size), 0L)

@@ -27,19 +27,23 @@ static __u64 bpf_ktime_get_ns(void);
 #define bpf_task_storage_delete(map, task) bpf_map_delete_elem(map, &(task)->pid)
 #define bpf_get_current_pid_tgid() bpf_get_current_task_btf()->pid
 #define bpf_probe_read_kernel(out, size, from) memcpy(out, from, size)
-#define bpf_loop(count, step, context, flags) \
-    for (__u32 step_ = 0; step_ < (count) && !(step)(step_, context); step_++)
+#define bpf_get_prandom_u32() ((__u32)mrand48())
+#define bpf_get_smp_processor_id() (~0U)
+#define bpf_loop(count, step, context, flags)                                      \
+    ({                                                                             \
+        for (__u32 step_ = 0; step_ < (count) && !(step)(step_, context); step_++) \
+            ;                                                                      \
+        0L;                                                                        \
+    })
 
 /* A doorbell that nobody answers. */
 #define bpf_ringbuf_output(...) ({ 0L; })
 
-/* For traces, stacks, sampling and real adapters, none of which is turned on. */
+/* For traces, stacks and real adapters, none of which is turned on. */
 #define NOT_CALLED(type) (abort(), (type)0)
 #define bpf_copy_from_user_task(...) NOT_CALLED(long)
 #define bpf_probe_read_user(...) NOT_CALLED(long)
 #define bpf_get_attach_cookie(...) NOT_CALLED(__u64)
-#define bpf_get_prandom_u32() NOT_CALLED(__u32)
-#define bpf_get_smp_processor_id() NOT_CALLED(__u32)
 #define bpf_get_stack(...) NOT_CALLED(long)
 #define bpf_ringbuf_query(...) NOT_CALLED(__u64)
 #define bpf_ringbuf_reserve(...) NOT_CALLED(void *)
