@@ -1,5 +1,6 @@
 #include "model/aggregate/figures.h"
 
+#include <math.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -126,6 +127,11 @@ static const struct figures *estimate_entry(const struct period_figures *all, en
     begin_row(all, kind, entry_at(all, kind, index), room);
     estimate_fit(room, 1, coverage_of(all)->sum.duration_ns);
     estimate_complete(room);
+    /* The fibers at the top of a list of many are there partly by luck. With n of them, Bonferroni's
+     * z squared grows as log(20 n). */
+    double luck = kind == ROW_FIBER ? log(20.0 * (double)all->aggregator->lists[kind].count) / log(20) : 1;
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+        room->of[metric].variance *= luck;
     return room;
 }
 
