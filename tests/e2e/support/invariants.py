@@ -14,13 +14,29 @@ def numbers_in(value):
         yield value
 
 
+def assert_is_sum(whole, parts, row):
+    """An estimate that is too loose is null, and the sum that it is a part of may not be."""
+    if whole is not None and None in parts:
+        assert sum(part or 0 for part in parts) <= whole, row
+    elif whole is not None:
+        assert sum(parts) == whole, row
+
+
+def assert_bounds_hold_the_figures(row):
+    for key, (low, high) in row["bounds"].items():
+        outer, _, cause = key.partition(".")
+        value = (row[outer] or {}).get(cause) if cause else row[outer]
+        assert low <= high, (key, row)
+        assert value is None or high / 2 <= value <= 2 * low and low <= value <= high, (key, row)
+
+
 def assert_row_adds_up(row):
-    if row["offcpu_ns"] is not None:
-        assert row["run_ns"] == row["cpu_ns"] + row["offcpu_ns"], row
-        causes = ("blocked_ns", "preempted_ns", "throttled_ns")
-        assert row["offcpu_ns"] == sum(row[cause] for cause in causes), row
-    if row.get("parked_by") and row["parked_ns"] is not None:
-        assert sum(ns or 0 for ns in row["parked_by"].values()) == row["parked_ns"], row
+    assert_bounds_hold_the_figures(row)
+    assert_is_sum(row["run_ns"], [row["cpu_ns"], row["offcpu_ns"]], row)
+    causes = ("blocked_ns", "preempted_ns", "throttled_ns")
+    assert_is_sum(row["offcpu_ns"], [row[cause] for cause in causes], row)
+    if row.get("parked_by"):
+        assert_is_sum(row["parked_ns"], list(row["parked_by"].values()), row)
     lengths = [row.get(f"slice_{which}_ns") for which in ("p50", "p99", "max")]
     assert None in lengths or lengths == sorted(lengths), row
 
@@ -40,6 +56,11 @@ def assert_report_holds(report):
         # Totals can be the runtime's own counts where groups are estimates.
         if parts and None not in parts and key not in report["quality"]["estimated"]:
             assert report["totals"][key] == sum(parts), key
+        if report["totals"][key] is not None:
+            assert max((part or 0 for part in parts), default=0) <= report["totals"][key], key
+    if report["totals"]["queued_ns"] is not None:
+        caused_ns = sum(group["delay_caused_ns"] or 0 for group in report["groups"])
+        assert caused_ns <= report["totals"]["queued_ns"]
 
 
 def assert_reports_hold(reports):
@@ -48,7 +69,9 @@ def assert_reports_hold(reports):
     for report in [*reports.intervals, summary]:
         assert_report_holds(report)
     assert sum(each["duration_ns"] for each in reports.intervals) == summary["duration_ns"]
-    for key in SUMMED:
+    # A summary's estimates are made afresh.
+    counted = [key for key in SUMMED if key not in summary["quality"]["estimated"]]
+    for key in counted:
         parts = [each["totals"][key] for each in reports.intervals]
         if None not in parts and summary["totals"][key] is not None:
             assert sum(parts) == summary["totals"][key], key
@@ -56,7 +79,7 @@ def assert_reports_hold(reports):
         rows = [
             g for each in reports.intervals for g in each["groups"] if g["name"] == group["name"]
         ]
-        for key in SUMMED:
+        for key in counted:
             parts = [row[key] for row in rows]
             if None not in parts and group[key] is not None:
                 assert sum(parts) == group[key], (group["name"], key)
