@@ -70,9 +70,7 @@ struct stack_settings {
     __u32 gaps_per_tick; /* how many switches a CPU follows in GAP_TICK_NS before it thins them */
     __u32 gap_cycle;     /* what each gap's weight is multiplied by; 0: a visit forgets open gaps */
 
-    /* For one visit. */
-    __u32 has_seen_list;
-    __u64 elapsed_ns;
+    __u64 sleepers_ns; /* the time that this visit's sleepers stand for; 0: leave them out */
 };
 
 /* Of one CPU. */

@@ -21,14 +21,24 @@ enum probing {
 #define COOKIE_STANDING (1ULL << 62)
 #define COOKIE_STEPPED (1ULL << 63)
 
+#define LIST_STRATA 128
+#define LIST_PICKS_MAX 256
+
+struct list_pick {
+    __u32 index;
+    __u32 fibers; /* that it stands for */
+};
+
 /* One pass over part of a runtime's list of fibers: user space's request, and BPF's answer. */
 struct fiber_scan {
     __u32 is_seeding; /* enter waiting fibers in the state machine; otherwise only sample them */
-    __u32 limit;      /* the most fibers to look at */
-    __u64 next;       /* seeding: where to go on, in and out */
+    __u32 limit;      /* the most fibers to look at, from `next` on */
+    __u64 next;       /* where to go on; seeding moves it */
     __u64 elapsed_ns; /* sampling: the time that this pass stands for */
     __u64 length;     /* out: of the list */
     __u32 is_done;    /* out */
+    __u32 planned;    /* sampling: how many `picks` stand for the fibers before `next` */
+    struct list_pick picks[LIST_PICKS_MAX];
 };
 
 #define QUOTA_ONE_CORE 65536

@@ -3,6 +3,7 @@
 
 #include "vmlinux/vmlinux.h"
 
+#include <asm-generic/errno.h>
 #include <asm/ptrace.h>
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
@@ -106,6 +107,14 @@ static __always_inline bool is_in_trap(struct task_struct *task)
     struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
 
     return SAVED_SYSCALL(regs) == -1ULL && !(saved_word(&regs->eflags) & RESUME_FLAG);
+}
+
+/* Is the thread in a system call that has no result yet? Until then, rax holds -ENOSYS. */
+static __always_inline bool is_amid_syscall(struct task_struct *task)
+{
+    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
+
+    return SAVED_SYSCALL(regs) != -1ULL && saved_word(&regs->rax) == (__u64)-ENOSYS;
 }
 
 #define STACK_POINTER(regs) ((regs)->rsp)

@@ -69,8 +69,6 @@ static long sample_fiber(__u32 step, struct list_pass *pass)
     struct group *group = group_at(index);
     if (index == pass->target->settings.other_group)
         atomic_add(pass->target->news.ungrouped_fibers, 1);
-    if (group && phase == PHASE_QUEUED)
-        input_fiber_scan_queued(pass->target, group);
     if (group)
         atomic_add(group->account.phase_clocks[phase],
                    pick.fibers * pass->target->fiber_scan.elapsed_ns << PHASE_CLOCK_SHIFT);
@@ -83,25 +81,16 @@ int fiber_scan(struct bpf_iter__task *ctx)
     struct list_pass pass = {.task = ctx->task};
 
     pass.target = pass.task ? target_of(pass.task) : NULL;
-    if (!pass.target || pass.target->fiber_scan.is_done)
-        return 0;
-    pass.length = runtime_list(pass.target, pass.task, &pass.list);
-    /* Any thread will do, but one that is exiting has no memory to read. */
-    if (!pass.length)
+    if (!pass.target || !list_pass_begin(&pass))
         return 0;
 
     struct fiber_scan *request = &pass.target->fiber_scan;
-    __u64 first = request->is_seeding ? request->next : 0;
-    pass.count = pass.length > first ? pass.length - first : 0;
-    if (pass.count > request->limit)
-        pass.count = request->limit;
-    pass.target->news.fiber_scans++;
     if (request->is_seeding)
         bpf_loop(pass.count, seed_fiber, &pass, 0);
     else
-        bpf_loop(pass.count, sample_fiber, &pass, 0);
+        bpf_loop(request->planned + pass.count, sample_fiber, &pass, 0);
 
-    request->next = first + pass.count;
+    request->next += pass.count;
     request->length = pass.length;
     request->is_done = true;
     return 0;

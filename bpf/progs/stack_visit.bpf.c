@@ -3,9 +3,6 @@
 #include "bpf/core/list_pass.h"
 #include "bpf/progs/stack_gaps.h"
 
-/* How many of a runtime's listed fibers one visit looks at. */
-#define VISIT_FIBERS 48
-
 /* Not inlined, so that its frame is off the stack during visit_listed. */
 static __noinline bool send_thread(struct stack_draft *draft, struct target *target,
                                    struct task_struct *task, struct fiber_snapshot *snapshot)
@@ -68,19 +65,29 @@ static __always_inline void visit_gap(struct target *target, struct worker *work
         stay_end(GAP_STAY(worker, seen), now_ns);
 }
 
+/* A sleep lasts until the thread is back on a CPU, which on a busy machine can be long after it was
+ * woken. Its call is then unfinished, whereas a thread is mostly preempted outside any call. */
+static __always_inline bool is_in_sleep(struct task_struct *task)
+{
+    enum os_state os = os_state_now(task);
+
+    return os == OS_SLEEPING ||
+           (os != OS_RUNNING && is_amid_syscall(task) && !is_displaced_by_current(task));
+}
+
 /* A fiber asleep in a call that its runtime is built for is parked, though it has a thread. */
 static __always_inline void visit_sleeper(struct target *target, struct worker *worker,
                                           struct task_struct *task)
 {
     struct fiber_snapshot snapshot = {0};
 
-    if (os_state_now(task) != OS_SLEEPING)
+    if (!globals.stack_settings.sleepers_ns || !is_in_sleep(task))
         return;
     sight_there(target, task, &snapshot);
     if (!snapshot.id || snapshot.phase != PHASE_SYSCALL || !stack_is_wanted(snapshot.id))
         return;
 
-    struct stack_draft *draft = stack_begin(RECORD_SAMPLE, globals.stack_settings.elapsed_ns,
+    struct stack_draft *draft = stack_begin(RECORD_SAMPLE, globals.stack_settings.sleepers_ns,
                                             worker->tid, bpf_ktime_get_ns());
     if (draft) {
         draft->record.phase = PHASE_SYSCALL;
@@ -120,7 +127,7 @@ static long visit_listed(__u32 step, struct list_pass *visit)
         return 0;
 
     struct stack_draft *draft = stack_begin(
-        RECORD_SAMPLE, pick.fibers * globals.stack_settings.elapsed_ns, 0, bpf_ktime_get_ns());
+        RECORD_SAMPLE, pick.fibers * target->fiber_scan.elapsed_ns, 0, bpf_ktime_get_ns());
     if (!draft)
         return 0;
     draft->record.phase = snapshot.phase;
@@ -150,12 +157,10 @@ int stack_visit(struct bpf_iter__task *ctx)
         return 0;
     if (worker)
         visit_sleeper(target, worker, task);
-    if (globals.stack_settings.has_seen_list)
+    if (!list_pass_begin(&visit))
         return 0;
 
-    visit.length = runtime_list(target, task, &visit.list);
-    visit.count = visit.length < VISIT_FIBERS ? visit.length : VISIT_FIBERS;
-    globals.stack_settings.has_seen_list = visit.length > 0;
-    bpf_loop(visit.count, visit_listed, &visit, 0);
+    target->fiber_scan.is_done = true;
+    bpf_loop(target->fiber_scan.planned + visit.count, visit_listed, &visit, 0);
     return 0;
 }

@@ -73,6 +73,10 @@ struct adapter {
      * LISTING_UNAVAILABLE. */
     int (*list)(struct runtime *runtime, struct listing *listing, struct error *error);
 
+    /* Returns the length of the list that BPF scans, or 0. Gives `count` entries from `first` a
+     * kind each: any number, equal for fibers that are alike. `kinds` comes zeroed. */
+    uint64_t (*survey)(struct runtime *runtime, uint64_t first, size_t count, uint64_t *kinds);
+
     /* Replaces the native unwinder, for a runtime that knows its frames better. */
     struct unwind_result (*unwind)(struct runtime *runtime, const struct captured_stack *stack,
                                    uint64_t *addresses, size_t capacity);

@@ -75,6 +75,11 @@ int runtime_list(struct runtime *runtime, struct listing *listing, struct error 
                                   : LISTING_UNAVAILABLE;
 }
 
+uint64_t runtime_survey(struct runtime *runtime, uint64_t first, size_t count, uint64_t *kinds)
+{
+    return runtime->adapter->survey ? runtime->adapter->survey(runtime, first, count, kinds) : 0;
+}
+
 struct unwind_result runtime_unwind(struct runtime *runtime, const struct captured_stack *stack,
                                     uint64_t *addresses, size_t capacity)
 {

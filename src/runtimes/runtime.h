@@ -69,6 +69,7 @@ char *runtime_name_group(struct runtime *runtime, const struct group_key *key, c
 bool runtime_name_worker(struct runtime *runtime, uint64_t thread_pointer, char *out, size_t size);
 bool runtime_read_phase(struct runtime *runtime, uint64_t id, uint64_t ref, enum phase *phase);
 int runtime_list(struct runtime *runtime, struct listing *listing, struct error *error);
+uint64_t runtime_survey(struct runtime *runtime, uint64_t first, size_t count, uint64_t *kinds);
 struct unwind_result runtime_unwind(struct runtime *runtime, const struct captured_stack *stack,
                                     uint64_t *addresses, size_t capacity);
 size_t runtime_locate(struct runtime *runtime, uint64_t address, struct code_location *frames,

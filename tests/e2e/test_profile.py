@@ -200,7 +200,9 @@ def test_a_go_system_call_is_a_park_and_no_gap(go_load, record):
     assert gaps.ns("main.sleepInKernel") < own["asleep_ns"] / 2
 
     own, parks = record(go_load(NEWEST, "syscalls"), "--parked")
-    assert parks.ns("main.sleepInKernel") == approx(own["asleep_ns"], rel=0.5)
+    # Each sleep goes on until the thread has a CPU again, which only `elapsed_ns` includes.
+    margin_ns = own["asleep_ns"] / 2
+    assert margin_ns < parks.ns("main.sleepInKernel") < own["elapsed_ns"] + margin_ns
 
 
 @pytest.mark.parametrize("variant", ["frames", "bare"])

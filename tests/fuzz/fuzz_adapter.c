@@ -15,6 +15,7 @@
 #define FIBERS_NAMED 64
 #define FIBERS_MAX 100000
 #define ADDRESSES_MAX 128
+#define SURVEYED 200
 #define INLINED_MAX 8
 #define STACK_BYTES 2048
 
@@ -158,6 +159,7 @@ static size_t explore(struct runtime *runtime)
 
     runtime_refresh(runtime);
     look_at_workers(runtime);
+    runtime_survey(runtime, 0, SURVEYED, (uint64_t[SURVEYED]){0});
     if (runtime_list(runtime, &visit->listing, &error) < 0)
         require(error.message[0]);
     if (adapter->unwind)

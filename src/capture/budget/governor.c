@@ -480,7 +480,8 @@ struct governor *governor_start(const struct governor_options *options, const st
         .runtime = runtime,
         .reader = reader,
         .scans = {loader, target, runtime->abilities & SHOWS_FIBER_LIST,
-                  options->mode != MODE_EXACT, runtime->abilities & SHARES_FIBER_LIST},
+                  options->mode != MODE_EXACT, runtime->abilities & SHARES_FIBER_LIST,
+                  .strata = {.runtime = runtime}},
         .hot = loader_runtime_probes(loader, target, pid),
         .standing = loader_runtime_probes(loader, target, pid),
         .collector = loader_runtime_probes(loader, target, pid),
@@ -534,6 +535,7 @@ void governor_free(struct governor *governor)
         return;
     governor_stop(governor);
     watchpoints_free(governor->watchpoints);
+    list_strata_release(&governor->scans.strata);
     probes_release(&governor->hot);
     probes_release(&governor->standing);
     probes_release(&governor->collector);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/kernel/targets.h"
+#include "runtimes/list_strata.h"
 
 struct periodic_scans {
     struct loader *loader;
@@ -9,7 +10,8 @@ struct periodic_scans {
     bool has_list;
     bool is_unhurried; /* spread the work out, to keep within a budget */
     bool lists_in_turn;
-    bool is_nearly_idle; /* little changes, so fewer fiber scans will do */
+    struct list_strata strata; /* the owner sets its runtime, and releases it */
+    bool is_nearly_idle;       /* little changes, so fewer fiber scans will do */
 
     int64_t seed_at_ns; /* 0: nothing to seed */
     uint64_t seed_next;

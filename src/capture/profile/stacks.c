@@ -13,14 +13,21 @@
 #include "capture/kernel/ring.h"
 #include "capture/profile/gap_hook.h"
 #include "capture/profile/stack_caveats.h"
+#include "runtimes/list_strata.h"
 
 #define QUEUE_BYTES (128U << 20)
-#define VISIT_EVERY_NS (20 * NS_PER_MS) /* at most */
+#define LIST_VISIT_FIBERS 48
+#define SURVEY_STEP_NS (1 * NS_PER_MS)
+
+/* At most. */
+#define LIST_VISIT_EVERY_NS (20 * NS_PER_MS)
+#define SLEEPERS_VISIT_EVERY_NS (10 * NS_PER_MS)
 #define GAP_VISIT_EVERY_NS (100 * NS_PER_MS)
 
 /* Shares of the budget. */
 #define VISITS_SHARE 0.8
 #define GAP_STACKS_SHARE 0.6
+#define SLEEPERS_SHARE 0.3
 
 struct stacks {
     struct stacks_options options;
@@ -39,7 +46,9 @@ struct stacks {
     int visitor; /* a link, or 0 */
     struct gap_hook gap_hook;
     double budget;
-    int64_t image_start_ns, visited_ns, visit_at_ns;
+    struct list_strata strata;
+    int64_t image_start_ns, threads_at_ns, list_at_ns;
+    int64_t sleepers_seen_ns, list_seen_ns;
     bool is_exact;
 
     int64_t start_ns, end_ns, period_ns;
@@ -150,21 +159,41 @@ static int attach_programs(struct stacks *stacks, const struct bpf_object *objec
                 strerror(errno));
 }
 
-/* Returns the CPU time that it took. */
+/* Each of these returns the CPU time that it took. */
 static int64_t visit(struct stacks *stacks)
 {
-    int64_t time_ns = now_ns(), cpu_ns = thread_cpu_ns();
+    int64_t cpu_ns = thread_cpu_ns();
 
     stacks->globals->visited_target = stacks->target->index;
-    stacks->globals->stack_settings.has_seen_list = false;
-    stacks->globals->stack_settings.elapsed_ns = time_ns - stacks->visited_ns;
-    if (iterator_run(stacks->visitor) == 0)
-        stacks->visited_ns = time_ns;
+    iterator_run(stacks->visitor);
+    return thread_cpu_ns() - cpu_ns;
+}
+
+/* Apart from the list, which takes so long that the threads would move on while we hold a CPU. */
+static int64_t visit_sleepers(struct stacks *stacks)
+{
+    int64_t since_ns = stacks->sleepers_seen_ns;
+
+    stacks->sleepers_seen_ns = now_ns();
+    stacks->globals->stack_settings.sleepers_ns = stacks->sleepers_seen_ns - since_ns;
+    stacks->target->fiber_scan.is_done = true;
+    return visit(stacks);
+}
+
+static int64_t visit_list(struct stacks *stacks)
+{
+    int64_t since_ns = stacks->list_seen_ns, cpu_ns = thread_cpu_ns();
+
+    stacks->list_seen_ns = now_ns();
+    stacks->globals->stack_settings.sleepers_ns = 0;
+    list_strata_plan(&stacks->strata, LIST_VISIT_FIBERS, &stacks->target->fiber_scan);
+    stacks->target->fiber_scan.elapsed_ns = stacks->list_seen_ns - since_ns;
+    visit(stacks);
     return thread_cpu_ns() - cpu_ns;
 }
 
 int stacks_begin_image(struct stacks *stacks, struct loader *loader, struct target *target,
-                       const struct runtime *runtime, struct governor_options *governor,
+                       struct runtime *runtime, struct governor_options *governor,
                        struct error *error)
 {
     const struct stacks_options *options = &stacks->options;
@@ -188,13 +217,15 @@ int stacks_begin_image(struct stacks *stacks, struct loader *loader, struct targ
     stacks->history.abilities = runtime->abilities;
     stacks->history.traits = runtime->stack_traits;
     stacks->budget = governor->budget;
+    stacks->strata.runtime = runtime;
     stacks->history.probes_parks =
         options->kind == PROFILE_PARKED && !(runtime->abilities & SHOWS_FIBER_LIST);
     governor->mode = stacks->history.probes_parks ? MODE_AUTO : MODE_SAMPLE;
     governor->keeps_frequency = governor->skips_gaps = true;
     governor->skips_samples = options->kind != PROFILE_CPU;
     stacks->is_exact = stacks->history.probes_parks;
-    stacks->image_start_ns = stacks->visited_ns = stacks->visit_at_ns = now_ns();
+    stacks->image_start_ns = stacks->threads_at_ns = stacks->list_at_ns = now_ns();
+    stacks->sleepers_seen_ns = stacks->list_seen_ns = stacks->image_start_ns;
     if (!stacks->start_ns) {
         stacks->start_ns = stacks->image_start_ns;
         stacks->sums.profile->start_unix_ns = clock_read_ns(CLOCK_REALTIME);
@@ -238,9 +269,9 @@ static void follow_probing(struct stacks *stacks)
 }
 
 /* Returns when the next visit is due. */
-static int64_t visit_within(struct stacks *stacks, int64_t least_ns, double share)
+static int64_t earn(const struct stacks *stacks, int64_t cost_ns, int64_t least_ns, double share)
 {
-    int64_t earned_ns = (int64_t)((double)visit(stacks) / (stacks->budget * share));
+    int64_t earned_ns = (int64_t)((double)cost_ns / (stacks->budget * share));
 
     return now_ns() + random_near(MAX(least_ns, earned_ns), 0.5);
 }
@@ -279,9 +310,22 @@ static int64_t serve_gaps(struct stacks *stacks)
         return attach_at_ns;
     }
     if (hook->cycle == 1)
-        return visit_within(stacks, GAP_VISIT_EVERY_NS, VISITS_SHARE - GAP_STACKS_SHARE);
+        return earn(stacks, visit(stacks), GAP_VISIT_EVERY_NS, VISITS_SHARE - GAP_STACKS_SHARE);
     hook->own_cost_ns += 2 * visit(stacks);
     return hook->since_ns + GAP_WINDOW_NS;
+}
+
+static int64_t serve_parks(struct stacks *stacks)
+{
+    if (now_ns() >= stacks->threads_at_ns)
+        stacks->threads_at_ns =
+            earn(stacks, visit_sleepers(stacks), SLEEPERS_VISIT_EVERY_NS, SLEEPERS_SHARE);
+    if (now_ns() >= stacks->list_at_ns)
+        stacks->list_at_ns = list_strata_extend(&stacks->strata)
+                                 ? now_ns() + SURVEY_STEP_NS
+                                 : earn(stacks, visit_list(stacks), LIST_VISIT_EVERY_NS,
+                                        VISITS_SHARE - SLEEPERS_SHARE);
+    return MIN(stacks->threads_at_ns, stacks->list_at_ns);
 }
 
 int64_t stacks_serve(struct stacks *stacks)
@@ -295,21 +339,23 @@ int64_t stacks_serve(struct stacks *stacks)
     }
     if (!stacks->visitor)
         return INT64_MAX;
+    if (stacks->options.kind == PROFILE_PARKED)
+        return serve_parks(stacks);
     end_gaps_if_hook_was_taken(stacks);
-    if (now_ns() >= stacks->visit_at_ns)
-        stacks->visit_at_ns = stacks->options.kind == PROFILE_OFF_CPU
-                                  ? serve_gaps(stacks)
-                                  : visit_within(stacks, VISIT_EVERY_NS, VISITS_SHARE);
-    gap_hook_renew(&stacks->gap_hook, stacks->visit_at_ns);
-    return stacks->visit_at_ns;
+    if (now_ns() >= stacks->threads_at_ns)
+        stacks->threads_at_ns = serve_gaps(stacks);
+    gap_hook_renew(&stacks->gap_hook, stacks->threads_at_ns);
+    return stacks->threads_at_ns;
 }
 
 void stacks_end_image(struct stacks *stacks, const struct target *target)
 {
     if (!stacks || stacks->target != target)
         return;
-    if (stacks->visitor > 0 && stacks->options.kind == PROFILE_PARKED)
-        visit(stacks);
+    if (stacks->visitor > 0 && stacks->options.kind == PROFILE_PARKED) {
+        visit_sleepers(stacks);
+        visit_list(stacks);
+    }
     if (stacks->history.probes_parks)
         follow_probing(stacks);
     end_gaps_if_hook_was_taken(stacks);
@@ -321,6 +367,7 @@ void stacks_end_image(struct stacks *stacks, const struct target *target)
     gap_hook_detach(&stacks->gap_hook);
     close(stacks->visitor ?: -1);
     stacks->visitor = 0;
+    list_strata_release(&stacks->strata);
     stack_names_retire(stacks->names);
     stacks->period_ns = (int64_t)target->settings.sample_period_ns;
     stacks->drops = stacks->globals->ring_drops;

@@ -30,7 +30,7 @@ void stacks_configure(const struct stacks *stacks, struct objects_options *optio
 
 /* Before the image's governor starts. Tells it to do no more than this profile needs. */
 int stacks_begin_image(struct stacks *stacks, struct loader *loader, struct target *target,
-                       const struct runtime *runtime, struct governor_options *governor,
+                       struct runtime *runtime, struct governor_options *governor,
                        struct error *error);
 bool stacks_need_probes(const struct stacks *stacks);
 void stacks_see_new_code(struct stacks *stacks);

@@ -9,6 +9,7 @@
 #include "runtimes/go/goroutines.h"
 #include "runtimes/go/names.h"
 #include "runtimes/go/sites.h"
+#include "runtimes/go/survey.h"
 #include "runtimes/go/threads.h"
 #include "runtimes/go/types.h"
 #include "runtimes/go/unwind.h"
@@ -291,6 +292,7 @@ const struct adapter go_adapter = {
     .name_group = go_name_group,
     .read_phase = go_read_phase,
     .list = go_list,
+    .survey = go_survey,
     .unwind = go_unwind_stack,
     .locate = go_locate,
     .read_gc = go_read_gc,
