@@ -100,6 +100,7 @@ struct target_news {
     __u64 ended_ns;
     __u32 has_execed, has_new_code, has_forked;
     __u32 has_reused_id; /* an id was seen to go to a fiber of another group */
+    __u32 has_offcpu_queue; /* an off-CPU scan found fibers queued; user space clears this too */
     __u32 has_lockless_hits;
     __u32 fiber_scans; /* so far */
     __u32 quota;       /* up to QUOTA_ONE_CORE */

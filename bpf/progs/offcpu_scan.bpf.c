@@ -45,6 +45,8 @@ int offcpu_scan(struct bpf_iter__task *ctx)
     runtime_current(target, task, thread_pointer(task), &snapshot);
 
     __u64 queued_ns = queues_sample(target, worker, task, weight_ns, !has_run);
+    if (queued_ns)
+        target->news.has_offcpu_queue = true;
     worker->offcpu.is_idle = !snapshot.id && !worker->queues.passes[1].number;
     if (!snapshot.id) {
         if (os == OS_SLEEPING)

@@ -12,6 +12,7 @@
 /* Rows of finished fibers go back at a poll, so there is one this often whatever the interval. */
 #define POLL_EVERY_NS (1100 * NS_PER_MS)
 #define REVIEW_EVERY_NS (250 * NS_PER_MS)
+#define SLACK_NS (50 * NS_PER_MS)
 
 #define PAUSE_MIN_NS                                                             \
     (150 * NS_PER_MS) /* by then the kernel has let go of the last window's link \
@@ -369,9 +370,11 @@ static int64_t run_periodic_work(struct governor *governor)
     int64_t offcpu_at_ns = offcpu_scans_run(&governor->offcpu_scans, governor->loader, target,
                                             wants_offcpu_scans, is_nearly_idle(governor));
     int64_t jitter_at_ns = hooks_jitter_samples(&governor->loader->hooks);
-    int64_t next_ns = MIN(governor->review_at_ns, MIN(scan_at_ns, offcpu_at_ns));
-    return target->settings.is_sampled && !is_nearly_idle(governor) ? MIN(next_ns, jitter_at_ns)
-                                                                    : next_ns;
+    int64_t next_ns = MIN(governor->review_at_ns, scan_at_ns);
+    if (target->settings.is_sampled && !is_nearly_idle(governor))
+        next_ns = MIN(next_ns, jitter_at_ns);
+    /* Waking up is much of our own cost, so the rest waits for the next off-CPU scan if it can. */
+    return offcpu_at_ns - SLACK_NS < next_ns ? offcpu_at_ns : next_ns;
 }
 
 int governor_serve(struct governor *governor, int64_t *next_ns, struct error *error)

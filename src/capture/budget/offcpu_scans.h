@@ -5,6 +5,7 @@
 
 struct offcpu_scans {
     int64_t last_ns, due_ns; /* 0: stopped */
+    int64_t found_ns;        /* when one last found a queue */
     int64_t cost_ns;         /* of one, as an EWMA */
 };
 
