@@ -22,6 +22,7 @@ struct scheduler_counters {
     int64_t slices, slice_step;
     /* The waits for a worker that it has timed, at random, by the buckets of a BPF histogram. */
     bool has_waits;
+    int wait_step; /* it times one in so many */
     double waits[HISTOGRAM_BUCKETS];
     VEC(struct worker_counters) workers;
 };

@@ -34,7 +34,7 @@ static void take_waits(struct poll *poll)
     struct distribution waits;
 
     memcpy(waits.weights, counters->waits, sizeof waits.weights);
-    distribution_add(&sample.lengths, &waits, (double)counters->slice_step);
+    distribution_add(&sample.lengths, &waits, counters->wait_step);
     sample.observations = distribution_count(&waits);
     entry_sample_lengths(aggregator_totals(poll->reader->aggregator), HISTOGRAM_QUEUED, &sample);
 }
@@ -61,6 +61,8 @@ void scheduler_counters_read(struct poll *poll)
     vec_each (worker, &counters->workers)
         period->estimated |= worker->handoffs ? WORKER_COUNTS : 0;
 
+    if (poll->sources->mode != EFFECTIVE_EXACT && counters->has_waits)
+        take_waits(poll);
     if (poll->sources->mode == EFFECTIVE_EXACT || !counters->slice_step)
         return;
     poll->activity.own_slices = counters->slices;
@@ -68,8 +70,6 @@ void scheduler_counters_read(struct poll *poll)
     period->known[ROW_TOTALS] |= METRIC_BIT(METRIC_SLICES);
     period->inferred[ROW_TOTALS] |= METRIC_BIT(METRIC_SLICES);
     period->estimated |= counters->slice_step > 1 ? METRIC_BIT(METRIC_SLICES) : 0;
-    if (counters->has_waits)
-        take_waits(poll);
 }
 
 const struct worker_counters *scheduler_counters_of(const struct poll *poll,

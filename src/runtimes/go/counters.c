@@ -119,6 +119,7 @@ void go_counters_read(struct go_counters *own, const struct process *process,
     }
     /* The first bucket has the zeros of goroutines that never queued, as after a system call or
      * a stack copy. If the second is in use too, it may also hold many true waits. */
+    counters->wait_step = TRACKING_PERIOD;
     counters->has_waits = is_sound && MIN(gains[0], gains[1]) <= timed / NEGLIGIBLE;
     for (unsigned i = 1; i < form.buckets && counters->has_waits; i++)
         if (gains[i])
