@@ -61,8 +61,12 @@ void lengths_estimate(struct lengths *lengths, const struct basis *basis, const 
         lengths->sampled_doubt_ns = estimate_length_doubt_ns(basis, row->evidence);
     } else if (!(basis->abilities & SHOWS_TIMED_WAITS)) {
         add_untimed_waits(lengths, basis, row, rest - seen);
-    } else if (sample && !sample->is_scaled) {
-        lengths->slowdown = estimate_slowdown(basis);
+    } else {
+        /* A few exact moments must not speak for all the rest. */
+        lengths->lacks_long_ones = rest > distribution_count(&lengths->counted) &&
+                                   lengths->observations < 100 * TAIL_OBSERVATIONS_MIN;
+        if (sample && !sample->is_scaled)
+            lengths->slowdown = estimate_slowdown(basis);
     }
 }
 
