@@ -5,6 +5,7 @@
 #include "runtimes/runtime.h"
 #include "runtimes/tokio/boxed.h"
 #include "runtimes/tokio/names.h"
+#include "runtimes/tokio/parks.h"
 #include "runtimes/tokio/queues.h"
 #include "runtimes/tokio/sites.h"
 #include "runtimes/tokio/tasks.h"
@@ -19,6 +20,7 @@ struct tokio_runtime {
     struct runtime runtime;
     struct tokio_program program;
     struct tokio_names *names;
+    struct tokio_parks parks;
     char remark[160];
 };
 
@@ -59,6 +61,7 @@ static void tokio_close(struct runtime *runtime)
 {
     struct tokio_runtime *tokio = (struct tokio_runtime *)runtime;
 
+    tokio_parks_close(&tokio->parks);
     tokio_names_close(tokio->names);
     tokio_program_close(&tokio->program);
 }
@@ -148,6 +151,13 @@ static enum open_result tokio_open(struct runtime *runtime, const struct runtime
     return OPEN_DONE;
 }
 
+static void tokio_read_counters(struct runtime *runtime, bool is_last,
+                                struct scheduler_counters *counters)
+{
+    (void)is_last;
+    tokio_parks_read(&((struct tokio_runtime *)runtime)->parks, runtime, counters);
+}
+
 static char *tokio_name_group(struct runtime *runtime, const struct group_key *key, char **location)
 {
     struct tokio_runtime *tokio = (struct tokio_runtime *)runtime;
@@ -174,6 +184,7 @@ const struct adapter tokio_adapter = {
     .is_in = tokio_is_in,
     .open = tokio_open,
     .close = tokio_close,
+    .read_counters = tokio_read_counters,
     .name_group = tokio_name_group,
     .read_phase = tokio_read_phase,
     .list = tokio_list,
