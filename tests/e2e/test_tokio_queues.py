@@ -80,3 +80,17 @@ def test_tasks_are_still_queued_while_their_worker_is_between_polls(play):
     # The load counts as waiting the one task in 20 that the scheduler has in hand.
     waited_ns = own["groups"]["tiny"]["queued_ns"]
     assert summary["totals"]["queued_ns"] == approx(waited_ns, rel=0.15)
+
+
+def test_each_workers_parks_are_tokios_own_count(start, attach):
+    target = start(program("newest-stripped", "waits"), 2)
+    assert target.line() == "ready\n"
+    before = perform(target, "calm 100")["parks"]
+    profiler = attach(target.pid, "-i", 0, mode="auto")
+    after = perform(target, "calm 800")["parks"]
+    workers = profiler.interrupt().summary["workers"]
+
+    # A worker may park just after the load has read its count, at either end.
+    own = sorted(last - first for first, last in zip(before, after))
+    assert sum(own) > 30
+    assert sorted(worker["parks"] for worker in workers) == approx(own, abs=2)
