@@ -13,7 +13,7 @@
 
 #define FIRST_RELEASE "1.45"
 #define CORE_WORDS 48
-#define CORE_TRIES 8
+#define CORE_TRIES 32
 #define THREADS_MAX 512
 #define WORKERS_MAX 1024
 #define SEARCH_REST_FACTOR 2000
@@ -110,11 +110,11 @@ static int64_t take_parks(struct tokio_parks *parks, const struct runtime *runti
 {
     uint64_t core = 0, now[CORE_WORDS];
 
-    for (unsigned i = 0; i < CORE_TRIES && !core; i++)
+    for (unsigned i = 0; i < (worker->core ? 1 : CORE_TRIES) && !core; i++)
         core = process_read_word(runtime->process, core_field);
-    if (!core || !process_read(runtime->process, core, now, sizeof now))
+    worker->core = core ?: worker->core;
+    if (!process_read(runtime->process, worker->core, now, sizeof now))
         return 0;
-    worker->core = core;
     if (worker->lacks_baseline)
         memcpy(worker->words, now, sizeof now);
     worker->lacks_baseline = false;
@@ -148,7 +148,7 @@ void tokio_parks_read(struct tokio_parks *parks, const struct runtime *runtime,
                             process_read_word(runtime->process, context + layout->context_owner))
                 : NULL;
 
-        is_complete &= worker || flavour == TOKIO_FLAVOURS;
+        is_complete &= worker ? !worker->lacks_baseline : flavour == TOKIO_FLAVOURS;
         if (worker)
             *vec_push(&counters->workers) = (struct worker_counters){
                 thread->pointer, take_parks(parks, runtime, worker, context + layout->context_core),
