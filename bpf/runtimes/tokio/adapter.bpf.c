@@ -46,6 +46,19 @@ __noinline __u64 tokio_fiber_at(struct tokio_config *config, __u64 header)
     return task.is_blocking && tokio_is_worker_type(config, task.vtable) ? 0 : task.id;
 }
 
+/* Did the poll that is ending call yield_now? */
+__noinline int tokio_has_yielded(struct tokio_config *config, __u64 header)
+{
+    __u64 tls = tokio_locals_here(config, thread_pointer(bpf_get_current_task_btf()));
+    struct queue_snapshot deferred = {0};
+
+    tokio_queue_here(config, tls, TOKIO_DEFERRED, &deferred);
+    return config && deferred.length &&
+           tokio_waker_task(config, NULL,
+                            deferred.entries - TOKIO_WAKERS + 16ULL * (deferred.length - 1)) ==
+               header;
+}
+
 /* Leaves the event's id 0 if the change of state means nothing to the state machine. */
 static __always_inline void tokio_state_event(struct hit *hit, struct event *event, __u8 site,
                                               __u32 old)
@@ -62,6 +75,8 @@ static __always_inline void tokio_state_event(struct hit *hit, struct event *eve
                   : site == TOKIO_SITE_EXIT ? EVENT_EXIT
                                             : EVENT_READY;
     event->phase = old & TOKIO_NOTIFIED ? PHASE_QUEUED : PHASE_OTHER;
+    if (site == TOKIO_SITE_STOP && !(old & TOKIO_NOTIFIED) && tokio_has_yielded(config, event->ref))
+        event->phase = PHASE_QUEUED;
 
     /* Once the task has stopped, another thread may free it before we could read it. */
     if (ends_slice && current->id && current->ref == event->ref) {
