@@ -3,7 +3,7 @@
 
 #include <linux/types.h>
 
-#define QUEUES_MAX 8
+#define QUEUES_MAX 16
 #define PICK_COUNTERS 16
 
 /* One of the run queues that a worker takes fibers from. */
@@ -18,6 +18,12 @@ struct queue_snapshot {
     /* Not 0 if fibers leave in the order of arrival, and `head` counts those that have. It changes
      * when another queue takes this one's number. */
     __u32 fifo;
+    /* In a `fifo` whose only fiber can leave with `head` unmoved: what tells its first fiber from
+     * another. */
+    __u32 first;
+    __u64 kept[2]; /* the adapter's own, from one queue of a sample to the next */
+    /* Kept too. Fibers wait for this thread in a queue that cannot be read, or not to its end. */
+    __u32 has_unread;
 };
 
 /* Where one sample has got to. It is not on the stack, so the verifier knows none of its values. */
@@ -26,6 +32,7 @@ struct queue_pass {
     __u64 pick_ns;  /* the queued time that each pick stands for */
     __u64 total_ns; /* of all queues so far */
     __u32 number, fibers;
+    __u32 picked_fibers; /* those in queues that stand for several, which are not in `fibers` */
     __u32 picks, picked;
     __u8 picks_by_group[PICK_COUNTERS];
     __u8 is_scan, goes_on;
@@ -37,6 +44,8 @@ struct queue_pass {
 struct queue_indices {
     __u32 fifo, head, tail;
     __u32 last_head; /* at the sample before */
+    __u32 first;
+    __u32 skew; /* fibers seen to leave with the queue's own head unmoved; added to the indices */
 };
 
 /* A queued fiber whose wait is being timed: it ends when the queue's head passes `index`. */
@@ -55,6 +64,7 @@ struct worker_queues {
     __u64 sampled_ns, rests; /* at the last sample */
     __u32 span_us;           /* in which the worker was awake since the sample before */
     __u32 previous_us;
-    __u32 pending;     /* marks */
-    __u32 walk_credit; /* steps that may be taken in linked lists */
+    __u32 pending;       /* marks */
+    __u32 picked_fibers; /* EWMA of queue_pass.picked_fibers, in sixteenths */
+    __u32 walk_credit;   /* steps that may be taken in linked lists */
 };

@@ -105,6 +105,7 @@ struct target_news {
     __u32 fiber_scans; /* so far */
     __u32 quota;       /* up to QUOTA_ONE_CORE */
     __u64 code_pages;
+    __u64 unread_queue_ns;     /* when a run queue last could not be read */
     __u64 cpus[CPUS_MAX / 64]; /* that its threads may use; cleared after each thread scan */
     __u64 lost, unlisted_fibers, ungrouped_fibers;
     __u64 clamps, clamped_ns; /* see not_before() */

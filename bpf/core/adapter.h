@@ -34,14 +34,14 @@ static __always_inline bool peek(reader_t reader, void *out, __u32 size, __u64 a
 
 /* Makes `step(i, context, reader)` a callback for READER_LOOP. It gets a copy for each kind of
  * reader, since a program that may not sleep must not reach bpf_copy_from_user_task. */
-#define READER_CALLBACKS(step, type)                 \
-    static long step##_here(__u32 i, type *context)  \
-    {                                                \
-        return step(i, context, NULL);               \
-    }                                                \
-    static long step##_there(__u32 i, type *context) \
-    {                                                \
-        return step(i, context, context->reader);    \
+#define READER_CALLBACKS(step, type)                                    \
+    static long step##_here(__u32 i, type *context)                     \
+    {                                                                   \
+        return step(i, context, NULL);                                  \
+    }                                                                   \
+    static long step##_there(__u32 i, type *context)                    \
+    {                                                                   \
+        return context->reader ? step(i, context, context->reader) : 1; \
     }
 
 #define READER_LOOP(reader, count, step, context)         \
@@ -100,7 +100,7 @@ struct runtime_ops {
 
     /* Fills in the run queue of that number, from 0, among those that the thread's worker takes
      * fibers from. False after the last, and for a thread that is no worker or sleeps for lack of
-     * work. `queue` comes zeroed, and may be left so. */
+     * work. `queue` comes zeroed but for `kept`, and may be left so. */
     bool (*queue)(config_t *config, reader_t reader, __u64 tls, __u32 number,
                   struct queue_snapshot *queue);
     /* The ref of the fiber at a position from the head, or 0. Not asked of a linked list. */

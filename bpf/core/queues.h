@@ -15,6 +15,7 @@
  * and the picks then stand for more. Its first WALK_MAX fibers stand for the rest. */
 #define WALK_STEPS 16
 #define WALK_MAX 512
+#define EWMA_NS (1 << 27)
 #define QUEUE_LENGTH_BITS 24
 #define PASS_STEPS (QUEUES_MAX * (SCAN_PICKS + 2))
 
@@ -45,7 +46,8 @@ __noinline int queue_plan(struct worker *worker, struct queue_pass *pass, __u64 
     __u32 picks = pass->is_scan ? SCAN_PICKS : queue->next_offset ? LIST_PICKS : ARRAY_PICKS;
 
     pass->total_ns += queued_ns;
-    pass->fibers += (fibers + sharers - 1) / sharers;
+    *(queue->multiple > 1 ? &pass->picked_fibers : &pass->fibers) +=
+        (fibers + sharers - 1) / sharers;
     if (pass->skips_marks)
         queue->fifo = 0;
     pass->arrivals = wait_marks_follow(worker, pass->number, queue);
@@ -121,7 +123,7 @@ static __always_inline long queue_step(__u32 step, struct queue_sample *sample, 
     struct queue_pass *pass = &sample->worker->queues.passes[reader != NULL];
 
     if (pass->picked == pass->picks && !pass->arrivals) {
-        pass->queue = (struct queue_snapshot){0};
+        __builtin_memset(&pass->queue, 0, __builtin_offsetof(struct queue_snapshot, kept));
         if (++pass->number >= QUEUES_MAX ||
             !runtime_queue(sample->target, reader, sample->tls, pass->number, &pass->queue))
             return 1;
@@ -149,6 +151,18 @@ static __always_inline long queue_step(__u32 step, struct queue_sample *sample, 
 
 READER_CALLBACKS(queue_step, struct queue_sample)
 
+/* One queue picked at random says little about them all, so that part is a recent mean. */
+__noinline __u32 queues_length(struct worker *worker, struct queue_pass *pass, __u64 weight_ns)
+{
+    if (!worker || !pass)
+        return 0;
+
+    __u64 new = weight_ns < EWMA_NS && pass->number ? weight_ns : EWMA_NS;
+    worker->queues.picked_fibers =
+        (worker->queues.picked_fibers * (EWMA_NS - new) + 16 * new * pass->picked_fibers) / EWMA_NS;
+    return pass->fibers + worker->queues.picked_fibers / 16;
+}
+
 /* Samples the queues of a thread's worker. Returns the time that fibers were queued for it. */
 static __always_inline __u64 queues_sample(struct target *target, struct worker *worker,
                                            reader_t reader, __u64 weight_ns, bool goes_on)
@@ -171,7 +185,10 @@ static __always_inline __u64 queues_sample(struct target *target, struct worker 
     if (pass->number)
         worker->news.is_worker = true;
     if (pass->number || worker->news.queue_len > 0)
-        worker->news.queue_len = pass->fibers;
+        worker->news.queue_len = queues_length(worker, pass, weight_ns);
+    /* A thread that has shown queues, and now shows none, was read while its objects moved. */
+    if (pass->queue.has_unread && (pass->number || worker->news.queue_len < 0))
+        target->news.unread_queue_ns = worker->queues.sampled_ns;
     return pass->total_ns;
 }
 

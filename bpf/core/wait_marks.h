@@ -29,13 +29,23 @@ __noinline __u32 wait_marks_follow(struct worker *worker, __u32 number,
         return 0;
 
     struct queue_indices *indices = &worker->queues.indices[number % QUEUES_MAX];
-    __u32 tail = queue->head + queue->length, arrivals = tail - indices->tail;
+    __u32 head = queue->head + indices->skew;
+
+    if (indices->first && queue->fifo == indices->fifo) {
+        __s32 shrunk = indices->tail - head - queue->length;
+        bool is_replaced =
+            head == indices->head && head + 1 == indices->tail && queue->first != indices->first;
+
+        head += shrunk > 0 ? shrunk : is_replaced;
+    }
+
+    __u32 tail = head + queue->length, arrivals = tail - indices->tail;
     bool goes_on = queue->fifo && queue->fifo == indices->fifo && !queue->next_offset &&
-                   (__s32)(queue->head - indices->head) >= 0;
+                   (__s32)(head - indices->head) >= 0;
 
     /* Marks from before a break in the indices are never seen to end: see end_mark. */
-    *indices = (struct queue_indices){queue->fifo, queue->head, tail,
-                                      goes_on ? indices->head : queue->head};
+    *indices = (struct queue_indices){
+        queue->fifo, head, tail, goes_on ? indices->head : head, queue->first, head - queue->head};
     return goes_on && queue->length && arrivals <= ARRIVALS_MAX ? arrivals : 0;
 }
 
@@ -65,9 +75,10 @@ static __always_inline void wait_marks_add(struct worker *worker, struct queue_p
     __u32 waits = (pass->arrivals * thinning + (random >> 16) % sharers) / sharers;
     __u32 age_us = (2ULL * (pass->queue.length - position) - 1) * queues->span_us /
                    (2 * (pass->arrivals ?: 1));
+    __u32 index = queues->indices[pass->number % QUEUES_MAX].head + position;
     struct mark_search search = {worker,
-                                 {queues->sampled_ns / 1000 - age_us, pass->queue.head + position,
-                                  group, waits < 0xffff ? waits : 0xffff, pass->number}};
+                                 {queues->sampled_ns / 1000 - age_us, index, group,
+                                  waits < 0xffff ? waits : 0xffff, pass->number}};
 
     if (group && waits && random % thinning == 0)
         bpf_loop(WAIT_MARKS, place_mark, &search, 0);

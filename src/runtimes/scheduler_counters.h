@@ -10,7 +10,6 @@
 struct worker_counters {
     uint64_t thread_pointer;
     int64_t parks, handoffs;
-    int64_t queue_len; /* now; negative if unknown */
 };
 
 /* Release it with free(counters.workers.items). Zeroed, it tells nothing. */

@@ -73,7 +73,7 @@ def test_counts_equal_the_librarys_own_and_the_rest_is_null(warm, attach):
             assert name in summary["quality"]["estimated"]
     assert {worker["queue_len"] for worker in workers} == {0}
     assert {w[name] for w in workers for name in ("steals", "slices", "scheduler_ns")} == {None}
-    assert totals["fibers"] is totals["queued_ns"] is None
+    assert totals["fibers"] is None
     assert summary["fibers"] == []
     assert [group["name"] for group in summary["groups"]] == [EVERYTHING]
     # IO.blocking slept 600 ms, which held up nobody.

@@ -52,7 +52,7 @@ def test_every_slice_and_migration_is_counted(java, attach, release):
     assert group["slices"] == counts["slices"] == 100_100
     assert (group["fibers"], group["migrations"]) == (100, counts["migrations"])
     assert [fiber["slices"] for fiber in summary["fibers"]] == [1001] * 100
-    assert (group["queued_ns"], group["parked_ns"], group["steals"]) == (None, None, None)
+    assert (group["parked_ns"], group["steals"]) == (None, None)
     assert {worker["name"] for worker in summary["workers"]} <= CARRIERS
 
 

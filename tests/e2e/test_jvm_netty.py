@@ -44,6 +44,7 @@ def test_each_event_loop_is_a_worker_with_its_own_slices(netty, attach, release,
     assert {worker["name"]: worker["slices"] for worker in summary["workers"]} == slices
     group = named(summary["groups"], "handler")
     assert (group["fibers"], group["slices"], group["migrations"]) == (30, 30 * 201, 0)
+    assert group["queued_ns"] is None  # the loops have queues of their own
 
 
 def test_samples_do_not_take_a_lone_threads_many_slices_for_one(netty, attach):
@@ -54,6 +55,7 @@ def test_samples_do_not_take_a_lone_threads_many_slices_for_one(netty, attach):
 
     assert {worker["name"] for worker in summary["workers"]} == slices.keys()
     assert "long_slice" not in {finding["kind"] for finding in summary["findings"]}
+    assert summary["totals"]["queued_ns"] is None
 
 
 def test_cpu_counts_the_parks_of_event_loops(netty, children):

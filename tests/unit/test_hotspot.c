@@ -151,14 +151,13 @@ static void long_text_is_cut_and_a_negative_length_is_refused(void **state)
 
 static void a_pool_with_absurd_sizes_or_counts_is_not_read(void **state)
 {
-    struct cats_config config = {
-        .worker_class = make_class("Worker"), .worker_blocking = 16, .queue_head = 16};
+    struct cats_config config = {.worker_class = make_class("Worker"),
+                                 .worker_blocking = 16,
+                                 .worker_pool = 24,
+                                 .worker_index = 32};
     struct cats_layout layout = {
-        .worker_pool = 24,
-        .worker_index = 32,
         .pool_queues = 16,
         .pool_metrics = -1,
-        .queue_tail = 24,
         .queue_stolen = 32,
         .pool_class = make_class("Pool"),
         .queue_class = make_class("Queue"),
@@ -174,12 +173,9 @@ static void a_pool_with_absurd_sizes_or_counts_is_not_read(void **state)
     put(worker + 24, pool);
     put(pool + 16, queues);
     put(queues + 24, queue);
-    put(queue + 16, 0xfffe); /* the tail has wrapped, and the head not yet */
-    put(queue + 24, 3);
     put(queue + 32, 12);
     assert_true(cats_counts_read(&vm, &layout, &config, &counts));
     assert_int_equal(counts.steals, 12);
-    assert_int_equal(counts.slots.items[0].queue_len, 5);
     free(counts.slots.items);
 
     for (size_t i = 0; i < ARRAY_SIZE(faults); i++) {

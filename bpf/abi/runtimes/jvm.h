@@ -28,8 +28,12 @@ struct jvm_heap {
 
 /* The continuation's target, an executor's future, and an adapter from Runnable to Callable. */
 #define JVM_WRAPPING_MAX 3
-#define JVM_WRAPPERS 8
+#define JVM_WRAPPERS 11
 #define JVM_STATES 32
+
+/* In ForkJoinPool.ctl. */
+#define JVM_ACTIVE_SHIFT 48
+#define JVM_TOTAL_SHIFT 32
 
 /* Each member that is named after a type and a field is that field's offset. */
 struct jvm_config {
@@ -40,7 +44,9 @@ struct jvm_config {
     __u64 wrappers[JVM_WRAPPERS]; /* each with the field that holds the task that it wraps */
     __u64 body_vthread;           /* a continuation's target, and the thread that it runs */
     __u64 carrier_blocking;       /* a byte that is not 0 while the pool makes up for it */
-    __u32 carrier_queue, queue_base, queue_top;
+    __u32 carrier_queue, carrier_pool, pool_queues, pool_ctl;
+    __u32 queue_array, queue_base, queue_top, queue_phase;
+    __u32 idle_mask; /* in `phase`; 0 unless all those offsets are known */
 
     __u32 tls_java_thread; /* from the thread pointer */
     __u32 java_thread_entry, java_thread_vthread, java_thread_object, java_thread_state;

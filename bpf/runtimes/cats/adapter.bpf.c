@@ -3,32 +3,9 @@
  * collector moves them, so each worker's thread stands for whichever fiber it runs.
  */
 
-#include "bpf/runtimes/jvm/threads.h"
+#include "bpf/runtimes/cats/queues.h"
 
 #define JAVA_THREAD_RUNNABLE 5 /* Thread.threadStatus, outside any sleep, wait or park */
-
-/* The WorkerThread of a JavaThread, or 0. */
-static __always_inline __u64 cats_worker(struct cats_config *config, reader_t reader, __u64 thread)
-{
-    struct jvm_heap *heap = &config->jvm.heap;
-    __u64 object = thread ? jvm_handle(heap, reader, thread + config->jvm.java_thread_object) : 0;
-
-    return object && jvm_class(heap, reader, object) == config->worker_class ? object : 0;
-}
-
-/* A spare thread, kept after it has blocked, has no `parked`. */
-static __always_inline bool cats_is_up(struct cats_config *config, reader_t reader, __u64 worker)
-{
-    struct jvm_heap *heap = &config->jvm.heap;
-    __u64 parked = jvm_field(heap, reader, worker, config->worker_parked);
-
-    if (!parked)
-        return false;
-    if (!config->unparked_class)
-        return !PEEK(reader, __u32, parked + config->parked_value);
-    return jvm_class(heap, reader, jvm_field(heap, reader, parked, config->parked_value)) ==
-           config->unparked_class;
-}
 
 /* Java sees the thread as RUNNABLE, so the JVM itself holds it, as at a safepoint. */
 static __always_inline bool cats_is_held(struct cats_config *config, reader_t reader, __u64 thread,
@@ -115,5 +92,8 @@ static __always_inline void cats_group_key(struct cats_config *config, reader_t 
     key->address = 1;
 }
 
-static const struct runtime_ops runtime_ops = {
-    .current = cats_current, .inspect = cats_inspect, .group_key = cats_group_key};
+static const struct runtime_ops runtime_ops = {.current = cats_current,
+                                               .inspect = cats_inspect,
+                                               .group_key = cats_group_key,
+                                               .queue = cats_queue,
+                                               .queued = cats_queued};

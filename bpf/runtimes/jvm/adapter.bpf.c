@@ -10,7 +10,7 @@
 #include <linux/bpf_perf_event.h>
 
 #include "bpf/core/hit.h"
-#include "bpf/runtimes/jvm/threads.h"
+#include "bpf/runtimes/jvm/queues.h"
 
 static __always_inline void jvm_describe_stop(struct jvm_config *config, __u64 vthread,
                                               struct event *event)
@@ -54,6 +54,19 @@ __noinline bool jvm_read_event(struct jvm_config *config, __u64 current_id, stru
     return event->id && event->id != current_id;
 }
 
+/* Samples can miss every slice on the carriers of a custom scheduler, whose queues are unknown. */
+__noinline int jvm_check_scheduler(struct target *target)
+{
+    if (!target)
+        return 0;
+
+    struct jvm_config *config = &target->config.jvm;
+    __u64 thread = jvm_thread(config, NULL, thread_pointer(bpf_get_current_task_btf()));
+    if (!jvm_readable_carrier(config, NULL, thread))
+        target->news.unread_queue_ns = bpf_ktime_get_ns();
+    return 0;
+}
+
 SEC("perf_event")
 int jvm_probe(struct bpf_perf_event_data *context)
 {
@@ -64,10 +77,14 @@ int jvm_probe(struct bpf_perf_event_data *context)
     struct event event = {0};
     if (jvm_read_event(&hit.target->config.jvm, hit.worker->locked.current.id, &event))
         hit_record(&hit, &event);
+    if (event.id && hit.worker->news.queue_len < 0)
+        jvm_check_scheduler(hit.target);
     return hit_end(&hit);
 }
 
 static const struct runtime_ops runtime_ops = {.current = jvm_current,
                                                .inspect = jvm_inspect,
                                                .group_key = jvm_group_key,
+                                               .queue = jvm_queue,
+                                               .queued = jvm_queued,
                                                .resting = jvm_resting};

@@ -166,3 +166,20 @@ static __always_inline __u64 jvm_class(struct jvm_heap *heap, reader_t reader, _
 {
     return jvm_decode(heap, reader, object, JVM_SLOT_CLASS);
 }
+
+/* The first offset from this one at which a reference can be. */
+static __always_inline __u32 jvm_align(struct jvm_heap *heap, __u32 offset)
+{
+    return (offset + heap->reference_bytes - 1) & -heap->reference_bytes;
+}
+
+static __always_inline __u32 jvm_length(struct jvm_heap *heap, reader_t reader, __u64 array)
+{
+    return PEEK(reader, __u32, array + heap->array_length);
+}
+
+/* The address of an element in an array of objects. */
+static __always_inline __u64 jvm_element_at(struct jvm_heap *heap, __u64 array, __u32 index)
+{
+    return array + jvm_align(heap, heap->array_bytes) + (__u64)index * heap->reference_bytes;
+}

@@ -18,7 +18,7 @@ static __always_inline void jvm_read_name(struct jvm_config *config, reader_t re
 
     __u64 array = jvm_field(heap, reader, name, config->string_value);
     __u32 is_wide = PEEK(reader, __u8, name + config->string_coder) & 1;
-    __u32 size = PEEK(reader, __u32, array + heap->array_length);
+    __u32 size = jvm_length(heap, reader, array);
     if (!array || !name_read(reader, key, array + heap->array_bytes, size >> is_wide,
                              is_wide ? FOLD_UTF16 : FOLD_LATIN1))
         key->address = JVM_KEY_UNREADABLE;

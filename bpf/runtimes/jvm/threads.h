@@ -115,22 +115,11 @@ __noinline __u64 jvm_hash_callers(__u64 entry)
 static __always_inline void jvm_inspect(struct jvm_config *config, reader_t reader, __u64 tls,
                                         struct worker_snapshot *view)
 {
-    __u64 thread = jvm_thread(config, reader, tls);
+    __u64 thread = reader ? 0 : jvm_thread(config, NULL, tls);
 
-    if (!thread)
-        return;
-    if (!reader) {
+    if (thread)
         view->mark =
             jvm_hash_callers(PEEK(NULL, __u64, thread + config->java_thread_entry)) + view->rests;
-        return;
-    }
-
-    __u64 carrier = config->queue_top ? jvm_carrier(config, reader, thread) : 0;
-    __u64 queue = carrier ? jvm_field(&config->heap, reader, carrier, config->carrier_queue) : 0;
-    if (queue) {
-        __u32 base = PEEK(reader, __u32, queue + config->queue_base);
-        view->queue_len = (__s32)(PEEK(reader, __u32, queue + config->queue_top) - base);
-    }
 }
 
 #define JVM_DROPPED_BYTES_MAX (1 << 20)

@@ -229,6 +229,15 @@ int64_t actuator_own_cpu_ns(const struct governor *governor)
                                                                             : clock_read_ns(guard));
 }
 
+/* Only some samples come upon a queue that cannot be read, so one of them counts for a while. */
+static unsigned abilities_now(const struct governor *governor)
+{
+    int64_t unread_ns = (int64_t)governor->target->news.unread_queue_ns;
+    bool has_unread = unread_ns && unread_ns + 5 * NS_PER_S > governor->period_start_ns;
+
+    return governor->runtime->abilities & ~(has_unread ? SHOWS_QUEUES : 0);
+}
+
 void actuator_end_poll(struct governor *governor, int64_t end_ns, enum poll_kind kind)
 {
     struct sources *sources = &governor->sources;
@@ -241,7 +250,7 @@ void actuator_end_poll(struct governor *governor, int64_t end_ns, enum poll_kind
     governor->period_own_cpu_ns = own_cpu_ns;
     sources->end_ns = end_ns = MAX(end_ns, governor->period_start_ns);
     sources->duration_ns = end_ns - governor->period_start_ns;
-    sources->abilities = governor->runtime->abilities;
+    sources->abilities = abilities_now(governor);
     sources->mode = governor->state == STATE_EXACT        ? EFFECTIVE_EXACT
                     : governor->options.mode == MODE_AUTO ? EFFECTIVE_BURST
                                                           : EFFECTIVE_SAMPLE;

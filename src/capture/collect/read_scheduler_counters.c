@@ -91,6 +91,8 @@ void scheduler_counters_add(const struct poll *poll, const struct worker *worker
         poll_add_value(entry, METRIC_PARKS, counters->parks);
     if (counters && poll->period.own[ROW_WORKER] & METRIC_BIT(METRIC_HANDOFFS))
         poll_add_value(entry, METRIC_HANDOFFS, counters->handoffs);
-    if (poll->counters.workers.count && (!counters || counters->queue_len >= 0))
-        poll_add_value(entry, METRIC_QUEUE_LEN, counters ? counters->queue_len : 0);
+    /* No sample has found it awake, so nothing is queued for it. */
+    if (poll->counters.workers.count && worker->news.queue_len < 0 &&
+        poll->sources->abilities & SHOWS_QUEUES)
+        poll_add_value(entry, METRIC_QUEUE_LEN, 0);
 }

@@ -42,6 +42,7 @@ static void publish_config(struct image *image)
     const struct runtime *runtime = image->runtime;
 
     image->target->config = runtime->config;
+    image->target->news.unread_queue_ns = 0; /* the layout may have been missing until now */
     image->target->settings.preempts = runtime->adapter->advice->preempts;
     image->target->settings.long_slice_ns = (uint64_t)finding_threshold(
         &image->setup->thresholds, runtime->adapter->advice, FINDING_LONG_SLICE);

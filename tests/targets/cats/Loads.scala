@@ -7,6 +7,7 @@ import scala.concurrent.duration._
 import scala.jdk.CollectionConverters._
 
 import cats.effect.{Deferred, IO}
+import cats.effect.unsafe.implicits.global
 import cats.syntax.all._
 
 /** Loads with known answers. Tests find a fiber's first line by the comment at its end. */
@@ -114,6 +115,34 @@ object Loads {
     start.replicateA(fibers).flatMap(_.traverse_(_.join)).map(_ => Map("queued_ns" -> waited.get))
   }
 
+  /** Fibers that work and cede for that long, and time their waits. Started from `outside` the
+    * pool, they begin in its external queue.
+    */
+  def takeTurns(fibers: Int, workMicros: Int, millis: Int, outside: Boolean): Counts = IO.defer {
+    val end = System.nanoTime() + millis * 1000000L
+    def play(since: Long, waits: List[Long]): IO[List[Long]] = IO.defer {
+      val start = System.nanoTime()
+      spin(workMicros * 1000L)
+      val stop = System.nanoTime()
+      val all = (start - since) :: waits
+      if (start < end) IO.cede >> play(stop, all) else IO.pure(all)
+    }
+    val all =
+      if (outside)
+        IO.blocking(List.fill(fibers)(play(System.nanoTime(), Nil).unsafeToFuture()))
+          .flatMap(_.flatTraverse(waits => IO.fromFuture(IO.pure(waits))))
+      else
+        IO(System.nanoTime())
+          .flatMap(play(_, Nil).start)
+          .replicateA(fibers)
+          .flatMap(_.flatTraverse(_.joinWithNever))
+    all.map { waits =>
+      val sorted = waits.toArray.sorted
+      val p99 = sorted(sorted.length * 99 / 100)
+      Map("slices" -> sorted.length.toLong, "queued_ns" -> sorted.sum, "queued_p99_ns" -> p99)
+    }
+  }
+
   private val gate = Deferred.unsafe[IO, Unit]
 
   /** Leaves fibers that wait for ever. */
@@ -177,6 +206,7 @@ object Loads {
     case "stalls"    => stalls(numbers(0))
     case "collects"  => collects(numbers(0))
     case "queues"    => queues(numbers(0), numbers(1))
+    case "takeTurns" => takeTurns(numbers(0), numbers(1), numbers(2), numbers(3) == 1)
     case "waiters"   => waiters(numbers(0))
     case "backlog"   => backlog(numbers(0))
     case "stuck"     => stuck

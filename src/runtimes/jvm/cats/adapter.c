@@ -220,7 +220,7 @@ static enum open_result cats_open(struct runtime *runtime, const struct runtime_
     uint64_t worker = cats_find_worker_class(cats->vm);
     if (!worker && !must_wait)
         return OPEN_ABSENT;
-    runtime->abilities = SHOWS_CURRENT_FIBER | SHOWS_WORKERS_ONLY;
+    runtime->abilities = SHOWS_CURRENT_FIBER | SHOWS_WORKERS_ONLY | SHOWS_QUEUES;
     if (prepare(cats, worker, error) < 0)
         return OPEN_REFUSED;
     if (options->wants_agent)

@@ -5,6 +5,7 @@
 
 #define UNSAFE "cats/effect/unsafe/"
 #define ATOMIC "java/util/concurrent/atomic/Atomic"
+#define LINKED_QUEUE "java/util/concurrent/ConcurrentLinkedQueue"
 
 uint64_t cats_find_worker_class(const struct hotspot *vm)
 {
@@ -50,10 +51,7 @@ static void find_pool(struct search *search, uint64_t worker, struct cats_layout
 {
     layout->pool_class = need_class(search, worker, UNSAFE "WorkStealingThreadPool");
     layout->queue_class = need_class(search, worker, UNSAFE "LocalQueue");
-    layout->worker_pool = need_field(search, worker, "pool", "L");
-    layout->worker_index = need_field(search, worker, "_index", "I");
     layout->pool_queues = need_field(search, layout->pool_class, "localQueues", "[");
-    layout->queue_tail = need_field(search, layout->queue_class, "tailPublisher", "I");
     layout->queue_stolen = need_field(search, layout->queue_class, "stolenFiberCount", "J");
 
     layout->pool_metrics = hotspot_field_offset(search->vm, layout->pool_class, "metrices", "[");
@@ -65,6 +63,29 @@ static void find_pool(struct search *search, uint64_t worker, struct cats_layout
     layout->metrics_handoffs = need_field(search, layout->metrics_class, "blockingCount", "J");
 }
 
+static void find_queues(struct search *search, uint64_t worker, const struct cats_layout *layout,
+                        struct cats_config *config)
+{
+    uint64_t thread = hotspot_superclass(search->vm, worker);
+    uint64_t node = need_class(search, thread, LINKED_QUEUE "$Node");
+
+    config->worker_queue = need_field(search, worker, "queue", "L");
+    config->worker_bypass = need_field(search, worker, "cedeBypass", "L");
+    config->worker_external = need_field(search, worker, "external", "L" UNSAFE "ScalQueue;");
+    config->queue_head = need_field(search, layout->queue_class, "head", "I");
+    config->queue_tail = need_field(search, layout->queue_class, "tailPublisher", "I");
+    config->queue_buffer =
+        need_field(search, layout->queue_class, "buffer", "[Ljava/lang/Runnable;");
+    config->pool_state = need_field(search, layout->pool_class, "state", "L" ATOMIC "Integer;");
+    config->state_value =
+        need_field(search, need_class(search, thread, ATOMIC "Integer"), "value", "I");
+    config->external_lists = need_field(search, need_class(search, worker, UNSAFE "ScalQueue"),
+                                        "queues", "[L" LINKED_QUEUE ";");
+    config->list_head = need_field(search, need_class(search, thread, LINKED_QUEUE), "head", "L");
+    config->node_item = need_field(search, node, "item", "L");
+    config->node_next = need_field(search, node, "next", "L");
+}
+
 const char *cats_layout_find(const struct hotspot *vm, uint64_t worker_class,
                              struct cats_layout *layout, struct cats_config *config)
 {
@@ -73,11 +94,12 @@ const char *cats_layout_find(const struct hotspot *vm, uint64_t worker_class,
     find_status(&search, worker_class, config);
     find_parking(&search, worker_class, config);
     find_pool(&search, worker_class, layout);
+    find_queues(&search, worker_class, layout, config);
     config->worker_blocking = need_field(&search, worker_class, "blocking", "Z");
     config->worker_active = need_field(&search, worker_class, "_active", "L");
-    config->worker_queue = need_field(&search, worker_class, "queue", "L");
+    config->worker_pool = need_field(&search, worker_class, "pool", "L");
+    config->worker_index = need_field(&search, worker_class, "_index", "I");
     config->worker_tick = optional_field(vm, worker_class, "tick", "I");
-    config->queue_head = need_field(&search, layout->queue_class, "head", "I");
     config->worker_class = search.lacking ? 0 : worker_class;
     return search.lacking;
 }

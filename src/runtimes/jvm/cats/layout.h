@@ -6,9 +6,8 @@
 
 /* Offsets of fields that only user space reads. Those of `metrics` are negative before 3.6. */
 struct cats_layout {
-    int64_t worker_pool, worker_index;
     int64_t pool_id, pool_queues, pool_metrics;
-    int64_t queue_tail, queue_stolen;
+    int64_t queue_stolen;
     int64_t metrics_parks, metrics_handoffs;
     uint64_t pool_class, queue_class, metrics_class;
 };

@@ -10,7 +10,6 @@
 #define SLOTS_MAX 4096
 #define COUNT_MAX (INT64_C(1) << 48)
 #define DELTA_MAX (INT64_C(1) << 36)
-#define QUEUE_CAPACITY 256
 #define ATTEMPTS 4
 #define PAUSE_WAIT_US 2000
 
@@ -34,21 +33,14 @@ static bool read_count(const struct hotspot *vm, uint64_t object, int64_t offset
            *count < COUNT_MAX;
 }
 
-/* As LocalQueue.size. A steal is counted by the queue that lost the fiber, not by the thief's. */
-static bool read_queue(struct scan *scan, uint64_t queue, struct cats_slot *slot)
+/* A steal is counted by the queue that lost the fiber, not by the thief's. */
+static bool read_queue(struct scan *scan, uint64_t queue)
 {
-    const struct hotspot *vm = scan->vm;
-    uint16_t head, tail;
     int64_t stolen;
 
-    if (hotspot_class_of(vm, queue) != scan->layout->queue_class ||
-        !hotspot_value(vm, queue, scan->config->queue_head, &head, sizeof head) ||
-        !hotspot_value(vm, queue, scan->layout->queue_tail, &tail, sizeof tail) ||
-        !read_count(vm, queue, scan->layout->queue_stolen, &stolen))
+    if (hotspot_class_of(scan->vm, queue) != scan->layout->queue_class ||
+        !read_count(scan->vm, queue, scan->layout->queue_stolen, &stolen))
         return false;
-
-    uint16_t length = tail - head;
-    slot->queue_len = length <= QUEUE_CAPACITY ? length : -1;
     scan->counts->steals += stolen;
     return true;
 }
@@ -91,7 +83,7 @@ static const struct pool *read_pool(struct scan *scan, uint64_t object)
         size_t length = scan->path.length;
 
         *slot = (struct cats_slot){.pool_id = id, .index = i};
-        if (!read_queue(scan, hotspot_ref_path_element(&scan->path, &queues, i), slot) ||
+        if (!read_queue(scan, hotspot_ref_path_element(&scan->path, &queues, i)) ||
             (has_metrics &&
              !read_metrics(scan, hotspot_ref_path_element(&scan->path, &metrics, i), slot)) ||
             !hotspot_ref_path_rewind(&scan->path, length))
@@ -111,10 +103,10 @@ static bool read_thread(struct scan *scan, uint64_t thread)
         return true;
 
     const struct pool *pool =
-        read_pool(scan, hotspot_ref_path_field(&scan->path, worker, scan->layout->worker_pool));
+        read_pool(scan, hotspot_ref_path_field(&scan->path, worker, scan->config->worker_pool));
     /* In this order, since WorkerThread.init sets them in the other. */
     if (!pool || !hotspot_value(vm, worker, scan->config->worker_blocking, &is_blocking, 1) ||
-        !hotspot_value(vm, worker, scan->layout->worker_index, &index, sizeof index) ||
+        !hotspot_value(vm, worker, scan->config->worker_index, &index, sizeof index) ||
         index >= pool->count)
         return false;
     if (!is_blocking)
@@ -192,9 +184,8 @@ void cats_counts_compare(const struct cats_counts *before, struct cats_counts *n
         counters->has_parks &=
             is_plausible(slot->parks - old.parks) && is_plausible(slot->handoffs - old.handoffs);
         if (slot->thread_pointer) {
-            *vec_push(&counters->workers) =
-                (struct worker_counters){slot->thread_pointer, slot->parks - old.parks,
-                                         slot->handoffs - old.handoffs, slot->queue_len};
+            *vec_push(&counters->workers) = (struct worker_counters){
+                slot->thread_pointer, slot->parks - old.parks, slot->handoffs - old.handoffs};
         } else {
             /* Keep the deltas for the thread that takes the slot. */
             slot->parks = old.parks;

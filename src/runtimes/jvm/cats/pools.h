@@ -9,7 +9,7 @@ struct cats_slot {
     uint64_t pool_id;
     uint32_t index;
     uint64_t thread_pointer; /* 0 while it is being handed over */
-    int64_t parks, handoffs, queue_len;
+    int64_t parks, handoffs;
 };
 
 /* Release it with free(counts.slots.items). */

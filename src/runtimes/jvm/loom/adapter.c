@@ -83,7 +83,7 @@ static enum open_result jvm_open(struct runtime *runtime, const struct runtime_o
                   process->command, process->pid, jvm->vm->version, OLDEST_MAJOR);
         return OPEN_ABSENT;
     }
-    runtime->abilities = SHOWS_CURRENT_FIBER;
+    runtime->abilities = SHOWS_CURRENT_FIBER | SHOWS_QUEUES;
     runtime->watchpoints = &watchpoints;
     snprintf(runtime->version, sizeof runtime->version, "%s", jvm->vm->version);
     if (hotspot_flag_address(jvm->vm, "VMContinuations") &&

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "runtimes/jvm/hotspot/classes.h"
+#include "runtimes/jvm/hotspot/search.h"
 #include "runtimes/jvm/loom/jvm.h"
 
 #define BOOT_CLASSES_MAX 100000
@@ -21,7 +21,11 @@ static const struct {
     {CONCURRENT "StructuredTaskScope$SubtaskImpl", "task", NULL},
     {CONCURRENT "StructuredTaskScopeImpl$SubtaskImpl", "task", NULL},
     {CONCURRENT "ExecutorCompletionService$QueueingFuture", "callable", NULL},
+    {CONCURRENT "ForkJoinTask$RunnableExecuteAction", "runnable", NULL},
+    {CONCURRENT "ForkJoinTask$AdaptedRunnableAction", "runnable", NULL},
+    {CONCURRENT "DelayScheduler$ScheduledForkJoinTask", "runnable", NULL},
     [JVM_CARRIER] = {"jdk/internal/misc/CarrierThread", "blocking", "compensating"},
+    [JVM_POOL] = {CONCURRENT "ForkJoinPool", NULL, NULL},
     [JVM_QUEUE] = {CONCURRENT "ForkJoinPool$WorkQueue", NULL, NULL},
 };
 
@@ -77,16 +81,34 @@ static bool learn(const struct hotspot *vm, __u64 *field, uint64_t klass, const 
     return offset;
 }
 
-static bool learn_queue(const struct hotspot *vm, const uint64_t *classes,
-                        struct jvm_config *config)
+/* 0 if the class has no such int. */
+static uint32_t constant_of(const struct hotspot *vm, uint64_t klass, const char *name)
 {
-    if (config->queue_top || !config->carrier_blocking || !classes[JVM_QUEUE])
+    uint32_t value;
+
+    return hotspot_static_value(vm, klass, name, "I", &value, sizeof value) ? value : 0;
+}
+
+static bool learn_queues(const struct hotspot *vm, const uint64_t *classes,
+                         struct jvm_config *config)
+{
+    uint64_t carrier = classes[JVM_CARRIER], pool = classes[JVM_POOL], queue = classes[JVM_QUEUE];
+    struct search search = {vm, NULL};
+
+    if (config->idle_mask || !config->carrier_blocking || !pool || !queue)
         return false;
-    config->carrier_queue = offset_of(vm, classes[JVM_CARRIER], "workQueue", NULL, "L");
-    config->queue_base = offset_of(vm, classes[JVM_QUEUE], "base", NULL, "I");
-    if (config->carrier_queue && config->queue_base)
-        config->queue_top = offset_of(vm, classes[JVM_QUEUE], "top", NULL, "I");
-    return config->queue_top;
+    config->carrier_queue = need_field(&search, carrier, "workQueue", "L");
+    config->carrier_pool = need_field(&search, carrier, "pool", "L");
+    config->pool_queues = need_field(&search, pool, "queues", "[");
+    config->pool_ctl = need_field(&search, pool, "ctl", "J");
+    config->queue_array = need_field(&search, queue, "array", "[");
+    config->queue_base = need_field(&search, queue, "base", "I");
+    config->queue_top = need_field(&search, queue, "top", "I");
+    config->queue_phase = need_field(&search, queue, "phase", "I");
+    if (!search.lacking && constant_of(vm, pool, "RC_SHIFT") == JVM_ACTIVE_SHIFT &&
+        constant_of(vm, pool, "TC_SHIFT") == JVM_TOTAL_SHIFT)
+        config->idle_mask = constant_of(vm, pool, "IDLE") ?: constant_of(vm, pool, "INACTIVE");
+    return config->idle_mask;
 }
 
 bool jvm_late_classes_find(struct runtime *runtime)
@@ -116,5 +138,5 @@ bool jvm_late_classes_update(struct runtime *runtime)
                         "Ljava/lang/VirtualThread;");
     has_learnt |= learn(vm, &config->carrier_blocking, classes[JVM_CARRIER],
                         wanted[JVM_CARRIER].field, wanted[JVM_CARRIER].other_field, "");
-    return learn_queue(vm, classes, config) || has_learnt;
+    return learn_queues(vm, classes, config) || has_learnt;
 }

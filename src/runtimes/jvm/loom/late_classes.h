@@ -4,10 +4,11 @@
 #include "bpf/abi/runtimes/jvm.h"
 #include "runtimes/jvm/hotspot/vm.h"
 
-/* The first JVM_WRAPPERS classes only wrap a virtual thread's task. */
+/* The first JVM_WRAPPERS classes only wrap a task: a virtual thread's, or its scheduler's. */
 enum jvm_late_class {
     JVM_BODY, /* a continuation's target, which the first virtual thread loads */
     JVM_CARRIER = JVM_WRAPPERS,
+    JVM_POOL,
     JVM_QUEUE,
     JVM_LATE_CLASSES,
 };

@@ -67,7 +67,8 @@ static bool read_queue(const struct jvm_runtime *jvm, uint64_t carrier,
     struct hotspot_array tasks;
     uint32_t base, top;
 
-    if (!config->queue_top || !hotspot_array(vm, field_of(vm, queue, "array"), &tasks) ||
+    if (!config->idle_mask ||
+        !hotspot_array(vm, hotspot_reference(vm, queue, config->queue_array), &tasks) ||
         !hotspot_value(vm, queue, config->queue_base, &base, sizeof base) ||
         !hotspot_value(vm, queue, config->queue_top, &top, sizeof top) ||
         top - base > MIN(tasks.length, QUEUE_MAX))

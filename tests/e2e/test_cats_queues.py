@@ -1,0 +1,49 @@
+"""The waits of busy cats-effect fibers, read from their queues, against the fibers' own clocks."""
+
+import pytest
+from cats_builds import QUICK, CatsLoad
+from harness import named
+
+pytestmark = pytest.mark.quiet
+
+INSIDE, OUTSIDE = 0, 1
+ZGC = ["-XX:TieredStopAtLevel=1", "-XX:+UseZGC", "-XX:+UseCompactObjectHeaders"]
+
+
+@pytest.fixture
+def turns(children, attach):
+    """Runs the load takeTurns, and returns its own figures, its group, and fiberprof's summary."""
+
+    def measure(version, release, fibers, start, mode="auto", flags=QUICK, milliseconds=2000):
+        children.append(target := CatsLoad(version, release, flags=flags))
+        target.run("takeTurns", 2, 1, 1, start)
+        profiler = attach(target.pid, mode=mode)
+        own = target.run("takeTurns", fibers, 200, milliseconds, start)
+        summary = profiler.interrupt().summary
+        return own, named(summary["groups"], "(all fibers)"), summary
+
+    return measure
+
+
+def test_waits_in_the_workers_own_queues(turns):
+    own, group, summary = turns("3.7.1", 17, 200, INSIDE)
+
+    assert group["queued_ns"] == pytest.approx(own["queued_ns"], rel=0.15)
+    assert group["delay_caused_ns"] == pytest.approx(own["queued_ns"], rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("version", "release", "fibers", "start", "mode", "flags"),
+    [("3.6.3", 25, 2000, INSIDE, "sample", ZGC), ("3.5.7", 17, 300, OUTSIDE, "auto", QUICK)],
+    ids=["batches", "single-fibers"],
+)
+def test_waits_in_the_external_queue(turns, version, release, fibers, start, mode, flags):
+    own, group, _ = turns(version, release, fibers, start, mode, flags)
+
+    assert group["queued_ns"] == pytest.approx(own["queued_ns"], rel=0.25)
+
+
+def test_an_external_queue_that_is_too_long_to_count_is_null(turns):
+    _, group, _ = turns("3.5.7", 17, 12_000, OUTSIDE)
+
+    assert group["queued_ns"] is group["delay_caused_ns"] is None
