@@ -128,7 +128,7 @@ struct crystal_contexts {
     __u32 scheduler_syscall; /* 0 if unknown */
     __u32 isolated_fiber, isolated_waiting;
     __u32 queue_head, queue_tail, queue_buffer;
-    __u32 global_head, fiber_list_next;
+    __u32 global_head, global_size, fiber_list_next;
 };
 
 /* A block that calls the one which its closure holds, as that of WaitGroup#spawn does. */

@@ -2,6 +2,7 @@
 
 #include "bpf/runtimes/crystal/calls.h"
 #include "bpf/runtimes/crystal/list.h"
+#include "bpf/runtimes/crystal/queues.h"
 
 /*
  * `slot` holds the return address of the call that suspends the fiber. A fiber on whose stack the
@@ -252,4 +253,6 @@ static const struct runtime_ops runtime_ops = {.current = crystal_current,
                                                .group_key = crystal_group_key,
                                                .list = crystal_list,
                                                .listed = crystal_listed,
+                                               .queue = crystal_run_queue,
+                                               .queued = crystal_queued,
                                                .resting = crystal_resting};

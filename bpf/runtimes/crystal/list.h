@@ -90,8 +90,8 @@ static __always_inline void crystal_place_queues(struct crystal_walk *walk, read
     if (!queue)
         return;
     if (contexts->thread_scheduler) {
-        __u64 global = CRYSTAL_FIELD(reader, __u64, crystal_scheduler(config, reader, thread),
-                                     contexts->scheduler_global_queue);
+        __u64 global =
+            crystal_global_queue(config, reader, crystal_scheduler(config, reader, thread));
 
         walk->buffer = CRYSTAL_FIELD(reader, __u64, global, contexts->global_head);
         bpf_loop(CRYSTAL_PLACES, crystal_place_linked, walk, 0);

@@ -20,6 +20,9 @@ struct crystal_notes {
     __u32 loop_time, queue_start;
     __u32 calm_samples; /* since the queue's start last moved by more than 1 between two */
 
+    __u32 sharers; /* of its context's queue */
+    __u64 recount_ns;
+
     /* For traces. */
     __u64 probes_ns, traps_ns;     /* what all hits so far have cost it, and the calibrated part */
     __u64 timeout_ns, has_timeout; /* of the last timer that it set */
@@ -33,10 +36,14 @@ struct {
     __type(value, struct crystal_notes);
 } crystal_notes SEC(".maps");
 
+static __always_inline struct crystal_notes *crystal_notes_of(struct task_struct *task)
+{
+    return bpf_task_storage_get(&crystal_notes, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+}
+
 static __always_inline struct crystal_notes *crystal_own_notes(void)
 {
-    return bpf_task_storage_get(&crystal_notes, bpf_get_current_task_btf(), NULL,
-                                BPF_LOCAL_STORAGE_GET_F_CREATE);
+    return crystal_notes_of(bpf_get_current_task_btf());
 }
 
 /* 0 if there is no object. A read that faults would cost many times one that does not. */
@@ -183,6 +190,12 @@ static __always_inline __u64 crystal_scheduler(struct crystal_config *config, re
                : 0;
 }
 
+static __always_inline __u64 crystal_global_queue(struct crystal_config *config, reader_t reader,
+                                                  __u64 scheduler)
+{
+    return CRYSTAL_FIELD(reader, __u64, scheduler, config->contexts.scheduler_global_queue);
+}
+
 /* The thread's run queue: a Runnables or a Deque. */
 static __always_inline __u64 crystal_queue(struct crystal_config *config, reader_t reader,
                                            __u64 thread)
@@ -243,8 +256,14 @@ static __always_inline void crystal_inspect(struct crystal_config *config, reade
     if (reader) {
         __u64 queue = crystal_queue(config, reader, thread);
         __u32 length = queue ? crystal_queue_length(config, reader, queue) : -1;
+        __u64 global =
+            config->contexts.thread_scheduler
+                ? crystal_global_queue(config, reader, crystal_scheduler(config, reader, thread))
+                : 0;
 
-        if (length <= CRYSTAL_QUEUE_MAX)
+        /* Only a sample knows the worker's part of a shared queue. */
+        if (length <= CRYSTAL_QUEUE_MAX &&
+            !CRYSTAL_FIELD(reader, __u64, global, config->contexts.global_head))
             view->queue_len = length;
     } else if (config->contexts.thread_scheduler) {
         __u64 scheduler = crystal_scheduler(config, NULL, thread);

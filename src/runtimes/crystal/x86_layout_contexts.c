@@ -93,6 +93,18 @@ static bool find_queue(struct search *search)
     return false;
 }
 
+/* In a Fiber::List, @size comes just before @head. */
+static bool find_global_size(struct search *search, struct x86_value head)
+{
+    struct x86_value size = x86_plus(head, -X86_WORD);
+
+    vec_each (fact, &search->flow.facts) {
+        if (fact->action == X86_FACT_READ && fact->size == 4 && x86_equal(fact->place, size))
+            return crystal_take(&search->config->contexts.global_size, size.offset);
+    }
+    return false;
+}
+
 /* Fiber::List#pop? has `@head = @head.list_next`. */
 static bool find_global_queue(struct search *search)
 {
@@ -105,7 +117,8 @@ static bool find_global_queue(struct search *search)
             x86_flow_source(&search->flow, link.base, &head) && x86_equal(head, fact->place) &&
             is_in_part(search, head, &contexts->scheduler_global_queue))
             return crystal_take(&contexts->global_head, head.offset) &&
-                   crystal_take(&contexts->fiber_list_next, link.offset);
+                   crystal_take(&contexts->fiber_list_next, link.offset) &&
+                   find_global_size(search, head);
     }
     return false;
 }
