@@ -33,4 +33,7 @@ enum ability {
     REUSES_IDS = 1 << 17,        /* a finished fiber's id may go to a new one, as an address does */
     SHARES_FIBER_LIST = 1 << 18, /* BPF copies the list to one buffer, so targets must take turns */
     HAS_AGENT = 1 << 19,         /* it is read through the JVM agent: see jvm/agent/agent.h */
+    /* A fiber that has yielded is in no queue for a while. Fiber scans give only those as queued.
+     */
+    YIELDS_OUTSIDE_QUEUES = 1 << 24,
 };

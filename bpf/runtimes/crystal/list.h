@@ -146,12 +146,17 @@ static long crystal_copy_fiber(__u32 i, struct crystal_walk *walk)
     return 0;
 }
 
+static __always_inline struct target *crystal_target(struct crystal_config *config)
+{
+    return (void *)config - __builtin_offsetof(struct target, config);
+}
+
 /* `list` becomes the id of the type Fiber. */
 static __always_inline __u64 crystal_list(struct crystal_config *config, reader_t reader,
                                           __u64 *list)
 {
     struct crystal_walk walk = {config, .reader = reader};
-    struct target *target = (void *)config - __builtin_offsetof(struct target, config);
+    struct target *target = crystal_target(config);
 
     walk.next = crystal_first_fiber(config, reader);
     if (!reader || !walk.next)
@@ -197,6 +202,7 @@ static __always_inline bool crystal_is_runtimes_own(struct crystal_config *confi
 static __always_inline void crystal_listed(struct crystal_config *config, reader_t reader,
                                            __u64 list, __u64 index, struct fiber_snapshot *snapshot)
 {
+    struct target *target = crystal_target(config);
     __u32 at = index;
     __u64 *copy = bpf_map_lookup_elem(&crystal_fibers, &at);
 
@@ -207,6 +213,9 @@ static __always_inline void crystal_listed(struct crystal_config *config, reader
     __u64 fiber = *copy;
     __u64 slot = crystal_slot_of(config, reader, fiber);
     if (!slot || PEEK(reader, __u32, fiber) != list || !crystal_is_alive(config, reader, fiber))
+        return;
+    /* Samples of the queues count these. A scan adds the fibers that yield through a timer. */
+    if (slot == CRYSTAL_IN_QUEUE && target->settings.shows_queues && !target->fiber_scan.is_seeding)
         return;
     /* Until its first enqueue a fiber has not been spawned, and waits for nothing. */
     if (slot != CRYSTAL_IN_QUEUE && crystal_is_new(config, reader, fiber))

@@ -142,6 +142,9 @@ static struct estimate infer(const struct basis *basis, const struct row_evidenc
         return slices_of(basis, evidence);
     if (metric == METRIC_BLOCKED || metric == METRIC_PARKED_SYSCALL)
         return sleep_of(basis, evidence, metric);
+    if (metric == METRIC_QUEUED && by < EXPANSIONS)
+        return estimate_add(sampled(evidence, COUNT_QUEUED_NS, period_ns),
+                            expanded(basis, evidence, metric, by));
     if (by < EXPANSIONS)
         return expanded(basis, evidence, metric, by);
     if (metric == METRIC_SCHEDULER)
@@ -287,6 +290,19 @@ static const struct own_count *own_count_of(const struct basis *basis, enum metr
     return own && !own->missing_ns ? own : NULL;
 }
 
+/* Samples do not see who holds up a fiber that is in no queue, so it may have been any group. */
+static void allow_for_unseen_delay(struct figures *groups, size_t count, struct figures *totals,
+                                   int64_t queued_ns)
+{
+    double unseen_ns = (double)queued_ns - sum_of(groups, count, METRIC_DELAY_CAUSED).more;
+
+    for (size_t i = 0; i <= count; i++) {
+        struct estimate *delay = &(i < count ? &groups[i] : totals)->of[METRIC_DELAY_CAUSED];
+
+        delay->unit = fmax(delay->unit, unseen_ns / 3);
+    }
+}
+
 void estimate_reconcile(const struct basis *basis, struct figures *groups, size_t count,
                         struct figures *totals)
 {
@@ -294,6 +310,8 @@ void estimate_reconcile(const struct basis *basis, struct figures *groups, size_
                         estimate_value(sum_of(groups, count, METRIC_QUEUED));
 
     fit(groups, count, METRIC_BIT(METRIC_DELAY_CAUSED), queued_ns);
+    if (basis->abilities & YIELDS_OUTSIDE_QUEUES)
+        allow_for_unseen_delay(groups, count, totals, queued_ns);
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
         const struct own_count *own = own_count_of(basis, metric);
         struct estimate *total = &totals->of[metric];

@@ -120,6 +120,8 @@ enum expansion expansion_of(enum metric metric, unsigned abilities)
         return EXPANSIONS;
     if (metric_is_timed_by_gap_hook(metric))
         return BY_GAP_WINDOWS;
+    if (metric == METRIC_QUEUED && abilities & YIELDS_OUTSIDE_QUEUES)
+        return BY_FIBER_SCANS;
     switch (info->source) {
     case FROM_SAMPLES:
         return abilities & SHOWS_CURRENT_FIBER ? EXPANSIONS : BY_GAP_WINDOWS;

@@ -164,7 +164,8 @@ static enum open_result crystal_open(struct runtime *runtime, const struct runti
     crystal->known_blocks =
         crystal_groups_find(parts.program, &crystal->names, &runtime->config.crystal);
     find_sites(crystal, &parts, options);
-    runtime->abilities |= SHOWS_CURRENT_FIBER | SHOWS_QUEUES | REUSES_IDS | SHARES_FIBER_LIST;
+    runtime->abilities |=
+        SHOWS_CURRENT_FIBER | SHOWS_QUEUES | YIELDS_OUTSIDE_QUEUES | REUSES_IDS | SHARES_FIBER_LIST;
     memcpy(runtime->wait_words, wait_words, sizeof wait_words);
     return OPEN_DONE;
 }

@@ -48,10 +48,12 @@ def compete(load, milliseconds)
   # A crowd overflows the schedulers' own queues.
   runners = if load.ends_with?("crowd")
               Array.new(900) { |i| i % 3 == 0 ? Runner.new("hog", 70) : Runner.new("worker", 5) }
+            elsif load == "slow"
+              Array.new(40) { Runner.new("worker", 500) }
             else
-              [Runner.new("hog", 700), Runner.new("rare", 5)] + Array.new(10) { Runner.new("worker", 30) }
+              [Runner.new("hog", 1400), Runner.new("rare", 10)] + Array.new(10) { Runner.new("worker", 60) }
             end
-  ends, done = now_ns + milliseconds * 1_000_000_i64, Channel(Nil).new(runners.size)
+  ends, done = now_ns + 1_000_000_i64 * milliseconds, Channel(Nil).new(runners.size)
   runners.each do |runner|
     start(runner.name, load.starts_with?("parallel")) do
       loop do
