@@ -254,7 +254,8 @@ static int next_window(struct governor *governor, struct error *error)
     }
     each_source(source, sources) quiet |=
         budget_is_quiet(&governor->budget, source) ? SOURCE_BIT(source) : 0;
-    if (sources & ~quiet & ~SOURCE_BIT(COST_GC_PROBES))
+    if (sources & ~quiet & ~SOURCE_BIT(COST_GC_PROBES) ||
+        periodic_scans_list_is_long(&governor->scans))
         quiet &= ~SOURCE_BIT(COST_PROBES);
     if (quiet)
         end_poll_now(governor, POLL_FULL);
@@ -454,7 +455,8 @@ static int begin(struct governor *governor, struct error *error)
     int64_t price_ns = mode == MODE_AUTO && !governor->target->settings.holds
                            ? actuator_predict_patching_ns(governor)
                            : 0;
-    if (mode == MODE_SAMPLE || price_ns > credit_ns) {
+    if (mode == MODE_SAMPLE || price_ns > credit_ns ||
+        (mode == MODE_AUTO && periodic_scans_list_is_long(&governor->scans))) {
         budget_shed(&governor->budget, COST_PROBES, now_ns());
         governor->budget.savings_ns = (double)-price_ns;
         return start_clock(governor, error) ?: enter_sampling(governor, error);

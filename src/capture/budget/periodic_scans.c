@@ -6,6 +6,7 @@
 #include "base/random.h"
 
 #define SEED_BATCH 1024
+#define SEEDED_MAX 16384
 #define FIBER_SCAN_FIBERS 96
 #define FIBER_SCAN_EVERY_NS (100 * NS_PER_MS)
 /* A longer list is stratified, and then needs fewer picks. */
@@ -19,6 +20,11 @@
 
 /* A busy target leaves exact mode within moments, and seeding it would be wasted. */
 #define UNHURRIED_PAUSE_NS (50 * NS_PER_MS)
+
+bool periodic_scans_list_is_long(const struct periodic_scans *scans)
+{
+    return runtime_survey(scans->strata.runtime, 0, 0, NULL) > SEEDED_MAX;
+}
 
 void periodic_scans_begin_exact(struct periodic_scans *scans, int64_t now_ns)
 {

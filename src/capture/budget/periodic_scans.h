@@ -22,6 +22,9 @@ struct periodic_scans {
     struct fiber_cursor forget_cursor;
 };
 
+/* Whether the target has so many fibers that `auto` cannot afford to follow each one. */
+bool periodic_scans_list_is_long(const struct periodic_scans *scans);
+
 /* Exact probing has begun: find the fibers that were already waiting. */
 void periodic_scans_begin_exact(struct periodic_scans *scans, int64_t now_ns);
 
