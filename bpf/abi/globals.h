@@ -18,6 +18,7 @@ struct load_options {
 
 struct globals {
     __u8 process_filter[PROCESS_FILTER_SIZE];
+    __u8 has_waiter[CPUS_MAX]; /* see bpf/progs/finding_inputs_os.h */
     struct pool pools[TABLES];
     __u8 touched_rows[ROWS_MAX]; /* so that the poll after a window need not read the others */
     __u32 visited_target;        /* of the programs introduce and stack_visit */

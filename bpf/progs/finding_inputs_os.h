@@ -53,6 +53,12 @@ static __always_inline struct waiter *waiter_here(void)
     return bpf_map_lookup_elem(&waiters, &zero);
 }
 
+/* Says whether the waiter is set, with no helper call. */
+static __always_inline __u8 *waiter_flag(struct task_struct *prev)
+{
+    return &globals.has_waiter[prev->thread_info.cpu % CPUS_MAX];
+}
+
 /* The task that we are running on is leaving its CPU. */
 __noinline int blame_current(struct target *target, __u64 turn_ns)
 {
@@ -62,11 +68,10 @@ __noinline int blame_current(struct target *target, __u64 turn_ns)
     return charge_competitor(target, &id, turn_ns);
 }
 
-/* At every switch. Returns the thread id of a waiter whose wait has been charged up to now. */
-__noinline __u32 input_end_turn(void)
+__noinline __u32 charge_turn(void)
 {
     struct waiter *waiter = waiter_here();
-    if (!waiter || !waiter->kernel_tid)
+    if (!waiter)
         return 0;
 
     struct worker *worker = worker_at(waiter->worker);
@@ -74,10 +79,8 @@ __noinline __u32 input_end_turn(void)
     bool is_back_unseen = (__u32)bpf_get_current_pid_tgid() == waiter->kernel_tid;
     if (!target || worker->kernel_tid != waiter->kernel_tid ||
         worker->locked.phase != PHASE_PREEMPTED ||
-        worker->locked.since_ns > waiter->turn_start_ns || is_back_unseen) {
-        waiter->kernel_tid = 0;
+        worker->locked.since_ns > waiter->turn_start_ns || is_back_unseen)
         return 0;
-    }
 
     __u64 now_ns = bpf_ktime_get_ns();
     waiter->unblamed_ns += now_ns - waiter->turn_start_ns;
@@ -89,13 +92,29 @@ __noinline __u32 input_end_turn(void)
     return waiter->kernel_tid;
 }
 
+/* At every switch. Returns the thread id of a waiter whose wait has been charged up to now. */
+static __always_inline __u32 input_end_turn(struct task_struct *prev)
+{
+    __u8 *has_waiter = waiter_flag(prev);
+    if (!*has_waiter)
+        return 0;
+
+    __u32 charged_tid = charge_turn();
+    if (!charged_tid)
+        *has_waiter = false;
+    return charged_tid;
+}
+
 /* After the worker's phase has changed. */
-static __always_inline void input_switch_out(struct worker *worker, __u64 now_ns)
+static __always_inline void input_switch_out(struct worker *worker, struct task_struct *prev,
+                                             __u64 now_ns)
 {
     struct waiter *waiter = worker->locked.phase == PHASE_PREEMPTED ? waiter_here() : NULL;
 
-    if (waiter)
-        *waiter = (struct waiter){worker->kernel_tid, worker->index, now_ns, waiter->unblamed_ns};
+    if (!waiter)
+        return;
+    *waiter = (struct waiter){worker->kernel_tid, worker->index, now_ns, waiter->unblamed_ns};
+    *waiter_flag(prev) = true;
 }
 
 /* A worker that was woken, or has moved, or was not the last in line: only this turn is known. */

@@ -110,7 +110,7 @@ int BPF_PROG(switch_hook, bool preempt, struct task_struct *prev, struct task_st
     /* Only a thread that leaves has its memory read, so `next` may have any runtime. */
     hand_over(ctx, &switch_hooks, target);
 
-    __u32 charged_tid = input_end_turn();
+    __u32 charged_tid = input_end_turn(prev);
     __u64 now_ns = 0;
 
     if (target && load_acquire(target->gaps.are_followed)) {
@@ -121,7 +121,7 @@ int BPF_PROG(switch_hook, bool preempt, struct task_struct *prev, struct task_st
         now_ns = bpf_ktime_get_ns();
         throttle_mark(worker, prev);
         on_switch_out(target, worker, can_run ? runnable_state(prev) : OS_SLEEPING, now_ns);
-        input_switch_out(worker, now_ns);
+        input_switch_out(worker, prev, now_ns);
         notice_new_code(target, prev);
     }
     worker = passes_process_filter(next) ? worker_of(next) : NULL;
