@@ -1,15 +1,17 @@
-"""What the kernel says about a process's memory and its BPF objects."""
+"""What the kernel says about a process's memory and BPF objects, and BPF that does nothing."""
 
 import ctypes
 import os
 import struct
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from children import Failure
 
 SYS_BPF = 321  # x86-64
 BPF_PROG_GET_FD_BY_ID, BPF_OBJ_GET_INFO_BY_FD, BPF_ENABLE_STATS = 13, 15, 32
+BPF_PROG_LOAD, BPF_RAW_TRACEPOINT_OPEN, BPF_PROG_TYPE_RAW_TRACEPOINT = 5, 17, 17
+RETURN_ZERO = struct.pack("QQ", 0xB7, 0x95)
 PROGRAM_NAME = slice(64, 80)  # in struct bpf_prog_info
 
 
@@ -29,6 +31,20 @@ def timing_programs():
         yield
     finally:
         os.close(fd)
+
+
+@contextmanager
+def empty_hooks():
+    """Programs that do nothing, on the tracepoints that fiberprof hooks."""
+    texts = (RETURN_ZERO, b"MIT", b"sched_switch", b"sched_wakeup")
+    buffers = [ctypes.create_string_buffer(text) for text in texts]
+    code, licence, *tracepoints = map(ctypes.addressof, buffers)
+    with ExitStack() as stack:
+        attributes = struct.pack("IIQQ", BPF_PROG_TYPE_RAW_TRACEPOINT, 2, code, licence)
+        stack.callback(os.close, program := bpf(BPF_PROG_LOAD, attributes))
+        for name in tracepoints:
+            stack.callback(os.close, bpf(BPF_RAW_TRACEPOINT_OPEN, struct.pack("QI", name, program)))
+        yield
 
 
 def program_name(program_id):

@@ -5,13 +5,19 @@ from contextlib import contextmanager, nullcontext
 
 from children import DEMO, PROGRAMS, Child, Fiberprof, load_cpus, other_cpus
 from confidence import trimmed_mean
+from kernel import empty_hooks
 
-PHASE_S = 0.15
-ROUNDS = 8
-SETTLE_S = 0.05
+PHASE_S = 0.1
+ROUNDS = 15
+SETTLE_S = 0.02
 SWITCH_MAX_NS = 120
+HOOK_OBSERVERS = {
+    "none": "nothing (control)",
+    "empty": "empty BPF programs on the same tracepoints",
+    "auto": "fiberprof auto",
+}
 METHOD = (
-    "Each round is a phase with fiberprof between two without it. "
+    "Each round is a phase with the observer between two without it. "
     "Figures are 20% trimmed means over rounds, with 95% confidence intervals."
 )
 
@@ -31,8 +37,13 @@ def profiling(target, mode, options):
         fiberprof.interrupt()
 
 
-def compare(command, target_cpus, mode, options):
-    """The bystander's figure without fiberprof, and what fiberprof adds. No mode is the control."""
+def observing(target, who, options):
+    peers = {"none": nullcontext, "empty": empty_hooks}
+    return peers[who]() if who in peers else profiling(target, who, options)
+
+
+def compare(command, target_cpus, who, options):
+    """The bystander's figure with no observer, and what the observer adds to it."""
     bases, gains = [], []
     with (
         Child([PROGRAMS / "bystander"], load_cpus(options)[-1:]) as bystander,
@@ -45,7 +56,7 @@ def compare(command, target_cpus, mode, options):
 
         for _ in range(options.pairs or ROUNDS):
             before = measure()
-            with profiling(target, mode, options) if mode else nullcontext():
+            with observing(target, who, options):
                 during = measure()
             bases.append((before + measure()) / 2)
             gains.append(during - bases[-1])
@@ -53,7 +64,7 @@ def compare(command, target_cpus, mode, options):
 
 
 def run_timers(page, options):
-    _, control = compare("spin", load_cpus(options), None, options)
+    _, control = compare("spin", load_cpus(options), "none", options)
     _, used = compare("spin", load_cpus(options), "sample", options)
     rows = [("with no profiler (control)", f"{control:.3f}"), ("the target can use", f"{used:.3f}")]
     if other_cpus(options) != load_cpus(options):
@@ -68,8 +79,8 @@ def run_timers(page, options):
 
 def run_hooks(page, options):
     rows = []
-    for what, mode in (("nothing (control)", None), ("fiberprof auto", "auto")):
-        base_ns, added = compare("pipe", other_cpus(options), mode, options)
+    for who, what in HOOK_OBSERVERS.items():
+        base_ns, added = compare("pipe", other_cpus(options), who, options)
         rows.append((what, f"{base_ns:.0f}", f"{added:.0f}"))
     note = f"A stranger's pipe ping-pong. The target is quiet, so the hooks stay on. {METHOD}"
     page.table("Hooks", note, ("observer", "ns a context switch", "ns more"), rows)
