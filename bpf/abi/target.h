@@ -67,7 +67,12 @@ struct target_settings {
     __u64 rescan_at_ns; /* new code is not looked at before this */
 };
 
-/* What each event costs the target. Written by user space. */
+/* A probe or hook cannot time its own call, its first look-ups, or the cache misses that it causes.
+ * Against twins (docs/benchmark.md), those cost about as much again as the part that it can time.
+ */
+#define UNTIMED_FACTOR 2
+
+/* What each event costs the target. Written by user space, but switch_ns by the scheduler hook. */
 struct target_prices {
     __u64 hit_ns, stepped_hit_ns, switch_ns, sample_ns;
     __u64 trap_ns, stepped_trap_ns; /* a hit with no program and warm caches */

@@ -12,6 +12,9 @@
 
 HANDOVER_MAP(switch_hooks);
 
+#define TIME_ONE_SWITCH_IN 7
+#define PRICE_SMOOTHING 16
+
 static __always_inline void set_os(struct target *target, struct worker *worker, __u32 os,
                                    __u64 now_ns)
 {
@@ -100,6 +103,26 @@ static __always_inline void on_switch_in(struct target *target, struct worker *w
     set_os(target, worker, OS_RUNNING, now_ns);
 }
 
+/* An EWMA of what it costs a thread to leave its CPU and come back, from runs that do either. */
+__noinline int price_switch(struct target *target, __u64 began_ns)
+{
+    if (!target)
+        return 0;
+
+    __u64 took_ns = bpf_ktime_get_ns() - began_ns;
+    __u64 cost_ns =
+        (took_ns < HIT_INTERRUPTED_NS ? took_ns : HIT_INTERRUPTED_NS) * 2 * UNTIMED_FACTOR;
+    __u64 price_ns = target->prices.switch_ns ?: cost_ns;
+    if (cost_ns)
+        target->prices.switch_ns = (price_ns * (PRICE_SMOOTHING - 1) + cost_ns) / PRICE_SMOOTHING;
+    return 0;
+}
+
+static __always_inline bool is_timed(__u64 now_ns)
+{
+    return now_ns % TIME_ONE_SWITCH_IN == 0;
+}
+
 SEC("tp_btf/sched_switch")
 int BPF_PROG(switch_hook, bool preempt, struct task_struct *prev, struct task_struct *next,
              unsigned int prev_state)
@@ -123,14 +146,19 @@ int BPF_PROG(switch_hook, bool preempt, struct task_struct *prev, struct task_st
         on_switch_out(target, worker, can_run ? runnable_state(prev) : OS_SLEEPING, now_ns);
         input_switch_out(worker, prev, now_ns);
         notice_new_code(target, prev);
+        if (is_timed(now_ns))
+            price_switch(target, now_ns);
     }
     worker = passes_process_filter(next) ? worker_of(next) : NULL;
     target = worker_target(worker);
     if (target && load_acquire(target->gaps.are_followed)) {
         worker_check_unseen_gap(target, worker, next);
-        now_ns = now_ns ?: bpf_ktime_get_ns();
+        __u64 began_ns = !now_ns || is_timed(now_ns) ? bpf_ktime_get_ns() : now_ns;
+        now_ns = now_ns ?: began_ns;
         input_switch_in(target, worker, prev, charged_tid == worker->kernel_tid, now_ns);
         on_switch_in(target, worker, next, now_ns);
+        if (is_timed(now_ns))
+            price_switch(target, began_ns);
     }
     return 0;
 }

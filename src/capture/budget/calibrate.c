@@ -15,14 +15,8 @@
 #include "capture/kernel/sampler.h"
 #include "capture/kernel/watchpoint.h"
 
-/* What our programs add to the bare trap, switch or interrupt. `make bench` shows these. */
-#define PROBE_PROGRAM_NS 280
-#define SWITCH_PROGRAM_NS 800
-#define SAMPLE_PROGRAM_NS 1500
-
-#define TIMED_HITS_MIN 8
+#define TIMED_RUNS_MIN 8
 #define CLOSE_HITS_MIN 16
-#define SLOWNESS_MAX 3.5
 
 #define ROUNDS 9
 #define HITS_PER_ROUND 8
@@ -62,8 +56,8 @@ static void time_probes(struct probes *scratch, struct costs *costs)
     if (elf_file_offset_of(self.elf, (uintptr_t)arch_emulated_mark - bias, &sites[0].offset) &&
         elf_file_offset_of(self.elf, (uintptr_t)arch_stepped_mark - bias, &sites[1].offset) &&
         probes_attach(scratch, sites, 2, SITES_ALL, &ignored) == 0) {
-        costs->hit_ns = time_call_ns(arch_emulated_mark) + PROBE_PROGRAM_NS;
-        costs->stepped_hit_ns = time_call_ns(arch_stepped_mark) + PROBE_PROGRAM_NS;
+        costs->trap_ns = time_call_ns(arch_emulated_mark);
+        costs->stepped_trap_ns = time_call_ns(arch_stepped_mark);
     }
     probes_detach(scratch);
     elf_file_close(self.elf);
@@ -88,23 +82,22 @@ static void time_samples(struct costs *costs)
         last_ns = time_ns;
     }
     if (count == ROUNDS)
-        costs->sample_ns = median(jumps_ns) + SAMPLE_PROGRAM_NS;
+        costs->sample_ns = median(jumps_ns);
 }
 
 struct costs calibrate(struct probes *scratch, bool samples)
 {
-    struct costs costs = {1400, 5200, SWITCH_PROGRAM_NS, 6000, 0};
+    /* A failure to time something must not make it free. */
+    struct costs costs = {.trap_ns = 1000, .stepped_trap_ns = 5000, .sample_ns = 6000};
 
     if (scratch)
         time_probes(scratch, &costs);
     if (samples)
         time_samples(&costs);
+    /* Until it has run in the target, the program is taken to last as long as a trap. */
+    costs.hit_ns = 2 * costs.trap_ns;
+    costs.stepped_hit_ns = costs.stepped_trap_ns + costs.trap_ns;
     return costs;
-}
-
-int64_t calibrate_trap_ns(int64_t hit_ns)
-{
-    return hit_ns - PROBE_PROGRAM_NS;
 }
 
 static _Thread_local volatile uint64_t watched_word;
@@ -143,42 +136,41 @@ int calibrate_watchpoints(struct costs *costs, struct error *error)
         return fail(error, STATUS_HOST,
                     "hardware watchpoints do not fire on this machine, as under some hypervisors; "
                     "use --mode sample");
-    costs->hit_ns = costs->stepped_hit_ns = trap_ns + PROBE_PROGRAM_NS;
+    costs->hit_ns = costs->stepped_hit_ns = costs->trap_ns = costs->stepped_trap_ns = trap_ns;
     costs->watchpoint_switch_ns = MAX(switch_ns, 1);
     return 0;
 }
 
-static int64_t scale_hit_cost(const struct costs *costs, struct target *target)
+/* Takes the mean that BPF has summed. 0 while there are too few for one. */
+static int64_t take_mean_ns(__u64 *total_ns, __u64 *count, uint64_t count_min)
 {
-    double hits = (double)__atomic_exchange_n(&target->timings.timed_hits, 0, __ATOMIC_RELAXED);
-    double program_ns =
-        (double)__atomic_exchange_n(&target->timings.timed_ns, 0, __ATOMIC_RELAXED) / hits;
-    double slowness = MIN(MAX(program_ns / PROBE_PROGRAM_NS, 1), SLOWNESS_MAX);
+    if (*count < count_min)
+        return 0;
 
-    /* A watchpoint's trap is mostly the processor's and the hypervisor's, whatever the caches. */
-    if (costs->watchpoint_switch_ns)
-        return costs->hit_ns - PROBE_PROGRAM_NS + (int64_t)program_ns;
-    return (int64_t)((double)costs->hit_ns * slowness);
-}
-
-static int64_t most_hit_cost(struct target *target)
-{
-    if (target->timings.close_hits < CLOSE_HITS_MIN)
-        return INT64_MAX;
-
-    uint64_t hits = __atomic_exchange_n(&target->timings.close_hits, 0, __ATOMIC_RELAXED);
-    return (int64_t)(__atomic_exchange_n(&target->timings.close_ns, 0, __ATOMIC_RELAXED) / hits);
+    uint64_t taken = __atomic_exchange_n(count, 0, __ATOMIC_RELAXED);
+    return (int64_t)(__atomic_exchange_n(total_ns, 0, __ATOMIC_RELAXED) / taken);
 }
 
 /* Too high a cost would be taken off each slice that a burst sees, and make slices seem more. */
-void calibrate_in_target(const struct costs *costs, struct target *target)
+static void price_hits(const struct costs *costs, struct target *target)
 {
-    if (target->timings.timed_hits < TIMED_HITS_MIN)
+    struct target_timings *timings = &target->timings;
+    int64_t program_ns = take_mean_ns(&timings->timed_ns, &timings->timed_hits, TIMED_RUNS_MIN);
+    if (!program_ns)
         return;
 
-    int64_t scaled_ns = scale_hit_cost(costs, target), most_ns = most_hit_cost(target);
+    int64_t apart_ns = take_mean_ns(&timings->close_ns, &timings->close_hits, CLOSE_HITS_MIN);
+    int64_t hit_ns = MIN(costs->trap_ns + UNTIMED_FACTOR * program_ns, apart_ns ?: INT64_MAX);
+    target->prices.hit_ns = hit_ns;
+    target->prices.stepped_hit_ns = hit_ns + MAX(costs->stepped_trap_ns - costs->trap_ns, 0);
+}
 
-    target->prices.hit_ns = MIN(scaled_ns, most_ns);
-    target->prices.stepped_hit_ns =
-        target->prices.hit_ns + MAX(costs->stepped_hit_ns - costs->hit_ns, 0);
+void calibrate_in_target(const struct costs *costs, struct target *target)
+{
+    struct target_timings *timings = &target->timings;
+    int64_t program_ns = take_mean_ns(&timings->sample_ns, &timings->samples, TIMED_RUNS_MIN);
+
+    if (program_ns)
+        target->prices.sample_ns = costs->sample_ns + program_ns;
+    price_hits(costs, target);
 }

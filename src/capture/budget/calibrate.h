@@ -5,9 +5,9 @@
 #include "capture/kernel/probes.h"
 
 struct costs {
-    int64_t hit_ns, stepped_hit_ns;
-    int64_t switch_ns; /* a thread leaving its CPU and coming back */
-    int64_t sample_ns;
+    int64_t trap_ns, stepped_trap_ns; /* with no program, and warm caches */
+    int64_t hit_ns, stepped_hit_ns;   /* a first guess, with the program */
+    int64_t sample_ns;                /* the timer's interrupt, with no program */
     int64_t watchpoint_switch_ns; /* what a watchpoint adds to a switch; 0 where there are none */
 };
 
@@ -15,12 +15,9 @@ struct costs {
  * be timed keeps a figure that is typical of a virtual machine. */
 struct costs calibrate(struct probes *scratch, bool samples);
 
-/* The part of such a hit that passes outside our program. */
-int64_t calibrate_trap_ns(int64_t hit_ns);
-
-/* Makes `hit_ns` that of a watchpoint. Fails if this machine has none that work. */
+/* Makes the traps and hits those of a watchpoint. Fails if this machine has none that work. */
 int calibrate_watchpoints(struct costs *costs, struct error *error);
 
-/* A loop of nothing but hits has warm caches, and a target does not. Its traps cannot be timed, but
- * our program can, and the two slow down alike. This sets the target's costs by the latest hits. */
+/* Our programs time themselves in the target. This sets the prices of a hit and of a sample by the
+ * latest runs. */
 void calibrate_in_target(const struct costs *costs, struct target *target);

@@ -506,9 +506,8 @@ struct governor *governor_start(const struct governor_options *options, const st
     target->prices.watchpoint_switch_ns = costs->watchpoint_switch_ns;
     target->prices.hit_ns = costs->hit_ns;
     target->prices.stepped_hit_ns = costs->stepped_hit_ns;
-    target->prices.trap_ns = calibrate_trap_ns(costs->hit_ns);
-    target->prices.stepped_trap_ns = calibrate_trap_ns(costs->stepped_hit_ns);
-    target->prices.switch_ns = costs->switch_ns;
+    target->prices.trap_ns = costs->trap_ns;
+    target->prices.stepped_trap_ns = costs->stepped_trap_ns;
     target->prices.sample_ns = costs->sample_ns;
     target->settings.burst_ns = WINDOW_MAX_NS / 4;
     if (begin(governor, error) < 0) {

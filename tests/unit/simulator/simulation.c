@@ -11,10 +11,10 @@
 
 #define PATCH_NS (300 * NS_PER_US)
 #define WAKE_UP_NS (40 * NS_PER_US) /* of the governor, after a source has run out */
+#define SWITCH_NS 800
 #define JITTER_EVERY_NS (125 * NS_PER_MS)
 
-static const struct costs prices = {
-    .hit_ns = 1200, .stepped_hit_ns = 1200, .switch_ns = 800, .sample_ns = 6000};
+static const struct costs prices = {.hit_ns = 1200, .stepped_hit_ns = 1200, .sample_ns = 6000};
 
 static struct simulation {
     const struct load *load;
@@ -174,10 +174,11 @@ void simulation_start(const struct load *load, unsigned seed)
     attached = (struct attached){0};
     load_start(load, seed);
     srand48(seed);
+    simulation.target->prices.switch_ns = SWITCH_NS;
     /* The price of a hit is off by up to a third. */
     attached = (struct attached){
         .hit_ns = llround((double)prices.hit_ns * (1 + (load_random() - 0.5) / 1.5)),
-        .switch_ns = prices.switch_ns,
+        .switch_ns = SWITCH_NS,
         .sample_ns = prices.sample_ns};
     for (int worker = 0; worker < load->workers; worker++)
         simulation.ticks_ns[worker] = fake.now_ns + llround(2 * NS_PER_MS * load_random());
