@@ -24,7 +24,7 @@ struct group {
     __u64 fibers_moved;            /* out of it, to another group */
     __u64 is_revisited;            /* a fiber may have come back, and so been seen twice */
     __s32 open_stays[PHASE_COUNT]; /* of each phase clock, rounded down to a STAYS_STEP */
-    __u64 inputs[GROUP_INPUTS], queued_at_fiber_scan;
+    __u64 inputs[GROUP_INPUTS];
     struct account account;
 };
 

@@ -17,7 +17,6 @@ enum finding_input {
     INPUT_LONG_SLICES,
     INPUT_BURST_STOPS,
     INPUT_BURST_REQUEUES, /* those that left the fiber runnable */
-    INPUT_QUEUED_SCANS,   /* fiber scans that found one of its fibers queued */
     INPUT_UNMARKED_NS,    /* CPU time in samples that could not tell one slice from the next */
     GROUP_INPUTS,
 

@@ -68,8 +68,7 @@ struct target_settings {
 };
 
 /* A probe or hook cannot time its own call, its first look-ups, or the cache misses that it causes.
- * Against twins (docs/benchmark.md), those cost about as much again as the part that it can time.
- */
+ * Against twins (docs/benchmark.md), those cost about as much again as what it can time. */
 #define UNTIMED_FACTOR 2
 
 /* What each event costs the target. Written by user space, but switch_ns by the scheduler hook. */
@@ -104,11 +103,10 @@ struct gap_tracking {
 struct target_news {
     __u64 ended_ns;
     __u32 has_execed, has_new_code, has_forked;
-    __u32 has_reused_id; /* an id was seen to go to a fiber of another group */
+    __u32 has_reused_id;    /* an id was seen to go to a fiber of another group */
     __u32 has_offcpu_queue; /* an off-CPU scan found fibers queued; user space clears this too */
     __u32 has_lockless_hits;
-    __u32 fiber_scans; /* so far */
-    __u32 quota;       /* up to QUOTA_ONE_CORE */
+    __u32 quota; /* up to QUOTA_ONE_CORE */
     __u64 code_pages;
     __u64 unread_queue_ns;     /* when a run queue last could not be read */
     __u64 cpus[CPUS_MAX / 64]; /* that its threads may use; cleared after each thread scan */

@@ -79,11 +79,3 @@ static __always_inline void input_queue_length(struct worker *worker, __s64 leng
     atomic_add(worker->inputs[INPUT_QUEUE_REPORTS], 1);
     atomic_add(worker->inputs[INPUT_QUEUE_LENGTHS], length);
 }
-
-static __always_inline void input_fiber_scan_queued(struct target *target, struct group *group)
-{
-    if (group->queued_at_fiber_scan == target->news.fiber_scans)
-        return;
-    group->queued_at_fiber_scan = target->news.fiber_scans;
-    atomic_add(group->inputs[INPUT_QUEUED_SCANS], 1);
-}

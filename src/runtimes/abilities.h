@@ -25,15 +25,12 @@ enum ability {
     /* Only whether a worker is busy, not with which fiber. The adapter makes up a fiber id for each
      * worker, which is never shown, and the worker's time between fibers counts as fiber time. */
     SHOWS_WORKERS_ONLY = 1 << 15,
-    SHOWS_LABELS = 1 << 16, /* so it can be grouped by runtime_options.label_key */
+    SHOWS_LABELS = 1 << 16,      /* so it can be grouped by runtime_options.label_key */
+    SHOWS_QUEUES = 1 << 17,      /* its run queues, to samples */
+    SHOWS_TIMED_WAITS = 1 << 18, /* it times some waits itself, and a probe on a run tells them */
 
-    SHOWS_QUEUES = 1 << 20,      /* its run queues, to samples */
-    SHOWS_TIMED_WAITS = 1 << 21, /* it times some waits itself, and a probe on a run tells them */
-
-    REUSES_IDS = 1 << 17,        /* a finished fiber's id may go to a new one, as an address does */
-    SHARES_FIBER_LIST = 1 << 18, /* BPF copies the list to one buffer, so targets must take turns */
-    HAS_AGENT = 1 << 19,         /* it is read through the JVM agent: see jvm/agent/agent.h */
-    /* A fiber that has yielded is in no queue for a while. Fiber scans give only those as queued.
-     */
-    YIELDS_OUTSIDE_QUEUES = 1 << 24,
+    REUSES_IDS = 1 << 19,        /* a finished fiber's id may go to a new one, as an address does */
+    SHARES_FIBER_LIST = 1 << 20, /* BPF copies the list to one buffer, so targets must take turns */
+    HAS_AGENT = 1 << 21,         /* it is read through the JVM agent: see jvm/agent/agent.h */
+    YIELDS_OUTSIDE_QUEUES = 1 << 22, /* for a while; fiber scans count only that time as queued */
 };

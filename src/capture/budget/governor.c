@@ -14,9 +14,8 @@
 #define REVIEW_EVERY_NS (250 * NS_PER_MS)
 #define SLACK_NS (50 * NS_PER_MS)
 
-#define PAUSE_MIN_NS                                                             \
-    (150 * NS_PER_MS) /* by then the kernel has let go of the last window's link \
-                       */
+/* By then the kernel has let go of the last window's link. */
+#define PAUSE_MIN_NS (150 * NS_PER_MS)
 #define WINDOW_MAX_NS (40 * NS_PER_MS)
 #define QUOTA_PERIOD_NS (100 * NS_PER_MS) /* the usual one */
 
@@ -236,8 +235,7 @@ static int shed(struct governor *governor, unsigned sources, struct error *error
 /* Between windows: makes constant what has become quiet, and opens a window for the rest. */
 static int next_window(struct governor *governor, struct error *error)
 {
-    /* Probes that are on go on working, but a new burst would see nothing and take that for calm.
-     */
+    /* Probes that are on keep working, but a new burst would see nothing and take it for calm. */
     if (governor->options.mode == MODE_AUTO && !governor->watchpoints &&
         process_has_lost_main_thread(governor->runtime->process)) {
         end_poll_now(governor, POLL_FULL);

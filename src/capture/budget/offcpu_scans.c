@@ -29,7 +29,8 @@ int64_t offcpu_scans_run(struct offcpu_scans *scans, struct loader *loader, stru
         loader_scan_offcpu(loader, target, time_ns - scans->last_ns);
         scans->cost_ns += (thread_cpu_ns() - cpu_ns - scans->cost_ns) / 16;
     }
-    if (__atomic_exchange_n(&target->news.has_offcpu_queue, false, __ATOMIC_RELAXED) || !scans->last_ns)
+    if (__atomic_exchange_n(&target->news.has_offcpu_queue, false, __ATOMIC_RELAXED) ||
+        !scans->last_ns)
         scans->found_ns = time_ns;
     scans->last_ns = time_ns;
 

@@ -32,8 +32,7 @@ static double gamma_quantile(double mean, double variance, double z)
     return mean * pow(1 - ninth + z * sqrt(ninth), 3);
 }
 
-/* The interval of Fay and Feuer for a weighted sum of rare events. With many it is the normal one.
- */
+/* Fay and Feuer's interval for a weighted sum of rare events. With many it is the normal one. */
 struct bounds estimate_bounds(struct estimate estimate)
 {
     double variance = estimate.variance + estimate.doubt * estimate.doubt, unit = estimate.unit;

@@ -151,8 +151,8 @@ void tokio_parks_read(struct tokio_parks *parks, const struct runtime *runtime,
         is_complete &= worker ? !worker->lacks_baseline : flavour == TOKIO_FLAVOURS;
         if (worker)
             *vec_push(&counters->workers) = (struct worker_counters){
-                thread->pointer, take_parks(parks, runtime, worker, context + layout->context_core),
-                .queue_len = -1};
+                .thread_pointer = thread->pointer,
+                take_parks(parks, runtime, worker, context + layout->context_core)};
     }
     counters->has_parks = is_complete && parks->count_word && counters->workers.count;
     counters->is_missed = !parks->count_word && parks->has_baseline && counters->workers.count;
