@@ -127,9 +127,10 @@ static const struct figures *estimate_entry(const struct period_figures *all, en
     begin_row(all, kind, entry_at(all, kind, index), room);
     estimate_fit(room, 1, coverage_of(all)->sum.duration_ns);
     estimate_complete(room);
-    /* The fibers at the top of a list of many are there partly by luck. With n of them, Bonferroni's
-     * z squared grows as log(20 n). */
-    double luck = kind == ROW_FIBER ? log(20.0 * (double)all->aggregator->lists[kind].count) / log(20) : 1;
+    /* The fibers at the top of a list of many are there partly by luck. With n of them,
+     * Bonferroni's z squared grows as log(20 n). */
+    double luck =
+        kind == ROW_FIBER ? log(20.0 * (double)all->aggregator->lists[kind].count) / log(20) : 1;
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
         room->of[metric].variance *= luck;
     return room;
@@ -170,9 +171,12 @@ static void fill_percentiles(const struct period_figures *all, const struct entr
         if (info->index != HISTOGRAM_SLICE || *value <= row->values[METRIC_SLICE_MAX])
             continue;
 
-        /* A bucket's middle can exceed the longest slice in it, and histograms, which are read just
-         * after accounts, can hold a slice of the next period. */
-        int64_t longest_ns = MAX(row->values[METRIC_SLICE_MAX], row->bounds[METRIC_SLICE_MAX].high);
+        /* A bucket's middle can exceed the longest slice in it, histograms can hold a slice of the
+         * next period, and the tail of sampled lengths is where samples erred upwards. */
+        struct bounds longest = row->bounds[METRIC_SLICE_MAX];
+        int64_t longest_ns = bounds_shown(longest, row->values[METRIC_SLICE_MAX]);
+        if (longest_ns == UNKNOWN)
+            longest_ns = longest.high;
         *value = longest_ns > 0 ? MIN(*value, longest_ns) : UNKNOWN;
         row->bounds[metric].low = MIN(row->bounds[metric].low, *value);
         if (row->values[METRIC_SLICE_MAX] != UNKNOWN)
