@@ -30,6 +30,9 @@ def test_waits_in_the_workers_own_queues(turns):
 
     assert group["queued_ns"] == pytest.approx(own["queued_ns"], rel=0.15)
     assert group["delay_caused_ns"] == pytest.approx(own["queued_ns"], rel=0.15)
+    [finding] = [each for each in summary["findings"] if each["kind"] == "queue_delay"]
+    mean_ns = own["queued_ns"] / own["slices"]
+    assert finding["evidence"]["wait_mean_ns"] == pytest.approx(mean_ns, rel=0.3)
 
 
 @pytest.mark.parametrize(
@@ -38,9 +41,10 @@ def test_waits_in_the_workers_own_queues(turns):
     ids=["batches", "single-fibers"],
 )
 def test_waits_in_the_external_queue(turns, version, release, fibers, start, mode, flags):
-    own, group, _ = turns(version, release, fibers, start, mode, flags)
+    own, group, summary = turns(version, release, fibers, start, mode, flags)
 
     assert group["queued_ns"] == pytest.approx(own["queued_ns"], rel=0.25)
+    assert "queue_delay" in [each["kind"] for each in summary["findings"]]
 
 
 def test_an_external_queue_that_is_too_long_to_count_is_null(turns):

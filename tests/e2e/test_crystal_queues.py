@@ -1,6 +1,7 @@
 """Waiting in a busy Crystal program, read from its queues and checked against its own clock."""
 
 import pytest
+from bounds import assert_near_bounds
 from crystal_builds import LOADS, build
 from harness import named
 from pytest import approx
@@ -23,12 +24,6 @@ def compete(crystal, attach):
 
 def total(own, key):
     return sum(figures[key] for figures in own.values())
-
-
-def assert_near_bounds(row, key, truth):
-    """They are to miss one truth in 20, but not by half their width."""
-    low, high = row["bounds"].get(key, [row[key]] * 2)
-    assert low - (high - low) / 2 <= truth <= high + (high - low) / 2, (row["name"], key)
 
 
 @pytest.mark.parametrize("mode", ["auto", "sample"])

@@ -5,11 +5,10 @@ import re
 from collections import Counter
 
 import pytest
-from harness import TOOLCHAINS, Profiler, missing, named, need, run
-from jvm_builds import NEWEST, OLDEST, build
+from harness import Profiler, named, need, run
+from jvm_builds import NEWEST, OLDEST, start_shop
 from profiles import Folded
 
-HELIDON = "4.3.2"
 GROUPS = {"[*] http2 socket", "order * to s3", "接続* 🚀"}
 MORE_THAN_THE_TABLE_HOLDS = 5000
 SOCKETS = "[*] WebServer socket"
@@ -43,11 +42,7 @@ def test_profiles_traces_and_dumps_have_the_same_groups(java, children, tmp_path
 
 
 def test_one_bug_in_a_helidon_server_is_one_finding(java, attach, start):
-    jars = sorted((TOOLCHAINS / f"helidon-webserver-{HELIDON}").glob("*.jar"))
-    class_path = build("helidon", jars=tuple(jars or missing(f"Helidon {HELIDON}")))
-    # In this release, a sleep inside a monitor pins its thread.
-    server = java(OLDEST, "Shop", class_path=class_path)
-    url = f"http://127.0.0.1:{server.run()['port']}/"
+    server, url = start_shop(java)
     start(need("wrk"), "--threads=1", f"--connections={CONNECTIONS}", "--duration=60s", url)
     while server.run()["requests"] < 5 * CONNECTIONS:
         pass

@@ -82,6 +82,18 @@ def test_tasks_are_still_queued_while_their_worker_is_between_polls(play):
     assert summary["totals"]["queued_ns"] == approx(waited_ns, rel=0.15)
 
 
+@pytest.mark.quiet
+@pytest.mark.parametrize(("scheduler", "mode"), [(2, "auto"), (2, "sample")])
+def test_a_crowd_of_tasks_is_a_queue_delay(play, scheduler, mode):
+    own, summary = play("newest", scheduler, "crowd 2000", mode)
+
+    hog = own["groups"]["hog"]
+    [finding] = [each for each in summary["findings"] if each["kind"] == "queue_delay"]
+    assert summary["quality"]["effective_mode"] != "exact"
+    assert finding["subject"] == row(summary, "hog")["name"]
+    assert finding["evidence"]["wait_mean_ns"] == approx(hog["queued_ns"] / hog["slices"], rel=0.3)
+
+
 def test_each_workers_parks_are_tokios_own_count(start, attach):
     target = start(program("newest-stripped", "waits"), 2)
     assert target.line() == "ready\n"

@@ -11,6 +11,7 @@ from harness import TARGETS, TOOLCHAINS, Child, cached_build, missing
 
 BEFORE_VIRTUAL_THREADS, OLDEST, NEWEST = 17, 21, 25
 EARLY = "21.0.2"
+HELIDON = "4.3.2"
 BUILD_TIMEOUT_S = 600
 CARRIERS = {"ForkJoinPool-1-worker-1", "ForkJoinPool-1-worker-2"}
 SOURCES = TARGETS / "java"
@@ -78,3 +79,11 @@ class JavaLoad(Child):
         """Runs the load once more, and returns its own counts."""
         self.tell()
         return json.loads(self.line())
+
+
+def start_shop(java):
+    """A Helidon server and its URL, on a release in which a sleep in a monitor pins its thread."""
+    jars = sorted((TOOLCHAINS / f"helidon-webserver-{HELIDON}").glob("*.jar"))
+    class_path = build("helidon", jars=tuple(jars or missing(f"Helidon {HELIDON}")))
+    server = java(OLDEST, "Shop", class_path=class_path)
+    return server, f"http://127.0.0.1:{server.run()['port']}/"

@@ -1,17 +1,48 @@
 import io.helidon.webserver.WebServer;
+import io.helidon.webserver.http.ServerRequest;
+import io.helidon.webserver.http.ServerResponse;
 import java.util.Map;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.logging.LogManager;
 
-/** A Helidon server on loopback with one bug: every 50th request sleeps inside a monitor. */
+/** A Helidon server on loopback with one bug: every 50th request for / sleeps inside a monitor. */
 class Shop extends Load {
   private final AtomicLong requests = new AtomicLong();
   private WebServer server;
 
-  private static void lookUpPrice(Object order) throws InterruptedException {
+  private static void lookUpPrice(Object order, int millis) throws InterruptedException {
     synchronized (order) {
-      Thread.sleep(20);
+      Thread.sleep(millis);
     }
+  }
+
+  private void serveHome(ServerRequest request, ServerResponse response) throws Exception {
+    if (requests.incrementAndGet() % 50 == 0) {
+      lookUpPrice(request, 20);
+    }
+    response.send("hello");
+  }
+
+  private void serveQuick(ServerRequest request, ServerResponse response) {
+    requests.incrementAndGet();
+    response.send("hello");
+  }
+
+  /** Sleeps once in a group of its own, and answers with how long that took. */
+  private void serveSlow(ServerRequest request, ServerResponse response) throws Exception {
+    AtomicLong sleptNs = new AtomicLong();
+    Runnable sleep =
+        () -> {
+          long start = System.nanoTime();
+          try {
+            lookUpPrice(request, 80);
+          } catch (InterruptedException e) {
+            throw new IllegalStateException(e);
+          }
+          sleptNs.set(System.nanoTime() - start);
+        };
+    Thread.ofVirtual().name("slow").start(sleep).join();
+    response.send(sleptNs.toString());
   }
 
   @Override
@@ -23,14 +54,10 @@ class Shop extends Load {
             .port(0)
             .routing(
                 routes ->
-                    routes.get(
-                        "/",
-                        (request, response) -> {
-                          if (requests.incrementAndGet() % 50 == 0) {
-                            lookUpPrice(request);
-                          }
-                          response.send("hello");
-                        }))
+                    routes
+                        .get("/", this::serveHome)
+                        .get("/quick", this::serveQuick)
+                        .get("/slow", this::serveSlow))
             .build()
             .start();
   }

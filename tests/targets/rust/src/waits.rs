@@ -177,6 +177,9 @@ impl Scene {
                 let bells = self.listeners(3);
                 self.spawn("sleeper", &Bell::new(), |task| sleeper(task, bells));
             }
+            "crowd" => (0..300).for_each(|_| {
+                self.spawn("hog", &Bell::new(), |task| hog(task, 200, Vec::new()));
+            }),
             "calm" => return self.listeners(1),
             "tiny" => (0..20).for_each(|_| self.spawn("tiny", &Bell::new(), tiny)),
             _ => panic!("no scene {name}"),
