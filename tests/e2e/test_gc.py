@@ -113,6 +113,8 @@ def watch_safepoints(folder, attach, target, work, *options):
     assert (gc["mark_ns"], gc["sweep_ns"], gc["estimated"]) == (None, None, False)
     if gc["pause_max_ns"] is not None:
         assert 0.88 * max(least) <= gc["pause_max_ns"] <= 1.13 * max(most)
+    low, high = gc["bounds"].get("pause_max_ns", [gc["pause_max_ns"]] * 2)
+    assert low <= max(most) and max(least) <= high
     for finding in summary["findings"]:
         assert finding["evidence"].get("pause_max_low_ns", 0) <= max(most)
     return summary, own

@@ -80,7 +80,11 @@ static void write_gc(FILE *out, const struct gc_figures *gc)
     json_text_integer(out, ',', "mark_ns", gc->mark_ns);
     json_text_integer(out, ',', "sweep_ns", gc->sweep_ns);
     json_text_bool(out, ',', "estimated", gc->is_estimated);
-    fputc('}', out);
+    fputs(",\"bounds\":{", out);
+    if (gc->longest_low_ns < gc->longest_high_ns)
+        fprintf(out, "\"pause_max_ns\":[%" PRId64 ",%" PRId64 "]", gc->longest_low_ns,
+                gc->longest_high_ns);
+    fputs("}}", out);
 }
 
 /* The metrics from `first` on whose names share its first `length` bytes and a dot: an object, or
