@@ -16,28 +16,28 @@ static __always_inline bool crystal_is_awake(struct crystal_config *config, read
                crystal_follow(reader, thread, &config->to_current);
 }
 
+/* The count is in the notes: the verifier of Linux 6.12 would follow each value on the stack. */
 struct crystal_sharers {
     struct crystal_config *config;
     reader_t reader;
-    struct list_head *next;
-    __u64 global;
-    __u32 count;
+    struct crystal_notes *notes;
 };
 
 static __always_inline long crystal_count_sharer(__u32 i, struct crystal_sharers *sharers,
                                                  reader_t reader)
 {
     struct crystal_config *config = sharers->config;
-    struct list_head *node = sharers->next;
+    struct crystal_notes *notes = sharers->notes;
+    struct list_head *node = (void *)notes->recount.next;
     struct task_struct *task =
         (void *)node - bpf_core_field_offset(struct task_struct, thread_node);
     __u64 thread = crystal_thread(config, reader, distant_thread_pointer(task));
     __u64 scheduler = crystal_scheduler(config, reader, thread);
 
-    if (crystal_global_queue(config, reader, scheduler) == sharers->global &&
+    if (crystal_global_queue(config, reader, scheduler) == notes->recount.global &&
         crystal_is_awake(config, reader, thread, scheduler, BPF_CORE_READ(task, __state)))
-        sharers->count++;
-    sharers->next = BPF_CORE_READ(node, next);
+        notes->recount.sharers++;
+    notes->recount.next = (__u64)BPF_CORE_READ(node, next);
     return 0;
 }
 
@@ -53,13 +53,13 @@ static __always_inline __u32 crystal_sharers(struct crystal_config *config, read
     if (!notes)
         return 0;
     if (bpf_ktime_get_ns() > notes->recount_ns) {
-        struct crystal_sharers sharers = {config, reader, task->signal->thread_head.next, global,
-                                          0};
+        struct crystal_sharers sharers = {config, reader, notes};
         __u32 threads = task->signal->nr_threads;
 
+        notes->recount = (struct crystal_recount){(__u64)task->signal->thread_head.next, global, 0};
         READER_LOOP(reader, threads < CRYSTAL_THREADS_MAX ? threads : CRYSTAL_THREADS_MAX,
                     crystal_count_sharer, &sharers);
-        notes->sharers = sharers.count ?: 1;
+        notes->sharers = notes->recount.sharers ?: 1;
         notes->recount_ns = bpf_ktime_get_ns() + threads * CRYSTAL_RECOUNT_NS;
     }
     return notes->sharers;

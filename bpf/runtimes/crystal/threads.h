@@ -22,6 +22,10 @@ struct crystal_notes {
 
     __u32 sharers; /* of its context's queue */
     __u64 recount_ns;
+    struct crystal_recount {
+        __u64 next, global; /* the thread to look at, and that queue */
+        __u32 sharers;
+    } recount;
 
     /* For traces. */
     __u64 probes_ns, traps_ns;     /* what all hits so far have cost it, and the calibrated part */

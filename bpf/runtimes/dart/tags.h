@@ -24,11 +24,10 @@ static __always_inline __u32 dart_class(struct dart_config *config, reader_t rea
 /* Appends the next character in UTF-8. */
 static __always_inline long dart_copy_character(__u32 i, struct dart_text *text, reader_t reader)
 {
-    __u64 used = text->used, size = 1 + (text->is_utf16 & 1);
+    __u64 size = 1 + (text->is_utf16 & 1);
     __u32 code = 0;
 
-    barrier_var(used);
-    if (used >= GROUP_TEXT_MAX - UTF8_BYTES_MAX || !peek(reader, &code, size, text->from))
+    if (!peek(reader, &code, size, text->from))
         return 1;
     text->from += size;
 
@@ -38,7 +37,13 @@ static __always_inline long dart_copy_character(__u32 i, struct dart_text *text,
     if (code >> 10 == 0xd800 >> 10)
         code = 0x10000 + ((code & 0x3ff) << 10 | (PEEK(reader, __u16, text->from) & 0x3ff));
 
+    /* The check is next to the use: Linux 6.1 forgets the bounds of a value that was spilled. */
     __u32 bytes = utf8_encode(code);
+    __u64 used = text->used;
+
+    barrier_var(used);
+    if (used >= GROUP_TEXT_MAX - UTF8_BYTES_MAX)
+        return 1;
     UNROLLED
     for (int i = 0; i < UTF8_BYTES_MAX; i++)
         text->out[used + i] = (char)(bytes >> 8 * i);
