@@ -54,8 +54,13 @@ int offcpu_scan(struct bpf_iter__task *ctx)
         return 0;
     }
 
+    /* While probes follow every fiber, one that has just ended must not be entered again. */
     struct fiber spare;
-    struct fiber *fiber = fiber_get(target, task, snapshot.id, snapshot.ref, true, &spare);
+    struct fiber *fiber = target->window.probing == PROBING_EXACT
+                              ? fiber_find(target, snapshot.id)
+                              : fiber_get(target, task, snapshot.id, snapshot.ref, true, &spare);
+    if (!fiber)
+        return 0;
     worker->news.is_worker = true;
     account_count(worker, fiber->group, fiber->row, COUNT_DELAY_NS, queued_ns);
     account_count(worker, fiber->group, fiber->row, COUNT_DELAY_SQUARES,

@@ -9,6 +9,7 @@ from pathlib import Path
 import cats_builds
 import jvm_builds
 import pytest
+from bounds import at_least
 from c_targets import MS
 from cats_builds import QUICK, UNTRACED, VERSIONS, CatsLoad, location, settled
 from harness import Profiler, Reports, named, need, run
@@ -327,7 +328,7 @@ def test_between_bursts_steals_keep_their_group_and_an_untraced_dump_is_incomple
     summary = profiler.interrupt().summary
 
     assert summary["quality"]["effective_mode"] != "exact"
-    assert at(summary["groups"], "loot")["steals"] > 0
-    assert [group for group in summary["groups"] if not group["name"] and group["steals"]] == []
+    assert at_least(at(summary["groups"], "loot"), "steals") > 0
+    assert not any(at_least(group, "steals") for group in summary["groups"] if not group["name"])
     dump = json.loads(run("dump", "-p", target.pid, "--agent", "--format", "json").stdout)
     assert (dump["complete"], dump["unread_fibers"]) == (False, None)

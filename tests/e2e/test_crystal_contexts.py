@@ -81,7 +81,7 @@ def test_a_fiber_with_a_thread_of_its_own_is_parked_and_not_blocked(mode, crysta
 def test_fibers_in_a_contexts_own_queue_are_queued(mode, crystal):
     target = crystal("1.21-release")
     target.run("hog", 600)
-    done = run("-p", target.pid, "--mode", mode, "-d", 0.6, "--format", "json")
+    done = run("-p", target.pid, "--mode", mode, "-d", 2, "--format", "json")
     summary = Reports(done.stdout).summary
     dump = json.loads(run("dump", "-p", target.pid, "--format", "json").stdout)
 

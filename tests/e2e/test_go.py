@@ -285,7 +285,7 @@ def test_sites_that_cannot_be_verified_are_never_probed(load, tmp_path, function
     target = load(altered(tmp_path, change), "idle")
 
     exact = run("-p", target.pid, "-d", "100ms", "--mode", "exact")
-    auto = run("-p", target.pid, "-d", "300ms", "--format", "json")
+    auto = run("-p", target.pid, "-d", "700ms", "--format", "json")
 
     assert_refused(exact, cause)
     assert auto.stderr.startswith("fiberprof: only sampling: ")

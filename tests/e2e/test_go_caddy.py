@@ -4,6 +4,7 @@ import re
 import subprocess
 
 import pytest
+from bounds import at_least, at_most
 from harness import TIMEOUT_S, named, need
 
 CONNECTIONS = 32
@@ -21,8 +22,8 @@ def test_short_intervals_between_windows_keep_gaps_and_steals(caddy, attach, sta
 
     assert "steals" in reports.summary["quality"]["estimated"]
     for report in [*reports.intervals, reports.summary]:
-        assert None not in (report["totals"]["gaps"], report["totals"]["steals"])
-    assert named(reports.summary["groups"], "net/http.(*conn).serve")["gaps"] > 0
+        assert None not in (at_most(report["totals"], "gaps"), at_most(report["totals"], "steals"))
+    assert at_least(named(reports.summary["groups"], "net/http.(*conn).serve"), "gaps") > 0
 
 
 def test_caddy_under_load_is_led_by_its_connections(caddy, attach):

@@ -4,6 +4,8 @@ import pytest
 from go_builds import DEBIAN, MIDDLE, NEWEST, OLDEST, PREVIOUS, build
 from harness import named, need
 
+pytestmark = pytest.mark.quiet
+
 SECONDS = 3
 
 

@@ -48,7 +48,8 @@ def test_every_slice_and_migration_is_counted(java, attach, release):
 
     group = named(summary["groups"], "yielder")
     assert (summary["runtime"], summary["runtime_version"][:2]) == ("jvm", str(release))
-    assert (summary["quality"]["estimated"], summary["quality"]["lost"]) == ([], 0)
+    assert summary["quality"]["estimated"] == ["queued_ns", "queued_p99_ns", "delay_caused_ns"]
+    assert summary["quality"]["lost"] == 0
     assert group["slices"] == counts["slices"] == 100_100
     assert (group["fibers"], group["migrations"]) == (100, counts["migrations"])
     assert [fiber["slices"] for fiber in summary["fibers"]] == [1001] * 100
@@ -103,6 +104,8 @@ def test_threads_are_followed_while_the_collector_moves_them(java, attach, relea
 
     found = {group["name"]: (group["fibers"], group["slices"]) for group in summary["groups"]}
     expected = (counts["threads"], counts["slices"])
+    # A sample of a queue can pick a thread as it is being moved.
+    assert found.pop("(unreadable)", (0, 0)) == (0, 0)
     assert found == {"litterer": expected, "Garbage$Litterer": expected}
 
 

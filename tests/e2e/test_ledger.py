@@ -4,8 +4,10 @@ import json
 import signal
 
 import pytest
+from bounds import at_least
 from c_targets import EXIT, YIELD, build, by_id, perform, play, start_demo, wait_until
 from harness import DEMO, named
+from invariants import assert_row_adds_up
 
 
 def code_of(pid):
@@ -57,6 +59,9 @@ def test_fibers_beyond_the_rows_still_count_in_their_group(start, attach):
     assert summary["fibers_total"] + summary["quality"]["unlisted_fibers"] == brief["fibers"]
 
 
+WORKER_TIMES = ("run_ns", "scheduler_ns", "idle_ns")
+
+
 @pytest.mark.parametrize("mode", ["exact", "auto", "sample"])
 def test_times_add_up_and_never_exceed_the_wall_clock(start, attach, mode):
     groups = ["--group=a:4:20:yield", "--group=b:2:500:block=3000", "--group=c:3:50:sleep=1000"]
@@ -67,20 +72,14 @@ def test_times_add_up_and_never_exceed_the_wall_clock(start, attach, mode):
 
     for report in [*reports.intervals, reports.summary]:
         for row in [report["totals"], *report["groups"], *report["fibers"], *report["workers"]]:
-            if row["offcpu_ns"] is not None:
-                assert row["run_ns"] == row["cpu_ns"] + row["offcpu_ns"]
-                gaps = (row[f"{cause}_ns"] for cause in ("blocked", "preempted", "throttled"))
-                assert row["offcpu_ns"] == sum(gaps)
+            assert_row_adds_up(row)
         for fiber in report["fibers"]:
             life = (fiber[f"{part}_ns"] or 0 for part in ("run", "queued", "parked"))
             assert sum(life) <= report["duration_ns"]
         for worker in report["workers"]:
-            assert (
-                worker["run_ns"] + worker["scheduler_ns"] + worker["idle_ns"]
-                <= report["duration_ns"]
-            )
+            assert sum(worker[part] or 0 for part in WORKER_TIMES) <= report["duration_ns"]
     for worker in reports.summary["workers"]:
-        whole_ns = worker["run_ns"] + worker["scheduler_ns"] + worker["idle_ns"]
+        whole_ns = sum(worker[part] or at_least(worker, part) for part in WORKER_TIMES)
         assert whole_ns == pytest.approx(reports.summary["duration_ns"], rel=0.2)
 
 

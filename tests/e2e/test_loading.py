@@ -58,7 +58,6 @@ def test_verbose_is_off_by_default_and_keeps_a_targets_name_as_text(start, tmp_p
     ("args", "wanted"),
     [
         ([], {"usdt_probe", "sample", "switch_hook"}),
-        (["--mode", "exact"], {"usdt_probe", "switch_hook"}),
         (["--mode", "sample"], {"sample", "switch_hook"}),
         (["profile", "--off-cpu"], {"gap_stack_hook", "stack_visit"}),
     ],

@@ -78,8 +78,7 @@ def test_charts_each_worker_and_marks_estimates(start, serve, visit):
     demo.tell()
     page = visit(daemon.url)
 
-    (row,) = page.until("#groups tbody tr")
-    assert re.match(r"hog\t~1\t~\d+(\.\d)?%\t.*\t-$", row)
+    page.until("#groups tbody tr", lambda rows: re.match(r"hog\t1\t~\d+%\t.*\t-$", "".join(rows)))
     _, tid = page.until("#worker-chart .u-label", lambda texts: len(texts) == 2)
     _, share = page.texts("#worker-chart .u-value")
     assert re.fullmatch(r"~[\d.]+%?", share)

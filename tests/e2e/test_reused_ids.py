@@ -4,6 +4,7 @@ import json
 from collections import Counter
 
 import pytest
+from bounds import at_least, at_most
 from c_targets import PARKED, YIELD, build, perform
 from harness import Profiler, named, run
 from invariants import assert_reports_hold
@@ -63,9 +64,10 @@ def test_samples_go_to_the_name_that_the_id_has_then(recycler, attach, mode, var
 
     names = ("first", None) if variations == "unnamed" else NAMES
     assert reports.summary["quality"]["effective_mode"] != "exact"
-    for rows in ("groups", "fibers"):
-        found = sums(reports.summary[rows], "cpu_ns", names)
-        assert share(found) == approx(share(own["cpu_ns"]), abs=SHARE_ERROR)
+    # A fiber lives for one sample at most, which gives it only bounds.
+    fibers = [{**row, "cpu_ns": at_least(row, "cpu_ns")} for row in reports.summary["fibers"]]
+    for rows in (reports.summary["groups"], fibers):
+        assert share(sums(rows, "cpu_ns", names)) == approx(share(own["cpu_ns"]), abs=SHARE_ERROR)
     assert_reports_hold(reports)
 
 
@@ -130,7 +132,8 @@ def test_crystal_gives_a_reused_address_a_new_row_when_it_is_only_sampled(crysta
     for name in ("even", "odd"):
         rows = [fiber for fiber in summary["fibers"] if fiber["name"] == name]
         group = named(summary["groups"], name)
-        assert sum(row["cpu_ns"] for row in rows) == approx(group["cpu_ns"], rel=0.02)
+        low, high = (sum(bound(row, "cpu_ns") for row in rows) for bound in (at_least, at_most))
+        assert low <= group["cpu_ns"] <= high
         assert group["fibers"] is not None
 
 

@@ -169,8 +169,7 @@ def test_marks_estimates_and_samples_a_running_stack(top, start):
     screen = top("-p", demo.pid, "--mode", "sample")
     demo.tell()
     screen.press("t")
-    (row,) = table(screen.until(shows("hog")))
-    assert re.search(r"~\d+(\.\d+)?[num]?s ", row)
+    (row,) = table(screen.until(r"hog +1 +~\d+(\.\d+)?[num]?s "))
     assert " - " in row
     screen.press("Enter", "Enter", "s")
     screen.until(r"commonest stack(.*\n)+ +compute .*\n +member_main")

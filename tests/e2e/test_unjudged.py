@@ -41,7 +41,7 @@ def verdict(profiler):
         ("tokio", "gc_pauses", {"imbalance"}),
         ("crystal", "gc_pauses", set()),
         ("dart", "long_slice", {"gc_pauses", "imbalance", "fiber_growth"}),
-        ("jvm", "long_slice", {"gc_pauses", "queue_delay", "fiber_growth"}),
+        ("jvm", "long_slice", {"fiber_growth"}),
     ],
 )
 def test_a_gate_fails_on_what_the_runtime_does_not_show(name, shown, hidden, start, attach):
@@ -58,8 +58,8 @@ def test_a_gate_fails_on_what_the_runtime_does_not_show(name, shown, hidden, sta
     assert ("this runtime" in said) == bool(hidden)
 
 
-def test_waits_of_a_busy_tokio_program_are_judged_only_in_exact_mode(start):
-    target = start(tokio_builds.program(name="busy"), "work")
+def test_waits_of_a_busy_program_with_no_queues_to_read_are_judged_only_in_exact_mode(start):
+    target = start(DEMO, "--duration=0", "--workers=1", "--group=busy:4:10:yield")
     assert target.line() == "running\n"
 
     status, [unjudged], said = gate("queue_delay", "-p", target.pid, "-d", "700ms")
@@ -71,6 +71,15 @@ def test_waits_of_a_busy_tokio_program_are_judged_only_in_exact_mode(start):
     status, [unjudged], _ = gate("queue_delay", "-p", target.pid, "-d", "500ms", "--mode=exact")
     assert status == 0
     assert "queue_delay" not in unjudged
+
+
+def test_waits_of_a_busy_tokio_program_are_judged_from_its_queues(start):
+    target = start(tokio_builds.program(name="busy"), "work")
+    assert target.line() == "running\n"
+
+    status, [unjudged], _ = gate("queue_delay", "-p", target.pid, "-d", "700ms")
+
+    assert (status, "queue_delay" in unjudged) == (0, False)
 
 
 @pytest.mark.parametrize(("order", "status"), [("count 500000", 0), ("local 500000", UNJUDGED)])

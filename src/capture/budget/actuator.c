@@ -260,6 +260,7 @@ void actuator_end_poll(struct governor *governor, int64_t end_ns, enum poll_kind
     sources->steals = state_of(governor, COST_STEAL_PROBES);
     sources->follows_gc = was_on_throughout(governor, COST_GC_PROBES);
     sources->is_blind |= sources->gaps == SOURCE_LAPSED;
+    sources->fiber_scans = governor->scans.fiber_scans;
     sources->fiber_scan_ns = governor->scans.fiber_scan_ns;
     sources->is_seeding = governor->scans.seed_at_ns != 0;
     sources->is_sampled = governor->target->settings.is_sampled;
@@ -273,7 +274,7 @@ void actuator_end_poll(struct governor *governor, int64_t end_ns, enum poll_kind
     reader_poll(governor->reader, sources, kind);
     *sources = (struct sources){.sample_period_ns = sources->sample_period_ns,
                                 .exact_end_ns = sources->exact_end_ns};
-    governor->scans.fiber_scan_ns = 0;
+    governor->scans.fiber_scans = governor->scans.fiber_scan_ns = 0;
     governor->period_start_ns = end_ns;
     governor->period_cpu_ns = cpu_ns;
     if (kind != POLL_WINDOW)

@@ -76,8 +76,10 @@ static void take_fiber_scan(struct periodic_scans *scans, int64_t now_ns)
         return;
     }
     int64_t rest_ns = FIBER_SCAN_REST_FACTOR * (thread_cpu_ns() - began_ns);
-    if (fiber_scan.is_done)
+    if (fiber_scan.is_done) {
         scans->fiber_scan_ns += now_ns - scans->last_fiber_scan_ns;
+        scans->fiber_scans++;
+    }
     scans->last_fiber_scan_ns = now_ns;
     int64_t every_ns = scans->is_nearly_idle ? IDLE_FIBER_SCAN_EVERY_NS
                        : is_stratified       ? STRATIFIED_EVERY_NS

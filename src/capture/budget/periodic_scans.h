@@ -17,7 +17,7 @@ struct periodic_scans {
     uint64_t seed_next;
     int64_t fiber_scan_at_ns; /* 0: no fiber scan */
     int64_t last_fiber_scan_ns;
-    int64_t fiber_scan_ns; /* the time that fiber scans have stood for; the owner resets it */
+    int64_t fiber_scans, fiber_scan_ns; /* the time that they stood for; the owner resets both */
     int64_t forget_at_ns;  /* 0: nothing to forget */
     struct fiber_cursor forget_cursor;
 };

@@ -24,7 +24,9 @@ static int hook_scheduler(struct hooks *hooks, struct target *target, struct err
             target, 1U << COST_SWITCHES,
             .program = object_program(hooks->objects->first_with_runtime, names[hook])};
 
-        if (links[target->index] && links[target->index]->expires_ns)
+        /* The guard also closes a link that was only prepared, if we are stopped. */
+        if (links[target->index] &&
+            (links[target->index]->expires_ns || links[target->index]->state != LEASE_HELD))
             free_link(&links[target->index]);
         if (!links[target->index])
             links[target->index] = lease_tracepoint(hooks->guard, terms, links, TARGETS_MAX);

@@ -36,15 +36,17 @@ static void begin_row(const struct period_figures *all, enum row_kind kind,
     estimate_row(basis_of(all), row);
 }
 
-/* Of two figures that the truth is at least, the greater. A loose estimate gives its lower bound.
- */
+/* Of two figures that the truth is at least, the greater. The first stays if they differ only by
+ * chance. */
 static struct estimate at_least(struct estimate count, struct estimate other)
 {
-    struct bounds bounds = estimate_bounds(other);
+    int64_t least = estimate_value(count);
 
-    if (bounds_shown(bounds, estimate_value(other)) == UNKNOWN)
-        other = (struct estimate){.sure = bounds.low};
-    return estimate_value(other) > estimate_value(count) ? other : count;
+    if (estimate_bounds(other).low <= least && estimate_value(other) <= 2 * least)
+        return count;
+    other.more += (double)(other.sure - count.sure);
+    other.sure = count.sure;
+    return other;
 }
 
 /* The fibers that were in a group at some time in the period, less those that have left it. */

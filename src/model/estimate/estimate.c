@@ -67,9 +67,16 @@ static struct estimate expanded(const struct basis *basis, const struct row_evid
     double ratio = sums->own.x > 0 ? pool.own_y / sums->own.x : ratio_of(&pool.sums);
     double windows = ratio_windows(&sums->windows), own = fmax(ratio_windows(&sums->own), 1);
     double scale = fmax(sums->whole * ratio_of(&sums->windows) / own, 1);
+    double scans = by == BY_FIBER_SCANS ? basis->fiber_scans : 0;
+    double variance =
+        ratio_variance_of_means(&pool.sums, fmax(scans / own, 1)) * fmax(windows / own, 1);
+
+    /* A scan finds whole fibers, so a mean with a fraction shows a spread between the scans. */
+    if (scans > 0)
+        variance = fmax(variance, (ratio - floor(ratio)) * (ceil(ratio) - ratio) / scans);
+
     struct estimate estimate = {.more = ratio * sums->whole,
-                                .variance = ratio_variance(&pool.sums) * fmax(windows / own, 1) *
-                                            pow(sums->whole, 2),
+                                .variance = variance * pow(sums->whole, 2),
                                 .unit = scale * (is_time ? TIME_UNIT_NS : 1)};
 
     if (by == BY_GAP_WINDOWS)

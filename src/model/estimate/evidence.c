@@ -80,6 +80,7 @@ void basis_add(struct basis *basis, const struct sources *sources, const struct 
     if (scale)
         ratio_add(&basis->burst_cores, scale * (double)activity->burst_cpu_ns,
                   (double)sources->window_weight_ns);
+    basis->fiber_scans += (double)sources->fiber_scans;
     basis->queued_ns += (double)activity->queued_ns;
     basis->queued_squares += (double)activity->queued_squares;
     if (inferred & METRIC_BIT(METRIC_CPU))
@@ -240,7 +241,8 @@ void basis_next_interval(struct basis *basis, int64_t interval_ns)
     }
     fade(&basis->probe_share, kept);
     fade(&basis->burst_cores, kept);
-    basis->offcpu_period_ns = basis->sampled_ns = basis->queued_ns = basis->queued_squares = 0;
+    basis->offcpu_period_ns = basis->fiber_scans = 0;
+    basis->sampled_ns = basis->queued_ns = basis->queued_squares = 0;
     basis->own_slices = basis->own_steals = (struct own_count){0};
 }
 

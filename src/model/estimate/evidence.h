@@ -43,6 +43,7 @@ struct weights weights_of(const struct sources *sources, const struct activity *
 struct basis {
     unsigned abilities;
     double sample_period_ns, offcpu_period_ns;
+    double fiber_scans;
     struct expansion_sums {
         struct ratio_sums windows; /* y is each window's scale */
         struct ratio_sums own;     /* of this period alone: an interval also pools earlier ones */

@@ -35,13 +35,18 @@ double ratio_windows(const struct ratio_sums *sums)
 
 double ratio_variance(const struct ratio_sums *sums)
 {
+    return ratio_variance_of_means(sums, 1);
+}
+
+double ratio_variance_of_means(const struct ratio_sums *sums, double looks)
+{
     if (sums->xx <= 0)
         return 0;
 
     double ratio = ratio_of(sums), windows = ratio_windows(sums);
     double residuals = fmax(sums->yy - 2 * ratio * sums->xy + ratio * ratio * sums->xx, 0);
     double t_over_z = 1 + 1.5 / (windows + 1);
+    double prior = pow(PRIOR_SPREAD * ratio / windows, 2) / looks;
 
-    return (residuals / (sums->x * sums->x) + pow(PRIOR_SPREAD * ratio / windows, 2)) * t_over_z *
-           t_over_z;
+    return (residuals / (sums->x * sums->x) + prior) * t_over_z * t_over_z;
 }

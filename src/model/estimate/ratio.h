@@ -21,3 +21,6 @@ double ratio_windows(const struct ratio_sums *sums);
 
 /* Of R, widened as Student's t requires for so few windows. */
 double ratio_variance(const struct ratio_sums *sums);
+
+/* The same, where each window is itself the mean of several looks. */
+double ratio_variance_of_means(const struct ratio_sums *sums, double looks);

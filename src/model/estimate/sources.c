@@ -90,8 +90,11 @@ void sources_describe(const struct sources *sources, struct poll_period *poll_pe
         [ROW_WORKER] = (known | own_counts) & ~parks,
     };
     for (enum row_kind kind = 0; kind < ROW_KINDS; kind++) {
+        /* The runtime counts on while we are blind. */
+        metric_set kept = M(FIBERS) | when(kind == ROW_TOTALS || kind == ROW_WORKER, own_counts);
+
         poll_period->known[kind] =
-            by_kind[kind] & in_scope(scopes[kind]) & ~when(sources->is_blind, ~M(FIBERS));
+            by_kind[kind] & in_scope(scopes[kind]) & ~when(sources->is_blind, ~kept);
         poll_period->inferred[kind] = poll_period->known[kind] & inferred;
     }
     poll_period->inferred[ROW_TOTALS] |= own_counts & poll_period->known[ROW_TOTALS];

@@ -17,7 +17,7 @@ struct sources {
 
     enum source_state gaps, steals;
     bool is_sampled, follows_gc;
-    int64_t fiber_scan_ns; /* the time that fiber scans stood for */
+    int64_t fiber_scans, fiber_scan_ns; /* and the time that they stood for */
 
     /* A poll period has at most one window. It stands for the time since the one before. */
     int64_t window_weight_ns;
