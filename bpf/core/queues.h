@@ -12,12 +12,12 @@
 #define LIST_PICKS 4
 #define SCAN_PICKS 8 /* an off-CPU scan is rarer than a sample, and costs the target nothing */
 /* A linked list is walked this far for each sample, on average. A longer one is walked less often,
- * and the picks then stand for more. Its first WALK_MAX fibers stand for the rest. */
+ * with a pick for each such stretch. Its first WALK_MAX fibers stand for the rest. */
 #define WALK_STEPS 16
 #define WALK_MAX 512
 #define EWMA_NS (1 << 27)
 #define QUEUE_LENGTH_BITS 24
-#define PASS_STEPS (QUEUES_MAX * (SCAN_PICKS + 2))
+#define PASS_STEPS (QUEUES_MAX * (SCAN_PICKS + 2) + WALK_MAX / WALK_STEPS)
 
 struct queue_sample {
     struct target *target;
@@ -54,6 +54,8 @@ __noinline int queue_plan(struct worker *worker, struct queue_pass *pass, __u64 
     if (queue->next_offset && span > WALK_STEPS) {
         worker->queues.walk_credit += (WALK_STEPS << 16) / span;
         queued_ns = queued_ns * span / WALK_STEPS;
+        if (picks < span / WALK_STEPS)
+            picks = span / WALK_STEPS;
         picks = worker->queues.walk_credit >> 16 ? picks : 0;
         worker->queues.walk_credit &= 0xffff;
     }
@@ -109,8 +111,11 @@ __noinline int queue_count_pick(struct worker *worker, struct queue_pass *pass, 
         return 0;
 
     /* The variance is the square of all that a sample gives the group: (n + 1)^2 - n^2 = 2n + 1. If
-     * the worker has stood still since the last, only the luck of the picks is left. */
+     * the worker has stood still since the last, only the luck of the picks is left. The
+     * many picks of a long walk count as those of the samples that it stands for. */
     __u32 earlier = pass->goes_on ? 0 : pass->picks_by_group[group % PICK_COUNTERS]++;
+    if (pass->queue.next_offset && !pass->is_scan)
+        earlier %= LIST_PICKS;
     account_count(worker, group, 0, COUNT_QUEUED_NS, pass->pick_ns);
     account_count(worker, group, 0, COUNT_QUEUED_SQUARES,
                   (2 * earlier + 1) * sample_square(pass->pick_ns));

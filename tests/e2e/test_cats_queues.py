@@ -1,6 +1,7 @@
 """The waits of busy cats-effect fibers, read from their queues, against the fibers' own clocks."""
 
 import pytest
+from bounds import assert_near_bounds
 from cats_builds import QUICK, CatsLoad
 from harness import named
 
@@ -47,7 +48,9 @@ def test_waits_in_the_external_queue(turns, version, release, fibers, start, mod
     assert "queue_delay" in [each["kind"] for each in summary["findings"]]
 
 
-def test_an_external_queue_that_is_too_long_to_count_is_null(turns):
-    _, group, _ = turns("3.5.7", 17, 12_000, OUTSIDE)
+def test_a_very_long_external_queue_is_null_or_within_its_bounds(turns):
+    own, group, _ = turns("3.5.7", 17, 12_000, OUTSIDE)
 
-    assert group["queued_ns"] is group["delay_caused_ns"] is None
+    for key in ("queued_ns", "delay_caused_ns"):
+        if group[key] is not None:
+            assert_near_bounds(group, key, own["queued_ns"])

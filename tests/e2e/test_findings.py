@@ -224,7 +224,7 @@ def test_a_busy_go_program_has_a_queue_delay_only_with_a_crowd(go_summary):
     crowd = go_summary("busy", 2, procs=1)
     few = go_summary("planned-sleeps", 1, "busy")
 
-    assert crowd["totals"]["queued_p99_ns"] is None
+    assert crowd["totals"]["queued_p99_ns"] > 10_000_000
     assert any("briefTurns" in finding["subject"] for finding in found(crowd, "queue_delay"))
     assert not found(few, "queue_delay")
 

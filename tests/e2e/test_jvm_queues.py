@@ -63,9 +63,15 @@ def test_each_group_has_its_waits_and_the_hog_is_blamed(turns, release, style, m
     assert named(summary["groups"], "hog")["delay_caused_ns"] == pytest.approx(
         queued_ns * own["hog.run_ns"] / run_ns, rel=0.2
     )
-    if mode == "auto":
-        delayed = {each["subject"] for each in summary["findings"] if each["kind"] == "queue_delay"}
-        assert "busy" in delayed
+
+
+def test_a_crowd_of_threads_is_a_queue_delay(turns):
+    own, summary = turns(NEWEST, 3000, UNPARKS, flags=["-Dbusy=1000"])
+
+    delays = {f["subject"]: f["evidence"] for f in summary["findings"] if f["kind"] == "queue_delay"}
+    assert summary["quality"]["effective_mode"] != "exact"
+    shown_ns = delays["busy"]["wait_mean_ns"] or delays["busy"]["wait_floor_ns"]
+    assert shown_ns == pytest.approx(own["busy.queued_ns"] / own["busy.slices"], rel=0.6)
 
 
 def test_a_thread_that_is_alone_in_its_queue_is_timed(turns):

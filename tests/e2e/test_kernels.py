@@ -54,8 +54,8 @@ STEPS = {
     "quota": f"echo +cpu > /sys/fs/cgroup/cgroup.subtree_control; mkdir {QUOTA}; "
     f"echo 20000 100000 > {QUOTA}/cpu.max",
     "demo-quota": under_quota(report("exact"), BUSY),
-    # Emulated samples cost so much that the budget would leave only a handful of them.
-    "go-quota": under_quota(f"echo | {report('auto', 'go')} -F 99", "loads labels 3"),
+    # Emulated samples and hooks cost so much that the default budget would leave only a handful.
+    "go-quota": under_quota(f"echo | {report('sample', 'go')} -F 99 --budget 50", "loads labels 3"),
 }
 
 # These depend less on the kernel's version, so one boot has them.

@@ -5,6 +5,7 @@ import os
 import time
 
 import pytest
+from bounds import assert_near_bounds, at_least
 from c_targets import MS, build, own_sum, play, start_demo
 from go_builds import DEBIAN, NEWEST, Load
 from go_builds import build as build_go
@@ -149,7 +150,7 @@ def test_a_group_that_samples_all_but_miss_is_counted_from_bursts(measure_demo, 
 def test_a_fiber_that_no_burst_saw_has_null_slices(measure_demo):
     reports, _ = measure_demo("auto", "--workers=1", "--duration=3", "--group=crowd:20000:50:yield")
 
-    sampled = [fiber for fiber in reports.intervals[1]["fibers"] if fiber["cpu_ns"]]
+    sampled = [fiber for fiber in reports.intervals[1]["fibers"] if at_least(fiber, "cpu_ns")]
     assert any(fiber["slices"] is None for fiber in sampled)
     assert all(fiber["slices"] != 0 for fiber in reports.summary["fibers"])
 
@@ -165,7 +166,8 @@ def test_a_step_to_a_million_switches_a_second_keeps_the_budget_and_ends_exact(s
 
     def read_until(mode):
         for _ in range(15):
-            qualities.append(json.loads(profiler.line())["quality"])
+            report = json.loads(profiler.line())
+            qualities.append({**report["quality"], "floor_ns": report["duration_ns"] / 4})
             if qualities[-1]["effective_mode"] == mode:
                 return
         pytest.fail(f"never {mode}: {qualities}")
@@ -178,8 +180,9 @@ def test_a_step_to_a_million_switches_a_second_keeps_the_budget_and_ends_exact(s
     read_until("exact")
 
     assert max(quality["probe_hits"] for quality in qualities) > 100
-    costs = [(quality["overhead_pct"], quality["probe_hits"]) for quality in qualities]
-    assert max(quality["overhead_pct"] for quality in qualities) <= 1, str(costs)
+    # The first has the cost of attaching.
+    for quality in qualities[1:]:
+        assert quality["overhead_ns"] <= max(quality["target_cpu_ns"], quality["floor_ns"]) / 100
 
 
 def test_a_load_heavy_in_os_switches_has_only_a_share_of_its_gaps_followed(measure_demo):
@@ -188,6 +191,7 @@ def test_a_load_heavy_in_os_switches_has_only_a_share_of_its_gaps_followed(measu
     naps = named(reports.summary["groups"], "naps")
     assert "blocked_ns" in reports.summary["quality"]["estimated"]
     assert naps["run_ns"] == pytest.approx(own_sum(own, "naps", "run_ns"), rel=0.2)
+    assert_near_bounds(naps, "run_ns", own_sum(own, "naps", "run_ns"))
     assert naps["gaps"] == pytest.approx(own_sum(own, "naps", "slices"), rel=0.3)
     for report in reports.intervals:
         assert report["totals"]["offcpu_ns"] <= 2.5 * report["duration_ns"]  # two workers

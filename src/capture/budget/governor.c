@@ -75,7 +75,8 @@ static void end_poll_now(struct governor *governor, enum poll_kind kind)
 {
     const struct target *target = governor->target;
 
-    periodic_scans_catch_up(&governor->scans, now_ns());
+    if (kind != POLL_WINDOW)
+        periodic_scans_catch_up(&governor->scans, now_ns());
     loader_scan_threads(governor->loader, target);
     actuator_end_poll(governor, (int64_t)target->news.ended_ns ?: now_ns(), kind);
 }
@@ -373,7 +374,8 @@ static int64_t run_periodic_work(struct governor *governor)
     if (target->settings.is_sampled && !is_nearly_idle(governor))
         next_ns = MIN(next_ns, jitter_at_ns);
     /* Waking up is much of our own cost, so the rest waits for the next off-CPU scan if it can. */
-    return offcpu_at_ns - SLACK_NS < next_ns ? offcpu_at_ns : next_ns;
+    return offcpu_at_ns - SLACK_NS < next_ns && !governor->scans.is_surveying ? offcpu_at_ns
+                                                                              : next_ns;
 }
 
 int governor_serve(struct governor *governor, int64_t *next_ns, struct error *error)

@@ -29,6 +29,7 @@ bool periodic_scans_list_is_long(const struct periodic_scans *scans)
 void periodic_scans_begin_exact(struct periodic_scans *scans, int64_t now_ns)
 {
     scans->fiber_scan_at_ns = scans->forget_at_ns = 0;
+    scans->is_surveying = false;
     scans->seed_next = 0;
     if (scans->has_list)
         scans->seed_at_ns = now_ns + (scans->is_unhurried ? UNHURRIED_PAUSE_NS : 0);
@@ -90,7 +91,8 @@ static void take_fiber_scan(struct periodic_scans *scans, int64_t now_ns)
 /* A scan waits for the survey of new fibers, unless a poll cannot. */
 static void survey_or_scan(struct periodic_scans *scans, int64_t now_ns)
 {
-    if (list_strata_extend(&scans->strata))
+    scans->is_surveying = list_strata_extend(&scans->strata);
+    if (scans->is_surveying)
         scans->fiber_scan_at_ns = now_ns + SURVEY_STEP_NS;
     else
         take_fiber_scan(scans, now_ns);

@@ -16,6 +16,7 @@ struct periodic_scans {
     int64_t seed_at_ns; /* 0: nothing to seed */
     uint64_t seed_next;
     int64_t fiber_scan_at_ns; /* 0: no fiber scan */
+    bool is_surveying;
     int64_t last_fiber_scan_ns;
     int64_t fiber_scans, fiber_scan_ns; /* the time that they stood for; the owner resets both */
     int64_t forget_at_ns;  /* 0: nothing to forget */

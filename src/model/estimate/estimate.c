@@ -16,6 +16,8 @@
 /* What a window's next observation of a time is taken to be. */
 #define TIME_UNIT_NS (100 * NS_PER_US)
 
+#define BRIEF_SLEEP_NS (200 * NS_PER_US)
+
 /* A figure's upper bound is this many units above it when nothing was observed. */
 #define UNITS_IN_BOUND 3.7
 
@@ -131,12 +133,15 @@ static struct estimate sleep_of(const struct basis *basis, const struct row_evid
     struct estimate by_windows = expanded(basis, evidence, metric, BY_GAP_WINDOWS);
     struct estimate by_scans =
         sampled(evidence, metric_table[metric].sampled, basis->offcpu_period_ns / UNITS_IN_BOUND);
+    bool has_long_ones = estimate_bounds(by_scans).low > estimate_bounds(by_windows).high;
+    bool are_brief = metric == METRIC_BLOCKED &&
+                     pool_of(evidence, metric).sums.y <
+                         pool_of(evidence, METRIC_GAPS).sums.y * BRIEF_SLEEP_NS;
 
-    if (by_scans.more <= 0)
+    /* A scan wakes with the timers that end brief sleeps, and so finds too few of those. */
+    if (by_scans.more <= 0 || (are_brief && !has_long_ones))
         return by_windows;
-    if (estimate_bounds(by_scans).low > estimate_bounds(by_windows).high)
-        return by_scans;
-    return estimate_better(by_windows, by_scans);
+    return has_long_ones ? by_scans : estimate_better(by_windows, by_scans);
 }
 
 static struct estimate infer(const struct basis *basis, const struct row_evidence *evidence,
@@ -203,6 +208,12 @@ void estimate_row(const struct basis *basis, struct figures *row)
     }
     if (row->inferred & METRIC_BIT(METRIC_SLICES))
         estimate_shares(row);
+
+    /* No timer can interrupt a context switch, which may take half as long as a sample does. */
+    double gaps = (double)(MAX(row->counted[METRIC_GAPS], 0) + estimate_value(row->of[METRIC_GAPS]));
+    struct estimate *cpu = &row->of[METRIC_CPU];
+    if (row->inferred & METRIC_BIT(METRIC_CPU))
+        cpu->unit = fmax(cpu->unit, gaps * basis->sample_cost_ns / 2 / UNITS_IN_BOUND);
 }
 
 struct estimate estimate_unattributed(const struct basis *basis)

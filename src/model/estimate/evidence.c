@@ -66,6 +66,7 @@ void basis_add(struct basis *basis, const struct sources *sources, const struct 
 
     basis->abilities = sources->abilities;
     basis->sample_period_ns = (double)sources->sample_period_ns;
+    basis->sample_cost_ns = (double)sources->sample_cost_ns;
     basis->offcpu_period_ns = fmax(basis->offcpu_period_ns, (double)sources->offcpu_period_ns);
     for (enum expansion by = 0; by < EXPANSIONS; by++) {
         struct expansion_sums *sums = &basis->expansions[by];

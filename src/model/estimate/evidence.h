@@ -42,7 +42,7 @@ struct weights weights_of(const struct sources *sources, const struct activity *
 /* What all rows of a process share. */
 struct basis {
     unsigned abilities;
-    double sample_period_ns, offcpu_period_ns;
+    double sample_period_ns, sample_cost_ns, offcpu_period_ns;
     double fiber_scans;
     struct expansion_sums {
         struct ratio_sums windows; /* y is each window's scale */

@@ -66,10 +66,11 @@ static struct mean_wait mean_wait_of(const struct rule_context *context, const s
                                   least_queued_ns / fmax(rule_high(row, METRIC_SLICES), stuck)};
 
     const struct subject *totals = &context->inputs->totals;
-    /* With no count of its slices: the waits that were timed, if they are most of its queued time
-     * and there is a queue on average; or else the waits of all fibers. */
-    if (row->timed_waits_ns > queued_ns / 2 && least_queued_ns > context->period_ns)
-        return (struct mean_wait){row->timed_waits_ns / row->timed_waits,
+    /* With no count of its slices: the waits that were timed, if they alone make a queue on average
+     * or are most of one; or else the waits of all fibers. */
+    if (row->timed_waits_ns > fmin(queued_ns / 2, context->period_ns) &&
+        least_queued_ns > context->period_ns)
+        return (struct mean_wait){fmax(queued_ns, row->timed_waits_ns) / row->timed_waits,
                                   row->timed_waits_ns / row->timed_waits * least_queued_ns /
                                       queued_ns};
     if (totals->values[METRIC_SLICES] == UNKNOWN || totals->values[METRIC_QUEUED] == UNKNOWN)

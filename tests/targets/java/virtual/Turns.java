@@ -9,7 +9,7 @@ import java.util.concurrent.locks.LockSupport;
  * {@code Turns MILLISECONDS UNPARKS [PAIR_MICROSECONDS]}: three groups of threads keep the carriers
  * busy, and time their own slices and waits. "hog" has most of the CPU, and "rare" about 0.5%. They
  * yield, or if UNPARKS is 1, each wakes a partner and parks. With the last argument there is only
- * one pair, whose slices are that long.
+ * one pair, whose slices are that long. The property "busy" is the size of that group.
  */
 class Turns extends VirtualLoad {
   private final boolean unparks = argument(1, 0) == 1;
@@ -116,7 +116,7 @@ class Turns extends VirtualLoad {
       first.addAll(group("pair", 1, argument(2, 0) * 1000L));
     } else {
       first.addAll(group("hog", 4, 3_000_000));
-      first.addAll(group("busy", 60, 50_000));
+      first.addAll(group("busy", Integer.getInteger("busy", 60), 50_000));
       first.addAll(group("rare", 2, 40_000));
     }
     players.forEach(player -> player.thread.start());
