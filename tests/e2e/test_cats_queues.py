@@ -1,7 +1,7 @@
 """The waits of busy cats-effect fibers, read from their queues, against the fibers' own clocks."""
 
 import pytest
-from bounds import assert_near_bounds
+from bounds import FULL_RATE, assert_near_bounds
 from cats_builds import QUICK, CatsLoad
 from harness import named
 
@@ -18,7 +18,7 @@ def turns(children, attach):
     def measure(version, release, fibers, start, mode="auto", flags=QUICK, milliseconds=2000):
         children.append(target := CatsLoad(version, release, flags=flags))
         target.run("takeTurns", 2, 1, 1, start)
-        profiler = attach(target.pid, mode=mode)
+        profiler = attach(target.pid, *FULL_RATE, mode=mode)
         own = target.run("takeTurns", fibers, 200, milliseconds, start)
         summary = profiler.interrupt().summary
         return own, named(summary["groups"], "(all fibers)"), summary

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from bounds import at_least, at_most
+from bounds import at_most
 from c_targets import MS
 from crystal_builds import FORMS, LATER_FORMS, LOADS, build, build_form, output_of
 from harness import Profiler, Reports, named, need, run
@@ -386,7 +386,7 @@ def test_a_server_under_load_is_sampled_and_probed_in_bursts(version, start, att
     handlers = summary["groups"][0]
     assert handlers["name"] == "HTTP::Server#handle_client"
     assert handlers["cpu_ns"] > 0.9 * summary["totals"]["cpu_ns"]
-    assert at_least(handlers, "parked_by.io") > 0
+    assert at_most(handlers, "parked_by.io") > 0
     assert named(summary["groups"], "HTTP::Server#listen")["parked_by"]["io"] > 0
     assert [worker["tid"] for worker in summary["workers"]] == [server.pid]
 

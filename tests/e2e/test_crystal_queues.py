@@ -1,7 +1,7 @@
 """Waiting in a busy Crystal program, read from its queues and checked against its own clock."""
 
 import pytest
-from bounds import assert_near_bounds
+from bounds import FULL_RATE, assert_near_bounds
 from crystal_builds import LOADS, build
 from harness import named
 from pytest import approx
@@ -16,7 +16,7 @@ def compete(crystal, attach):
 
     def run_load(version, load, mode, milliseconds=2000):
         target = crystal(program=build(source=LOADS.with_name("queues.cr"), version=version))
-        profiler = attach(target.pid, "-i", 0, mode=mode)
+        profiler = attach(target.pid, "-i", 0, *FULL_RATE, mode=mode)
         return target.run(load, milliseconds), profiler.interrupt().summary
 
     return run_load
@@ -40,7 +40,9 @@ def test_each_groups_figures_are_right_and_the_hog_caused_the_delay(compete, ver
     # All the other fibers are queued whenever the hog runs.
     assert rows["hog"]["delay_caused_ns"] == approx(11 * own["hog"]["run_ns"], rel=0.15)
     for name, row in rows.items():
-        for key in ("run_ns", "queued_ns", *(["slices"] if mode == "auto" else [])):
+        # The rare group has so little CPU time that samples may never meet it running.
+        met = ["run_ns"] if name != "rare" or "run_ns" in row["bounds"] else []
+        for key in (*met, "queued_ns", *(["slices"] if mode == "auto" else [])):
             assert_near_bounds(row, key, own[name][key])
     if mode == "auto":
         assert rows["worker"]["slices"] == approx(own["worker"]["slices"], rel=0.3)

@@ -17,12 +17,13 @@ def test_short_intervals_between_windows_keep_gaps_and_steals(caddy, attach, sta
     delay = [need("strace"), "-Dfqq", "--seccomp-bpf", "-o/dev/null", "-edup3"]
     under = [*delay, "-einject=dup3:delay_exit=100ms"] if closes_slowly else []
     start(need("wrk"), "--threads=1", f"--connections={CONNECTIONS}", "--duration=30s", url)
-    options = ["-i", "100ms", "-d", "3s", "--budget=0.3"]
+    options = ["-i", "100ms", "-d", "3s"]
     reports = attach(server.pid, *options, mode="auto", under=under).reports()
 
     assert "steals" in reports.summary["quality"]["estimated"]
-    for report in [*reports.intervals, reports.summary]:
-        assert None not in (at_most(report["totals"], "gaps"), at_most(report["totals"], "steals"))
+    # Until the first window, there is nothing to estimate them from.
+    for report in [*reports.intervals[-5:], reports.summary]:
+        assert at_most(report["totals"], "gaps") > 0 < at_most(report["totals"], "steals")
     assert at_least(named(reports.summary["groups"], "net/http.(*conn).serve"), "gaps") > 0
 
 

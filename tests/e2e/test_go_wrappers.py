@@ -6,6 +6,7 @@ import subprocess
 from collections import Counter
 
 import pytest
+from bounds import at_most
 from go_builds import DEBIAN, NEWEST, OLDEST, build
 from harness import TARGETS, TIMEOUT_S, Profiler, named, need, run
 from profiles import Folded
@@ -100,7 +101,7 @@ def test_a_server_under_load_has_its_connections_and_their_tasks(load, attach):
     requests = int(re.search(r"(\d+) requests in", wrk.stdout)[1])
     leaders = {group["name"] for group in summary["groups"][:2]}
     assert leaders == {"net/http.(*conn).serve", "main.lookUpPrice"}
-    assert named(summary["groups"], "net/http.(*conn).serve")["parked_by"]["io"] > 0
-    assert named(summary["groups"], "main.lookUpStock")["parked_by"]["timer"] > 0
+    assert at_most(named(summary["groups"], "net/http.(*conn).serve"), "parked_by.io") > 0
+    assert at_most(named(summary["groups"], "main.lookUpStock"), "parked_by.timer") > 0
     # Each request spins for 50 µs of the clock's time.
     assert named(summary["groups"], "main.lookUpPrice")["run_ns"] > 0.5 * 50_000 * requests

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from bounds import FULL_RATE
 from harness import TOOLCHAINS, missing, named
 from jvm_builds import NEWEST, OLDEST, command
 
@@ -27,7 +28,7 @@ def turns(start, attach):
             missing(LATER)
         load = start(java, *words)
         assert load.line() == "ready\n", load.finish()
-        profiler = attach(load.pid, mode=mode)
+        profiler = attach(load.pid, *FULL_RATE, mode=mode)
         load.tell()
         own = json.loads(load.line())
         return own, profiler.interrupt().summary

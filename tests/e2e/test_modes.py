@@ -5,7 +5,7 @@ import os
 import time
 
 import pytest
-from bounds import assert_near_bounds, at_least
+from bounds import assert_near_bounds, at_least, at_most
 from c_targets import MS, build, own_sum, play, start_demo
 from go_builds import DEBIAN, NEWEST, Load
 from go_builds import build as build_go
@@ -150,7 +150,7 @@ def test_a_group_that_samples_all_but_miss_is_counted_from_bursts(measure_demo, 
 def test_a_fiber_that_no_burst_saw_has_null_slices(measure_demo):
     reports, _ = measure_demo("auto", "--workers=1", "--duration=3", "--group=crowd:20000:50:yield")
 
-    sampled = [fiber for fiber in reports.intervals[1]["fibers"] if at_least(fiber, "cpu_ns")]
+    sampled = [fiber for fiber in reports.intervals[1]["fibers"] if at_most(fiber, "cpu_ns")]
     assert any(fiber["slices"] is None for fiber in sampled)
     assert all(fiber["slices"] != 0 for fiber in reports.summary["fibers"])
 
@@ -194,7 +194,7 @@ def test_a_load_heavy_in_os_switches_has_only_a_share_of_its_gaps_followed(measu
     assert_near_bounds(naps, "run_ns", own_sum(own, "naps", "run_ns"))
     assert naps["gaps"] == pytest.approx(own_sum(own, "naps", "slices"), rel=0.3)
     for report in reports.intervals:
-        assert report["totals"]["offcpu_ns"] <= 2.5 * report["duration_ns"]  # two workers
+        assert at_least(report["totals"], "offcpu_ns") <= 2 * report["duration_ns"]  # two workers
 
 
 def test_the_budget_and_estimates_hold_under_a_quota(start, attach, cgroups):

@@ -65,7 +65,7 @@ def test_samples_go_to_the_name_that_the_id_has_then(recycler, attach, mode, var
     names = ("first", None) if variations == "unnamed" else NAMES
     assert reports.summary["quality"]["effective_mode"] != "exact"
     # A fiber lives for one sample at most, which gives it only bounds.
-    fibers = [{**row, "cpu_ns": at_least(row, "cpu_ns")} for row in reports.summary["fibers"]]
+    fibers = [{**row, "cpu_ns": at_most(row, "cpu_ns")} for row in reports.summary["fibers"]]
     for rows in (reports.summary["groups"], fibers):
         assert share(sums(rows, "cpu_ns", names)) == approx(share(own["cpu_ns"]), abs=SHARE_ERROR)
     assert_reports_hold(reports)

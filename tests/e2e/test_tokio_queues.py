@@ -1,6 +1,7 @@
 """Waiting in a busy Tokio program, read from its queues and checked against its own clock."""
 
 import pytest
+from bounds import FULL_RATE
 from pytest import approx
 from tokio_builds import program
 from tokio_loads import group, perform
@@ -15,7 +16,7 @@ def play(start, attach):
     def play_scene(form, scheduler, scene, mode="auto"):
         target = start(program(form, "waits"), scheduler)
         assert target.line() == "ready\n"
-        profiler = attach(target.pid, "-i", 0, mode=mode)
+        profiler = attach(target.pid, "-i", 0, *FULL_RATE, mode=mode)
         return perform(target, scene), profiler.interrupt().summary
 
     return play_scene

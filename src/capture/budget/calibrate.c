@@ -171,6 +171,6 @@ void calibrate_in_target(const struct costs *costs, struct target *target)
     int64_t program_ns = take_mean_ns(&timings->sample_ns, &timings->samples, TIMED_RUNS_MIN);
 
     if (program_ns)
-        target->prices.sample_ns = costs->sample_ns + program_ns;
+        target->prices.sample_ns = (target->prices.sample_ns + costs->sample_ns + program_ns) / 2;
     price_hits(costs, target);
 }

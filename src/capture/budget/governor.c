@@ -268,6 +268,27 @@ static int next_window(struct governor *governor, struct error *error)
     return sources & ~quiet ? open_window(governor, sources & ~quiet, error) : 0;
 }
 
+static int64_t sample_period_ns(const struct governor_options *options, int64_t price_ns)
+{
+    int64_t asked_ns = NS_PER_S / options->frequency_hz;
+    int64_t affordable_ns = (int64_t)((double)price_ns / (options->budget * SAMPLES_SHARE_MAX));
+
+    return options->keeps_frequency ? asked_ns : MAX(asked_ns, MIN(affordable_ns, NS_PER_S / 10));
+}
+
+/* What a sample costs depends on the runtime and its queues, so it is known only in the target. */
+static void review_sample_rate(struct governor *governor)
+{
+    int64_t *period_ns = &governor->sources.sample_period_ns;
+    int64_t wanted_ns =
+        sample_period_ns(&governor->options, (int64_t)governor->target->prices.sample_ns);
+
+    if (governor->state == STATE_EXACT || llabs(wanted_ns - *period_ns) < *period_ns / 10)
+        return;
+    *period_ns = wanted_ns;
+    actuator_sample(governor, false, &(struct error){0});
+}
+
 static void review_budget(struct governor *governor, double cores)
 {
     struct target *target = governor->target;
@@ -296,6 +317,7 @@ static void review(struct governor *governor, int64_t time_ns)
     int64_t every_ns = REVIEW_EVERY_NS * (is_relaxed ? 2 : 1) * (is_nearly_idle(governor) ? 2 : 1);
     governor->review_at_ns = time_ns + random_near(every_ns, 0.2);
     calibrate_in_target(&governor->costs, governor->target);
+    review_sample_rate(governor);
     /* Each poll has a thread scan too. */
     if (!is_nearly_idle(governor))
         loader_scan_threads(governor->loader, governor->target);
@@ -429,15 +451,6 @@ int governor_add_sites(struct governor *governor, size_t first, struct error *er
     return actuator_attach(governor, &governor->hot, first, SITES_HOT, error);
 }
 
-static int64_t sample_period_ns(const struct governor_options *options, const struct costs *costs)
-{
-    int64_t asked_ns = NS_PER_S / options->frequency_hz;
-    int64_t affordable_ns =
-        (int64_t)((double)costs->sample_ns / (options->budget * SAMPLES_SHARE_MAX));
-
-    return options->keeps_frequency ? asked_ns : MAX(asked_ns, MIN(affordable_ns, NS_PER_S / 10));
-}
-
 static int begin(struct governor *governor, struct error *error)
 {
     enum mode mode = governor->options.mode;
@@ -497,7 +510,7 @@ struct governor *governor_start(const struct governor_options *options, const st
         .reviewed_ns = now_ns(),
         .reviewed_cpu_ns = cpu_ns,
         .period_cpu_ns = cpu_ns,
-        .sources = {.sample_period_ns = sample_period_ns(options, costs)},
+        .sources = {.sample_period_ns = sample_period_ns(options, costs->sample_ns)},
     };
     if (runtime->watchpoints && options->mode != MODE_SAMPLE)
         governor->watchpoints = watchpoints_new(&governor->hot, runtime, reader);

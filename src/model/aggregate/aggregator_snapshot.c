@@ -5,6 +5,8 @@
 #include "model/aggregate/aggregator_private.h"
 #include "model/aggregate/figures.h"
 
+#define TIMED_WAITS_MIN 10 /* for their mean to count */
+
 /* Bursts that slow the target down by this factor leave the lengths of its slices in doubt. */
 #define ROUGH_SLOWDOWN 1.3
 
@@ -72,14 +74,16 @@ static void fill_subject(const struct period_figures *all, enum row_kind kind, s
                          const struct entry *entry, struct subject *subject)
 {
     struct row_figures figures;
-    const struct distribution *waits = &figures.lengths[HISTOGRAM_QUEUED].sampled;
+    const struct lengths *waits = &figures.lengths[HISTOGRAM_QUEUED];
 
     figures_of_row(all, kind, index, &figures);
     input_sums_describe(entry, all->period, subject);
     memcpy(subject->values, figures.values, sizeof subject->values);
     memcpy(subject->bounds, figures.bounds, sizeof subject->bounds);
-    subject->timed_waits = distribution_count(waits);
-    subject->timed_waits_ns = distribution_sum_ns(waits);
+    subject->timed_waits = distribution_count(&waits->sampled);
+    subject->timed_waits_ns = waits->observations < TIMED_WAITS_MIN
+                                  ? 0
+                                  : distribution_sum_ns(&waits->sampled) / waits->slowdown;
 }
 
 /* Only a group whose queueing must be inferred from its yields needs this. */

@@ -58,21 +58,24 @@ struct mean_wait {
 static struct mean_wait mean_wait_of(const struct rule_context *context, const struct subject *row,
                                      double queued_ns, double least_queued_ns)
 {
+    const struct subject *totals = &context->inputs->totals;
     /* Fibers that never get a worker have no slices, and wait all the longer. */
     double stuck = ceil(queued_ns / context->period_ns);
+    /* The waits that were timed count if they alone make a queue on average, or are most of one. */
+    bool is_timed = row->timed_waits_ns > fmin(queued_ns / 2, context->period_ns) &&
+                    least_queued_ns > context->period_ns;
+    double timed_ns =
+        is_timed ? row->timed_waits_ns / row->timed_waits * least_queued_ns / queued_ns : 0;
 
-    if (row->values[METRIC_SLICES] != UNKNOWN)
-        return (struct mean_wait){queued_ns / fmax((double)row->values[METRIC_SLICES], stuck),
-                                  least_queued_ns / fmax(rule_high(row, METRIC_SLICES), stuck)};
+    if (row->values[METRIC_SLICES] != UNKNOWN) {
+        double best_ns = queued_ns / fmax((double)row->values[METRIC_SLICES], stuck);
+        double least_ns = least_queued_ns / fmax(rule_high(row, METRIC_SLICES), stuck);
 
-    const struct subject *totals = &context->inputs->totals;
-    /* With no count of its slices: the waits that were timed, if they alone make a queue on average
-     * or are most of one; or else the waits of all fibers. */
-    if (row->timed_waits_ns > fmin(queued_ns / 2, context->period_ns) &&
-        least_queued_ns > context->period_ns)
-        return (struct mean_wait){fmax(queued_ns, row->timed_waits_ns) / row->timed_waits,
-                                  row->timed_waits_ns / row->timed_waits * least_queued_ns /
-                                      queued_ns};
+        return (struct mean_wait){best_ns, fmax(least_ns, fmin(timed_ns, best_ns))};
+    }
+    if (is_timed)
+        return (struct mean_wait){fmax(queued_ns, row->timed_waits_ns) / row->timed_waits, timed_ns};
+    /* With nothing of its own to go by, it is taken to wait as all fibers do. */
     if (totals->values[METRIC_SLICES] == UNKNOWN || totals->values[METRIC_QUEUED] == UNKNOWN)
         return (struct mean_wait){UNKNOWN, UNKNOWN};
 

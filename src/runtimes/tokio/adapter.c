@@ -125,7 +125,7 @@ static int prepare(struct tokio_runtime *tokio, const struct module *module, enu
     config->last_vtable = module->bias + program->types.items[program->types.count - 1].address;
     tokio_boxed_find(program, module->bias, config);
     tokio_ticks_find(program, module->bias, config);
-    if (use == RUNTIME_MEASURES && tokio_queues_find(program, module->bias, config))
+    if (use == RUNTIME_MEASURES && tokio_queues_find(program, config))
         runtime->abilities |= SHOWS_QUEUES;
     if (use == RUNTIME_MEASURES && find_sites(tokio, error) < 0)
         return -1;

@@ -3,7 +3,6 @@
 
 #include "runtimes/tokio/types.h"
 
-/* Fills `config->flavours`, after tokio_ticks_find(). False unless every queue of every scheduler
- * in the program has been found. */
-bool tokio_queues_find(const struct tokio_program *program, uint64_t bias,
-                       struct tokio_config *config);
+/* Fills `config->flavours`. False unless every queue of every scheduler in the program has been
+ * found. */
+bool tokio_queues_find(const struct tokio_program *program, struct tokio_config *config);

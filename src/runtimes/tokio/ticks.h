@@ -7,3 +7,8 @@
  * not move between polls. */
 void tokio_ticks_find(const struct tokio_program *program, uint64_t bias,
                       struct tokio_config *config);
+
+/* Fills `context_tls` and `context_core` for the scheduler of a type of task, unless it is a
+ * LocalSet. */
+bool tokio_core_find(const struct tokio_program *program, const struct tokio_type *type,
+                     struct tokio_scheduler *scheduler);

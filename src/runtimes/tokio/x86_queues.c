@@ -4,6 +4,8 @@
  */
 #include "runtimes/tokio/queues.h"
 
+#include "runtimes/tokio/ticks.h"
+
 #define STEPS_MAX 6000
 #define FIELDS_MAX 4096
 #define DEQUES_TRIED_MAX 4
@@ -248,18 +250,17 @@ static bool find_queues(struct search *search)
     return find_lifo_slot(search) && find_local_queue(search) && find_inject_queue(search);
 }
 
-static bool study(struct search *search, uint64_t bias)
+static bool study(struct search *search)
 {
+    struct tokio_scheduler scheduler;
     struct tokio_config *config = search->config;
     struct tokio_queues *found = &search->found;
 
     if (!find_handle(search))
         return false;
-    for (size_t i = 0; i < TOKIO_SCHEDULERS_MAX; i++) {
-        if (config->schedulers[i].context_tls == found->context_tls &&
-            config->schedulers[i].schedule == search->type->vtable.schedule + bias)
-            found->context_core = config->schedulers[i].context_core;
-    }
+    if (tokio_core_find(search->program, search->type, &scheduler) &&
+        scheduler.context_tls == found->context_tls)
+        found->context_core = scheduler.context_core;
     if (config->flavours[search->flavour].context_tls == found->context_tls ||
         config->flavours[TOKIO_LOCAL_SET].context_tls == found->context_tls)
         return true;
@@ -274,8 +275,7 @@ static bool study(struct search *search, uint64_t bias)
     return true;
 }
 
-bool tokio_queues_find(const struct tokio_program *program, uint64_t bias,
-                       struct tokio_config *config)
+bool tokio_queues_find(const struct tokio_program *program, struct tokio_config *config)
 {
     struct intern tried = {0};
     bool is_found = true;
@@ -284,7 +284,7 @@ bool tokio_queues_find(const struct tokio_program *program, uint64_t bias,
         if (is_found && !TOKIO_IS_BLOCKING(type->vtable.offsets) &&
             intern_add_address(&tried, type->vtable.schedule))
             is_found = intern_count(&tried) <= SCHEDULE_FUNCTIONS_MAX &&
-                       study(&(struct search){program, type, .config = config}, bias);
+                       study(&(struct search){program, type, .config = config});
     }
     intern_clear(&tried);
     /* Each spawn has code for both flavours, and only a deque tells the layout of a Vec. */

@@ -113,8 +113,8 @@ static void find_ticks(struct search *search)
 }
 
 /* To schedule a task, both flavours borrow the Core, with a panic if it is already borrowed. */
-static bool find_core(const struct tokio_program *program, const struct tokio_type *type,
-                      const int64_t ticks[FLAVOURS], struct tokio_scheduler *scheduler)
+static enum flavour find_core(const struct tokio_program *program, const struct tokio_type *type,
+                              struct tokio_scheduler *scheduler)
 {
     enum flavour flavour = FLAVOURS;
     EMULATOR emulator = {0};
@@ -134,10 +134,13 @@ static bool find_core(const struct tokio_program *program, const struct tokio_ty
             scheduler->context_core = offset + X86_WORD;
         }
     }
-    if (flavour == FLAVOURS || !scheduler->context_tls || ticks[flavour] < 0)
-        return false;
-    scheduler->core_tick = ticks[flavour];
-    return true;
+    return scheduler->context_tls ? flavour : FLAVOURS;
+}
+
+bool tokio_core_find(const struct tokio_program *program, const struct tokio_type *type,
+                     struct tokio_scheduler *scheduler)
+{
+    return find_core(program, type, scheduler) != FLAVOURS;
 }
 
 void tokio_ticks_find(const struct tokio_program *program, uint64_t bias,
@@ -152,9 +155,14 @@ void tokio_ticks_find(const struct tokio_program *program, uint64_t bias,
         struct tokio_scheduler scheduler;
 
         if (TOKIO_IS_BLOCKING(type->vtable.offsets) ||
-            !intern_add_address(&tried, type->vtable.schedule) || found == TOKIO_SCHEDULERS_MAX ||
-            !find_core(program, type, search.ticks, &scheduler))
+            !intern_add_address(&tried, type->vtable.schedule) || found == TOKIO_SCHEDULERS_MAX)
             continue;
+
+        /* The linker drops the tick of a flavour that the program can never run. */
+        enum flavour flavour = find_core(program, type, &scheduler);
+        if (flavour == FLAVOURS || search.ticks[flavour] < 0)
+            continue;
+        scheduler.core_tick = search.ticks[flavour];
         scheduler.schedule = type->vtable.schedule + bias;
         config->schedulers[found++] = scheduler;
     }
