@@ -7,9 +7,10 @@ from children import DEMO, PROGRAMS, Child, Fiberprof, load_cpus, other_cpus
 from confidence import trimmed_mean
 from kernel import empty_hooks
 
-PHASE_S = 0.1
+PHASE_S = 0.3
 ROUNDS = 15
-SETTLE_S = 0.02
+SETTLE_S = 0.3  # until what fiberprof does to attach is over
+TIMER_HZ = 499
 SWITCH_MAX_NS = 120
 HOOK_OBSERVERS = {
     "none": "nothing (control)",
@@ -32,7 +33,8 @@ def quiet_target(cpus):
 
 @contextmanager
 def profiling(target, mode, options):
-    with Fiberprof(target.pid, mode, other_cpus(options)) as fiberprof:
+    flags = ["-F", TIMER_HZ] if mode == "sample" else []
+    with Fiberprof(target.pid, mode, other_cpus(options), flags=flags) as fiberprof:
         yield
         fiberprof.interrupt()
 
@@ -72,7 +74,7 @@ def run_timers(page, options):
         rows.append(("the target cannot use", f"{spared:.3f}"))
         is_spared = spared.value < used.value / 5
         page.target("a CPU that the target cannot use", "no timer", f"{spared:.3f}%", is_spared)
-    note = f"A spinning bystander sums the gaps in its own clock. {METHOD}"
+    note = f"A spinning bystander sums the gaps in its own clock, at {TIMER_HZ} Hz. {METHOD}"
     page.table("Timers", note, ("on a CPU", "lost, %"), rows)
     page.timers = used
 

@@ -45,10 +45,10 @@ class Ours(Observer):
         self.child = self.stack.enter_context(Fiberprof(self.load.pid, self.name, self.cpus))
 
     def look(self):
-        costs = []
+        qualities = []
         while not self.child.stdout.empty():
-            costs.append(self.child.report()["quality"]["overhead_pct"])
-        return self.child.cpu_s(), sum(memory_mb(self.child.pid)), costs
+            qualities.append(self.child.report()["quality"])
+        return self.child.cpu_s(), sum(memory_mb(self.child.pid)), qualities
 
     def stop(self):
         self.child.interrupt()

@@ -39,7 +39,9 @@ class Page:
 
     def __init__(self):
         self.targets = []
-        self.timers = None  # the percentage of a CPU that they take, once that is measured
+        self.timers = (
+            None  # the percentage of a CPU that they take at TIMER_HZ, once that is measured
+        )
 
     def text(self, paragraph):
         print(f"{paragraph}\n", flush=True)

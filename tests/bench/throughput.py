@@ -5,6 +5,7 @@ import statistics
 import twins
 from children import Failure
 from loads import LOADS
+from neighbours import TIMER_HZ
 from observers import OBSERVERS
 from page import progress
 
@@ -22,7 +23,8 @@ METHOD = (
     "*Reported* is fiberprof's `overhead_pct`."
 )
 TIMERS = (
-    " fiberprof's timer interrupts both twins, so *with timers* adds that cost from its own table. "
+    " fiberprof's timer interrupts both twins, so *with timers* adds that cost from its own table, "
+    "scaled to the row's rate of samples. "
     "*Own CPU* is fiberprof's processes, as a share of a core."
 )
 
@@ -54,8 +56,12 @@ def comparisons(chosen, busy, seconds, options, failures):
 
 
 def reported_pct(result):
-    costs = result.reported_pcts
+    costs = [quality["overhead_pct"] for quality in result.qualities]
     return statistics.fmean(costs) if costs and None not in costs else None
+
+
+def sample_hz(result):
+    return statistics.fmean([quality["sample_hz"] or 0 for quality in result.qualities] or [0])
 
 
 def optional(value, spec=".2f"):
@@ -77,19 +83,21 @@ def run(page, options):
     for name, how, who, result in comparisons(
         chosen, options.busy or BUSY, seconds, options, failures
     ):
-        ours = ("",) * 4
+        ours = ("",) * 5
         if result.own_mbs:
-            whole = result.lost_pct + page.timers if page.timers else None
+            hz = sample_hz(result)
+            timers = page.timers and page.timers.map(lambda pct, hz=hz: pct * hz / TIMER_HZ)
+            whole = timers and result.lost_pct + timers
             own_pct = 100 * result.own_cpu_s / result.seconds
             figures = (whole, reported_pct(result), own_pct)
-            ours = (*map(optional, figures), f"{max(result.own_mbs):.0f}")
+            ours = (f"{hz:.0f}", *map(optional, figures), f"{max(result.own_mbs):.0f}")
             if who == "auto":
                 judge(page, f"lost: {name}, {how}", whole or result.lost_pct, reported_pct(result))
         losses = (f"{result.lost_pct:.2f}", f"{result.more_cpu_pct:.2f}")
         rows.append((name, how, OBSERVERS[who].about, *losses, *ours))
     header = (
         *("load", "CPU", "observer", "lost, %", "more CPU, %"),
-        *("with timers, %", "reported, %", "own CPU, %", "own MB"),
+        *("Hz", "with timers, %", "reported, %", "own CPU, %", "own MB"),
     )
     page.table("Cost to the target", f"{METHOD}{TIMERS} {seconds:g} s a row.", header, rows)
     if failures or not rows:

@@ -80,7 +80,7 @@ def take_turns(twins, seconds, idle_s):
 class Comparison:
     # For each twin, the batches in which it was watched: its counts, and the other's.
     batches: tuple = field(default_factory=lambda: ([], []))
-    reported_pcts: list = field(default_factory=list)
+    qualities: list = field(default_factory=list)
     own_mbs: list = field(default_factory=list)
     own_cpu_s: float = 0
     seconds: float = 0
@@ -126,10 +126,10 @@ def run_stint(comparison, twins, role, observer, batch_count, idle_s, options):
         comparison.batches[role].extend(run_batches(pair, batch_count, idle_s))
     comparison.seconds += time.monotonic() - began_s
     if first_look:
-        cpu_s, own_mb, reported_pcts = observer.look()
+        cpu_s, own_mb, qualities = observer.look()
         comparison.own_cpu_s += cpu_s - first_look[0]
         comparison.own_mbs.append(own_mb)
-        comparison.reported_pcts += reported_pcts
+        comparison.qualities += qualities
     pair[0].run_during(observer.stop)
 
 

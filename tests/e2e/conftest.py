@@ -75,10 +75,15 @@ def awake_cpus(start):
 
 @pytest.fixture
 def attach(children):
-    """Attaches fiberprof to a process, with every row in JSON."""
+    """Attaches fiberprof to a process, with every row in JSON.
 
-    def attach_to(pid, *args, mode="exact", under=()):
+    Where samples are dear, the budget lowers their rate several times over. So that a brief test
+    can have fixed tolerances, the rate stays at its default unless `paced` is given.
+    """
+
+    def attach_to(pid, *args, mode="exact", paced=False, under=()):
         options = ["--mode", mode, "--format", "json", "--top", 0]
+        options += [] if paced or mode == "exact" else ["-F", 499]
         children.append(Profiler("-p", pid, *options, *args, under=under))
         return children[-1]
 

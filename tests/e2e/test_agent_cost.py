@@ -51,8 +51,7 @@ def test_recompilation_is_in_the_cost_and_raises_no_finding_also_for_a_later_fib
         target.run()
 
     for summary in [profiler.interrupt().summary for profiler in profilers]:
-        # The cost is a share of at least one core, and this JVM has no more.
-        cost_ns = summary["quality"]["overhead_pct"] / 100 * summary["duration_ns"]
+        cost_ns = summary["quality"]["overhead_ns"]
         assert 0.9 * watched_ns < cost_ns < 1.3 * (cpu_ns(target.pid)[0] - warm_ns)
         assert summary["totals"]["preempted_ns"] > 0.25 * summary["totals"]["run_ns"]
         assert "cpu_contention" not in [finding["kind"] for finding in summary["findings"]]

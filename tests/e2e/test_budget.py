@@ -39,7 +39,9 @@ def test_code_that_comes_and_goes_is_seldom_looked_at(churn, start, attach):
     target = start(churn)
     pid = int(target.line())
 
-    assert 0.9 < scans_during_changes(attach(pid, mode="auto"), target, pid) < CHANGES / 50
+    assert (
+        0.9 < scans_during_changes(attach(pid, mode="auto", paced=True), target, pid) < CHANGES / 50
+    )
 
 
 @pytest.mark.parametrize("moves", [[], ["moves"]], ids=["in place", "moving"])
@@ -82,7 +84,7 @@ def test_the_budget_holds_where_a_file_is_mapped_thousands_of_times(start, load,
     for _ in range(4):
         assert start(sys.executable, "-c", f"{mapper} input('\\n')", program).line() == "\n"
     target = load(program, "busy", 2, procs=1)
-    profiler = attach(target.pid, mode="auto")
+    profiler = attach(target.pid, mode="auto", paced=True)
     target.run()
 
     assert profiler.interrupt().summary["quality"]["overhead_pct"] <= 1
@@ -96,7 +98,7 @@ def single_uprobes(monkeypatch):
 @pytest.mark.usefixtures("single_uprobes")
 def test_with_single_uprobes_even_a_quiet_target_is_only_sampled(start, attach):
     demo = start_demo(start, "--workers=1", "--rounds=3000", "--group=a:2:0:yield")
-    profiler = attach(demo.pid, mode="auto")
+    profiler = attach(demo.pid, mode="auto", paced=True)
     for _ in range(2):
         profiler.line()
     assert patched_bytes(demo.pid) == 0

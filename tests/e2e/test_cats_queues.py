@@ -1,7 +1,7 @@
 """The waits of busy cats-effect fibers, read from their queues, against the fibers' own clocks."""
 
 import pytest
-from bounds import FULL_RATE, assert_near_bounds
+from bounds import assert_near_bounds
 from cats_builds import QUICK, CatsLoad
 from harness import named
 
@@ -15,11 +15,11 @@ ZGC = ["-XX:TieredStopAtLevel=1", "-XX:+UseZGC", "-XX:+UseCompactObjectHeaders"]
 def turns(children, attach):
     """Runs the load takeTurns, and returns its own figures, its group, and fiberprof's summary."""
 
-    def measure(version, release, fibers, start, mode="auto", flags=QUICK, milliseconds=2000):
+    def measure(version, release, fibers, start, mode="auto", flags=QUICK, paced=False):
         children.append(target := CatsLoad(version, release, flags=flags))
         target.run("takeTurns", 2, 1, 1, start)
-        profiler = attach(target.pid, *FULL_RATE, mode=mode)
-        own = target.run("takeTurns", fibers, 200, milliseconds, start)
+        profiler = attach(target.pid, mode=mode, paced=paced)
+        own = target.run("takeTurns", fibers, 200, 2000, start)
         summary = profiler.interrupt().summary
         return own, named(summary["groups"], "(all fibers)"), summary
 
@@ -27,7 +27,7 @@ def turns(children, attach):
 
 
 def test_waits_in_the_workers_own_queues(turns):
-    own, group, summary = turns("3.7.1", 17, 200, INSIDE)
+    own, group, summary = turns("3.7.1", 17, 200, INSIDE, paced=True)
 
     assert group["queued_ns"] == pytest.approx(own["queued_ns"], rel=0.15)
     assert group["delay_caused_ns"] == pytest.approx(own["queued_ns"], rel=0.15)

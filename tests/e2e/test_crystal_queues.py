@@ -1,7 +1,7 @@
 """Waiting in a busy Crystal program, read from its queues and checked against its own clock."""
 
 import pytest
-from bounds import FULL_RATE, assert_near_bounds
+from bounds import assert_near_bounds
 from crystal_builds import LOADS, build
 from harness import named
 from pytest import approx
@@ -14,9 +14,9 @@ SCHEDULER, CONTEXTS = None, "1.21"
 def compete(crystal, attach):
     """Returns each group's own figures for a load of queues.cr, and the summary."""
 
-    def run_load(version, load, mode, milliseconds=2000):
+    def run_load(version, load, mode, milliseconds=2000, paced=False):
         target = crystal(program=build(source=LOADS.with_name("queues.cr"), version=version))
-        profiler = attach(target.pid, "-i", 0, *FULL_RATE, mode=mode)
+        profiler = attach(target.pid, "-i", 0, mode=mode, paced=paced)
         return target.run(load, milliseconds), profiler.interrupt().summary
 
     return run_load
@@ -47,6 +47,15 @@ def test_each_groups_figures_are_right_and_the_hog_caused_the_delay(compete, ver
     if mode == "auto":
         assert rows["worker"]["slices"] == approx(own["worker"]["slices"], rel=0.3)
         assert sum(row["slices"] or 0 for row in rows.values()) <= summary["totals"]["slices"]
+
+
+def test_the_default_rate_of_samples_gives_bounds_that_hold(compete):
+    own, summary = compete(CONTEXTS, "requeue", "auto", 3000, paced=True)
+
+    assert summary["totals"]["queued_ns"] == approx(total(own, "queued_ns"), rel=0.2)
+    for name in ("hog", "worker"):
+        for key in ("run_ns", "queued_ns", "slices"):
+            assert_near_bounds(named(summary["groups"], name), key, own[name][key])
 
 
 @pytest.mark.parametrize(("version", "mode"), [(SCHEDULER, "sample"), (CONTEXTS, "auto")])

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.quiet
 def measure_demo(start, attach):
     def measure(*args):
         demo = start_demo(start, *args)
-        profiler = attach(demo.pid, mode="auto")
+        profiler = attach(demo.pid, mode="auto", paced=True)
         own = play(demo)
         reports = profiler.interrupt()
         assert reports.summary["quality"]["effective_mode"] != "exact"
@@ -52,7 +52,7 @@ def test_one_long_sleep_on_a_busy_server_is_not_multiplied(java, start, attach):
     start(need("wrk"), "--threads=1", "--connections=50", "--duration=60s", f"{url}quick")
     while server.run()["requests"] < 5000:
         pass
-    profiler = attach(server.pid, mode="auto")
+    profiler = attach(server.pid, mode="auto", paced=True)
     profiler.line()
     with urllib.request.urlopen(f"{url}slow") as response:
         slept_ns = int(response.read())

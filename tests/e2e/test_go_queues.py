@@ -13,9 +13,9 @@ SECONDS = 3
 def measure(load, attach):
     """Runs a load of queues.go, and returns its own figures and the summary."""
 
-    def measure_load(command, name, *options, procs=1, mode="auto"):
+    def measure_load(command, name, *options, procs=1, mode="auto", paced=False):
         target = load(*command, f"queues-{name}", SECONDS, procs=procs)
-        profiler = attach(target.pid, "-i", 0, *options, mode=mode)
+        profiler = attach(target.pid, "-i", 0, *options, mode=mode, paced=paced)
         own = target.run()
         return own, profiler.interrupt().summary
 
@@ -91,7 +91,7 @@ def test_the_queues_of_a_stopped_world_count(measure):
 
 
 def test_long_waits_show_among_idle_goroutines(measure):
-    own, summary = measure([build(NEWEST)], "crowd")
+    own, summary = measure([build(NEWEST)], "crowd", paced=True)
 
     assert_agree(own, summary, "queued_ns", "heavy")
     assert_agree(own, summary, "queued_p99_ns", "sched")

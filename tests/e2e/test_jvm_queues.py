@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from bounds import FULL_RATE
+from bounds import assert_near_bounds
 from harness import TOOLCHAINS, missing, named
 from jvm_builds import NEWEST, OLDEST, command
 
@@ -17,7 +17,7 @@ LATER = "jre-27"
 def turns(start, attach):
     """Runs the load Turns, and returns its own figures and fiberprof's summary."""
 
-    def measure(release, *args, mode="auto", flags=(), carriers=2):
+    def measure(release, *args, mode="auto", flags=(), carriers=2, paced=False):
         java, *words = command(
             NEWEST if release == LATER else release,
             *("Turns", *args),
@@ -28,7 +28,7 @@ def turns(start, attach):
             missing(LATER)
         load = start(java, *words)
         assert load.line() == "ready\n", load.finish()
-        profiler = attach(load.pid, *FULL_RATE, mode=mode)
+        profiler = attach(load.pid, mode=mode, paced=paced)
         load.tell()
         own = json.loads(load.line())
         return own, profiler.interrupt().summary
@@ -67,10 +67,13 @@ def test_each_group_has_its_waits_and_the_hog_is_blamed(turns, release, style, m
 
 
 def test_a_crowd_of_threads_is_a_queue_delay(turns):
-    own, summary = turns(NEWEST, 3000, UNPARKS, flags=["-Dbusy=1000"])
+    own, summary = turns(NEWEST, 3000, UNPARKS, flags=["-Dbusy=1000"], paced=True)
 
-    delays = {f["subject"]: f["evidence"] for f in summary["findings"] if f["kind"] == "queue_delay"}
+    delays = {
+        f["subject"]: f["evidence"] for f in summary["findings"] if f["kind"] == "queue_delay"
+    }
     assert summary["quality"]["effective_mode"] != "exact"
+    assert_near_bounds(named(summary["groups"], "busy"), "queued_ns", own["busy.queued_ns"])
     shown_ns = delays["busy"]["wait_mean_ns"] or delays["busy"]["wait_floor_ns"]
     assert shown_ns == pytest.approx(own["busy.queued_ns"] / own["busy.slices"], rel=0.6)
 

@@ -201,7 +201,7 @@ def test_the_budget_and_estimates_hold_under_a_quota(start, attach, cgroups):
     demo = start_demo(start, "--workers=1", "--duration=8", "--group=a:4:50:yield")
     cgroups.limit(cgroups.own, quota_us=30_000)
     (cgroups.own / "cgroup.procs").write_text(str(demo.pid))
-    profiler = attach(demo.pid, mode="auto")
+    profiler = attach(demo.pid, mode="auto", paced=True)
     own = play(demo)
     summary = profiler.interrupt().summary
 

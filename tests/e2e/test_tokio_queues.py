@@ -1,7 +1,7 @@
 """Waiting in a busy Tokio program, read from its queues and checked against its own clock."""
 
 import pytest
-from bounds import FULL_RATE
+from bounds import assert_near_bounds
 from pytest import approx
 from tokio_builds import program
 from tokio_loads import group, perform
@@ -13,10 +13,10 @@ each_version = pytest.mark.parametrize("form", ["newest", "oldest"])
 def play(start, attach):
     """Returns the load's own figures for a scene of waits.rs, and the summary."""
 
-    def play_scene(form, scheduler, scene, mode="auto"):
+    def play_scene(form, scheduler, scene, mode="auto", paced=False):
         target = start(program(form, "waits"), scheduler)
         assert target.line() == "ready\n"
-        profiler = attach(target.pid, "-i", 0, *FULL_RATE, mode=mode)
+        profiler = attach(target.pid, "-i", 0, mode=mode, paced=paced)
         return perform(target, scene), profiler.interrupt().summary
 
     return play_scene
@@ -86,13 +86,14 @@ def test_tasks_are_still_queued_while_their_worker_is_between_polls(play):
 @pytest.mark.quiet
 @pytest.mark.parametrize(("scheduler", "mode"), [(2, "auto"), (2, "sample")])
 def test_a_crowd_of_tasks_is_a_queue_delay(play, scheduler, mode):
-    own, summary = play("newest", scheduler, "crowd 2000", mode)
+    own, summary = play("newest", scheduler, "crowd 3000", mode, paced=True)
 
     hog = own["groups"]["hog"]
     [finding] = [each for each in summary["findings"] if each["kind"] == "queue_delay"]
     assert summary["quality"]["effective_mode"] != "exact"
     assert finding["subject"] == row(summary, "hog")["name"]
-    assert finding["evidence"]["wait_mean_ns"] == approx(hog["queued_ns"] / hog["slices"], rel=0.3)
+    assert_near_bounds(row(summary, "hog"), "queued_ns", hog["queued_ns"])
+    assert finding["evidence"]["wait_mean_ns"] == approx(hog["queued_ns"] / hog["slices"], rel=0.4)
 
 
 def test_each_workers_parks_are_tokios_own_count(start, attach):

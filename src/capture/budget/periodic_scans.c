@@ -14,7 +14,7 @@
 #define STRATIFIED_EVERY_NS (200 * NS_PER_MS)
 #define IDLE_FIBER_SCAN_EVERY_NS (500 * NS_PER_MS)
 /* A linked list has to be walked whole, so a long one gets fewer fiber scans. */
-#define FIBER_SCAN_REST_FACTOR 50
+#define FIBER_SCAN_REST_FACTOR 200
 #define SURVEY_STEP_NS (2 * NS_PER_MS)
 #define TURN_PAUSE_NS (5 * NS_PER_MS)
 

@@ -19,7 +19,7 @@ struct periodic_scans {
     bool is_surveying;
     int64_t last_fiber_scan_ns;
     int64_t fiber_scans, fiber_scan_ns; /* the time that they stood for; the owner resets both */
-    int64_t forget_at_ns;  /* 0: nothing to forget */
+    int64_t forget_at_ns;               /* 0: nothing to forget */
     struct fiber_cursor forget_cursor;
 };
 

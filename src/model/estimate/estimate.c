@@ -134,9 +134,9 @@ static struct estimate sleep_of(const struct basis *basis, const struct row_evid
     struct estimate by_scans =
         sampled(evidence, metric_table[metric].sampled, basis->offcpu_period_ns / UNITS_IN_BOUND);
     bool has_long_ones = estimate_bounds(by_scans).low > estimate_bounds(by_windows).high;
-    bool are_brief = metric == METRIC_BLOCKED &&
-                     pool_of(evidence, metric).sums.y <
-                         pool_of(evidence, METRIC_GAPS).sums.y * BRIEF_SLEEP_NS;
+    bool are_brief =
+        metric == METRIC_BLOCKED &&
+        pool_of(evidence, metric).sums.y < pool_of(evidence, METRIC_GAPS).sums.y * BRIEF_SLEEP_NS;
 
     /* A scan wakes with the timers that end brief sleeps, and so finds too few of those. */
     if (by_scans.more <= 0 || (are_brief && !has_long_ones))
@@ -210,7 +210,8 @@ void estimate_row(const struct basis *basis, struct figures *row)
         estimate_shares(row);
 
     /* No timer can interrupt a context switch, which may take half as long as a sample does. */
-    double gaps = (double)(MAX(row->counted[METRIC_GAPS], 0) + estimate_value(row->of[METRIC_GAPS]));
+    double gaps =
+        (double)(MAX(row->counted[METRIC_GAPS], 0) + estimate_value(row->of[METRIC_GAPS]));
     struct estimate *cpu = &row->of[METRIC_CPU];
     if (row->inferred & METRIC_BIT(METRIC_CPU))
         cpu->unit = fmax(cpu->unit, gaps * basis->sample_cost_ns / 2 / UNITS_IN_BOUND);

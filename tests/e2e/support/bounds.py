@@ -1,8 +1,5 @@
 """Holding a report's bounds against the truth."""
 
-# The default where a timer's interrupt is cheap. It lets a brief test have fixed tolerances.
-FULL_RATE = ("-F", 499)
-
 
 def bounds_of(row, key):
     """A figure that is too uncertain to be shown has them too, unless its estimate is 0."""
