@@ -114,8 +114,10 @@ groups:
           description: "Its rates are too low. See the daemon's log, and whether it gets CPU time."
 
       - alert: FiberprofCostly
-        # Twice the default --budget.
-        expr: avg_over_time(fiberprof_overhead_ratio[5m]) > 0.02
+        # Twice the default --budget, also of its floor: a quarter of a core.
+        expr: >-
+          avg_over_time(fiberprof_overhead_ratio[5m]) > 0.02
+          and rate(fiberprof_overhead_seconds_total[5m]) > 0.005
         for: 10m
         labels: {severity: warning}
         annotations:

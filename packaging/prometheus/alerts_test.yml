@@ -159,7 +159,11 @@ tests:
       - {series: 'fiberprof_observed_seconds_total{process="shop"}', values: 600x30}
       - {series: 'fiberprof_observed_seconds_total{process="sound"}', values: 0+60x30}
       - {series: 'fiberprof_overhead_ratio{process="shop"}', values: 0.25x30}
+      - {series: 'fiberprof_overhead_seconds_total{process="shop"}', values: 0+15x30}
       - {series: 'fiberprof_overhead_ratio{process="sound"}', values: 0.01x30}
+      - {series: 'fiberprof_overhead_seconds_total{process="sound"}', values: 0+0.6x30}
+      - {series: 'fiberprof_overhead_ratio{process="idle"}', values: 0.25x30}
+      - {series: 'fiberprof_overhead_seconds_total{process="idle"}', values: 0+0.01x30}
       - {series: 'fiberprof_lost_events_total{process="shop"}', values: 0+1x30}
       - {series: 'fiberprof_lost_events_total{process="sound"}', values: 0x18 500x11}
       - {series: 'fiberprof_target_failures_total{instance="a"}', values: 0+1x30}

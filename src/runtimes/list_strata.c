@@ -152,6 +152,17 @@ void list_strata_plan(struct list_strata *strata, uint32_t picks, struct fiber_s
     }
 }
 
+uint64_t list_strata_live(const struct list_strata *strata)
+{
+    uint64_t live = runtime_survey(strata->runtime, 0, 0, NULL);
+
+    for (unsigned stratum = 0; strata->table && stratum < LIST_STRATA; stratum++) {
+        if (strata->table->kinds[stratum] == LIST_KIND_DEAD)
+            live -= MIN(live, strata->table->sizes[stratum]);
+    }
+    return live;
+}
+
 void list_strata_release(struct list_strata *strata)
 {
     free(strata->table);

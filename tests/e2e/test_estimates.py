@@ -4,9 +4,9 @@ import urllib.request
 
 import go_builds
 import pytest
-from bounds import assert_near_bounds
+from bounds import assert_near_bounds, at_most
 from c_targets import MS, own_sum, play, start_demo
-from harness import named, need
+from harness import DEMO, named, need
 from jvm_builds import start_shop
 from pytest import approx
 
@@ -36,6 +36,14 @@ def test_the_demos_blocker_and_hog_have_their_own_slices(measure_demo):
     assert_near_bounds(
         named(reports.summary["groups"], "polite"), "slices", own_sum(own, "polite", "slices")
     )
+
+
+def test_the_workers_migrations_go_on_after_exact_mode(measure_demo):
+    reports, own = measure_demo("--duration=3", "--group=ring:4:20:channel")
+
+    workers = reports.summary["workers"]
+    assert all("migrations" in worker["bounds"] for worker in workers)
+    assert sum(at_most(w, "migrations") for w in workers) > own_sum(own, "ring", "migrations") / 2
 
 
 def test_a_percentile_keeps_a_tail_that_no_burst_can_see_whole(measure_demo):
@@ -78,3 +86,15 @@ def test_the_daemons_histogram_of_waits_fills_under_load(load, serve):
     assert scrape.sum("probed_seconds_total") < scrape.sum("observed_seconds_total") / 2
     assert count == approx(own["heavy.slices"], rel=0.4)
     assert mean_ns == approx(own["heavy.queued_ns"] / own["heavy.slices"], rel=0.3)
+
+
+def test_targets_that_share_a_timer_know_its_rate(load, start, serve):
+    target = load(go_builds.build(), "busy", 5, procs=1)
+    demo = start(DEMO, "--workers=1", "--duration=0", "--group=a:8:10:yield")
+    assert demo.line() == "running\n"
+    with serve([target.pid, demo.pid], interval="1s").stream(f"?pid={target.pid}") as stream:
+        target.tell()
+        quality = [stream.receive(type="interval") for _ in range(3)][-1]["quality"]
+
+    expected = quality["sample_hz"] * quality["target_cpu_ns"] / 1e9
+    assert quality["samples"] == approx(expected, rel=0.25)

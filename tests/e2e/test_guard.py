@@ -6,6 +6,7 @@ import signal
 import time
 
 import pytest
+from bounds import at_most
 from c_targets import build, own_sum, play, start_demo, wait_until
 from harness import DEMO, FIBERPROF, Profiler, Reports
 from inspection import (
@@ -78,7 +79,7 @@ def test_a_stop_as_probes_go_on_leaves_none_and_spoils_no_later_figure(start, tm
     profiler.process.send_signal(signal.SIGCONT)
 
     totals = Reports(profiler.finish()[0]).intervals[1]["totals"]
-    assert totals["blocked_ns"] > 5 * totals["cpu_ns"]
+    assert totals["blocked_ns"] > 5 * at_most(totals, "cpu_ns")
 
 
 def outlive(profiler, demo):

@@ -174,6 +174,20 @@ static void an_ended_worker_goes_after_a_minute(void **state)
     aggregator_free(aggregator);
 }
 
+static void marking_time_comes_back_no_lower(void **state)
+{
+    const int64_t marks_ns[] = {2 * NS_PER_S, UNKNOWN, NS_PER_S};
+    struct snapshot interval = {.duration_ns = NS_PER_S, .gc = {.cycles = 1, .pauses = 2}};
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_SIZE(marks_ns); i++) {
+        interval.gc.mark_ns = interval.gc.sweep_ns = marks_ns[i];
+        counters_add(&counters, &interval, &(struct deltas){0});
+        assert_int_equal(shows("fiberprof_gc_mark_seconds_total{"), marks_ns[i] != UNKNOWN);
+    }
+    assert_true(shows("fiberprof_gc_mark_seconds_total{pid=\"1\"} 3\n"));
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, begin, end)
 
 int main(void)
@@ -183,6 +197,7 @@ int main(void)
         TEST(weeks_of_a_million_fibers_and_passing_workers_fit),
         TEST(a_group_that_makes_room_comes_back_no_lower),
         TEST(a_busy_day_is_forgotten_within_minutes),
+        TEST(marking_time_comes_back_no_lower),
         TEST(an_ended_worker_goes_after_a_minute),
         TEST(a_worker_that_turns_busy_late_gets_series_of_its_own),
     };

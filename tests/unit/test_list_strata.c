@@ -125,6 +125,20 @@ static void the_survey_of_an_absurd_list_is_bounded(void **state)
     list_strata_release(&strata);
 }
 
+static uint64_t dead_but_for_one_in_10000(uint64_t index)
+{
+    return one_in_10000(index) ? 77 : LIST_KIND_DEAD;
+}
+
+static void dead_entries_are_not_live(void **state)
+{
+    struct list_strata strata = survey_all(50000, dead_but_for_one_in_10000);
+
+    (void)state;
+    assert_int_equal(list_strata_live(&strata), 5);
+    list_strata_release(&strata);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -132,6 +146,7 @@ int main(void)
         cmocka_unit_test(a_survey_that_is_out_of_date_causes_no_bias),
         cmocka_unit_test(a_new_group_is_found_as_the_survey_goes_round),
         cmocka_unit_test(more_kinds_than_picks_or_strata_cause_no_bias),
+        cmocka_unit_test(dead_entries_are_not_live),
         cmocka_unit_test(the_survey_of_an_absurd_list_is_bounded),
     };
 

@@ -131,7 +131,7 @@ int actuator_follow_gaps(struct governor *governor, bool on, struct error *error
 int actuator_sample(struct governor *governor, bool is_exact, struct error *error)
 {
     int64_t period_ns =
-        governor->sources.sample_period_ns * (is_exact ? EXACT_SAMPLING_DIVISOR : 1);
+        governor->sample_period_ns * (is_exact ? EXACT_SAMPLING_DIVISOR : 1);
     bool has_use = !is_exact || governor->runtime->abilities & SHOWS_QUEUES ||
                    governor->target->settings.preempts;
 
@@ -264,6 +264,9 @@ void actuator_end_poll(struct governor *governor, int64_t end_ns, enum poll_kind
     sources->fiber_scan_ns = governor->scans.fiber_scan_ns;
     sources->is_seeding = governor->scans.seed_at_ns != 0;
     sources->is_sampled = governor->target->settings.is_sampled;
+    sources->sample_period_ns = sources->is_sampled && sources->mode != EFFECTIVE_EXACT
+                                    ? (int64_t)governor->target->settings.sample_period_ns
+                                    : governor->sample_period_ns;
     sources->sample_cost_ns = (int64_t)governor->target->prices.sample_ns;
     sources->offcpu_period_ns = governor->offcpu_scans.due_ns - governor->offcpu_scans.last_ns;
     sources->cpu_ns = cpu_ns - governor->period_cpu_ns;
@@ -272,8 +275,7 @@ void actuator_end_poll(struct governor *governor, int64_t end_ns, enum poll_kind
 
     governor->target->settings.polled_ns = end_ns;
     reader_poll(governor->reader, sources, kind);
-    *sources = (struct sources){.sample_period_ns = sources->sample_period_ns,
-                                .exact_end_ns = sources->exact_end_ns};
+    *sources = (struct sources){.exact_end_ns = sources->exact_end_ns};
     governor->scans.fiber_scans = governor->scans.fiber_scan_ns = 0;
     governor->period_start_ns = end_ns;
     governor->period_cpu_ns = cpu_ns;

@@ -279,7 +279,7 @@ static int64_t sample_period_ns(const struct governor_options *options, int64_t 
 /* What a sample costs depends on the runtime and its queues, so it is known only in the target. */
 static void review_sample_rate(struct governor *governor)
 {
-    int64_t *period_ns = &governor->sources.sample_period_ns;
+    int64_t *period_ns = &governor->sample_period_ns;
     int64_t wanted_ns =
         sample_period_ns(&governor->options, (int64_t)governor->target->prices.sample_ns);
 
@@ -510,7 +510,7 @@ struct governor *governor_start(const struct governor_options *options, const st
         .reviewed_ns = now_ns(),
         .reviewed_cpu_ns = cpu_ns,
         .period_cpu_ns = cpu_ns,
-        .sources = {.sample_period_ns = sample_period_ns(options, costs->sample_ns)},
+        .sample_period_ns = sample_period_ns(options, costs->sample_ns),
     };
     if (runtime->watchpoints && options->mode != MODE_SAMPLE)
         governor->watchpoints = watchpoints_new(&governor->hot, runtime, reader);

@@ -23,7 +23,7 @@
 
 bool periodic_scans_list_is_long(const struct periodic_scans *scans)
 {
-    return runtime_survey(scans->strata.runtime, 0, 0, NULL) > SEEDED_MAX;
+    return list_strata_live(&scans->strata) > SEEDED_MAX;
 }
 
 void periodic_scans_begin_exact(struct periodic_scans *scans, int64_t now_ns)

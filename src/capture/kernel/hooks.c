@@ -59,37 +59,42 @@ int hooks_follow_gaps(struct hooks *hooks, struct target *target, bool on, struc
     return 0;
 }
 
-/* Runs the timers at the shortest period that any target wants, on all of those targets' CPUs. */
+/* Runs the timers on the CPUs of all targets that want samples. They share one period: the longest
+ * that any needs for its budget. Targets in exact mode count only if there is no other. */
 static int run_sampler(struct hooks *hooks, struct error *error)
 {
-    int64_t shortest_ns = 0;
+    uint32_t last = hooks->objects->options.targets;
+    int64_t longest_ns[2] = {0};
     cpu_set_t cpus = {0};
 
-    for (uint32_t index = 0; index <= hooks->objects->options.targets; index++) {
-        const struct target_settings *settings = &hooks->targets[index].settings;
+    for (uint32_t index = 0; index <= last; index++) {
+        bool is_exact = hooks->targets[index].window.probing == PROBING_EXACT;
 
-        if (!settings->is_sampled)
+        if (!hooks->periods_ns[index])
             continue;
-        shortest_ns = MIN(shortest_ns ?: INT64_MAX, (int64_t)settings->sample_period_ns);
+        longest_ns[is_exact] = MAX(longest_ns[is_exact], hooks->periods_ns[index]);
         if (CPU_COUNT(&hooks->cpus[index]))
             CPU_OR(&cpus, &cpus, &hooks->cpus[index]);
         else
             memset(&cpus, 0xff, sizeof cpus);
     }
-    if (shortest_ns)
-        hooks->globals->timer_period_ns = shortest_ns;
-    return hooks->sampler ? sampler_run(hooks->sampler, shortest_ns, &cpus, error) : 0;
+
+    int64_t period_ns = longest_ns[false] ?: longest_ns[true];
+    for (uint32_t index = 0; index <= last; index++) {
+        if (hooks->periods_ns[index])
+            hooks->targets[index].settings.sample_period_ns = hooks->globals->timer_period_ns =
+                period_ns;
+    }
+    return hooks->sampler ? sampler_run(hooks->sampler, period_ns, &cpus, error) : 0;
 }
 
 int hooks_sample(struct hooks *hooks, struct target *target, int64_t period_ns, struct error *error)
 {
     SCOPED_LOCK(&hooks->lock);
-    if (period_ns) {
-        if (!hooks->sampler)
-            hooks->sampler =
-                sampler_open(object_program(hooks->objects->first_with_runtime, "sample"));
-        target->settings.sample_period_ns = period_ns;
-    }
+    if (period_ns && !hooks->sampler)
+        hooks->sampler = sampler_open(object_program(hooks->objects->first_with_runtime, "sample"));
+    hooks->periods_ns[target->index] = period_ns;
+    target->settings.sample_period_ns = period_ns ?: (int64_t)target->settings.sample_period_ns;
     __atomic_store_n(&target->settings.is_sampled, period_ns > 0, __ATOMIC_RELEASE);
     return run_sampler(hooks, error) < 0 ? -1 : 0;
 }

@@ -18,6 +18,7 @@ struct hooks {
     pthread_mutex_t lock; /* over the scheduler's links and the sampler */
     struct lease *links[SCHEDULER_HOOKS][TARGETS_MAX]; /* each target holds a copy of each */
     struct sampler *sampler;
+    int64_t periods_ns[TARGETS_MAX]; /* that each target wants */
     cpu_set_t cpus[TARGETS_MAX]; /* that each target can use; empty while unknown */
 };
 

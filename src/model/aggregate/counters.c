@@ -216,6 +216,11 @@ static void add_quality(struct counters *counters, const struct quality *quality
     }
 }
 
+static int64_t add_if_known(int64_t *sum, int64_t part)
+{
+    return part == UNKNOWN ? UNKNOWN : (*sum += part);
+}
+
 static void add_gc(struct counters *counters, const struct gc_figures *gc)
 {
     if (gc_is_known(gc) ? gc->is_estimated : counters->gc_known_in > 0)
@@ -225,11 +230,9 @@ static void add_gc(struct counters *counters, const struct gc_figures *gc)
     if (!counters->gc_known_in)
         counters->gc = gc_unknown();
     gc_add(&counters->gc, gc);
-    /* Only probes show these. When the probes are back, the counters start again. */
-    if (counters->gc.mark_ns == UNKNOWN && counters->gc.sweep_ns == UNKNOWN) {
-        counters->gc.mark_ns = gc->mark_ns;
-        counters->gc.sweep_ns = gc->sweep_ns;
-    }
+    /* Only probes show these. When the probes are back, they resume at their old values. */
+    counters->gc.mark_ns = add_if_known(&counters->gc_mark_ns, gc->mark_ns);
+    counters->gc.sweep_ns = add_if_known(&counters->gc_sweep_ns, gc->sweep_ns);
     counters->gc_known_in = counters->intervals;
 }
 

@@ -51,6 +51,7 @@ struct counters {
     int64_t samples, probe_hits, lost, unlisted_fibers, ungrouped_fibers;
     struct quality quality; /* of the last interval */
     struct gc_figures gc;
+    int64_t gc_mark_ns, gc_sweep_ns;
     uint64_t gc_known_in;
     int64_t gc_estimated_ns;
 };

@@ -193,11 +193,15 @@ static struct estimate share_of(struct estimate slices, struct ratio_sums share)
 
 static void estimate_shares(struct figures *row)
 {
+    struct estimate slices = row->inferred & METRIC_BIT(METRIC_SLICES)
+                                 ? row->of[METRIC_SLICES]
+                                 : (struct estimate){.sure = row->evidence->own_slices};
+
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
         if (metric_table[metric].source == FROM_SLICE_SHARES && row->inferred & METRIC_BIT(metric))
-            row->of[metric] = share_of(row->of[METRIC_SLICES], pool_of(row->evidence, metric).sums);
+            row->of[metric] = share_of(slices, pool_of(row->evidence, metric).sums);
     }
-    row->ends = share_of(row->of[METRIC_SLICES], pool_of(row->evidence, POOL_ENDS).sums);
+    row->ends = share_of(slices, pool_of(row->evidence, POOL_ENDS).sums);
 }
 
 void estimate_row(const struct basis *basis, struct figures *row)
@@ -206,7 +210,7 @@ void estimate_row(const struct basis *basis, struct figures *row)
         if (row->inferred & METRIC_BIT(metric))
             row->of[metric] = infer(basis, row->evidence, metric);
     }
-    if (row->inferred & METRIC_BIT(METRIC_SLICES))
+    if (row->inferred & (METRIC_BIT(METRIC_SLICES) | metrics_from(FROM_SLICE_SHARES)))
         estimate_shares(row);
 
     /* No timer can interrupt a context switch, which may take half as long as a sample does. */
@@ -231,24 +235,36 @@ struct estimate estimate_unattributed(const struct basis *basis)
     return is_real ? missing : (struct estimate){0};
 }
 
-static void fit(struct figures *rows, size_t count, metric_set metrics, int64_t room_ns)
+/* Takes what exceeds the room off the estimates, in proportion to their variances or their sizes. */
+static void shrink(struct figures *rows, size_t count, metric_set metrics, int64_t room_ns,
+                   bool by_variance)
 {
-    double wanted_ns = 0;
+    double excess_ns = 1 - (double)room_ns, weights = 0;
 
     for (struct figures *row = rows; row < rows + count; row++) {
-        for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-            if (metrics & METRIC_BIT(metric)) {
-                room_ns -= MAX(row->counted[metric], 0);
-                wanted_ns += row->of[metric].more;
-            }
+        for (metric_set left = metrics; left; left &= left - 1) {
+            enum metric metric = __builtin_ctzll(left);
+            const struct estimate *part = &row->of[metric];
+
+            excess_ns += (double)MAX(row->counted[metric], 0) + part->more;
+            weights += by_variance && part->more > 0 ? part->variance : part->more;
         }
     }
-    for (struct figures *row = rows; row < rows + count && wanted_ns > (double)room_ns; row++) {
-        for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-            if (metrics & METRIC_BIT(metric) && row->of[metric].more > 0)
-                row->of[metric].more *= (double)MAX(room_ns - 1, 0) / wanted_ns;
+    for (struct figures *row = rows; row < rows + count && excess_ns > 1 && weights > 0; row++) {
+        for (metric_set left = metrics; left; left &= left - 1) {
+            struct estimate *part = &row->of[__builtin_ctzll(left)];
+            double weight = by_variance ? part->variance : part->more;
+
+            part->more = fmax(part->more - excess_ns * weight / weights, 0);
         }
     }
+}
+
+/* The loosest estimates give way first. */
+static void fit(struct figures *rows, size_t count, metric_set metrics, int64_t room_ns)
+{
+    shrink(rows, count, metrics, room_ns, true);
+    shrink(rows, count, metrics, room_ns, false);
 }
 
 void estimate_fit(struct figures *rows, size_t count, int64_t room_ns)

@@ -202,6 +202,8 @@ void evidence_add(struct row_evidence *evidence, const struct observation *seen,
     }
     if (seen->worker_counts && inferred & METRIC_BIT(METRIC_SCHEDULER))
         evidence->scheduler_ns += (double)seen->worker_counts[WORKER_SAMPLED_SCHEDULER_NS];
+    if (seen->worker_counts && inferred & metrics_from(FROM_SLICE_SHARES))
+        evidence->own_slices += seen->worker_counts[WORKER_OWN_SLICES];
     if (has_pools)
         add_to_pools(evidence, seen, weights, inferred);
 }

@@ -81,6 +81,7 @@ struct length_sample {
 struct row_evidence {
     double counts[COUNTERS]; /* those that samples add to */
     double scheduler_ns;
+    int64_t own_slices; /* of a worker whose runtime counts them, while the probes were off */
     struct pool_sums {
         struct ratio_sums sums; /* in an expansion, x and xx are in the basis */
         double own_y;

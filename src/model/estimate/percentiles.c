@@ -104,8 +104,6 @@ int64_t lengths_percentile(const struct lengths *lengths, double quantile, struc
     if (ns == UNKNOWN || lengths->lacks_long_ones ||
         (!is_counted && observed < TAIL_OBSERVATIONS_MIN))
         return UNKNOWN;
-    if (sampled == 0 && lengths->counted_doubt_ns == 0)
-        return ns;
 
     /* The sample's tail may be heavier or lighter than the true one, and the count may be off. */
     struct bounds tail =

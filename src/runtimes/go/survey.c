@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "runtimes/list_strata.h"
 #include "target/proc/gather.h"
 
 #define BATCH 128
@@ -21,9 +22,10 @@ static uint64_t kind_of(const struct go_config *config, const uint8_t *g)
 {
     uint64_t start = word_at(g, config->g_startpc);
     uint64_t depth = word_at(g, config->g_stack + 8) - word_at(g, config->g_sched_sp);
+    uint32_t status = (uint32_t)word_at(g, config->g_atomicstatus) & ~GO_SCAN_BIT;
 
-    if (((uint32_t)word_at(g, config->g_atomicstatus) & ~GO_SCAN_BIT) != GO_WAITING)
-        return start;
+    if (status != GO_WAITING)
+        return status == GO_DEAD ? LIST_KIND_DEAD : start;
     return start ^ (depth << 8 | g[config->g_waitreason]) << 40;
 }
 
