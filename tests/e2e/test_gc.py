@@ -135,7 +135,9 @@ def test_a_jvm_agrees_with_its_log_and_beans(java, attach, tmp_path, release, co
 
     summary, own = watch_safepoints(tmp_path, attach, target, target.run, *options)
 
-    cycles = None if collector == "Shenandoah" else pytest.approx(own["cycles"], abs=1)
+    # ZGC goes on collecting for a while after the load has counted.
+    later = own["cycles"] / 10 if collector == "Z" else 1
+    cycles = None if collector == "Shenandoah" else pytest.approx(own["cycles"], abs=later)
     assert summary["gc"]["cycles"] == cycles
     if collector in ("G1", "Serial"):
         assert "gc_pauses" in [finding["kind"] for finding in summary["findings"]]
