@@ -11,7 +11,7 @@
  * token bucket is emptied. */
 #define SPENT_SHARE 0.65
 #define WINDOWS_SHARE_MIN 0.1
-#define EARNED_SHARE_MIN 0.25 /* however dear the samples that the user has asked for */
+#define EARNED_SHARE_MIN 0.22 /* however dear the samples that the user has asked for */
 
 /* What may be spent in one go, as the time in which the budget of a whole core earns it. So a
  * nearly idle target can have a pulse of work, and stay in exact mode. */

@@ -20,7 +20,7 @@
 
 #define ROUNDS 9
 #define HITS_PER_ROUND 8
-#define TIMER_PERIOD_NS (100 * NS_PER_US)
+#define TIMER_PERIOD_NS NS_PER_MS
 #define INTERRUPTION_MIN_NS 400
 
 static int64_t median(int64_t times_ns[ROUNDS])
@@ -63,25 +63,27 @@ static void time_probes(struct probes *scratch, struct costs *costs)
     elf_file_close(self.elf);
 }
 
-/* A loop that only reads the clock sees each interrupt as a jump. A timer on the thread would make
- * every context switch on the machine dearer, until a second after it was closed. */
+/* A loop that only reads the clock sees each interrupt as the longest jump in its period. With a
+ * shorter period, a hypervisor's caches stay warm and halve the cost. A timer on the thread would
+ * make every context switch on the machine dearer, until a second after it was closed. */
 static void time_samples(struct costs *costs)
 {
     AUTO_CLOSE int timer = sampler_open_timer(sched_getcpu(), TIMER_PERIOD_NS);
-    int64_t jumps_ns[ROUNDS];
-    int count = 0;
+    int64_t jumps_ns[ROUNDS] = {0};
 
     if (timer < 0)
         return;
     ioctl(timer, PERF_EVENT_IOC_ENABLE, 0);
-    int64_t last_ns = now_ns(), deadline_ns = last_ns + TIMER_PERIOD_NS * 2 * ROUNDS;
-    while (count < ROUNDS && last_ns < deadline_ns) {
-        int64_t time_ns = now_ns();
-        if (time_ns - last_ns > INTERRUPTION_MIN_NS)
-            jumps_ns[count++] = time_ns - last_ns;
-        last_ns = time_ns;
+
+    int64_t last_ns = now_ns(), start_ns = last_ns + TIMER_PERIOD_NS / 2;
+    for (int64_t round; (round = (last_ns - start_ns) / TIMER_PERIOD_NS) < ROUNDS;) {
+        int64_t jump_ns = now_ns() - last_ns;
+
+        jumps_ns[round] = MAX(jumps_ns[round], jump_ns);
+        last_ns += jump_ns;
     }
-    if (count == ROUNDS)
+    /* Otherwise we were moved to another CPU, or mostly kept from running. */
+    if (median(jumps_ns) > INTERRUPTION_MIN_NS && median(jumps_ns) < TIMER_PERIOD_NS / 2)
         costs->sample_ns = median(jumps_ns);
 }
 
