@@ -130,8 +130,7 @@ int actuator_follow_gaps(struct governor *governor, bool on, struct error *error
 
 int actuator_sample(struct governor *governor, bool is_exact, struct error *error)
 {
-    int64_t period_ns =
-        governor->sample_period_ns * (is_exact ? EXACT_SAMPLING_DIVISOR : 1);
+    int64_t period_ns = governor->sample_period_ns * (is_exact ? EXACT_SAMPLING_DIVISOR : 1);
     bool has_use = !is_exact || governor->runtime->abilities & SHOWS_QUEUES ||
                    governor->target->settings.preempts;
 

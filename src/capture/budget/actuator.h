@@ -45,7 +45,7 @@ struct governor {
     int64_t visits_per_site_ns; /* to other processes, where the target need not wait for them */
 
     int64_t sample_period_ns; /* that the budget allows */
-    struct sources sources; /* of the poll period so far */
+    struct sources sources;   /* of the poll period so far */
     int64_t period_start_ns, period_cpu_ns, period_own_cpu_ns, full_poll_ns;
     int64_t gaps_since_ns;
 };

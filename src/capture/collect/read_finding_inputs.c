@@ -51,13 +51,16 @@ static void read_competitors(struct poll *poll, struct input_sums *input_sums)
             __atomic_store_n(&slot->id.kernel_tgid, 0, __ATOMIC_RELAXED);
             continue;
         }
-        /* Competitors are seen only while gaps are, and must compare with the estimate of those. */
-        competitor.taken_ns = llround((double)competitor.taken_ns * poll_gap_scale(poll));
         competitor.key = slot->id.kernel_tgid;
         competitor.pid = (pid_t)slot->id.pid;
         competitor.kind = competitor.key == reader->target->kernel_tgid ? COMPETITOR_TARGET
                           : competitor.pid == getpid()                  ? COMPETITOR_FIBERPROF
                                                                         : COMPETITOR_OTHER;
+        /* Competitors are seen only while gaps are, and must compare with the estimate of those.
+         * But a window is just when we and the guard are at work. */
+        if (competitor.kind != COMPETITOR_FIBERPROF &&
+            competitor.pid != guard_pid(reader->loader->guard))
+            competitor.taken_ns = llround((double)competitor.taken_ns * poll_gap_scale(poll));
         snprintf(competitor.name, sizeof competitor.name, "%.15s", slot->id.name);
         if (competitor.key)
             input_sums_add_competitor(input_sums, &competitor);

@@ -19,7 +19,7 @@ struct hooks {
     struct lease *links[SCHEDULER_HOOKS][TARGETS_MAX]; /* each target holds a copy of each */
     struct sampler *sampler;
     int64_t periods_ns[TARGETS_MAX]; /* that each target wants */
-    cpu_set_t cpus[TARGETS_MAX]; /* that each target can use; empty while unknown */
+    cpu_set_t cpus[TARGETS_MAX];     /* that each target can use; empty while unknown */
 };
 
 /* The scheduler is hooked for as long as any target wants it, and a CPU is sampled while a target

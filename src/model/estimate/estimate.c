@@ -235,7 +235,8 @@ struct estimate estimate_unattributed(const struct basis *basis)
     return is_real ? missing : (struct estimate){0};
 }
 
-/* Takes what exceeds the room off the estimates, in proportion to their variances or their sizes. */
+/* Takes what exceeds the room off the estimates, in proportion to their variances or their sizes.
+ */
 static void shrink(struct figures *rows, size_t count, metric_set metrics, int64_t room_ns,
                    bool by_variance)
 {

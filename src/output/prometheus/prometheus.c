@@ -259,8 +259,7 @@ static void write_targets(const struct scrape *scrape)
                           false};
     struct family overhead = {
         scrape->out, "overhead_ratio", "gauge",
-        "What the last interval cost the target, as a share of its own CPU time.",
-        false};
+        "What the last interval cost the target, as a share of its own CPU time.", false};
 
     vec_each (target, &scrape->targets) {
         AUTO_FREE char *labels =
