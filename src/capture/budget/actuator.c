@@ -269,8 +269,9 @@ void actuator_end_poll(struct governor *governor, int64_t end_ns, enum poll_kind
     sources->sample_cost_ns = (int64_t)governor->target->prices.sample_ns;
     sources->offcpu_period_ns = governor->offcpu_scans.due_ns - governor->offcpu_scans.last_ns;
     sources->cpu_ns = cpu_ns - governor->period_cpu_ns;
-    sources->basis_ns = MAX(sources->cpu_ns, (int64_t)(governor_least_cores(governor->target) *
-                                                       (double)sources->duration_ns));
+    sources->basis_ns =
+        MAX(sources->cpu_ns, (int64_t)(budget_base_cores(0, governor->usage.quota_cores) *
+                                       (double)sources->duration_ns));
 
     governor->target->settings.polled_ns = end_ns;
     reader_poll(governor->reader, sources, kind);

@@ -44,7 +44,7 @@ void lengths_estimate(struct lengths *lengths, const struct basis *basis, const 
     double seen = sample ? distribution_count(&sample->lengths) : 0;
     lengths->count = estimate_bounds(row->of[METRIC_SLICES]);
     lengths->slices = (double)estimate_value(row->of[METRIC_SLICES]);
-    if (seen > 0) {
+    if (sample && seen > 0) {
         distribution_add(&lengths->sampled, &sample->lengths,
                          sample->is_scaled ? 1 : fmax(rest, 0) / seen);
         lengths->observations = sample->observations;

@@ -73,9 +73,12 @@ static struct mean_wait mean_wait_of(const struct rule_context *context, const s
 
         return (struct mean_wait){best_ns, fmax(least_ns, fmin(timed_ns, best_ns))};
     }
-    if (is_timed)
-        return (struct mean_wait){fmax(queued_ns, row->timed_waits_ns) / row->timed_waits,
+    if (is_timed) {
+        bool are_most = row->timed_waits_ns > queued_ns / 2;
+
+        return (struct mean_wait){(are_most ? row->timed_waits_ns : queued_ns) / row->timed_waits,
                                   timed_ns};
+    }
     /* With nothing of its own to go by, it is taken to wait as all fibers do. */
     if (totals->values[METRIC_SLICES] == UNKNOWN || totals->values[METRIC_QUEUED] == UNKNOWN)
         return (struct mean_wait){UNKNOWN, UNKNOWN};

@@ -157,7 +157,7 @@ static void take_step(int worker)
         begin_slice(worker);
     } else if (thread->step == STEP_COMPUTING && block_ns) {
         leave_cpu(worker, STEP_BLOCKED, fake.now_ns + around(block_ns));
-    } else {
+    } else if (thread->task) {
         if (thread->step == STEP_BLOCKED) {
             fake_wake(worker);
             fake_switch_in(worker, true);
