@@ -87,13 +87,15 @@ static __always_inline enum os_state os_state_now(struct task_struct *task)
     return is_asleep(task) ? OS_SLEEPING : runnable_state(task);
 }
 
-/* Did a runnable thread lose its CPU just now, to the thread that we are running on? */
+/* Did a runnable thread lose its CPU to the thread that we are running on? */
 static __always_inline bool is_displaced_by_current(struct task_struct *task)
 {
     const __u64 just_now_ns = 200000;
+    struct task_struct *current = bpf_get_current_task_btf();
+    __u64 stay_ns = current->se.sum_exec_runtime - current->se.prev_sum_exec_runtime;
 
     return task->thread_info.cpu == bpf_get_smp_processor_id() &&
-           bpf_get_current_task_btf()->se.exec_start - task->se.exec_start < just_now_ns;
+           current->se.exec_start - task->se.exec_start < stay_ns + just_now_ns;
 }
 
 /* Older kernels pass the tracepoint the state of a sleep that a pending signal has called off. */

@@ -11,8 +11,8 @@
 #define ARRAY_PICKS 2
 #define LIST_PICKS 4
 #define SCAN_PICKS 8 /* an off-CPU scan is rarer than a sample, and costs the target nothing */
-/* A linked list is walked this far for each sample, on average. A longer one is walked less often,
- * with a pick for each such stretch. Its first WALK_MAX fibers stand for the rest. */
+/* A linked list is walked this far for each timer sample, on average. A longer one is walked less
+ * often, with a pick for each such stretch. Its first WALK_MAX fibers stand for the rest. */
 #define WALK_STEPS 16
 #define WALK_MAX 512
 #define EWMA_NS (1 << 27)
@@ -51,7 +51,7 @@ __noinline int queue_plan(struct worker *worker, struct queue_pass *pass, __u64 
     if (pass->skips_marks)
         queue->fifo = 0;
     pass->arrivals = wait_marks_follow(worker, pass->number, queue);
-    if (queue->next_offset && span > WALK_STEPS) {
+    if (queue->next_offset && span > WALK_STEPS && !pass->is_scan) {
         worker->queues.walk_credit += (WALK_STEPS << 16) / span;
         queued_ns = queued_ns * span / WALK_STEPS;
         if (picks < span / WALK_STEPS)

@@ -33,7 +33,8 @@ def test_waits_in_the_workers_own_queues(turns):
     assert group["delay_caused_ns"] == pytest.approx(own["queued_ns"], rel=0.15)
     [finding] = [each for each in summary["findings"] if each["kind"] == "queue_delay"]
     mean_ns = own["queued_ns"] / own["slices"]
-    assert finding["evidence"]["wait_mean_ns"] == pytest.approx(mean_ns, rel=0.3)
+    # If one worker has all the queue, the other's slices have no wait that could be timed.
+    assert 0.7 * mean_ns < finding["evidence"]["wait_mean_ns"] < 2.3 * mean_ns
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import urllib.request
 
 import go_builds
 import pytest
+from bounds import at_least
 from c_targets import MS, ON_ONE_CPU, PARKED, YIELD, build, perform, play, start_demo, start_hog
 from harness import DEMO, TARGETS, named, run
 
@@ -336,7 +337,7 @@ def test_caddy_under_light_load_has_no_findings(caddy, attach):
 
     reports = profiler.interrupt()
 
-    assert reports.summary["totals"]["run_ns"] > 0
+    assert at_least(reports.summary["totals"], "run_ns") > 0
     assert [report["findings"] for report in reports.intervals if report["findings"]] == []
     assert reports.summary["findings"] == []
 

@@ -26,7 +26,9 @@ def fiberprof(words, runtime="usdt"):
 
 
 def report(mode, runtime="usdt", interval=0):
-    return fiberprof(f"--format json -i {interval} --top 0 --mode {mode}", runtime)
+    """Emulated samples cost so much that the budget would leave only a handful of them."""
+    rate = "" if mode == "exact" else " -F 99"
+    return fiberprof(f"--format json -i {interval} --top 0 --mode {mode}{rate}", runtime)
 
 
 def under_quota(profiler, load):
@@ -54,8 +56,8 @@ STEPS = {
     "quota": f"echo +cpu > /sys/fs/cgroup/cgroup.subtree_control; mkdir {QUOTA}; "
     f"echo 20000 100000 > {QUOTA}/cpu.max",
     "demo-quota": under_quota(report("exact"), BUSY),
-    # Emulated samples and hooks cost so much that the default budget would leave only a handful.
-    "go-quota": under_quota(f"echo | {report('sample', 'go')} -F 99 --budget 50", "loads labels 3"),
+    # The default budget would buy only a few windows of emulated hooks.
+    "go-quota": under_quota(f"echo | {report('sample', 'go')} --budget 50", "loads labels 3"),
 }
 
 # These depend less on the kernel's version, so one boot has them.

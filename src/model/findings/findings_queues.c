@@ -53,6 +53,7 @@ static void note_waits(struct finding *finding, double mean_ns, double length, b
 /* A group's mean wait, at its best estimate and at the least. Both are UNKNOWN if nothing tells. */
 struct mean_wait {
     double best_ns, least_ns;
+    bool is_floor; /* best_ns is only an upper limit */
 };
 
 static struct mean_wait mean_wait_of(const struct rule_context *context, const struct subject *row,
@@ -71,22 +72,22 @@ static struct mean_wait mean_wait_of(const struct rule_context *context, const s
         double best_ns = queued_ns / fmax((double)row->values[METRIC_SLICES], stuck);
         double least_ns = least_queued_ns / fmax(rule_high(row, METRIC_SLICES), stuck);
 
-        return (struct mean_wait){best_ns, fmax(least_ns, fmin(timed_ns, best_ns))};
+        return (struct mean_wait){best_ns, fmax(least_ns, fmin(timed_ns, best_ns)), false};
     }
     if (is_timed) {
         bool are_most = row->timed_waits_ns > queued_ns / 2;
 
         return (struct mean_wait){(are_most ? row->timed_waits_ns : queued_ns) / row->timed_waits,
-                                  timed_ns};
+                                  timed_ns, !are_most};
     }
     /* With nothing of its own to go by, it is taken to wait as all fibers do. */
     if (totals->values[METRIC_SLICES] == UNKNOWN || totals->values[METRIC_QUEUED] == UNKNOWN)
-        return (struct mean_wait){UNKNOWN, UNKNOWN};
+        return (struct mean_wait){UNKNOWN, UNKNOWN, false};
 
     double slices = fmax((double)totals->values[METRIC_SLICES], stuck);
     double most_slices = fmax(rule_high(totals, METRIC_SLICES), stuck);
     return (struct mean_wait){(double)totals->values[METRIC_QUEUED] / slices,
-                              rule_low(totals, METRIC_QUEUED) / most_slices};
+                              rule_low(totals, METRIC_QUEUED) / most_slices, false};
 }
 
 /* Returns false if the bounds leave it open. */
@@ -119,7 +120,7 @@ static bool judge_group(const struct rule_context *context, const struct subject
     finding->is_estimate = rule_is_estimated(context, METRIC_CPU) ||
                            rule_is_estimated(context, METRIC_QUEUED) || context->pause_ns > 0;
     /* A loose count of slices could make the best estimate many times too long. */
-    is_floor |= mean.best_ns > 2 * mean.least_ns;
+    is_floor |= mean.is_floor || mean.best_ns > 2 * mean.least_ns;
     note_waits(finding, fmax((is_floor ? mean.least_ns : mean.best_ns) - paused_ns, 0),
                (is_floor ? least_queued_ns : queued_ns) / context->period_ns, is_floor);
     rule_add_evidence(finding, "wait_p99_ns", rule_value(group, METRIC_QUEUED_P99));
