@@ -90,7 +90,7 @@ static __always_inline enum os_state os_state_now(struct task_struct *task)
 /* Did a runnable thread lose its CPU to the thread that we are running on? */
 static __always_inline bool is_displaced_by_current(struct task_struct *task)
 {
-    const __u64 just_now_ns = 200000;
+    const __u64 just_now_ns = 20000;
     struct task_struct *current = bpf_get_current_task_btf();
     __u64 stay_ns = current->se.sum_exec_runtime - current->se.prev_sum_exec_runtime;
 
