@@ -40,9 +40,14 @@ def is_exact(quality):
     return quality["effective_mode"] == "exact"
 
 
+def cost_pct(quality):
+    """As the budget counts it in an interval of a second: of at least a quarter of a core."""
+    return 100 * quality["overhead_ns"] / max(quality["target_cpu_ns"], 0.25e9)
+
+
 def reported(qualities):
     """The modes, and the highest cost."""
-    costs = [q["overhead_pct"] for q in qualities if q["overhead_pct"] is not None]
+    costs = list(map(cost_pct, qualities))
     modes = ", ".join(sorted({quality["effective_mode"] for quality in qualities}))
     return modes, f"{max(costs):.2f}" if costs else "null"
 
@@ -68,7 +73,7 @@ def run(page, options):
     header = ("interval", "lost in each step, %", "mode", "most reported, %")
     page.table(f"From idle to {baseline:,.0f} switches a second and back", NOTE, header, rows)
 
-    most_pct = max(quality["overhead_pct"] or 0 for quality in qualities + after)
+    most_pct = max(map(cost_pct, qualities + after))
     page.target(
         "step from idle to busy, worst interval",
         f"≤ {BUDGET_PCT}%, as the median of the steps and as reported",
