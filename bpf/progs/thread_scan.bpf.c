@@ -153,6 +153,10 @@ int thread_scan(struct bpf_iter__task *ctx)
     settle(target, worker, task);
     if (worker->locked.phase == PHASE_GC && worker->sched.os == OS_WORD(target, OS_SLEEPING))
         worker_end_gc_sleep(target, worker, bpf_ktime_get_ns());
+    /* Nothing is queued for an idle worker, whatever the last sample of its queues found. */
+    if (target->settings.shows_queues && worker->news.queue_len > 0 &&
+        worker->locked.phase == PHASE_IDLE && worker->sched.os == OS_WORD(target, OS_SLEEPING))
+        worker->news.queue_len = 0;
     measure_open_slice(target, worker);
     inspect(target, worker, task);
     return 0;

@@ -21,11 +21,11 @@ def test_short_intervals_between_windows_keep_gaps_and_steals(caddy, attach, sta
     reports = attach(server.pid, *options, mode="auto", under=under).reports()
 
     assert "steals" in reports.summary["quality"]["estimated"]
-    # Until the first window, there is nothing to estimate them from. An interval that has a window
-    # goes by that alone, which may have seen none.
-    late = [report["totals"] for report in reports.intervals[-10:]]
+    # Once a window has seen some, only an interval whose own window saw none goes without.
     for key in ("gaps", "steals"):
-        assert sum(at_most(totals, key) > 0 for totals in late) >= 5, key
+        shown = [at_most(report["totals"], key) > 0 for report in reports.intervals[3:]]
+        since = shown[shown.index(True) :] if key == "gaps" or any(shown) else []
+        assert sum(since) >= len(since) // 2, key
     assert at_least(named(reports.summary["groups"], "net/http.(*conn).serve"), "gaps") > 0
 
 

@@ -106,7 +106,8 @@ def test_a_pause_holds_the_screen_and_loses_nothing(known, puppet):
 
 
 def test_survives_every_size_and_many_workers(top, start):
-    demo = start_demo(start, "--workers", 40, "--duration", 0, "--group", "naps:80:10:sleep=50000")
+    # So calm that no warning of the cost takes up a line.
+    demo = start_demo(start, "--workers=40", "--duration=0", "--group=naps:80:10:sleep=200000")
     screen = top("-p", demo.pid, "--mode", "exact")
     demo.tell()
     screen.press("t")
