@@ -7,6 +7,7 @@ import subprocess
 import time
 
 import pytest
+from bounds import at_least
 from c_targets import MS
 from harness import TIMEOUT_S, Profiler, Reports, need, run
 from profiles import Folded
@@ -292,7 +293,7 @@ def test_a_busy_target_gets_bursts_in_the_default_mode(start, attach):
     [player] = summary["groups"]
     assert player["name"] == "busy::player"
     assert "slices" in summary["quality"]["estimated"]
-    assert player["slices"] > 1000
+    assert at_least(player, "slices") > 1000
     assert not findings(summary, "long_slice")
 
 
