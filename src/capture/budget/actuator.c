@@ -182,6 +182,12 @@ void actuator_begin_probing(struct governor *governor, enum probing probing, int
     target->window.number++;
     target->window.start_ns = start_ns;
     __atomic_store_n(&target->window.probing, probing, __ATOMIC_SEQ_CST);
+    /* If the probes ran out while they went on, the guard has them, and no slice would seem to end.
+     */
+    if (budget_spent_ns(&governor->budget, COST_PROBES)) {
+        target->window.end_ns = start_ns;
+        __atomic_store_n(&target->window.probing, PROBING_OFF, __ATOMIC_SEQ_CST);
+    }
     loader_scan_threads(governor->loader, target);
 }
 
