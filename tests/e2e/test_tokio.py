@@ -287,7 +287,7 @@ def test_a_busy_target_gets_bursts_in_the_default_mode(start, attach):
     target = start(program(name="busy"), "work")
     assert target.line() == "running\n"
 
-    summary = attach(target.pid, "-i", 0, "-d", "3s", mode="auto").reports().summary
+    summary = attach(target.pid, "-i", 0, "-d", "3s", mode="auto", paced=True).reports().summary
 
     assert summary["quality"]["effective_mode"] == "burst"
     [player] = summary["groups"]
