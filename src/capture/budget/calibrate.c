@@ -19,9 +19,9 @@
 #define CLOSE_HITS_MIN 16
 
 #define ROUNDS 9
+#define TRIES_MAX (4 * ROUNDS)
 #define HITS_PER_ROUND 8
 #define TIMER_PERIOD_NS NS_PER_MS
-#define INTERRUPTION_MIN_NS 400
 
 static int64_t median(int64_t times_ns[ROUNDS])
 {
@@ -63,27 +63,42 @@ static void time_probes(struct probes *scratch, struct costs *costs)
     elf_file_close(self.elf);
 }
 
-/* A loop that only reads the clock sees each interrupt as the longest jump in its period. With a
- * shorter period, a hypervisor's caches stay warm and halve the cost. A timer on the thread would
- * make every context switch on the machine dearer, until a second after it was closed. */
-static void time_samples(struct costs *costs)
+/* A loop that only reads the clock sees an interrupt as the longest jump in the timer's period. */
+static int64_t longest_jump_ns(void)
 {
-    AUTO_CLOSE int timer = sampler_open_timer(sched_getcpu(), TIMER_PERIOD_NS);
-    int64_t jumps_ns[ROUNDS] = {0};
+    int64_t last_ns = now_ns(), longest_ns = 0;
 
-    if (timer < 0)
-        return;
-    ioctl(timer, PERF_EVENT_IOC_ENABLE, 0);
-
-    int64_t last_ns = now_ns(), start_ns = last_ns + TIMER_PERIOD_NS / 2;
-    for (int64_t round; (round = (last_ns - start_ns) / TIMER_PERIOD_NS) < ROUNDS;) {
+    for (int64_t end_ns = last_ns + TIMER_PERIOD_NS; last_ns < end_ns;) {
         int64_t jump_ns = now_ns() - last_ns;
 
-        jumps_ns[round] = MAX(jumps_ns[round], jump_ns);
+        longest_ns = MAX(longest_ns, jump_ns);
         last_ns += jump_ns;
     }
-    /* Otherwise we were moved to another CPU, or mostly kept from running. */
-    if (median(jumps_ns) > INTERRUPTION_MIN_NS && median(jumps_ns) < TIMER_PERIOD_NS / 2)
+    return longest_ns;
+}
+
+/* With a shorter period, a hypervisor's caches stay warm and halve the cost. A timer on the thread
+ * would make every context switch on the machine dearer, until a second after it was closed. So it
+ * is on the CPU, and the thread must stay there. */
+static void time_samples(struct costs *costs)
+{
+    int cpu = sched_getcpu(), rounds = 0;
+    AUTO_CLOSE int timer = sampler_open_timer(cpu, TIMER_PERIOD_NS);
+    cpu_set_t allowed, only = {0};
+    int64_t jumps_ns[ROUNDS];
+
+    CPU_SET(cpu, &only);
+    if (timer < 0 || sched_getaffinity(0, sizeof allowed, &allowed) < 0 ||
+        sched_setaffinity(0, sizeof only, &only) < 0)
+        return;
+    ioctl(timer, PERF_EVENT_IOC_ENABLE, 0);
+    for (int tries = 0; tries < TRIES_MAX && rounds < ROUNDS; tries++) {
+        jumps_ns[rounds] = longest_jump_ns();
+        /* In a longer jump, something else ran. */
+        rounds += jumps_ns[rounds] < TIMER_PERIOD_NS / 2;
+    }
+    sched_setaffinity(0, sizeof allowed, &allowed);
+    if (rounds == ROUNDS)
         costs->sample_ns = median(jumps_ns);
 }
 
