@@ -41,7 +41,7 @@ static const enum metric judged[] = {METRIC_RUN,       METRIC_BLOCKED,      METR
                                      METRIC_QUEUED_P99};
 
 struct score {
-    int shown, covered, close;
+    int shown, covered, close, off_twofold;
     double error, worst;
 };
 
@@ -67,8 +67,12 @@ static void score(struct score *sum, const struct row *row, enum metric metric, 
         return;
 
     double ratio = (double)row->values[metric] / fmax((double)truth, 1);
-    if (getenv("FIBERPROF_VERBOSE") && (ratio > 2 || ratio < 0.5))
-        printf("%s of %s is %.2f times the truth\n", metric_table[metric].name, row->name, ratio);
+    bool is_off_twofold = ratio > 2 || ratio < 0.5;
+    if (getenv("FIBERPROF_VERBOSE") && is_off_twofold)
+        printf("%s of %s: %lld to %lld, and truly %lld\n", metric_table[metric].name, row->name,
+               (long long)row->bounds[metric].low, (long long)row->bounds[metric].high,
+               (long long)truth);
+    sum->off_twofold += is_off_twofold;
     sum->shown++;
     sum->covered += row->bounds[metric].low <= truth && truth <= row->bounds[metric].high;
     sum->close += fabs(ratio - 1) <= within;
@@ -200,6 +204,7 @@ static void is_measured_well(void **state)
     assert_true(all.covered >= 0.9 * all.shown);
     assert_true(intervals.covered >= 0.9 * intervals.shown);
     assert_true(intervals.worst < 2.5);
+    assert_true(intervals.off_twofold <= 0.005 * intervals.shown);
     assert_true(cost <= 0.007);
 }
 
@@ -220,6 +225,11 @@ static struct scenario three_groups = {{1, QUEUES, {{40, 50 * US}, {2, 115 * US}
 static struct scenario long_tail = {
     {1, SHOWS_READY | SHOWS_WORKER_COUNTS, {{1, 100 * US, 50, 60 * MS}, {20, 25 * US}}},
     {{0, METRIC_SLICE_P99, 0.25}, {0, METRIC_RUN, 0.1}, {1, METRIC_SLICES, 0.1}}};
+
+/* A burst sees only one part of a round, and the budget buys few samples. */
+static struct scenario long_rounds_and_dear_samples = {
+    {1, SHOWS_READY, {{39, 100 * US}, {1, 60 * MS}, {200, 125 * US}}, .sample_ns = 50 * US},
+    {{1, METRIC_SLICES, 0.1}, {1, METRIC_SLICE_P99, 0.25}}};
 
 static struct scenario a_blocker_among_others = {
     {2, QUEUES, {{1, 30 * MS}, {1, 100 * US, .block_ns = 20 * MS}, {100, 100 * US}}},
@@ -325,6 +335,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SCENARIO(three_groups),
         SCENARIO(long_tail),
+        SCENARIO(long_rounds_and_dear_samples),
         SCENARIO(a_blocker_among_others),
         SCENARIO(long_waits),
         SCENARIO(half_busy_with_one_long_sleep),

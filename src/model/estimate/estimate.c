@@ -16,6 +16,8 @@
 /* What a window's next observation of a time is taken to be. */
 #define TIME_UNIT_NS (100 * NS_PER_US)
 
+#define BURSTS_MIN 4
+#define TYPICAL_SLICES_MIN 10
 #define BRIEF_SLEEP_NS (200 * NS_PER_US)
 
 /* A figure's upper bound is this many units above it when nothing was observed. */
@@ -123,7 +125,14 @@ static struct estimate slices_of(const struct basis *basis, const struct row_evi
         return by_bursts;
     by_bursts.sure = by_samples.sure;
     by_bursts.more -= (double)by_samples.sure;
-    return by_bursts.more > 0 ? estimate_better(by_samples, by_bursts) : by_samples;
+
+    /* Bursts can all fall into the same part of a round. So they may only narrow what samples
+     * allow, and only if there were several. */
+    struct bounds allowed = estimate_bounds(by_samples);
+    int64_t slices = estimate_value(by_bursts);
+    bool is_credible = ratio_windows(&basis->expansions[BY_BURSTS].own) >= BURSTS_MIN &&
+                       by_bursts.more > 0 && allowed.low <= slices && slices <= allowed.high;
+    return is_credible ? estimate_better(by_samples, by_bursts) : by_samples;
 }
 
 /* Windows are good for many short sleeps, and off-CPU scans for a few long ones. */
@@ -204,12 +213,26 @@ static void estimate_shares(struct figures *row)
     row->ends = share_of(slices, pool_of(row->evidence, POOL_ENDS).sums);
 }
 
+/* Where no burst has seen a group's brief slices, a time in exact mode may have. Then a sample can
+ * stand for as many as ran there in one period. */
+static void allow_for_brief_slices(const struct basis *basis, struct figures *row)
+{
+    double slices = (double)row->counted[METRIC_SLICES];
+    double run_ns = (double)(row->counted[METRIC_CPU] + MAX(row->counted[METRIC_BLOCKED], 0));
+    double *unit = &row->of[METRIC_SLICES].unit;
+
+    if (slices >= TYPICAL_SLICES_MIN && run_ns > 0 && !pool_of(row->evidence, POOL_MISSED).sums.x)
+        *unit = fmax(*unit, basis->sample_period_ns * slices / run_ns);
+}
+
 void estimate_row(const struct basis *basis, struct figures *row)
 {
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
         if (row->inferred & METRIC_BIT(metric))
             row->of[metric] = infer(basis, row->evidence, metric);
     }
+    if (row->inferred & METRIC_BIT(METRIC_SLICES))
+        allow_for_brief_slices(basis, row);
     if (row->inferred & (METRIC_BIT(METRIC_SLICES) | metrics_from(FROM_SLICE_SHARES)))
         estimate_shares(row);
 

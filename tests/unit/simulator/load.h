@@ -26,6 +26,7 @@ struct load {
     int workers;
     unsigned abilities; /* beyond showing the current fiber */
     struct load_group groups[LOAD_GROUPS_MAX];
+    int64_t sample_ns; /* what a sample costs on its machine; 0: the usual */
 };
 
 /* What is attached, and what that truly costs. */

@@ -14,8 +14,6 @@
 #define SWITCH_NS 800
 #define JITTER_EVERY_NS (125 * NS_PER_MS)
 
-static const struct costs prices = {.hit_ns = 1200, .stepped_hit_ns = 1200, .sample_ns = 6000};
-
 static struct simulation {
     const struct load *load;
     struct target *target;
@@ -160,6 +158,8 @@ static void serve(void)
 void simulation_start(const struct load *load, unsigned seed)
 {
     struct governor_options options = {MODE_AUTO, .budget = 0.01, .frequency_hz = 499};
+    struct costs prices = {
+        .hit_ns = 1200, .stepped_hit_ns = 1200, .sample_ns = load->sample_ns ?: 6000};
     struct error error;
 
     simulation = (struct simulation){.load = load};
