@@ -182,12 +182,9 @@ void actuator_begin_probing(struct governor *governor, enum probing probing, int
     target->window.number++;
     target->window.start_ns = start_ns;
     __atomic_store_n(&target->window.probing, probing, __ATOMIC_SEQ_CST);
-    /* If the probes ran out while they went on, the guard has them, and no slice would seem to end.
-     */
-    if (budget_spent_ns(&governor->budget, COST_PROBES)) {
-        target->window.end_ns = start_ns;
-        __atomic_store_n(&target->window.probing, PROBING_OFF, __ATOMIC_SEQ_CST);
-    }
+    /* If they ran out while they went on, the guard has them, and no slice would seem to end. */
+    if (budget_spent_ns(&governor->budget, COST_PROBES))
+        target_end_probing(target, start_ns);
     loader_scan_threads(governor->loader, target);
 }
 
@@ -200,8 +197,7 @@ int64_t actuator_end_probing(struct governor *governor)
 
         end_ns = unless_spent_before(governor, COST_STEAL_PROBES, end_ns);
         end_ns = unless_spent_before(governor, COST_SWITCHES, end_ns);
-        target->window.end_ns = MAX(end_ns, (int64_t)target->window.start_ns);
-        __atomic_store_n(&target->window.probing, PROBING_OFF, __ATOMIC_SEQ_CST);
+        target_end_probing(target, MAX(end_ns, (int64_t)target->window.start_ns));
     }
     probes_detach(&governor->hot);
     watchpoints_set_scope(governor->watchpoints, WATCHPOINTS_NONE);

@@ -6,12 +6,10 @@
 #include "base/clock.h"
 #include "base/random.h"
 #include "capture/budget/actuator.h"
-
-#define SAMPLES_SHARE_MAX 0.4 /* of the budget */
+#include "capture/budget/review.h"
 
 /* Rows of finished fibers go back at a poll, so there is one this often whatever the interval. */
 #define POLL_EVERY_NS (1100 * NS_PER_MS)
-#define REVIEW_EVERY_NS (250 * NS_PER_MS)
 #define SLACK_NS (50 * NS_PER_MS)
 
 /* By then the kernel has let go of the last window's link. */
@@ -22,31 +20,12 @@
 /* Attaching at the start may cost what the budget of one core earns in this time. */
 #define START_CREDIT_NS (500 * NS_PER_MS)
 
-#define CALM_CORES 0.05
-#define IDLE_AFTER_NS NS_PER_S
-
 #define PROBE_SOURCES \
     (SOURCE_BIT(COST_PROBES) | SOURCE_BIT(COST_STEAL_PROBES) | SOURCE_BIT(COST_GC_PROBES))
 
 #define each_source(source, set)                                       \
     for (enum cost_source source = 0; source < COST_SOURCES; source++) \
         if ((set)&SOURCE_BIT(source))
-
-static double quota_cores(const struct target *target)
-{
-    return (double)(target->news.quota ?: QUOTA_ONE_CORE) / QUOTA_ONE_CORE;
-}
-
-double governor_least_cores(const struct target *target)
-{
-    return budget_base_cores(0, quota_cores(target));
-}
-
-/* A daemon has many nearly idle targets, and its own cost is mostly that of visiting them. */
-static bool is_nearly_idle(const struct governor *governor)
-{
-    return loader_is_shared(governor->loader) && governor->calm_ns >= IDLE_AFTER_NS;
-}
 
 static unsigned constant_sources(const struct governor *governor)
 {
@@ -268,63 +247,6 @@ static int next_window(struct governor *governor, struct error *error)
     return sources & ~quiet ? open_window(governor, sources & ~quiet, error) : 0;
 }
 
-static int64_t sample_period_ns(const struct governor_options *options, int64_t price_ns)
-{
-    int64_t asked_ns = NS_PER_S / options->frequency_hz;
-    int64_t affordable_ns = (int64_t)((double)price_ns / (options->budget * SAMPLES_SHARE_MAX));
-
-    return options->keeps_frequency ? asked_ns : MAX(asked_ns, MIN(affordable_ns, NS_PER_S / 10));
-}
-
-/* What a sample costs depends on the runtime and its queues, so it is known only in the target. */
-static void review_sample_rate(struct governor *governor)
-{
-    int64_t *period_ns = &governor->sample_period_ns;
-    int64_t wanted_ns =
-        sample_period_ns(&governor->options, (int64_t)governor->target->prices.sample_ns);
-
-    if (governor->state == STATE_EXACT || llabs(wanted_ns - *period_ns) < *period_ns / 10)
-        return;
-    *period_ns = wanted_ns;
-    actuator_sample(governor, false, &(struct error){0});
-}
-
-static void review_budget(struct governor *governor, double cores)
-{
-    struct target *target = governor->target;
-    double period_ns = (double)target->settings.sample_period_ns;
-
-    governor->usage = (struct usage){
-        cores, quota_cores(target),
-        target->settings.is_sampled ? (double)target->prices.sample_ns / period_ns : 0};
-    budget_review(&governor->budget, governor->usage, now_ns());
-    target->settings.wants_quota = true;
-}
-
-static void review(struct governor *governor, int64_t time_ns)
-{
-    int64_t cpu_ns = process_cpu_ns(governor->runtime->process);
-    int64_t elapsed_ns = MAX(time_ns - governor->reviewed_ns, 1);
-    double cores = (double)MAX(cpu_ns - governor->reviewed_cpu_ns, 0) / (double)elapsed_ns;
-
-    governor->calm_ns = cores < CALM_CORES ? governor->calm_ns + elapsed_ns : 0;
-    governor->reviewed_ns = time_ns;
-    governor->reviewed_cpu_ns = cpu_ns;
-    governor->scans.is_nearly_idle = is_nearly_idle(governor);
-    review_budget(governor, cores);
-    /* A target that is probed exactly rings the doorbell when it turns busy. */
-    bool is_relaxed = loader_is_shared(governor->loader) && governor->state == STATE_EXACT;
-    int64_t every_ns = REVIEW_EVERY_NS * (is_relaxed ? 2 : 1) * (is_nearly_idle(governor) ? 2 : 1);
-    governor->review_at_ns = time_ns + random_near(every_ns, 0.2);
-    calibrate_in_target(&governor->costs, governor->target);
-    review_sample_rate(governor);
-    /* Each poll has a thread scan too. */
-    if (!is_nearly_idle(governor))
-        loader_scan_threads(governor->loader, governor->target);
-    actuator_clean_children(governor);
-    guard_keep_alive(governor->loader->guard);
-}
-
 int governor_give_up_probes(struct governor *governor, const struct error *failure,
                             struct error *error)
 {
@@ -384,16 +306,16 @@ static int64_t run_periodic_work(struct governor *governor)
     if (target->news.has_forked)
         governor->review_at_ns = MIN(governor->review_at_ns, now_ns() + REVIEW_EVERY_NS);
     if (now_ns() >= governor->review_at_ns)
-        review(governor, now_ns());
+        review_run(governor, now_ns());
     if (now_ns() - governor->full_poll_ns >= POLL_EVERY_NS)
         end_poll_now(governor, POLL_FULL);
 
     int64_t scan_at_ns = periodic_scans_run(&governor->scans, now_ns());
     int64_t offcpu_at_ns = offcpu_scans_run(&governor->offcpu_scans, governor->loader, target,
-                                            wants_offcpu_scans, is_nearly_idle(governor));
+                                            wants_offcpu_scans, review_finds_nearly_idle(governor));
     int64_t jitter_at_ns = hooks_jitter_samples(&governor->loader->hooks);
     int64_t next_ns = MIN(governor->review_at_ns, scan_at_ns);
-    if (target->settings.is_sampled && !is_nearly_idle(governor))
+    if (target->settings.is_sampled && !review_finds_nearly_idle(governor))
         next_ns = MIN(next_ns, jitter_at_ns);
     /* Waking up is much of our own cost, so the rest waits for the next off-CPU scan if it can. */
     return offcpu_at_ns - SLACK_NS < next_ns && !governor->scans.is_surveying ? offcpu_at_ns
@@ -510,7 +432,7 @@ struct governor *governor_start(const struct governor_options *options, const st
         .reviewed_ns = now_ns(),
         .reviewed_cpu_ns = cpu_ns,
         .period_cpu_ns = cpu_ns,
-        .sample_period_ns = sample_period_ns(options, costs->sample_ns),
+        .sample_period_ns = review_sample_period_ns(options, costs->sample_ns),
     };
     if (runtime->watchpoints && options->mode != MODE_SAMPLE)
         governor->watchpoints = watchpoints_new(&governor->hot, runtime, reader);

@@ -17,9 +17,6 @@ struct governor_options {
 
 struct governor;
 
-/* The least CPU time, in cores, that the budget is a share of. */
-double governor_least_cores(const struct target *target);
-
 /* Starts measuring. The governor polls `reader` whenever the set of sources changes. */
 struct governor *governor_start(const struct governor_options *options, const struct costs *costs,
                                 struct loader *loader, struct target *target,

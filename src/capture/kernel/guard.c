@@ -23,6 +23,7 @@
 #include "base/priority.h"
 #include "base/threads.h"
 #include "capture/kernel/holds.h"
+#include "capture/kernel/targets.h"
 #include "capture/kernel/watchpoint.h"
 #include "target/proc/pidfd.h"
 #include "target/proc/procfs.h"
@@ -178,10 +179,8 @@ static void spend(struct target *target, enum cost_source id)
     __atomic_store_n(&target->token_bucket.meters[id].spent_ns, time_ns, __ATOMIC_SEQ_CST);
     if (id == COST_SWITCHES)
         __atomic_store_n(&target->gaps.are_followed, false, __ATOMIC_RELEASE);
-    if (id == COST_GC_PROBES || !target->window.probing)
-        return;
-    target->window.end_ns = time_ns;
-    __atomic_store_n(&target->window.probing, PROBING_OFF, __ATOMIC_SEQ_CST);
+    if (id != COST_GC_PROBES && target->window.probing)
+        target_end_probing(target, time_ns);
 }
 
 static void revoke_lease(const struct guard *guard, struct lease *lease)

@@ -27,3 +27,10 @@ void loader_scan_offcpu(struct loader *loader, struct target *target, int64_t we
  * another such scan is under way. It never waits: that one may be stuck on its target's memory. */
 bool loader_scan_fibers(struct loader *loader, const struct target *target, bool in_turn,
                         struct fiber_scan *fiber_scan);
+
+/* BPF reads the end as soon as it sees that probing is off. */
+static inline void target_end_probing(struct target *target, int64_t end_ns)
+{
+    target->window.end_ns = end_ns;
+    __atomic_store_n(&target->window.probing, PROBING_OFF, __ATOMIC_SEQ_CST);
+}

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/random.h"
-#include "capture/budget/governor.h"
+#include "capture/budget/review.h"
 #include "target/proc/process.h"
 
 /* What a switch costs the target when no stack is taken. */
@@ -70,7 +70,7 @@ int64_t gap_hook_review(struct gap_hook *hook, int64_t time_ns)
 {
     struct switch_rate counts = count_switches(hook);
     int64_t cpu_ns = process_cpu_ns(hook->process), length_ns = MAX(time_ns - hook->since_ns, 1);
-    double least_ns = governor_least_cores(hook->target) * (double)length_ns;
+    double least_ns = review_least_cores(hook->target) * (double)length_ns;
     double allowed_ns = hook->budget * MAX((double)(cpu_ns - hook->since_cpu_ns), least_ns);
     double switches_ns = (double)(counts.switches - hook->counts.switches) * SWITCH_COST_NS;
     double cost_ns = switches_ns + (double)(counts.stacks - hook->counts.stacks) * STACK_COST_NS +
