@@ -291,6 +291,27 @@ static void a_rush_keeps_to_the_budget_in_each_second_and_ends_in_exact_mode(voi
     }
 }
 
+static void hooks_that_are_replaced_late_spoil_only_the_time_without_them(void **state)
+{
+    static const struct load load = {
+        1,
+        QUEUES,
+        {{8, 20 * US}, {8, 2 * US, .block_ns = 10 * US, .from_ns = 1700 * MS}},
+        .hold_up_ns = 100 * MS};
+
+    (void)state;
+    for (unsigned seed = 0; seed < seeds(); seed++) {
+        struct snapshot report;
+
+        simulation_start(&load, seed);
+        simulation_run(4 * NS_PER_S, &report, NULL);
+        assert_float_equal((double)report.totals.values[METRIC_CPU] / (double)load_cpu_ns(), 1,
+                           0.1);
+        snapshot_release(&report);
+        simulation_stop();
+    }
+}
+
 /* Most of these intervals have no burst, and too few samples for a figure to be shown. */
 static void a_daemons_counters_and_histograms_add_up_over_brief_intervals(void **state)
 {
@@ -342,6 +363,7 @@ int main(void)
         SCENARIO(many_short_sleeps),
         SCENARIO(brief_slices),
         cmocka_unit_test(a_rush_keeps_to_the_budget_in_each_second_and_ends_in_exact_mode),
+        cmocka_unit_test(hooks_that_are_replaced_late_spoil_only_the_time_without_them),
         cmocka_unit_test(a_daemons_counters_and_histograms_add_up_over_brief_intervals),
     };
 

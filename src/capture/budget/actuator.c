@@ -260,7 +260,12 @@ void actuator_end_poll(struct governor *governor, int64_t end_ns, enum poll_kind
     sources->gaps = state_of(governor, COST_SWITCHES);
     sources->steals = state_of(governor, COST_STEAL_PROBES);
     sources->follows_gc = was_on_throughout(governor, COST_GC_PROBES);
-    sources->is_blind |= sources->gaps == SOURCE_LAPSED;
+    if (sources->gaps == SOURCE_LAPSED) {
+        /* The probes stop with the hooks, but samples go on. */
+        sources->is_blind |= sources->mode == EFFECTIVE_EXACT;
+        sources->lapse_ns =
+            MIN(end_ns - budget_spent_ns(&governor->budget, COST_SWITCHES), sources->duration_ns);
+    }
     sources->fiber_scans = governor->scans.fiber_scans;
     sources->fiber_scan_ns = governor->scans.fiber_scan_ns;
     sources->is_seeding = governor->scans.seed_at_ns != 0;

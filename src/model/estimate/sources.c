@@ -36,7 +36,7 @@ static enum knowledge knowledge_of(const struct sources *sources, enum metric me
     bool is_shown = (abilities & info->needs) == info->needs;
     bool has_bursts = sources->mode == EFFECTIVE_BURST;
     bool is_readable = abilities & SHOWS_CURRENT_FIBER;
-    bool has_all_gaps = is_readable && sources->gaps == SOURCE_CONSTANT;
+    bool has_all_gaps = is_readable && sources->gaps != SOURCE_IN_WINDOWS;
     bool has_queues = abilities & SHOWS_QUEUES && sources->is_sampled;
 
     if (sources->mode == EFFECTIVE_EXACT && is_shown && metric != METRIC_DELAY_CAUSED)
@@ -101,6 +101,8 @@ void sources_describe(const struct sources *sources, struct poll_period *poll_pe
     poll_period->inferred[ROW_WORKER] &= ~own_counts;
     poll_period->own[ROW_WORKER] = own_counts & poll_period->known[ROW_WORKER];
 
+    poll_period->lapsed = ~(M(FIBERS) | own_counts);
+    poll_period->lapse_ns = sources->lapse_ns;
     poll_period->duration_ns = sources->duration_ns;
     poll_period->mode = sources->mode;
     poll_period->probed_ns = sources->probed_ns;

@@ -24,6 +24,7 @@ struct sources {
     int64_t probed_ns, gaps_ns; /* for how long it had probes, and the scheduler hooks */
 
     bool is_blind;        /* much of it went unseen, as while fiberprof was stopped */
+    int64_t lapse_ns;     /* at its end, after constant scheduler hooks had come off */
     bool is_seeding;      /* some fibers that were waiting all along have yet to be found */
     int64_t late_workers; /* that may have run fibers before they were watched */
 

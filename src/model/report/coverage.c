@@ -46,6 +46,8 @@ void coverage_add(struct coverage *coverage, const struct poll_period *poll_peri
         for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
             if (poll_period->known[kind] & METRIC_BIT(metric))
                 coverage->known_ns[kind][metric] += poll_period->duration_ns;
+            if (poll_period->known[kind] & poll_period->lapsed & METRIC_BIT(metric))
+                coverage->known_ns[kind][metric] -= poll_period->lapse_ns;
             if (poll_period->known[kind] & poll_period->late & METRIC_BIT(metric))
                 coverage->known_ns[kind][metric] += late_ns;
         }

@@ -29,6 +29,8 @@ struct poll_period {
     metric_set estimated;           /* inferred, or in doubt for another reason */
     metric_set late; /* these also cover the `late_ns` before, when they were unknown */
     int64_t late_ns;
+    metric_set lapsed; /* these may lack the last `lapse_ns` */
+    int64_t lapse_ns;
     struct gc_figures gc;
 };
 

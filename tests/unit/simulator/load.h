@@ -26,7 +26,8 @@ struct load {
     int workers;
     unsigned abilities; /* beyond showing the current fiber */
     struct load_group groups[LOAD_GROUPS_MAX];
-    int64_t sample_ns; /* what a sample costs on its machine; 0: the usual */
+    int64_t sample_ns;  /* what a sample costs on its machine; 0: the usual */
+    int64_t hold_up_ns; /* of the governor, each time that a source has run out */
 };
 
 /* What is attached, and what that truly costs. */

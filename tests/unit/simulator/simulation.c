@@ -200,7 +200,8 @@ static void run_until(int64_t end_ns)
             next_ns = MIN(next_ns, simulation.ticks_ns[worker]);
         load_run_until(next_ns, simulation.target);
         if (fake.now_ns < next_ns)
-            simulation.serve_at_ns = MIN(simulation.serve_at_ns, fake.now_ns + WAKE_UP_NS);
+            simulation.serve_at_ns =
+                MIN(simulation.serve_at_ns, fake.now_ns + WAKE_UP_NS) + simulation.load->hold_up_ns;
         for (int worker = 0; worker < simulation.load->workers; worker++) {
             if (simulation.ticks_ns[worker] > fake.now_ns)
                 continue;
