@@ -97,7 +97,7 @@ static struct estimate expanded(const struct basis *basis, const struct row_evid
  * Bursts see the short ones whole, and so tell how many are missed for each that is met exactly
  * once.
  */
-static struct estimate slices_by_samples(const struct row_evidence *evidence)
+static struct estimate slices_by_samples(const struct row_evidence *evidence, double unseen_max)
 {
     double met = evidence->counts[COUNT_SAMPLED_SLICES];
     double once = fmax(met - evidence->counts[COUNT_SPANNING_SLICES], 0);
@@ -105,9 +105,11 @@ static struct estimate slices_by_samples(const struct row_evidence *evidence)
     struct ratio_sums probe_time = pool_of(evidence, POOL_PROBE_TIME).sums;
     double ratio = ratio_of(&missed), doubt = once * (1 + ratio) * ratio_of(&probe_time);
     /* One slice may belong to the period before. If bursts saw none of the brief ones, then the
-     * more of them samples met, the more each may stand for. */
+     * more of them samples met, the more each may stand for, up to what bursts could have missed.
+     */
     struct estimate slices = {(int64_t)met - 1, 1, 0.25,
-                              .unit = fmax(missed.x > 0 ? ratio : once * once, 0.1)};
+                              .unit =
+                                  fmax(missed.x > 0 ? ratio : fmin(once * once, unseen_max), 0.1)};
 
     return estimate_add(slices, (struct estimate){0, once * ratio,
                                                   once * ratio * (1 + ratio) +
@@ -118,8 +120,10 @@ static struct estimate slices_by_samples(const struct row_evidence *evidence)
 
 static struct estimate slices_of(const struct basis *basis, const struct row_evidence *evidence)
 {
-    struct estimate by_samples = slices_by_samples(evidence);
+    bool has_several = ratio_windows(&basis->expansions[BY_BURSTS].own) >= BURSTS_MIN;
     struct estimate by_bursts = expanded(basis, evidence, METRIC_SLICES, BY_BURSTS);
+    struct estimate by_samples =
+        slices_by_samples(evidence, has_several ? by_bursts.unit : INFINITY);
 
     if (!(basis->abilities & SHOWS_CURRENT_FIBER) || by_samples.sure < 0)
         return by_bursts;
@@ -130,8 +134,8 @@ static struct estimate slices_of(const struct basis *basis, const struct row_evi
      * allow, and only if there were several. */
     struct bounds allowed = estimate_bounds(by_samples);
     int64_t slices = estimate_value(by_bursts);
-    bool is_credible = ratio_windows(&basis->expansions[BY_BURSTS].own) >= BURSTS_MIN &&
-                       by_bursts.more > 0 && allowed.low <= slices && slices <= allowed.high;
+    bool is_credible =
+        has_several && by_bursts.more > 0 && allowed.low <= slices && slices <= allowed.high;
     return is_credible ? estimate_better(by_samples, by_bursts) : by_samples;
 }
 
