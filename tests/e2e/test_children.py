@@ -11,6 +11,7 @@ from pathlib import Path
 
 import go_builds
 import pytest
+from bounds import at_least
 from c_targets import build, own_sum, wait_until
 from harness import DEMO, FIBERPROF, TARGETS, Profiler, cached_build, named, need, run
 from inspection import children_of, state_of, stuck, switch_hooks
@@ -254,7 +255,7 @@ def test_many_children_with_no_runtime_leave_room_for_one_that_has(start):
 def test_a_parent_that_heeds_stops_sees_none(wrapper):
     done = run(*JSON, "--", need(wrapper[0]), *wrapper[1:], DEMO, "--duration", 1.5)
     assert done.returncode == 0, done.stderr
-    assert named(parse(done.stdout)[0]["groups"], "hog")["run_ns"] > 0
+    assert at_least(named(parse(done.stdout)[0]["groups"], "hog"), "run_ns") > 0
 
 
 @pytest.mark.parametrize("detach", ["setpgid(0, 0)", "setsid()"])

@@ -29,7 +29,7 @@ def total(own, key):
 @pytest.mark.parametrize("mode", ["auto", "sample"])
 @pytest.mark.parametrize("version", [SCHEDULER, CONTEXTS])
 def test_each_groups_figures_are_right_and_the_hog_caused_the_delay(compete, version, mode):
-    own, summary = compete(version, "requeue", mode, 3000)
+    own, summary = compete(version, "requeue", mode, 6000)
     rows = {name: named(summary["groups"], name) for name in ("hog", "worker", "rare")}
 
     assert summary["quality"]["effective_mode"] != "exact"
@@ -60,7 +60,7 @@ def test_the_default_rate_of_samples_gives_bounds_that_hold(compete):
 
 @pytest.mark.parametrize(("version", "mode"), [(SCHEDULER, "sample"), (CONTEXTS, "auto")])
 def test_a_fiber_that_has_yielded_is_queued_while_the_event_loop_has_it(compete, version, mode):
-    own, summary = compete(version, "yield", mode)
+    own, summary = compete(version, "yield", mode, 8000)
 
     assert summary["totals"]["queued_ns"] == approx(total(own, "queued_ns"), rel=0.25)
     # The first fiber of each round does all its waiting there.

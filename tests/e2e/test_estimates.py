@@ -47,8 +47,9 @@ def test_the_workers_migrations_go_on_after_exact_mode(measure_demo):
 
 
 def test_a_percentile_keeps_a_tail_that_no_burst_can_see_whole(measure_demo):
-    groups = ["mixed:1:60000:yield", "mixed:39:100:yield", "small:1000:25:yield"]
-    reports, _ = measure_demo("--workers=1", "--duration=4", *(f"--group={g}" for g in groups))
+    groups = ["mixed:1:60000:yield", *["mixed:3:100:yield", "small:60:25:yield"] * 13]
+    # Only one sample in 20 meets a brief slice of `mixed`, and the percentile needs their count.
+    reports, _ = measure_demo("--workers=1", "--duration=10", *(f"--group={g}" for g in groups))
 
     mixed = named(reports.summary["groups"], "mixed")
     assert mixed["slice_p99_ns"] == approx(60 * MS, rel=0.25)

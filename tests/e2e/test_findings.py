@@ -154,7 +154,7 @@ def test_a_rival_with_brief_turns_gets_its_share_of_estimated_gaps(start, attach
     target = start(*ON_ONE_CPU, DEMO, "--duration=0", "--workers=1", BUSY)
     assert target.line() == "running\n"
 
-    options = ["-d", 3, "-i", 0, "--threshold", "cpu_contention=5%"]
+    options = ["-d", 6, "-i", 0, "--threshold", "cpu_contention=5%"]
     summary = attach(target.pid, *options, mode="auto").reports().summary
 
     finding = only(summary, "cpu_contention")

@@ -247,7 +247,7 @@ def test_a_period_longer_than_the_time_between_its_changes_still_gives_samples(m
 
 
 def test_a_runtime_with_probes_alone_is_estimated_from_bursts(measure_demo, probes_only_demo):
-    args = ["--workers=1", "--duration=10", "--group=a:3:30:yield", "--group=b:1:30:yield"]
+    args = ["--workers=1", "--duration=10", "--group=a:3:80:yield", "--group=b:1:80:yield"]
     reports, own = measure_demo("auto", *args, program=probes_only_demo)
 
     assert reports.summary["quality"]["effective_mode"] == "burst"

@@ -83,6 +83,9 @@ static struct estimate expanded(const struct basis *basis, const struct row_evid
                                 .variance = variance * pow(sums->whole, 2),
                                 .unit = scale * (is_time ? TIME_UNIT_NS : 1)};
 
+    /* These waits add to those that samples find, whose bounds must allow for what no scan met. */
+    if (scans > 0 && metric == METRIC_QUEUED)
+        estimate.unit = sums->whole / scans;
     if (by == BY_GAP_WINDOWS)
         estimate.doubt = estimate.more * WINDOW_DOUBT;
     /* Probes slow the work that fills a CPU, but not the work that timers or clients bring on. */

@@ -101,7 +101,7 @@ void sources_describe(const struct sources *sources, struct poll_period *poll_pe
     poll_period->inferred[ROW_WORKER] &= ~own_counts;
     poll_period->own[ROW_WORKER] = own_counts & poll_period->known[ROW_WORKER];
 
-    poll_period->lapsed = ~(M(FIBERS) | own_counts);
+    poll_period->lapsed = ~(M(FIBERS) | own_counts | when(abilities & SHOWS_CURRENT_FIBER, M(CPU)));
     poll_period->lapse_ns = sources->lapse_ns;
     poll_period->duration_ns = sources->duration_ns;
     poll_period->mode = sources->mode;

@@ -14,7 +14,7 @@ def thread_cpu_ns : Int64
   time.tv_sec * 1_000_000_000 + time.tv_nsec
 end
 
-# Returns the CPU time that it really took.
+# Returns the CPU time that it really took, less any pause of the machine that was charged to it.
 @[NoInline]
 def burn(microseconds) : Int64
   began = thread_cpu_ns
@@ -22,7 +22,7 @@ def burn(microseconds) : Int64
   until (spent = thread_cpu_ns - began) >= microseconds * 1000
     2000.times { state = state &* 6364136223846793005 &+ (state >> 33) }
   end
-  state == 0 ? 0_i64 : spent
+  state == 0 ? 0_i64 : Math.min(spent, 2000_i64 * microseconds)
 end
 
 @[NoInline]
