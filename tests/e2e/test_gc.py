@@ -83,7 +83,7 @@ def test_auto_keeps_the_figures_when_go_collects_too_often_for_probes(children, 
     gc = reports.summary["gc"]
     assert own["cycles"] > 200
     assert (gc["mark_ns"], gc["sweep_ns"]) == (None, None)
-    assert gc["cycles"] == pytest.approx(own["cycles"], abs=1)
+    assert (gc["cycles"], gc["estimated"]) == (own["cycles"], False)
     assert 2 * (own["cycles"] - 1) <= gc["pauses"] <= 3 * own["cycles"]
     assert gc["pause_ns"] == pytest.approx(own["pause_ns"], rel=0.1, abs=10 * MS)
     assert all(interval["gc"]["cycles"] > 0 for interval in reports.intervals[:3])

@@ -80,13 +80,12 @@ static struct gc_figures read_counters(struct reader *reader)
 {
     struct gc_figures figures = gc_unknown();
     struct gc_counters now, *read = &reader->gc_counters;
-    bool has_baseline = reader->gc_has_counters;
 
-    reader->gc_has_counters = runtime_read_gc(reader->runtime, &now) &&
-                              (now.cycles | now.pauses | now.pause_ns) < GC_COUNTER_MAX;
-    if (!reader->gc_has_counters)
+    if (!runtime_read_gc(reader->runtime, &now) ||
+        (now.cycles | now.pauses | now.pause_ns) >= GC_COUNTER_MAX)
         return figures;
-    if (!has_baseline) {
+    if (!reader->gc_has_counters) {
+        reader->gc_has_counters = true;
         *read = now;
         return figures;
     }
@@ -106,10 +105,27 @@ void gc_skip_history(struct reader *reader)
 }
 
 /* Probes show more than counters: the phases, each pause's length, and a pause that is under way.
- */
+ * Counters may be unreadable in a pause. What they then hold back is in the next reading. */
 void gc_read(struct poll *poll)
 {
-    struct gc_figures probed = read_probes(poll), counted = read_counters(poll->reader);
+    struct reader *reader = poll->reader;
+    bool had_counters = reader->gc_has_counters;
+    struct gc_figures probed = read_probes(poll), counted = read_counters(reader);
+    int64_t unread_ns = reader->gc_unread_ns;
 
-    poll->period.gc = probed.pauses != UNKNOWN || !gc_is_known(&counted) ? probed : counted;
+    reader->gc_unread_ns = 0;
+    poll->period.gc = probed;
+    if (probed.pauses != UNKNOWN) {
+        /* The two begin a cycle at different moments, so a change of source could count it twice.
+         */
+        if (counted.cycles != UNKNOWN && !unread_ns)
+            poll->period.gc.cycles = counted.cycles;
+        if (had_counters && !gc_is_known(&counted))
+            reader->gc_has_counters = false;
+    } else if (gc_is_known(&counted)) {
+        poll->period.gc = counted;
+        poll->period.gc_late_ns = unread_ns;
+    } else if (had_counters) {
+        reader->gc_unread_ns = unread_ns + poll->sources->duration_ns;
+    }
 }

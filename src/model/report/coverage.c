@@ -17,7 +17,8 @@ void coverage_add(struct coverage *coverage, const struct poll_period *poll_peri
         sum->gc = gc_unknown();
     gc_add(&sum->gc, &poll_period->gc);
     if (gc_is_known(&poll_period->gc))
-        coverage->gc_known_ns += poll_period->duration_ns;
+        coverage->gc_known_ns +=
+            poll_period->duration_ns + MIN(poll_period->gc_late_ns, sum->duration_ns);
 
     sum->duration_ns += poll_period->duration_ns;
     sum->mode = poll_period->mode;

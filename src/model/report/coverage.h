@@ -32,6 +32,7 @@ struct poll_period {
     metric_set lapsed; /* these may lack the last `lapse_ns` */
     int64_t lapse_ns;
     struct gc_figures gc;
+    int64_t gc_late_ns; /* like late_ns */
 };
 
 /* The sum of the poll periods of an interval or a run. */

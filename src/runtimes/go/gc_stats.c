@@ -2,11 +2,13 @@
 
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "runtimes/go/code.h"
 
 #define RING 256
-#define READ_TRIES 3
+#define READ_TRIES 4
+#define RETRY_AFTER_US 500
 
 /* A part of runtime.mstats that is the same in every release. It changes as a cycle ends. */
 struct memstats {
@@ -190,8 +192,12 @@ static bool read_once(struct go_gc_stats *stats, const struct process *process,
 bool go_gc_stats_read(struct go_gc_stats *stats, const struct process *process,
                       struct gc_counters *counters)
 {
-    for (int i = 0; stats->format && i < READ_TRIES; i++)
+    for (int i = 0; stats->format && i < READ_TRIES; i++) {
+        /* The thread that is ending a cycle may be waiting for our CPU. */
+        if (i > 0)
+            usleep(RETRY_AFTER_US);
         if (read_once(stats, process, counters))
             return true;
+    }
     return false;
 }
