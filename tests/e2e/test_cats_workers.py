@@ -3,6 +3,7 @@
 import functools
 import json
 import signal
+import time
 
 import pytest
 from c_targets import MS
@@ -55,6 +56,7 @@ def test_counts_equal_the_librarys_own_and_the_rest_is_null(warm, attach):
     target.run("steals", 40)
     target.run("blocks", 6, 100)
     target.run("cedes", 1, 700_000)
+    time.sleep(0.2)  # 3.5.7 counts no parks, so it seems settled while its workers are still awake.
     after = settled(target)
     summary = profiler.interrupt().summary
     last = settled(target)
