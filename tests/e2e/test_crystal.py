@@ -206,7 +206,7 @@ def test_fibers_that_only_wake_each_other_are_not_taken_for_one_long_slice(form,
 def test_waits_that_began_earlier_are_read_from_the_list(form, mode, crystal):
     target = crystal(form)
     target.run("park", 40)
-    done = run("-p", target.pid, "--mode", mode, "-d", 0.6, "--top", 0, "--format", "json")
+    done = run("-p", target.pid, "--mode", mode, "-d", 1.2, "--top", 0, "--format", "json")
     summary = Reports(done.stdout).summary
 
     for name, cause in PARKED.items():

@@ -304,7 +304,7 @@ def test_a_reader_that_stalls_neither_keeps_probes_on_nor_corrupts_the_output(st
 def test_time_that_bursts_cannot_see_is_shown_as_unattributed(measure_demo, probes_only_demo):
     args = [
         "--workers=1",
-        "--duration=6",
+        "--duration=10",
         "--group=hot:20000:0:yield",
         "--group=hog:1:200000:yield",
     ]
@@ -312,7 +312,9 @@ def test_time_that_bursts_cannot_see_is_shown_as_unattributed(measure_demo, prob
 
     groups = reports.summary["groups"]
     share = own_sum(own, "hog", "run_ns") / sum(fiber["run_ns"] for fiber in own["fibers"])
-    reported_ns = sum(group["cpu_ns"] for group in groups if group["name"] != "hot")
+    # A burst or two may meet the hog, which is too few for a figure.
+    others = [group for group in groups if group["name"] != "hot"]
+    reported_ns = sum(group["cpu_ns"] or at_least(group, "cpu_ns") for group in others)
     assert named(groups, "(unattributed)")["cpu_ns"] > 0
     assert reported_ns / reports.summary["totals"]["cpu_ns"] == pytest.approx(share, abs=0.2)
 

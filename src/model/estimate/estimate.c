@@ -243,12 +243,15 @@ void estimate_row(const struct basis *basis, struct figures *row)
     if (row->inferred & (METRIC_BIT(METRIC_SLICES) | metrics_from(FROM_SLICE_SHARES)))
         estimate_shares(row);
 
-    /* No timer can interrupt a context switch, which may take half as long as a sample does. */
+    /* No timer can interrupt a context switch, which may take half as long as a sample does.
+     * But no more is hidden there than samples have left of the process's CPU time. */
     double gaps =
         (double)(MAX(row->counted[METRIC_GAPS], 0) + estimate_value(row->of[METRIC_GAPS]));
+    double hidden_ns =
+        fmin(gaps * basis->sample_cost_ns / 2, basis->process_cpu_ns - basis->sampled_ns);
     struct estimate *cpu = &row->of[METRIC_CPU];
     if (row->inferred & METRIC_BIT(METRIC_CPU))
-        cpu->unit = fmax(cpu->unit, gaps * basis->sample_cost_ns / 2 / UNITS_IN_BOUND);
+        cpu->unit = fmax(cpu->unit, hidden_ns / UNITS_IN_BOUND);
 }
 
 struct estimate estimate_unattributed(const struct basis *basis)

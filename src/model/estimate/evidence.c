@@ -84,8 +84,10 @@ void basis_add(struct basis *basis, const struct sources *sources, const struct 
     basis->fiber_scans += (double)sources->fiber_scans;
     basis->queued_ns += (double)activity->queued_ns;
     basis->queued_squares += (double)activity->queued_squares;
-    if (inferred & METRIC_BIT(METRIC_CPU))
+    if (inferred & METRIC_BIT(METRIC_CPU)) {
         basis->sampled_ns += (double)activity->sampled_ns;
+        basis->process_cpu_ns += (double)sources->cpu_ns;
+    }
     if (inferred & METRIC_BIT(METRIC_SLICES))
         count_own(&basis->own_slices, activity->own_slices, activity->slice_step,
                   sources->duration_ns);
@@ -245,7 +247,7 @@ void basis_next_interval(struct basis *basis, int64_t interval_ns)
     fade(&basis->probe_share, kept);
     fade(&basis->burst_cores, kept);
     basis->offcpu_period_ns = basis->fiber_scans = 0;
-    basis->sampled_ns = basis->queued_ns = basis->queued_squares = 0;
+    basis->sampled_ns = basis->process_cpu_ns = basis->queued_ns = basis->queued_squares = 0;
     basis->own_slices = basis->own_steals = (struct own_count){0};
 }
 

@@ -51,7 +51,7 @@ struct basis {
     } expansions[EXPANSIONS];
     struct ratio_sums probe_share; /* of the CPU time in bursts */
     struct ratio_sums burst_cores; /* that time, over the bursts' length */
-    double sampled_ns;
+    double sampled_ns, process_cpu_ns; /* the latter by the kernel, over the same time */
     double queued_ns, queued_squares; /* from which follows the size of a pick from a queue */
     struct own_count {
         double count, variance;
