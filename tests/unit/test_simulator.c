@@ -257,6 +257,12 @@ static struct scenario half_busy_with_one_long_sleep = {
      {1, METRIC_RUN, 0.1},
      {2, METRIC_BLOCKED, 0.25}}};
 
+/* Samples miss most of the blocker's slices, bursts are too short for them, and the hooks are on
+ * only in windows. */
+static struct scenario a_blocker_among_many_sleeps = {
+    {2, QUEUES, {{100, 10 * US, .sleep_ns = 5 * MS}, {1, 100 * US, .block_ns = 20 * MS}}},
+    {{0, METRIC_SLICES, 0.1}, {1, METRIC_BLOCKED, 0.25}}};
+
 static struct scenario many_short_sleeps = {
     {2, QUEUES, {{8, 20 * US, .block_ns = 60 * US}, {2, 100 * US}}},
     {{0, METRIC_BLOCKED, 0.1}, {0, METRIC_SLICES, 0.1}, {1, METRIC_RUN, 0.1}}};
@@ -360,6 +366,7 @@ int main(void)
         SCENARIO(a_blocker_among_others),
         SCENARIO(long_waits),
         SCENARIO(half_busy_with_one_long_sleep),
+        SCENARIO(a_blocker_among_many_sleeps),
         SCENARIO(many_short_sleeps),
         SCENARIO(brief_slices),
         cmocka_unit_test(a_rush_keeps_to_the_budget_in_each_second_and_ends_in_exact_mode),

@@ -19,6 +19,7 @@
 #define BURSTS_MIN 4
 #define TYPICAL_SLICES_MIN 10
 #define BRIEF_SLEEP_NS (200 * NS_PER_US)
+#define LONG_SLEEP_NS NS_PER_MS
 
 /* A figure's upper bound is this many units above it when nothing was observed. */
 #define UNITS_IN_BOUND 3.7
@@ -232,14 +233,26 @@ static void allow_for_brief_slices(const struct basis *basis, struct figures *ro
         *unit = fmax(*unit, basis->sample_period_ns * slices / run_ns);
 }
 
+/* Between windows nothing meets a slice that mostly blocks, and a burst is too short for it. */
+static void allow_for_blocked_slices(struct figures *row)
+{
+    struct estimate gaps = row->of[METRIC_GAPS];
+    double *unit = &row->of[METRIC_SLICES].unit;
+
+    if (row->of[METRIC_BLOCKED].more > gaps.more * LONG_SLEEP_NS)
+        *unit = fmax(*unit, (double)estimate_bounds(gaps).high / UNITS_IN_BOUND);
+}
+
 void estimate_row(const struct basis *basis, struct figures *row)
 {
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
         if (row->inferred & METRIC_BIT(metric))
             row->of[metric] = infer(basis, row->evidence, metric);
     }
-    if (row->inferred & METRIC_BIT(METRIC_SLICES))
+    if (row->inferred & METRIC_BIT(METRIC_SLICES)) {
         allow_for_brief_slices(basis, row);
+        allow_for_blocked_slices(row);
+    }
     if (row->inferred & (METRIC_BIT(METRIC_SLICES) | metrics_from(FROM_SLICE_SHARES)))
         estimate_shares(row);
 
