@@ -55,7 +55,7 @@ struct adapter {
     void (*read_counters)(struct runtime *runtime, bool is_last,
                           struct scheduler_counters *counters);
 
-    /* Called at each poll, so it must be quick. False if the counters cannot be read now. */
+    /* Called at each poll, so it may wait 2 ms at most. False if they cannot be read now. */
     bool (*read_gc)(struct runtime *runtime, struct gc_counters *counters);
 
     /* The name of a group whose key has an address, or NULL. Unless `location` is NULL, it may set

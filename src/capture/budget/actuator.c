@@ -260,6 +260,9 @@ void actuator_end_poll(struct governor *governor, int64_t end_ns, enum poll_kind
     sources->gaps = state_of(governor, COST_SWITCHES);
     sources->steals = state_of(governor, COST_STEAL_PROBES);
     sources->follows_gc = was_on_throughout(governor, COST_GC_PROBES);
+    int64_t time_ns = now_ns();
+    sources->is_gc_stale =
+        time_ns - unless_spent_before(governor, COST_GC_PROBES, time_ns) > HANDOVER_MAX_NS;
     if (sources->gaps == SOURCE_LAPSED) {
         /* The probes stop with the hooks, but samples go on. */
         sources->is_blind |= sources->mode == EFFECTIVE_EXACT;

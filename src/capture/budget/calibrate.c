@@ -22,6 +22,7 @@
 #define TRIES_MAX (4 * ROUNDS)
 #define HITS_PER_ROUND 8
 #define TIMER_PERIOD_NS NS_PER_MS
+#define INTERRUPTION_MIN_NS 400
 
 static int64_t median(int64_t times_ns[ROUNDS])
 {
@@ -98,7 +99,7 @@ static void time_samples(struct costs *costs)
         rounds += jumps_ns[rounds] < TIMER_PERIOD_NS / 2;
     }
     sched_setaffinity(0, sizeof allowed, &allowed);
-    if (rounds == ROUNDS)
+    if (rounds == ROUNDS && median(jumps_ns) > INTERRUPTION_MIN_NS)
         costs->sample_ns = median(jumps_ns);
 }
 

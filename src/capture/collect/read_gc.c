@@ -115,7 +115,7 @@ void gc_read(struct poll *poll)
 
     reader->gc_unread_ns = 0;
     poll->period.gc = probed;
-    if (probed.pauses != UNKNOWN) {
+    if (probed.pauses != UNKNOWN && !(poll->sources->is_gc_stale && gc_is_known(&counted))) {
         /* The two begin a cycle at different moments, so a change of source could count it twice.
          */
         if (counted.cycles != UNKNOWN && !unread_ns)
@@ -126,6 +126,7 @@ void gc_read(struct poll *poll)
         poll->period.gc = counted;
         poll->period.gc_late_ns = unread_ns;
     } else if (had_counters) {
+        poll->period.gc = gc_unknown();
         reader->gc_unread_ns = unread_ns + poll->sources->duration_ns;
     }
 }

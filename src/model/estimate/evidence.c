@@ -86,7 +86,9 @@ void basis_add(struct basis *basis, const struct sources *sources, const struct 
     basis->queued_squares += (double)activity->queued_squares;
     if (inferred & METRIC_BIT(METRIC_CPU)) {
         basis->sampled_ns += (double)activity->sampled_ns;
-        basis->process_cpu_ns += (double)sources->cpu_ns;
+        /* That of a process which is gone cannot be read. */
+        basis->process_cpu_ns +=
+            sources->cpu_ns || !activity->sampled_ns ? (double)sources->cpu_ns : INFINITY;
     }
     if (inferred & METRIC_BIT(METRIC_SLICES))
         count_own(&basis->own_slices, activity->own_slices, activity->slice_step,

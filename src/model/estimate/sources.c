@@ -96,12 +96,12 @@ void sources_describe(const struct sources *sources, struct poll_period *poll_pe
         poll_period->known[kind] =
             by_kind[kind] & in_scope(scopes[kind]) & ~when(sources->is_blind, ~kept);
         poll_period->inferred[kind] = poll_period->known[kind] & inferred;
+        poll_period->lapsed[kind] = poll_period->known[kind] & ~kept;
     }
     poll_period->inferred[ROW_TOTALS] |= own_counts & poll_period->known[ROW_TOTALS];
     poll_period->inferred[ROW_WORKER] &= ~own_counts;
     poll_period->own[ROW_WORKER] = own_counts & poll_period->known[ROW_WORKER];
 
-    poll_period->lapsed = ~(M(FIBERS) | own_counts | when(abilities & SHOWS_CURRENT_FIBER, M(CPU)));
     poll_period->lapse_ns = sources->lapse_ns;
     poll_period->duration_ns = sources->duration_ns;
     poll_period->mode = sources->mode;

@@ -17,13 +17,14 @@ struct sources {
 
     enum source_state gaps, steals;
     bool is_sampled, follows_gc;
+    bool is_gc_stale;                   /* the collector's probes came off well before this poll */
     int64_t fiber_scans, fiber_scan_ns; /* and the time that they stood for */
 
     /* A poll period has at most one window. It stands for the time since the one before. */
     int64_t window_weight_ns;
     int64_t probed_ns, gaps_ns; /* for how long it had probes, and the scheduler hooks */
 
-    bool is_blind;        /* much of it went unseen, as while fiberprof was stopped */
+    bool is_blind;        /* much of it went unseen, as when exact mode ended unnoticed */
     int64_t lapse_ns;     /* at its end, after constant scheduler hooks had come off */
     bool is_seeding;      /* some fibers that were waiting all along have yet to be found */
     int64_t late_workers; /* that may have run fibers before they were watched */

@@ -19,6 +19,7 @@ void coverage_add(struct coverage *coverage, const struct poll_period *poll_peri
     if (gc_is_known(&poll_period->gc))
         coverage->gc_known_ns +=
             poll_period->duration_ns + MIN(poll_period->gc_late_ns, sum->duration_ns);
+    coverage->has_earlier_gc |= poll_period->gc_late_ns > sum->duration_ns;
 
     sum->duration_ns += poll_period->duration_ns;
     sum->mode = poll_period->mode;
@@ -47,7 +48,7 @@ void coverage_add(struct coverage *coverage, const struct poll_period *poll_peri
         for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
             if (poll_period->known[kind] & METRIC_BIT(metric))
                 coverage->known_ns[kind][metric] += poll_period->duration_ns;
-            if (poll_period->known[kind] & poll_period->lapsed & METRIC_BIT(metric))
+            if (poll_period->lapsed[kind] & METRIC_BIT(metric))
                 coverage->known_ns[kind][metric] -= poll_period->lapse_ns;
             if (poll_period->known[kind] & poll_period->late & METRIC_BIT(metric))
                 coverage->known_ns[kind][metric] += late_ns;
@@ -151,6 +152,7 @@ struct gc_figures coverage_gc(const struct coverage *coverage)
 
     if (ratio(coverage->gc_known_ns, coverage->sum.duration_ns, 0) < 1 - UNMEASURED_SHARE_MAX)
         return gc_unknown();
-    gc.is_estimated = coverage->gc_known_ns < coverage->sum.duration_ns || coverage->sum.lost;
+    gc.is_estimated = coverage->gc_known_ns < coverage->sum.duration_ns ||
+                      coverage->has_earlier_gc || coverage->sum.lost;
     return gc;
 }

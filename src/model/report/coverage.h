@@ -29,7 +29,7 @@ struct poll_period {
     metric_set estimated;           /* inferred, or in doubt for another reason */
     metric_set late; /* these also cover the `late_ns` before, when they were unknown */
     int64_t late_ns;
-    metric_set lapsed; /* these may lack the last `lapse_ns` */
+    metric_set lapsed[ROW_KINDS]; /* these may lack the last `lapse_ns` */
     int64_t lapse_ns;
     struct gc_figures gc;
     int64_t gc_late_ns; /* like late_ns */
@@ -41,6 +41,7 @@ struct coverage {
     int64_t mode_ns[EFFECTIVE_MIXED];
     int64_t known_ns[ROW_KINDS][METRIC_COUNT];
     int64_t gc_known_ns;
+    bool has_earlier_gc; /* that an earlier period could not read */
 };
 
 void coverage_add(struct coverage *coverage, const struct poll_period *poll_period);
