@@ -24,7 +24,7 @@ def test_go_cycles_and_pauses_agree_with_memstats(children, attach, release):
     assert gc["cycles"] == own["cycles"] == 5
     # Each cycle stops the world at least twice, and ReadMemStats does once.
     assert 2 * own["cycles"] + 1 <= gc["pauses"] <= 3 * own["cycles"] + 1
-    assert gc["pause_ns"] == pytest.approx(own["pause_ns"], rel=0.25, abs=20 * MS)
+    assert 0.75 * own["pause_ns"] <= gc["pause_ns"] <= 1.25 * own["pause_ns"] + own["reading_ns"]
     assert gc["pause_ns"] / gc["pauses"] <= gc["pause_max_ns"] <= gc["pause_ns"]
     assert 0 < gc["mark_ns"] < own["elapsed_ns"] - 200 * MS
     assert 0 < gc["sweep_ns"] < own["elapsed_ns"] - 200 * MS
@@ -60,7 +60,7 @@ def test_go_counts_its_collections_with_no_probe(children, attach, release, vari
     if release < MIDDLE:
         assert gc["pause_ns"] == own["pause_ns"]
     else:  # which also times the pause of ReadMemStats
-        assert own["pause_ns"] < gc["pause_ns"] < own["pause_ns"] + 20 * MS
+        assert own["pause_ns"] < gc["pause_ns"] < own["pause_ns"] + own["reading_ns"] + 20 * MS
 
 
 @pytest.mark.parametrize("release", [OLDEST, NEWEST])

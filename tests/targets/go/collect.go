@@ -44,8 +44,10 @@ func runCollect(before *runtime.MemStats) counts {
 	}
 	atomic.StoreInt32(&isOver, 1)
 	time.Sleep(200 * time.Millisecond)
+	reading := time.Now()
 	runtime.ReadMemStats(&after)
 	return counts{
+		"reading_ns": int64(time.Since(reading)), // has a pause that is not in pause_ns
 		"cycles":     int64(after.NumGC - before.NumGC),
 		"pause_ns":   int64(after.PauseTotalNs - before.PauseTotalNs),
 		"elapsed_ns": int64(time.Since(start)),

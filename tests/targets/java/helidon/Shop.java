@@ -28,14 +28,14 @@ class Shop extends Load {
     response.send("hello");
   }
 
-  /** Sleeps once in a group of its own, and answers with how long that took. */
+  /** Sleeps once in a group of its own, for several off-CPU scans, and answers with how long. */
   private void serveSlow(ServerRequest request, ServerResponse response) throws Exception {
     AtomicLong sleptNs = new AtomicLong();
     Runnable sleep =
         () -> {
           long start = System.nanoTime();
           try {
-            lookUpPrice(request, 80);
+            lookUpPrice(request, 600);
           } catch (InterruptedException e) {
             throw new IllegalStateException(e);
           }
