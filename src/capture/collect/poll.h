@@ -56,7 +56,7 @@ struct reader {
     int64_t gc_withheld_ns[GC_PHASES];
     struct gc_counters gc_counters; /* read so far, if gc_has_counters */
     bool gc_has_counters;
-    int64_t gc_unread_ns; /* of the poll periods since, which nothing else covered */
+    int64_t gc_unread_ns;       /* of the poll periods since, which nothing else covered */
     int64_t counters_missed_ns; /* since the scheduler's counters could last be read */
     int64_t unprobed_slices; /* what the runtime has counted in exact mode, less what probes did */
     int64_t recompiled_ns, slowed_until_ns;

@@ -49,10 +49,10 @@ struct basis {
         struct ratio_sums own;     /* of this period alone: an interval also pools earlier ones */
         double whole;              /* X */
     } expansions[EXPANSIONS];
-    struct ratio_sums probe_share; /* of the CPU time in bursts */
-    struct ratio_sums burst_cores; /* that time, over the bursts' length */
+    struct ratio_sums probe_share;     /* of the CPU time in bursts */
+    struct ratio_sums burst_cores;     /* that time, over the bursts' length */
     double sampled_ns, process_cpu_ns; /* the latter by the kernel, over the same time */
-    double queued_ns, queued_squares; /* from which follows the size of a pick from a queue */
+    double queued_ns, queued_squares;  /* from which follows the size of a pick from a queue */
     struct own_count {
         double count, variance;
         int64_t missing_ns; /* in which the metric was inferred, and the runtime gave no count */
